@@ -1,0 +1,1 @@
+"""Bayesian learning on tables."""

@@ -1,0 +1,1 @@
+"""One way to pass over rows, wherever they are kept."""

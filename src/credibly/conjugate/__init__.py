@@ -1,0 +1,1 @@
+"""Conjugate models of rates, shares and counts."""

@@ -1,0 +1,13 @@
+"""Exceptions and warnings."""
+
+
+class DataError(ValueError):
+    """The table can't be used as it is. The message names the cause and the remedy."""
+
+
+class ModelFileError(ValueError):
+    """The file is not a whole model file that this version can read."""
+
+
+class FitWarning(UserWarning):
+    """A result should not be trusted as it is. The message says what to do."""

@@ -1,0 +1,1 @@
+"""Thin scikit-learn shells: encode, choose a method, keep the posterior."""

@@ -1,0 +1,1 @@
+"""Arrays and a model in, a posterior out. One algorithm a file."""

@@ -1,0 +1,1 @@
+"""Priors, likelihoods, bases and the network function."""

@@ -1,0 +1,1 @@
+"""The kinds of posterior, predictive distributions and diagnostics."""

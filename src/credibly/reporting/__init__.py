@@ -1,0 +1,1 @@
+"""Findings in words, plots and the HTML page."""

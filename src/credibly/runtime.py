@@ -1,0 +1,128 @@
+"""How long work runs: in threads, with progress, and promptly stopped by Ctrl-C."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Listener = Callable[[str, float | None], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+
+
+def progress(stage: str, fraction: float | None = None) -> None:
+    """Say how far `stage` has come. Long loops call this several times a second.
+
+    It is also where a worker thread ends once its caller was interrupted or has failed.
+    """
+    if any(stop.is_set() for stop in _stops.get()):
+        raise KeyboardInterrupt
+    if listener := _listener.get():
+        listener(stage, fraction)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Send the progress of the enclosed work to `listener`; None leaves things as they are."""
+    token = _listener.set(listener or _listener.get())
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def line_printer() -> Listener:
+    """A listener that writes a line to standard error for each tenth of a stage."""
+    reached: dict[str, int] = {}
+
+    def show(stage: str, fraction: float | None) -> None:
+        tenths = int(10 * (fraction or 0))
+        if tenths > reached.get(stage, -1):
+            reached[stage] = tenths
+            print(stage if fraction is None else f"{stage}: {tenths * 10}%", file=sys.stderr)
+
+    return show
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """`n_jobs` as scikit-learn reads it: None is one, -1 is all cores, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    return n_jobs if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs)
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
+) -> list[Result]:
+    """`function` of each item, in order, on up to `n_jobs` threads.
+
+    joblib's threads are not used, as they can't be told to stop and add 10 ms to every call.
+    """
+    items = list(items)
+    workers = min(worker_count(n_jobs), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+    stop = threading.Event()
+
+    def run(item: Item) -> Result:
+        _stops.set((*_stops.get(), stop))
+        return function(item)
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = [pool.submit(copy_context().run, run, item) for item in items]
+        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+            future.result()
+        return [future.result() for future in futures]
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _SingleThreadedBlas:
+    """While any thread is inside, BLAS uses one thread; the last to leave restores the setting.
+
+    Our own threads then don't fight over cores, and sums don't depend on how many there are.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+single_threaded_blas = _SingleThreadedBlas()
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@cache
+def _core_count() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())

@@ -1,0 +1,1 @@
+"""Plain state to and from the model file."""

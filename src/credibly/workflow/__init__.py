@@ -1,0 +1,1 @@
+"""Whole jobs: fit and score a file, predict, update, load."""
