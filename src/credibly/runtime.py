@@ -1,13 +1,17 @@
-"""How long work runs: in threads, with progress, and promptly stopped by Ctrl-C."""
+"""How long work runs: in threads, within memory, with progress, and promptly stopped by Ctrl-C."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
+
+from credibly.errors import DataError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -84,6 +88,29 @@ def thread_map(
     finally:
         stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def require_memory(
+    needed: float, task: str, remedy: str = "Use fewer rows or columns, or a larger machine."
+) -> None:
+    """Refuse a task that needs more bytes than it can have, before it is killed for them."""
+    if needed > 0.8 * memory_size():
+        raise DataError(
+            f"{task} would need about {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{memory_size() / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+@cache
+def memory_size() -> float:
+    """The machine's memory in bytes, or the container's if that is less."""
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(ValueError, OSError):
+            sizes.append(int(Path(limit).read_text()))
+    return float(min(sizes, default=32e9))
 
 
 class _SingleThreadedBlas:

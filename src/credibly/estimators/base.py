@@ -1,0 +1,288 @@
+"""What all estimators share: tables in, one frozen `Fitted` kept, distributions out."""
+
+import os
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import NotFittedError
+
+from credibly.errors import FitWarning
+from credibly.estimators.fitted import Fitted, Outcome, SavedEstimator
+from credibly.estimators.summary import Summary
+from credibly.model.families import family_named
+from credibly.posterior.blocks import Blocks, generator, tails
+from credibly.posterior.classes import ClassPredictive
+from credibly.posterior.datatree import to_datatree
+from credibly.posterior.diagnostics import Diagnostics
+from credibly.posterior.predictive import Predictive
+from credibly.runtime import line_printer, listening
+from credibly.storage.model_file import write_model
+from credibly.tables.encode import encode
+from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import as_inputs
+from credibly.tables.survey import survey
+from credibly.tables.targets import target_classes
+from credibly.tables.training import Labelled, Training
+
+
+class Estimator(BaseEstimator, metaclass=ABCMeta):
+    """A subclass stores its arguments, and gives `_check_parameters` and `_infer`."""
+
+    random_state: Any
+    verbose: int
+    n_jobs: int | None
+
+    @abstractmethod
+    def _check_parameters(self) -> None:
+        """Refuse arguments that can't work, before any work is done."""
+
+    @abstractmethod
+    def _infer(self, data: Training, rng: np.random.Generator) -> Outcome:
+        """Run the inference method. It must not change `self`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the posterior from the rows X and their targets y.
+
+        X is an array, or a pandas, Polars or Arrow table that may hold text, dates and gaps.
+        Weight k in `sample_weight` means k copies of the row.
+        """
+        self._check_common_parameters()
+        with self._showing_progress():
+            labelled = Labelled.of(X, y, sample_weight)
+            classes = target_classes(labelled.y) if is_classifier(self) else None
+            encoding = self._survey(labelled).without_identifiers().settled()
+            data = self._training(labelled, encoding, classes, surveyed=True)
+            outcome = self._infer(data, generator(self.random_state))
+        return self._keep(Fitted(encoding, data.target, data.fingerprint(self.n_jobs), outcome))
+
+    def sample(
+        self, X: Any, size: int, noise: bool = True, prior: bool = False, random_state: Any = None
+    ) -> np.ndarray:
+        """(size, rows) draws of the target that are joint across rows, for totals and differences.
+
+        Without `noise` they are expected values: for two classes the probability of the second,
+        and for more (size, rows, classes) probabilities. With `prior`, they show what the prior
+        alone predicts.
+        """
+        require_count("size", size, 1)
+        posterior, rng = self._outcome.posterior, generator(random_state)
+        posterior = posterior.prior(size, rng) if prior else posterior
+        draws = posterior.sample(self._encode(X), size, noise, rng, self.n_jobs)
+        classes = self._fitted.target.classes
+        if classes is None:
+            return draws
+        return classes[draws] if noise else draws[..., 1] if len(classes) == 2 else draws
+
+    def summary(self, level: float = 0.9) -> pd.DataFrame:
+        """A table of the posterior, with equal-tailed intervals. It prints the priors in force."""
+        tails(level)
+        table = Summary(self._outcome.posterior.summary(level))
+        table.attrs.update(level=level, priors=self._outcome.priors)
+        return table
+
+    def to_datatree(self, X: Any = None, y: Any = None) -> Any:
+        """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood."""
+        posterior, name = self._outcome.posterior, self._fitted.target.name
+        if y is None:
+            return to_datatree(posterior, None if X is None else self._encode(X), None, name)
+        data = self._as_training(X, y)
+        return to_datatree(posterior, data.rows, data.y, name)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `credibly.load` opens. It does not hold the table."""
+        self._fitted  # noqa: B018  (refuses a model that is not fitted)
+        write_model(path, self._saved())
+
+    @property
+    def method_(self) -> str:
+        """The inference method that ran."""
+        return self._outcome.method
+
+    @property
+    def diagnostics_(self) -> Diagnostics:
+        """`ok`, `problems`, and the worst R-hat and effective sample sizes where sampled."""
+        return self._outcome.diagnostics
+
+    @property
+    def notes_(self) -> list[str]:
+        """What was done to the data."""
+        notes = self._fitted.encoding.notes()
+        if self._fitted.target.classes is None and not self._fitted.target.variance:
+            notes.append("The target is constant, so there is nothing for the inputs to explain.")
+        return [*notes, *self._outcome.notes]
+
+    @property
+    def log_evidence_(self) -> float:
+        """log p(y | X), where the method yields it."""
+        outcome = self._outcome
+        if outcome.log_evidence is not None:
+            return outcome.log_evidence
+        if outcome.evidence_caveat == "improper":
+            raise AttributeError(
+                "This model has no evidence, since a prior is improper (Flat or unbounded) or "
+                "the data have no noise. Use proper priors, or compare held-out scores."
+            )
+        raise AttributeError(
+            f"method={outcome.method!r} does not yield the evidence: call evidence(model, X, y)."
+        )
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X."""
+        return len(self._fitted.encoding.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns of X, if it had any."""
+        if not self._fitted.encoding.named:
+            raise AttributeError("The model was fitted on a table without column names.")
+        return np.array(self._fitted.encoding.column_names, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self._state
+
+    @property
+    def _outcome(self) -> Outcome:
+        return self._fitted.outcome
+
+    @property
+    def _counts(self) -> bool:
+        """Whether the target is a count."""
+        return family_named(getattr(self, "family", "gaussian")).counts
+
+    def _keep(self, fitted: Fitted) -> Self:
+        # The warning comes first: where warnings are errors, the model then stays as it was.
+        if problems := fitted.outcome.diagnostics.problems:
+            warnings.warn(" ".join(problems), FitWarning, stacklevel=3)
+        self._state = fitted
+        return self
+
+    def _check_common_parameters(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise ValueError(f"n_jobs must be a whole number other than 0; got {self.n_jobs!r}.")
+        for name, least in (("chains", 1), ("warmup", 0), ("draws", 1)):
+            if getattr(self, name, None) is not None:
+                require_count(name, getattr(self, name), least)
+        if not self._counts and getattr(self, "exposure", None) is not None:
+            raise ValueError('exposure is for counts: set family="poisson" or "negative_binomial".')
+        self._check_parameters()
+
+    def _showing_progress(self) -> Any:
+        return listening(line_printer() if self.verbose else None)
+
+    def _survey(self, labelled: Labelled, like: Encoding | None = None) -> Encoding:
+        if like is not None:
+            like.locate(labelled.inputs, type(self).__name__)
+        return survey(
+            labelled.inputs,
+            labelled.weights,
+            group_by=getattr(self, "group_by", None),
+            exposure=getattr(self, "exposure", None),
+            like=like,
+            n_jobs=self.n_jobs,
+        )
+
+    def _training(
+        self, labelled: Labelled, encoding: Encoding, classes: Any, surveyed: bool = False
+    ) -> Training:
+        return Training.of(
+            labelled, encoding, classes, counts=self._counts, surveyed=surveyed, n_jobs=self.n_jobs
+        )
+
+    def _as_training(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
+        """Rows with targets, encoded as at the fit."""
+        labelled = Labelled.of(X, y, sample_weight)
+        return self._training(labelled, self._fitted.encoding, self._fitted.target.classes)
+
+    def _encode(self, X: Any) -> Encoded:
+        encoding = self._fitted.encoding
+        return encode(encoding, as_inputs(X), owner=type(self).__name__, n_jobs=self.n_jobs)
+
+    def _blocks(self, X: Any) -> Blocks[Any]:
+        posterior = self._outcome.posterior
+        return Blocks(self._encode(X), posterior.mixture, posterior.width, self.n_jobs)
+
+    def _saved(self) -> SavedEstimator:
+        parameters = self.get_params(deep=False)
+        if not isinstance(parameters["random_state"], Integral):
+            parameters["random_state"] = None  # a generator's state is no part of the model
+        return SavedEstimator(type(self).__name__, parameters, vars(self).get("_state"))
+
+
+class Regressor(RegressorMixin, Estimator):
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean of each row; with `return_std`, also its sd, noise included."""
+        if not return_std:
+            return self._outcome.posterior.mean(self._encode(X), self.n_jobs)
+        self._warn_of_noise_only()
+        mean, variance = self._blocks(X).map(
+            lambda b, _: np.stack([b.mean(), b.model_variance() + b.noise_variance()]), axis=1
+        )
+        return mean, np.sqrt(variance)
+
+    def predict_dist(self, X: Any) -> Predictive:
+        """The predictive distribution of each row."""
+        self._warn_of_noise_only()
+        return Predictive(self._blocks(X))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """(rows, 2): equal-tailed intervals for new observations, noise included."""
+        self._warn_of_noise_only()
+        return np.column_stack(Predictive(self._blocks(X)).interval(level))
+
+    def _warn_of_noise_only(self) -> None:
+        if self.method_ == "map" and (self.diagnostics_.chains or 1) == 1:
+            warnings.warn(
+                'Under method="map", intervals hold the noise only, and none of the uncertainty '
+                'about the weights. Use method="laplace" or "mcmc" for that.',
+                FitWarning,
+                stacklevel=3,
+            )
+
+
+class Classifier(ClassifierMixin, Estimator):
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, sorted."""
+        return np.asarray(self._fitted.target.classes)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): the probabilities, averaged over the posterior."""
+        return self._outcome.posterior.mean(self._encode(X), self.n_jobs)
+
+    def predict_dist(self, X: Any) -> ClassPredictive:
+        """The predictive distribution of each row."""
+        return ClassPredictive(self._blocks(X), self.classes_)
+
+
+def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")

@@ -1,0 +1,254 @@
+"""Priors on weights and on the noise, as small frozen values.
+
+A prior's numbers are scalars, arrays in the order of `coef_names_`, or dicts keyed by those
+names or by source column.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import gammainccinv, gammaln, ndtri
+
+from credibly.storage.state import stored
+
+Numbers = Any  # a scalar, an array, or a dict by name
+
+
+class _Value:
+    """Equality, hashing and a short repr for frozen values that may hold arrays."""
+
+    def _items(self) -> list[tuple[dataclasses.Field[Any], Any]]:
+        return [(f, getattr(self, f.name)) for f in dataclasses.fields(self)]  # type: ignore[arg-type]
+
+    def _key(self) -> tuple[Any, ...]:
+        return (type(self), *(_hashable(value) for _, value in self._items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Value) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        given = [f"{f.name}={v!r}" for f, v in self._items() if _hashable(v) != f.default]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def _keep(self, name: str, *, least: float = -math.inf, finite: bool = True) -> None:
+        """Check the numbers in the field `name`, and keep a private copy of them."""
+        given = getattr(self, name)
+        if given is None:
+            return
+        if hasattr(given, "to_dict") and np.ndim(given) == 1 and isinstance(given.index[0], str):
+            given = given.to_dict()  # a pandas Series by name
+        label = f"{type(self).__name__}'s {name}"
+        try:
+            numbers = np.array(list(given.values()) if isinstance(given, Mapping) else given, float)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{label} must be numbers, or a dict of them; got {given!r}."
+            ) from None
+        if np.isnan(numbers).any() or (finite and np.isinf(numbers).any()):
+            raise ValueError(f"{label} must be finite; got {given!r}.")
+        if (numbers < least).any():
+            raise ValueError(f"{label} can't be below {least:g}; got {given!r}.")
+        numbers.flags.writeable = False
+        if isinstance(given, Mapping):
+            object.__setattr__(self, name, dict(zip(given, numbers.tolist(), strict=True)))
+        else:
+            object.__setattr__(self, name, numbers if numbers.ndim else float(numbers))
+
+    def _require_positive(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+                raise ValueError(
+                    f"{type(self).__name__}'s {name} must be a positive number; got {value!r}."
+                )
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
+    return frozenset(value.items()) if isinstance(value, Mapping) else value
+
+
+@stored("normal")
+@dataclass(frozen=True, eq=False, repr=False)
+class Normal(_Value):
+    """A fixed Gaussian, w ~ N(mean, scale²) or N(mean, covariance), in the data's own units.
+
+    Without `scale` or `covariance` it is wide, in proportion to the data.
+    """
+
+    mean: Numbers = 0
+    scale: Numbers = None
+    covariance: Numbers = None
+
+    def __post_init__(self) -> None:
+        if self.scale is not None and self.covariance is not None:
+            raise ValueError("Give Normal a scale or a covariance, not both.")
+        self._keep("mean")
+        self._keep("scale", least=0)
+        self._keep("covariance", least=-math.inf if np.ndim(self.covariance) == 2 else 0)
+
+    @classmethod
+    def from_penalty(cls, lam: float) -> "Normal":
+        """Variance 1/(2·lam): the prior whose mode minimises summed loss + lam·‖w‖²."""
+        if not 0 < lam < math.inf:
+            raise ValueError(f"lam must be positive; got {lam!r}. For no penalty, use Flat().")
+        return cls(scale=math.sqrt(0.5 / lam))
+
+
+@stored("normal_inverse_gamma")
+@dataclass(frozen=True, eq=False, repr=False)
+class NormalInverseGamma(_Value):
+    """w | σ² ~ N(mean, σ²·covariance) and σ² ~ InvGamma(shape, scale): covers the noise too."""
+
+    mean: Numbers
+    covariance: Numbers
+    shape: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._keep("mean")
+        self._keep("covariance", least=-math.inf if np.ndim(self.covariance) == 2 else 0)
+        self._require_positive("shape", "scale")
+
+
+@stored("flat")
+@dataclass(frozen=True, eq=False, repr=False)
+class Flat(_Value):
+    """No preference. Improper, so the model has no evidence. As `noise=`, it is flat on σ."""
+
+    def _log_density(self, sigma: Any, xp: Any = np) -> Any:
+        return xp.zeros_like(sigma)
+
+
+@stored("uniform")
+@dataclass(frozen=True, eq=False, repr=False)
+class Uniform(_Value):
+    """No preference within closed bounds, which may be infinite. Names left out have none."""
+
+    low: Numbers = -math.inf
+    high: Numbers = math.inf
+
+    def __post_init__(self) -> None:
+        self._keep("low", finite=False)
+        self._keep("high", finite=False)
+        if isinstance(self.low, float) and isinstance(self.high, float) and self.low > self.high:
+            raise ValueError(f"Uniform's low, {self.low:g}, is above its high, {self.high:g}.")
+
+
+@stored("hierarchical")
+@dataclass(frozen=True, eq=False, repr=False)
+class Hierarchical(_Value):
+    """Gaussian on standardised columns, with one learnt scale (one a layer, in a network)."""
+
+
+@stored("ard")
+@dataclass(frozen=True, eq=False, repr=False)
+class ARD(_Value):
+    """Gaussian on standardised columns, with a learnt scale for each input."""
+
+
+@stored("horseshoe")
+@dataclass(frozen=True, eq=False, repr=False)
+class Horseshoe(_Value):
+    """Most weights are near zero, and a few are large (Piironen & Vehtari 2017).
+
+    With v = τ²λⱼ², λⱼ ~ C⁺(1) and τ ~ C⁺(global_scale), a standardised weight has the sd
+    σ·√(c²v/(c² + v)) for the slab c = `slab_scale`, or σ·√v with `slab_scale=None`.
+    `expected_nonzero`, a guess at how many columns matter, is another way to set `global_scale`.
+    Columns not named in `columns` get a wide Normal.
+    """
+
+    expected_nonzero: float | None = None
+    global_scale: float | None = None
+    slab_scale: float | str | None = "auto"
+    columns: Any = None
+
+    def __post_init__(self) -> None:
+        if self.expected_nonzero is not None and self.global_scale is not None:
+            raise ValueError("Give Horseshoe expected_nonzero or global_scale, not both.")
+        for name in ("expected_nonzero", "global_scale", "slab_scale"):
+            if getattr(self, name) is not None and (name, self.slab_scale) != (
+                "slab_scale",
+                "auto",
+            ):
+                self._require_positive(name)
+        if self.columns is not None:
+            columns = (self.columns,) if isinstance(self.columns, str) else tuple(self.columns)
+            object.__setattr__(self, "columns", columns)
+
+
+@stored("half_normal")
+@dataclass(frozen=True, eq=False, repr=False)
+class HalfNormal(_Value):
+    """A prior on the noise: σ ~ N⁺(0, scale²)."""
+
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._require_positive("scale")
+
+    def _log_density(self, sigma: Any, xp: Any = np) -> Any:
+        return math.log(math.sqrt(2 / math.pi) / self.scale) - 0.5 * (sigma / self.scale) ** 2
+
+    def _quantile(self, q: np.ndarray) -> np.ndarray:
+        return self.scale * ndtri(0.5 + q / 2)
+
+
+@stored("half_cauchy")
+@dataclass(frozen=True, eq=False, repr=False)
+class HalfCauchy(_Value):
+    """A prior on the noise: σ ~ C⁺(0, scale)."""
+
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._require_positive("scale")
+
+    def _log_density(self, sigma: Any, xp: Any = np) -> Any:
+        return math.log(2 / math.pi / self.scale) - xp.log1p((sigma / self.scale) ** 2)
+
+    def _quantile(self, q: np.ndarray) -> np.ndarray:
+        return self.scale * np.tan(q * math.pi / 2)
+
+
+@stored("inverse_gamma")
+@dataclass(frozen=True, eq=False, repr=False)
+class InverseGamma(_Value):
+    """A prior on the noise: σ² ~ InvGamma(shape, scale)."""
+
+    shape: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._require_positive("shape", "scale")
+
+    def _log_density(self, sigma: Any, xp: Any = np) -> Any:
+        constant = math.log(2) + self.shape * math.log(self.scale) - float(gammaln(self.shape))
+        return constant - (2 * self.shape + 1) * xp.log(sigma) - self.scale / sigma**2
+
+    def _quantile(self, q: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.sqrt(self.scale / gammainccinv(self.shape, q))
+
+
+NoisePrior = HalfNormal | HalfCauchy | InverseGamma | Flat
+WeightPrior = Normal | NormalInverseGamma | Flat | Uniform | Hierarchical | ARD | Horseshoe
+
+
+def noise_log_density(prior: NoisePrior, sigma: Any, xp: Any = np) -> Any:
+    """The log density of σ (not of σ² or log σ), for NumPy or JAX arrays."""
+    return prior._log_density(sigma, xp)
+
+
+def noise_quantile(prior: HalfNormal | HalfCauchy | InverseGamma, q: np.ndarray) -> np.ndarray:
+    """The quantiles of σ."""
+    return prior._quantile(q)

@@ -1,0 +1,191 @@
+"""The predictive distributions of a block of rows: mixtures over what the posterior allows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from credibly.model.families import Family
+from credibly.posterior.quantiles import continuous_quantile, count_quantile
+
+
+class Mixture(ABC):
+    """One distribution a row. Arguments and results have the shape (rows,) unless stated."""
+
+    discrete = False
+
+    @abstractmethod
+    def mean(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def model_variance(self) -> np.ndarray:
+        """The variance of the expected value."""
+
+    @abstractmethod
+    def noise_variance(self) -> np.ndarray:
+        """The expected variance around it."""
+
+    @abstractmethod
+    def cdf(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def logpdf(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
+        """(size, rows) draws. `picks`, uniform on [0, 1), choose the components.
+
+        They have the shape (size, rows), or (size, 1) for one component across all rows.
+        """
+
+    @abstractmethod
+    def expected(self) -> "Mixture":
+        """The distribution of the expected value."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Mixture": ...
+
+    def guess(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the search for a quantile starts, and the size of its first steps."""
+        spread = np.sqrt(self.model_variance() + self.noise_variance())
+        return self.mean() + spread * ndtri(q), spread
+
+    def quantile(self, q: np.ndarray) -> np.ndarray:
+        """For 0 < q < 1."""
+        return (count_quantile if self.discrete else continuous_quantile)(self, q)
+
+    def support(self) -> tuple[Any, Any]:
+        """The quantiles at 0 and 1."""
+        return (0.0 if self.discrete else -np.inf), np.inf
+
+
+def log_mean_exp(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The log of the average of exp(values), along the second axis."""
+    top = values.max(axis=1, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    with np.errstate(divide="ignore", over="ignore"):
+        scaled = np.exp(values - top)
+        return np.log(scaled.mean(axis=1) if weights is None else scaled @ weights) + top[:, 0]
+
+
+@dataclass(frozen=True)
+class DrawMixture(Mixture):
+    """An equal mixture of a likelihood over posterior draws."""
+
+    family: Family
+    eta: np.ndarray  # (rows, draws)
+    scale: Any = 1.0  # (rows, draws), (draws,) or a number
+    shape: Any = 1.0  # (draws,) or a number
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.family.counts
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return self.family.mean(self.eta)
+
+    def mean(self) -> np.ndarray:
+        return self._means.mean(axis=1)
+
+    def model_variance(self) -> np.ndarray:
+        return self._means.var(axis=1)
+
+    def noise_variance(self) -> np.ndarray:
+        variance = self.family.variance(self.eta, self.scale, self.shape)
+        return np.broadcast_to(variance, self.eta.shape).mean(axis=1)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self.family.cdf(y[:, None], self.eta, self.scale, self.shape).mean(axis=1)
+
+    def log_densities(self, y: np.ndarray) -> np.ndarray:
+        """(rows, draws): the log likelihood of each row under each draw."""
+        impossible = np.isinf(y) | (self.discrete & ((y < 0) | (y > np.floor(y))))
+        possible = np.where(impossible, 0.0, y)[:, None]
+        with np.errstate(over="ignore"):
+            values = self.family.log_density(possible, self.eta, self.scale, self.shape)
+        values[impossible] = -np.inf
+        return values
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return log_mean_exp(self.log_densities(y))
+
+    def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
+        parts = (pick(part, self.eta.shape, picks) for part in (self.eta, self.scale, self.shape))
+        return self.family.sample(rng, *parts)
+
+    def expected(self) -> Mixture:
+        return PointMixture(self._means)
+
+    def take(self, rows: np.ndarray) -> "DrawMixture":
+        scale = self.scale[rows] if np.ndim(self.scale) == 2 else self.scale
+        return DrawMixture(self.family, self.eta[rows], scale, self.shape)
+
+
+@dataclass(frozen=True)
+class PointMixture(Mixture):
+    """Draws with no noise around them, joined by straight lines into a distribution function."""
+
+    values: np.ndarray  # (rows, draws)
+
+    @cached_property
+    def _sorted(self) -> np.ndarray:
+        return np.sort(self.values, axis=1)
+
+    def mean(self) -> np.ndarray:
+        return self.values.mean(axis=1)
+
+    def model_variance(self) -> np.ndarray:
+        return self.values.var(axis=1)
+
+    def noise_variance(self) -> np.ndarray:
+        return np.zeros(len(self.values))
+
+    def _between(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, last = np.arange(len(index)), self.values.shape[1] - 1
+        return self._sorted[rows, index.clip(0, last)], self._sorted[
+            rows, (index + 1).clip(0, last)
+        ]
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        draws = self.values.shape[1]
+        index = (self.values <= y[:, None]).sum(axis=1) - 1
+        low, high = self._between(index)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            inside = (index + (y - low) / (high - low)) / (draws - 1)
+        return np.where(index < 0, 0.0, np.where(index == draws - 1, 1.0, inside))
+
+    def quantile(self, q: np.ndarray) -> np.ndarray:
+        index, fraction = np.divmod(q * (self.values.shape[1] - 1), 1)
+        low, high = self._between(index.astype(int))
+        return low + fraction * (high - low)
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """An estimate: the slope of the distribution function over the nearest draws."""
+        window, level = self.values.shape[1] ** -0.4, self.cdf(y)
+        low, high = (level - window).clip(0, 1), (level + window).clip(0, 1)
+        with np.errstate(divide="ignore"):
+            slope = np.log(high - low) - np.log(self.quantile(high) - self.quantile(low))
+        least, most = self.support()
+        return np.where((y >= least) & (y <= most), slope, -np.inf)
+
+    def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
+        return pick(self.values, self.values.shape, picks)
+
+    def support(self) -> tuple[Any, Any]:
+        return self._sorted[:, 0], self._sorted[:, -1]
+
+    def expected(self) -> Mixture:
+        return self
+
+    def take(self, rows: np.ndarray) -> Mixture:
+        return PointMixture(self.values[rows])
+
+
+def pick(values: Any, shape: tuple[int, ...], picks: np.ndarray) -> np.ndarray:
+    """(size, rows): the entries of `values`, broadcast to (rows, draws), that `picks` choose."""
+    rows, draws = shape
+    return np.broadcast_to(values, shape)[np.arange(rows), (picks * draws).astype(np.intp)]

@@ -1,0 +1,157 @@
+"""What is known about each column of the training rows. Two such records can be merged."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from credibly.errors import DataError
+from credibly.storage.state import stored
+from credibly.tables.cells import as_levels, level_order
+
+MAX_LEVELS = 500  # a category's rarer levels share one column
+MAX_GROUPS = 1_000_000
+
+
+class Feature(NamedTuple):
+    """A column of the encoded matrix."""
+
+    name: str
+    source: str  # the table column that it comes from
+    role: str  # "number", "date", "duration", "boolean", "level" or "missing"
+    level: str | None = None
+
+
+@stored("number_column")
+@dataclass(frozen=True)
+class NumberColumn:
+    """Numbers, booleans, dates or durations. A missing cell becomes `fill`, beside an indicator."""
+
+    name: str
+    kind: str
+    weight: float  # of the rows that have a value
+    mean: float
+    low: float
+    high: float
+    missing: int
+    fill: float
+
+    @property
+    def features(self) -> list[Feature]:
+        return [Feature(self.name, self.name, self.kind), *_missing_feature(self)]
+
+    def merged(self, other: "NumberColumn") -> "NumberColumn":
+        missing = self.missing + other.missing
+        if not self.weight or not other.weight:
+            return replace(self if self.weight else other, missing=missing)
+        weight = self.weight + other.weight
+        mean = self.mean + (other.mean - self.mean) * other.weight / weight
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return NumberColumn(self.name, self.kind, weight, mean, low, high, missing, mean)
+
+
+@stored("category_column")
+@dataclass(frozen=True)
+class CategoryColumn:
+    """Text or codes: a column for each level, or with `grouping` just each row's level."""
+
+    name: str
+    levels: tuple[str, ...]
+    counts: np.ndarray  # rows of each level
+    pooled: np.ndarray  # whether each level shares the "other" column
+    missing: int
+    grouping: bool = False
+
+    @classmethod
+    def of(cls, column: pd.Series, name: str, grouping: bool) -> "CategoryColumn":
+        codes, texts = as_levels(column, name)
+        counts = np.bincount(codes + 1, minlength=len(texts) + 1)
+        tally = dict(zip(texts, counts[1:].tolist(), strict=True))
+        return cls._from_tally(name, tally, int(counts[0]), grouping)
+
+    @classmethod
+    def _from_tally(
+        cls, name: str, tally: dict[str, int], missing: int, grouping: bool
+    ) -> "CategoryColumn":
+        levels = tuple(sorted(tally, key=level_order))
+        counts = np.array([tally[level] for level in levels], dtype=np.int64)
+        return cls(name, levels, counts, np.zeros(len(levels), dtype=bool), missing, grouping)
+
+    @property
+    def features(self) -> list[Feature]:
+        if self.grouping:
+            return []
+        own = [level for level, pooled in zip(self.levels, self.pooled, strict=True) if not pooled]
+        features = [Feature(f"{self.name}[{level}]", self.name, "level", level) for level in own]
+        if self.pooled.any():
+            features.append(Feature(f"{self.name}[other]", self.name, "level"))
+        return features + _missing_feature(self)
+
+    @property
+    def is_identifier(self) -> bool:
+        """Whether the rows hardly ever share a value, so that there is nothing to learn."""
+        rows, alone = int(self.counts.sum()), int((self.counts == 1).sum())
+        return not self.grouping and (
+            (rows >= 15 and alone == rows) or (rows >= 50 and alone > rows / 2)
+        )
+
+    def merged(self, other: "CategoryColumn") -> "CategoryColumn":
+        tally = dict(zip(self.levels, self.counts.tolist(), strict=True))
+        for level, count in zip(other.levels, other.counts.tolist(), strict=True):
+            tally[level] = tally.get(level, 0) + count
+        if len(tally) > MAX_GROUPS:
+            raise DataError(
+                f"Column {self.name!r} has more than {MAX_GROUPS:,} different values. Drop it."
+            )
+        return self._from_tally(self.name, tally, self.missing + other.missing, self.grouping)
+
+    def capped(self, earlier: "CategoryColumn | None" = None) -> "CategoryColumn":
+        """With all but the commonest levels pooled. Levels of `earlier` stay as they were."""
+        if self.grouping or len(self.levels) <= MAX_LEVELS:
+            return self
+        was = dict(zip(earlier.levels, earlier.pooled.tolist(), strict=True)) if earlier else {}
+        rank = np.array([{False: 0, None: 1, True: 2}[was.get(level)] for level in self.levels])
+        pooled = np.ones(len(self.levels), dtype=bool)
+        pooled[np.lexsort((-self.counts, rank))[:MAX_LEVELS]] = False
+        return replace(self, pooled=pooled)
+
+
+@stored("unused_column")
+@dataclass(frozen=True)
+class UnusedColumn:
+    """A column with no place in the matrix: an "identifier", or the "exposure" of counts."""
+
+    name: str
+    reason: str
+
+    @property
+    def features(self) -> list[Feature]:
+        return []
+
+
+Column = NumberColumn | CategoryColumn | UnusedColumn
+
+
+def is_empty(column: Column) -> bool:
+    return isinstance(column, NumberColumn) and not column.weight
+
+
+def merge_columns(first: Column, second: Column) -> Column:
+    """The record of both sets of rows. A column that was empty so far takes the other's kind."""
+    match first, second:
+        case (UnusedColumn(), _):
+            return first
+        case (_, UnusedColumn()):
+            return second
+        case (NumberColumn(), NumberColumn()):
+            return first.merged(second)
+        case (CategoryColumn(), CategoryColumn()):
+            return first.merged(second)
+        case (NumberColumn(weight=0) as empty, text) | (text, NumberColumn(weight=0) as empty):
+            return replace(text, missing=text.missing + empty.missing)  # type: ignore[arg-type,union-attr]
+    raise DataError(f"Column {first.name!r} holds numbers in some rows and text in others.")
+
+
+def _missing_feature(column: NumberColumn | CategoryColumn) -> list[Feature]:
+    return [Feature(f"{column.name}[missing]", column.name, "missing")] if column.missing else []

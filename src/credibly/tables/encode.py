@@ -1,0 +1,198 @@
+"""Turn rows into numbers, by an encoding that was learnt before."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from credibly.errors import DataError
+from credibly.runtime import require_memory
+from credibly.tables.cells import as_levels, as_numbers, match_levels
+from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.encoded import FLAGS, Encoded, Gap
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs
+from credibly.tables.scan import scan
+
+RANGE_MARGIN = 0.2  # of the training range, beyond which a value is flagged
+SPARSE_CELLS = 2 * 10**7  # larger matrices that are mostly indicators are kept sparse
+OUTSIDE, NEW, MISSING = range(len(FLAGS))
+
+
+def encode(
+    encoding: Encoding,
+    inputs: Inputs,
+    *,
+    owner: str = "the model",
+    surveyed: bool = False,
+    n_jobs: int | None = -1,
+) -> Encoded:
+    """`inputs` as numbers. `surveyed` rows went into the encoding, and need no second look."""
+    positions = encoding.locate(inputs, owner)
+    builder = _Builder(len(inputs), len(encoding.features))
+    numeric: list[tuple[NumberColumn, int, int]] = []
+    start = 0
+    for column, position in zip(encoding.columns, positions, strict=True):
+        if isinstance(column, CategoryColumn):
+            builder.add_category(column, inputs.column(position), start)
+        elif isinstance(column, UnusedColumn):
+            if column.reason == "exposure":
+                builder.exposure = _exposure(inputs.column(position), column.name)
+        elif column.weight:
+            numeric.append((column, position, start))
+        else:
+            builder.set(np.arange(len(inputs)), start + 1)  # it was all missing, and stays so
+        start += len(column.features)
+
+    columns = [column for column, _, _ in numeric]
+    matrix = number_matrix(inputs, [(at, c.name, c.kind) for c, at, _ in numeric])
+    if surveyed or not columns:
+        unusual = [index for index, column in enumerate(columns) if column.missing]
+    else:
+        low, high, _ = scan(matrix, None, n_jobs)
+        least, most = np.array([_usual_range(column) for column in columns]).T
+        unusual = np.flatnonzero(~((low >= least) & (high <= most))).tolist()
+    has_gaps = False
+    for index in unusual:
+        values = matrix[:, [index]]
+        values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
+        refuse_huge(values, columns[index].name, inputs.labels)
+        has_gaps |= builder.add_unusual(columns[index], values, numeric[index][2])
+    if has_gaps:
+        matrix = _filled(matrix, np.array([column.fill for column in columns]))
+    return builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
+
+
+def number_matrix(inputs: Inputs, described: list[tuple[int, str, str]]) -> Any:
+    """The columns described by (position, name, kind) as floats, with NaN where missing."""
+    positions = [position for position, _, _ in described]
+    whole = positions == list(range(len(inputs.names)))
+    if not inputs.is_frame:
+        return inputs.data if whole else inputs.data[:, positions]
+    dtypes = inputs.data.dtypes.tolist()
+    plain = [
+        isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "iuf" and kind == "number"
+        for at, _, kind in described
+    ]
+    if all(plain):
+        return (inputs.data if whole else inputs.data.iloc[:, positions]).to_numpy(np.float64)
+    matrix = np.empty((len(inputs), len(described)), order="F")
+    for index, (position, name, kind) in enumerate(described):
+        cells = inputs.column(position)
+        matrix[:, index] = cells.to_numpy() if plain[index] else as_numbers(cells, name, kind)
+    return matrix
+
+
+def refuse_huge(values: np.ndarray, name: str, labels: pd.Index) -> None:
+    """Refuse infinite values, and those whose squares would be."""
+    for row in np.flatnonzero(np.abs(values) >= 1e150)[:1]:
+        what = "an infinite value" if np.isinf(values[row]) else "a value too large to work with"
+        raise DataError(
+            f"Column {name!r} holds {what} ({values[row]:g}) in row {labels[row]}. "
+            "Correct it, or leave the cell empty."
+        )
+
+
+class _Builder:
+    """Collects the indicator cells, flags and gaps of the rows, column by column."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        self.shape = (rows, width)
+        self.flags = np.zeros((rows, len(FLAGS)), dtype=bool)
+        self.cells: list[list[np.ndarray]] = []
+        self.gaps: list[Gap] = []
+        self.known_gaps: list[Gap] = []
+        self.groups: list[np.ndarray] = []
+        self.new_groups: list[np.ndarray] = []
+        self.exposure: np.ndarray | None = None
+
+    def set(self, rows: np.ndarray, columns: Any, value: float = 1.0) -> None:
+        self.cells.append([part.ravel() for part in np.broadcast_arrays(rows, columns, value)])
+
+    def add_category(self, column: CategoryColumn, cells: pd.Series, start: int) -> None:
+        codes, texts = as_levels(cells, column.name)
+        level = np.append(match_levels(texts, column.levels), -1)[codes]
+        missing = codes < 0
+        new = (level < 0) & ~missing
+        self.flags[:, MISSING] |= missing
+        self.flags[:, NEW] |= new
+        if column.grouping:
+            self.groups.append(level)
+            self.new_groups.append(np.where(new, codes, -1))
+            return
+        own = int((~column.pooled).sum())
+        width = own + bool(column.pooled.any())
+        slot = np.where(column.pooled, own, np.cumsum(~column.pooled) - 1)
+        known = np.flatnonzero(level >= 0)
+        self.set(known, start + slot[level[known]])
+        if column.missing:
+            self.set(np.flatnonzero(missing), start + width)
+        unknown = new if column.missing else new | missing
+        if unknown.any():
+            slots = start + np.arange(width)
+            self.set(np.flatnonzero(unknown)[:, None], slots, 1 / width)
+            self.gaps.append(Gap(column.name, unknown, slots, levels=True))
+
+    def add_unusual(self, column: NumberColumn, values: np.ndarray, start: int) -> bool:
+        """Flag a number column's odd cells, and say whether any is missing."""
+        least, most = _usual_range(column)
+        self.flags[:, OUTSIDE] |= (values < least) | (values > most)
+        missing = np.isnan(values)
+        if not missing.any():
+            return False
+        self.flags[:, MISSING] |= missing
+        gap = Gap(column.name, missing, np.array([start]), levels=False)
+        (self.known_gaps if column.missing else self.gaps).append(gap)
+        if column.missing:
+            self.set(np.flatnonzero(missing), start + 1)
+        return True
+
+    def finish(self, numbers: Any, slots: np.ndarray) -> Encoded:
+        return Encoded(
+            numbers if len(slots) == self.shape[1] else self._matrix(numbers, slots),
+            self.flags,
+            tuple(self.gaps),
+            tuple(self.known_gaps),
+            tuple(self.groups),
+            tuple(self.new_groups),
+            self.exposure,
+        )
+
+    def _matrix(self, numbers: Any, slots: np.ndarray) -> Any:
+        rows, width = self.shape
+        mostly_indicators = width > 8 * (len(slots) + len(self.cells))
+        if sparse.issparse(numbers) or (rows * width > SPARSE_CELLS and mostly_indicators):
+            given = sparse.coo_array(numbers)
+            parts = [*self.cells, [given.row, slots[given.col], given.data]]
+            row, column, value = (np.concatenate(part) for part in zip(*parts, strict=True))
+            return sparse.csr_array((value, (row, column)), shape=self.shape)
+        require_memory(8 * rows * width, f"Encoding {rows:,} rows as {width:,} columns")
+        matrix = np.zeros(self.shape)
+        matrix[:, slots] = numbers
+        for row, column, value in self.cells:
+            matrix[row, column] = value
+        return matrix
+
+
+def _usual_range(column: NumberColumn) -> tuple[float, float]:
+    margin = RANGE_MARGIN * (column.high - column.low)
+    return column.low - margin, column.high + margin
+
+
+def _filled(matrix: Any, fills: np.ndarray) -> Any:
+    if not sparse.issparse(matrix):
+        return np.where(np.isnan(matrix), fills, matrix)
+    matrix = matrix.copy()
+    matrix.data = np.where(np.isnan(matrix.data), fills[matrix.indices], matrix.data)
+    return matrix
+
+
+def _exposure(cells: pd.Series, name: str) -> np.ndarray:
+    values = as_numbers(cells, name, "duration" if cells.dtype.kind == "m" else "number")
+    for row in np.flatnonzero(~((values > 0) & np.isfinite(values)))[:1]:
+        raise DataError(
+            f"The exposure {name!r} must be a positive number in every row; "
+            f"row {cells.index[row]} holds {values[row]:g}."
+        )
+    return values

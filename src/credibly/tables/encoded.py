@@ -1,0 +1,74 @@
+"""Rows as numbers, with a record of what is unknown or unusual about them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+FLAGS = ("outside_range", "new_category", "missing_input")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Rows for which one table column is unknown: a missing cell, or a category never seen.
+
+    Their encoded values stand at the average. A prediction is widened by moving those values by
+    `factor(spread) @ z`, where z is standard normal.
+    """
+
+    source: str
+    rows: np.ndarray  # a mask
+    columns: np.ndarray  # positions in the encoded matrix
+    levels: bool
+
+    def factor(self, spread: np.ndarray) -> np.ndarray:
+        """(k, k), for the k `columns`. `spread` is the training sd of every encoded column.
+
+        For a linear model, a new level's effect then has the variance s²(1 + 1/k), where s² is
+        the sample variance of the known levels' effects: one more draw from their population.
+        """
+        k = len(self.columns)
+        if not self.levels:
+            return np.diag(spread[self.columns])
+        return (np.eye(k) - 1 / k) * np.sqrt((1 + 1 / k) / (k - 1)) if k > 1 else np.ones((1, 1))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    values: Any  # (rows, features) float64, dense or CSR; may be the user's own array: read only
+    flags: np.ndarray  # (rows, 3), in the order of FLAGS
+    gaps: tuple[Gap, ...] = ()  # of a kind that training never saw
+    known_gaps: tuple[Gap, ...] = ()  # missing numbers that have an indicator column
+    groups: tuple[np.ndarray, ...] = ()  # each row's level of each grouping column; -1 if new
+    new_groups: tuple[np.ndarray, ...] = ()  # tells new levels apart, for joint draws; else -1
+    exposure: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    @property
+    def offset(self) -> np.ndarray:
+        """What a count model adds to its output: the log exposure."""
+        return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
+
+    def dense(self) -> np.ndarray:
+        return self.values.toarray() if sparse.issparse(self.values) else self.values
+
+    def flag_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.flags, columns=list(FLAGS))
+
+    def take(self, rows: slice | np.ndarray) -> "Encoded":
+        def kept(gaps: tuple[Gap, ...]) -> tuple[Gap, ...]:
+            return tuple(replace(gap, rows=gap.rows[rows]) for gap in gaps if gap.rows[rows].any())
+
+        return Encoded(
+            self.values[rows],
+            self.flags[rows],
+            kept(self.gaps),
+            kept(self.known_gaps),
+            tuple(codes[rows] for codes in self.groups),
+            tuple(codes[rows] for codes in self.new_groups),
+            None if self.exposure is None else self.exposure[rows],
+        )

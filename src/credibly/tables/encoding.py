@@ -1,0 +1,164 @@
+"""How a table's columns become numbers: learnt at `fit`, and saved with the model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from credibly.errors import DataError
+from credibly.storage.state import stored
+from credibly.tables.cells import match_levels
+from credibly.tables.columns import (
+    MAX_LEVELS,
+    CategoryColumn,
+    Column,
+    Feature,
+    NumberColumn,
+    UnusedColumn,
+    is_empty,
+    merge_columns,
+)
+from credibly.tables.frames import Inputs
+
+
+@stored("encoding")
+@dataclass(frozen=True)
+class Encoding:
+    columns: tuple[Column, ...]
+    named: bool
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """The columns of the encoded matrix. Constant and empty ones keep their place."""
+        return tuple(feature for column in self.columns for feature in column.features)
+
+    @property
+    def groups(self) -> tuple[CategoryColumn, ...]:
+        return tuple(c for c in self.columns if isinstance(c, CategoryColumn) and c.grouping)
+
+    def locate(self, inputs: Inputs, owner: str = "the model") -> list[int]:
+        """The position in `inputs` of each column; -1 for an absent one that is not needed."""
+        if not (self.named and inputs.named):
+            if len(inputs.names) != len(self.columns):
+                raise DataError(
+                    f"X has {len(inputs.names)} features, but {owner} is expecting "
+                    f"{len(self.columns)} features as input."
+                )
+            return list(range(len(self.columns)))
+        if inputs.names == self.column_names:
+            return list(range(len(self.columns)))
+        positions = match_levels(list(self.column_names), inputs.names).tolist()
+        own, absent = set(self.column_names), []
+        for index, column in enumerate(self.columns):
+            found = inputs.names[positions[index]]
+            if found != column.name and found in own:  # another column, that differs only in case
+                positions[index] = -1
+            if positions[index] < 0 and _is_needed(column):
+                absent.append(column.name)
+        if absent:
+            raise DataError(
+                f"The table lacks {listed(absent)}, which {owner} was fitted on. "
+                "If the values are unknown, add the column with empty cells."
+            )
+        return positions
+
+    def merged(self, other: "Encoding") -> "Encoding":
+        pairs = zip(self.columns, other.columns, strict=True)
+        return replace(self, columns=tuple(merge_columns(*pair) for pair in pairs))
+
+    def without_identifiers(self) -> "Encoding":
+        columns = tuple(
+            UnusedColumn(c.name, "identifier")
+            if isinstance(c, CategoryColumn) and c.is_identifier
+            else c
+            for c in self.columns
+        )
+        return replace(self, columns=columns)
+
+    def settled(self, earlier: "Encoding | None" = None, keep_fills: bool = False) -> "Encoding":
+        """Ready for use: rare levels are pooled, in a way that agrees with `earlier`."""
+        columns: list[Column] = []
+        for index, column in enumerate(self.columns):
+            before = earlier.columns[index] if earlier else None
+            if isinstance(column, CategoryColumn):
+                column = column.capped(before if isinstance(before, CategoryColumn) else None)
+            elif (
+                keep_fills and isinstance(column, NumberColumn) and isinstance(before, NumberColumn)
+            ):
+                column = replace(column, fill=before.fill)
+            columns.append(column)
+        return replace(self, columns=tuple(columns))
+
+    def carry(self, earlier: "Encoding") -> sparse.csr_array:
+        """A, such that rows encoded by `earlier`, times A, are those rows encoded by this.
+
+        New levels and indicators were zero so far, and a changed fill adds a multiple of the
+        missing indicator. So a summary of rows follows a change of encoding without the rows.
+        """
+        position = {feature: index for index, feature in enumerate(self.features)}
+        moved = {
+            old.name: new
+            for old, new in zip(earlier.columns, self.columns, strict=True)
+            if isinstance(old, NumberColumn) and isinstance(new, NumberColumn)
+        }
+        fills = {c.name: c.fill for c in earlier.columns if isinstance(c, NumberColumn)}
+        matrix = sparse.dok_array((len(earlier.features), len(self.features)))
+        for index, feature in enumerate(earlier.features):
+            if feature in position:
+                matrix[index, position[feature]] = 1
+            if feature.role == "missing" and (column := moved.get(feature.source)):
+                matrix[index, position[column.features[0]]] = column.fill - fills[column.name]
+        return matrix.tocsr()
+
+    def notes(self) -> list[str]:
+        """What is done to the data, in sentences."""
+        numbers = [c for c in self.columns if isinstance(c, NumberColumn) and c.weight]
+        texts = [c for c in self.columns if isinstance(c, CategoryColumn) and not c.grouping]
+        constant = [c.name for c in numbers if c.low == c.high and not c.missing]
+        constant += [c.name for c in texts if len(c.levels) == 1 and not c.missing]
+        unused = [c for c in self.columns if isinstance(c, UnusedColumn)]
+        said = {
+            "Left out as identifiers, since rows hardly ever share a value: {}.": [
+                c.name for c in unused if c.reason == "identifier"
+            ],
+            "Empty, so left out: {}.": [c.name for c in self.columns if is_empty(c)],
+            "Constant, so the data can't show an effect: {}.": constant,
+            "Missing numbers are filled with the mean, beside an indicator, in {}.": [
+                c.name for c in numbers if c.missing
+            ],
+            "Missing cells are a category of their own in {}.": [
+                c.name for c in texts if c.missing
+            ],
+            "Dates are counted in days in {}.": [c.name for c in numbers if c.kind == "date"],
+            f"All but the {MAX_LEVELS} commonest levels are pooled in {{}}; group_by (--group) "
+            "in a linear model would keep them apart.": [c.name for c in texts if c.pooled.any()],
+            "Numbers or dates held as text are taken as categories in {}. Convert them, or read "
+            "the file with read_table, if they are quantities.": [
+                c.name for c in texts if _looks_numeric(c)
+            ],
+        }
+        return [sentence.format(listed(names)) for sentence, names in said.items() if names]
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def _is_needed(column: Column) -> bool:
+    if isinstance(column, UnusedColumn):
+        return column.reason == "exposure"
+    return not is_empty(column)
+
+
+def _looks_numeric(column: CategoryColumn) -> bool:
+    if len(column.levels) < 20:
+        return False
+    texts = pd.Series(column.levels[:1000], dtype=object)
+    return bool(np.mean(texts.str.fullmatch(r"-?\d*[.,]?\d+|\d{4}-\d\d-\d\d.*")) > 0.9)

@@ -1,0 +1,119 @@
+"""The one conversion at the border: anything a user may call a table, as `Inputs`."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from credibly.errors import DataError
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A pandas frame, or a float matrix (dense or CSR) that was not copied if it could be helped."""
+
+    data: Any
+    names: tuple[str, ...]
+    named: bool  # whether the names are the user's own
+    labels: pd.Index  # how messages refer to rows
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.data, pd.DataFrame)
+
+    def column(self, position: int) -> pd.Series:
+        if self.is_frame:
+            return self.data.iloc[:, position]
+        values = self.data[:, [position]]
+        values = values.toarray() if sparse.issparse(values) else values
+        return pd.Series(values[:, 0], index=self.labels)
+
+    def take(self, rows: np.ndarray | slice) -> "Inputs":
+        data = self.data.iloc[rows] if self.is_frame else self.data[rows]
+        return Inputs(data, self.names, self.named, self.labels[rows])
+
+
+def as_inputs(table: Any) -> Inputs:
+    """Arrays, lists of rows, SciPy sparse matrices, and pandas, Polars or Arrow tables."""
+    if isinstance(table, Inputs):
+        return table
+    data = _as_frame_or_matrix(table)
+    rows, width = data.shape
+    if not rows or not width:
+        what = "feature(s)" if rows else "sample(s)"
+        raise DataError(
+            f"X is empty: it has 0 {what} (shape={data.shape}) while a minimum of 1 is required."
+        )
+    is_frame = isinstance(data, pd.DataFrame)
+    labels = data.index if is_frame else pd.RangeIndex(rows)
+    if not is_frame or data.columns.equals(pd.RangeIndex(width)):
+        return Inputs(data, tuple(f"x{i}" for i in range(width)), False, labels)
+    names = tuple(map(str, data.columns))
+    if len(set(names)) < width:
+        repeated = Counter(names).most_common(1)[0][0]
+        raise DataError(f"More than one column is named {repeated!r}. Rename or drop the others.")
+    return Inputs(data, names, True, labels)
+
+
+def as_series(values: Any) -> pd.Series | None:
+    """A pandas, Polars or Arrow column (or table of one) as a pandas Series; otherwise None."""
+    values = _as_pandas(values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        return values.iloc[:, 0]
+    if isinstance(values, pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(values)
+    return values if isinstance(values, pd.Series) else None
+
+
+def _as_pandas(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple):
+        return value
+    if type(value).__module__.startswith("pyarrow"):  # also arrays and record batches
+        return value.to_pandas()
+    import narwhals
+
+    wrapped = narwhals.from_native(value, pass_through=True, allow_series=True)
+    if isinstance(wrapped, narwhals.LazyFrame):
+        wrapped = wrapped.collect()
+    return value if wrapped is value else wrapped.to_pandas()
+
+
+def _as_frame_or_matrix(table: Any) -> Any:
+    if sparse.issparse(table) and table.ndim == 2:
+        _refuse_complex(table)
+        return sparse.csr_array(table, dtype=np.float64)
+    table = _as_pandas(table)
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, dict) or (isinstance(table, list) and table and type(table[0]) is dict):
+        return pd.DataFrame(table)
+    if isinstance(table, np.ma.MaskedArray):
+        table = table.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(table)
+    except ValueError:
+        raise DataError("The rows of X are not all of the same length.") from None
+    if array.dtype.names and array.ndim == 1:
+        return pd.DataFrame(array)
+    if array.ndim != 2:
+        raise DataError(
+            f"X must be a table of rows and columns; got {array.ndim} dimension(s), shape "
+            f"{array.shape}. Reshape your data: X.reshape(-1, 1) for one column, "
+            "X.reshape(1, -1) for one row."
+        )
+    _refuse_complex(array)
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64, copy=False)
+    # Rows that mix numbers with text must not have their numbers turned into text.
+    return pd.DataFrame(np.asarray(table, dtype=object) if array.dtype.kind == "U" else array)
+
+
+def _refuse_complex(array: Any) -> None:
+    if array.dtype.kind == "c":
+        raise DataError("Complex data not supported: give the real and imaginary parts as columns.")

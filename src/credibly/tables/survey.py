@@ -1,0 +1,136 @@
+"""Learn the encoding of a table's columns from its rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.errors import DataError
+from credibly.tables.cells import kind_of
+from credibly.tables.columns import (
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    UnusedColumn,
+    is_empty,
+)
+from credibly.tables.encode import number_matrix, refuse_huge
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs
+from credibly.tables.scan import scan
+
+MAX_COLUMNS = 1_000_000
+
+
+def survey(
+    inputs: Inputs,
+    weights: np.ndarray | None = None,
+    *,
+    group_by: Any = None,
+    exposure: Any = None,
+    like: Encoding | None = None,
+    n_jobs: int | None = -1,
+) -> Encoding:
+    """The record of these rows, to be merged with others or `settled` for use.
+
+    With `like`, columns are found and read as they were there.
+    """
+    if len(inputs.names) > MAX_COLUMNS:
+        raise DataError(
+            f"X has {len(inputs.names):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Is it transposed? If not, drop columns or reduce them first."
+        )
+    if like is None:
+        names, positions = inputs.names, list(range(len(inputs.names)))
+        kinds = _kinds(inputs, group_by, exposure)
+    else:
+        names, positions = like.column_names, like.locate(inputs)
+        kinds = [_kind_like(c, inputs, at) for c, at in zip(like.columns, positions, strict=True)]
+
+    columns: dict[int, Column] = {}
+    for index, kind in enumerate(kinds):
+        if kind in ("identifier", "exposure"):
+            columns[index] = UnusedColumn(names[index], kind)
+        elif kind in ("category", "group"):
+            cells = inputs.column(positions[index])
+            columns[index] = CategoryColumn.of(cells, names[index], kind == "group")
+    numeric = [index for index in range(len(names)) if index not in columns]
+    described = [(positions[index], names[index], kinds[index]) for index in numeric]
+    columns.update(zip(numeric, _number_columns(inputs, described, weights, n_jobs), strict=True))
+    named = inputs.named if like is None else like.named
+    return Encoding(tuple(columns[index] for index in range(len(names))), named)
+
+
+def _kinds(inputs: Inputs, group_by: Any, exposure: Any) -> list[str]:
+    kinds = ["number"] * len(inputs.names)
+    if inputs.is_frame:
+        for position, dtype in enumerate(inputs.data.dtypes):
+            if dtype.kind not in "iuf":
+                kinds[position] = kind_of(inputs.column(position), inputs.names[position])
+    groups = [group_by] if isinstance(group_by, str | Integral) else group_by
+    for key in () if groups is None else groups:
+        kinds[_position(key, inputs.names, "group_by")] = "group"
+    if exposure is not None:
+        kinds[_position(exposure, inputs.names, "exposure")] = "exposure"
+    return kinds
+
+
+def _kind_like(column: Column, inputs: Inputs, position: int) -> str:
+    if isinstance(column, UnusedColumn):
+        return column.reason
+    if isinstance(column, CategoryColumn):
+        return "group" if column.grouping else "category"
+    if position < 0:
+        raise DataError(f"The table lacks the column {column.name!r}, which the model was given.")
+    return kind_of(inputs.column(position), column.name) if is_empty(column) else column.kind
+
+
+def _position(key: Any, names: Sequence[str], argument: str) -> int:
+    if np.ndim(key) == 0:
+        if str(key) in names:
+            return names.index(str(key))
+        if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
+            return int(key)
+    shown = ", ".join(map(repr, names[:12])) + (", …" if len(names) > 12 else "")
+    raise DataError(f"{argument} must name a column of X ({shown}); got {key!r}.")
+
+
+def _number_columns(
+    inputs: Inputs,
+    described: list[tuple[int, str, str]],
+    weights: np.ndarray | None,
+    n_jobs: int | None,
+) -> list[NumberColumn]:
+    if not described:
+        return []
+    matrix = number_matrix(inputs, described)
+    lows, highs, sums = (part.tolist() for part in scan(matrix, weights, n_jobs))
+    total = float(len(inputs) if weights is None else weights.sum())
+    columns = []
+    for index, (_, name, kind) in enumerate(described):
+        column = NumberColumn(name, kind, total, 0.0, lows[index], highs[index], 0, 0.0)
+        summed = sums[index]
+        if not -1e150 < column.low <= column.high < 1e150:
+            values = matrix[:, [index]]
+            values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
+            refuse_huge(values, name, inputs.labels)
+            column, summed = _with_gaps(column, values, weights)
+        # Clipped, so that a constant column's mean is that constant to the last digit.
+        mean = min(max(summed / column.weight, column.low), column.high) if column.weight else 0.0
+        columns.append(replace(column, mean=mean, fill=mean))
+    return columns
+
+
+def _with_gaps(
+    column: NumberColumn, values: np.ndarray, weights: np.ndarray | None
+) -> tuple[NumberColumn, float]:
+    present = ~np.isnan(values)
+    seen = values[present]
+    shares = np.ones(len(seen)) if weights is None else weights[present]
+    low, high = (float(seen.min()), float(seen.max())) if len(seen) else (0.0, 0.0)
+    missing = len(values) - len(seen)
+    column = replace(column, weight=float(shares.sum()), low=low, high=high, missing=missing)
+    return column, float((shares * seen).sum())

@@ -1,0 +1,176 @@
+"""The target column and the row weights: checked, and turned into numbers."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.errors import DataError
+from credibly.storage.state import stored
+from credibly.tables.cells import as_numbers, kind_of, level_text, match_levels
+from credibly.tables.encode import refuse_huge
+from credibly.tables.frames import as_series
+
+MAX_CLASSES = 1000
+
+
+@stored("target")
+@dataclass(frozen=True)
+class Target:
+    """What is known about the target without looking at the inputs."""
+
+    name: str
+    weight: float  # the number of rows, counting weights
+    mean: float = 0.0
+    variance: float = 0.0
+    classes: np.ndarray | None = None
+    class_weights: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, name: str, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
+    ) -> "Target":
+        """`y` holds numbers, or indices into `classes`."""
+        weight = float(len(y) if weights is None else weights.sum())
+        if classes is not None:
+            shares = np.bincount(y, weights, minlength=len(classes)).astype(float)
+            return cls(name, weight, classes=classes, class_weights=shares)
+        mean = float(y[0] + np.average(y - y[0], weights=weights))
+        return cls(name, weight, mean, float(np.average((y - mean) ** 2, weights=weights)))
+
+    def merged(self, other: "Target") -> "Target":
+        weight = self.weight + other.weight
+        if self.class_weights is not None and other.class_weights is not None:
+            shares = self.class_weights + other.class_weights
+            return replace(self, weight=weight, class_weights=shares)
+        share, step = other.weight / weight, other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * step**2) + share * other.variance
+        return Target(self.name, weight, self.mean + share * step, variance)
+
+
+def target_column(y: Any, labels: pd.Index) -> pd.Series:
+    """`y` as a named column with no missing cell, one for each of the rows `labels`."""
+    if y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    column = as_series(y)
+    if column is None:
+        array = np.asarray(y)
+        if array.ndim == 2 and array.shape[1] == 1:
+            from sklearn.exceptions import DataConversionWarning
+
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            array = array[:, 0]
+        if array.ndim != 1:
+            raise DataError(
+                f"y must be one column; got the shape {array.shape}. Fit one model a target."
+            )
+        if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
+            array = np.asarray(y, dtype=object).ravel()  # so that a NaN among words stays missing
+        column = pd.Series(array, copy=False)
+    if len(column) != len(labels):
+        raise DataError(
+            f"X has {len(labels):,} rows but y has {len(column):,}: inconsistent numbers of samples."
+        )
+    column = column.set_axis(labels).rename("y" if column.name in (None, "") else str(column.name))
+    missing = np.flatnonzero(column.isna().to_numpy())
+    if len(missing):
+        more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise DataError(
+            f"The target {column.name!r} is missing (NaN) in row {labels[missing[0]]}{more}. "
+            "Leave out the rows that have no target."
+        )
+    return column
+
+
+def target_numbers(column: pd.Series, counts: bool = False) -> np.ndarray:
+    name = str(column.name)
+    if kind_of(column, name) == "date":
+        raise DataError(f"The target {name!r} holds dates. Give it as days since some date.")
+    try:
+        y = as_numbers(column, name, "duration" if column.dtype.kind == "m" else "number")
+    except DataError as error:
+        raise DataError(f"{error} If the target is a class, use a classifier.") from None
+    refuse_huge(y, name, column.index)
+    for row in np.flatnonzero(np.isnan(y))[:1]:
+        raise DataError(f"The target {name!r} is missing (blank) in row {column.index[row]}.")
+    for row in np.flatnonzero((y < 0) | (y != np.floor(y)))[:1] if counts else ():
+        raise DataError(
+            f"A count must be a whole number, 0 or more, but the target {name!r} holds {y[row]:g} "
+            f"in row {column.index[row]}. For rates, give the counts and an exposure column."
+        )
+    return y
+
+
+def target_classes(column: pd.Series) -> np.ndarray:
+    """The sorted classes of a target."""
+    name = str(column.name)
+    values = np.asarray(column.drop_duplicates().to_numpy())
+    if values.dtype.kind == "O":
+        values = pd.Series(values, dtype=object).infer_objects().to_numpy()
+    if values.dtype.kind == "f":
+        refuse_huge(column.to_numpy(dtype=float), name, column.index)
+        if (values != np.floor(values)).any():
+            raise DataError(
+                f"Unknown label type: continuous. The target {name!r} holds fractions, not "
+                "classes. Use a regressor, or give the classes as text."
+            )
+    if len(values) < 2:
+        raise DataError(
+            f"The target {name!r} has only one class, {values.tolist()[0]!r}; "
+            "a classifier needs two or more."
+        )
+    if len(values) > MAX_CLASSES:
+        raise DataError(
+            f"The target {name!r} has {len(values):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Merge the rare ones, or use regression if it is a quantity."
+        )
+    try:
+        return np.sort(values)
+    except TypeError:
+        raise DataError(
+            f"Unknown label type: the target {name!r} mixes text and numbers. Make them all text."
+        ) from None
+
+
+def class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:
+    codes, values = pd.factorize(column)
+    index = pd.Index(classes).get_indexer(pd.Index(np.asarray(values)))
+    if (index < 0).any():
+        known = tuple(map(level_text, classes.tolist()))
+        loose = match_levels([level_text(value) for value in values.tolist()], known)
+        index = np.where(index < 0, loose, index)
+    index = np.append(index, -1)[codes]
+    for row in np.flatnonzero(index < 0)[:1]:
+        raise DataError(
+            f"Row {column.index[row]} has the class {level_text(column.iloc[row])!r}, which is not "
+            f"among the model's: {', '.join(map(repr, classes.tolist()[:12]))}."
+        )
+    return index
+
+
+def row_weights(sample_weight: Any, labels: pd.Index) -> np.ndarray | None:
+    """Checked weights. Weight k means k copies of the row."""
+    if sample_weight is None:
+        return None
+    column = as_series(sample_weight)
+    name = "sample_weight" if column is None or not column.name else str(column.name)
+    given = np.asarray(sample_weight) if column is None else column
+    if np.ndim(given) == 0:
+        given = np.full(len(labels), given)
+    if np.shape(given) != (len(labels),):
+        raise DataError(
+            f"sample_weight must hold one number for each of the {len(labels):,} rows; "
+            f"got the shape {np.shape(given)}."
+        )
+    weights = as_numbers(pd.Series(given).set_axis(labels), name, "number")
+    for row in np.flatnonzero(~((weights >= 0) & np.isfinite(weights)))[:1]:
+        raise DataError(
+            f"A weight must be finite and not negative, but {name!r} holds {weights[row]:g} "
+            f"in row {labels[row]}."
+        )
+    if not weights.any():
+        raise DataError("Every weight is zero, so there are no rows to learn from.")
+    return weights

@@ -1,0 +1,99 @@
+"""Training rows as arrays: the one conversion that every fit starts with."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.runtime import single_threaded_blas, thread_map
+from credibly.tables.cells import level_text
+from credibly.tables.encode import encode
+from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs, as_inputs
+from credibly.tables.targets import (
+    Target,
+    class_indices,
+    row_weights,
+    target_column,
+    target_numbers,
+)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Checked rows that are not yet encoded. Rows of weight 0 are gone."""
+
+    inputs: Inputs
+    y: pd.Series
+    weights: np.ndarray | None
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Labelled":
+        inputs = as_inputs(X)
+        rows = cls(
+            inputs, target_column(y, inputs.labels), row_weights(sample_weight, inputs.labels)
+        )
+        if rows.weights is None or rows.weights.all():
+            return rows
+        return rows.take(np.flatnonzero(rows.weights))
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        weights = None if self.weights is None else self.weights[rows]
+        return Labelled(self.inputs.take(rows), self.y.iloc[rows], weights)
+
+
+@dataclass(frozen=True)
+class Training:
+    encoding: Encoding
+    rows: Encoded
+    y: np.ndarray  # numbers, or indices into target.classes
+    weights: np.ndarray | None  # all positive
+    target: Target
+
+    @classmethod
+    def of(
+        cls,
+        labelled: Labelled,
+        encoding: Encoding,
+        classes: np.ndarray | None,
+        *,
+        counts: bool = False,
+        surveyed: bool = False,
+        n_jobs: int | None = -1,
+    ) -> "Training":
+        if classes is None:
+            y = target_numbers(labelled.y, counts)
+        else:
+            y = class_indices(labelled.y, classes)
+        rows = encode(encoding, labelled.inputs, surveyed=surveyed, n_jobs=n_jobs)
+        target = Target.of(str(labelled.y.name), y, labelled.weights, classes)
+        return cls(encoding, rows, y, labelled.weights, target)
+
+    def fingerprint(self, n_jobs: int | None = -1) -> np.ndarray:
+        """Sums that tell these rows from others, whatever their order. They add up over chunks.
+
+        Each row counts by its weight, times a number in [1, 2) hashed from its target, groups and
+        exposure. The first sum is of those numbers, and the rest of the encoded columns times them.
+        """
+        keys = pd.util.hash_array(self.y + 0.0)
+        if self.rows.exposure is not None:
+            keys = pd.util.hash_array(keys ^ self.rows.exposure.view(np.uint64))
+        for column, codes in zip(self.encoding.groups, self.rows.groups, strict=True):
+            names = [zlib.crc32(level_text(level).encode()) for level in column.levels]
+            keys = pd.util.hash_array(keys ^ np.array([*names, 0], dtype=np.uint64)[codes])
+        probe = 1 + keys / 2.0**64
+        probe = probe if self.weights is None else probe * self.weights
+        step = 2**16
+
+        def part(start: int) -> np.ndarray:
+            return probe[start : start + step] @ self.rows.values[start : start + step]
+
+        with single_threaded_blas:
+            sums = np.sum(thread_map(part, range(0, len(probe), step), n_jobs), axis=0)
+        return np.append(probe.sum(), sums)
