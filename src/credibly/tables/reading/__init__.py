@@ -1,0 +1,24 @@
+"""Read a table from a file as people save it.
+
+A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, with `layout` to
+find the table among titles and footers). `interpreter` then gives each column one meaning
+(`numbers`, `dates`, `labels`), and `reader` joins the two steps.
+"""
+
+from credibly.tables.reading.formats import ColumnFormat, TableFormat
+from credibly.tables.reading.names import find_column
+from credibly.tables.reading.options import ReadOptions
+from credibly.tables.reading.reader import Table, read, read_chunks, read_table
+from credibly.tables.reading.sources import size_in_memory
+
+__all__ = [
+    "ColumnFormat",
+    "ReadOptions",
+    "Table",
+    "TableFormat",
+    "find_column",
+    "read",
+    "read_chunks",
+    "read_table",
+    "size_in_memory",
+]

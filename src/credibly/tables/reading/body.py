@@ -1,0 +1,123 @@
+"""Take out of a table's blocks the rows and columns that are not data."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from credibly.errors import DataError
+from credibly.tables.reading.cells import Block, Cells, Request, as_mask
+from credibly.tables.reading.layout import Layout, footer_start, is_body, total_label
+from credibly.tables.reading.names import distinct_names
+from credibly.tables.reading.options import flag
+from credibly.tables.reading.remarks import counted, shown
+
+_BLANK = r"^[\s,;\x{a0}\x1a]*$"
+_MAX_FOOTER_ROWS = 1024
+
+
+class Body:
+    """Drops empty rows, repeats of the header, footers, and empty columns that have no name."""
+
+    def __init__(self, layout: Layout, request: Request) -> None:
+        self._layout, self._request = layout, request
+        self.names = distinct_names(layout.header, request.remarks)
+        self.end = 0  # how many rows of the latest block stood above the footer
+        self._dropped: set[int] | None = None
+
+    def trimmed(self, block: Block, *, is_last: bool) -> Block:
+        empty = _empty_rows(block)
+        self.end = self._end(block, empty) if is_last else len(block)
+        if self.end < len(block):
+            block, empty = block.select(slice(self.end)), empty[: self.end]
+        if empty.any():
+            self._request.remarks.note(f"Skipped {counted(int(empty.sum()), 'empty row')}.", "gaps")
+            block = block.select(pa.array(~empty))
+        block = self._without_repeats(block)
+        return self._without_unnamed(block) if len(block) else block
+
+    def _without_repeats(self, block: Block) -> Block:
+        """Files joined end to end repeat their header."""
+        repeats = None
+        for name, cells in zip(self._layout.header, block.columns, strict=True):
+            if not name:
+                continue
+            if cells.text is None:
+                return block
+            same = as_mask(pc.equal(cells.text, name))
+            repeats = same if repeats is None else repeats & same
+            if not repeats.any():
+                return block
+        if repeats is None or len(block.columns) == 1:
+            return block
+        self._request.remarks.note("Skipped rows that repeat the header.")
+        return block.select(pa.array(~repeats))
+
+    def _end(self, block: Block, empty: np.ndarray) -> int:
+        """The number of rows above the footer and the totals."""
+        shape = self._layout.shape
+        filled = np.flatnonzero(~empty)
+        end = int(filled[-1]) + 1 if len(filled) else 0
+        depth = 1
+        while True:
+            top = max(0, end - depth)
+            rows = _as_rows(block, top, end)
+            last = next((i for i in reversed(range(len(rows))) if is_body(rows[i], shape)), None)
+            if last is not None:
+                end = top + last + 1 + footer_start(rows[last + 1 :], shape, self._request)
+                break
+            if top == 0 or depth >= _MAX_FOOTER_ROWS:
+                break
+            depth *= 4
+
+        filled = filled[filled < end]
+        while len(filled) > 2:
+            label = total_label(_as_rows(block, filled[-1], filled[-1] + 1)[0], shape)
+            if label is None:
+                break
+            position, word = label
+            if pc.sum(pc.equal(block.columns[position].as_text(), word)).as_py() > 1:
+                break  # a category like any other
+            self._request.remarks.note(f"Skipped the closing row {shown(word.strip())}.")
+            filled = filled[:-1]
+        return int(filled[-1]) + 1 if len(filled) else 0
+
+    def _without_unnamed(self, block: Block) -> Block:
+        unnamed = [position for position, name in enumerate(self._layout.header) if not name]
+        empty = {position for position in unnamed if _blank(block.columns[position]).all()}
+        if self._dropped is None:
+            self._dropped = empty
+        elif late := self._dropped - empty:
+            raise DataError(
+                f"Column {min(late) + 1} has no name and starts empty, but has values later. Give "
+                f"it a name in the header, or check {flag('separator')}."
+            )
+        kept = [position for position in range(len(self.names)) if position not in self._dropped]
+        return replace(
+            block,
+            names=[self.names[position] for position in kept],
+            columns=[block.columns[position] for position in kept],
+        )
+
+
+def _blank(cells: Cells) -> np.ndarray:
+    if cells.text is None:
+        return as_mask(cells.array.is_null())
+    return as_mask(pc.match_substring_regex(cells.text, _BLANK))
+
+
+def _empty_rows(block: Block) -> np.ndarray:
+    empty = np.ones(len(block), bool)
+    # Typed columns go first: they know their nulls, and one full column ends the search.
+    for cells in sorted(block.columns, key=lambda cells: cells.text is not None):
+        if not empty.any():
+            break
+        empty[empty] = _blank(cells if empty.all() else cells.select(pa.array(empty)))
+    return empty
+
+
+def _as_rows(block: Block, start: int, stop: int) -> list[tuple[str, ...]]:
+    rows = slice(int(start), int(stop))
+    columns = [cells.select(rows).as_text().to_pylist() for cells in block.columns[:200]]
+    return [tuple(cell or "" for cell in row) for row in zip(*columns, strict=True)]

@@ -1,0 +1,253 @@
+"""Find the table among a sheet's or a file's rows: below titles, and above totals and footnotes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from credibly.errors import DataError
+from credibly.tables.reading import limits
+from credibly.tables.reading.cells import Request
+from credibly.tables.reading.missing import is_mark
+from credibly.tables.reading.names import name_key
+from credibly.tables.reading.options import flag
+from credibly.tables.reading.remarks import counted, listed, shown
+
+Row = Sequence[str]
+
+HEAD_ROWS = 200
+_JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
+
+_VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
+_RULE = re.compile(r"[-=:+_]{3,}")
+_COMMENT = re.compile(
+    r"#.|//|```|\*|©|\(?\d+ rows?\b|.*:$|(?i:(?:data )?sources?|notes?|footnotes?|quelle"
+    r"|exported|generated|created|downloaded|printed|last updated?|copyright|end of)(?::| .)"
+)
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计):?")
+_AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max):?")
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell is empty, or holds only the separators of an earlier export."""
+    return not cell.strip(" ,;\t\r\n\xa0\x1a")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a table's rows of data look like.
+
+    Attributes:
+        fill: How many cells a usual row fills.
+        typed: The columns that hold numbers or dates.
+        worded: The columns that hold other text.
+    """
+
+    fill: int
+    typed: frozenset[int]
+    worded: frozenset[int]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Shape":
+        fills = sorted(fill for row in rows if (fill := len(_filled(row))))
+        several = [fill for fill in fills if fill > 1]
+        fills = several if len(several) >= max(2, len(fills) / 10) else fills
+        fill = fills[len(fills) // 2] if fills else 0
+        wide = [row for row in rows if 2 * len(_filled(row)) > fill]
+        votes: dict[int, int] = {}
+        for row in wide[len(wide) // 2 :][:30]:
+            for position, cell in _filled(row).items():
+                if not is_mark(cell):
+                    votes[position] = votes.get(position, 0) + (1 if _is_value(cell) else -1)
+        typed = frozenset(position for position, vote in votes.items() if vote > 0)
+        return cls(fill, typed, frozenset(votes) - typed)
+
+    def is_wide(self, row: Row) -> bool:
+        return 2 * len(_filled(row)) > self.fill
+
+    def count(self, row: Row) -> tuple[int, int]:
+        """How many of the row's cells in typed columns are values, and how many are words."""
+        cells = [c for at, c in _filled(row).items() if at in self.typed and not is_mark(c)]
+        values = sum(bool(re.match(r"\W{0,3}\d", cell)) or _is_value(cell) for cell in cells)
+        return values, len(cells) - values
+
+    def is_wordy(self, row: Row) -> bool:
+        """Whether the row has words, and only words, where data has numbers."""
+        values, words = self.count(row)
+        return words > 0 and not values
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The header's cells, the index of the first row of data, and the look of such rows."""
+
+    header: list[str]
+    start: int
+    shape: Shape
+
+
+def find_layout(rows: Sequence[Row], request: Request) -> Layout:
+    """Find the header among a table's first rows."""
+    if not any(not is_blank(cell) for row in rows for cell in row):
+        raise DataError("The file is empty.")
+    limits.check_columns(max(map(len, rows)))
+    given, like = request.options.header_row, request.like
+    if given and (given > len(rows) or all(map(is_blank, rows[given - 1]))):
+        raise DataError(f"Row {given} is empty, so {flag('header_row', given)} can't be right.")
+    shape = Shape.of(rows[max(0, (given or 0) - 1) :])
+    if given == 0 or (given is None and like and not like.has_header and _lacks_names(rows, shape)):
+        return Layout([""] * max(map(len, rows)), 0, shape)
+    if given:
+        index = given - 1
+    else:
+        index = _find_header(rows, shape)
+        if like and (named := _row_with_names(rows, like.names, index)) is not None:
+            index = named
+        elif _is_data(rows, index, shape):
+            raise DataError(
+                f"Row {index + 1} looks like data, not column names: "
+                f"{listed(list(_filled(rows[index]).values()), 4)}. If the table has no header, "
+                f"pass {flag('header_row', 0)}; otherwise give the header's row, as in "
+                f"{flag('header_row', index + 1)}."
+            )
+        if any(map(_filled, rows[:index])):
+            request.remarks.note(
+                f"Took the column names from row {index + 1} and skipped what is above it; "
+                f"{flag('header_row')} picks another row."
+            )
+    start = index + 1
+    if start + 1 < len(rows) and _is_units(rows[start], shape):
+        cells = listed(list(_filled(rows[start]).values()), 3)
+        request.remarks.note(f"Skipped row {start + 1}, which holds units, not data: {cells}.")
+        start += 1
+    return Layout(["" if is_blank(cell) else cell for cell in rows[index]], start, shape)
+
+
+def is_body(row: Row, shape: Shape) -> bool:
+    """Whether a row near the end is surely part of the table, so that no footer is above it."""
+    cells = list(_filled(row).values())
+    if not shape.is_wide(row) or shape.is_wordy(row):
+        return False
+    return bool(shape.count(row)[0]) or not _COMMENT.match(cells[0])
+
+
+def footer_start(rows: Sequence[Row], shape: Shape, request: Request) -> int:
+    """Where the footer begins among the `rows` that follow the last sure row of data."""
+    after_gap = False
+    for index, row in enumerate(rows):
+        filled = _filled(row)
+        if not filled:
+            after_gap = True
+            continue
+        position, first = next(iter(filled.items()))
+        is_prose = len(first.split()) >= (2 if position in shape.typed else 5)
+        is_apart = after_gap and shape.fill > 1 and not shape.count(row)[0]
+        if is_apart or _COMMENT.match(first) or (is_prose and not shape.count(row)[0]):
+            count = counted(sum(1 for row in rows[index:] if _filled(row)), "row")
+            request.remarks.note(f"Skipped {count} below the table, from {shown(first)}.")
+            return index
+    return len(rows)
+
+
+def total_label(row: Row, shape: Shape) -> tuple[int, str] | None:
+    """The column and the word that mark the row as one of totals or averages."""
+    filled = {at: cell for at, cell in _filled(row).items() if not is_mark(cell)}
+    words = {at: cell for at, cell in filled.items() if not _is_value(cell)}
+    if len(words) != 1 or len(filled) < 2:
+        return None
+    ((position, word),) = words.items()
+    # "Average" is a likely category too, so it needs a second sign.
+    out_of_place = position in shape.typed or bool(shape.worded - set(filled))
+    if _TOTAL.fullmatch(word) or (out_of_place and _AVERAGE.fullmatch(word)):
+        return position, row[position]
+    return None
+
+
+def _filled(row: Row) -> dict[int, str]:
+    cells = enumerate(row[:_JUDGED_COLUMNS])
+    return {position: cell.strip() for position, cell in cells if cell and not is_blank(cell)}
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) <= 40 and _VALUE.fullmatch(cell) is not None
+
+
+def _find_header(rows: Sequence[Row], shape: Shape) -> int:
+    filled = [index for index, row in enumerate(rows) if _filled(row)]
+    wide = [index for index in filled if shape.is_wide(rows[index])]
+    if not wide:
+        return filled[0] if filled else 0
+
+    # A gap and then a new header start another table: the longest one is the data.
+    starts = [wide[0]]
+    for above, index in pairwise(wide):
+        follows_gap = any(not _filled(row) for row in rows[above + 1 : index])
+        if follows_gap and 2 * shape.count(rows[index])[1] > len(shape.typed):
+            starts += [index] if shape.is_wordy(rows[index]) else []
+    lengths = {a: sum(a <= i < b for i in wide) for a, b in pairwise([*starts, len(rows)])}
+    index = max(starts, key=lambda start: lengths[start])
+
+    # Export details and group names stand above the header and name fewer columns.
+    for below in [i for i in wide if i > index][:-1]:
+        here, there = _filled(rows[index]), _filled(rows[below])
+        is_comment = _COMMENT.match(next(iter(here.values()))) is not None
+        gain = len(set(there.values())) - len(set(here.values()))
+        if shape.is_wordy(rows[below]) and not _is_units(rows[below], shape, surely=True):
+            if gain <= 0 and not (is_comment or shape.count(rows[index])[0]):
+                break
+        elif not (is_comment and (gain > 0 or not shape.count(rows[below])[0])):
+            break
+        index = below
+
+    # A header that leaves most columns unnamed is still the header, if only data follows it.
+    if index - 1 in filled and shape.is_wordy(rows[index - 1]) and _is_data(rows, index, shape):
+        return index - 1 if len(_filled(rows[index - 1])) > 1 else index
+    return index
+
+
+def _row_with_names(rows: Sequence[Row], names: Sequence[str], guess: int) -> int | None:
+    """The row that has the most of the fitted table's names; `guess` wins a tie."""
+    keys = {name_key(name) for name in names}
+
+    def matches(index: int) -> int:
+        return len(keys.intersection(map(name_key, rows[index][:_JUDGED_COLUMNS])))
+
+    best = max([guess, *range(min(len(rows), guess + 30))], key=matches)
+    return best if matches(best) > (0 if best == guess else 1) else None
+
+
+def _lacks_names(rows: Sequence[Row], shape: Shape) -> bool:
+    return not shape.is_wordy(rows[_find_header(rows, shape)])
+
+
+def _is_data(rows: Sequence[Row], index: int, shape: Shape) -> bool:
+    """Whether the would-be header has numbers where data has, other than years or a series."""
+    filled = _filled(rows[index])
+    values = [cell for at, cell in filled.items() if at in shape.typed and not is_mark(cell)]
+    if not values or not all(map(_is_value, values)):
+        return False
+    below = [_filled(row) for row in rows[index + 1 :]]
+    if any(row.get(at) == filled[at] for at in shape.worded & set(filled) for row in below):
+        return True
+    if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
+        return False
+    try:
+        steps = [b - a for a, b in pairwise(float(value.replace(",", ".")) for value in values)]
+    except ValueError:
+        return True
+    counts_up = values[0] in ("0", "1") and set(steps) == {1}
+    return not (counts_up or (len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0)))
+
+
+def _is_units(row: Row, shape: Shape, *, surely: bool = False) -> bool:
+    """Whether a row under the header holds units, or a rule, rather than data."""
+    filled = _filled(row)
+    if filled and all(_RULE.fullmatch(cell) for cell in filled.values()):
+        return len(filled) > 1
+    if not shape.is_wordy(row):
+        return False
+    labels = [cell for at, cell in filled.items() if at in shape.worded and not is_mark(cell)]
+    if surely:
+        return bool(shape.worded) and not labels
+    words = {cell for at, cell in filled.items() if at in shape.typed and not is_mark(cell)}
+    return not labels or len(words) > 1

@@ -1,0 +1,48 @@
+"""The reader's limits. Past one it refuses quickly, rather than be killed for memory."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from credibly.errors import DataError
+
+MAX_COLUMNS = 100_000
+MAX_CELL_LENGTH = 10_000_000
+MAX_LINE_BYTES = 64 * 2**20
+MAX_SHEET_CELLS = 100_000_000
+MAX_WORKBOOK_BYTES = 4 * 2**30
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise DataError(
+            f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. If its rows and "
+            "columns are swapped, transpose it; otherwise save only the columns that you need."
+        )
+
+
+def cell_too_long(where: str) -> DataError:
+    return DataError(
+        f"A cell {where} is longer than the limit of {MAX_CELL_LENGTH:,} characters. Look for a "
+        "quotation mark that is never closed, or save the table without that column."
+    )
+
+
+def check_memory(needed: int) -> None:
+    """Refuse cells that take over half of the memory: interpreting them makes a second copy."""
+    if needed > 2**26 and (memory := _memory()) is not None and needed > memory // 2:
+        raise DataError(
+            f"The table needs more than {needed / 1e9:.1f} GB, over half of this machine's "
+            f"{memory / 1e9:.1f} GB of memory. Use fewer rows or columns, or a larger machine."
+        )
+
+
+def _memory() -> int | None:
+    """Physical memory, or a container's share of it; None where the system does not say."""
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(ValueError, OSError):
+            sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
+    return min(sizes, default=None)
