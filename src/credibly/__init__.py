@@ -8,6 +8,7 @@ _HOMES = {
     "errors": ("DataError", "FitWarning", "ModelFileError"),
     "estimators.linear": ("LinearClassifier", "LinearRegressor"),
     "estimators.network": ("NetworkClassifier", "NetworkRegressor"),
+    "model.bases": ("RBF", "Polynomial", "ReLU", "Spline"),
     "model.priors": (
         "ARD",
         "Flat",

@@ -4,82 +4,22 @@ A prior's numbers are scalars, arrays in the order of `coef_names_`, or dicts ke
 names or by source column.
 """
 
-import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.special import gammainccinv, gammaln, ndtri
 
+from credibly.model.value import Value
 from credibly.storage.state import stored
 
 Numbers = Any  # a scalar, an array, or a dict by name
 
 
-class _Value:
-    """Equality, hashing and a short repr for frozen values that may hold arrays."""
-
-    def _items(self) -> list[tuple[dataclasses.Field[Any], Any]]:
-        return [(f, getattr(self, f.name)) for f in dataclasses.fields(self)]  # type: ignore[arg-type]
-
-    def _key(self) -> tuple[Any, ...]:
-        return (type(self), *(_hashable(value) for _, value in self._items()))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Value) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
-
-    def __repr__(self) -> str:
-        given = [f"{f.name}={v!r}" for f, v in self._items() if _hashable(v) != f.default]
-        return f"{type(self).__name__}({', '.join(given)})"
-
-    def _keep(self, name: str, *, least: float = -math.inf, finite: bool = True) -> None:
-        """Check the numbers in the field `name`, and keep a private copy of them."""
-        given = getattr(self, name)
-        if given is None:
-            return
-        if hasattr(given, "to_dict") and np.ndim(given) == 1 and isinstance(given.index[0], str):
-            given = given.to_dict()  # a pandas Series by name
-        label = f"{type(self).__name__}'s {name}"
-        try:
-            numbers = np.array(list(given.values()) if isinstance(given, Mapping) else given, float)
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"{label} must be numbers, or a dict of them; got {given!r}."
-            ) from None
-        if np.isnan(numbers).any() or (finite and np.isinf(numbers).any()):
-            raise ValueError(f"{label} must be finite; got {given!r}.")
-        if (numbers < least).any():
-            raise ValueError(f"{label} can't be below {least:g}; got {given!r}.")
-        numbers.flags.writeable = False
-        if isinstance(given, Mapping):
-            object.__setattr__(self, name, dict(zip(given, numbers.tolist(), strict=True)))
-        else:
-            object.__setattr__(self, name, numbers if numbers.ndim else float(numbers))
-
-    def _require_positive(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-                raise ValueError(
-                    f"{type(self).__name__}'s {name} must be a positive number; got {value!r}."
-                )
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.shape, value.tobytes()
-    return frozenset(value.items()) if isinstance(value, Mapping) else value
-
-
 @stored("normal")
 @dataclass(frozen=True, eq=False, repr=False)
-class Normal(_Value):
+class Normal(Value):
     """A fixed Gaussian, w ~ N(mean, scale²) or N(mean, covariance), in the data's own units.
 
     Without `scale` or `covariance` it is wide, in proportion to the data.
@@ -106,7 +46,7 @@ class Normal(_Value):
 
 @stored("normal_inverse_gamma")
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalInverseGamma(_Value):
+class NormalInverseGamma(Value):
     """w | σ² ~ N(mean, σ²·covariance) and σ² ~ InvGamma(shape, scale): covers the noise too."""
 
     mean: Numbers
@@ -122,7 +62,7 @@ class NormalInverseGamma(_Value):
 
 @stored("flat")
 @dataclass(frozen=True, eq=False, repr=False)
-class Flat(_Value):
+class Flat(Value):
     """No preference. Improper, so the model has no evidence. As `noise=`, it is flat on σ."""
 
     def _log_density(self, sigma: Any, xp: Any = np) -> Any:
@@ -131,7 +71,7 @@ class Flat(_Value):
 
 @stored("uniform")
 @dataclass(frozen=True, eq=False, repr=False)
-class Uniform(_Value):
+class Uniform(Value):
     """No preference within closed bounds, which may be infinite. Names left out have none."""
 
     low: Numbers = -math.inf
@@ -146,19 +86,19 @@ class Uniform(_Value):
 
 @stored("hierarchical")
 @dataclass(frozen=True, eq=False, repr=False)
-class Hierarchical(_Value):
+class Hierarchical(Value):
     """Gaussian on standardised columns, with one learnt scale (one a layer, in a network)."""
 
 
 @stored("ard")
 @dataclass(frozen=True, eq=False, repr=False)
-class ARD(_Value):
+class ARD(Value):
     """Gaussian on standardised columns, with a learnt scale for each input."""
 
 
 @stored("horseshoe")
 @dataclass(frozen=True, eq=False, repr=False)
-class Horseshoe(_Value):
+class Horseshoe(Value):
     """Most weights are near zero, and a few are large (Piironen & Vehtari 2017).
 
     With v = τ²λⱼ², λⱼ ~ C⁺(1) and τ ~ C⁺(global_scale), a standardised weight has the sd
@@ -188,7 +128,7 @@ class Horseshoe(_Value):
 
 @stored("half_normal")
 @dataclass(frozen=True, eq=False, repr=False)
-class HalfNormal(_Value):
+class HalfNormal(Value):
     """A prior on the noise: σ ~ N⁺(0, scale²)."""
 
     scale: float
@@ -205,7 +145,7 @@ class HalfNormal(_Value):
 
 @stored("half_cauchy")
 @dataclass(frozen=True, eq=False, repr=False)
-class HalfCauchy(_Value):
+class HalfCauchy(Value):
     """A prior on the noise: σ ~ C⁺(0, scale)."""
 
     scale: float
@@ -222,7 +162,7 @@ class HalfCauchy(_Value):
 
 @stored("inverse_gamma")
 @dataclass(frozen=True, eq=False, repr=False)
-class InverseGamma(_Value):
+class InverseGamma(Value):
     """A prior on the noise: σ² ~ InvGamma(shape, scale)."""
 
     shape: float

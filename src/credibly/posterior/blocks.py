@@ -48,7 +48,9 @@ class Blocks(Generic[Block]):
         joint: bool,
     ) -> np.ndarray:
         """(size, rows) draws by `function(block, rng, picks)`; `joint` rows share their picks."""
-        shared, seed = rng.random((size, 1)), int(rng.integers(2**63))
+        # Stratified, so that `size` picks from as many components use each of them once.
+        shared = (rng.permutation(size)[:, None] + rng.random((size, 1))) / size
+        seed = int(rng.integers(2**63))
 
         def part(block: Block, span: slice) -> np.ndarray:
             own = np.random.default_rng([seed, span.start])

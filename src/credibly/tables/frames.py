@@ -13,7 +13,7 @@ from credibly.errors import DataError
 
 @dataclass(frozen=True)
 class Inputs:
-    """A pandas frame, or a float matrix (dense or CSR) that was not copied if it could be helped."""
+    """A pandas frame, or a float matrix (dense or CSR) that is a copy only if it must be."""
 
     data: Any
     names: tuple[str, ...]

@@ -71,9 +71,7 @@ def target_column(y: Any, labels: pd.Index) -> pd.Series:
             array = np.asarray(y, dtype=object).ravel()  # so that a NaN among words stays missing
         column = pd.Series(array, copy=False)
     if len(column) != len(labels):
-        raise DataError(
-            f"X has {len(labels):,} rows but y has {len(column):,}: inconsistent numbers of samples."
-        )
+        raise DataError(f"X has {len(labels):,} rows, but y has {len(column):,}. They must match.")
     column = column.set_axis(labels).rename("y" if column.name in (None, "") else str(column.name))
     missing = np.flatnonzero(column.isna().to_numpy())
     if len(missing):

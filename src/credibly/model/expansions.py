@@ -1,0 +1,142 @@
+"""A basis once it is fitted to the training columns: the terms that it adds."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from credibly.storage.state import stored
+
+
+@dataclass(frozen=True)
+class Expansion(ABC):
+    inputs: tuple[str, ...]  # the columns that it reads
+    names: tuple[str, ...]  # of the terms
+    sources: tuple[str, ...]  # the one column behind each term, or "" if there are several
+
+    # Terms that are on a common scale already must not be standardised one by one.
+    scaled: ClassVar[bool] = False
+
+    @abstractmethod
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        """(rows, terms), from (rows, inputs)."""
+
+    def as_named(self) -> sparse.csr_array:
+        """(1 + inputs + terms, terms): each computed term as a sum of 1, the inputs and the terms
+        as they are named."""
+        before, count = 1 + len(self.inputs), len(self.names)
+        return sparse.eye_array(before + count, count, k=-before, format="csr")
+
+
+@stored("monomials")
+@dataclass(frozen=True)
+class Monomials(Expansion):
+    """Π (xⱼ − originⱼ) over each term's `factors`, reported as plain powers of x."""
+
+    factors: tuple[tuple[int, ...], ...]
+    origin: np.ndarray
+
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        x = np.asfortranarray(x - self.origin)
+        result = np.ones((len(x), len(self.factors)), order="F")
+        for index, term in enumerate(self.factors):
+            for column, power in Counter(term).items():
+                result[:, index] *= x[:, column] ** power
+        return result
+
+    def as_named(self) -> sparse.csr_array:
+        plain = [(), *((column,) for column in range(len(self.inputs))), *self.factors]
+        position = {term: index for index, term in enumerate(plain)}
+        matrix = sparse.dok_array((len(plain), len(self.factors)))
+        for index, term in enumerate(self.factors):
+            powers = Counter(term)
+            # The binomial theorem: (x − o)^k = Σ C(k, i) x^i (−o)^(k − i).
+            for kept in itertools.product(*(range(k + 1) for k in powers.values())):
+                parts = list(zip(powers, powers.values(), kept, strict=True))
+                share = math.prod(
+                    math.comb(k, i) * (-self.origin[j]) ** (k - i) for j, k, i in parts
+                )
+                matrix[position[tuple(j for j, _, i in parts for _ in range(i))], index] = share
+        return matrix.tocsr()
+
+
+@stored("waves")
+@dataclass(frozen=True)
+class Waves(Expansion):
+    """Natural cubic splines, given by their values at the knots of each input."""
+
+    knots: tuple[np.ndarray, ...]
+    heights: tuple[np.ndarray, ...]  # (knots, knots − 2) for each input
+
+    scaled = True
+
+    @classmethod
+    def through(cls, inputs: tuple[str, ...], knots: list[np.ndarray]) -> "Waves":
+        heights = [_waves(at) if len(at) > 2 else np.zeros((len(at), 0)) for at in knots]
+        terms = [
+            (x, k + 1) for x, h in zip(inputs, heights, strict=True) for k in range(h.shape[1])
+        ]
+        names, sources = tuple(f"spline({x})[{k}]" for x, k in terms), tuple(x for x, _ in terms)
+        return cls(inputs, names, sources, tuple(knots), tuple(heights))
+
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        from scipy.interpolate import CubicSpline
+
+        parts = [np.empty((len(x), 0))]
+        for column, knots, heights in zip(x.T, self.knots, self.heights, strict=True):
+            if heights.size:
+                spline = CubicSpline(knots, heights, bc_type="natural")
+                inside = column.clip(knots[0], knots[-1])
+                parts.append(spline(inside) + (column - inside)[:, None] * spline(inside, 1))
+        return np.hstack(parts)
+
+
+def _waves(knots: np.ndarray) -> np.ndarray:
+    """Heights at the knots of splines that have equal curvature ∫f''², and no straight part.
+
+    For heights g, the second derivatives γ at the inner knots solve Qᵀg = Rγ, and the curvature
+    is γᵀRγ (Green & Silverman 1994, section 2.1).
+    """
+    h = np.diff(knots) / np.ptp(knots)
+    q = np.diff(np.diff(np.eye(len(knots)), axis=0) / h[:, None], axis=0)
+    r = np.diag((h[:-1] + h[1:]) / 3) + np.diag(h[1:-1] / 6, 1) + np.diag(h[1:-1] / 6, -1)
+    waves, sizes, _ = np.linalg.svd(np.linalg.pinv(q) @ np.linalg.cholesky(r), full_matrices=False)
+    sign = np.sign(waves[np.argmax(np.abs(waves) > 1e-3, axis=0), np.arange(len(sizes))])
+    # The slowest wave is given three times the size of a standardised column.
+    return 3 * math.sqrt(len(knots)) * waves * sign * sizes / sizes[0]
+
+
+@stored("bumps")
+@dataclass(frozen=True)
+class Bumps(Expansion):
+    """exp(−‖z − centre‖² / 2·width²), for the standardised inputs z."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+    centres: np.ndarray
+    width: float
+
+    scaled = True
+
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        distance = cdist((x - self.mean) / self.spread, self.centres, "sqeuclidean")
+        return np.exp(-0.5 * distance / self.width**2)
+
+
+@stored("hinges")
+@dataclass(frozen=True)
+class Hinges(Expansion):
+    """max(0, (x − mean)·direction − bend)."""
+
+    mean: np.ndarray
+    directions: np.ndarray
+    bends: np.ndarray
+
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        return np.maximum((x - self.mean) @ self.directions - self.bends, 0)

@@ -1,0 +1,48 @@
+"""What the posteriors of linear models share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.model.linear.prior import LinearPrior
+from credibly.posterior.base import Posterior
+from credibly.posterior.linear.design import Design
+
+
+@dataclass(frozen=True)
+class LinearPosterior(Posterior):
+    """Of η = level + (x − centre)·w. What is reported is the intercept, then the coefficients."""
+
+    design: Design
+    priors: LinearPrior
+
+    @cached_property
+    def reporting(self) -> sparse.csr_array:
+        return self.design.reporting(self.priors.scales.centre)
+
+    @property
+    def reported_names(self) -> list[str]:
+        return ["intercept", *self.design.shown_names]
+
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means and sds of what is reported, each (outputs, 1 + coefficients)."""
+
+    @abstractmethod
+    def covariance(self) -> np.ndarray:
+        """The covariance of what is reported, output after output."""
+
+    @abstractmethod
+    def noise_scale(self) -> float | None:
+        """The posterior mean of σ, if there is one."""
+
+    def centred_product(self, matrix: Any, right: np.ndarray) -> np.ndarray:
+        """(matrix − centre) @ right, without making a sparse matrix dense."""
+        centre = self.priors.scales.centre
+        if sparse.issparse(matrix):
+            return matrix @ right - centre @ right
+        return (matrix - centre) @ right

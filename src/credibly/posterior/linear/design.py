@@ -1,0 +1,137 @@
+"""The columns of a linear model: the encoded ones, then a basis's terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.errors import DataError
+from credibly.model.bases import Basis, Numbers, learn_expansion
+from credibly.model.expansions import Expansion
+from credibly.model.linear.scales import Scales
+from credibly.runtime import require_memory
+from credibly.storage.state import stored
+from credibly.tables.columns import is_empty
+from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
+from credibly.tables.training import Training
+
+QUANTITIES = ("number", "date", "duration")
+# Indicators are not divided by their sds, which would shrink a rare level less than a common one.
+# These give the contrast between two levels the prior of a balanced, standardised 0/1 column.
+INDICATOR_UNITS = {"level": 0.5**0.5, "missing": 0.5}
+
+
+@stored("design")
+@dataclass(frozen=True)
+class Design:
+    names: tuple[str, ...]
+    sources: tuple[str, ...]
+    roles: tuple[str, ...]  # a `Feature`'s, or "term"
+    shown: np.ndarray  # False where a weight is held at 0 and not reported
+    expansion: Expansion | None
+
+    @classmethod
+    def of(cls, encoding: Encoding, expansion: Expansion | None, baselines: bool) -> "Design":
+        """With `baselines`, each category's first level is held at 0, as are empty columns."""
+        features = encoding.features
+        hidden = set()
+        if baselines:
+            hidden |= {f for c in encoding.columns if is_empty(c) for f in c.features}
+            hidden |= set({f.source: f for f in reversed(features) if f.role == "level"}.values())
+        names, sources = (expansion.names, expansion.sources) if expansion else ((), ())
+        return cls(
+            (*(feature.name for feature in features), *names),
+            (*(feature.source for feature in features), *sources),
+            (*(feature.role for feature in features), *["term"] * len(names)),
+            np.array([feature not in hidden for feature in features] + [True] * len(names), bool),
+            expansion,
+        )
+
+    @cached_property
+    def shown_names(self) -> list[str]:
+        return [name for name, shown in zip(self.names, self.shown, strict=True) if shown]
+
+    @cached_property
+    def _expanded(self) -> list[int]:
+        position = {name: j for j, name in enumerate(self.names) if self.roles[j] in QUANTITIES}
+        return [position[name] for name in self.expansion.inputs] if self.expansion else []
+
+    def matrix(self, values: Any) -> Any:
+        """(rows, p) from encoded values. Sparse values stay sparse."""
+        if self.expansion is None:
+            return values
+        require_memory(16 * values.shape[0] * len(self.expansion.names), "This basis")
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = self.expansion.terms(_dense(values[:, self._expanded]))
+        if not (np.abs(terms) < 1e150).all():
+            raise DataError("The basis overflows on these rows. Lower its degree, or rescale X.")
+        if sparse.issparse(values):
+            return sparse.hstack([values, sparse.csr_array(terms)], format="csr")
+        return np.hstack([values, terms])
+
+    def scales(self, mean: np.ndarray, sd: np.ndarray, centred: bool, **target: Any) -> Scales:
+        """From the columns' training means and sds; `target` holds the other fields of `Scales`."""
+        unit = sd if centred else np.hypot(mean, sd)
+        fixed = INDICATOR_UNITS | (
+            {"term": 1.0} if self.expansion and self.expansion.scaled else {}
+        )
+        given = np.array([fixed.get(role, np.nan) for role in self.roles])
+        unit = np.where(np.isnan(given), unit, given) * (unit > 0) * self.shown
+        centre = mean if centred else np.zeros_like(mean)
+        return Scales(self.names, self.sources, self.shown, centre, sd, unit, **target)
+
+    def reporting(self, centre: np.ndarray) -> sparse.csr_array:
+        """T, such that T·[level, w] is the intercept at x = 0 and then the coefficients shown."""
+        size = 1 + len(self.names)
+        matrix = sparse.eye_array(size, format="csr")
+        if self.expansion is not None:
+            first = size - len(self.expansion.names)
+            slots = np.array([0, *(1 + j for j in self._expanded), *range(first, size)])
+            named = self.expansion.as_named().tocoo()
+            terms = sparse.coo_array(
+                (named.data, (slots[named.row], named.col)), (size, size - first)
+            )
+            matrix = sparse.hstack([matrix[:, :first], terms], format="csr")
+        uncentre = sparse.coo_array(
+            (centre, (np.zeros(size - 1, int), np.arange(1, size))), (size, size)
+        )
+        return (matrix - uncentre).tocsr()[np.flatnonzero([True, *self.shown])]
+
+    def widening(self, rows: Encoded, scales: Scales) -> Iterator[tuple[np.ndarray, Any]]:
+        """For each gap, its mask of rows and a (k, p) sparse F: η there gains z·F·w, z ~ N(0, I)."""
+        for gap in (*rows.gaps, *rows.known_gaps):
+            factor = gap.factor(scales.spread)
+            moves = (
+                sparse.csr_array(factor.T)
+                @ sparse.eye_array(len(self.names), format="csr")[gap.columns]
+            )
+            if self.expansion is not None and not gap.levels:
+                # The slope and the bend of every term, one sd either side of the average row.
+                width = len(self.names) - len(self.expansion.names)
+                steps = np.outer([-1, 0, 1], moves.toarray()[0, :width])
+                below, at, above = self.matrix(scales.centre[:width] + steps)
+                moves = sparse.csr_array([(above - below) / 2, (above + below - 2 * at) / 2**0.5])
+            yield gap.rows, moves
+
+
+def expansion_for(basis: Basis | None, data: Training, centred: bool) -> Expansion | None:
+    """Fit `basis` to the numeric columns of the training rows."""
+    if basis is None:
+        return None
+    empty = {column.name for column in data.encoding.columns if is_empty(column)}
+    features = data.encoding.features
+    chosen = [j for j, f in enumerate(features) if f.role in QUANTITIES and f.source not in empty]
+    if not chosen:
+        raise DataError(f"{basis!r} needs a numeric column, and X has none. Leave the basis out.")
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    names = tuple(features[j].name for j in chosen)
+    values = _dense(data.rows.values[:, chosen])
+    return learn_expansion(basis, Numbers(values, weights, names, centred))
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
