@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import gammaln, stdtr
 
-from credibly.model.families.base import Array, Family, special
+from credibly.model.families.base import Array, Family
 
 PRIOR_RATE = 0.1
 
@@ -16,10 +16,8 @@ class StudentT(Family):
     shape_name = "degrees_of_freedom"
 
     def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
-        gammaln = special(xp).gammaln
-        constant = gammaln((shape + 1) / 2) - gammaln(shape / 2) - 0.5 * xp.log(shape * math.pi)
         tail = (shape + 1) / 2 * xp.log1p(((y - eta) / scale) ** 2 / shape)
-        return constant - xp.log(scale) - tail
+        return _log_constant(shape, xp) - xp.log(scale) - tail
 
     def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
         return stdtr(shape, (y - eta) / scale)
@@ -35,3 +33,14 @@ class StudentT(Family):
 
     def shape_log_prior(self, raw: Array, xp: Any = np) -> Array:
         return 2 * (raw + math.log(PRIOR_RATE)) - PRIOR_RATE * xp.exp(raw)
+
+
+def _log_constant(nu: Array, xp: Any) -> Array:
+    """log(Γ((ν + 1)/2) / (Γ(ν/2) √(νπ)))."""
+    if xp is np:
+        return gammaln((nu + 1) / 2) - gammaln(nu / 2) - 0.5 * np.log(nu * math.pi)
+    # Stirling's series at ν + 2, good to 1e-5. JAX's gammaln cancels badly in float32 for large ν,
+    # and takes a small network as long as the rest of its step.
+    r = 1 / (nu + 2)
+    series = r * (-1 / 4 + r * r * (1 / 24 - r * r / 20))
+    return series + 0.5 * xp.log((1 - (nu + 1) ** -2) / (2 * math.pi))
