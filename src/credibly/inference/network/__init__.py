@@ -1,0 +1,1 @@
+"""Inference for networks. JAX is imported here and nowhere else."""

@@ -1,0 +1,32 @@
+"""What every method for networks is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from credibly.model.network_density import Constants, Rows, Structure
+
+
+class Problem(NamedTuple):
+    """A log posterior, as arrays."""
+
+    structure: Structure
+    constants: Constants
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The user's `chains`, `warmup`, `draws` and `n_jobs`. None leaves a number to the method."""
+
+    chains: int | None = None
+    warmup: int | None = None
+    draws: int | None = None
+    n_jobs: int | None = -1
+
+
+class Found(NamedTuple):
+    positions: np.ndarray  # (chain, draw, dimension)
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()

@@ -1,0 +1,107 @@
+"""What a numeric target needs before a network sees it: its resolution, any spike, and a warp."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from credibly.model.network_inputs import winsorised_moments
+from credibly.model.warp import Warp
+
+_SPIKE_SHARE = 0.25
+_PILOT_ROWS, _PILOT_UNITS = 1500, 160
+_LEAK = 1e-6  # a positive target is logarithmic down to this share of its smallest value
+_GAIN = 0.03  # in log likelihood a row, that a bend must earn
+
+
+def resolution(y: np.ndarray) -> float:
+    """The step in which `y` is recorded: the smallest gap, or the typical one if most rows tie."""
+    values, counts = np.unique(np.round((y - y.min()) / (np.ptp(y) or 1), 9), return_counts=True)
+    if len(values) < 2:
+        return 0.0
+    gaps = np.diff(values)
+    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    typical = np.median(np.repeat(np.where(counts > 2, nearest, 0.0), counts))
+    return float(max(gaps.min(), typical) * np.ptp(y))
+
+
+def spike(y: np.ndarray, weights: np.ndarray) -> tuple[float, float] | None:
+    """A value that holds a quarter of the rows, and far more than any other; and its share."""
+    values, index = np.unique(y, return_inverse=True)
+    shares = np.bincount(index, weights) / weights.sum()
+    if len(values) < 4 or len(y) < 20:
+        return None
+    second, first = np.argsort(shares)[-2:]
+    if shares[first] < max(_SPIKE_SHARE, 5 * shares[second]):
+        return None
+    return float(values[first]), float(shares[first])
+
+
+def standardising(y: np.ndarray, weights: np.ndarray, bend: Warp | None = None) -> Warp:
+    """`bend`, or a straight line, with the centre and scale that standardise `y`."""
+    bend = bend or Warp()
+    centre, sd = (float(v[0]) for v in winsorised_moments(bend.latent(y)[:, None], weights))
+    return replace(bend, centre=centre, scale=sd or 1e-6 * (abs(centre) or 1.0))
+
+
+def choose_warp(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> Warp:
+    """The warp under which a pilot model best predicts rows left out, Jacobian included.
+
+    The pilot is a ridge regression on `x`, (rows, inputs), and random features of it, with
+    Student-t errors. Skew that the inputs explain is thus no reason to bend.
+    """
+    if len(y) < 8 or not np.ptp(y):
+        return standardising(y, weights)
+    warps = [standardising(y, weights, bend) for bend in _bends(y)]
+    rows = rng.permutation(len(y))[:_PILOT_ROWS]
+    latents = np.column_stack([warp.latent(y[rows]) for warp in warps])
+    scores = _pilot_scores(x[rows], latents, rng) + [w.log_slope(y[rows]).mean() for w in warps]
+    scores[0] += _GAIN + 1 / len(rows)
+    return warps[int(scores.argmax())]
+
+
+def _bends(y: np.ndarray) -> list[Warp]:
+    """The candidates. The first is a straight line wherever there are rows."""
+    least, most = float(y.min()), float(y.max())
+    highs = [*np.quantile(y, [0.1, 0.35, 0.65, 0.9]).tolist(), 2 * most - least]
+    if least > 0:
+        # Far from zero there is no need to guard it, and a straight line is quicker to predict.
+        straight = Warp() if least > 2 * y.std() else Warp(knots=(_LEAK * least, least / 2))
+        return [straight, *(Warp(knots=(_LEAK * least, high)) for high in highs)]
+    # With no natural floor, the logarithm starts a little below the smallest value.
+    margins = [share * (float(np.median(y)) - least) for share in (0.03, 0.15, 0.6)]
+    bends = [
+        Warp(least - margin, knots=(margin, high - least + margin))
+        for margin in margins
+        for high in highs[2:]
+        if margin > 0
+    ]
+    return [Warp(), *bends]
+
+
+def _pilot_scores(x: np.ndarray, latents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each column of `latents`, the best mean log density of its leave-one-out residuals."""
+    rows, inputs = x.shape
+    mixing = rng.standard_normal((inputs, _PILOT_UNITS)) / np.sqrt(x.var(axis=0).sum() + 1e-12)
+    bent = np.tanh(x @ mixing + rng.standard_normal(_PILOT_UNITS))
+    basis = np.column_stack([x, bent * np.sqrt(inputs / _PILOT_UNITS)])
+    u, s, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
+    centred = latents - latents.mean(axis=0)
+    best = np.full(latents.shape[1], -np.inf)
+    for penalty in inputs * 10.0 ** np.arange(-5, 4):
+        kept = s**2 / (s**2 + penalty)
+        leverage = 1 / rows + u**2 @ kept
+        residuals = (centred - u @ (kept[:, None] * (u.T @ centred))) / (1 - leverage)[:, None]
+        best = np.fmax(best, _student_score(residuals**2))
+    return best
+
+
+def _student_score(squares: np.ndarray, nu: float = 5.0) -> np.ndarray:
+    """The mean Student-t log density of residuals, at the scale that EM finds."""
+    variance = np.median(squares, axis=0) + 1e-12
+    for _ in range(8):
+        variance = np.mean(squares * (nu + 1) / (nu + squares / variance), axis=0) + 1e-12
+    constant = gammaln((nu + 1) / 2) - gammaln(nu / 2) - 0.5 * np.log(nu * np.pi * variance)
+    return constant - (nu + 1) / 2 * np.log1p(squares / (nu * variance)).mean(axis=0)

@@ -1,0 +1,61 @@
+"""The network function, for NumPy or JAX arrays alike.
+
+Activations are laid out as (features, rows), which narrow layers multiply much faster. A layer
+is one matrix of shape (outputs, inputs + 1) whose last column holds the biases.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Array = Any
+
+
+def _sigmoid(a: Array, xp: Any) -> Array:
+    return 0.5 + 0.5 * xp.tanh(0.5 * a)
+
+
+def _silu(a: Array, xp: Any) -> Array:
+    half = 0.5 * a
+    return half + half * xp.tanh(half)
+
+
+def _gelu(a: Array, xp: Any) -> Array:
+    """The tanh form of Hendrycks & Gimpel (2016)."""
+    return 0.5 * a * (1 + xp.tanh(0.7978845608028654 * a * (1 + 0.044715 * a * a)))
+
+
+ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
+    "relu": lambda a, xp: xp.where(a > 0, a, 0.0),
+    "tanh": lambda a, xp: xp.tanh(a),
+    "sigmoid": _sigmoid,
+    "silu": _silu,
+    "gelu": _gelu,
+    "identity": lambda a, xp: a,
+}
+
+
+def affine(layer: Array, x: Array) -> Array:
+    """W·x + b for `layer` = [W, b]: (..., outputs, inputs + 1) on (..., inputs, rows)."""
+    return layer[..., :-1] @ x + layer[..., -1:]
+
+
+def hidden_features(layers: Sequence[Array], x: Array, activation: str, xp: Any) -> Array:
+    """The last hidden layer, (..., units, rows). Leading axes of the layers are draws."""
+    for layer in layers[:-1]:
+        x = ACTIVATIONS[activation](affine(layer, x), xp)
+    return x
+
+
+def forward(layers: Sequence[Array], x: Array, activation: str, xp: Any) -> Array:
+    """The outputs, (..., outputs, rows), for `x` of shape (inputs, rows)."""
+    return affine(layers[-1], hidden_features(layers, x, activation, xp))
+
+
+def noise_scale(level: Array, unit: Array, floor: Array, xp: Any) -> Array:
+    """σ = √(floor² + (unit·softplus(level))²).
+
+    Softplus lets σ range over orders of magnitude below `unit`, yet grow only linearly above
+    it, so that a far-off row can't get an astronomically wide interval.
+    """
+    free = unit * xp.logaddexp(level, 0.0)
+    return xp.sqrt(floor * floor + free * free)

@@ -1,0 +1,75 @@
+"""Input scaling that a few wild values can't spoil."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credibly.storage.state import stored
+
+_TRIMMED = 0.02
+_LINEAR_REACH = 4.0
+
+
+def winsorised_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and sd, with 2% at each end pulled in; or as it is, if nothing is left.
+
+    The sd is 0 only for a constant column.
+    """
+
+    def moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean = columns[0] + np.average(columns - columns[0], axis=0, weights=weights)
+        return mean, np.sqrt(np.average((columns - mean) ** 2, axis=0, weights=weights))
+
+    ends = np.quantile(values, [_TRIMMED, 1 - _TRIMMED], axis=0)
+    (mean, sd), (plain_mean, plain_sd) = moments(np.clip(values, *ends)), moments(values)
+    varies = ends[1] > ends[0]
+    return np.where(varies, mean, plain_mean), np.where(varies, sd, plain_sd)
+
+
+@stored("input_scaling")
+@dataclass(frozen=True)
+class InputScaling:
+    """Encoded columns to network inputs. Each array has an entry a column."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    spread: np.ndarray  # the winsorised sd; 0 for a constant column
+    low: np.ndarray
+    high: np.ndarray
+    standardize: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray, standardize: bool) -> "InputScaling":
+        centre, spread = winsorised_moments(values, weights)
+        low, high = values.min(axis=0), values.max(axis=0)
+        if not standardize:
+            return cls(np.zeros_like(centre), np.ones_like(centre), spread, low, high, False)
+        # By its sd, a rare level would get a huge value, and so a huge prior effect.
+        two_valued = ((values == low) | (values == high)).all(axis=0)
+        scale = np.where(two_valued, (high - low) / 2, spread)
+        return cls(centre, np.where(scale > 0, scale, 1.0), spread, low, high, True)
+
+    @property
+    def width(self) -> int:
+        """The network's inputs: the columns and some zeros, so that tables share a program."""
+        step = 4 if len(self.centre) <= 16 else 16
+        return max(8, -(-len(self.centre) // step) * step)
+
+    def scaled(self, values: np.ndarray, columns: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """`values` of those `columns`, standardised; beyond 4 sd they grow only as a logarithm."""
+        if not self.standardize:
+            return values
+        z = (values - self.centre[columns]) / self.scale[columns]
+        inside = np.clip(z, -_LINEAR_REACH, _LINEAR_REACH)
+        return inside + np.sign(z) * np.log1p(np.abs(z - inside))
+
+    def inputs(self, values: np.ndarray) -> np.ndarray:
+        """(width, rows), from (rows, columns)."""
+        x = np.zeros((self.width, len(values)))
+        x[: values.shape[1]] = self.scaled(values).T
+        return x
+
+    def excess(self, values: np.ndarray) -> np.ndarray:
+        """(rows, columns): by how many sd each value lies outside the training range."""
+        outside = np.abs(values - np.clip(values, self.low, self.high))
+        return outside / np.where(self.spread > 0, self.spread, np.inf)

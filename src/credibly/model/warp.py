@@ -1,0 +1,45 @@
+"""The map from a numeric target to the scale on which a network models it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credibly.storage.state import stored
+
+
+@stored("warp")
+@dataclass(frozen=True)
+class Warp:
+    """z = (g(y − origin) − centre)/scale, where g is the identity or a bent logarithm.
+
+    With `knots` = (low, high), g(u) = log(u/high) between them, and goes on in a straight line
+    beyond each. The upper line keeps the mean and variance of Student-t noise finite, which
+    exp would not; the lower one leaves no value impossible.
+    """
+
+    origin: float = 0.0
+    centre: float = 0.0
+    scale: float = 1.0
+    knots: tuple[float, ...] = ()
+
+    def latent(self, y: np.ndarray) -> np.ndarray:
+        """z of y."""
+        u = y - self.origin
+        if self.knots:
+            inside = np.clip(u, *self.knots)
+            u = np.log(inside / self.knots[1]) + (u - inside) / inside
+        return (u - self.centre) / self.scale
+
+    def target(self, z: np.ndarray) -> np.ndarray:
+        """y of z."""
+        g = self.centre + self.scale * z
+        if self.knots:
+            low, high = self.knots
+            inside = np.clip(g, float(np.log(low / high)), 0.0)
+            g = high * np.exp(inside) * (1 + (g - inside))
+        return g + self.origin
+
+    def log_slope(self, y: np.ndarray) -> np.ndarray:
+        """log dz/dy, the Jacobian of a density."""
+        inside = np.clip(y - self.origin, *self.knots) if self.knots else np.ones(np.shape(y))
+        return -np.log(inside * self.scale)
