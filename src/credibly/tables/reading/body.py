@@ -7,14 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from credibly.errors import DataError
-from credibly.tables.reading.cells import Block, Cells, Request, as_mask
+from credibly.tables.reading.cells import Block, Cells, Request, as_mask, try_cast
 from credibly.tables.reading.layout import Layout, footer_start, is_body, total_label
+from credibly.tables.reading.missing import MARKS, without_marks
 from credibly.tables.reading.names import distinct_names
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.remarks import counted, shown
 
 _BLANK = r"^[\s,;\x{a0}\x1a]*$"
 _MAX_FOOTER_ROWS = 1024
+_MAX_SUMMED_ROWS = 20_000  # totals are typed by hand, under small tables
 
 
 class Body:
@@ -73,8 +75,14 @@ class Body:
 
         filled = filled[filled < end]
         while len(filled) > 2:
-            label = total_label(_as_rows(block, filled[-1], filled[-1] + 1)[0], shape)
+            row = _as_rows(block, filled[-1], filled[-1] + 1)[0]
+            label = total_label(row, shape)
             if label is None:
+                if len(filled) > 5 and _holds_sums(block, filled, row, shape.typed):
+                    self._request.remarks.warn(
+                        "The last row holds the sums of the rows above it. It was kept; if it is "
+                        "a row of totals, delete it or write Total in its first cell."
+                    )
                 break
             position, word = label
             if pc.sum(pc.equal(block.columns[position].as_text(), word)).as_py() > 1:
@@ -99,6 +107,22 @@ class Body:
             names=[self.names[position] for position in kept],
             columns=[block.columns[position] for position in kept],
         )
+
+
+def _holds_sums(
+    block: Block, rows: np.ndarray, last: tuple[str, ...], typed: frozenset[int]
+) -> bool:
+    """Whether the last of `rows` is the sum of the others in two columns, or in the only one."""
+    if len(rows) > _MAX_SUMMED_ROWS:
+        return False
+    sums = 0
+    for position in [at for at in sorted(typed) if at < len(last) and last[at]][:8]:
+        text = without_marks(block.columns[position].as_text().take(rows), MARKS)
+        numbers = try_cast(text, pa.float64())
+        if numbers is not None and np.count_nonzero(values := numbers.fill_null(0).to_numpy()) > 5:
+            with np.errstate(all="ignore"):
+                sums += bool(abs(values[:-1].sum() - values[-1]) < 1e-6 * abs(values[-1]))
+    return sums >= min(2, max(1, len(typed)))
 
 
 def _blank(cells: Cells) -> np.ndarray:

@@ -4,6 +4,8 @@ import codecs
 import re
 from typing import BinaryIO
 
+import pyarrow as pa
+
 from credibly.errors import DataError
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.remarks import Remarks
@@ -38,6 +40,8 @@ class Utf8Reader:
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
         self.at_end = len(data) < size
+        if not data[-1:].isascii() and not self.at_end:
+            data += self._rest_of_word()
         is_first, self._started = not self._started, True
         if is_first and self._encoding is None:
             self._encoding = _wide_encoding(data)
@@ -54,6 +58,15 @@ class Utf8Reader:
             data = data.removeprefix(codecs.BOM_UTF8)
         return data.replace(b"\0", b"") if b"\0" in data else data
 
+    def _rest_of_word(self) -> bytes:
+        """The bytes up to the next ASCII one, so that a read does not split a UTF-8 character."""
+        rest = b""
+        while len(rest) < 4096 and (byte := self._stream.read(1)):
+            rest += byte
+            if byte.isascii():
+                break
+        return rest
+
     def _transcoded(self, data: bytes) -> bytes:
         if self._decoder is None:
             if self._encoding is None:
@@ -66,6 +79,8 @@ class Utf8Reader:
             forgiving = not self._given and self._encoding in ("utf-8", "cp1252")
             errors = "surrogateescape" if forgiving else "strict"
             self._decoder = codecs.getincrementaldecoder(self._encoding)(errors)
+        if self._encoding == "utf-8" and not self._decoder.getstate()[0] and _is_utf8(data):
+            return data
         try:
             text = self._decoder.decode(data, self.at_end)
         except UnicodeError:
@@ -81,6 +96,17 @@ class Utf8Reader:
                 f"letters. If they look wrong, pass {flag('encoding')}."
             )
             return text.translate(_ESCAPED).encode(errors="replace")
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Arrow checks without copying, several times faster than decoding."""
+    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    try:
+        whole = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+        whole.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _wide_encoding(data: bytes) -> str | None:

@@ -121,7 +121,11 @@ class Conventions:
             return next(iter(self._evidence[kind]))
         if kind == "date" and cell[:3].count("."):
             return 0  # no country writes month.day.year
-        if (at_fit := self._at_fit(kind)) is not None:
+        at_fit = self._at_fit(kind)
+        fitted_with_commas = kind == "number" and self._like and self._like.decimal == ","
+        if fitted_with_commas and "." in cell and (at_fit is None or self._separator == ","):
+            return None  # custom says a decimal point, and the fitted file says thousands
+        if at_fit is not None:
             return at_fit
         if kind == "date" or self._separator == ";":
             return None

@@ -81,6 +81,12 @@ def from_numbers(numbers: np.ndarray) -> np.ndarray:
     return result
 
 
+def are_day_numbers(numbers: np.ndarray) -> bool:
+    """Whether all the numbers could be dates that lost their formatting."""
+    distinct = np.unique(numbers).astype(float)
+    return bool(distinct[0] >= 10_000 and not np.isnan(from_numbers(distinct)).any())
+
+
 def as_datetimes(microseconds: np.ndarray) -> np.ndarray:
     missing = np.isnan(microseconds)
     result = np.where(missing, 0, microseconds).astype(np.int64).view("datetime64[us]")

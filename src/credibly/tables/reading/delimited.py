@@ -66,7 +66,7 @@ def _record_end(data: bytes, before: int) -> int:
     last = end = data.rfind(newline, 0, max(0, before)) + 1
     if b'"' not in data:
         return last
-    quotes = _count(data[:end], b'"')
+    quotes = _count(memoryview(data)[:end], b'"')
     for _ in range(10_000):
         if quotes % 2 == 0 or not end:
             break
@@ -76,7 +76,7 @@ def _record_end(data: bytes, before: int) -> int:
     return end if end and quotes % 2 == 0 else last
 
 
-def _count(data: bytes, byte: bytes) -> int:
+def _count(data: bytes | memoryview, byte: bytes) -> int:
     """Several times faster than `bytes.count`."""
     codes = np.frombuffer(data, np.uint8)
     steps = range(0, len(codes), 2**18)
@@ -137,13 +137,14 @@ class _Parser:
         self._types: list[pa.DataType] | None = None
 
     def block(self, data: bytes, is_last: bool) -> Block:
-        table = self._with_arrow(data)
+        lines = _count(data, b"\n") or _count(data, b"\r")
+        table = self._with_arrow(data, lines + (not data.endswith((b"\n", b"\r"))))
         uneven: list[_Uneven] = []
         if table is None:
             columns, uneven = self._with_python(data)
         else:
             columns = [Cells(c) if c.type == TEXT else Cells(None, c) for c in table.columns]
-        self._line += _count(data, b"\n") or _count(data, b"\r")
+        self._line += lines
         block = Block(
             self._body.names,
             columns,
@@ -151,10 +152,10 @@ class _Parser:
             has_points=table is not None and pa.float64() in table.schema.types,
         )
         block = self._body.trimmed(block, is_last=is_last)
-        self._report([row for row in uneven if row.position < self._body.end])
+        self._report([row for row in uneven if row.position < self._body.end], len(block))
         return block
 
-    def _report(self, uneven: list[_Uneven]) -> None:
+    def _report(self, uneven: list[_Uneven], rows: int) -> None:
         width = len(self._header)
         for _, line, cells in uneven:
             if len(cells) > width:
@@ -164,13 +165,15 @@ class _Parser:
                     f"quotes around it. Otherwise pass {flag('separator')} or {flag('header_row')}."
                 )
         if uneven:
-            self._request.remarks.warn(
+            # Some programs always leave off empty last cells; one short row is more likely damage.
+            remarks = self._request.remarks
+            (remarks.note if len(uneven) > max(2, rows / 10) else remarks.warn)(
                 f"Found {counted(len(uneven), 'row')} with fewer fields than the header (first on "
                 f"line {uneven[0].line:,}). The cells at the end were read as missing.",
                 topic="short rows",
             )
 
-    def _with_arrow(self, data: bytes) -> pa.Table | None:
+    def _with_arrow(self, data: bytes, lines: int) -> pa.Table | None:
         quoted = b'"' in data
         if self._separator == " " or (quoted and self._needs_care(data)):
             return None
@@ -183,7 +186,7 @@ class _Parser:
             table = self._parse(data, as_text, quoted)
             if table is not None and self._types:
                 self._types = self._plain_types(table)
-        if table is not None and quoted and self._swallows_rows(table, data):
+        if table is not None and table.num_rows != lines and self._swallows_rows(table):
             return None
         return table
 
@@ -192,13 +195,11 @@ class _Parser:
         spaced = f'{self._separator} "'.encode()
         return spaced in data[:_HEAD_BYTES] or _count(data, b'"') % 2 == 1
 
-    def _swallows_rows(self, table: pa.Table, data: bytes) -> bool:
+    def _swallows_rows(self, table: pa.Table) -> bool:
         """Whether a cell holds what could be a whole row, as when two stray quotes pair up."""
-        if table.num_rows >= _count(data, b"\n") + (not data.endswith(b"\n")):
-            return False
         for column in table.columns:
             if column.type == TEXT:
-                cells = column.filter(pc.match_substring(column, "\n"))
+                cells = column.filter(pc.match_substring_regex(column, "[\r\n]"))
                 most = pc.max(pc.count_substring(cells, self._separator)).as_py()
                 if most is not None and most >= table.num_columns - 1:
                     return True

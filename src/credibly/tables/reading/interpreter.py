@@ -15,7 +15,7 @@ from credibly.tables.reading.dates import as_datetimes
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
 from credibly.tables.reading.kinds import Kinds, stray_words
 from credibly.tables.reading.labels import read_labels
-from credibly.tables.reading.missing import likely_sentinel
+from credibly.tables.reading.missing import is_mark, likely_sentinel
 from credibly.tables.reading.names import find_column
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.readings import Readings
@@ -84,7 +84,9 @@ class Interpreter:
     def _column(self, name: str, cells: Cells, readings: Readings | None) -> Any:
         if readings is not None:
             try:
-                return self._typed(name, readings)
+                values = self._typed(name, readings)
+                self._note_marks(name, cells, readings)
+                return values
             except DataError:
                 if not self._is_spare(name):
                     raise
@@ -93,6 +95,7 @@ class Interpreter:
             name, cells.as_text(), self._known(name), self._na, self._remarks
         )
         self._settle(column)
+        self._kinds.explain(name)
         return text.to_pandas()
 
     def _settle(self, column: ColumnFormat) -> None:
@@ -138,6 +141,16 @@ class Interpreter:
             )
             self._remarks.about(name, sentence, warn=True)
         return _plainest(values)
+
+    def _note_marks(self, name: str, cells: Cells, readings: Readings) -> None:
+        """Name the less usual marks that were read as missing: "-" or "none" may have meant 0."""
+        if cells.text is None or readings.readable.all():
+            return
+        marked = ~readings.readable
+        marked[readings.strays] = False
+        for cell in cells.text.filter(marked).drop_null().unique().to_pylist():
+            if is_mark(cell) and cell.strip().lower() not in ("", "na", "n/a", "nan", "null"):
+                self._remarks.about(name, f"Read {cell.strip()!r} as missing in {{columns}}.")
 
     def _report_strays(self, name: str, readings: Readings) -> None:
         words, kind = stray_words(readings), readings.kind

@@ -1,5 +1,6 @@
 """Decide whether a column holds numbers, dates or text."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from credibly.tables.reading.options import flag
 from credibly.tables.reading.readings import Readings
 from credibly.tables.reading.remarks import Remarks, counted, listed, shown
 
+_DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date|datum|fecha)(?![a-z])|(?<=[a-z])Date(?![a-z])")
 _PROBES, _PROBE_ROWS = 16, 16
 # Up to this many distinct numbers beside a repeated word are a scale, such as 0, 1, 2, "3+".
 _MAX_SCALE_STEPS = 10
@@ -27,9 +29,28 @@ class Kinds:
         self._marked_values = marked_values(na)
         self._doubt_points = decimal == ","
         self._remarks = remarks
+        # Columns may be inferred in threads, so their remarks wait to be made in a fixed order.
+        self._codes: set[str] = set()
+        self._mixtures: dict[str, str] = {}
+
+    def explain(self, name: str) -> None:
+        """Remark on why `infer` took the column for text, where that may come as a surprise."""
+        if name in self._codes:
+            sentence = "Kept {columns} as text: digits with leading zeros, or very many, are codes."
+            self._remarks.about(name, sentence)
+        if name in self._mixtures:
+            self._remarks.warn(self._mixtures[name])
 
     def infer(self, name: str, cells: Cells) -> Readings | None:
         """The column as numbers or dates; None if it is text."""
+        readings = self._by_content(name, cells)
+        if readings is not None and readings.kind == "number" and _DATE_NAME.search(name):
+            numbers = readings.under(0)[readings.readable]
+            if len(numbers) and not readings.unit and dates.are_day_numbers(numbers):
+                return self.read_as("date", cells)
+        return readings
+
+    def _by_content(self, name: str, cells: Cells) -> Readings | None:
         if cells.is_category:
             return None
         if cells.text is None:
@@ -39,8 +60,7 @@ class Kinds:
             return None
         text = self._unread(cells)
         if "number" in candidates and are_codes(text):
-            sentence = "Kept {columns} as text: digits with leading zeros, or very many, are codes."
-            self._remarks.about(name, sentence)
+            self._codes.add(name)
             return None
         for kind in candidates:
             readings = self._parse(kind, cells, text)
@@ -57,7 +77,7 @@ class Kinds:
             if readings.has_few_strays and not (is_scale and len(words) < len(readings.strays)):
                 return readings
             if not is_scale:
-                self._remarks.warn(
+                self._mixtures[name] = (
                     f"Column {shown(name)} was read as text: most of it is {kind}s, but not "
                     f"{counted(len(readings.strays), 'cell')}, such as {listed(words[:3])}. If "
                     f"those mean missing, name each with {flag('na', words[0])}."
@@ -122,8 +142,7 @@ class Kinds:
         text = cells.as_text()
         starts = np.linspace(0, len(text) - _PROBE_ROWS, _PROBES).astype(int)
         chunks = [chunk for start in starts for chunk in text.slice(start, _PROBE_ROWS).chunks]
-        probe = without_marks(pa.chunked_array(chunks, TEXT).combine_chunks(), self._marks)
-        probe = pa.chunked_array([probe]) if isinstance(probe, pa.Array) else probe
+        probe = without_marks(pa.chunked_array(chunks, TEXT), self._marks)
         if read_numbers(probe).stray_share < 0.8:
             return kinds
         return ["date"] if dates.read_dates(probe).stray_share < 0.8 else []
@@ -136,4 +155,5 @@ def stray_words(readings: Readings) -> list[str]:
 
 def _as_numpy(numbers: pa.ChunkedArray) -> np.ndarray:
     whole = pa.types.is_signed_integer(numbers.type) and not numbers.null_count
-    return numbers.cast(pa.int64() if whole else pa.float64(), safe=False).to_numpy()
+    numbers = numbers.cast(pa.int64() if whole else pa.float64(), safe=False)
+    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in numbers.chunks])

@@ -19,9 +19,9 @@ HEAD_ROWS = 200
 _JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
-_RULE = re.compile(r"[-=:+_]{3,}")
+_RULE = re.compile(r"[-=:+_]{3,}|-")
 _COMMENT = re.compile(
-    r"#.|//|```|\*|©|\(?\d+ rows?\b|.*:$|(?i:(?:data )?sources?|notes?|footnotes?|quelle"
+    r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$|(?i:(?:data )?sources?|notes?|footnotes?|quelle"
     r"|exported|generated|created|downloaded|printed|last updated?|copyright|end of)(?::| .)"
 )
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计):?")
@@ -128,7 +128,7 @@ def is_body(row: Row, shape: Shape) -> bool:
     cells = list(_filled(row).values())
     if not shape.is_wide(row) or shape.is_wordy(row):
         return False
-    return bool(shape.count(row)[0]) or not _COMMENT.match(cells[0])
+    return bool(shape.count(row)[0]) or len(cells) >= shape.fill > 1 or not _COMMENT.match(cells[0])
 
 
 def footer_start(rows: Sequence[Row], shape: Shape, request: Request) -> int:
@@ -141,6 +141,7 @@ def footer_start(rows: Sequence[Row], shape: Shape, request: Request) -> int:
             continue
         position, first = next(iter(filled.items()))
         is_prose = len(first.split()) >= (2 if position in shape.typed else 5)
+        is_prose &= len(filled) < shape.fill or (position in shape.typed and shape.fill > 1)
         is_apart = after_gap and shape.fill > 1 and not shape.count(row)[0]
         if is_apart or _COMMENT.match(first) or (is_prose and not shape.count(row)[0]):
             count = counted(sum(1 for row in rows[index:] if _filled(row)), "row")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from credibly.errors import DataError
@@ -60,12 +61,11 @@ def _cells(column: pa.ChunkedArray) -> Cells:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return Cells(_cells(column.cast(kind.value_type)).as_text(), is_category=True)
-    if pa.types.is_float16(kind) or pa.types.is_duration(kind):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}.get(getattr(kind, "unit", ""))
-        if per_second is None:
-            return Cells(None, column.cast(pa.float64()))
-        seconds = column.cast(pa.int64()).to_numpy() / per_second
-        return Cells(None, pa.chunked_array([pa.array(seconds, from_pandas=True)]))
+    if pa.types.is_float16(kind):
+        return Cells(None, column.cast(pa.float64()))
+    if pa.types.is_duration(kind):
+        days = column.to_numpy() / np.timedelta64(1, "D")
+        return Cells(None, pa.chunked_array([pa.array(days, from_pandas=True)]))
     if is_numeric(column) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return Cells(None, column)
     if pa.types.is_decimal(kind):
