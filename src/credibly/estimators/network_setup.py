@@ -145,7 +145,8 @@ def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) ->
     if not warp.knots:
         return Output(unit, least, rounding, target_unit=warp.scale)
     # Between the knots, dz/dy = exp(−centre − scale·z)/(high·scale).
-    ends = warp.latent(warp.origin + np.clip([y.min() - warp.origin, np.inf], *warp.knots))
+    top = warp.origin + warp.knots[1]
+    ends = warp.latent(np.array([min(y.min(), top), top]))
     rounding *= math.exp(-warp.centre) / warp.knots[1]
     return Output(unit, least, rounding, warp.scale, float(ends[0]), float(ends[1]))
 

@@ -26,7 +26,7 @@ class Warp:
         """z of y."""
         u = y - self.origin
         if self.knots:
-            inside = np.clip(u, *self.knots)
+            inside = np.clip(u, self.knots[0], self.knots[1])
             u = np.log(inside / self.knots[1]) + (u - inside) / inside
         return (u - self.centre) / self.scale
 
@@ -41,5 +41,5 @@ class Warp:
 
     def log_slope(self, y: np.ndarray) -> np.ndarray:
         """log dz/dy, the Jacobian of a density."""
-        inside = np.clip(y - self.origin, *self.knots) if self.knots else np.ones(np.shape(y))
-        return -np.log(inside * self.scale)
+        low, high = self.knots or (1.0, 1.0)
+        return -np.log(np.clip(y - self.origin, low, high) * self.scale)

@@ -68,12 +68,13 @@ def value_and_gradient(
         differentiate = jax.value_and_grad(log_likelihood, 2)
         return _pack(*differentiate(structure, constants.output, values, rows, jnp))
 
-    def add_tile(index: Array, total: Array) -> Array:
-        return total + of_rows(Rows._make(a[index] for a in data.rows))
-
     if isinstance(data, Rows):
         total = of_rows(data)
     else:
+
+        def add_tile(index: Array, total: Array) -> Array:
+            return total + of_rows(Rows._make(part[index] for part in data.rows))
+
         total = jax.lax.fori_loop(0, data.count, add_tile, jnp.zeros_like(packed))
     return packed[-1] + total[-1], pull_back(total.at[-1].set(1.0))[0]
 

@@ -17,8 +17,8 @@ from credibly.model.network_density import Structure, extras_of, matrices
 from credibly.runtime import progress, require_memory, single_threaded_blas, thread_map
 
 ENERGY_VARIANCE = 5e-3
-WEIGHT_RATE, SCALE_RATE = 0.2, 0.05
-ADAM_SHARE = 0.2
+WEIGHT_RATE, SCALE_RATE = 0.2, 0.1
+ADAM_SHARE = 0.25
 _ATTEMPTS = 3
 _CALL_WORK = 2e9  # rows × weights × steps in one call: a few tenths of a second
 _FROZEN_STEP, _FROZEN_SHARE, _RUNAWAY = 1e-3, 0.3, 1e3

@@ -69,7 +69,8 @@ def _bends(y: np.ndarray) -> list[Warp]:
     if least > 0:
         # Far from zero there is no need to guard it, and a straight line is quicker to predict.
         straight = Warp() if least > 2 * y.std() else Warp(knots=(_LEAK * least, least / 2))
-        return [straight, *(Warp(knots=(_LEAK * least, high)) for high in highs)]
+        useful = [high for high in highs if min(high, most) > 1.5 * least]
+        return [straight, *(Warp(knots=(_LEAK * least, high)) for high in useful)]
     # With no natural floor, the logarithm starts a little below the smallest value.
     margins = [share * (float(np.median(y)) - least) for share in (0.03, 0.15, 0.6)]
     bends = [

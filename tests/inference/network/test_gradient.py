@@ -1,0 +1,74 @@
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+from credibly.inference.network.gradient import tile_rows, value_and_gradient
+from credibly.inference.network.metric import unit_metric
+from credibly.inference.network.microcanonical import State, Tuning, advance
+from credibly.model.network_density import (
+    Output,
+    Rows,
+    Structure,
+    log_likelihood,
+    log_prior,
+    parameters,
+)
+from credibly.model.network_priors import prior_constants
+from credibly.model.priors import ARD, HalfCauchy, Horseshoe
+
+STRUCTURES = [
+    Structure((2, 3, 3, 2), "silu", "student_t", True, True, HalfCauchy(1.0)),
+    Structure((2, 3, 1), "gelu", "negative_binomial"),
+    Structure((2, 3, 3), "tanh", None),
+]
+
+
+def problem_of(structure, rng, size=300):
+    constants = prior_constants(
+        Horseshoe() if structure.horseshoe else ARD(),
+        structure,
+        Output(1.0, 0.01, 0.1, 0.5, -1.0, 1.0),
+        names="ab",
+        sources="ab",
+        used=np.ones(2, dtype=bool),
+        bias=True,
+        rows=1,
+    )
+    x, (weight, offset) = rng.normal(size=(2, size)), rng.random((2, size))
+    return constants, Rows(x, rng.integers(3, size=size) * 1.0, weight, offset)
+
+
+@pytest.mark.parametrize("structure", STRUCTURES, ids=lambda s: str(s.family_name))
+def test_the_tiled_gradient_matches_finite_differences_in_numpy(structure, rng):
+    constants, rows = problem_of(structure, rng)
+
+    def density(position):
+        values = parameters(structure, constants, position, np)
+        likelihood = log_likelihood(structure, constants.output, values, rows, np)
+        return likelihood + log_prior(structure, constants, position, np)
+
+    position = 0.7 * rng.normal(size=structure.dimension)
+    steps = 1e-6 * np.eye(len(position))
+    expected = [(density(position + step) - density(position - step)) / 2e-6 for step in steps]
+    compiled = jax.jit(partial(value_and_gradient, structure))
+    value, gradient = compiled(constants, tile_rows(rows), position)
+    assert value == pytest.approx(density(position), rel=1e-5)
+    np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_chains_can_be_batched_on_untiled_rows(rng):
+    structure = STRUCTURES[2]
+    constants, rows = problem_of(structure, rng, size=20)
+    size, gradient = structure.dimension, partial(value_and_gradient, structure, constants, rows)
+
+    def chain(position, noise):
+        state = State(position, noise[0] / (noise[0] @ noise[0]) ** 0.5, *gradient(position))
+        metric, tuning = unit_metric(structure.shapes, size), Tuning(0.1, 5.0, 10.0)
+        return advance(gradient, state, metric, tuning, noise, 5)[0].position
+
+    starts, noise = rng.normal(size=(2, size)), rng.normal(size=(2, 5, size))
+    batched = jax.jit(jax.vmap(chain))(starts, noise)
+    np.testing.assert_allclose(batched[1], jax.jit(chain)(starts[1], noise[1]), atol=1e-4)
+    assert np.linalg.norm(batched - starts, axis=1) == pytest.approx(0.5, abs=0.05)
