@@ -45,7 +45,7 @@ def test_files_come_back_exactly(tmp_path, rng, name):
         back = pd.read_parquet(tmp_path / name)
     else:
         separator = "\t" if name.endswith("TSV") else ","
-        back = pd.read_csv(tmp_path / name, sep=separator, float_precision="round_trip")
+        back = pd.read_csv(tmp_path / name, sep=separator, converters={"x": float})
     pd.testing.assert_frame_equal(back, frame, check_exact=True)
 
 

@@ -65,3 +65,10 @@ def test_an_impossible_date_is_pointed_out(column):
 def test_numbers_are_dates_only_under_a_name_that_says_so(load):
     row = load("sale_date,Date,update,date count\n45322,20240131,45322,3\n").frame.iloc[0]
     assert row.tolist() == [Timestamp("2024-01-31"), Timestamp("2024-01-31"), 45322, 3]
+
+
+def test_a_date_can_mark_missing_in_any_spelling(column):
+    assert column(["1 Jan 1900", "2 Jan 2020"], na="1900-01-01")[0] == [
+        None,
+        Timestamp("2020-01-02"),
+    ]

@@ -63,6 +63,7 @@ def test_standard_input(monkeypatch):
         ("tags,n\na;b,1\nc;d,2\n", {"tags": ["a;b", "c;d"], "n": [1, 2]}),
         ('a,n\n5" pipe,1\n"Big" Joe,2\n', {"a": ['5" pipe', "Big Joe"], "n": [1, 2]}),
         ('a,n\n"x, ""y""\nz",1\n', {"a": ['x, "y" z'], "n": [1]}),
+        ("room name\nRoom 1\n", {"room name": ["Room 1"]}),
         ("PAR1,PAR2\n1,2\n", {"PAR1": [1], "PAR2": [2]}),
     ],
 )
@@ -85,6 +86,7 @@ def test_another_separator_can_be_given(load):
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 is never closed"),
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "line 2 is never closed"),
         ('[{"a": 1}]', "JSON"),
+        ('"a,b"\n"1,2"\n', "one quoted cell"),
         ("<html><table>", "HTML"),
         (bytes(range(256)) * 4, "not text"),
         (b"\xfd7zXZ\0abc", "Unpack"),

@@ -40,6 +40,7 @@ SAME_TABLE = {
         for line in (HEADER + "---,---,---,---\n" + ROWS).splitlines()
     ),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "saved twice": CLEAN.replace(",", ";").replace("\n", ",,\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",,", ",NA,").replace(",", "   "),
@@ -85,6 +86,33 @@ def test_total_as_a_category_is_data(load):
 def test_sums_without_a_label_are_pointed_out(load):
     rows = "".join(f"{n},{n * n}\n" for n in range(1, 8))
     assert "sums" in load(f"a,b\n{rows}28,140\n").warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Author,Bo\nPlace,Oslo\nx,y\n1,2\n3,4\n5,6\n",
+        "Author,Bo\nPlace,Oslo\nx,y,z\n1,2,1\n3,4,1\n5,6,1\n",
+        "Staff,May\nx,y,z\nAl,Oslo,a\nBo,Rome,b\nCy,Rome,b\n",
+    ],
+)
+def test_details_above_a_narrow_table(load, text):
+    frame = load(text).frame
+    assert list(frame)[:2] == ["x", "y"]
+    assert len(frame) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (CLEAN + "Subtotal,1,2,3\n" + ROWS, "subtotals"),
+        (CLEAN + "\nd,e,f,g\n" + ROWS * 2, "row 7"),
+        (HEADER + "Oslo,big,many,5x\n" + ROWS, "read as text"),
+        (HEADER + "Oslo,big,many,dear\n" + ROWS, "Skipped row 2"),
+    ],
+)
+def test_a_doubtful_layout_is_warned_of(load, text, warning):
+    assert warning in load(text).warnings[0]
 
 
 def test_a_table_of_text_keeps_every_row(load):

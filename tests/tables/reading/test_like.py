@@ -1,10 +1,13 @@
 """A later file is read as the fitted one was."""
 
+import json
+
 import pandas as pd
 import pytest
 from pandas import Timestamp
 
 from credibly.errors import DataError
+from credibly.storage.state import from_state, to_state
 
 FITTED = """\
 zip;city;country;sold;area;share;garden;price
@@ -78,3 +81,8 @@ def test_verbatim_columns_are_untouched(later):
     table = later("ZIP,city,note\n701, OSLO ,NA\n\n7.0,x,\n", verbatim=["zip", "CITY", "note"])
     expected = {"zip": ["701", "7.0"], "city": [" OSLO ", "x"], "note": ["NA", ""]}
     pd.testing.assert_frame_equal(table.verbatim, pd.DataFrame(expected))
+
+
+def test_the_format_survives_saving(load):
+    fitted = load(FITTED, na=["-999"]).format
+    assert from_state(json.loads(json.dumps(to_state(fitted, []))), []) == fitted

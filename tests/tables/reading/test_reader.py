@@ -2,6 +2,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from credibly.errors import DataError
@@ -71,7 +72,7 @@ def test_chunks_and_the_whole_give_the_table(frame, tmp_path, kind):
     assert fractions[-1] == 1
     notes = [note for chunk in chunks for note in chunk.notes]
     assert len(notes) == len(set(notes))
-    assert 1 / 3 < size_in_memory(path) / frame.memory_usage(deep=True).sum() < 3
+    assert 1 / 3 < size_in_memory(path) / pa.table(frame).nbytes < 3
 
 
 def test_line_breaks_in_cells_do_not_split_a_row(saved):

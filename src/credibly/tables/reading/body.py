@@ -24,11 +24,17 @@ class Body:
 
     def __init__(self, layout: Layout, request: Request) -> None:
         self._layout, self._request = layout, request
-        self.names = distinct_names(layout.header, request.remarks)
+        # A file saved twice, with two separators, has a run of the second one after each line.
+        *others, last = layout.header
+        self._padding = last[-1:] if last.endswith((",", ";")) else ""
+        self.names = distinct_names([*others, last.rstrip(self._padding)], request.remarks)
         self.end = 0  # how many rows of the latest block stood above the footer
         self._dropped: set[int] | None = None
 
     def trimmed(self, block: Block, *, is_last: bool) -> Block:
+        if self._padding and (last := block.columns[-1]).text is not None:
+            last = replace(last, text=pc.utf8_rtrim(last.text, self._padding))
+            block = replace(block, columns=[*block.columns[:-1], last])
         empty = _empty_rows(block)
         self.end = self._end(block, empty) if is_last else len(block)
         if self.end < len(block):

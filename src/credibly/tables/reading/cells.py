@@ -136,7 +136,7 @@ def _joined(parts: Sequence[Cells]) -> Cells:
     def chain(arrays: Sequence[pa.ChunkedArray | None], to: pa.DataType) -> pa.ChunkedArray | None:
         if all(array is None for array in arrays):
             return None
-        chunks = []
+        chunks: list[pa.Array] = []
         for array, part in zip(arrays, parts, strict=True):
             chunks += [pa.nulls(len(part), to)] if array is None else array.cast(to, False).chunks
         return pa.chunked_array(chunks, to)

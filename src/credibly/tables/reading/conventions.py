@@ -131,7 +131,7 @@ class Conventions:
             return None
         if "," in cell:
             return 0 if looks_grouped(readings) else None
-        return 0 if self._separator == "," or not looks_grouped(readings) else None
+        return None if looks_grouped(readings) else 0
 
     def _at_fit(self, kind: str) -> int | None:
         """The fitted file's convention, unless this file shows signs of another locale."""

@@ -81,6 +81,11 @@ def from_numbers(numbers: np.ndarray) -> np.ndarray:
     return result
 
 
+def marked_values(marks: tuple[str, ...]) -> list[float]:
+    """The dates among the user's missing marks, so that 1900-01-01 is found in any spelling."""
+    return [first for first, second in map(_parse, marks) if first == second]
+
+
 def are_day_numbers(numbers: np.ndarray) -> bool:
     """Whether all the numbers could be dates that lost their formatting."""
     distinct = np.unique(numbers).astype(float)
@@ -88,6 +93,8 @@ def are_day_numbers(numbers: np.ndarray) -> bool:
 
 
 def as_datetimes(microseconds: np.ndarray) -> np.ndarray:
+    if microseconds.dtype == np.int64:
+        return microseconds.astype("datetime64[us]")
     missing = np.isnan(microseconds)
     result = np.where(missing, 0, microseconds).astype(np.int64).view("datetime64[us]")
     result[missing] = np.datetime64("NaT", "us")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
@@ -32,12 +33,17 @@ _NOT_A_TABLE = re.compile(r'\s*(?:(\[\s*)?\{\s*"[^"\n]*"\s*:|(?i:<!doctype|<html
 _SEPARATOR_NAMES = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
-def read_delimited(stream: BinaryIO, request: Request) -> Iterator[Block]:
+def read_delimited(stream: BinaryIO, request: Request, *, may_block: bool) -> Iterator[Block]:
+    """`may_block` marks a pipe, where a thread that reads ahead could keep Ctrl-C waiting."""
     text = Utf8Reader(stream, request.options.encoding, request.remarks)
-    parser = None
-    for data, is_last in _pieces(text, request.block_bytes):
-        if parser is None:
-            parser, data = _start(data, is_last, request)
+    pieces = _pieces(text, request.block_bytes)
+    with ThreadPoolExecutor(1) as pool:
+        data, is_last = next(pieces)
+        parser, data = _start(data, is_last, request)
+        while not is_last:
+            ahead = pool.submit(next, pieces) if request.whole and not may_block else None
+            yield parser.block(data, is_last)
+            data, is_last = ahead.result() if ahead else next(pieces)
         yield parser.block(data, is_last)
 
 
@@ -105,6 +111,12 @@ def _start(data: bytes, is_last: bool, request: Request) -> tuple["_Parser", byt
             request.remarks.note(f"Fields are separated by {_SEPARATOR_NAMES[separator]}.")
     body = ["\n"] * skipped + lines[skipped:]
     rows, ends = records(body, separator, 1, most=wanted, cut=cut or not is_last)
+    if separator == NO_SEPARATOR and _are_wrapped(rows):
+        raise DataError(
+            "Each line is one quoted cell, as when a spreadsheet of another locale opens a CSV "
+            "file and saves it again. Use the original file, or split the cells with Text to "
+            f"Columns. If the table does have one column, pass {flag('separator', 'comma')}."
+        )
     layout = find_layout(rows, request)
     below = [row for row in rows[layout.start :] if row]
     if separator != "," and _has_row_names(layout.header, below):
@@ -115,6 +127,11 @@ def _start(data: bytes, is_last: bool, request: Request) -> tuple["_Parser", byt
     consumed = ends[layout.start - 1] if layout.start else skipped
     offset = sum(len(line.encode()) for line in lines[:consumed])
     return _Parser(separator, layout, consumed + 1, request), data[offset:]
+
+
+def _are_wrapped(rows: list[list[str]]) -> bool:
+    cells = [row[0] for row in rows if row]
+    return len(cells) > 1 and any(all(mark in cell for cell in cells) for mark in ",;\t")
 
 
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
@@ -228,27 +245,27 @@ class _Parser:
             return None
 
     def _plain_types(self, table: pa.Table) -> list[pa.DataType]:
-        """A number type for each column whose spelling can't matter, and text for the rest."""
+        """A number or time type for each column whose spelling can't matter; text for the rest."""
         request = self._request
-        spelled = [*request.verbatim, *request.options.categorical]
-        if request.like is not None:
-            spelled += [column.name for column in request.like.columns if column.kind != "number"]
-        keys = {name_key(name) for name in spelled}
+        kinds = {name_key(c.name): c.kind for c in (request.like.columns if request.like else ())}
+        kinds |= {name_key(n): "text" for n in (*request.verbatim, *request.options.categorical)}
+        if len(set(map(name_key, self._body.names))) < len(self._body.names):
+            kinds = dict.fromkeys(kinds, "text")  # names that differ only in case share a key
         types = []
         for name, column in zip(self._body.names, table.columns, strict=True):
+            kind = kinds.get(name_key(name))
             text = without_marks(column, _PLAIN_MARKS)
-            if (
-                name_key(name) in keys
-                or text.null_count == len(text)
-                or are_codes(text)
-                or try_cast(text, pa.float64()) is None
-            ):
-                types.append(TEXT)
+            plain = TEXT
+            if kind == "text" or text.null_count == len(text) or are_codes(text):
+                pass
+            elif try_cast(text, pa.float64()) is None:
+                if kind != "number" and try_cast(text, pa.timestamp("us")) is not None:
+                    plain = pa.timestamp("us")
             elif try_cast(text, pa.int64()) is not None:
-                types.append(pa.int64())
-            else:
-                certain = request.options.decimal != "," and proves_point(text[:10_000])
-                types.append(pa.float64() if certain else TEXT)
+                plain = pa.int64()
+            elif request.options.decimal != "," and proves_point(text[:10_000]):
+                plain = pa.float64()
+            types.append(plain)
         return types
 
     def _with_python(self, data: bytes) -> tuple[list[Cells], list[_Uneven]]:

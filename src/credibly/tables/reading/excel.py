@@ -19,6 +19,8 @@ from credibly.tables.reading.names import name_key
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.remarks import listed, shown
 
+_BYTES_PER_CELL = 100  # in calamine, as a Python object and in Arrow
+
 
 def read_excel(data: bytes, request: Request) -> Iterator[Block]:
     with _as_data_error():
@@ -82,7 +84,7 @@ def _check_cells(height: int, width: int) -> None:
         )
 
 
-def _chosen_sheet(data: bytes, request: Request) -> list[list[Any]]:
+def _chosen_sheet(data: bytes, request: Request) -> list[tuple[Any, ...]]:
     import python_calamine as calamine
 
     book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -93,12 +95,14 @@ def _chosen_sheet(data: bytes, request: Request) -> list[list[Any]]:
     else:
         visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
         sheet = _likeliest([book.get_sheet_by_name(name) for name in visible or names], request)
-    if sheet.end is None:
+    if sheet.start is None or sheet.end is None:
         raise DataError(f"Sheet {shown(sheet.name)} is empty.")
     _check_cells(sheet.end[0] + 1, sheet.end[1] + 1)
-    # Empty rows above the table count, as in the spreadsheet; empty columns beside it do not.
-    rows = sheet.to_python()
-    return [[""] * len(rows[0])] * sheet.start[0] + rows
+    limits.check_memory(_BYTES_PER_CELL * sheet.height * sheet.width)
+    # Empty rows above the table count, as in the spreadsheet; empty columns do not.
+    columns = zip(*sheet.to_python(), strict=True)
+    used = [column for column in columns if column.count("") < len(column)]
+    return [("",) * len(used)] * sheet.start[0] + list(zip(*used, strict=True))
 
 
 def _find_sheet(wanted: str | int, names: list[str]) -> str:

@@ -26,7 +26,7 @@ class Kinds:
 
     def __init__(self, na: tuple[str, ...], decimal: str | None, remarks: Remarks) -> None:
         self._marks = MARKS.union(na)
-        self._marked_values = marked_values(na)
+        self._marked = {"number": marked_values(na), "date": dates.marked_values(na)}
         self._doubt_points = decimal == ","
         self._remarks = remarks
         # Columns may be inferred in threads, so their remarks wait to be made in a fixed order.
@@ -73,7 +73,9 @@ class Kinds:
                 continue
             words = stray_words(readings)
             steps = len(np.unique(readings.under(0)[readings.readable]))
-            is_scale = kind == "number" and steps <= _MAX_SCALE_STEPS
+            is_scale = kind == "number" and steps <= min(
+                _MAX_SCALE_STEPS, readings.readable.sum() / 2
+            )
             if readings.has_few_strays and not (is_scale and len(words) < len(readings.strays)):
                 return readings
             if not is_scale:
@@ -89,14 +91,14 @@ class Kinds:
         """The column as numbers or as dates, whatever it looks like."""
         if cells.text is None and not is_numeric(cells.values):
             if kind == "date":
-                return dates.from_timestamps(cells.values)
+                return self._without_marked(dates.from_timestamps(cells.values))
             cells = Cells(cells.as_text())
         if kind == "number" and cells.text is None:
             return self._without_marked(Readings(kind, (_as_numpy(cells.values),)))
         if kind == "number":
             return self._parse(kind, cells, self._unread(cells))
         text = without_marks(cells.as_text(), self._marks)
-        readings = dates.read_dates(text)
+        readings = self._without_marked(dates.read_dates(text))
         if not len(readings.strays):
             return readings
         numbers = read_numbers(text).under(0)
@@ -114,7 +116,7 @@ class Kinds:
     def _parse(self, kind: str, cells: Cells, text: pa.ChunkedArray) -> Readings:
         if kind == "date":
             whole = text if cells.values is None else without_marks(cells.as_text(), self._marks)
-            return dates.read_dates(whole)
+            return self._without_marked(dates.read_dates(whole))
         readings = read_numbers(text, doubt_points=self._doubt_points)
         if cells.values is not None:
             typed = _as_numpy(cells.values)
@@ -125,9 +127,9 @@ class Kinds:
         return self._without_marked(readings)
 
     def _without_marked(self, readings: Readings) -> Readings:
-        if not self._marked_values:
+        if not self._marked[readings.kind]:
             return readings
-        marked = np.isin(readings.under(0), self._marked_values)
+        marked = np.isin(readings.under(0), self._marked[readings.kind])
         if not marked.any():
             return readings
         values = tuple(np.where(marked, np.nan, part) for part in readings.values)

@@ -55,6 +55,10 @@ def read_labels(
             remedy = f"if it means missing, pass {flag('na', mark)}"
             remarks.about(name, f"{mark!r} is a category of {{columns}}; {remedy}.")
 
+    if any(label.lower() in ("subtotal", "sub-total", "grand total") for label in counts):
+        sentence = "Some rows seem to be subtotals, by {columns}. If so, delete them first."
+        remarks.about(name, sentence, warn=True)
+
     spelling = _spellings(counts, known)
     changed = [label for label in counts if spelling[label] != label]
     if changed and not set(spelling.values()) <= {"true", "false"}:

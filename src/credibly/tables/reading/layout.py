@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
@@ -21,11 +21,12 @@ _JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
 _RULE = re.compile(r"[-=:+_]{3,}|-")
 _COMMENT = re.compile(
-    r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$|(?i:(?:data )?sources?|notes?|footnotes?|quelle"
-    r"|exported|generated|created|downloaded|printed|last updated?|copyright|end of)(?::| .)"
+    r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$"
+    r"|(?i:(data )?sources?|(foot)?notes?|quelle)(:| \d|$)"
+    r"|(?i:exported|generated|created|downloaded|printed|last updated?|copyright|end of)(:| .)"
 )
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计):?")
-_AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max):?")
+_AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max|all|overall|total .*):?")
 
 
 def is_blank(cell: str) -> bool:
@@ -111,14 +112,18 @@ def find_layout(rows: Sequence[Row], request: Request) -> Layout:
                 f"{flag('header_row', index + 1)}."
             )
         if any(map(_filled, rows[:index])):
-            request.remarks.note(
+            is_table = sum(shape.is_wide(r) and shape.count(r)[0] > 1 for r in rows[:index]) > 1
+            (request.remarks.warn if is_table else request.remarks.note)(
                 f"Took the column names from row {index + 1} and skipped what is above it; "
                 f"{flag('header_row')} picks another row."
             )
     start = index + 1
     if start + 1 < len(rows) and _is_units(rows[start], shape):
         cells = listed(list(_filled(rows[start]).values()), 3)
-        request.remarks.note(f"Skipped row {start + 1}, which holds units, not data: {cells}.")
+        is_sure = not shape.worded & {at for at, c in _filled(rows[start]).items() if c.isalpha()}
+        (request.remarks.note if is_sure else request.remarks.warn)(
+            f"Skipped row {start + 1}, which seems to hold units, not data: {cells}."
+        )
         start += 1
     return Layout(["" if is_blank(cell) else cell for cell in rows[index]], start, shape)
 
@@ -143,6 +148,7 @@ def footer_start(rows: Sequence[Row], shape: Shape, request: Request) -> int:
         is_prose = len(first.split()) >= (2 if position in shape.typed else 5)
         is_prose &= len(filled) < shape.fill or (position in shape.typed and shape.fill > 1)
         is_apart = after_gap and shape.fill > 1 and not shape.count(row)[0]
+        is_apart &= " " in first or position in shape.typed or len(rows) > index + 1
         if is_apart or _COMMENT.match(first) or (is_prose and not shape.count(row)[0]):
             count = counted(sum(1 for row in rows[index:] if _filled(row)), "row")
             request.remarks.note(f"Skipped {count} below the table, from {shown(first)}.")
@@ -188,15 +194,14 @@ def _find_header(rows: Sequence[Row], shape: Shape) -> int:
     lengths = {a: sum(a <= i < b for i in wide) for a, b in pairwise([*starts, len(rows)])}
     index = max(starts, key=lambda start: lengths[start])
 
+    # Above a narrow table, a list of "key, value" is as wide as the header that ends it.
+    wordy = list(takewhile(lambda i: shape.is_wordy(rows[i]), (i for i in wide if i >= index)))
+    if len(wordy) > 2 and all(len(_filled(rows[i])) == 2 for i in wordy[:-1]):
+        index = wordy[-1]
+
     # Export details and group names stand above the header and name fewer columns.
-    for below in [i for i in wide if i > index][:-1]:
-        here, there = _filled(rows[index]), _filled(rows[below])
-        is_comment = _COMMENT.match(next(iter(here.values()))) is not None
-        gain = len(set(there.values())) - len(set(here.values()))
-        if shape.is_wordy(rows[below]) and not _is_units(rows[below], shape, surely=True):
-            if gain <= 0 and not (is_comment or shape.count(rows[index])[0]):
-                break
-        elif not (is_comment and (gain > 0 or not shape.count(rows[below])[0])):
+    for below, after in pairwise(i for i in wide if i > index):
+        if not _stands_above(rows[index], rows[below], rows[after], shape):
             break
         index = below
 
@@ -204,6 +209,18 @@ def _find_header(rows: Sequence[Row], shape: Shape) -> int:
     if index - 1 in filled and shape.is_wordy(rows[index - 1]) and _is_data(rows, index, shape):
         return index - 1 if len(_filled(rows[index - 1])) > 1 else index
     return index
+
+
+def _stands_above(row: Row, below: Row, after: Row, shape: Shape) -> bool:
+    """Whether `row` is a preamble, judged by the two rows that follow it."""
+    here, there = _filled(row), _filled(below)
+    is_comment = _COMMENT.match(next(iter(here.values()))) is not None
+    gain = len(set(there.values())) - len(set(here.values()))
+    if shape.is_wordy(below) and not _is_units(below, shape, surely=True):
+        return gain > 0 or is_comment or shape.count(row)[0] > 0
+    if not shape.typed and gain > 0 and len(row) < len(below) == len(after):
+        return True
+    return is_comment and (gain > 0 or not shape.count(below)[0])
 
 
 def _row_with_names(rows: Sequence[Row], names: Sequence[str], guess: int) -> int | None:

@@ -37,6 +37,9 @@ def is_mark(cell: str) -> bool:
 def without_marks(text: pa.ChunkedArray, marks: frozenset[str]) -> pa.ChunkedArray:
     """Trimmed text, with null for each of `marks`."""
     text = pc.utf8_trim_whitespace(text)
+    longest = max(len(mark.encode(errors="replace")) for mark in marks) if len(text) > 10_000 else 0
+    if longest and (pc.min(pc.binary_length(text)).as_py() or 0) > longest:
+        return text
     return _nulled(text, pc.is_in(text, _value_set(marks)))
 
 

@@ -67,7 +67,8 @@ def renamed_like(names: Sequence[str], known: Sequence[str]) -> list[str]:
     exact = set(names) & set(known)
     if len(exact) in (len(names), len(known)):
         return list(names)
-    here, there = defaultdict(list), defaultdict(list)
+    here: dict[str, list[str]] = defaultdict(list)
+    there: dict[str, list[str]] = defaultdict(list)
     for groups, source in ((here, names), (there, known)):
         for name in source:
             if name not in exact:

@@ -48,4 +48,6 @@ def _is_spaced(lines: list[str]) -> bool:
     widths = {len(row) for row in rows[1:]}
     if len(widths) != 1 or len(rows[0]) < 2 or widths.pop() - len(rows[0]) not in (0, 1):
         return False
-    return any(_NUMBER.fullmatch(cell) for cell in rows[-1])
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in rows[-1])
+    may_be_a_name = len(rows[-1]) == 2 and "  " not in lines[-1]  # as "Room 12" is
+    return numbers >= (2 if may_be_a_name else 1)

@@ -166,7 +166,7 @@ def _parsed(file: BinaryIO, request: Request) -> Iterator[Block]:
         request.remarks.note(f"The file is not a workbook, so {flag('sheet')} has no effect.")
     if start.startswith(_PARQUET) and not start[4:5].isalnum() and start[4:5] not in b",;\t_":
         return read_parquet(file if is_plain_file else io.BytesIO(_all_of(stream)), request)
-    return read_delimited(stream, request)
+    return read_delimited(stream, request, may_block=not file.seekable())
 
 
 def _all_of(stream: BinaryIO) -> bytes:
