@@ -107,6 +107,10 @@ def test_a_later_chunk_that_contradicts_the_first(saved, early, late, message, r
     assert len(joined(read_chunks(path, ReadOptions(**remedy)))) == 6000
 
 
+def test_a_row_of_missing_values_is_kept_in_a_large_file(saved):
+    assert len(read(saved("a,b\n" + "1,2\n" * 2000 + "NA,NA\n" + "1,2\n" * 2000)).frame) == 4001
+
+
 def test_errors_give_the_line_in_the_whole_file(saved):
     with pytest.raises(DataError, match="Line 3,002 has 3 fields"):
         read(saved("a,b\n" + "1,2\n" * 3000 + "1,2,3\n1,2\n"))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import reduce
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -140,6 +141,13 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     return bool(rows) and longer and len({row[0] for row in rows}) == len(rows)
 
 
+def _has_null_row(table: pa.Table) -> bool:
+    typed = [column for column in table.columns if column.type != TEXT]
+    if not typed or not all(column.null_count for column in typed):
+        return False
+    return pc.any(reduce(pc.and_, (column.is_null() for column in typed))).as_py()
+
+
 class _Uneven(NamedTuple):
     position: int
     line: int
@@ -199,6 +207,8 @@ class _Parser:
             start = self._parse(data[: _record_end(data[: 2**18], 2**18)], as_text, quoted)
             self._types = as_text if start is None else self._plain_types(start)
         table = self._parse(data, self._types, quoted) if self._types else None
+        if table is not None and _has_null_row(table) and b"NA" in data:
+            table = None  # as text, a row of NA is told from an empty row, which is skipped
         if table is None and self._types != as_text:
             table = self._parse(data, as_text, quoted)
             if table is not None and self._types:
