@@ -45,6 +45,27 @@ class Family(ABC):
         """E(y)."""
         return rate(eta) if self.counts else eta
 
+    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
+        """The derivatives of `log_density` by eta, log scale and shape; numeric, by default."""
+
+        def across(by_eta: Array, by_scale: float, by_shape: Array) -> Array:
+            above = self.log_density(y, eta + by_eta, scale * np.exp(by_scale), shape + by_shape)
+            below = self.log_density(y, eta - by_eta, scale / np.exp(by_scale), shape - by_shape)
+            return (above - below) / 2
+
+        step = 1e-5
+        return (
+            across(step * scale, 0, 0) / (step * scale),
+            across(0, step, 0) / step if self.has_scale else 0.0,
+            across(0, 0, step * shape) / (step * shape) if self.shape_name else 0.0,
+        )
+
+    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
+        """How much a row tells of eta: −∂²/∂eta² of `log_density`, or a positive stand-in."""
+        step = 1e-3 * scale
+        below, at, above = (self.log_density(y, eta + k * step, scale, shape) for k in (-1, 0, 1))
+        return np.maximum(2 * at - below - above, 1e-12) / step**2
+
     def shape_from(self, raw: Array, xp: Any = np) -> Array:
         """The shape parameter, from the unbounded number that inference works on."""
         return xp.exp(raw)

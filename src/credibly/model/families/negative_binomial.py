@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, digamma, expit
 
 from credibly.model.families.base import Array, Family, rate, special
 
@@ -16,7 +16,17 @@ class NegativeBinomial(Family):
     def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
         ways = -special(xp).betaln(y + 1, shape) - xp.log(y + shape)
         logit = eta - xp.log(shape)
-        return ways + y * logit - (y + shape) * xp.logaddexp(0, logit)
+        return ways - y * xp.logaddexp(0, -logit) - shape * xp.logaddexp(0, logit)
+
+    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
+        ratio = np.exp(eta) / shape
+        by_eta = (y - shape * ratio) / (1 + ratio)
+        by_shape = digamma(y + shape) - digamma(shape) - np.log1p(ratio) - by_eta / shape
+        return by_eta, 0.0, by_shape
+
+    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
+        share = expit(eta - np.log(shape))
+        return (y + shape) * share * (1 - share)
 
     def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
         below = betainc(shape, np.floor(np.maximum(y, 0)) + 1, shape / (shape + rate(eta)))

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, stdtr
+from scipy.special import digamma, gammaln, stdtr
 
 from credibly.model.families.base import Array, Family
 
@@ -18,6 +18,19 @@ class StudentT(Family):
     def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
         tail = (shape + 1) / 2 * xp.log1p(((y - eta) / scale) ** 2 / shape)
         return _log_constant(shape, xp) - xp.log(scale) - tail
+
+    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
+        z = (y - eta) / scale
+        square = z * z
+        weight = (shape + 1) / (shape + square)
+        by_scale = weight * square - 1
+        constant = digamma((shape + 1) / 2) - digamma(shape / 2)
+        by_shape = (constant + by_scale / shape - np.log1p(square / shape)) / 2
+        return weight * z / scale, by_scale, by_shape
+
+    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
+        # The second derivative changes sign. This has its expectation, and discounts outliers.
+        return (shape + 1) ** 2 / (shape + 3) / (shape * scale**2 + (y - eta) ** 2)
 
     def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
         return stdtr(shape, (y - eta) / scale)

@@ -1,32 +1,42 @@
 """A linear model's posterior, held as draws."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from credibly.model.families import family_named
+from credibly.model.families import Family, family_named
 from credibly.model.linear.prior import LinearPrior
+from credibly.model.linear.weights import BoundedWeights
 from credibly.posterior.base import Draws
 from credibly.posterior.blocks import tails
 from credibly.posterior.classes import ClassMixture
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.design import Design
+from credibly.posterior.linear.groups import GroupDraws, normal_scores
 from credibly.posterior.mixtures import DrawMixture, PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
+
+PREDICTION_DRAWS = 1000
 
 
 @stored("linear_draws")
 @dataclass(frozen=True)
 class LinearDraws(LinearPosterior):
+    """Predictions use about `PREDICTION_DRAWS` of the draws; those of `of_draws()` use all."""
+
     family: str | None  # None for classes
     level: np.ndarray  # (chain, draw, outputs)
     weights: np.ndarray  # (chain, draw, outputs, p)
     scalars: dict[str, np.ndarray] = field(default_factory=dict)  # each (chain, draw)
+    groups: GroupDraws | None = None
+    classes: tuple[str, ...] = ()  # names the outputs, if there are several
+    thinned: bool = True
+    joint_seed: int | None = None  # gives each new group draws of its own
 
     @classmethod
     def from_prior(
@@ -40,16 +50,159 @@ class LinearDraws(LinearPosterior):
     ) -> "LinearDraws":
         level, weights, sigma = priors.draw(size, outputs, rng)
         scalars = {"noise_scale": sigma[None]} if priors.scales.has_noise else {}
-        return cls(design, priors, family, level[None], weights[None], scalars)
+        if family is not None and (name := family_named(family).shape_name):
+            scalars[name] = _prior_shapes(family_named(family), size, rng)[None]
+        return LinearDraws(
+            design, priors, family, level[None], weights[None], scalars, thinned=False
+        )
 
     @property
     def width(self) -> int:
-        return self.level.size
+        return self._predicting.level.size
+
+    def of_draws(self) -> "LinearDraws":
+        return replace(self, thinned=False)
+
+    def mixture(self, rows: Encoded) -> Any:
+        return self._predicting._mixture(rows)
+
+    def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
+        if self.family is None or family_named(self.family).counts:
+            return super().mean(rows, n_jobs)
+        return LinearPosterior.mean(self._average, rows, n_jobs)
+
+    def sample(
+        self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
+    ) -> np.ndarray:
+        # A row whose group is missing is in a group of its own.
+        alone = len(rows) + np.arange(len(rows))
+        apart = tuple(np.where(c < 0, c.max(initial=0) + alone, c) for c in rows.new_groups)
+        joint = replace(self, thinned=False, joint_seed=int(rng.integers(2**63)))
+        return LinearPosterior.sample(
+            joint, replace(rows, new_groups=apart), size, noise, rng, n_jobs
+        )
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._moments
+
+    def covariance(self) -> np.ndarray:
+        draws = self._reported.reshape(self.level[..., 0].size, -1)
+        return np.atleast_2d(np.cov(draws, rowvar=False, bias=True))
+
+    def noise_scale(self) -> float | None:
+        if isinstance(self.priors.noise, float):
+            return self.priors.noise
+        return float(self.scalars["noise_scale"].mean()) if "noise_scale" in self.scalars else None
+
+    def parameters(self) -> tuple[np.ndarray, list[str]]:
+        """The (chain, draw, parameter) values behind `summary`, and their names."""
+        first, lead = 0 if self.priors.intercept else 1, self.level.shape[:2]
+        parts = [self._reported[..., first:], *self.scalars.values()]
+        names = [*self._by_class(self.reported_names[first:]), *self.scalars]
+        if self.groups:
+            parts += [self.groups.spreads, self.groups.effects]
+            names += [f"group_scale[{name}]" for name in self.groups.names]
+            names += self._by_class(self.groups.labels)
+        return np.concatenate([part.reshape(*lead, -1) for part in parts], axis=2), names
+
+    def summary(self, level: float) -> pd.DataFrame:
+        draws, names = self.parameters()
+        return pd.DataFrame(described(draws, level) | convergence(draws)._asdict(), index=names)
+
+    def draws(self) -> Draws:
+        variables = {"coef": self._reported[..., 1:]}
+        dims: dict[str, tuple[str, ...]] = {"coef": ("feature",)}
+        coords: dict[str, Any] = {"feature": self.design.shown_names}
+        if self.priors.intercept:
+            variables["intercept"], dims["intercept"] = self._reported[..., 0], ()
+        if self.groups:
+            variables["group_effect"], dims["group_effect"] = self.groups.effects, ("group",)
+        if self.level.shape[2] == 1:
+            variables = {name: values[:, :, 0] for name, values in variables.items()}
+        else:
+            dims = {name: ("class", *rest) for name, rest in dims.items()}
+            coords["class"] = self._class_names
+        if self.groups:
+            variables["group_scale"], dims["group_scale"] = self.groups.spreads, ("grouping",)
+            coords |= {"group": self.groups.labels, "grouping": self.groups.names}
+        return Draws(variables | self.scalars, dims, coords)
+
+    def prior(self, size: int, rng: np.random.Generator) -> "LinearDraws":
+        outputs = self.level.shape[2]
+        drawn = self.from_prior(self.design, self.priors, self.family, outputs, size, rng)
+        sigma = drawn.scalars.get("noise_scale", np.ones((1, size)))[0]
+        groups = self.groups and self.groups.prior(self.family, sigma, rng)
+        return replace(drawn, groups=groups, classes=self.classes)
+
+    def _mixture(self, rows: Encoded) -> Any:
+        eta = self.centred_product(self.design.matrix(rows.values), self._by_column)
+        eta = eta.reshape(len(rows), self.level.shape[2], -1)
+        eta += self.level.reshape(eta.shape[:0:-1]).T
+        for mask, moves in self.design.widening(rows, self.priors.scales):
+            effects = (moves @ self._by_column).reshape(-1, *eta.shape[1:])
+            # Seeded by the column alone, so that a row's answer does not depend on its neighbours.
+            seed = (0, int(moves.indices[0]) if moves.nnz else 0)
+            added = (normal_scores((len(effects), 1, eta.shape[2]), seed) * effects).sum(axis=0)
+            eta[mask] += added - added.mean(axis=1, keepdims=True)
+        if self.groups:
+            self.groups.add_to(eta, rows, self.joint_seed)
+        if self.family is None:
+            return ClassMixture.of_logits(eta)
+        if self.priors.noise == 0:
+            return PointMixture(eta[:, 0])
+        family = family_named(self.family)
+        scale, shape = (
+            self.scalars[name].ravel() if name in self.scalars else 1.0
+            for name in ("noise_scale", family.shape_name or "")
+        )
+        eta = eta[:, 0] if rows.exposure is None else eta[:, 0] + rows.offset[:, None]
+        return DrawMixture(family, eta, scale, shape)
+
+    @cached_property
+    def _predicting(self) -> "LinearDraws":
+        """Evenly thinned draws, moved to the means of all. Those within bounds are not moved."""
+        step = self.level[..., 0].size // PREDICTION_DRAWS
+        weights, intercept = self.priors.weights, self.priors.intercept
+        bounded = (isinstance(weights, BoundedWeights) and not weights.flat) or (
+            intercept and intercept.bounded
+        )
+        if not self.thinned or step < 2 or bounded:
+            return self
+
+        def fewer(values: np.ndarray) -> np.ndarray:
+            return values.reshape(1, self.level[..., 0].size, *values.shape[2:])[:, ::step]
+
+        def centred(values: np.ndarray) -> np.ndarray:
+            return fewer(values) + (values.mean(axis=(0, 1)) - fewer(values).mean(axis=(0, 1)))
+
+        groups = self.groups and replace(
+            self.groups, effects=centred(self.groups.effects), spreads=fewer(self.groups.spreads)
+        )
+        scalars = {name: fewer(values) for name, values in self.scalars.items()}
+        level, weights_ = centred(self.level), centred(self.weights)
+        return replace(self, level=level, weights=weights_, scalars=scalars, groups=groups)
+
+    @cached_property
+    def _average(self) -> "LinearDraws":
+        """The mean of the draws, as a posterior of one."""
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return values.mean(axis=(0, 1), keepdims=True)
+
+        scalars = {name: mean(values) for name, values in self.scalars.items()}
+        groups = self.groups and self.groups.mapped(mean)
+        level, weights = mean(self.level), mean(self.weights)
+        return replace(self, level=level, weights=weights, scalars=scalars, groups=groups)
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._reported.mean(axis=(0, 1)), self._reported.std(axis=(0, 1))
 
     @cached_property
     def _by_column(self) -> np.ndarray:
         """(p, outputs·draws)."""
-        return self.weights.transpose(3, 2, 0, 1).reshape(self.weights.shape[3], self.level.size)
+        by_column = np.ascontiguousarray(self.weights.transpose(3, 2, 0, 1))
+        return by_column.reshape(self.weights.shape[3], self.level.size)
 
     @cached_property
     def _reported(self) -> np.ndarray:
@@ -58,52 +211,27 @@ class LinearDraws(LinearPosterior):
         flat = self.reporting @ joined.reshape(self.level.size, -1).T
         return flat.T.reshape(*self.level.shape, -1)
 
-    def mixture(self, rows: Encoded) -> Any:
-        eta = self.centred_product(self.design.matrix(rows.values), self._by_column)
-        eta += self.level.transpose(2, 0, 1).ravel()
-        for mask, moves in self.design.widening(rows, self.priors.scales):
-            effects = moves @ self._by_column
-            # Seeded by the column alone, so that a row's answer does not depend on its neighbours.
-            fixed = np.random.default_rng(int(moves.indices[0]) if moves.nnz else 0)
-            eta[mask] += (fixed.standard_normal(effects.shape) * effects).sum(axis=0)
-        if self.family is None:
-            return ClassMixture.of_logits(eta.reshape(len(rows), self.level.shape[2], -1))
-        if self.priors.noise == 0:
-            return PointMixture(eta)
-        return DrawMixture(family_named(self.family), eta, self.scalars["noise_scale"].ravel())
+    @property
+    def _class_names(self) -> list[str]:
+        return list(self.classes or map(str, range(self.level.shape[2])))
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._reported.mean(axis=(0, 1)), self._reported.std(axis=(0, 1))
+    def _by_class(self, names: list[str]) -> list[str]:
+        if self.level.shape[2] == 1:
+            return names
+        return [f"{label}: {name}" for label in self._class_names for name in names]
 
-    def covariance(self) -> np.ndarray:
-        draws = self._reported.reshape(self.level[..., 0].size, -1)
-        return np.atleast_2d(np.cov(draws, rowvar=False, bias=True))
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was worked out on demand."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def noise_scale(self) -> float | None:
-        return float(self.scalars["noise_scale"].mean()) if "noise_scale" in self.scalars else None
 
-    def summary(self, level: float) -> pd.DataFrame:
-        first = 0 if self.priors.intercept else 1
-        scalars = [values[..., None] for values in self.scalars.values()]
-        draws = np.concatenate([self._reported[:, :, 0, first:], *scalars], axis=-1)
-        lower, upper = np.quantile(draws, tails(level), axis=(0, 1))
-        figures = {
-            "mean": draws.mean((0, 1)),
-            "sd": draws.std((0, 1)),
-            "lower": lower,
-            "upper": upper,
-        }
-        names = [*self.reported_names[first:], *self.scalars]
-        return pd.DataFrame(figures | convergence(draws)._asdict(), index=names)
+def described(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """The mean, sd and interval of each of the (chain, draw, parameter) draws."""
+    lower, upper = np.quantile(draws, tails(level), axis=(0, 1))
+    return {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "lower": lower, "upper": upper}
 
-    def draws(self) -> Draws:
-        variables = {"coef": self._reported[:, :, 0, 1:]}
-        if self.priors.intercept:
-            variables["intercept"] = self._reported[:, :, 0, 0]
-        coords = {"feature": self.design.shown_names}
-        return Draws(variables | self.scalars, {"coef": ("feature",)}, coords)
 
-    def prior(self, size: int, rng: np.random.Generator) -> "LinearDraws":
-        return self.from_prior(
-            self.design, self.priors, self.family, self.level.shape[2], size, rng
-        )
+def _prior_shapes(family: Family, size: int, rng: np.random.Generator) -> np.ndarray:
+    raw = np.linspace(-12, 30, 8001)
+    mass = np.cumsum(np.exp(family.shape_log_prior(raw)))
+    return family.shape_from(np.interp(rng.random(size) * mass[-1], mass, raw))

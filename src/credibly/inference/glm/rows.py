@@ -1,0 +1,221 @@
+"""Passes over rows in memory: the log likelihood, its gradient and its curvature."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import combinations_with_replacement
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from credibly.inference.glm.likelihoods import Likelihood
+from credibly.inference.glm.quadratic import Quadratic, as_dense
+from credibly.runtime import progress, thread_map
+
+TILE_CELLS = 2**16  # of the matrix: a tile stays in the cache between its two products
+THREAD_CELLS = 2**22  # the least work that is worth a thread
+
+
+class Tile(NamedTuple):
+    dense: np.ndarray  # (columns, rows)
+    sparse: Any  # (rows, columns), or None
+    transposed: Any
+    offset: np.ndarray | None
+    y: np.ndarray
+    weights: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """η = offset + dense·(the end of θ) + sparse·mapping·θ, for each output.
+
+    The sparse part holds group indicators and sparse inputs. `mapping` centres and scales the
+    latter, so that they are never made dense.
+    """
+
+    likelihood: Likelihood
+    y: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray
+    dense: np.ndarray
+    sparse: Any = None
+    mapping: Any = None
+    grouped: bool = False
+    n_jobs: int | None = 1
+    dtype: type = np.float64
+
+    @property
+    def columns(self) -> int:
+        return self.dense.shape[1] if self.mapping is None else self.mapping.shape[1]
+
+    def values(self, theta: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+        """The log likelihood at any number of points."""
+
+        def batch(start: int) -> np.ndarray:
+            progress("Weighing draws", start / len(theta))
+            outputs, own = self._outputs(theta[start : start + 32]), scalars[start : start + 32]
+            return sum(
+                self.likelihood.value(t.y, outputs(t), own, t.weights)
+                for share in self._shares
+                for t in share
+            )  # type: ignore[return-value]
+
+        n_jobs = self.n_jobs if len(self.y) * len(theta) > THREAD_CELLS else 1
+        return np.concatenate(thread_map(batch, range(0, len(theta), 32), n_jobs))
+
+    def slopes(self, theta: np.ndarray, scalars: np.ndarray, value: bool) -> tuple[Any, ...]:
+        """The log likelihood (if `value`), and its gradients by θ and the scalars, at few points."""
+        outputs = self._outputs(theta)
+
+        def of(tile: Tile) -> list[Any]:
+            total, slope, by_scalars = self.likelihood.slopes(
+                tile.y, outputs(tile), scalars, tile.weights, value
+            )
+            slope = slope.reshape(-1, slope.shape[2])
+            by_sparse = 0 if tile.sparse is None else tile.transposed @ slope.T
+            return [total, slope @ tile.dense.T, by_sparse, by_scalars]
+
+        total, gradient, by_sparse, by_scalars = self._summed(of)
+        if self.mapping is not None:
+            gradient, by_dense = (self._mapping_transposed @ by_sparse).T, gradient
+            gradient[:, self.columns - self.dense.shape[1] :] += by_dense
+        gradient = gradient.reshape(len(theta), self.likelihood.outputs, -1).transpose(0, 2, 1)
+        return total, gradient.reshape(theta.shape), by_scalars
+
+    def expand(self, theta: np.ndarray, scalars: np.ndarray) -> Quadratic:
+        """One pass: the expansion about a point.
+
+        For a batch of points it is the average expansion, about their mean. Over posterior draws
+        that gives the best Gaussian stand-in, in the sense of variational inference.
+        """
+        theta, scalars = np.atleast_2d(theta), np.atleast_2d(scalars)
+        count, centre, noise = scalars.shape[1], scalars.mean(axis=0), self.likelihood.learns_noise
+        shares = np.exp(2 * (scalars[:, 0] - centre[0])) if noise else np.ones(len(theta))
+        shares /= len(theta)
+        value, gradient, by_scalars = self.slopes(theta, scalars, True)
+        mean, bend = shares @ theta / shares.sum(), np.zeros((count, count))
+        if count:
+            turned = centre + 1e-4 * np.vstack([np.eye(count), -np.eye(count)])
+            around = self.slopes(np.tile(mean, (2 * count, 1)), turned, False)[2]
+            bend = (around[count:] - around[:count]) / 2e-4
+        return Quadratic(
+            mean,
+            centre,
+            float(value.mean()),
+            shares @ gradient,
+            self._curvature(theta, scalars, shares),
+            by_scalars.mean(axis=0),
+            (bend + bend.T) / 2,
+            noise,
+        )
+
+    def fastest(self, theta: np.ndarray, scalars: np.ndarray, tolerance: float = 5e-3) -> "Rows":
+        """These rows in float32, if that moves no log likelihood ratio of the given points by more
+        than `tolerance`. The sums over tiles, and all else, stay in float64."""
+        if not self.likelihood.single_precision or self.dense.size < 1000:
+            return self
+        single = replace(self, dtype=np.float32)
+        errors = single.values(theta, scalars) - self.values(theta, scalars)
+        return single if np.ptp(errors) < tolerance else self
+
+    def _curvature(self, theta: np.ndarray, scalars: np.ndarray, shares: np.ndarray) -> Any:
+        outputs, size = self._outputs(theta), self.likelihood.outputs
+        pairs = list(combinations_with_replacement(range(size), 2))
+
+        def of(tile: Tile) -> list[Any]:
+            progress("Measuring curvature")
+            each = self.likelihood.curvature(tile.y, outputs(tile), scalars, shares)
+            each = each if tile.weights is None else each * tile.weights
+            parts = []
+            for pair in pairs:
+                weighted = tile.dense * each[pair]
+                parts.append(weighted @ tile.dense.T)
+                if tile.sparse is not None:
+                    parts.append(tile.transposed @ weighted.T)
+                    parts.append(tile.transposed @ tile.sparse.multiply(each[pair][:, None]))
+            return parts
+
+        parts = iter(self._summed(of))
+        blocks = {pair: self._joined(parts) for pair in pairs}
+        if not self.grouped:
+            whole = np.empty((self.columns, size, self.columns, size))
+            for (a, b), block in blocks.items():
+                whole[:, a, :, b] = whole[:, b, :, a] = as_dense(block)
+            return whole.reshape(self.columns * size, -1)
+        places = {pair: np.zeros((size, size)) for pair in pairs}
+        for (a, b), place in places.items():
+            place[a, b] = place[b, a] = 1
+        return reduce(add, (sparse.kron(blocks[p], places[p], format="csr") for p in pairs))
+
+    def _joined(self, parts: Iterator[Any]) -> Any:
+        """One pair of outputs' curvature, from its dense, mixed and sparse products."""
+        inner = next(parts)
+        if self.mapping is None:
+            return inner
+        mixed, outer = next(parts), next(parts)
+        end = sparse.eye_array(len(inner), self.columns, k=self.columns - len(inner), format="csr")
+        cross = sparse.csr_array(self.mapping.T @ mixed) @ end
+        ends = end.T @ sparse.csr_array(inner) @ end
+        return sparse.csr_array(self.mapping.T @ outer @ self.mapping + cross + cross.T + ends)
+
+    def _outputs(self, theta: np.ndarray) -> Callable[[Tile], np.ndarray]:
+        """A function that gives a tile's (points, outputs, rows) η."""
+        shape = (len(theta), self.likelihood.outputs, -1)
+        flat = theta.reshape(len(theta), -1, shape[1]).transpose(0, 2, 1).reshape(-1, self.columns)
+        end = flat[:, self.columns - self.dense.shape[1] :].astype(self.dtype)
+        if self.mapping is not None:
+            mapped = (self.mapping @ flat.T).astype(self.dtype, copy=False)
+
+        def of(tile: Tile) -> np.ndarray:
+            eta = end @ tile.dense
+            if tile.sparse is not None:
+                eta += (tile.sparse @ mapped).T
+            if tile.offset is not None:
+                eta += tile.offset
+            return eta.reshape(shape)
+
+        return of
+
+    def _summed(self, of: Callable[[Tile], list[Any]]) -> list[Any]:
+        """Added up in an order that does not depend on the number of threads."""
+
+        def both(first: list[Any], second: list[Any]) -> list[Any]:
+            return list(map(add, first, second))
+
+        def share(tiles: list[Tile]) -> list[Any]:
+            return reduce(both, map(of, tiles))
+
+        if len(self._shares) == 1:
+            return share(self._shares[0])
+        return reduce(both, thread_map(share, self._shares, self.n_jobs))
+
+    @cached_property
+    def _mapping_transposed(self) -> Any:
+        return self.mapping.T.tocsr()
+
+    @cached_property
+    def _shares(self) -> list[list[Tile]]:
+        """The tiles, dealt into shares for threads."""
+        count, width = self.dense.shape
+        step = max(512, TILE_CELLS // max(width, 16 * self.likelihood.outputs))
+        cells = count * (width + 16 * self.likelihood.outputs)
+        if self.sparse is not None:
+            # Each tile returns a gradient for every sparse column, which must stay the lesser cost.
+            step, cells = max(step, 2 * self.sparse.shape[1]), cells + 4 * self.sparse.nnz
+        y, offset = self.likelihood.coded(self.y), self.offset if self.offset.any() else None
+
+        def tile(span: slice) -> Tile:
+            def cut(values: Any) -> Any:
+                return (
+                    None if values is None else np.array(values[..., span], self.dtype, order="C")
+                )
+
+            part = None if self.sparse is None else self.sparse[span].astype(self.dtype)
+            transposed = None if part is None else part.T
+            return Tile(cut(self.dense.T), part, transposed, cut(offset), cut(y), cut(self.weights))
+
+        tiles = [tile(slice(start, start + step)) for start in range(0, count, step)]
+        shares = min(max(cells // THREAD_CELLS, 1), len(tiles), 64)
+        return [tiles[first::shares] for first in range(shares)]

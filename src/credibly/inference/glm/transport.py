@@ -1,0 +1,196 @@
+"""Coordinates z in which the whole posterior, scales included, is nearly standard normal.
+
+Given the scalars, an expansion of the likelihood makes θ Gaussian. That Gaussian is built block by
+block, the weights first and the largest grouping last, each given the blocks before it. In a basis
+that makes a block's prior and its evidence from the rows both diagonal, coordinate j is
+
+    x = r·b/P + z/√P,    P = r·κ + ρ,
+
+where κ is the rows' share of the precision at the reference scalars, b is the linear term, ρ the
+prior's share as its scale changes, and 1/r the growth in the variance of the rows' evidence, which
+is a sum over σ² and the spreads of the groups that were integrated out. So each coordinate is as
+centred or non-centred as its data ask, and a learnt scale leaves no funnel.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.inference.glm.latent import Latent
+from credibly.inference.glm.mode import Mode
+from credibly.inference.glm.rows import Rows
+
+
+class Stage(NamedTuple):
+    span: slice
+    basis: Any  # θ[span] = basis·x
+    inverse: Any
+    coupling: Any  # b = linear − coupling·θ[span.stop:]
+    basis_transposed: Any
+    coupling_transposed: Any
+
+    @classmethod
+    def of(cls, span: slice, basis: Any, inverse: Any, coupling: Any) -> "Stage":
+        return cls(span, basis, inverse, coupling, basis.T, coupling.T)
+
+
+@dataclass(frozen=True)
+class Transport:
+    """Points are rows: z is (points, size + scalars)."""
+
+    latent: Latent
+    stages: tuple[Stage, ...]
+    linear: np.ndarray
+    determined: np.ndarray  # κ
+    prior_shares: np.ndarray  # (scalars, size): ρ = 1 − κ + (e^(−2·turn) − 1)·prior_shares
+    noise_shares: np.ndarray  # (scalars, size): 1/r = 1 + (e^(2·turn) − 1)·noise_shares
+    centre: np.ndarray  # the scalars are centre + turn, and turn = root·z
+    root: np.ndarray
+    log_volume: float  # the constant part of the log Jacobian
+
+    @classmethod
+    def of(cls, mode: Mode, covariance: np.ndarray) -> "Transport":
+        """About `mode`, whose scalars have the given covariance."""
+        latent, factor, expansion = mode.latent, mode.factor, mode.expansion
+        lead, precision = factor.lead, latent.precision(mode.scalars)
+        pull = expansion.gradient + expansion.curvature @ mode.theta
+        linear = factor.whiten(expansion.gain(mode.scalars) * pull)
+        left = np.empty(latent.size)  # 1 − κ
+        through = np.zeros((len(latent.blocks), latent.size))
+        stages = []
+        for index, (span, _, _) in enumerate(latent.blocks):
+            if span.start < lead:
+                left[span] = precision[span] / factor.totals
+                inverse = factor.whitener.T.multiply(factor.totals[:, None])
+                stages.append(Stage.of(span, factor.whitener, inverse.tocsr(), factor.border))
+                continue
+            own = slice(span.start - lead, span.stop - lead)
+            whitener = factor.inverse[own, own]
+            left[span], turn = np.linalg.eigh(precision[span.start] * whitener @ whitener.T)
+            linear[span] = turn.T @ linear[span]
+            inverse, coupling = np.split(turn.T @ factor.lower[own.start :, own].T, [len(turn)], 1)
+            stages.append(Stage.of(span, whitener.T @ turn, inverse, coupling))
+            before = slice(span.start)
+            energy = precision[before, None] * (factor.responses[before, own] @ turn) ** 2
+            through[:index, span] = latent.members[before, :index].T @ energy
+        left = left.clip(0, 1)
+        through /= np.maximum(np.maximum(1 - left, through.sum(axis=0)), 1e-12)
+        noise_shares = latent.picks.T @ through
+        if expansion.learns_noise:
+            noise_shares[0] += 1 - through.sum(axis=0)
+        root = np.linalg.cholesky(covariance)
+        return cls(
+            latent,
+            tuple(stages),
+            linear,
+            1 - left,
+            (latent.members @ latent.picks).T * left,
+            noise_shares,
+            mode.scalars,
+            root,
+            float(np.log(root.diagonal()).sum() - factor.log_determinant),
+        )
+
+    def __post_init__(self) -> None:
+        # What does not change with the scalars, taken once.
+        fixed_noise = (1 - self.noise_shares.sum(axis=0)).clip(0)
+        fixed_prior = (1 - self.determined) * ~self.prior_shares.any(axis=0)
+        object.__setattr__(self, "_fixed", (fixed_noise, fixed_prior))
+
+    def points(self, z: np.ndarray) -> np.ndarray:
+        """θ and then the scalars."""
+        turn = z[:, self.latent.size :] @ self.root.T
+        ratio, precision, _ = self._scaling(turn)
+        theta, _ = self._theta(z[:, : self.latent.size] / np.sqrt(precision), ratio / precision)
+        return np.hstack([theta, self.centre + turn])
+
+    def coordinates(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `points`."""
+        theta, turn = points[:, : self.latent.size], points[:, self.latent.size :] - self.centre
+        ratio, precision, _ = self._scaling(turn)
+        x = np.hstack([(stage.inverse @ theta[:, stage.span].T).T for stage in self.stages])
+        b = np.hstack([self._linear(stage, theta) for stage in self.stages])
+        z = (x - ratio / precision * b) * np.sqrt(precision)
+        return np.hstack([z, np.linalg.solve(self.root, turn.T).T])
+
+    def log_density(self, rows: Rows, z: np.ndarray) -> np.ndarray:
+        """The log joint density of the rows and z, with every constant."""
+        theta, scalars = np.split(self.points(z), [self.latent.size], axis=1)
+        precision = self._scaling(scalars - self.centre)[1]
+        return (
+            rows.values(theta, scalars[:, : self.latent.own])
+            + self.latent.given(theta, scalars)[0]
+            + self.latent.of_scalars(scalars)[0].sum(axis=1)
+            + (self.log_volume - 0.5 * np.log(precision).sum(axis=1))
+        )
+
+    def slopes(self, rows: Rows, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
+        """`log_density` up to a constant (if `value`), and its gradient."""
+        latent, size = self.latent, self.latent.size
+        if not len(self.centre):
+            theta, _ = self._theta(z, None)
+            total, by_theta, _ = rows.slopes(theta, z[:, size:], value)
+            prior, by_prior, _ = latent.given(theta, z[:, size:])
+            return total + prior, self._back(by_theta + by_prior, None)
+        turn = z[:, size:] @ self.root.T
+        scalars = self.centre + turn
+        ratio, precision, growth = self._scaling(turn)
+        sd, gain = precision**-0.5, ratio / precision
+        noise = sd * z[:, :size]
+        theta, b = self._theta(noise, gain)
+
+        total, by_theta, by_own = rows.slopes(theta, scalars[:, : latent.own], value)
+        prior, by_prior, by_scalars = latent.given(theta, scalars)
+        priors, by_priors = latent.of_scalars(scalars)
+        by_scalars += by_priors
+        by_scalars[:, : latent.own] += by_own
+        if value:
+            total = total + prior + priors.sum(axis=1) + np.log(sd).sum(axis=1)
+
+        by_x = self._back(by_theta + by_prior, gain)
+        # Minus the derivative by P, through x and the Jacobian; then the derivative by r.
+        shrink = (by_x * (gain * b + 0.5 * noise) + 0.5) / precision
+        by_scalars += 2 / growth * (shrink @ self.prior_shares.T)
+        by_ratio = by_x * b / precision - shrink * self.determined
+        by_scalars -= 2 * growth * ((by_ratio * ratio * ratio) @ self.noise_shares.T)
+        return total, np.concatenate([by_x * sd, by_scalars @ self.root], axis=1)
+
+    def _scaling(self, turn: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """r, P and e^(2·turn)."""
+        fixed_noise, fixed_prior = self._fixed  # type: ignore[attr-defined]
+        growth = np.exp(2 * turn)
+        ratio = 1 / (fixed_noise + growth @ self.noise_shares)
+        prior = fixed_prior + (1 / growth) @ self.prior_shares
+        return ratio, ratio * self.determined + prior, growth
+
+    def _linear(self, stage: Stage, theta: np.ndarray) -> np.ndarray:
+        return self.linear[stage.span] - (stage.coupling @ theta[:, stage.span.stop :].T).T
+
+    def _theta(self, noise: np.ndarray, gain: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        theta, b = np.empty(noise.shape), np.empty(noise.shape)
+        for stage in reversed(self.stages):
+            b[:, stage.span] = mean = self._linear(stage, theta)
+            x = noise[:, stage.span] + (mean if gain is None else gain[:, stage.span] * mean)
+            theta[:, stage.span] = (stage.basis @ x.T).T
+        return theta, b
+
+    def _back(self, by_theta: np.ndarray, gain: np.ndarray | None) -> np.ndarray:
+        """The gradient by x, from that by θ, which it overwrites."""
+        for stage in self.stages:
+            by_theta[:, stage.span] = by_x = (stage.basis_transposed @ by_theta[:, stage.span].T).T
+            if stage is not self.stages[-1]:
+                by_b = by_x if gain is None else by_x * gain[:, stage.span]
+                by_theta[:, stage.span.stop :] -= (stage.coupling_transposed @ by_b.T).T
+        return by_theta
+
+
+def fitted_transport(latent: Latent, rows: Rows, points: np.ndarray) -> Transport:
+    """The transport that suits (draws, size + scalars) `points` from the posterior."""
+    scalars = points[:, latent.size :]
+    few = points[np.linspace(0, len(points) - 1, min(len(points), 48)).astype(int)]
+    expansion = rows.expand(few[:, : latent.size], few[:, latent.size :][:, : latent.own])
+    centre = scalars.mean(axis=0)
+    covariance = (scalars - centre).T @ (scalars - centre) / len(scalars)
+    covariance += np.diag(0.02 * covariance.diagonal() + 1e-10)
+    return Transport.of(Mode(latent, expansion, centre), covariance)
