@@ -107,7 +107,8 @@ class HierarchicalWeights(Weights):
     """w = σ·τ·per_unit·z, with one learnt τ.
 
     With a noise scale, τ ~ C⁺(1). Classes and counts have σ = 1, and where the data can't bound
-    the weights they take the prior's tail, so there τ ~ N⁺(0, `light_scale`²).
+    the weights they take the prior's tail, so there τ ~ N⁺(0, `light_scale`²). That scale falls
+    with many columns, so that their sum is no more than wide.
     """
 
     per_unit: np.ndarray
@@ -115,7 +116,9 @@ class HierarchicalWeights(Weights):
 
     @classmethod
     def of(cls, prior: Hierarchical, scales: Scales) -> "HierarchicalWeights":
-        return cls(scales.per_unit, None if scales.has_noise else 2.5)
+        columns = max(int(np.count_nonzero(scales.per_unit)), 1)
+        light_scale = min(2.5, scales.wide / columns**0.5)
+        return cls(scales.per_unit, None if scales.has_noise else light_scale)
 
     def scale_log_prior(self, log_tau: Any) -> Any:
         """The log density of log τ."""
@@ -138,7 +141,7 @@ class HierarchicalWeights(Weights):
         if self.light_scale is None:
             return ["standardised weights ~ Normal(0, sd σ·τ), with τ ~ HalfCauchy(1)"]
         return [
-            f"standardised weights ~ Normal(0, sd τ), with τ ~ HalfNormal({self.light_scale:g})"
+            f"standardised weights ~ Normal(0, sd τ), with τ ~ HalfNormal({self.light_scale:.3g})"
         ]
 
 
