@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 # Names load when first used, so that the command line starts at once.
 _HOMES = {
+    "conjugate.beta_binomial": ("BetaBinomial",),
+    "conjugate.dirichlet_multinomial": ("DirichletMultinomial",),
+    "conjugate.gamma_poisson": ("GammaPoisson",),
     "errors": ("DataError", "FitWarning", "ModelFileError"),
     "estimators.linear": ("LinearClassifier", "LinearRegressor"),
     "estimators.network": ("NetworkClassifier", "NetworkRegressor"),

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 from credibly.errors import FitWarning
@@ -58,9 +58,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             labelled = Labelled.of(X, y, sample_weight)
             classes = target_classes(labelled.y) if is_classifier(self) else None
             encoding = self._survey(labelled).without_identifiers().settled()
-            data = self._training(labelled, encoding, classes, surveyed=True)
-            outcome = self._infer(data, generator(self.random_state))
-        return self._keep(Fitted(encoding, data.target, data.fingerprint(self.n_jobs), outcome))
+            fitted = self._learn(labelled, encoding, classes)
+        return self._keep(fitted)
 
     def sample(
         self, X: Any, size: int, noise: bool = True, prior: bool = False, random_state: Any = None
@@ -167,6 +166,18 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def _counts(self) -> bool:
         """Whether the target is a count."""
         return family_named(getattr(self, "family", "gaussian")).counts
+
+    def _learn(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Fitted:
+        data = self._training(labelled, encoding, classes, surveyed=True)
+        outcome = self._infer(data, generator(self.random_state))
+        return Fitted(encoding, data.target, data.fingerprint(self.n_jobs), outcome)
+
+    def _refitted(self, labelled: Labelled) -> Self:
+        """A copy fitted on some of the training rows, quietly, with the same columns and classes."""
+        copy, fitted = clone(self), self._fitted
+        encoding = self._survey(labelled, like=fitted.encoding).settled()
+        copy._state = copy._learn(labelled, encoding, fitted.target.classes)
+        return copy
 
     def _keep(self, fitted: Fitted) -> Self:
         # The warning comes first: where warnings are errors, the model then stays as it was.

@@ -1,7 +1,7 @@
 """The columns of a linear model: the encoded ones, then a basis's terms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,9 @@ class Design:
     roles: tuple[str, ...]  # a `Feature`'s, or "term"
     shown: np.ndarray  # False where a weight is held at 0 and not reported
     expansion: Expansion | None
+    references: tuple[
+        int, ...
+    ] = ()  # levels that the others of their category are reported against
 
     @classmethod
     def of(cls, encoding: Encoding, expansion: Expansion | None, baselines: bool) -> "Design":
@@ -50,6 +53,23 @@ class Design:
             np.array([feature not in hidden for feature in features] + [True] * len(names), bool),
             expansion,
         )
+
+    def contrasting(self, references: dict[str, str]) -> "Design":
+        """For reporting each category's levels against the one that `references` names.
+
+        With a column for every level, the data fix only their differences.
+        """
+        levels = [j for j, role in enumerate(self.roles) if role == "level"]
+        chosen = {
+            self.sources[j]: j for j in levels if self.names[j] == references.get(self.sources[j])
+        }
+        chosen |= {self.sources[j]: j for j in levels if not self.shown[j]}
+        shown, names = self.shown.copy(), list(self.names)
+        shown[list(chosen.values())] = False
+        for j, source in enumerate(self.sources):
+            if source in chosen and shown[j]:
+                names[j] += f" vs {self.names[chosen[source]][len(source) :]}"
+        return replace(self, names=tuple(names), shown=shown, references=tuple(chosen.values()))
 
     @cached_property
     def shown_names(self) -> list[str]:
@@ -99,7 +119,11 @@ class Design:
         uncentre = sparse.coo_array(
             (centre, (np.zeros(size - 1, int), np.arange(1, size))), (size, size)
         )
-        return (matrix - uncentre).tocsr()[np.flatnonzero([True, *self.shown])]
+        matrix = (matrix - uncentre).tocsr()
+        for reference in self.references:
+            sign = [1, *(-(source == self.sources[reference]) for source in self.sources)]
+            matrix += sparse.csr_array(np.array(sign)[:, None]) @ matrix[[1 + reference]]
+        return matrix[np.flatnonzero([True, *self.shown])]
 
     def widening(self, rows: Encoded, scales: Scales) -> Iterator[tuple[np.ndarray, Any]]:
         """For each gap, its mask of rows and a (k, p) sparse F: η there gains z·F·w, z ~ N(0, I)."""

@@ -1,0 +1,1 @@
+"""Gaussian linear models, from a summary of the rows that can be merged."""

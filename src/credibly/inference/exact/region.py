@@ -1,0 +1,141 @@
+"""Where bounded weights may lie, and the shape of the posterior there."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import linprog, lsq_linear
+
+from credibly.errors import DataError
+from credibly.inference.exact.solve import EXACT_FIT, no_exact_fit
+from credibly.inference.exact.spectrum import COLLINEAR
+from credibly.inference.exact.summary import RowSummary
+from credibly.model.linear.prior import ImproperError, LinearPrior
+from credibly.model.linear.weights import BoundedWeights
+
+THIN = 1e-7  # a polytope thinner than this is flat in that direction
+
+
+@dataclass(frozen=True)
+class Region:
+    """θ = origin + basis·v, for θ = [level, w]. The density of v, where low ≤ walls·v ≤ high, is
+    exp(−‖target − data·v‖²/2σ² − ‖tie_target − tie·v‖²/2)."""
+
+    origin: np.ndarray
+    basis: np.ndarray
+    data: np.ndarray
+    target: np.ndarray
+    tie: np.ndarray  # a Normal prior on the intercept: one row, or none
+    tie_target: np.ndarray
+    walls: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def moved(self, start: np.ndarray, axes: np.ndarray) -> "Region":
+        """The same, in the coordinates u with v = start + axes·u."""
+        at = self.walls @ start
+        return Region(
+            self.origin + self.basis @ start,
+            self.basis @ axes,
+            self.data @ axes,
+            self.target - self.data @ start,
+            self.tie @ axes,
+            self.tie_target - self.tie @ start,
+            self.walls @ axes,
+            self.low - at,
+            self.high - at,
+        )
+
+
+def region_of(summary: RowSummary, priors: LinearPrior) -> Region:
+    """The posterior's support and shape, about its mode. Refuses one that is empty or unbounded."""
+    region = _whole(summary, priors)
+    size = priors.scales.target_scale
+    mode = _mode(region, size)
+    region = region.moved(mode, np.eye(len(mode)))
+    _, values, right = np.linalg.svd(region.data)
+    blind = right[np.count_nonzero(values > COLLINEAR * values.max(initial=0)) :].T
+    if priors.noise == 0:
+        miss = float(np.linalg.norm(region.target)) / math.sqrt(summary.weight)
+        if miss > 100 * EXACT_FIT * size + 1e-13 * abs(summary.mean[-1]):
+            raise DataError(no_exact_fit(miss))
+    untied = blind @ linalg.null_space(region.tie @ blind, 1e-9) if len(region.tie) else blind
+    _refuse_unbounded(region.moved(0 * mode, untied), priors)
+    return _interior(region.moved(0 * mode, blind)) if priors.noise == 0 else region
+
+
+def _whole(summary: RowSummary, priors: LinearPrior) -> Region:
+    """In coordinates that are the free bounded quantities themselves, scaled to the data."""
+    weights, intercept, scales = priors.weights, priors.intercept, priors.scales
+    assert isinstance(weights, BoundedWeights)
+    matrix, target = summary.system(centred=intercept is not None)
+    low, high = np.append(0.0, weights.low), np.append(0.0, weights.high)
+    data, basis = np.column_stack([0 * target, matrix]), np.eye(len(low))
+    tie, tie_target = np.zeros((0, len(low))), np.zeros(0)
+    if intercept:
+        low[0], high[0] = intercept.low, intercept.high
+        data = np.vstack([math.sqrt(summary.weight) * basis[0], data])
+        target = np.append(math.sqrt(summary.weight) * summary.mean[-1], target)
+        if intercept.bounded:
+            basis[0, 1:] = scales.centre  # the first coordinate is then the value at x = 0
+        elif intercept.proper:
+            tie = np.append(1, -scales.centre * intercept.at_zero)[None] / intercept.scale
+            tie_target = np.array([intercept.mean / intercept.scale])
+    origin = np.zeros(len(low))
+    region = Region(
+        origin, basis, data @ basis, target, tie, tie_target, np.eye(len(low)), low, high
+    )
+    free = low < high
+    unit = scales.target_scale / np.append(1, np.where(scales.unit > 0, scales.unit, 1))
+    region = region.moved(np.where(free, 0, low), np.diag(unit)[:, free])
+    walls, low, high = np.eye(free.sum()), (low / unit)[free], (high / unit)[free]
+    return Region(**vars(region) | {"walls": walls, "low": low, "high": high})
+
+
+def _mode(region: Region, size: float) -> np.ndarray:
+    if not len(region.low):
+        return np.zeros(0)
+    bounds = (region.low, region.high)
+    return lsq_linear(region.data / size, region.target / size, bounds, "bvls", 1e-14).x.clip(
+        *bounds
+    )
+
+
+def _inequalities(region: Region) -> tuple[np.ndarray, np.ndarray]:
+    """A and b, with A·v ≤ b and rows of unit length, for the walls that v can move towards."""
+    matrix, limit = np.vstack([region.walls, -region.walls]), np.append(region.high, -region.low)
+    norms = np.linalg.norm(matrix, axis=1)
+    kept = np.isfinite(limit) & (norms > 1e-9)
+    return matrix[kept] / norms[kept, None], limit[kept].clip(0) / norms[kept]
+
+
+def _refuse_unbounded(blind: Region, priors: LinearPrior) -> None:
+    """`blind` spans the directions that the data say nothing about: the walls must close them."""
+    count = blind.basis.shape[1]
+    if not count:
+        return
+    matrix, _ = _inequalities(blind)
+    if len(matrix) and np.linalg.matrix_rank(matrix, 1e-9) == count:
+        escape = linprog(matrix.sum(axis=0), matrix, np.zeros(len(matrix)), bounds=(-1, 1))
+        if escape.fun > -1e-9:
+            return
+    moving = np.abs(blind.basis[1:]).max(axis=1) * priors.scales.unit.clip(1e-300)
+    names = [repr(priors.scales.names[j]) for j in np.flatnonzero(moving >= 1e-9 * moving.max())]
+    raise ImproperError(
+        f"The posterior is improper: neither the rows nor the bounds confine {', '.join(names[:8])}. "
+        "Give both bounds, add rows, or use Normal."
+    )
+
+
+def _interior(region: Region) -> Region:
+    """About a point inside the polytope, and without the directions in which it has no room."""
+    matrix, limit = _inequalities(region)
+    if not len(matrix):
+        return region
+    # The point farthest from each wall in turn: their mean is clear of all walls that any is.
+    corners = [linprog(wall, matrix, limit, bounds=(-1e6, 1e6)).x for wall in matrix]
+    room = limit - np.einsum("ij,ij->i", matrix, corners)
+    shut = matrix[room < THIN]
+    axes = linalg.null_space(shut, 1e-9) if len(shut) else np.eye(matrix.shape[1])
+    return region.moved(np.mean(corners, axis=0), axes)

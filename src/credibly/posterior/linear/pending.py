@@ -1,0 +1,20 @@
+"""The state of a model whose chunks so far leave the posterior improper."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from credibly.model.linear.prior import ImproperError
+from credibly.posterior.linear.base import LinearPosterior
+from credibly.storage.state import stored
+
+
+@stored("pending_linear")
+@dataclass(frozen=True)
+class PendingLinear(LinearPosterior):
+    reason: str
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise ImproperError(f"{self.reason} More rows, through partial_fit, may mend it.")
+
+    width = property(_refuse)
+    mixture = summary = draws = prior = moments = covariance = noise_scale = _refuse

@@ -1,0 +1,103 @@
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import credibly as cr
+
+
+def table(seed, rows=60):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "size": rng.normal(1000, 5, rows),
+            "age": rng.normal(size=rows),
+            "city": [*rng.choice(["Oslo", "Rome"], rows - 10), *["Bern", "Oslo"] * 5],
+            "dose": np.where(np.arange(rows) < 30, 2.0, rng.random(rows)),
+        }
+    )
+    y = 0.3 * X["size"] + X["age"] + (X["city"] == "Bern") + rng.normal(size=rows)
+    X.loc[[0, 1, 25, 55], "age"] = np.nan
+    X.loc[[40, 52], "size"] = np.nan
+    X.loc[[0, 33], "city"] = None
+    return X, y, rng.integers(1, 4, rows)
+
+
+PRIORS = [
+    {},
+    {"prior": cr.Flat()},
+    {"fit_intercept": False},
+    {"prior": cr.Normal(scale={"age": 2}), "noise": cr.HalfCauchy(1)},
+    {"prior": cr.NormalInverseGamma(0, 2, 3, 2), "intercept_prior": cr.Normal(0, 100)},
+]
+
+
+@given(st.integers(0, 100), st.sets(st.integers(1, 59), max_size=5), st.sampled_from(PRIORS))
+def test_any_split_gives_one_fit(seed, cuts, arguments):
+    X, y, weights = table(seed)
+    whole, chunked = (
+        cr.LinearRegressor(**arguments).fit(X, y, weights),
+        cr.LinearRegressor(**arguments),
+    )
+    with warnings.catch_warnings(action="ignore", category=cr.FitWarning):
+        for rows in np.split(np.arange(60), sorted(cuts)):
+            chunked.partial_fit(X.iloc[rows], y.iloc[rows], weights[rows])
+
+    assert chunked.coef_names_ == whole.coef_names_
+    assert chunked.notes_ == whole.notes_
+    pd.testing.assert_frame_equal(chunked.summary(), whole.summary(), rtol=1e-8, atol=1e-9)
+    np.testing.assert_allclose(chunked.predict_interval(X), whole.predict_interval(X), rtol=1e-9)
+    np.testing.assert_allclose(chunked._fitted.fingerprint, whole._fitted.fingerprint, rtol=1e-10)
+    evidences = [getattr(model, "log_evidence_", 0) for model in (chunked, whole)]
+    assert evidences[0] == pytest.approx(evidences[1], abs=1e-8)
+
+
+def test_a_basis_is_fixed_by_the_first_chunk(rng):
+    X = rng.uniform(0, 6, (90, 1))
+    y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=90)
+    X[[3, 50, 80]] = np.nan
+    one, two = (cr.LinearRegressor(basis=cr.Spline(5)).fit(X[:30], y[:30]) for _ in range(2))
+    one.partial_fit(X[30:], y[30:])
+    two.partial_fit(X[60:], y[60:]).partial_fit(X[30:60], y[30:60])
+    np.testing.assert_allclose(one.predict_interval(X), two.predict_interval(X), atol=1e-9)
+
+
+def test_evidences_add_up_under_a_fixed_prior(rng):
+    X, y = rng.normal(size=(12, 2)), rng.normal(size=12)
+    model = cr.LinearRegressor(prior=cr.NormalInverseGamma(0, 1, 2, 1), fit_intercept=False)
+    total = model.fit(X[:4], y[:4]).log_evidence_
+    for row in range(4, 12):
+        total += model.predict_dist(X[[row]]).logpdf(y[row])[0]
+        model.partial_fit(X[[row]], y[[row]])
+    assert model.log_evidence_ == pytest.approx(total, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda X, y: (X.assign(age=np.inf), y),
+        lambda X, y: (X.assign(age="old"), y),
+        lambda X, y: (X.drop(columns="size"), y),
+        lambda X, y: (X, y.where(y.index != 55)),
+    ],
+)
+def test_a_chunk_that_fails_changes_nothing(spoil):
+    X, y, _ = table(0)
+    model = cr.LinearRegressor().fit(X[:45], y[:45])
+    before = pickle.dumps(model)
+    with pytest.raises(cr.DataError):
+        model.partial_fit(*spoil(X[45:], y[45:]))
+    assert pickle.dumps(model) == before
+
+
+def test_a_flat_prior_waits_for_enough_rows(rng):
+    X, y = rng.normal(size=(20, 4)), rng.normal(size=20)
+    with pytest.warns(cr.FitWarning, match="can't predict yet"):
+        model = cr.LinearRegressor(prior=cr.Flat()).partial_fit(X[:2], y[:2])
+    with pytest.raises(ValueError, match="improper"):
+        model.predict(X)
+    assert model.partial_fit(X[2:], y[2:]).diagnostics_.ok
