@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -40,6 +40,39 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+@contextmanager
+def within(part: str) -> Iterator[None]:
+    """Name the enclosed work's stages as belonging to `part`, such as a fold."""
+    outer = _listener.get()
+    with listening(outer and (lambda stage, fraction: outer(f"{part}: {stage.lower()}", fraction))):
+        yield
+
+
+def interruptible(work: Callable[[], Result], grace: float = 0.5) -> Result:
+    """Run `work` in a thread, so that Ctrl-C is heard even during one long library call.
+
+    The work then has `grace` seconds to reach a `progress` call and clean up after itself.
+    """
+    stop, outcome = threading.Event(), Future[Result]()
+
+    def run() -> None:
+        _stops.set((*_stops.get(), stop))
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    try:
+        while not wait([outcome], 0.1).done:
+            pass
+    except KeyboardInterrupt:
+        stop.set()
+        wait([outcome], grace)
+        raise
+    return outcome.result()
 
 
 def line_printer() -> Listener:

@@ -1,0 +1,3 @@
+from credibly.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Evidence, held-out scores, comparison and calibration."""

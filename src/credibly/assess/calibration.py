@@ -1,0 +1,160 @@
+"""Whether a model's stated uncertainty matches what happens on new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betainc, ndtr
+
+from credibly.assess.scores import Baseline, Scored, score, sum_and_error
+from credibly.estimators.base import Estimator
+from credibly.storage.state import stored
+
+LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+BINS = 10
+KEPT_ROWS = 100_000
+RARE = 0.002  # a miss must be this unlikely under a right model before it is called a problem
+
+
+@stored("check")
+@dataclass(frozen=True, repr=False)
+class Check:
+    """How well a model predicted some rows, beside a baseline that ignores the inputs.
+
+    Attributes:
+        rows: How many rows were predicted.
+        pit: The predictive distribution function at each row's target; uniform for a right
+            model. It is empty for classes.
+        gain: The mean log score above the baseline's.
+        gain_error: Its standard error.
+        problems: What is wrong, in sentences with a remedy.
+    """
+
+    rows: int
+    pit: np.ndarray
+    gain: float
+    gain_error: float
+    problems: tuple[str, ...]
+    _scores: dict[str, tuple[float, float]]
+    _coverage: np.ndarray
+    _reliability: np.ndarray
+
+    @property
+    def ok(self) -> bool:
+        """Whether no problem was found."""
+        return not self.problems
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """For the `model` and the `baseline`: `log_score`, `crps` and `rmse`; for classes,
+        `log_loss`, `brier` and `accuracy`."""
+        return pd.DataFrame.from_dict(self._scores, "index", columns=["model", "baseline"])
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """The share of rows inside the interval of each level. It is empty for classes."""
+        index = pd.Index(self._coverage[:, 0], name="level")
+        return pd.DataFrame(self._coverage[:, 1:], index, ["model", "baseline"])
+
+    @property
+    def reliability(self) -> pd.DataFrame:
+        """For classes, in bins of the stated probability: `predicted`, `observed` and `rows`.
+
+        The probability is that of the second of two classes, or of the likeliest of more.
+        """
+        return pd.DataFrame(self._reliability, columns=["predicted", "observed", "rows"])
+
+    def __repr__(self) -> str:
+        detail = self.coverage if len(self._coverage) else self.reliability
+        tables = [table.to_string(float_format="{:.4g}".format) for table in (self.scores, detail)]
+        return "\n\n".join([f"Check on {self.rows:,} rows", *tables, *self.problems])
+
+
+def check(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Check:
+    """Calibration and scores on the rows X and y, which the model should not have been fitted on."""
+    return check_of(*scored_by(require_model(model), model._as_training(X, y, sample_weight)))
+
+
+def require_model(model: Any) -> Estimator:
+    if not isinstance(model, Estimator):
+        raise TypeError(f"Expected a fitted Credibly estimator; got {type(model).__name__}.")
+    return model
+
+
+def scored_by(model: Estimator, data: Any) -> tuple[Scored, Scored]:
+    """The scores of the model and of its baseline."""
+    baseline = Baseline(model._fitted.target, model._counts)
+    return score(model._outcome.posterior, data, model.n_jobs), score(baseline, data, model.n_jobs)
+
+
+def check_of(model: Scored, baseline: Scored) -> Check:
+    both, rows = (model, baseline), float(model.weights.sum())
+    gain, error = sum_and_error(model.log_density - baseline.log_density, model.weights)
+    coverage, reliability = np.empty((0, 3)), np.empty((0, 3))
+    if model.mean.ndim == 2:
+        figures = [_class_figures(scored) for scored in both]
+        reliability, problems = _reliability(model)
+    else:
+        figures = [_number_figures(scored) for scored in both]
+        coverage = np.array([[q, *(_covered(scored, q) for scored in both)] for q in LEVELS])
+        problems = _coverage_problems(_covered(model, 0.9), rows)
+    if gain < -3 * error:
+        problems.append(
+            "The model predicts these rows worse than a baseline that ignores the inputs. "
+            "Check that they are like the training rows, or try another model."
+        )
+    pit = model.pit[~np.isnan(model.pit)][:KEPT_ROWS]
+    scores = {name: (figures[0][name], figures[1][name]) for name in figures[0]}
+    return Check(
+        len(model.y), pit, gain / rows, error / rows, tuple(problems), scores, coverage, reliability
+    )
+
+
+def _covered(scored: Scored, level: float) -> float:
+    return scored.average(np.abs(scored.pit - 0.5) <= level / 2)
+
+
+def _number_figures(scored: Scored) -> dict[str, float]:
+    return {
+        "log_score": scored.average(scored.log_density),
+        "crps": scored.average(scored.crps),
+        "rmse": scored.average((scored.y - scored.mean) ** 2) ** 0.5,
+    }
+
+
+def _class_figures(scored: Scored) -> dict[str, float]:
+    return {
+        "log_loss": -scored.average(scored.log_density),
+        "brier": scored.average(scored.crps),
+        "accuracy": scored.average(scored.mean.argmax(axis=1) == scored.y),
+    }
+
+
+def _coverage_problems(covered: float, rows: float) -> list[str]:
+    inside = covered * rows
+    if covered < 0.86 and betainc(rows - inside, inside + 1, 0.1) < RARE:
+        return [
+            f"The 90% intervals hold only {covered:.0%} of these rows, so they are too narrow. "
+            "The rows may differ from the training rows, or need a more flexible model."
+        ]
+    return []
+
+
+def _reliability(scored: Scored) -> tuple[np.ndarray, list[str]]:
+    likeliest, weights = scored.mean.argmax(axis=1), scored.weights
+    sure, right = scored.mean.max(axis=1), likeliest == scored.y
+    stated, came = (
+        (scored.mean[:, 1], scored.y == 1) if scored.mean.shape[1] == 2 else (sure, right)
+    )
+    bins = np.minimum((stated * BINS).astype(int), BINS - 1)
+    rows = np.bincount(bins, weights)
+    sums = [np.bincount(bins, weights * values)[rows > 0] for values in (stated, came)]
+    table = np.column_stack([*(total / rows[rows > 0] for total in sums), rows[rows > 0]])
+    excess, variance = (sure - right) @ weights, (sure * (1 - sure)) @ weights
+    if excess < 0.04 * weights.sum() or ndtr(-excess / np.sqrt(variance + 0.25)) > RARE:
+        return table, []
+    return table, [
+        f"The model is too sure: it gave its choices {scored.average(sure):.0%} on average, and "
+        f"{scored.average(right):.0%} were right. The rows may differ from the training rows."
+    ]

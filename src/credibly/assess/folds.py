@@ -1,0 +1,119 @@
+"""Split rows into folds that give an honest picture of new rows."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from credibly.errors import DataError
+from credibly.tables.cells import as_levels, as_numbers, kind_of
+from credibly.tables.training import Labelled
+
+Split = tuple[np.ndarray, np.ndarray]  # the rows to learn from, and those to predict
+
+
+@dataclass(frozen=True)
+class Folds:
+    splits: tuple[Split, ...]
+    how: str  # completes "rows held out …"
+    random: bool = False
+
+    def enough_for(self, rows: int) -> "Folds":
+        """As few of the folds as hold out `rows` rows between them."""
+        held = np.cumsum([len(test) for _, test in self.splits])
+        return Folds(self.splits[: int(np.searchsorted(held, rows)) + 1], self.how, self.random)
+
+
+def folds_for(
+    cv: Any, labelled: Labelled, classify: bool, rng: np.random.Generator, count: int = 5
+) -> Folds:
+    """`cv` is None, a number of folds, a column's name, a splitter, or (train, test) pairs."""
+    if isinstance(cv, Folds):
+        return cv
+    if cv is None or isinstance(cv, Integral):
+        if cv is not None and int(cv) < 2:
+            raise ValueError(f"cv must be 2 or more folds; got {cv!r}.")
+        return random_folds(labelled, count if cv is None else int(cv), classify, rng)
+    if isinstance(cv, str):
+        if cv not in labelled.inputs.names:
+            raise DataError(f"cv names the column {cv!r}, which X does not have.")
+        return folds_by(labelled.inputs.column(labelled.inputs.names.index(cv)), cv, count, rng)
+    try:
+        pairs = cv.split(labelled.inputs.data, labelled.y) if hasattr(cv, "split") else cv
+        rows = np.arange(len(labelled))
+        splits = tuple((rows[train], rows[test]) for train, test in pairs)
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(
+            "cv must be a number of folds, a column's name, a splitter that needs no groups, or a "
+            f"list of (train, test) row numbers such as list(splitter.split(X, y, groups)): {error}"
+        ) from None
+    if not splits or any(not len(a) or not len(b) or np.isin(b, a).any() for a, b in splits):
+        raise ValueError("Each fold of cv needs rows to train on, and other rows to test on.")
+    return Folds(splits, "in the given folds")
+
+
+def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.Generator) -> Folds:
+    """Folds that each hold a fair share of every class, or of the target's range."""
+    units = _copies(labelled)
+    first = np.unique(units, return_index=True)[1]
+    if len(first) < 2:
+        raise DataError("There are too few rows to hold any out.")
+    count = min(count, len(first))
+    strata = pd.factorize(labelled.y, sort=not classify)[0][first]
+    order = np.lexsort((rng.random(len(first)), strata))
+    # Neighbours in that order go to different folds, dealt anew for every `count` of them.
+    deals = rng.permuted(np.tile(np.arange(count), (-(-len(first) // count), 1)), axis=1)
+    fold = np.empty(len(first), dtype=int)
+    fold[order] = deals.ravel()[: len(first)]
+    return Folds(_splits(fold[units]), "at random", random=True)
+
+
+def folds_by(column: pd.Series, name: str, count: int, rng: np.random.Generator) -> Folds:
+    """Dates, and numbers that seldom repeat, are predicted from earlier ones. Others are groups."""
+    kind = kind_of(column, name)
+    if kind == "date" or (kind != "category" and column.nunique() > column.count() / 2):
+        times = as_numbers(column, name, kind)
+        # The later half is predicted, a stretch at a time, each from all that came before it.
+        known = times[~np.isnan(times)]
+        cuts = np.unique(np.quantile(known, np.linspace(0.5, 1, count + 1), method="lower"))
+        splits = tuple(
+            (np.flatnonzero(times <= start), np.flatnonzero((times > start) & (times <= end)))
+            for start, end in zip(cuts[-2::-1], cuts[:0:-1], strict=True)
+        )
+        how = f"in order of {name!r}, each predicted from earlier rows"
+    else:
+        groups = np.unique(as_levels(column, name)[0], return_inverse=True)[1]
+        sizes = np.bincount(groups)
+        fold, filled = np.empty(len(sizes), dtype=int), np.zeros(min(count, len(sizes)))
+        for group in np.lexsort((rng.random(len(sizes)), -sizes)):
+            fold[group] = filled.argmin()
+            filled[fold[group]] += sizes[group]
+        splits = _splits(fold[groups]) if len(sizes) > 1 else ()
+        how = f"by whole groups of {name!r}"
+    if not splits:
+        raise DataError(f"The rows can't be split by {name!r}: it has too few different values.")
+    return Folds(splits, how)
+
+
+def _splits(fold: np.ndarray) -> tuple[Split, ...]:
+    return tuple((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold))
+
+
+def _copies(labelled: Labelled) -> np.ndarray:
+    """A number for each row, shared by copies of one record, which must stay in one fold.
+
+    In coarse or designed data equal rows are separate observations. That shows in rows that share
+    their inputs but not their target.
+    """
+    data, apart = labelled.inputs.data, np.arange(len(labelled))
+    if sparse.issparse(data):
+        inputs = pd.util.hash_array(data @ np.random.default_rng(0).random(data.shape[1]))
+    else:
+        table = pd.DataFrame(data).iloc[:, :200]
+        inputs = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    whole = inputs + 31 * pd.util.hash_pandas_object(labelled.y, index=False).to_numpy()
+    records, distinct = pd.factorize(whole)[0], len(pd.unique(inputs))
+    return records if distinct >= 20 and distinct > 0.95 * (records.max() + 1) else apart

@@ -1,0 +1,121 @@
+"""How well a model predicted each of some rows, beside a baseline that ignores the inputs."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from credibly.model.families import family_named
+from credibly.posterior.blocks import Blocks
+from credibly.posterior.classes import ClassMixture
+from credibly.posterior.mixtures import DrawMixture, Mixture
+from credibly.posterior.student import StudentMixture
+from credibly.tables.encoded import Encoded
+from credibly.tables.targets import Target
+from credibly.tables.training import Training
+
+CRPS_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One entry a row. For classes, `mean` holds (rows, classes) probabilities."""
+
+    y: np.ndarray
+    weights: np.ndarray
+    log_density: np.ndarray
+    mean: np.ndarray
+    pit: np.ndarray  # the predictive distribution function at y; NaN for classes
+    crps: np.ndarray  # for classes, the Brier score
+
+    @classmethod
+    def joined(cls, parts: list["Scored"]) -> "Scored":
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def average(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
+    """The scores of the rows `data`, under anything that has `mixture` and `width`."""
+
+    def part(block: Any, span: slice) -> np.ndarray:
+        y, rng = data.y[span], np.random.default_rng(span.start)
+        return (
+            _of_classes(block, y) if isinstance(block, ClassMixture) else _of_numbers(block, y, rng)
+        )
+
+    blocks = Blocks(data.rows, posterior.mixture, max(posterior.width, CRPS_DRAWS), n_jobs)
+    table = blocks.map(part)
+    mean = table[:, 3] if data.target.classes is None else table[:, 3:]
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    return Scored(data.y, weights, table[:, 0], mean, table[:, 1], table[:, 2])
+
+
+def _of_classes(block: ClassMixture, y: np.ndarray) -> np.ndarray:
+    mean = block.mean()
+    right = mean[np.arange(len(y)), y]
+    # Halved for two classes, to be the usual squared error of one probability.
+    brier = ((mean**2).sum(axis=1) - 2 * right + 1) / (2 if mean.shape[1] == 2 else 1)
+    return np.column_stack([np.log(right), np.full(len(y), np.nan), brier, mean])
+
+
+def _of_numbers(block: Mixture, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    log_density, pit = block.logpdf(y), block.cdf(y)
+    if block.discrete:  # spread over the jump, so that a right model gives uniform values
+        pit = pit - rng.random(len(y)) * np.exp(log_density)
+    picks = (np.arange(CRPS_DRAWS)[:, None] + rng.random((CRPS_DRAWS, len(y)))) / CRPS_DRAWS
+    draws = np.sort(block.sample(rng, picks) - y, axis=0)
+    # CRPS = E|Y − y| − ½·E|Y − Y′|, and sorted draws give the second term as one sum.
+    ranks = 2 * np.arange(CRPS_DRAWS) - CRPS_DRAWS + 1
+    with np.errstate(invalid="ignore", over="ignore"):
+        crps = np.abs(draws).mean(axis=0) - ranks @ draws / (CRPS_DRAWS * (CRPS_DRAWS - 1))
+    return np.column_stack([log_density, pit.clip(0, 1), crps, block.mean()])
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Predicts every row alike: the training shares of the classes, or the target's moments."""
+
+    target: Target
+    counts: bool
+    width = 1
+
+    def mixture(self, rows: Encoded) -> Any:
+        target, ones = self.target, np.ones((len(rows), 1))
+        if target.class_weights is not None:
+            shares = (target.class_weights + 0.5) / (target.class_weights + 0.5).sum()
+            return ClassMixture(np.log(ones * shares)[:, :, None])
+        if self.counts:
+            mean = target.mean + 0.5 / target.weight
+            shape = mean**2 / max(target.variance - mean, 1e-6 * mean)
+            return DrawMixture(family_named("negative_binomial"), np.log(mean) * ones, shape=shape)
+        df = max(target.weight - 1, 1)
+        variance = max(target.variance, (1e-14 * target.mean) ** 2, 1e-200) * target.weight / df
+        model = variance / target.weight * ones
+        return StudentMixture(target.mean * ones, model, np.array([variance]), np.ones(1), df)
+
+
+def sum_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted sum of pointwise scores, and its standard error over samples of rows."""
+    rows, total = weights.sum(), float(values @ weights)
+    with np.errstate(invalid="ignore"):
+        squares = (values - total / rows) ** 2 @ weights
+    return total, float(np.sqrt(squares * rows / (rows - 1))) if rows > 1 else np.nan
+
+
+def serial_correlation(scored: Scored, order: np.ndarray) -> float:
+    """The lag-1 correlation of the errors of rows that are neighbours in the table, if it is real.
+
+    `order` holds each scored row's position. It is 0 unless four standard errors from 0.
+    """
+    if scored.mean.ndim == 2:
+        return 0.0  # tables are often sorted by class, which alone makes neighbours' errors alike
+    by_position = np.argsort(order, kind="stable")
+    y, errors = scored.y[by_position], scored.pit[by_position] - scored.pit.mean()
+    steps = np.diff(y)
+    near = np.flatnonzero(np.diff(order[by_position]) == 1)
+    if len(near) < 30 or (steps >= 0).all() or (steps <= 0).all() or not errors.any():
+        return 0.0
+    correlation = float(np.mean(errors[near] * errors[near + 1]) / np.mean(errors**2))
+    return min(correlation, 1.0) if correlation > max(0.3, 4 / np.sqrt(len(near))) else 0.0

@@ -1,0 +1,156 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from credibly import __version__
+from credibly.cli import terminal
+from credibly.cli.options import (
+    Data,
+    Json,
+    Level,
+    ModelFile,
+    Seed,
+    Weight,
+    reading_options,
+    request_options,
+    sharing,
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Model = Annotated[Literal["linear", "network"], Option(help="Which model to fit.")]
+Out = Annotated[str | None, Option(metavar="FILE", help="Save the model, for predict.")]
+Target = Annotated[
+    str | None, Option(metavar="COL", help="The target, if it has another name than at the fit.")
+]
+
+
+@app.callback(invoke_without_command=True)
+def credibly(
+    version: Annotated[bool, Option("--version", help="Print the version and stop.")] = False,
+) -> None:
+    """Bayesian learning on tables: effects and predictions with error bars that can be trusted."""
+    if version:
+        print(f"credibly {__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def demo(model: Model = "linear", out: Out = None, seed: Seed = 0, json: Json = False) -> None:
+    """Fit a table that scikit-learn ships, and predict a few of its rows."""
+    from credibly.cli import printing
+    from credibly.workflow.demo import ABOUT, run_demo
+    from credibly.workflow.outputs import check_outputs
+
+    check_outputs({"--out": out}, [])
+    terminal.note(ABOUT)
+    with terminal.progress_bar():
+        fitted, unseen = run_demo(model, seed)
+    _finish(fitted, out, json)
+    if not json:
+        printing.print_examples(unseen)
+        terminal.note("Now a table of your own: credibly fit DATA --target COLUMN --out m.credibly")
+
+
+@app.command()
+@sharing(request=request_options, reading=reading_options)
+def fit(
+    data: Data,
+    request: Any,
+    reading: Any,
+    model: Model = "linear",
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Fit a model, and print its effects and how well it predicts rows that it did not see."""
+    from credibly.workflow.fitting import fit_file
+    from credibly.workflow.outputs import check_outputs
+
+    check_outputs({"--out": out}, [data])
+    with terminal.progress_bar():
+        fitted = fit_file(data, replace(request, reading=reading), model)
+    _finish(fitted, out, json)
+    if out is None:
+        terminal.note("The model was not saved. To predict with it, add --out FILE.")
+
+
+@app.command()
+@sharing(reading=reading_options)
+def predict(
+    model: ModelFile,
+    data: Data,
+    reading: Any,
+    level: Level = 0.9,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="A .csv or .parquet file, in place of the screen.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Copy a column, such as an identifier, across. Repeatable."),
+    ] = None,
+) -> None:
+    """Write a prediction with its interval, or the probability of each class, for every row."""
+    from credibly.workflow.loading import load
+    from credibly.workflow.outputs import check_outputs
+    from credibly.workflow.predicting import predict_file
+
+    check_outputs({"--out": out}, [model, data])
+    with terminal.progress_bar(shares_output=out is None):
+        notes, warnings = predict_file(load(model), data, reading, out, level, keep or ())
+    terminal.note(*notes)
+    terminal.warn(*warnings)
+
+
+@app.command()
+@sharing(reading=reading_options)
+def update(
+    model: ModelFile,
+    data: Data,
+    reading: Any,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Save here, and leave MODEL as it is.")
+    ] = None,
+    target: Target = None,
+    weight: Weight = None,
+    json: Json = False,
+) -> None:
+    """Teach a saved linear model more rows, without the earlier ones."""
+    from credibly.cli import printing
+    from credibly.workflow.outputs import check_outputs
+    from credibly.workflow.updating import update_file
+
+    check_outputs({"--out": out or model}, [data])
+    with terminal.progress_bar():
+        updated = update_file(model, data, reading, out or model, weight, target)
+    printing.print_model(updated, json)
+    terminal.note(f"Saved the model to {out or model}.")
+
+
+@app.command()
+def show(model: ModelFile, level: Level = 0.9, json: Json = False) -> None:
+    """Print a saved model: its columns, effects, priors, scores and problems."""
+    from credibly.cli import printing
+    from credibly.workflow.loading import load
+
+    printing.print_model(load(model), json, level, in_full=True)
+
+
+def _finish(model: Any, out: str | None, json: bool) -> None:
+    from credibly.cli import printing
+
+    # Saved first, so that a closed pipe can't cost the model.
+    if out is not None:
+        model.save(out)
+    printing.print_model(model, json)
+    if out is not None:
+        terminal.note(f"Saved the model to {out}.")

@@ -1,0 +1,110 @@
+"""The arguments that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV, Excel or Parquet file, a folder of them, or - for standard input.",
+    ),
+]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model file that fit --out wrote.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Level = Annotated[float, Option(metavar="P", help="The probability inside each interval.")]
+Weight = Annotated[
+    str | None, Option(metavar="COL", help="Row weights: weight 3 counts as three copies.")
+]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The seed; the same one repeats the result.")]
+
+
+def reading_options(
+    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    separator: Annotated[str | None, Option(metavar="CHAR", help="What parts the fields.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1252.")] = None,
+    header_row: Annotated[
+        int | None,
+        Option(metavar="N", help="The row of names, from 1; 0 if none."),
+    ] = None,
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None,
+    day_first: Annotated[
+        bool | None,
+        Option("--day-first/--month-first", help="How to read 03/04/2020."),
+    ] = None,
+    na: Annotated[
+        list[str] | None,
+        Option(metavar="MARK", help="Means missing, such as -999. Repeatable."),
+    ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Holds codes, not amounts. Repeatable."),
+    ] = None,
+) -> Any:
+    from credibly.tables.reading import ReadOptions
+
+    return ReadOptions(
+        sheet, separator, encoding, header_row, decimal, day_first, na or (), categorical or ()
+    )
+
+
+def request_options(
+    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    task: Annotated[
+        Literal["regression", "classification"] | None,
+        Option(help="Left out, it follows from the target."),
+    ] = None,
+    family: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="gaussian, student_t (outliers), poisson or negative_binomial (counts).",
+        ),
+    ] = None,
+    group: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Give each of its levels an intercept. Repeatable."),
+    ] = None,
+    exposure: Annotated[
+        str | None, Option(metavar="COL", help="The time or size that a count grows with.")
+    ] = None,
+    weight: Weight = None,
+    split_by: Annotated[
+        str | None,
+        Option(metavar="COL", help="Hold out later dates or whole groups, not random rows."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")
+    ] = None,
+    seed: Seed = 0,
+) -> Any:
+    from credibly.workflow.preparing import Request
+
+    return Request(target, task, family, group or (), exposure, weight, split_by, drop or (), seed)
+
+
+def sharing(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options of each group, and pass it what the group makes of them."""
+    shared = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            for name, parameters in shared.items():
+                given[name] = groups[name](**{key: given.pop(key) for key in parameters})
+            command(**given)
+
+        parameters = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for parameter in (shared[name].values() if name in shared else [own])
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate

@@ -1,0 +1,172 @@
+"""Results on standard output, as tables or as JSON."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+from rich.padding import Padding
+from rich.table import Table
+
+from credibly.assess.calibration import Check
+from credibly.cli import terminal
+from credibly.cli.terminal import plain
+from credibly.estimators.base import Estimator
+from credibly.reporting.overview import Overview, overview
+from credibly.reporting.words import counted, estimate, number
+
+MOST_ROWS = 30
+SCORES = {
+    "log_score": "log score (higher is better)",
+    "crps": "CRPS (lower is better)",
+    "rmse": "RMSE",
+    "log_loss": "log loss (lower is better)",
+    "brier": "Brier score",
+    "accuracy": "accuracy",
+}
+
+
+def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bool = False) -> None:
+    """`in_full` prints every row, the priors, and the notes as part of the result."""
+    view = overview(model, level)
+    if not in_full:
+        terminal.note(*view.notes)
+    if as_json:
+        print_json(_as_json(model, view))
+        terminal.warn(*view.problems)
+        return
+    terminal.console().print(plain(view.title, "bold"))
+    most = len(view.columns) + len(view.effects) if in_full else MOST_ROWS
+    _table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
+    _effects(view, most)
+    if view.held_out:
+        check = view.held_out.check
+        print_scores(f"On {counted(check.rows, 'row')} held out {view.held_out.how}", check, [0.9])
+    if in_full:
+        print_list("Priors", view.priors)
+        print_list("Notes", view.notes)
+    print_problems(view.problems)
+
+
+def print_scores(title: str, check: Check, levels: Sequence[float]) -> None:
+    rows = [
+        [SCORES[name], *(f"{v:.1%}" if name == "accuracy" else number(v) for v in values)]
+        for name, *values in check.scores.itertuples()
+    ]
+    rows += [
+        [f"inside the {level:.0%} interval", f"{model:.1%}", f"{baseline:.1%}"]
+        for level, model, baseline in check.coverage.itertuples()
+        if level in levels
+    ]
+    _table(title, ["", "model", "ignoring the inputs"], rows, "lrr")
+
+
+def print_examples(table: pd.DataFrame) -> None:
+    rows = []
+    for row in table.itertuples():
+        mean, lower, upper = estimate(row.mean, row.lower, row.upper)
+        rows.append([mean, f"{lower} to {upper}", f"{row.truth:g}"])
+    _table("Five patients that it never saw", ["predicted", "90% interval", "truth"], rows, "rrr")
+
+
+def print_problems(problems: Sequence[str]) -> None:
+    print_list("Problems", problems, "yellow")
+    if not problems:
+        _heading("No problems found.", "green")
+
+
+def print_list(title: str, sentences: Sequence[str], style: str = "") -> None:
+    _table(title, None, [["-", sentence] for sentence in sentences], "ll", style=style)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+
+
+def check_as_json(check: Check) -> dict[str, Any]:
+    return {
+        "rows": check.rows,
+        "scores": check.scores.to_dict("index"),
+        "coverage": check.coverage.reset_index().to_dict("records"),
+        "reliability": check.reliability.to_dict("records"),
+        "problems": check.problems,
+    }
+
+
+def _effects(view: Overview, most: int) -> None:
+    table = view.effects
+    if len(table) > most:
+        clarity = (table["mean"].abs() / table["sd"]).fillna(0).to_numpy()
+        table = table.iloc[sorted((-clarity).argsort(kind="stable")[:most])]
+    header = ["", "effect", f"{view.level * 100:g}% interval"]
+    extras = [name for name in ("class", "importance") if name in table]
+    rows = []
+    for name, row in table.iterrows():
+        mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
+        more = [f"{row[key]:.0%}" if key == "importance" else row[key] for key in extras]
+        rows.append([name, mean, f"{lower} to {upper}", *more])
+    title = f"Effects: {view.effects_meaning}"
+    _table(title, header + extras, rows, "lrrrr", len(view.effects) - most)
+
+
+def _heading(text: str, style: str = "bold") -> None:
+    screen = terminal.console()
+    screen.print()
+    screen.print(plain(text, style))
+
+
+def _table(
+    title: str,
+    header: Sequence[str] | None,
+    rows: Iterable[Sequence[Any]],
+    sides: str,
+    omitted: int = 0,
+    style: str = "",
+) -> None:
+    """`sides` has an l or an r for each column."""
+    rows = list(rows)
+    if not rows:
+        return
+    table = Table(box=None, show_header=header is not None, header_style="dim", pad_edge=False)
+    for name, side in zip(header or [""] * len(rows[0]), sides, strict=False):
+        justify: Any = "right" if side == "r" else "left"
+        table.add_column(plain(name), justify=justify, overflow="fold", no_wrap=side == "r")
+    for row in rows:
+        table.add_row(*(plain(cell, style) for cell in row))
+    _heading(title)
+    screen = terminal.console()
+    with screen.capture() as captured:
+        screen.print(Padding(table, (0, 0, 0, 2), expand=False))
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    if omitted > 0:
+        screen.print(plain(f"  and {omitted:,} more, which credibly show prints", "dim"))
+
+
+def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
+    classes, scores = model._fitted.target.classes, view.held_out
+    return {
+        "model": type(model).__name__,
+        "task": "regression" if classes is None else "classification",
+        "method": view.method,
+        "target": view.target,
+        "classes": None if classes is None else classes.tolist(),
+        "rows": view.rows,
+        "columns": [dict(zip(("name", "kind", "detail"), c, strict=True)) for c in view.columns],
+        "level": view.level,
+        "effects": view.effects.rename_axis("name").reset_index().to_dict("records"),
+        "log_evidence": getattr(model, "log_evidence_", None),
+        "held_out": scores and {"how": scores.how, **check_as_json(scores.check)},
+        "priors": view.priors,
+        "notes": view.notes,
+        "problems": view.problems,
+    }
+
+
+def _strict(value: Any) -> Any:
+    """With null in place of NaN and infinity, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,77 @@
+"""Messages and progress, on standard error. Users' text is never read as markup or control codes."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from credibly.runtime import listening
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+WIDTH = 100
+
+
+def plain(text: object, style: str = "") -> Text:
+    """`text` with control characters spelt out, as in \\x1b."""
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
+
+
+def console(stderr: bool = False) -> Console:
+    found = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    found.width = min(found.width, WIDTH + 20) if found.is_terminal else WIDTH
+    return found
+
+
+def note(*sentences: str) -> None:
+    _say("", "dim", sentences)
+
+
+def warn(*sentences: str) -> None:
+    _say("Warning: ", "yellow", sentences)
+
+
+def fail(sentence: str) -> None:
+    _say("Error: ", "red", (sentence,))
+
+
+def _say(label: str, style: str, sentences: tuple[str, ...]) -> None:
+    screen = console(stderr=True)
+    for sentence in sentences:
+        # In a log, one message stays one line.
+        screen.print(plain(label + sentence, style), soft_wrap=not screen.is_terminal)
+
+
+@contextmanager
+def progress_bar(shares_output: bool = False) -> Iterator[None]:
+    """Show the progress of the enclosed work, if standard error is a terminal.
+
+    `shares_output` is for work that writes to standard output meanwhile.
+    """
+    if not sys.stderr.isatty() or (shares_output and sys.stdout.isatty()):
+        yield
+        return
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+    bar = Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[seconds]:.0f} s"),
+        console=console(stderr=True),
+        transient=True,
+        refresh_per_second=5,
+        redirect_stdout=False,
+    )
+    task, start = bar.add_task("Starting", total=None, seconds=0), time.monotonic()
+
+    def show(stage: str, fraction: float | None) -> None:
+        bar.tasks[0].total = None if fraction is None else 1.001
+        seconds = time.monotonic() - start
+        bar.update(task, description=plain(stage).plain, completed=fraction or 0, seconds=seconds)
+
+    with bar, listening(show):
+        yield

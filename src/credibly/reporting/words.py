@@ -1,0 +1,35 @@
+"""Numbers as people write them."""
+
+import math
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To `digits` significant figures, with digit groups, and without an exponent if it can be."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if value == 0:
+        return "0"
+    if not 1e-5 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}"
+    places = digits - 1 - math.floor(math.log10(abs(value)))
+    return f"{round(value, places):,.{max(places, 0)}f}"
+
+
+def estimate(mean: float, lower: float, upper: float) -> tuple[str, str, str]:
+    """An estimate and its interval, all rounded where the interval's width has 2 or 3 figures."""
+    width, size = upper - lower, max(abs(lower), abs(upper))
+    if not 0 < width < math.inf:
+        return number(mean, 4), number(lower, 4), number(upper, 4)
+    places = 1 - math.floor(math.log10(width / 3))
+    if not 1e-5 <= size < 1e12 or places > 9:
+        digits = min(max(math.floor(math.log10(size)) + places + 1, 2), 8)
+        return number(mean, digits), number(lower, digits), number(upper, digits)
+    first, second, third = (
+        f"{round(v, places) + 0:,.{max(places, 0)}f}" for v in (mean, lower, upper)
+    )
+    return first, second, third
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    shown = f"{count:,.0f}" if count == round(count) else f"{count:,.1f}"
+    return f"{shown} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,168 @@
+"""From a file and the names of some of its columns to inputs, a target and a task."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from credibly.errors import DataError
+from credibly.reporting.words import counted
+from credibly.tables.cells import kind_of
+from credibly.tables.encoding import listed
+from credibly.tables.reading import ReadOptions, Table, find_column
+from credibly.workflow.leaks import giveaways
+
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|uid|uuid|key|idx|index|rownames)$|^id[\W_]|^(row|no\.?|nr\.?|#)$"
+    r"|^unnamed: \d+$|^(row|record|case|serial|sample)[\W_]?(no\.?|nr\.?|number|num)$)|[a-z](Id|ID)$"
+)
+_LABEL = re.compile(r"(?i)(^|[\W_])(class|type|label|category|species|variety|kind)$")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. Column names are as they were typed."""
+
+    target: str
+    task: str | None = None
+    family: str | None = None
+    groups: Sequence[str] = ()
+    exposure: str | None = None
+    weight: str | None = None
+    split_by: str | None = None
+    drop: Sequence[str] = ()
+    seed: int = 0
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def resolved(self, names: Sequence[str]) -> "Request":
+        """With every column named as the table names it."""
+
+        def found(name: str | None) -> str | None:
+            return None if name is None else find_column(name, names)
+
+        request = replace(
+            self,
+            target=find_column(self.target, names),
+            groups=[find_column(name, names) for name in self.groups],
+            drop=[find_column(name, names) for name in self.drop],
+            exposure=found(self.exposure),
+            weight=found(self.weight),
+            split_by=found(self.split_by),
+        )
+        roles = [
+            request.target,
+            request.exposure,
+            request.weight,
+            *request.groups,
+            *set(request.drop),
+        ]
+        for name in roles:
+            if name is not None and roles.count(name) > 1:
+                raise DataError(
+                    f"The column {name!r} is given to more than one of --target, --group, "
+                    "--exposure, --weight and --drop. It can have one role."
+                )
+        return request
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's rows that have a target. Their index counts the file's data rows from 1."""
+
+    frame: pd.DataFrame
+    y: pd.Series
+    weights: pd.Series | None
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request: Request
+    rows: Rows
+    inputs: list[str]
+    classify: bool
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def X(self) -> pd.DataFrame:
+        return self.rows.frame[self.inputs]
+
+
+def labelled_rows(frame: pd.DataFrame, target: str, weight: str | None) -> Rows:
+    frame = frame.set_axis(frame.index + 1)
+    known = frame[target].notna()
+    kept = frame if known.all() else frame[known]
+    return Rows(
+        kept, kept[target], None if weight is None else kept[weight], len(frame) - len(kept)
+    )
+
+
+def left_out_note(count: int, target: str) -> list[str]:
+    return [f"Left out {counted(count, 'row')} without a value for {target!r}."] if count else []
+
+
+def prepare(table: Table, request: Request) -> Prepared:
+    request = request.resolved(list(table.frame.columns))
+    rows = labelled_rows(table.frame, request.target, request.weight)
+    if rows.frame.empty:
+        raise DataError(f"The target {request.target!r} has no value in any row.")
+    notes = [*table.notes, *left_out_note(rows.left_out, request.target)]
+    special = {request.target, request.weight, request.exposure, *request.groups, *request.drop}
+    plain = [name for name in rows.frame.columns if name not in special]
+    identifiers = {name for name in plain if _is_row_number(name, rows.frame[name])}
+    if identifiers:
+        notes.append(f"Left out as row numbers or identifiers: {listed(sorted(identifiers))}.")
+    unused = {request.target, request.weight, *request.drop, *identifiers}
+    inputs = [name for name in rows.frame.columns if name not in unused]
+    if not inputs:
+        raise DataError(f"There is no column to predict {request.target!r} from.")
+    classify, reason = _task(rows.y, request)
+    notes.append(f"{'Classification' if classify else 'Regression'}, {reason}.")
+    plain = [name for name in plain if name not in identifiers]
+    warnings = list(table.warnings)
+    if leaks := giveaways(rows.frame[plain], rows.y, classify):
+        warnings.append(
+            f"{listed(leaks)} alone all but gives {request.target!r} away. If it is not known when "
+            "predictions are needed, the scores are too good: leave it out with --drop."
+        )
+    return Prepared(request, rows, inputs, classify, notes, warnings)
+
+
+def _is_row_number(name: str, column: pd.Series) -> bool:
+    """Whole numbers that never repeat, under a name that says so. Text is the encoder's to judge."""
+    unnamed = name == "column 1"
+    if column.dtype.kind not in "iuf" or not (unnamed or _IDENTIFIER.search(name)):
+        return False
+    if len(column) < 5 or not column.is_unique or not (column % 1 == 0).all():
+        return False
+    return not unnamed or (column.is_monotonic_increasing and column.iloc[0] < 5)
+
+
+def _task(y: pd.Series, request: Request) -> tuple[bool, str]:
+    """Whether to classify, and why."""
+    name, kind, values = request.target, kind_of(y, request.target), y.nunique()
+    if request.family is not None or request.exposure is not None:
+        if request.task == "classification":
+            raise DataError("--family and --exposure are for regression, not classification.")
+        return False, "since --family or --exposure was given"
+    if request.task is not None:
+        return request.task == "classification", "as --task says"
+    if kind in ("category", "boolean"):
+        if values > max(20, len(y) / 2):
+            raise DataError(
+                f"The target {name!r} holds {values:,} different texts, such as {y.iloc[0]!r}: too "
+                "many for classes, and not numbers. If some words mean 'missing', name them with "
+                "--na. To take them as classes anyway, pass --task classification."
+            )
+        return True, f"since {name!r} holds {counted(values, 'class', 'classes')}"
+    whole = kind == "number" and values <= 20 and bool((y % 1 == 0).all())
+    if whole and (values == 2 or (values > 2 and _LABEL.search(name))):
+        return True, f"since {name!r} holds {values} codes (--task regression overrides this)"
+    if whole and values > 2:
+        return False, (
+            f"since {name!r} holds numbers. It has only {values} different ones: if they are "
+            "labels, pass --task classification"
+        )
+    return False, f"since {name!r} holds numbers"

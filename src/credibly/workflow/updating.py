@@ -1,0 +1,84 @@
+"""Teach a saved model the rows of another file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from credibly.errors import DataError
+from credibly.estimators.base import Estimator
+from credibly.estimators.linear import Linear
+from credibly.reporting.words import counted
+from credibly.runtime import progress
+from credibly.tables.reading import ReadOptions, find_column
+from credibly.workflow.fitting import problems_unsaid, with_job
+from credibly.workflow.loading import load
+from credibly.workflow.new_rows import chunks_for, inputs_for, job_of
+from credibly.workflow.preparing import labelled_rows, left_out_note
+
+
+def update_file(
+    model_path: str,
+    path: str,
+    options: ReadOptions,
+    out: str,
+    weight: str | None,
+    target: str | None,
+) -> Estimator:
+    """Nothing is written unless every row was learnt."""
+    with exclusive(out):
+        model = load(model_path)
+        if not isinstance(model, Linear):
+            raise DataError(
+                f"A {type(model).__name__} can't be updated. Linear models can (--model linear): "
+                "exactly for regression, and approximately for classes and counts. "
+                "Fit this one again on all the rows."
+            )
+        job, target = job_of(model), target or model._fitted.target.name
+        notes, warnings, added, left_out = [], [], 0, 0
+        for chunk in chunks_for(model, path, options):
+            progress("Updating", chunk.fraction)
+            names = list(chunk.frame.columns)
+            weight = weight or job.weight
+            weight = weight and find_column(weight, names)
+            rows = labelled_rows(chunk.frame, find_column(target, names), weight)
+            if len(rows.y):
+                X = inputs_for(model, rows.frame, [str(rows.y.name), weight])
+                with problems_unsaid():
+                    model._partial_fit(X, rows.y, rows.weights)
+            added, left_out = added + len(rows.y), left_out + rows.left_out
+            notes += chunk.notes
+            warnings += chunk.warnings
+        if not added:
+            raise DataError(
+                f"The target {target!r} has no value in any row, so nothing was learnt."
+            )
+        notes += [*left_out_note(left_out, target), f"Updated with {counted(added, 'row')}."]
+        scores = job.held_out
+        if scores and not scores.how.endswith(_BEFORE):
+            scores = replace(scores, how=scores.how + _BEFORE)
+        warnings = list(dict.fromkeys([*job.warnings, *warnings]))
+        job = replace(job, update_notes=tuple(notes), warnings=tuple(warnings), held_out=scores)
+        with_job(model, job).save(out)
+    return model
+
+
+_BEFORE = ", before any update"
+
+
+@contextmanager
+def exclusive(path: str) -> Iterator[None]:
+    """Wait until no other command is changing the model file `path`."""
+    target = Path(path).resolve()
+    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.2)
+        except Timeout:
+            progress("Waiting for another update of this model")
+    try:
+        yield
+    finally:
+        lock.release()

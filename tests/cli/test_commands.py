@@ -1,0 +1,148 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import credibly as cr
+
+FIT = ("fit", "houses.csv", "--target", "price", "--model", "linear")
+FLAGS = ["outside_range", "new_category", "missing_input"]
+
+
+def parsed(result):
+    return pd.read_csv(io.StringIO(result.out))
+
+
+def effects(result):
+    return pd.DataFrame(json.loads(result.out)["effects"]).set_index("name")
+
+
+def test_fit_says_what_a_person_wants_to_know(credibly, houses):
+    houses.loc[:2, "price"] = np.nan
+    houses.to_csv("houses.csv", index=False)
+    result = credibly(*FIT)
+
+    for expected in ("197 rows", "3 levels: Bern, Oslo, Rome", "town[Oslo] vs [Bern]", "held out"):
+        assert expected in result.out
+    for expected in ("3 rows without a value", "identifiers: 'house_id'", "Regression, since"):
+        assert expected in result.err
+    found = effects(credibly(*FIT, "--json"))
+    for name, truth in (("area", 3), ("town[Oslo] vs [Bern]", 50), ("town[Rome] vs [Bern]", 0)):
+        assert abs(found.loc[name, "mean"] - truth) < 4 * found.loc[name, "sd"] < 20
+    assert credibly(*FIT).out == result.out
+
+
+@pytest.mark.parametrize("model", ["linear", "network"])
+def test_fit_then_predict_and_show(credibly, houses, model):
+    fitted = json.loads(credibly(*FIT[:-1], model, "--out", "m", "--json").out)
+    houses[["town", "built", "area"]].assign(town=["Lima", *houses.town[1:]]).to_csv("new.csv")
+    table = parsed(credibly("predict", "m", "new.csv", "--level", 0.8))
+
+    assert table.columns.tolist() == ["mean", "std", "lower", "upper", *FLAGS]
+    np.testing.assert_allclose(
+        table[["lower", "upper"]][1:], cr.load("m").predict_interval(houses[1:], 0.8)
+    )
+    assert table["new_category"].tolist() == [True] + [False] * 199
+    assert fitted["held_out"]["scores"]["rmse"]["model"] == pytest.approx(20, rel=0.25)
+    assert json.loads(credibly("show", "m", "--json").out) == fitted
+    assert "Priors" in credibly("show", "m").out
+
+
+def test_classes(credibly, houses):
+    houses.assign(price=pd.qcut(houses.price, 3, ["cheap", "fair", "dear"])).to_csv(
+        "houses.csv", index=False
+    )
+    assert "accuracy" in credibly(*FIT, "--out", "m").out
+    table = parsed(credibly("predict", "m", "houses.csv", "--keep", "price"))
+
+    assert table.columns.tolist() == ["price", "predicted", "p_cheap", "p_dear", "p_fair", *FLAGS]
+    assert (table["predicted"] == table["price"]).mean() > 0.8
+    np.testing.assert_allclose(table.filter(like="p_").sum(axis=1), 1)
+
+
+def test_update_gives_the_model_of_one_fit(credibly, houses):
+    houses = houses.assign(w=np.arange(200) % 3).sort_values("town")
+    for name, rows in {"houses.csv": houses, "a.csv": houses[:120], "b.csv": houses[120:]}.items():
+        rows.to_csv(name, index=False)
+    whole = credibly(*FIT, "--weight", "w", "--json")
+    credibly("fit", "a.csv", *FIT[2:], "--weight", "w", "--out", "m")
+    updated = credibly("update", "m", "b.csv", "--json")
+
+    pd.testing.assert_frame_equal(effects(updated), effects(whole), rtol=1e-7)
+    assert cr.load("m").log_evidence_ == pytest.approx(json.loads(whole.out)["log_evidence"])
+
+
+def test_update_of_a_network_says_which_models_can(credibly, houses):
+    model = cr.NetworkRegressor(chains=2, warmup=300, draws=20, random_state=0)
+    with pytest.warns(cr.FitWarning):
+        model.fit(houses[["area"]], houses.price).save("m")
+    assert "Linear models can" in credibly("update", "m", "houses.csv", status=2).err
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_model_from_python_predicts_files(credibly, houses, as_array):
+    X = houses[["area", "house_id"]] if as_array else houses[["area", "town", "built"]]
+    model = cr.LinearRegressor().fit(X.to_numpy() if as_array else X, houses.price)
+    model.save("m")
+    X.to_csv("new.csv", index=False)
+    np.testing.assert_allclose(
+        parsed(credibly("predict", "m", "new.csv"))["mean"], model.predict(X)
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("fit", "houses.csv", "--target", "prise"), "Did you mean 'price'"),
+        (("fit", "absent.csv", "--target", "price"), "absent.csv"),
+        ((*FIT, "--out", "houses.csv"), "would be lost"),
+        ((*FIT, "--out", "nowhere/m"), "no folder"),
+        ((*FIT, "--family", "gamma"), "family must be one of"),
+        ((*FIT, "--family", "poisson"), "whole number"),
+        ((*FIT, "--weight", "town"), "should hold numbers"),
+        ((*FIT, "--drop", "price"), "one role"),
+        (("predict", "houses.csv", "houses.csv"), "not a Credibly model"),
+        (("show", "absent"), "absent"),
+    ],
+)
+def test_bad_input_gets_one_message(credibly, houses, arguments, message):
+    result = credibly(*arguments, status=2)
+    assert message in result.err
+    assert (result.out, result.err.count("\n")) == ("", 1)
+
+
+def test_a_column_that_gives_the_target_away_is_a_problem(credibly, houses):
+    houses.assign(tax=houses.price**2).to_csv("houses.csv", index=False)
+    assert "'tax' alone all but gives 'price' away" in credibly(*FIT).out
+    assert "No problems" in credibly(*FIT, "--drop", "tax").out
+
+
+def test_text_is_never_markup_or_control_codes(credibly, houses):
+    town = houses.town.replace({"Oslo": "[red]\x1b[2J:smile:"})
+    houses.assign(town=town).rename(columns={"area": "[/bold]"}).to_csv("houses.csv", index=False)
+    out = credibly(*FIT).out
+    assert "[/bold]" in out
+    assert r"[red]\x1b[2J:smile:" in out
+    assert "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("uci/concrete.csv", "strength"),
+        ("messy/auto_mpg.csv", "mpg"),
+        ("classification/titanic.csv", "survived"),
+        ("classification/vehicle.csv", "Class"),
+    ],
+)
+@pytest.mark.parametrize("model", ["linear", pytest.param("network", marks=pytest.mark.slow)])
+def test_real_tables(credibly, reference_data, name, target, model):
+    path = reference_data / name
+    fitted = json.loads(
+        credibly("fit", path, "--target", target, "--model", model, "--out", "m", "--json").out
+    )
+    score = next(iter(fitted["held_out"]["scores"].values()))
+    assert abs(score["model"]) < abs(score["baseline"]) - 0.1
+    assert len(parsed(credibly("predict", "m", path))) == fitted["rows"]
