@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import timeit
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,10 @@ def regression_scores(predictive: Any, y: np.ndarray, draws: int = 2000) -> dict
         "CRPS": np.mean(np.abs(sample - y).mean(axis=0) - half_spread),
         "90% coverage": np.mean(np.abs(predictive.cdf(y) - 0.5) <= 0.45),
     }
+
+
+def best_seconds(action: Callable[[], Any], repeats: int = 3) -> float:
+    return min(timeit.repeat(action, number=1, repeat=repeats))
 
 
 def print_header(names: Sequence[str]) -> None:

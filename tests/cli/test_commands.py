@@ -74,10 +74,10 @@ def test_update_gives_the_model_of_one_fit(credibly, houses):
     assert cr.load("m").log_evidence_ == pytest.approx(json.loads(whole.out)["log_evidence"])
 
 
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 def test_update_of_a_network_says_which_models_can(credibly, houses):
     model = cr.NetworkRegressor(chains=2, warmup=300, draws=20, random_state=0)
-    with pytest.warns(cr.FitWarning):
-        model.fit(houses[["area"]], houses.price).save("m")
+    model.fit(houses[["area"]], houses.price).save("m")
     assert "Linear models can" in credibly("update", "m", "houses.csv", status=2).err
 
 

@@ -40,7 +40,6 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_it(tmp_path, houses):
         stdout=subprocess.DEVNULL,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm", "XDG_CACHE_HOME": str(tmp_path / "cache")},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     shown = b""
     while b"Compiling" not in shown and b"Warming" not in shown:

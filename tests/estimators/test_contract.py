@@ -121,7 +121,8 @@ def test_a_fresh_process_predicts_the_same_without_jax(fitted, tmp_path):
     script = (
         "import sys, numpy, pandas, credibly; m = credibly.load('m.credibly');"
         "f = getattr(m, 'predict_proba', None) or m.predict_interval;"
-        "numpy.save('out.npy', f(pandas.read_parquet('X.parquet'))); assert 'jax' not in sys.modules"
+        "numpy.save('out.npy', f(pandas.read_parquet('X.parquet')));"
+        "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), answers(model, X))

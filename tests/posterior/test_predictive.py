@@ -1,6 +1,6 @@
-import arviz_stats
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
@@ -63,7 +63,7 @@ def test_convergence_matches_arviz(rng, memory):
     draws[:, :, 2] = draws[:, :, 2].round()
     found, axes = convergence(draws), {"chain_axis": 0, "draw_axis": 1}
 
-    np.testing.assert_allclose(found.r_hat, arviz_stats.rhat(draws, **axes), rtol=1e-4)
-    np.testing.assert_allclose(found.ess_bulk, arviz_stats.ess(draws, **axes), rtol=0.02)
-    tail = arviz_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes)
+    np.testing.assert_allclose(found.r_hat, array_stats.rhat(draws, **axes), rtol=1e-4)
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws, **axes), rtol=0.02)
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes)
     np.testing.assert_allclose(found.ess_tail, tail, rtol=0.02)

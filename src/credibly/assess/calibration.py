@@ -72,7 +72,7 @@ class Check:
 
 
 def check(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Check:
-    """Calibration and scores on the rows X and y, which the model should not have been fitted on."""
+    """Calibration and scores on the rows X and y, which the model should not have seen."""
     return check_of(*scored_by(require_model(model), model._as_training(X, y, sample_weight)))
 
 

@@ -21,7 +21,7 @@ class HeldOut:
 
 
 def refit(model: Estimator, labelled: Labelled, split: Split) -> tuple[Estimator, Training]:
-    """A copy of `model` fitted on the split's first rows, and its other rows as that copy sees them."""
+    """A copy of `model` fitted on the split's first rows, and the others as it encodes them."""
     copy = model._refitted(labelled.take(split[0]))
     fitted = copy._fitted
     return copy, copy._training(labelled.take(split[1]), fitted.encoding, fitted.target.classes)

@@ -18,7 +18,8 @@ CACHE_BYTES = 2**29
 
 def main() -> NoReturn:
     _keep_compiled_code()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -36,7 +37,7 @@ def run(arguments: list[str] | None = None) -> int:
     """Run one command, and give its exit status."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: terminal.warn(str(message))  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: terminal.warn(str(message))
             try:
                 app(arguments, prog_name="credibly")
             finally:

@@ -173,7 +173,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return Fitted(encoding, data.target, data.fingerprint(self.n_jobs), outcome)
 
     def _refitted(self, labelled: Labelled) -> Self:
-        """A copy fitted on some of the training rows, quietly, with the same columns and classes."""
+        """A copy fitted quietly on some of the rows, with the same columns and classes."""
         copy, fitted = clone(self), self._fitted
         encoding = self._survey(labelled, like=fitted.encoding).settled()
         copy._state = copy._learn(labelled, encoding, fitted.target.classes)

@@ -54,7 +54,7 @@ class Linear(Estimator):
 
     @property
     def posterior_mean_(self) -> np.ndarray:
-        """The intercept, if one is fitted, and then `coef_`; class after class, for more than two."""
+        """The intercept, if there is one, then `coef_`; class after class, for more than two."""
         return self._posterior.moments()[0][
             :, 0 if self._posterior.priors.intercept else 1 :
         ].flatten()

@@ -134,7 +134,7 @@ def _collinear(spectrum: Spectrum, priors: LinearPrior, design: Design) -> bool:
     levels = {design.sources[j] for j in np.flatnonzero(live) if design.roles[j] == "level"}
     expected = min(live.sum() - len(levels), spectrum.weight - 1, len(strength))
     rank = np.count_nonzero(strength > 1e-9 * strength.max(initial=0))
-    return isinstance(priors.weights, HierarchicalWeights) and rank < expected
+    return isinstance(priors.weights, HierarchicalWeights) and bool(rank < expected)
 
 
 def _bounded(

@@ -89,12 +89,8 @@ class StudentMixture(Mixture):
         f(z + d) = f(z)·Σ cₙ·dⁿ gives each coefficient from the two before it.
         """
         k, power = 1 / self.df, np.ones_like(offset)
-        before, c, excess, slope = (
-            0.0,
-            np.ones_like(z),
-            np.zeros(len(offset)),
-            np.zeros(len(offset)),
-        )
+        before, c = np.zeros_like(z), np.ones_like(z)
+        excess, slope = np.zeros_like(z), np.zeros_like(z)
         for n in range(SERIES_TERMS):
             slope += c * ((power * inverse) @ self.weights)
             power *= offset

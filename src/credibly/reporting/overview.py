@@ -50,8 +50,9 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
     target, held_out = fitted.target, job.held_out if job else None
     task = "regression" if target.classes is None else "classification"
     kind = "Linear" if isinstance(model, Linear) else "Network"
+    rows = counted(target.weight, "row")
     return Overview(
-        title=f"{kind} {task} of {target.name}: {counted(target.weight, 'row')}, {METHODS[model.method_]}",
+        title=f"{kind} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
         target=target.name,
         rows=target.weight,
         method=model.method_,

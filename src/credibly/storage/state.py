@@ -10,7 +10,7 @@ import math
 import types
 import typing
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,9 +31,27 @@ def stored(tag: str) -> Callable[[Stored], Stored]:
         if tag in _CLASSES and _CLASSES[tag].__qualname__ != cls.__qualname__:
             raise ValueError(f"The tag {tag!r} is taken by {_CLASSES[tag].__qualname__}.")
         _CLASSES[tag], _TAGS[cls] = cls, tag
+        initialise = cls.__init__  # type: ignore[misc]
+
+        @wraps(initialise)
+        def compact(self: Any, *args: Any, **kwargs: Any) -> None:
+            initialise(self, *map(_compact, args), **{k: _compact(v) for k, v in kwargs.items()})
+
+        cls.__init__ = compact  # type: ignore[misc]
         return cls
 
     return register
+
+
+def _compact(value: Any) -> Any:
+    """Arrays laid out as they will be when loaded, since the layout decides how sums round."""
+    if isinstance(value, np.ndarray):
+        return value if value.flags.forc else value.copy()
+    if type(value) is dict:
+        return {key: _compact(item) for key, item in value.items()}
+    if type(value) is tuple and value and isinstance(value[0], np.ndarray):
+        return tuple(map(_compact, value))
+    return value
 
 
 def to_state(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -57,7 +75,7 @@ def to_state(value: Any, arrays: list[np.ndarray]) -> Any:
         arrays.append(value)
         return {"$": "array", "index": len(arrays) - 1}
     if type(value) in _TAGS:
-        fields = {f.name: to_state(getattr(value, f.name), arrays) for f in _fields(type(value))}
+        fields = {f.name: to_state(getattr(value, f.name), arrays) for f in _fields(value)}
         return {"$": _TAGS[type(value)], **fields}
     raise TypeError(f"A model file can't hold a value of type {type(value).__name__}: {value!r}.")
 
@@ -92,9 +110,8 @@ def from_state(state: Any, arrays: list[np.ndarray]) -> Any:
     return _CLASSES[tag](**fields)
 
 
-@cache
-def _fields(cls: type) -> tuple[dataclasses.Field[Any], ...]:
-    return tuple(field for field in dataclasses.fields(cls) if field.init)
+def _fields(kind: Any) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(kind) if field.init]
 
 
 @cache

@@ -149,7 +149,7 @@ def merge_columns(first: Column, second: Column) -> Column:
         case (CategoryColumn(), CategoryColumn()):
             return first.merged(second)
         case (NumberColumn(weight=0) as empty, text) | (text, NumberColumn(weight=0) as empty):
-            return replace(text, missing=text.missing + empty.missing)  # type: ignore[arg-type,union-attr]
+            return replace(text, missing=text.missing + empty.missing)
     raise DataError(f"Column {first.name!r} holds numbers in some rows and text in others.")
 
 

@@ -94,7 +94,7 @@ def _as_frame_or_matrix(table: Any) -> Any:
     if isinstance(table, dict) or (isinstance(table, list) and table and type(table[0]) is dict):
         return pd.DataFrame(table)
     if isinstance(table, np.ma.MaskedArray):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     try:
         array = np.asarray(table)
     except ValueError:

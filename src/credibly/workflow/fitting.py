@@ -16,6 +16,7 @@ from credibly.runtime import progress
 from credibly.tables.reading import Table, read
 from credibly.tables.training import Labelled
 from credibly.workflow.models import build
+from credibly.workflow.new_rows import numbered
 from credibly.workflow.preparing import Prepared, Request, prepare
 
 FOLDS = 5
@@ -27,7 +28,8 @@ SCORED_ROWS_OTHERWISE = 200
 
 def fit_file(path: str, request: Request, model_name: str) -> Estimator:
     progress("Reading")
-    return fit_table(read(path, request.reading), request, model_name)
+    (table,) = numbered([read(path, request.reading)])
+    return fit_table(table, request, model_name)
 
 
 def fit_table(table: Table, request: Request, model_name: str) -> Estimator:

@@ -1,6 +1,7 @@
 """Read another file the way that a model's training file was read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -28,7 +29,15 @@ def format_of(model: Estimator) -> TableFormat:
 def chunks_for(
     model: Estimator, path: str, options: ReadOptions, verbatim: Sequence[str] = ()
 ) -> Iterator[Table]:
-    return read_chunks(path, options, like=job_of(model).format, verbatim=verbatim)
+    return numbered(read_chunks(path, options, like=job_of(model).format, verbatim=verbatim))
+
+
+def numbered(chunks: Iterable[Table]) -> Iterator[Table]:
+    """With frames whose index counts the file's data rows from 1, for messages."""
+    first = 1
+    for chunk in chunks:
+        yield replace(chunk, frame=chunk.frame.set_axis(chunk.frame.index + first))
+        first += len(chunk.frame)
 
 
 def inputs_for(

@@ -33,14 +33,14 @@ def predict_file(
 ) -> tuple[list[str], list[str]]:
     """Write a row of predictions for each row of the file. Returns the notes and the warnings."""
     tails(level)
-    notes, warnings, flagged = [], list(model.diagnostics_.problems), Counter[str]()
+    notes: list[str] = []
+    warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
     with table_writer(out) as writer:
         progress("Reading")
         for chunk in chunks_for(model, path, options, keep):
             progress("Predicting", chunk.fraction)
-            frame = chunk.frame.set_axis(chunk.frame.index + 1)
             others = [*chunk.verbatim.columns, model._fitted.target.name]
-            table = predictions(model, inputs_for(model, frame, others), level)
+            table = predictions(model, inputs_for(model, chunk.frame, others), level)
             if clash := set(chunk.verbatim.columns) & set(table.columns):
                 raise DataError(
                     f"--keep can't carry {clash.pop()!r}: the predictions have a column of that "

@@ -15,7 +15,8 @@ from credibly.workflow.leaks import giveaways
 
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|key|idx|index|rownames)$|^id[\W_]|^(row|no\.?|nr\.?|#)$"
-    r"|^unnamed: \d+$|^(row|record|case|serial|sample)[\W_]?(no\.?|nr\.?|number|num)$)|[a-z](Id|ID)$"
+    r"|^unnamed: \d+$|^(row|record|case|serial|sample)[\W_]?(no\.?|nr\.?|number|num)$)"
+    r"|[a-z](Id|ID)$"
 )
 _LABEL = re.compile(r"(?i)(^|[\W_])(class|type|label|category|species|variety|kind)$")
 
@@ -68,7 +69,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Rows:
-    """A table's rows that have a target. Their index counts the file's data rows from 1."""
+    """A table's rows that have a target."""
 
     frame: pd.DataFrame
     y: pd.Series
@@ -91,7 +92,6 @@ class Prepared:
 
 
 def labelled_rows(frame: pd.DataFrame, target: str, weight: str | None) -> Rows:
-    frame = frame.set_axis(frame.index + 1)
     known = frame[target].notna()
     kept = frame if known.all() else frame[known]
     return Rows(
@@ -131,7 +131,7 @@ def prepare(table: Table, request: Request) -> Prepared:
 
 
 def _is_row_number(name: str, column: pd.Series) -> bool:
-    """Whole numbers that never repeat, under a name that says so. Text is the encoder's to judge."""
+    """Whole numbers that never repeat, under a name that says so. The encoder judges text."""
     unnamed = name == "column 1"
     if column.dtype.kind not in "iuf" or not (unnamed or _IDENTIFIER.search(name)):
         return False

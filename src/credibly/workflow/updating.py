@@ -37,7 +37,8 @@ def update_file(
                 "Fit this one again on all the rows."
             )
         job, target = job_of(model), target or model._fitted.target.name
-        notes, warnings, added, left_out = [], [], 0, 0
+        notes: list[str] = []
+        warnings, added, left_out = list(job.warnings), 0, 0
         for chunk in chunks_for(model, path, options):
             progress("Updating", chunk.fraction)
             names = list(chunk.frame.columns)
@@ -59,7 +60,7 @@ def update_file(
         scores = job.held_out
         if scores and not scores.how.endswith(_BEFORE):
             scores = replace(scores, how=scores.how + _BEFORE)
-        warnings = list(dict.fromkeys([*job.warnings, *warnings]))
+        warnings = list(dict.fromkeys(warnings))
         job = replace(job, update_notes=tuple(notes), warnings=tuple(warnings), held_out=scores)
         with_job(model, job).save(out)
     return model

@@ -123,7 +123,7 @@ def _refuse_unbounded(blind: Region, priors: LinearPrior) -> None:
     moving = np.abs(blind.basis[1:]).max(axis=1) * priors.scales.unit.clip(1e-300)
     names = [repr(priors.scales.names[j]) for j in np.flatnonzero(moving >= 1e-9 * moving.max())]
     raise ImproperError(
-        f"The posterior is improper: neither the rows nor the bounds confine {', '.join(names[:8])}. "
+        f"The posterior is improper: neither rows nor bounds confine {', '.join(names[:8])}. "
         "Give both bounds, add rows, or use Normal."
     )
 

@@ -175,8 +175,7 @@ class _Problem:
     def _conjugate(self, tau: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """σ² | τ, y ~ InvGamma(a, b): its typical σ = √(b/a), and log p(y | τ)."""
         spectrum, shape = self.spectrum, self.posterior_shape
-        inflation = 1 + (0 if spectrum.flat else tau[:, None] * spectrum.strength) ** 2
-        inflation = np.broadcast_to(inflation, (len(tau), len(spectrum.seen)))
+        inflation = 1 + (tau[:, None] * spectrum.strength * (not spectrum.flat)) ** 2
         rate = self.rate + (spectrum.rest + (spectrum.seen**2 / inflation).sum(axis=1)) / 2
         value = gammaln(shape) - shape * np.log(rate) - np.log(inflation).sum(axis=1) / 2
         if self.rate:

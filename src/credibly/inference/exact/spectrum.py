@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from credibly.inference.exact.summary import RowSummary
+from credibly.inference.exact.summary import RowSummary, triangle_of
 from credibly.model.linear.prior import ImproperError, LinearPrior
 from credibly.model.linear.weights import BoundedWeights, GaussianWeights, HierarchicalWeights
 from credibly.posterior.linear.spectrum import Spectrum
@@ -71,7 +71,7 @@ def _flat(
     free = np.flatnonzero(weights.free)
     mean = np.where(weights.free, 0, weights.low)
     refuse_unidentified(matrix[:, free], [priors.scales.names[j] for j in free])
-    root = np.linalg.qr(np.column_stack([matrix[:, free], target - matrix @ mean]), mode="r")
+    root = triangle_of(np.column_stack([matrix[:, free], target - matrix @ mean]))
     count = len(free)
     triangle, seen = root[:count, :count], root[:count, -1]
     basis = np.zeros((len(mean), count))

@@ -32,7 +32,7 @@ class RowSummary:
     def merged(self, other: "RowSummary") -> "RowSummary":
         weight, step = self.weight + other.weight, other.mean - self.mean
         between = np.sqrt(self.weight * other.weight / weight) * step
-        root = np.linalg.qr(np.vstack([self.root, other.root, between]), mode="r")
+        root = triangle_of(np.vstack([self.root, other.root, between]))
         return RowSummary(weight, self.mean + step * (other.weight / weight), root)
 
     def mapped(self, matrix: Any) -> "RowSummary":
@@ -43,7 +43,7 @@ class RowSummary:
         """R and z with ‖z − R·w‖² the summed squared residual, about the means if `centred`."""
         root = self.root
         if not centred:
-            root = np.linalg.qr(np.vstack([np.sqrt(self.weight) * self.mean, root]), mode="r")
+            root = triangle_of(np.vstack([np.sqrt(self.weight) * self.mean, root]))
         return root[:, :-1], root[:, -1]
 
 
@@ -132,13 +132,18 @@ class _Rows:
         return block.toarray() if sparse.issparse(block) else block
 
 
+def triangle_of(matrix: np.ndarray) -> np.ndarray:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _add_gram(total: np.ndarray | None, block: np.ndarray) -> np.ndarray:
     gram = block.T @ block
     return gram if total is None else np.add(total, gram, out=total)
 
 
 def _add_qr(root: np.ndarray | None, block: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(block if root is None else np.vstack([root, block]), mode="r")
+    return triangle_of(block if root is None else np.vstack([root, block]))
 
 
 def _gram_root(gram: np.ndarray) -> np.ndarray | None:

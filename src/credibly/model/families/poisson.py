@@ -32,4 +32,4 @@ class Poisson(Family):
         return rate(eta)
 
     def sample(self, rng: np.random.Generator, eta: Array, scale: Array, shape: Array) -> Array:
-        return rng.poisson(rate(eta)).astype(float)
+        return np.asarray(rng.poisson(rate(eta)), dtype=float)

@@ -126,7 +126,7 @@ class Design:
         return matrix[np.flatnonzero([True, *self.shown])]
 
     def widening(self, rows: Encoded, scales: Scales) -> Iterator[tuple[np.ndarray, Any]]:
-        """For each gap, its mask of rows and a (k, p) sparse F: η there gains z·F·w, z ~ N(0, I)."""
+        """For each gap, its rows and a (k, p) sparse F: η there gains z·F·w, z ~ N(0, I)."""
         for gap in (*rows.gaps, *rows.known_gaps):
             factor = gap.factor(scales.spread)
             moves = (

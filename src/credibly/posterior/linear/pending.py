@@ -13,7 +13,7 @@ from credibly.storage.state import stored
 class PendingLinear(LinearPosterior):
     reason: str
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ImproperError(f"{self.reason} More rows, through partial_fit, may mend it.")
 
     width = property(_refuse)
