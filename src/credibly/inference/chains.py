@@ -8,7 +8,7 @@ from credibly.posterior.convergence import Convergence, convergence
 from credibly.posterior.diagnostics import ESS_TARGET, RHAT_LIMIT, Diagnostics
 from credibly.runtime import progress, require_memory
 
-DOUBLINGS = 5  # a run goes on to at most 32 times its first length
+DOUBLINGS = 4  # a run goes on to at most 16 times its first length
 STUCK_SHARE = 0.25  # of a chain's draws in a row, without a move
 
 Advance = Callable[[int, int], np.ndarray]

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from credibly.inference.glm.dilation import dilation
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import State, transition
@@ -12,7 +13,7 @@ from credibly.inference.glm.transport import Transport, fitted_transport
 from credibly.runtime import progress
 
 QUARTER_TURN = math.pi / 2
-TARGET_ACCEPTANCE = 0.82
+TARGET_ACCEPTANCE = 0.85
 MOST_STEPS = 128
 WINDOWS = np.array(
     [20, 40, 60, 30]
@@ -59,7 +60,7 @@ class Sampler:
 
     @property
     def steps(self) -> int:
-        return min(math.ceil(self.path / self.angle - 0.2), MOST_STEPS)
+        return min(math.ceil(self.path / self.angle - 0.01), MOST_STEPS)
 
     def _step(self) -> np.ndarray:
         # Random angles avoid resonance, and now and then a short one frees a chain from a stiff spot.
@@ -68,7 +69,19 @@ class Sampler:
             jitter < 0.04, 0.1 + 10 * jitter, 0.85 + 0.3 * jitter
         )
         self.state, error = transition(self._slopes, self.state, angles, self.steps, self.rng)
+        if self.steps > 3 and self._dilates:
+            self._dilate()
         return error
+
+    @property
+    def _dilates(self) -> bool:
+        return len(self.latent.scalars) > self.latent.own and not self.rows.likelihood.learns_noise
+
+    def _dilate(self) -> None:
+        points = self.transport.points(self.state.z)
+        spread = np.linalg.norm(self.transport.root[self.latent.own])
+        points = dilation(self.latent, self.rows, points, spread, self.rng)
+        self.state = State.at(self._slopes, self.transport.coordinates(points))
 
     def _slopes(self, z: np.ndarray, value: bool) -> tuple[np.ndarray, np.ndarray]:
         if len(self.rows.y) > 20_000:

@@ -1,0 +1,53 @@
+import numpy as np
+
+from credibly.inference.chains import DOUBLINGS, diagnose, run_chains
+
+
+def autoregression(rng, rho, chains=4):
+    state, calls = rng.normal(size=(chains, 1)), []
+
+    def advance(count, thin):
+        nonlocal state
+        calls.append((count, thin))
+        draws, kept = [], rho**thin
+        for _ in range(count):
+            state = kept * state + np.sqrt(1 - kept**2) * rng.normal(size=state.shape)
+            draws.append(state)
+        return np.stack(draws, axis=1)
+
+    return advance, calls
+
+
+def watch(draws):
+    return draws, ["x"]
+
+
+def test_a_slow_chain_goes_on_in_the_same_memory_until_it_has_converged(rng):
+    advance, calls = autoregression(rng, 0.9)
+    draws, found = run_chains(advance, watch, None)
+    assert found.ok
+    assert found.r_hat < 1.01
+    assert min(found.ess_bulk, found.ess_tail) > 400
+    assert len(calls) > 1
+    assert draws.shape == (4, 500, 1)
+
+
+def test_fixed_draws_are_kept_to_and_the_problem_is_named(rng):
+    advance, calls = autoregression(rng, 0.95)
+    _, found = run_chains(advance, watch, 100)
+    assert calls == [(100, 1)]
+    assert "'x'" in found.problems[0]
+    assert "Raise draws" in found.problems[0]
+
+
+def test_sampling_stops_at_the_cap(rng):
+    advance, calls = autoregression(rng, 0.99999)
+    _, found = run_chains(advance, watch, None)
+    assert sum(count * thin for count, thin in calls) == 500 * 2**DOUBLINGS
+    assert "not converged" in found.problems[0]
+
+
+def test_a_frozen_chain_is_reported(rng):
+    values = rng.normal(size=(4, 500, 2))
+    values[2, 100:300] = values[2, 100]
+    assert "1 of the 4 chains stood still" in diagnose(values, ["a", "b"]).problems[0]
