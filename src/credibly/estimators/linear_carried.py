@@ -44,7 +44,7 @@ class Carried:
         parts = (
             (matrix.data, matrix.indices, matrix.indptr) if sparse.issparse(matrix) else (matrix,)
         )
-        fields = vars(expansion) | {"curvature": parts}
+        fields: dict[str, Any] = vars(expansion) | {"curvature": parts}
         return cls(setup.moments, setup.priors.scales.centre, **fields)
 
     @property
@@ -60,7 +60,7 @@ class Carried:
         return replace(self.moments, mean=mean, variance=variance)
 
     def grown(self, earlier: Encoding, setup: Setup, columns: Any, outputs: int) -> Quadratic:
-        """The expansion in the units of `setup`, whose encoding may have more columns and levels."""
+        """The expansion in the units of `setup`, which may have more columns and levels."""
         blocks = []
         for old, new in zip(earlier.groups, setup.encoding.groups, strict=True):
             position = {level: index for index, level in enumerate(new.levels)}

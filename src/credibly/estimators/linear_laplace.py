@@ -57,10 +57,8 @@ def _gaussian(problem: Problem, mode: Mode) -> Gaussian:
     coordinates, outputs = problem.coordinates, problem.likelihood.outputs
     # The level and the weights come last in θ, so the end of the factor gives their marginal.
     size = mode.latent.size - outputs * sum(problem.levels)
-    columns = np.zeros((size, mode.latent.size))
-    columns[:, len(columns.T) - size :] = mode.factor.inverse[len(mode.factor.inverse) - size :][
-        :, len(mode.factor.inverse) - size :
-    ]
+    first = len(mode.factor.inverse) - size
+    columns = np.pad(mode.factor.inverse[first:, first:], ((0, 0), (mode.latent.size - size, 0)))
     linear = replace(coordinates, mean=0 * coordinates.mean, base=coordinates.base and 0.0)
 
     def joined(level: np.ndarray, weights: np.ndarray, _: np.ndarray) -> np.ndarray:

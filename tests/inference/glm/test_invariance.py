@@ -45,7 +45,7 @@ def simulate(problem, arrays, rng):
 
 
 def least_p_value(kind, replicates, move):
-    """Of the paired tests that each statistic is as likely to rise as to fall, times their number."""
+    """Of the tests that each statistic is as likely to rise as to fall, times their number."""
     rng = np.random.default_rng(0)
     problem, arrays = make(kind, rng)
     latent, changes = problem.latent, []

@@ -100,9 +100,11 @@ class Coordinates:
             dense = np.hstack([ones, self._times_root(matrix)])
             if shift.any():
                 dense[:, ones.shape[1] :] -= shift @ self.root
-        rest = (sparse.hstack(parts, format="csr"), mapping) if parts else (None, None)
-        y, weights = arrays.y, arrays.weights
-        return Rows(self.likelihood, y, weights, offset, dense, *rest, groups > 0, n_jobs)
+        rows = Rows(self.likelihood, arrays.y, arrays.weights, offset, dense, n_jobs=n_jobs)
+        if not parts:
+            return rows
+        joined = sparse.hstack(parts, format="csr")
+        return replace(rows, sparse=joined, mapping=mapping, grouped=groups > 0)
 
     def embedding(self) -> tuple[Any, np.ndarray]:
         """M and m, such that M·θ + m holds the effects of each grouping column in turn, the level

@@ -15,7 +15,7 @@ from scipy.linalg import helmert
 from credibly.model.families import Family
 from credibly.model.families.classes import log_probabilities
 
-LOG_2 = float(np.log(2))
+SURE_MARGIN = 60.0  # a logit beyond which nothing changes, and float32 does not yet overflow
 
 
 class Likelihood(ABC):
@@ -50,7 +50,7 @@ class Likelihood(ABC):
 
 
 class Logistic(Likelihood):
-    """With t = tanh(η/2), the probability is (1 + t)/2, and no term can overflow."""
+    """With y = ±1 and the margin m = y·η, log p = m − log(1 + eᵐ), whose slope is y/(1 + eᵐ)."""
 
     single_precision = True
 
@@ -61,19 +61,17 @@ class Logistic(Likelihood):
         return self.slopes(y, eta, scalars, weights, True)[0]
 
     def slopes(self, y: Any, eta: Any, scalars: Any, weights: Any, value: bool) -> tuple[Any, ...]:
-        t = np.tanh(0.5 * eta)
+        margin = y * eta
+        if margin.max() > SURE_MARGIN:
+            np.minimum(margin, SURE_MARGIN, out=margin)
+        odds = np.exp(margin)
+        odds += 1
         total: Any = 0.0
         if value:
-            terms = np.abs(t)
-            terms += 1
-            terms *= 0.5
-            np.log(terms, out=terms)
-            margin = y * eta
-            terms += np.minimum(margin, np.zeros_like(y), out=margin)
-            total = _summed(terms, weights)
-        np.subtract(y, t, out=t)
-        t *= 0.5 if weights is None else 0.5 * weights
-        return total, t, scalars
+            margin -= np.log(odds)
+            total = _summed(margin, weights)
+        np.divide(y if weights is None else y * weights, odds, out=odds)
+        return total, odds, scalars
 
     def curvature(self, y: Any, eta: Any, scalars: Any, shares: np.ndarray) -> np.ndarray:
         odds = np.exp(-np.abs(eta[:, 0]))

@@ -66,7 +66,7 @@ class Rows:
         return np.concatenate(thread_map(batch, range(0, len(theta), 32), n_jobs))
 
     def slopes(self, theta: np.ndarray, scalars: np.ndarray, value: bool) -> tuple[Any, ...]:
-        """The log likelihood (if `value`), and its gradients by θ and the scalars, at few points."""
+        """The log likelihood (if `value`), and its gradients by θ and by the scalars."""
         outputs = self._outputs(theta)
 
         def of(tile: Tile) -> list[Any]:
@@ -164,7 +164,7 @@ class Rows:
         """A function that gives a tile's (points, outputs, rows) η."""
         shape = (len(theta), self.likelihood.outputs, -1)
         flat = theta.reshape(len(theta), -1, shape[1]).transpose(0, 2, 1).reshape(-1, self.columns)
-        end = flat[:, self.columns - self.dense.shape[1] :].astype(self.dtype)
+        end: np.ndarray = flat[:, self.columns - self.dense.shape[1] :].astype(self.dtype)
         if self.mapping is not None:
             mapped = (self.mapping @ flat.T).astype(self.dtype, copy=False)
 

@@ -14,6 +14,7 @@ from credibly.runtime import progress
 
 QUARTER_TURN = math.pi / 2
 TARGET_ACCEPTANCE = 0.85
+ONE_STEP_ACCEPTANCE = 0.94  # below which a second step more than pays for itself
 MOST_STEPS = 128
 WINDOWS = np.array(
     [20, 40, 60, 30]
@@ -23,12 +24,15 @@ WINDOWS = np.array(
 class Sampler:
     """`advance` gives draws of θ and then the scalars, once `warm_up` has run."""
 
+    state: State
+
     def __init__(self, mode: Mode, rows: Rows, chains: int, rng: np.random.Generator) -> None:
         self.latent, self.rng, self.chains = mode.latent, rng, chains
         self.exact_rows = self.rows = rows
         self.transport = Transport.of(mode, np.linalg.inv(mode.scalar_curvature()))
         self.angle, self.path = QUARTER_TURN / 2, QUARTER_TURN
         self.diverged = self.transitions = 0
+        self._reached = ("Warming up", 0.0)
         with np.errstate(all="ignore"):
             self._place(self._start(mode))
 
@@ -52,7 +56,7 @@ class Sampler:
         with np.errstate(all="ignore"):
             for index in range(count):
                 for _ in range(thin):
-                    progress(stage, index / count)
+                    self._reached = (stage, index / count)
                     self.diverged += int((self._step() > 1000).sum())
                 z[:, index] = self.state.z
         self.transitions += self.chains * count * thin
@@ -60,13 +64,13 @@ class Sampler:
 
     @property
     def steps(self) -> int:
-        return min(math.ceil(self.path / self.angle - 0.01), MOST_STEPS)
+        return min(math.ceil(self.path / self.angle - 0.005), MOST_STEPS)
 
     def _step(self) -> np.ndarray:
-        # Random angles avoid resonance, and now and then a short one frees a chain from a stiff spot.
+        # Random angles avoid resonance, and a rare short one frees a chain from a stiff spot.
         jitter = self.rng.random((self.chains, 1))
         angles = min(self.angle, self.path / self.steps) * np.where(
-            jitter < 0.04, 0.1 + 10 * jitter, 0.85 + 0.3 * jitter
+            jitter < 0.02, 0.1 + 20 * jitter, 0.88 + 0.24 * jitter
         )
         self.state, error = transition(self._slopes, self.state, angles, self.steps, self.rng)
         if self.steps > 3 and self._dilates:
@@ -79,24 +83,24 @@ class Sampler:
 
     def _dilate(self) -> None:
         points = self.transport.points(self.state.z)
-        spread = np.linalg.norm(self.transport.root[self.latent.own])
+        spread = float(np.linalg.norm(self.transport.root[self.latent.own]))
         points = dilation(self.latent, self.rows, points, spread, self.rng)
         self.state = State.at(self._slopes, self.transport.coordinates(points))
 
     def _slopes(self, z: np.ndarray, value: bool) -> tuple[np.ndarray, np.ndarray]:
-        if len(self.rows.y) > 20_000:
-            progress("Sampling")
+        progress(*self._reached)
         return self.transport.slopes(self.rows, z, value)
 
     def _tune(self, length: int, done: float) -> np.ndarray:
         """Adapt the angle, restart chains that hardly move, and return the later draws."""
         z, angles, acceptance = [], [], np.zeros(self.chains)
         for index in range(length):
-            progress("Warming up", done + index / length / len(WINDOWS))
+            self._reached = ("Warming up", done + index / length / len(WINDOWS))
             chances = np.exp(-self._step().clip(0))
             acceptance += chances / length
             gain = 2 * (index + 3) ** -0.6 * min(1, self.chains / 4)
-            angle = self.angle * math.exp(gain * (chances.mean() - TARGET_ACCEPTANCE))
+            target = ONE_STEP_ACCEPTANCE if self.steps == 1 else TARGET_ACCEPTANCE
+            angle = self.angle * math.exp(gain * (chances.mean() - target))
             self.angle = min(max(angle, 1e-4), QUARTER_TURN)
             z.append(self.state.z)
             angles.append(self.angle)

@@ -1,7 +1,7 @@
 """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014), for a nearly standard normal density.
 
 The normal part turns position and momentum exactly, and only what is left over kicks them. A
-quarter turn gives an independent draw, often in one or two gradients. All chains move as one matrix.
+quarter turn gives an independent draw, often in one or two gradients. The chains form one matrix.
 """
 
 from collections.abc import Callable
