@@ -90,7 +90,7 @@ class StudentMixture(Mixture):
         """
         k, power = 1 / self.df, np.ones_like(offset)
         before, c = np.zeros_like(z), np.ones_like(z)
-        excess, slope = np.zeros_like(z), np.zeros_like(z)
+        excess, slope = np.zeros((2, len(offset)))
         for n in range(SERIES_TERMS):
             slope += c * ((power * inverse) @ self.weights)
             power *= offset
