@@ -123,6 +123,30 @@ def thread_map(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def on_cluster() -> bool:
+    """Whether the caller has chosen a joblib backend of other processes, such as Dask's."""
+    from joblib.parallel import get_active_backend
+
+    return not getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
+
+
+def task_map(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
+) -> list[Result]:
+    """`thread_map` for long tasks, which go to the cluster if there is one. They must pickle."""
+    if not on_cluster():
+        return thread_map(function, items, n_jobs)
+    from joblib import Parallel, delayed, parallel_config
+
+    def run(item: Item) -> Result:
+        # A task that waited for tasks of its own would hold a worker idle.
+        with parallel_config(backend="threading"):
+            return function(item)
+
+    progress("Working on the cluster")
+    return list(Parallel(n_jobs=-1, batch_size=1)(delayed(run)(item) for item in items))
+
+
 def require_memory(
     needed: float, task: str, remedy: str = "Use fewer rows or columns, or a larger machine."
 ) -> None:

@@ -121,7 +121,7 @@ def test_limits(load, monkeypatch):
     for rows_before in (0, 300):
         with pytest.raises(DataError, match="limit of 50 characters"):
             load("a,b\n" + "y,2\n" * rows_before + "x" * 51 + ",1\n")
-    monkeypatch.setattr(limits, "_memory", lambda: 10**9)
+    monkeypatch.setattr(limits, "memory_size", lambda: 10**9)
     with pytest.raises(DataError, match="memory"):
         limits.check_memory(6 * 10**8)
 

@@ -1,10 +1,7 @@
 """The reader's limits. Past one it refuses quickly, rather than be killed for memory."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
-
 from credibly.errors import DataError
+from credibly.runtime import memory_size
 
 MAX_COLUMNS = 100_000
 MAX_CELL_LENGTH = 10_000_000
@@ -30,19 +27,9 @@ def cell_too_long(where: str) -> DataError:
 
 def check_memory(needed: int) -> None:
     """Refuse cells that take over half of the memory: interpreting them makes a second copy."""
-    if needed > 2**26 and (memory := _memory()) is not None and needed > memory // 2:
+    if needed > memory_size() / 2:
         raise DataError(
             f"The table needs more than {needed / 1e9:.1f} GB, over half of this machine's "
-            f"{memory / 1e9:.1f} GB of memory. Use fewer rows or columns, or a larger machine."
+            f"{memory_size() / 1e9:.1f} GB of memory. credibly fit --model linear reads a CSV or "
+            "Parquet file in pieces. Otherwise use fewer rows or columns, or a larger machine."
         )
-
-
-def _memory() -> int | None:
-    """Physical memory, or a container's share of it; None where the system does not say."""
-    sizes = []
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(ValueError, OSError):
-            sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
-    return min(sizes, default=None)
