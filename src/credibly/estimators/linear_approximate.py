@@ -11,11 +11,14 @@ from credibly.estimators.linear_laplace import at_mode, by_laplace
 from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_sampled import sampled
 from credibly.estimators.linear_setup import Moments, Setup, arrays_of
+from credibly.estimators.linear_shrinkage import shrunk
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.mode import Mode, find_mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
+from credibly.model.linear.shrunk import ShrunkWeights
 from credibly.model.linear.weights import BoundedWeights, GaussianWeights, HierarchicalWeights
+from credibly.model.priors import Horseshoe
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.runtime import single_threaded_blas
 from credibly.tables.targets import Target
@@ -33,6 +36,11 @@ def check(model: LinearModel) -> None:
         raise ValueError(
             'method="exact" is for the Gaussian family without groups, under a Gaussian, flat or '
             'uniform prior. For this model use method="mcmc", or leave method out.'
+        )
+    if isinstance(model.prior, Horseshoe) and model.method in ("map", "laplace"):
+        raise ValueError(
+            f'method="{model.method}" can\'t work under Horseshoe, whose density is infinite at 0. '
+            'Use method="mcmc", or leave method out, or use prior=ARD().'
         )
     if isinstance(model.noise, int | float) and model.noise == 0:
         raise ValueError(
@@ -164,4 +172,5 @@ FITS: dict[type, Callable[[LinearModel, Setup, Arrays, np.random.Generator], Out
     GaussianWeights: _from_mode,
     BoundedWeights: _from_mode,
     HierarchicalWeights: _from_mode,
+    ShrunkWeights: shrunk,
 }

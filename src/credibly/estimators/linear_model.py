@@ -87,6 +87,7 @@ class LinearModel:
             target_centre=centre,
             target_scale=scale,
             has_noise=self.has_noise,
+            rows=float(target.weight),
         )
         return LinearPrior.of(
             scales, self.prior, self.intercept_prior, self.fit_intercept, self.noise

@@ -17,6 +17,7 @@ from credibly.model.families import family_named
 from credibly.model.linear.groups import spread_prior
 from credibly.model.linear.prior import ImproperError, LinearPrior
 from credibly.model.linear.scales import Scales
+from credibly.model.linear.shrunk import ShrunkWeights
 from credibly.model.linear.weights import BoundedWeights, GaussianWeights, HierarchicalWeights
 from credibly.model.priors import Flat, noise_log_density
 
@@ -53,7 +54,7 @@ def _bounded(weights: BoundedWeights, scales: Scales) -> Standardised:
     return Standardised(mean, _diagonal(scales.per_unit * weights.free), flat=True)
 
 
-def _hierarchical(weights: HierarchicalWeights, scales: Scales) -> Standardised:
+def _hierarchical(weights: HierarchicalWeights | ShrunkWeights, scales: Scales) -> Standardised:
     root = _diagonal(weights.per_unit)
     learnt = weights.scale_log_prior if root.nnz else None
     return Standardised(np.zeros(root.shape[0]), root, relative=True, scale_log_prior=learnt)
@@ -63,6 +64,7 @@ STANDARDISE: dict[type, Callable[[Any, Scales], Standardised]] = {
     GaussianWeights: _gaussian,
     BoundedWeights: _bounded,
     HierarchicalWeights: _hierarchical,
+    ShrunkWeights: _hierarchical,  # `inference.shrinkage` adds the scale of each weight
 }
 
 
@@ -116,7 +118,8 @@ class Problem:
             coordinates = coordinates.in_row_space(self.wide_matrix)
         if not coordinates.columns:
             raise ValueError("Nothing is left to learn: every weight is fixed. Fit an intercept.")
-        coordinates.require_room()
+        if not isinstance(self.priors.weights, ShrunkWeights):
+            coordinates.require_room()
         return coordinates
 
     @cached_property

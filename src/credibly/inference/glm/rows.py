@@ -105,7 +105,7 @@ class Rows:
             centre,
             float(value.mean()),
             shares @ gradient,
-            self._curvature(theta, scalars, shares),
+            self.curvature(theta, scalars, shares),
             by_scalars.mean(axis=0),
             (bend + bend.T) / 2,
             noise,
@@ -120,7 +120,8 @@ class Rows:
         errors = single.values(theta, scalars) - self.values(theta, scalars)
         return single if np.ptp(errors) < tolerance else self
 
-    def _curvature(self, theta: np.ndarray, scalars: np.ndarray, shares: np.ndarray) -> Any:
+    def curvature(self, theta: np.ndarray, scalars: np.ndarray, shares: np.ndarray) -> Any:
+        """Minus the second derivatives by θ, summed over the points by `shares`."""
         outputs, size = self._outputs(theta), self.likelihood.outputs
         pairs = list(combinations_with_replacement(range(size), 2))
 

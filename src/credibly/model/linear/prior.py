@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from credibly.model.linear.scales import Scales
+from credibly.model.linear.shrunk import ShrunkWeights
 from credibly.model.linear.weights import (
     BoundedWeights,
     GaussianWeights,
@@ -16,8 +17,10 @@ from credibly.model.linear.weights import (
     Weights,
 )
 from credibly.model.priors import (
+    ARD,
     Flat,
     Hierarchical,
+    Horseshoe,
     InverseGamma,
     NoisePrior,
     Normal,
@@ -34,6 +37,8 @@ WEIGHT_PRIORS: dict[type, Callable[[Any, Scales], Weights]] = {
     Flat: BoundedWeights.of,
     Uniform: BoundedWeights.of,
     Hierarchical: HierarchicalWeights.of,
+    ARD: ShrunkWeights.of,
+    Horseshoe: ShrunkWeights.of,
 }
 
 # All but flat on log σ, down to what float64 can resolve. A larger shape narrows the intervals

@@ -26,6 +26,7 @@ class Scales:
     target_centre: float  # of η
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
     has_noise: bool  # whether the likelihood has a noise scale σ
+    rows: float = 1.0  # how many there are, by weight
 
     @property
     def wide(self) -> float:
