@@ -43,10 +43,12 @@ def test_copies_and_near_copies_are_no_new_evidence(rows, jitter, rng):
     assert coverage(model, X[TEST], y[TEST]) == pytest.approx(0.9, abs=0.06)
 
 
-def test_gross_outliers_move_neither_mean_nor_interval(rows, rng):
+@pytest.mark.parametrize(("base", "wild"), [(0, [-50, 50]), (100, [1e9])])
+def test_gross_outliers_move_neither_mean_nor_interval(rows, rng, base, wild):
     X, f, noise = rows
+    f = f + base
     y = f + 0.3 * noise
-    y[:8] += rng.choice([-50, 50], 8)
+    y[:8] += rng.choice(wild, 8)
     model = fitted(X[TRAIN], y[TRAIN])
     assert np.median(np.abs(model.predict(X[TEST]) - f[TEST])) < 0.15
     assert np.median(np.diff(model.predict_interval(X[TEST]))) < 2
@@ -126,3 +128,14 @@ def test_overdispersed_counts(rows, rng):
     concentration = model.to_datatree()["posterior"]["concentration"]
     assert abs(concentration.mean() - 4) < 4 * concentration.std() < 2
     assert np.median(np.abs(model.predict(X[600:]) / mean[600:] - 1)) < 0.12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_counts_in_the_millions(rows, rng, family):
+    X, f, noise = rows
+    spread = 1.0 if family == "poisson" else rng.gamma(50, 1 / 50, len(noise))
+    y = rng.poisson(1e6 * np.exp(0.3 * f) * spread)
+    model = fitted(X[TRAIN], y[TRAIN], family=family)
+    assert model.diagnostics_.ok
+    assert coverage(model, X[TEST], y[TEST]) == pytest.approx(0.9, abs=0.06)

@@ -62,6 +62,8 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
     rows, y, weights = data.rows.take(distinct.rows), data.y[distinct.rows], distinct.weights
     notes: list[str] = []
     problems: list[str] = []
+    if len(y) < 3:
+        problems.append("Fewer than three distinct rows can't show the noise. Add rows.")
 
     values = rows.dense()
     scaling = InputScaling.of(values, weights, choices.standardize)

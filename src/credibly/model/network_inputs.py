@@ -7,6 +7,7 @@ import numpy as np
 from credibly.storage.state import stored
 
 _TRIMMED = 0.02
+_FENCE = 3.0  # times the span of the middle 80%, for when more than 2% are wild
 _LINEAR_REACH = 4.0
 
 
@@ -20,7 +21,9 @@ def winsorised_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndar
         mean = columns[0] + np.average(columns - columns[0], axis=0, weights=weights)
         return mean, np.sqrt(np.average((columns - mean) ** 2, axis=0, weights=weights))
 
-    ends = np.quantile(values, [_TRIMMED, 1 - _TRIMMED], axis=0)
+    least, low, high, most = np.quantile(values, [_TRIMMED, 0.1, 0.9, 1 - _TRIMMED], axis=0)
+    fence = np.where(high > low, _FENCE * (high - low), np.inf)
+    ends = np.maximum(least, low - fence), np.minimum(most, high + fence)
     (mean, sd), (plain_mean, plain_sd) = moments(np.clip(values, *ends)), moments(values)
     varies = ends[1] > ends[0]
     return np.where(varies, mean, plain_mean), np.where(varies, sd, plain_sd)

@@ -35,6 +35,8 @@ class Warp:
         g = self.centre + self.scale * z
         if self.knots:
             low, high = self.knots
+            if g.size and g.min() >= 0:
+                return high * (1 + g) + self.origin
             inside = np.clip(g, float(np.log(low / high)), 0.0)
             g = high * np.exp(inside) * (1 + (g - inside))
         return g + self.origin

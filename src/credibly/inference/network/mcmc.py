@@ -41,7 +41,7 @@ class Plan:
 def plan_for(problem: Problem, effort: Effort) -> Plan:
     """Total work grows with the table, but more slowly: costly steps are taken fewer times."""
     work = len(problem.rows.y) * problem.structure.weight_count
-    steps = float(np.clip(7000 * (work / 1e7) ** -0.3, 1500, 7000))
+    steps = float(np.clip(5000 * (work / 2e7) ** -0.3, 1500, 5000))
     warmup = round(0.45 * steps) if effort.warmup is None else effort.warmup
     adam = min(1000, max(round(ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
     draws = effort.draws or (100 if problem.structure.weight_count < 20_000 else 40)
@@ -138,6 +138,7 @@ def _optimised(
     """A random start, after `steps` steps of Adam."""
     size = structure.dimension
     direction = np.full(size, 1 / math.sqrt(size), np.float32)
+    blank = on_device(State(direction, direction, np.float32(0), direction))
     standing_still = on_device(
         (
             unit_metric(structure.shapes, size),
@@ -149,8 +150,7 @@ def _optimised(
 
     def state_at(position: np.ndarray) -> State:
         report(1)
-        state = State(position.astype(np.float32), direction, np.float32(0), direction)
-        return advance(state, *standing_still)[0]
+        return advance(blank._replace(position=position.astype(np.float32)), *standing_still)[0]
 
     is_weight = np.arange(size) < structure.weight_count
     start = 0.5 * rng.standard_normal(size) * is_weight / caution

@@ -65,7 +65,9 @@ def choose_warp(
 def _bends(y: np.ndarray) -> list[Warp]:
     """The candidates. The first is a straight line wherever there are rows."""
     least, most = float(y.min()), float(y.max())
-    highs = [*np.quantile(y, [0.1, 0.35, 0.65, 0.9]).tolist(), 2 * most - least]
+    highs = np.quantile(y, [0.1, 0.35, 0.65, 0.9]).tolist()
+    # Not up to a wild value, or heavy-tailed noise would carry the mean there.
+    highs.append(least + min(2 * (most - least), 10 * (highs[-1] - least)))
     if least > 0:
         # Far from zero there is no need to guard it, and a straight line is quicker to predict.
         straight = Warp() if least > 2 * y.std() else Warp(knots=(_LEAK * least, least / 2))
