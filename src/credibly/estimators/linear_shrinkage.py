@@ -12,6 +12,7 @@ from credibly.inference.chains import require_room, run_chains
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.mode import find_mode
 from credibly.inference.glm.problem import Problem
+from credibly.inference.shrinkage.polya_gamma import PolyaGammaChains
 from credibly.inference.shrinkage.sampler import GaussianChains, GeneralChains
 from credibly.model.linear.weights import HierarchicalWeights
 from credibly.model.priors import Hierarchical
@@ -20,6 +21,7 @@ from credibly.runtime import require_memory
 
 CHAINS = 4
 DRAWS = 500
+FEW_ROWS = 60
 
 
 def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Generator) -> Outcome:
@@ -37,7 +39,10 @@ def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Gene
     if setup.family == "gaussian":
         sampler = GaussianChains(problem, rows, _plain_start(problem), chains, rng)
     else:
-        sampler = GeneralChains(problem, rows, _ridge_start(model, setup, arrays), chains, rng)
+        few = len(setup.classes) == 2 and len(arrays.y) <= max(size, FEW_ROWS)
+        sampler = (PolyaGammaChains if few else GeneralChains)(
+            problem, rows, _ridge_start(model, setup, arrays), chains, rng
+        )
     sampler.warm_up(model.warmup)
     latest: list[LinearDraws] = []
 

@@ -8,6 +8,8 @@ import numpy as np
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State, normal_terms
 from credibly.inference.shrinkage.walk import Walk, accepts
 
+LATTICE = 24
+
 Evaluate = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -27,6 +29,40 @@ def refresh_locals(hierarchy: Hierarchy, state: State, rng: np.random.Generator)
     before, after = 1 / local + slab, 1 / proposed + slab
     taken = accepts(0.5 * (np.log(after / before) - squares * (after - before)), rng)
     state.local = np.where(taken, proposed, local)
+
+
+def refresh_global(hierarchy: Hierarchy, state: State, rng: np.random.Generator) -> None:
+    """τ with the local scales held. Then, for weights that have reached the slab, with each λ held."""
+    count, index, local = hierarchy.count, hierarchy.own, state.local[:, None]
+    shifts, prior = _lattice(hierarchy, state, math.sqrt(2 / count), rng)
+    taus = hierarchy.tau_squared(state.scalars) * np.exp(2 * shifts)
+    density = prior + count * shifts - np.log(local + taus[:, :, None]).sum(axis=2)
+    state.scalars[:, index] += _chosen(shifts, density, rng)
+    if hierarchy.weights.slab:
+        shifts, prior = _lattice(hierarchy, state, 0.3, rng)
+        precisions = np.exp(-2 * shifts)[:, :, None] / local
+        precisions += np.reshape(hierarchy.slab_precision(state.scalars), (-1, 1, 1))
+        terms = np.log(precisions) - precisions * state.coef[:, None, hierarchy.shrunk] ** 2
+        shift = _chosen(shifts, prior + 0.5 * terms.sum(axis=2), rng)
+        state.scalars[:, index] += shift
+        state.local *= np.exp(2 * shift)[:, None]
+
+
+def _lattice(
+    hierarchy: Hierarchy, state: State, spacing: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced shifts of log τ, with 0 at a random place among them, and τ's prior there."""
+    chains = len(state.scalars)
+    shifts = spacing * (np.arange(LATTICE) - np.floor(LATTICE * rng.random((chains, 1))))
+    shifts *= 0.7 + 0.6 * rng.random()
+    scalars = state.scalars.repeat(LATTICE, axis=0)
+    scalars[:, hierarchy.own] += shifts.ravel()
+    return shifts, hierarchy.of_scalars(scalars, hierarchy.own).reshape(chains, -1)
+
+
+def _chosen(shifts: np.ndarray, log_density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    best = (log_density + rng.gumbel(size=shifts.shape)).argmax(axis=1)
+    return shifts[np.arange(len(best)), best]
 
 
 def move_gaussian_noise(
@@ -79,6 +115,19 @@ def dilate(hierarchy: Hierarchy, state: State, evaluate: Evaluate, walk: Walk) -
         for s in (state, proposed)
     )
     state.take(proposed, walk.accepts(after - before + hierarchy.size * step))
+
+
+def stretch(hierarchy: Hierarchy, state: State, evaluate: Evaluate, walk: Walk) -> None:
+    """Move τ with each λ and each weight's standard score held. Unlike `dilate`, it leaves alone
+    the weights that have reached the slab."""
+    proposed, step, index = state.copy(), walk.steps(len(state.scalars)), hierarchy.own
+    proposed.local *= np.exp(2 * step)[:, None]
+    proposed.scalars[:, index] += step
+    before, after = (hierarchy.slabbed(s.local, s.scalars) for s in (state, proposed))
+    proposed.coef[:, hierarchy.shrunk] *= np.sqrt(after / before)
+    proposed.value, proposed.pull = evaluate(proposed.coef, proposed.scalars)
+    before, after = (s.value + hierarchy.of_scalars(s.scalars, index) for s in (state, proposed))
+    state.take(proposed, walk.accepts(after - before))
 
 
 def _given_noise(hierarchy: Hierarchy, state: State, scalars: np.ndarray) -> np.ndarray:

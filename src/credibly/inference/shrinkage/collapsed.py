@@ -7,6 +7,7 @@ from credibly.inference.shrinkage.marginal import Marginal, cholesky, diagonal, 
 from credibly.inference.shrinkage.walk import Walk
 
 TRIES = 2
+MOST_CANCELLED = 1e6
 
 
 def move_global(
@@ -20,35 +21,30 @@ def move_global(
     """
     shrunk, index, rng = hierarchy.shrunk, hierarchy.own, walk.rng
     start, scalars = marginal.variances[:, shrunk].copy(), state.scalars.copy()
-    free = rng.random(start.shape) * (start + visible) > start
+    room, slab = start / state.local, hierarchy.slab_precision(scalars)
+    visible = 1 / (1 / visible + 8 * slab)
+    free = rng.random(start.shape) * (state.local + visible) < visible
     moving, free_count = start * free, free.sum(axis=1)
-    held = np.flatnonzero(~free.all(axis=0))
-    fixed = np.concatenate([np.arange(shrunk.start), shrunk.start + held])
-    line = _small_signal(marginal, shrunk, moving, fixed)
-    base, room, slab = (
-        marginal.matrix.copy(),
-        start / state.local,
-        hierarchy.slab_precision(scalars),
-    )
+    base, line = marginal.matrix.copy(), _signal_of(marginal, shrunk, moving)
 
     def log_prior(shift: np.ndarray) -> np.ndarray:
         scalars[:, index] = state.scalars[:, index] + shift
         added = moving * np.expm1(2 * shift)[:, None]
-        variances = start + added
-        each = _inverse_density(variances, room - added * slab, hierarchy.tau_squared(scalars))
-        own = np.log(each * (variances + visible)).sum(axis=1)
+        variances, left = start + added, room - added * slab
+        each = _inverse_density(variances, left, hierarchy.tau_squared(scalars))
+        own = np.log(each * (variances / left + visible)).sum(axis=1)
         return (hierarchy.count + free_count) * shift - own + hierarchy.of_scalars(scalars, index)
 
     shift = np.zeros(len(start))
-    current = log_prior(shift) + log_density(marginal.lower)
+    current = log_prior(shift) + log_density(marginal.factor)
     for _ in range(TRIES):
         proposed = shift + walk.steps(len(shift))
         prior = log_prior(proposed)
         matrix = base + np.expm1(2 * proposed)[:, None, None] * line
-        lower = cholesky(matrix)
-        value = prior + log_density(lower)
+        factor = cholesky(matrix)
+        value = prior + log_density(factor)
         taken = walk.accepts(value - current)
-        marginal.take(matrix, lower, taken)
+        marginal.take(matrix, factor, taken)
         shift, current = np.where(taken, proposed, shift), np.where(taken, value, current)
     added = moving * np.expm1(2 * shift)[:, None]
     marginal.variances[:, shrunk] = start + added
@@ -97,9 +93,9 @@ def move_noise(
 
 
 def _tried(marginal: Marginal, matrix: np.ndarray, prior: np.ndarray, walk: Walk) -> np.ndarray:
-    lower = cholesky(matrix)
-    taken = walk.accepts(prior + log_density(lower) - log_density(marginal.lower))
-    marginal.take(matrix, lower, taken)
+    factor = cholesky(matrix)
+    taken = walk.accepts(prior + log_density(factor) - log_density(marginal.factor))
+    marginal.take(matrix, factor, taken)
     return taken
 
 
@@ -111,7 +107,15 @@ def _inverse_density(variances: np.ndarray, room: np.ndarray, tau: np.ndarray) -
     return np.sqrt(room) * (variances + tau * room)
 
 
-def _small_signal(
-    marginal: Marginal, shrunk: slice, moving: np.ndarray, others: np.ndarray
-) -> np.ndarray:
-    return marginal.signal(shrunk, moving)
+def _signal_of(marginal: Marginal, shrunk: slice, moving: np.ndarray) -> np.ndarray:
+    """What the `moving` variances add to M: if they are most, M less what the others add."""
+    others = marginal.variances.copy()
+    others[:, shrunk] -= moving
+    held = np.flatnonzero(others.any(axis=0))
+    largest = others[:, shrunk].max() / marginal.noise.min() * len(marginal.columns[0])
+    if 2 * len(held) > len(moving[0]) or largest > MOST_CANCELLED:
+        return marginal.signal(shrunk, moving)
+    signal = marginal.matrix - marginal.signal(held, others[:, held])
+    diagonal(signal)[:] -= marginal.noise
+    signal[:, :, -1] = 0
+    return signal

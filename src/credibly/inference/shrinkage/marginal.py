@@ -6,6 +6,7 @@ M is kept with t as a border, so that one Cholesky factor L also holds L⁻¹t.
 
 import numpy as np
 from scipy.linalg.blas import dtrsm, dtrsv
+from scipy.linalg.lapack import dpotrf
 
 CORNER = 1e200  # keeps the bordered matrix positive definite
 
@@ -19,18 +20,16 @@ class Marginal:
     def __init__(
         self, columns: np.ndarray, variances: np.ndarray, noise: np.ndarray, target: np.ndarray
     ) -> None:
-        self.columns, self.variances, self.noise, self.target = columns, variances, noise, target
+        self.columns, self.variances, self.noise = columns, variances, 0 * noise
         self.matrix = self.signal(slice(None), variances)
-        diagonal(self.matrix)[:] += noise
-        self.matrix[:, -1, :-1] = target
         self.matrix[:, -1, -1] = CORNER
-        self._lower: np.ndarray | None = None
+        self.observe(noise, target)
 
-    @property
-    def lower(self) -> np.ndarray:
-        if self._lower is None:
-            self._lower = cholesky(self.matrix)
-        return self._lower
+    def observe(self, noise: np.ndarray, target: np.ndarray) -> None:
+        """Replace the noise and the target."""
+        diagonal(self.matrix)[:] += noise - self.noise
+        self.matrix[:, :-1, -1] = target
+        self.noise, self.target, self.factor = noise, target, cholesky(self.matrix)
 
     def signal(self, chosen: slice | np.ndarray, variances: np.ndarray) -> np.ndarray:
         """What the `chosen` coefficients add to M, at the given variances of theirs."""
@@ -41,36 +40,49 @@ class Marginal:
             np.matmul(scaled.T, scaled, out=out)
         return signal
 
-    def take(self, matrix: np.ndarray, lower: np.ndarray, chains: np.ndarray) -> None:
+    def take(self, matrix: np.ndarray, factor: np.ndarray, chains: np.ndarray) -> None:
         """Move some chains to another M. The caller keeps `variances` and `noise` in step."""
-        self.matrix[chains], self.lower[chains] = matrix[chains], lower[chains]
+        for chain in chains.nonzero()[0]:
+            self.matrix[chain], self.factor[chain] = matrix[chain], factor[chain]
 
-    def change(self, chosen: np.ndarray, variances: np.ndarray) -> None:
-        """Give the `chosen` coefficients new variances."""
-        columns = self.columns[chosen]
-        self.matrix += (columns.T * (variances - self.variances[:, chosen])[:, None]) @ columns
-        self.variances[:, chosen], self._lower = variances, None
+    def change(self, chain: int, chosen: np.ndarray, variances: np.ndarray) -> None:
+        """Give the `chosen` coefficients of one chain new variances."""
+        columns, own = self.columns[chosen], self.variances[chain]
+        self.matrix[chain] += (columns.T * (variances - own[chosen])) @ columns
+        own[chosen] = variances
+        self.factor[chain] = _factor(self.matrix[chain])
+
+    def products(self, chain: int, chosen: np.ndarray) -> np.ndarray:
+        """RᵀM⁻¹[R t] of the chosen coefficients."""
+        columns, target = self.whitened(chain, chosen)
+        products = np.empty((len(chosen), len(chosen) + 1))
+        products[:, :-1], products[:, -1] = columns.T @ columns, target @ columns
+        return products
 
     def whitened(self, chain: int, chosen: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """L⁻¹R of the chosen coefficients, and L⁻¹t."""
-        lower = self.lower[chain]
-        return dtrsm(1.0, lower.T, self.columns[chosen].T, trans_a=1)[:-1], lower[-1, :-1]
+        factor = self.factor[chain]
+        return dtrsm(1.0, factor.T, self.columns[chosen], 1, 1, 1).T[:-1], factor[:-1, -1]
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """The coefficients given the target: a prior draw, corrected (Bhattacharya et al. 2016)."""
         coef = np.sqrt(self.variances) * rng.standard_normal(self.variances.shape)
-        gap = -(coef @ self.columns)
-        gap[:, :-1] += self.target + np.sqrt(self.noise) * rng.standard_normal(gap[:, :-1].shape)
-        return coef + self.explain(gap)
+        noise = np.sqrt(self.noise) * rng.standard_normal((len(coef), self.target.shape[-1]))
+        return coef + self.lifted(self.solve(self.target + noise - coef @ self.columns[:, :-1]))
 
-    def explain(self, gap: np.ndarray) -> np.ndarray:
-        """V·Rᵀ·M⁻¹·gap, for gaps with a last entry that is ignored."""
-        solved = np.empty(gap.shape)
-        for chain, lower in enumerate(self.lower):
-            half = dtrsv(lower.T, gap[chain], trans=1)
-            half[-1] = 0
-            solved[chain] = dtrsv(lower.T, half)
-        return self.variances * (solved @ self.columns.T)
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """M⁻¹·right, for each chain."""
+        solved = np.zeros(self.factor.shape[:2])
+        solved[:, :-1] = right
+        for own, factor in zip(solved, self.factor, strict=True):
+            dtrsv(factor.T, own, 1, 0, 1, 0, 0, 1)
+            own[-1] = 0
+            dtrsv(factor.T, own, 1, 0, 1, 1, 0, 1)
+        return solved[:, :-1]
+
+    def lifted(self, solved: np.ndarray) -> np.ndarray:
+        """V·Rᵀ·solved."""
+        return self.variances * (solved @ self.columns[:, :-1].T)
 
 
 def bordered(root: np.ndarray) -> np.ndarray:
@@ -83,18 +95,26 @@ def diagonal(matrices: np.ndarray) -> np.ndarray:
     return matrices.reshape(len(matrices), -1)[:, : -1 : matrices.shape[1] + 1]
 
 
-def log_density(lower: np.ndarray) -> np.ndarray:
+def log_density(factor: np.ndarray) -> np.ndarray:
     """Of the target, up to a constant."""
-    whitened = lower[:, -1, :-1]
-    return -np.log(diagonal(lower)).sum(axis=1) - 0.5 * np.vecdot(whitened, whitened)
+    whitened = factor[:, :-1, -1]
+    return -np.log(diagonal(factor)).sum(axis=1) - 0.5 * np.vecdot(whitened, whitened)
 
 
 def cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Each Lᵀ, which LAPACK reads as L. What lies below the diagonal is not to be used."""
+    factor = matrices.copy()
+    for chain, own in enumerate(factor):
+        if dpotrf(own.T, 1, 0, 1)[1]:
+            own[:] = _factor(matrices[chain])
+    return factor
+
+
+def _factor(matrix: np.ndarray) -> np.ndarray:
     """Where rounding has cost a matrix its definiteness, its diagonal is raised a little."""
+    factor, failed = dpotrf(matrix.T, 1, 0)
     for power in range(-14, 0):
-        try:
-            return np.linalg.cholesky(matrices)
-        except np.linalg.LinAlgError:
-            matrices = matrices.copy()
-            diagonal(matrices)[:] = np.abs(diagonal(matrices)) * (1 + 10.0**power)
-    return np.linalg.cholesky(matrices)
+        if not failed:
+            return factor.T
+        factor, failed = dpotrf(matrix.T + np.diag(np.abs(matrix.diagonal()) * 10.0**power), 1, 0)
+    return np.full_like(matrix, np.nan)

@@ -11,6 +11,7 @@ import numpy as np
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.rows import Rows
 from credibly.inference.shrinkage import centred, collapsed
+from credibly.inference.shrinkage.hamiltonian import glide
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
 from credibly.inference.shrinkage.marginal import Marginal, bordered
 from credibly.inference.shrinkage.surrogate import Surrogate
@@ -19,9 +20,12 @@ from credibly.inference.shrinkage.walk import Walk, accepts
 from credibly.runtime import progress
 
 WINDOWS = np.array([5, 10, 20, 35, 30])  # of the warm-up; the last changes nothing but step sizes
-VISIBLE = 4.0  # a prior variance that the rows can see, as a multiple of their own variance
+VISIBLE = 8.0  # a prior variance that the rows can see, as a multiple of their own variance
 SWEEP = 64
-TARGET_ACCEPTANCE = 0.7
+LENGTH = 48
+MOST_STEPS = 12
+TARGET_ACCEPTANCE = 0.55
+ROUNDS = 2
 
 
 class Chains(ABC):
@@ -37,12 +41,16 @@ class Chains(ABC):
         self.rows, self.rng, self.weight, self.tuning = rows, rng, problem.weight, True
         theta, scalars = np.split(np.tile(start, (chains, 1)), [problem.latent.size], axis=1)
         coef, scalars = hierarchy.by_coef(theta).copy(), scalars.copy()
+        # Columns enter more readily than a crowd of them leaves, so τ starts low.
+        noise = scalars[:, 0] if hierarchy.learns_noise else math.log(hierarchy.known_noise)
+        low = noise + math.log(hierarchy.weights.global_scale)
+        scalars[:, hierarchy.own] = np.minimum(scalars[:, hierarchy.own], low)
+        scalars[:, hierarchy.own :] += rng.uniform(-1, 1, scalars[:, hierarchy.own :].shape)
         local = coef[:, hierarchy.shrunk] ** 2 + hierarchy.tau_squared(scalars)
-        scalars[:, hierarchy.own :] += rng.uniform(-1, 0, scalars[:, hierarchy.own :].shape)
         self.state = State(coef, local, scalars, np.zeros(chains), np.zeros((chains, 0)))
         self.walks: dict[object, Walk] = defaultdict(lambda: Walk(0.5, rng))
         self._fit(coef[:1], scalars[:1, : hierarchy.own])
-        self.sweep = Sweep(hierarchy, max(SWEEP, len(self.surrogate.root) // 2), rng)
+        self.sweep = Sweep(hierarchy, max(LENGTH, self.columns.shape[1] // 3), rng)
 
     def warm_up(self, length: int | None) -> None:
         length = self.default_warmup if length is None else length
@@ -89,18 +97,28 @@ class Chains(ABC):
     def _marginal(self) -> Marginal:
         """Of Gaussian rows under which the present state is a posterior draw, or nearly."""
 
+    def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
+        return []
+
     def _adapt(self, states: list[State]) -> None:  # noqa: B027
         """Learn from a window of the warm-up."""
 
     def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
         self.surrogate = Surrogate.about(self.hierarchy, self.rows, coef, own)
         self.columns = bordered(self.surrogate.root)
-        shrunk = self.columns[self.hierarchy.shrunk]
-        self.visible = VISIBLE / np.vecdot(shrunk, shrunk).clip(1e-100)
+
+    def _centred(self) -> None:
+        centred.refresh_locals(self.hierarchy, self.state, self.rng)
+        if self.hierarchy.count <= SWEEP:  # more would leave τ no room to move
+            centred.refresh_global(self.hierarchy, self.state, self.rng)
+
+    def _rescale(self, evaluate: centred.Evaluate) -> None:
+        centred.dilate(self.hierarchy, self.state, evaluate, self.walks["dilation"])
+        centred.stretch(self.hierarchy, self.state, evaluate, self.walks["stretch"])
 
     def _collapsed(self, state: State, marginal: Marginal, survey: int | None) -> None:
         """A reversible move of the scales, and fresh coefficients."""
-        hierarchy, visible = self.hierarchy, self.visible * marginal.noise
+        hierarchy, visible = self.hierarchy, VISIBLE * self.sweep.resolution
         given = (hierarchy, state, marginal)
         moves: list[Callable[[], None]] = [
             partial(collapsed.move_global, *given, visible, self.walks["global"]),
@@ -109,7 +127,8 @@ class Chains(ABC):
                 for grouping in range(len(hierarchy.groups))
             ),
             partial(self.sweep, state, marginal),
-        ]
+            *self._more_moves(marginal),
+        ] * (ROUNDS if hierarchy.count > SWEEP else 1)
         for move in moves if self.rng.random() < 0.5 else moves[::-1]:
             move()
         if survey is not None:
@@ -122,12 +141,8 @@ class GaussianChains(Chains):
 
     def step(self, survey: int | None = None) -> None:
         hierarchy, state, marginal = self.hierarchy, self.state, self._marginal()
-        # Given the coefficients, σ is free to move unless they can fit a good part of the rows.
-        if hierarchy.learns_noise and 4 * len(self.target) > self.weight:
-            rest = (self.weight - len(self.target), self.squares)
-            collapsed.move_noise(hierarchy, state, marginal, rest, self.walks["collapsed noise"])
         self._collapsed(state, marginal, survey)
-        centred.refresh_locals(hierarchy, state, self.rng)
+        self._centred()
         if hierarchy.learns_noise:
             gap = self.target - state.coef @ self.surrogate.root.T
             squares = (np.vecdot(gap, gap) + self.squares) * math.exp(2 * self.surrogate.log_noise)
@@ -139,6 +154,13 @@ class GaussianChains(Chains):
             self.surrogate.gain(self.state.scalars),
         )
         return Marginal(self.columns, variances, 1 / gain, self.target)
+
+    def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
+        # Given the coefficients, σ is free to move unless they can fit a good part of the rows.
+        if not self.hierarchy.learns_noise or 4 * len(self.target) < self.weight:
+            return []
+        rest, walk = (self.weight - len(self.target), self.squares), self.walks["collapsed noise"]
+        return [partial(collapsed.move_noise, self.hierarchy, self.state, marginal, rest, walk)]
 
     def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
         super()._fit(coef, own)
@@ -155,11 +177,16 @@ class GeneralChains(Chains):
     """
 
     tether = 1.0
+    angle = 0.5
     _tuned = 0
 
     def step(self, survey: int | None = None) -> None:
         hierarchy, state, evaluate = self.hierarchy, self.state, self.surrogate.evaluate
-        proposed, marginal = state.copy(), self._marginal()
+        marginal = self._marginal()
+        if self.tether > 0.5:
+            self._glide(marginal)
+        marginal.observe(*self._auxiliary())
+        proposed = state.copy()
         self._collapsed(proposed, marginal, survey)
         proposed.value, proposed.pull = evaluate(proposed.coef, proposed.scalars)
         log_ratio = self._excess(proposed, marginal) - self._excess(state, marginal)
@@ -169,18 +196,33 @@ class GeneralChains(Chains):
             chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean()
             change = 4 * self._tuned**-0.6 * (TARGET_ACCEPTANCE - chance)
             self.tether = min(max(self.tether * math.exp(change), 0.02), 1e6)
-        centred.refresh_locals(hierarchy, state, self.rng)
+        self._centred()
         for index in range(hierarchy.own):
             centred.move_own(hierarchy, state, evaluate, index, self.walks["own", index])
         if not hierarchy.learns_noise and self.tether > 0.5:
-            centred.dilate(hierarchy, state, evaluate, self.walks["dilation"])
+            self._rescale(evaluate)
+
+    def _glide(self, marginal: Marginal) -> None:
+        steps = min(math.ceil(math.pi / 2 / self.angle), MOST_STEPS)
+        angles = self.angle * self.rng.uniform(0.5, 1.3, marginal.noise.shape)
+        log_ratio = glide(self.surrogate, self.state, marginal, angles, steps, self.rng)
+        if self.tuning:
+            chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean()
+            self.angle = min(self.angle * math.exp((self._tuned + 1) ** -0.6 * (chance - 0.8)), 0.8)
 
     def _marginal(self) -> Marginal:
+        variances, gain = (
+            self.hierarchy.variances(self.state),
+            self.surrogate.gain(self.state.scalars),
+        )
+        return Marginal(self.columns, variances, 1 / gain, self.target)
+
+    def _auxiliary(self) -> tuple[np.ndarray, np.ndarray]:
+        """A noise and a target."""
         state, gain = self.state, self.surrogate.gain(self.state.scalars)
         noise = 1 / (gain * (1 + self.tether))
         pull = state.pull + np.sqrt(self.tether * gain) * self.rng.standard_normal(state.pull.shape)
-        target = state.coef @ self.surrogate.root.T + noise * pull
-        return Marginal(self.columns, self.hierarchy.variances(state), noise, target)
+        return noise, state.coef @ self.surrogate.root.T + noise * pull
 
     def _excess(self, state: State, marginal: Marginal) -> np.ndarray:
         """The log density of the rows and the target, less that of the target as Gaussian rows."""
@@ -197,5 +239,7 @@ class GeneralChains(Chains):
 
     def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
         super()._fit(coef, own)
-        state = self.state
+        state, surrogate = self.state, self.surrogate
+        pulls = surrogate.evaluate(coef, own)[1] / surrogate.gain(own)
+        self.target = (coef @ surrogate.root.T + pulls).mean(axis=0)
         state.value, state.pull = self.surrogate.evaluate(state.coef, state.scalars)

@@ -1,7 +1,7 @@
 """A Gaussian stand-in for the likelihood, in no more rows than there are coefficients."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Surrogate:
     root: np.ndarray  # (rank, coefficients)
     inverse: np.ndarray  # (coefficients, rank): root·inverse = I
     log_noise: float  # where the gain is 1
+    reduced: Rows  # whose θ is x·lift, where x = root·coef
+    lift: np.ndarray
 
     @classmethod
     def about(
@@ -39,8 +41,10 @@ class Surrogate:
         log_noise = float(own[:, 0].mean()) if learns else 0.0
         shares = np.exp(2 * (own[:, 0] - log_noise)) if learns else np.ones(len(own))
         shares /= len(own)
-        if len(rows.y) * rows.likelihood.outputs < hierarchy.size:
-            weighted = hierarchy.by_coef(_weighted_rows(rows, theta, own, shares))
+        wide = len(rows.y) * rows.likelihood.outputs < hierarchy.size
+        if wide:
+            design = design_of(rows)
+            weighted = hierarchy.by_coef(_weighted(rows, design, theta, own, shares))
             values, vectors = _spectrum(weighted @ weighted.T)
             root = vectors.T @ weighted
             inverse = root.T / values
@@ -55,7 +59,11 @@ class Surrogate:
             turn = np.linalg.svd(root[:, :fixed] * np.sqrt(hierarchy.fixed_variances))[0]
             root, inverse = turn.T @ root, inverse @ turn
             root[fixed:, :fixed] = 0
-        return cls(hierarchy, rows, np.ascontiguousarray(root), inverse, log_noise)
+        reduced, lift = rows, hierarchy.theta(inverse.T)
+        if wide:
+            reduced = replace(rows, dense=np.eye(len(design)), sparse=None, mapping=None)
+            lift = (design @ lift.reshape(len(lift), rows.columns, -1)).reshape(len(lift), -1)
+        return cls(hierarchy, rows, np.ascontiguousarray(root), inverse, log_noise, reduced, lift)
 
     def gain(self, scalars: np.ndarray) -> np.ndarray:
         """(chains, 1)."""
@@ -68,6 +76,11 @@ class Surrogate:
         hierarchy = self.hierarchy
         value, slope, _ = self.rows.slopes(hierarchy.theta(coef), scalars[:, : hierarchy.own], True)
         return value, hierarchy.by_coef(slope) @ self.inverse
+
+    def pull_at(self, x: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+        """From x = root·coef, which is quicker where there are many coefficients."""
+        own = scalars[:, : self.hierarchy.own]
+        return self.reduced.slopes(x @ self.lift, own, False)[1] @ self.lift.T
 
     def least_squares(self, weight: float) -> tuple[np.ndarray, float]:
         """For Gaussian noise, t and r such that gain·(|t − root·coef|² + r) is the sum of squared
@@ -88,12 +101,17 @@ def _spectrum(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[kept], vectors[:, kept]
 
 
-def _weighted_rows(rows: Rows, theta: np.ndarray, own: np.ndarray, shares: np.ndarray) -> Any:
+def design_of(rows: Rows) -> np.ndarray:
+    if rows.sparse is None:
+        return rows.dense
+    design = sparse.csr_array(rows.sparse @ rows.mapping).toarray()
+    design[:, rows.columns - rows.dense.shape[1] :] += rows.dense
+    return design
+
+
+def _weighted(rows: Rows, design: Any, theta: Any, own: Any, shares: np.ndarray) -> np.ndarray:
     """W, with a row for each row and output, such that Wᵀ·W is the curvature by θ."""
-    likelihood, design = rows.likelihood, rows.dense
-    if rows.sparse is not None:
-        design = sparse.csr_array(rows.sparse @ rows.mapping).toarray()
-        design[:, rows.columns - rows.dense.shape[1] :] += rows.dense
+    likelihood = rows.likelihood
     eta = (design @ theta.reshape(len(theta), rows.columns, -1)).transpose(0, 2, 1) + rows.offset
     each = likelihood.curvature(likelihood.coded(rows.y), eta, own, shares)
     values, vectors = np.linalg.eigh((each if rows.weights is None else each * rows.weights).T)

@@ -13,42 +13,56 @@ from scipy.linalg.blas import dger
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
 from credibly.inference.shrinkage.marginal import Marginal
 
+BLOCK = 160  # of changes, between two factorings of M
 MOST_CHANGE = 1e7  # in d or 1/d. Beyond it, rounding would decide; `refresh_locals` gets there.
 
 
 class Sweep:
-    """Where there are many columns, it learns in the warm-up which are in doubt, and at what size.
+    """A proposal comes from the prior, or from a half-Cauchy of the size that the column has when
+    it is in the model. The warm-up learns those sizes, and how often each is worth a try.
 
-    A proposal comes from the prior, or from a half-Cauchy of that size.
+    Among many columns, a proposal is dropped unless it or the present scale is among the largest,
+    so that about `length` are tried. Small scales are left to `refresh_locals`.
     """
 
     def __init__(self, hierarchy: Hierarchy, length: int, rng: np.random.Generator) -> None:
-        self.hierarchy, self.length, self.rng = hierarchy, min(length, hierarchy.count), rng
-        self.doubt, self.sizes = np.ones(hierarchy.count), np.ones(hierarchy.count)
-        self._sums = np.zeros((3, hierarchy.count))
+        self.hierarchy, self.length, self.rng, count = hierarchy, length, rng, hierarchy.count
+        self.shares, self.sizes = np.full(count, 0.5), np.ones(count)
+        self.resolution = np.ones(count)  # the variance with which the rows estimate each weight
+        self._sums = np.zeros((4, count))
+        # The λ² that length/3 of the columns exceed a priori.
+        self._least = (
+            0 if count <= length else math.tan(math.pi / 2 * (1 - length / 3 / count)) ** 2
+        )
 
     def __call__(self, state: State, marginal: Marginal) -> None:
-        hierarchy, rng = self.hierarchy, self.rng
-        if self.length < hierarchy.count:
-            race = rng.standard_exponential(hierarchy.count) / self.doubt
-            picked = rng.permutation(np.argpartition(race, self.length)[: self.length])
-        else:
-            picked = rng.permutation(self.length)
-        chosen, sizes = hierarchy.shrunk.start + picked, self.sizes[picked]
-        tau, local = hierarchy.tau_squared(state.scalars), state.local[:, picked]
-        kind, share = rng.random((2, *local.shape))
-        proposed = np.where(kind < 0.5, tau, sizes) * np.tan(math.pi / 2 * share) ** 2
-        ratio = np.sqrt(sizes / tau)
-        before, after = (1 + ratio * (s + tau) / (s + sizes) for s in (local, proposed))
-        needed = 2 * (np.log(after / before) - rng.standard_exponential(local.shape))
-        old, new = marginal.variances[:, chosen], hierarchy.slabbed(proposed, state.scalars)
-        changes, taken = (new - old).tolist(), np.zeros(local.shape, dtype=bool)
-        for chain, bars in enumerate(needed.tolist()):
-            columns, target = marginal.whitened(chain, chosen)
-            products = columns.T @ np.column_stack([columns, target])
-            taken[chain, _scan(products, changes[chain], bars)] = True
-        state.local[:, picked] = np.where(taken, proposed, local)
-        marginal.change(chosen, np.where(taken, new, old))
+        hierarchy, rng, tau = self.hierarchy, self.rng, self.hierarchy.tau_squared(state.scalars)
+        kind, share = rng.random((2, *state.local.shape))
+        proposed = np.where(kind < self.shares, self.sizes, tau) * np.tan(math.pi / 2 * share) ** 2
+        chains, picked = np.nonzero(np.maximum(proposed, state.local) > self._least * tau)
+        order = np.argsort(chains + rng.random(len(chains)))
+        picked = picked[order]
+        local, proposed = state.local[chains, picked], proposed[chains, picked]
+        shares, sizes, tau = self.shares[picked], self.sizes[picked], tau[chains, 0]
+        odds = shares / (1 - shares) * np.sqrt(sizes / tau)
+        before, after = (1 + odds * (s + tau) / (s + sizes) for s in (local, proposed))
+        bars = (2 * (np.log(after / before) - rng.standard_exponential(len(local)))).tolist()
+        chosen, new = (
+            hierarchy.shrunk.start + picked,
+            hierarchy.slabbed(proposed[:, None], state.scalars[chains])[:, 0],
+        )
+        changes = new - marginal.variances[chains, chosen]
+        taken, stop = np.zeros(len(chains), dtype=bool), 0
+        for chain, count in enumerate(np.bincount(chains).tolist()):
+            start, stop = stop, stop + count
+            for first in range(start, stop, BLOCK):
+                block = slice(first, min(first + BLOCK, stop))
+                found = _scan(
+                    marginal.products(chain, chosen[block]), changes[block].tolist(), bars[block]
+                )
+                taken[block][found] = True
+                marginal.change(chain, chosen[block][found], new[block][found])
+        state.local[chains[taken], picked[taken]] = proposed[taken]
 
     def survey(self, state: State, marginal: Marginal, chain: int) -> None:
         """Note each column's chance of being in the model, given the others, and its size then."""
@@ -61,13 +75,16 @@ class Sweep:
         tau = self.hierarchy.tau_squared(state.scalars)[chain]
         log_odds = 0.5 * (np.log(tau * precision / spread / (1 + spread)) + score - 1)
         chance = 1 / (1 + np.exp(-log_odds.clip(-30, 30)))
-        self._sums += [np.ones(len(a)), chance, chance * np.log(spread / precision)]
+        self._sums += [np.ones(len(a)), chance, chance * np.log(spread / precision), precision]
 
     def learn(self) -> None:
         """Act on the surveys so far, and let later ones count for more."""
-        count, chance, size = self._sums
+        count, chance, size, precision = self._sums
+        self.resolution = count / precision
         self.sizes = np.exp(size / chance)
-        self.doubt = np.sqrt(chance / count * (1.02 - chance / count))
+        if self._least:
+            wanted = np.sqrt(chance / count)
+            self.shares = np.minimum(wanted * min(self.length / 2 / wanted.sum(), 3), 0.5)
         self._sums *= 1e-3
 
 

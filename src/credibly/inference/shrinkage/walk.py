@@ -5,17 +5,18 @@ import math
 import numpy as np
 
 TARGET_ACCEPTANCE = 0.35
+# Most are about 1, since short steps gain little (Yang & Rodríguez 2013). The others serve where
+# the posterior is much narrower or wider than it mostly is.
+LENGTHS = np.concatenate([np.linspace(0.55, 1.45, 400), np.geomspace(0.1, 5, 100)])
+STEPS = np.concatenate([LENGTHS, -LENGTHS])
 
 
 class Walk:
-    """Steps are about ±size, never near 0, which wastes fewer of them (Yang & Rodríguez 2013)."""
-
     def __init__(self, size: float, rng: np.random.Generator) -> None:
         self.size, self.rng, self.tuning, self._tuned = size, rng, True, 0
 
     def steps(self, chains: int) -> np.ndarray:
-        jitter = self.rng.uniform(-1, 1, chains)
-        return self.size * (jitter + np.copysign(0.5, jitter))
+        return self.size * STEPS[(len(STEPS) * self.rng.random(chains)).astype(int)]
 
     def accepts(self, log_ratio: np.ndarray) -> np.ndarray:
         taken = accepts(log_ratio, self.rng)
