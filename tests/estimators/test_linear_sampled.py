@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 import credibly as cr
 from credibly.estimators.linear_sampled import joint_density
 from credibly.model.linear.prior import ImproperError
+from credibly.tables.training import Labelled
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -56,7 +57,9 @@ def test_pima_matches_its_reference_and_the_joint_density_gives_its_evidence(
 
 
 def evidence(model, X, y, rng):
-    draws, log_joint = joint_density(model._posterior, model._as_training(X, y))
+    draws, log_joint = joint_density(
+        model._posterior, model._encoded_with_targets(Labelled.of(X, y))
+    )
     assert np.abs(draws.std(axis=(0, 1)) - 1).max() < 0.3
     z = rng.normal(size=(20_000, draws.shape[2]))
     log_proposal = -0.5 * (z**2 + np.log(2 * np.pi)).sum(axis=1) - z.shape[1] * np.log(1.2)

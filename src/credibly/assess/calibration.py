@@ -1,6 +1,6 @@
 """Whether a model's stated uncertainty matches what happens on new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,19 @@ import pandas as pd
 from scipy.special import betainc, ndtr
 
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
+from credibly.assess.training_rows import are_training_rows, require_model
 from credibly.estimators.base import Estimator
 from credibly.storage.state import stored
+from credibly.tables.training import Labelled, Training
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 BINS = 10
 KEPT_ROWS = 100_000
 RARE = 0.002  # a miss must be this unlikely under a right model before it is called a problem
+SEEN = (
+    "These are the rows that the model was fitted on, so the scores flatter it. Check it on new "
+    "rows."
+)
 
 
 @stored("check")
@@ -73,16 +79,16 @@ class Check:
 
 def check(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Check:
     """Calibration and scores on the rows X and y, which the model should not have seen."""
-    return check_of(*scored_by(require_model(model), model._as_training(X, y, sample_weight)))
+    data = require_model(model)._encoded_with_targets(Labelled.of(X, y, sample_weight))
+    found = check_of(*scored_by(model, data))
+    return with_problem(found, SEEN) if are_training_rows(model, data) else found
 
 
-def require_model(model: Any) -> Estimator:
-    if not isinstance(model, Estimator):
-        raise TypeError(f"Expected a fitted Credibly estimator; got {type(model).__name__}.")
-    return model
+def with_problem(check: Check, problem: str) -> Check:
+    return replace(check, problems=(*check.problems, problem))
 
 
-def scored_by(model: Estimator, data: Any) -> tuple[Scored, Scored]:
+def scored_by(model: Estimator, data: Training) -> tuple[Scored, Scored]:
     """The scores of the model and of its baseline."""
     baseline = Baseline(model._fitted.target, model._counts)
     return score(model._outcome.posterior, data, model.n_jobs), score(baseline, data, model.n_jobs)

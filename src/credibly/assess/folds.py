@@ -12,6 +12,8 @@ from credibly.errors import DataError
 from credibly.tables.cells import as_levels, as_numbers, kind_of
 from credibly.tables.training import Labelled
 
+FEWEST_ROWS = 8  # for any to be held out by default
+
 Split = tuple[np.ndarray, np.ndarray]  # the rows to learn from, and those to predict
 
 
@@ -42,9 +44,12 @@ def folds_for(
             raise DataError(f"cv names the column {cv!r}, which X does not have.")
         return folds_by(labelled.inputs.column(labelled.inputs.names.index(cv)), cv, count, rng)
     try:
-        pairs = cv.split(labelled.inputs.data, labelled.y) if hasattr(cv, "split") else cv
         rows = np.arange(len(labelled))
-        splits = tuple((rows[train], rows[test]) for train, test in pairs)
+        if hasattr(cv, "split"):
+            cv = cv.split(labelled.inputs.data, labelled.y)
+        elif labelled.kept is not None:  # the pairs also count the rows of weight 0
+            rows = np.where(labelled.kept, np.cumsum(labelled.kept) - 1, -1)
+        splits = tuple((a[a >= 0], b[b >= 0]) for a, b in ((rows[i], rows[j]) for i, j in cv))
     except (TypeError, ValueError, IndexError) as error:
         raise ValueError(
             "cv must be a number of folds, a column's name, a splitter that needs no groups, or a "

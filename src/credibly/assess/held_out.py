@@ -1,16 +1,22 @@
 """Score a model on its training rows, each predicted by a copy that was fitted without it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from credibly.assess.calibration import Check, check_of, scored_by
+from credibly.assess.calibration import Check, check_of, scored_by, with_problem
 from credibly.assess.folds import Folds, Split
 from credibly.assess.scores import Scored, serial_correlation
 from credibly.estimators.base import Estimator
-from credibly.runtime import progress, within
+from credibly.runtime import progress, task_map, within
 from credibly.storage.state import stored
 from credibly.tables.training import Labelled, Training
+
+Result = TypeVar("Result")
+
+FOLDS = 5
 
 
 @stored("held_out")
@@ -20,20 +26,32 @@ class HeldOut:
     how: str  # completes "rows held out …"
 
 
-def refit(model: Estimator, labelled: Labelled, split: Split) -> tuple[Estimator, Training]:
-    """A copy of `model` fitted on the split's first rows, and the others as it encodes them."""
-    copy = model._refitted(labelled.take(split[0]))
-    fitted = copy._fitted
-    return copy, copy._training(labelled.take(split[1]), fitted.encoding, fitted.target.classes)
+def across_folds(
+    model: Estimator,
+    labelled: Labelled,
+    splits: Sequence[Split],
+    measure: Callable[[Estimator, Training], Result],
+) -> list[Result]:
+    """For each split, `measure` of a copy fitted on its first rows, and of the other rows."""
+
+    def run(number: int) -> Result:
+        with within(f"Fold {number + 1} of {len(splits)}"):
+            progress("Fitting")
+            train, test = (labelled.take(rows) for rows in splits[number])
+            copy = model._refitted(train)
+            return measure(copy, copy._encoded_with_targets(test))
+
+    # On one machine, each fit already uses every core.
+    return task_map(run, range(len(splits)), n_jobs=1)
 
 
 def held_out(model: Estimator, labelled: Labelled, folds: Folds) -> HeldOut:
-    pairs = []
-    for number, split in enumerate(folds.splits, 1):
-        with within(f"Fold {number} of {len(folds.splits)}"):
-            progress("Fitting")
-            pairs.append(scored_by(*refit(model, labelled, split)))
-    return summarised(pairs, folds)
+    return summarised(across_folds(model, labelled, folds.splits, scored_by), folds)
+
+
+def scored_rows(model: Estimator) -> int:
+    """How many rows are worth holding out, when each fold costs about as much as the fit."""
+    return 5000 if model.method_ == "exact" else 200
 
 
 def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
@@ -47,5 +65,5 @@ def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
             "or grouped data. Random folds then flatter the model, and its intervals may be too "
             "narrow for a new period or group. Split by the date or group: --split-by COL (cv=)."
         )
-        check = replace(check, problems=(*check.problems, problem))
+        check = with_problem(check, problem)
     return HeldOut(check, folds.how)

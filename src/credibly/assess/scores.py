@@ -1,11 +1,13 @@
 """How well a model predicted each of some rows, beside a baseline that ignores the inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from credibly.model.families import family_named
+from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
 from credibly.posterior.mixtures import DrawMixture, Mixture
@@ -50,6 +52,34 @@ def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
     mean = table[:, 3] if data.target.classes is None else table[:, 3:]
     weights = np.ones(len(data.y)) if data.weights is None else data.weights
     return Scored(data.y, weights, table[:, 0], mean, table[:, 1], table[:, 2])
+
+
+def log_scores(
+    posterior: Posterior, data: Training, n_jobs: int | None, binned: bool = False
+) -> np.ndarray:
+    """The log scores alone, which cost far less."""
+
+    def part(block: Any, span: slice) -> np.ndarray:
+        y = data.y[span]
+        if isinstance(block, ClassMixture):
+            return np.log(block.mean()[np.arange(len(y)), y])
+        return log_score(block.logpdf(y), lambda shift: block.cdf(y + shift), binned)
+
+    return Blocks(data.rows, posterior.mixture, posterior.width, n_jobs).map(part)
+
+
+def log_score(
+    log_density: np.ndarray, cdf: Callable[[float], np.ndarray], binned: bool
+) -> np.ndarray:
+    """If `binned`, log(F(y + ½) − F(y − ½)): a continuous model's score beside a count model.
+
+    `cdf` takes the step from y.
+    """
+    if not binned:
+        return log_density
+    mass = cdf(0.5) - cdf(-0.5)
+    # Where the difference is lost to rounding, the density stands in for it.
+    return np.where(mass > 1e-11, np.log(mass.clip(1e-11)), log_density.clip(max=np.log(1e-11)))
 
 
 def _of_classes(block: ClassMixture, y: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ def log_likelihoods(
     """(rows, chain·draw): the log likelihood of each row under each of `posterior.draws()`."""
     drawn = posterior.of_draws()
     require_memory(16 * len(rows) * drawn.width, f"The log likelihood of {len(rows):,} rows")
-    blocks = Blocks(rows, drawn.mixture, drawn.width, n_jobs)
+    blocks = Blocks(rows.as_in_training(), drawn.mixture, drawn.width, n_jobs)
     return blocks.map(lambda block, span: block.log_densities(y[span]))
 
 

@@ -53,6 +53,10 @@ class Encoded:
         """What a count model adds to its output: the log exposure."""
         return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
 
+    def as_in_training(self) -> "Encoded":
+        """As the likelihood saw them: a filled cell beside its indicator is taken as known."""
+        return replace(self, known_gaps=())
+
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 

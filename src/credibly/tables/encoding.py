@@ -68,6 +68,14 @@ class Encoding:
             )
         return positions
 
+    def columns_of(self, inputs: Inputs) -> Inputs:
+        """`inputs`, less any columns that this encoding never had."""
+        if not (self.named and inputs.named):
+            return inputs
+        kept = [position for position in self.locate(inputs) if position >= 0]
+        names = tuple(inputs.names[position] for position in kept)
+        return replace(inputs, data=inputs.data.iloc[:, kept], names=names)
+
     def merged(self, other: "Encoding") -> "Encoding":
         pairs = zip(self.columns, other.columns, strict=True)
         return replace(self, columns=tuple(merge_columns(*pair) for pair in pairs))

@@ -1,7 +1,7 @@
 """Training rows as arrays: the one conversion that every fit starts with."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Labelled:
     inputs: Inputs
     y: pd.Series
     weights: np.ndarray | None
+    kept: np.ndarray | None = None  # a mask of the rows that were given, if any are gone
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Labelled":
@@ -38,7 +39,7 @@ class Labelled:
         )
         if rows.weights is None or rows.weights.all():
             return rows
-        return rows.take(np.flatnonzero(rows.weights))
+        return replace(rows.take(np.flatnonzero(rows.weights)), kept=rows.weights > 0)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -74,6 +75,11 @@ class Training:
         rows = encode(encoding, labelled.inputs, surveyed=surveyed, n_jobs=n_jobs)
         target = Target.of(str(labelled.y.name), y, labelled.weights, classes)
         return cls(encoding, rows, y, labelled.weights, target)
+
+    def take(self, rows: np.ndarray) -> "Training":
+        weights = None if self.weights is None else self.weights[rows]
+        target = Target.of(self.target.name, self.y[rows], weights, self.target.classes)
+        return Training(self.encoding, self.rows.take(rows), self.y[rows], weights, target)
 
     def fingerprint(self, n_jobs: int | None = -1) -> np.ndarray:
         """Sums that tell these rows from others, whatever their order. They add up over chunks.

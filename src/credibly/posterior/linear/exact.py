@@ -75,14 +75,22 @@ class ExactLinear(LinearPosterior):
             whole = (x * x) @ prior - 2 * x @ (shift * prior) + shift**2 @ prior
             spread += (whole - squares.sum(axis=1)).clip(0)[:, None] * squared_scale
         if self.nodes.tied:
-            tie = self._tie
-            along = tie.along @ spectrum.basis
-            shared = turned @ (variance * along).T + lead * level_variance
-            if spectrum.unseen is not None:
-                shared += (times(prior * tie.along) - turned @ along)[:, None] * squared_scale
-            loc += shared * (tie.surprise / tie.variance)
-            spread = (spread - shared * shared / tie.variance).clip(0)
+            moved, narrowing = self.tie_effect(lead, x, turned, centred=bool(shift.any()))
+            loc, spread = loc + moved, (spread - narrowing).clip(0)
         return loc, spread * (not self.mode_only)
+
+    def tie_effect(
+        self, lead: Any, x: Any, turned: np.ndarray, centred: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How the tie moves `combination`'s location, and what it takes from its squared scale."""
+        spectrum, tie = self.spectrum, self._tie
+        along = tie.along @ spectrum.basis
+        shared = turned @ (self._given[1] * along).T + lead * self._level[1]
+        if spectrum.unseen is not None:
+            pulled = spectrum.unseen**2 * tie.along
+            whole = self.centred_product(x, pulled) if centred else x @ pulled
+            shared += (whole - turned @ along)[:, None] * self.nodes.scale**2
+        return shared * (tie.surprise / tie.variance), shared * shared / tie.variance
 
     def _student(self, loc: np.ndarray, model: np.ndarray) -> StudentMixture:
         return StudentMixture(loc, model, self.nodes.sigma**2, self.nodes.weights, self.nodes.df)

@@ -9,13 +9,14 @@ from credibly.tables.reading.formats import ColumnFormat, TableFormat
 from credibly.tables.reading.names import find_column
 from credibly.tables.reading.options import ReadOptions
 from credibly.tables.reading.reader import Table, read, read_chunks, read_table
-from credibly.tables.reading.sources import size_in_memory
+from credibly.tables.reading.sources import count_parts, size_in_memory
 
 __all__ = [
     "ColumnFormat",
     "ReadOptions",
     "Table",
     "TableFormat",
+    "count_parts",
     "find_column",
     "read",
     "read_chunks",

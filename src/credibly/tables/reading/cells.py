@@ -94,6 +94,7 @@ class Request:
     remarks: Remarks
     block_bytes: int
     whole: bool
+    part: tuple[int, int] = (0, 1)  # which of how many shares of the input
 
 
 def text_array(cells: Iterable[str | None]) -> pa.ChunkedArray:

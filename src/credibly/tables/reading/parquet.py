@@ -27,7 +27,8 @@ def read_parquet(source: BinaryIO, request: Request) -> Iterator[Block]:
             limits.check_memory(size)
         rows = max(1, request.block_bytes * total // max(1, size))
         done = 0
-        for batch in file.iter_batches(batch_size=rows):
+        groups = np.array_split(np.arange(file.num_row_groups), request.part[1])[request.part[0]]
+        for batch in file.iter_batches(batch_size=rows, row_groups=groups.tolist()):
             batch.validate(full=True)
             done += batch.num_rows
             columns = [_cells(pa.chunked_array([batch.column(at)])) for at in fields]

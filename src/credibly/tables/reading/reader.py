@@ -108,12 +108,14 @@ def read_chunks(
     *,
     like: TableFormat | None = None,
     verbatim: Sequence[str] = (),
+    part: tuple[int, int] = (0, 1),
 ) -> Iterator[Table]:
     """Read a table in bounded memory, every chunk under the format decided on the first.
 
-    A column of whole numbers is int64 in a chunk without gaps, and float64 otherwise.
+    A column of whole numbers is int64 in a chunk without gaps, and float64 otherwise. `part` is
+    which to read of the shares that `count_parts` counts.
     """
-    request = Request(options, like, verbatim, Remarks(), BLOCK_BYTES, whole=False)
+    request = Request(options, like, verbatim, Remarks(), BLOCK_BYTES, False, part)
     interpreter = Interpreter(request)
     waiting: list[Block] = []
     size = 0
@@ -133,7 +135,7 @@ def _blocks(path: Source, request: Request) -> Iterator[Block]:
     for block in read_blocks(path, request):
         names = names or renamed_like(block.names, request.like.names if request.like else ())
         yield replace(block, names=names)
-    if names is None:
+    if names is None and request.part[1] == 1:
         raise DataError("The table has no rows of data.")
 
 

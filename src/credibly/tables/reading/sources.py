@@ -26,6 +26,7 @@ from credibly.tables.reading.remarks import counted, listed, shown
 
 Source = str | os.PathLike[str]
 
+PART_BYTES = 2**26
 _GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_ARCHIVES = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
@@ -42,6 +43,7 @@ def read_blocks(source: Source, request: Request) -> Iterator[Block]:
     if not files:
         raise DataError(f"The folder {str(folder)!r} holds no CSV, TSV or Parquet file.")
     request.remarks.note(f"Read {counted(len(files), 'file')} of the folder, in order of name.")
+    files, request = files[request.part[0] :: request.part[1]], replace(request, part=(0, 1))
     sizes = [max(1, file.stat().st_size) for file in files]
     total, done = sum(sizes), 0
     names = None
@@ -56,6 +58,19 @@ def read_blocks(source: Source, request: Request) -> Iterator[Block]:
         except DataError as error:
             raise DataError(f"In {shown(str(inner))}: {error}") from None
         done += size
+
+
+def count_parts(path: Source) -> int:
+    """The shares that the input can be read in: a folder's files, or runs of row groups."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        return len(_tables_in(target))
+    import pyarrow.parquet
+
+    with suppress(OSError, pa.ArrowException):
+        metadata = pyarrow.parquet.read_metadata(target)
+        return max(1, min(metadata.num_row_groups, 1 + unpacked_size(metadata) // PART_BYTES))
+    return 1
 
 
 def size_in_memory(path: Source) -> int | None:

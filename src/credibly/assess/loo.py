@@ -1,0 +1,120 @@
+"""Leave-one-out cross-validation."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from credibly.assess import pointwise
+from credibly.assess.folds import Folds, folds_for
+from credibly.assess.scores import sum_and_error
+from credibly.assess.training_rows import training_rows
+from credibly.errors import FitWarning
+from credibly.estimators.base import Estimator
+from credibly.inference.glm.laplace import PARETO_LIMIT
+from credibly.posterior.linear.exact import ExactLinear
+from credibly.tables.training import Labelled, Training
+
+K_FOLD = "Pass cv=5, to fit the model again on five folds."
+
+
+@dataclass(frozen=True)
+class Loo:
+    """How well each training row is predicted without it.
+
+    Attributes:
+        elpd: The summed log predictive density, counting weights. Higher is better.
+        standard_error: That of the sum, over samples of rows.
+        method: "exact", "psis" or "k-fold".
+        pointwise: Each row's log predictive density. Rows of weight 0 are not among them, and a
+            row that no fold held out has NaN.
+        pareto_k: Each row's Pareto k under "psis", where above 0.7 its score can't be trusted.
+            Otherwise zeros.
+    """
+
+    elpd: float
+    standard_error: float
+    method: str
+    pointwise: np.ndarray = field(repr=False)
+    pareto_k: np.ndarray = field(repr=False)
+
+    @classmethod
+    def _of(cls, scores: np.ndarray, data: Training, method: str, k: Any = None) -> "Loo":
+        total, error = scored_sum(scores, data)
+        return cls(total, error, method, scores, np.zeros(len(scores)) if k is None else k)
+
+
+def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = None) -> Loo:
+    """The leave-one-out log score: in closed form for exact models, otherwise by PSIS.
+
+    Args:
+        model: A fitted estimator.
+        X: The rows that it was fitted on.
+        y: Their targets.
+        sample_weight: Their weights, if the fit had any. One copy of a row is left out at a time.
+        cv: Fit the model again on folds instead: their number, the name of a column of dates or
+            groups, a scikit-learn splitter, or (train, test) pairs of row numbers.
+
+    Warns:
+        FitWarning: Some Pareto k are above 0.7, as is usual for networks. Use `cv`.
+    """
+    labelled = Labelled.of(X, y, sample_weight)
+    data = training_rows(model, labelled)
+    if cv is not None:
+        return k_fold(model, labelled, data, folds_of(cv, model, labelled))
+    if not leaves_one_out(model):
+        what = "Auto" if model.method_ != "map" else 'A model fitted by method="map"'
+        raise ValueError(f"{what} has no draws to leave a row out of. {K_FOLD}")
+    found = leave_one_out(model, labelled, data)
+    if doubtful := np.count_nonzero(found.pareto_k > PARETO_LIMIT):
+        warnings.warn(
+            f"{doubtful:,} of {len(data.y):,} rows have a Pareto k above {PARETO_LIMIT}: they sway "
+            f"the fit too much for importance sampling, so elpd may be too high. {K_FOLD}",
+            FitWarning,
+            stacklevel=2,
+        )
+    return found
+
+
+def leaves_one_out(model: Estimator) -> bool:
+    return model.method_ != "map" and "method" in model.get_params(deep=False)
+
+
+def leave_one_out(
+    model: Estimator, labelled: Labelled, data: Training, binned: bool = False, refits: int = 0
+) -> Loo:
+    """If no more than `refits` rows have a high Pareto k, the model is fitted without each."""
+    posterior = model._outcome.posterior
+    if getattr(model, "noise", None) == 0:
+        raise ValueError("With noise=0, rows have no density to score. Allow some noise.")
+    if isinstance(posterior, ExactLinear):
+        scores, k, method = pointwise.in_closed_form(posterior, data, binned), None, "exact"
+        redone = np.flatnonzero(~np.isfinite(scores))
+    else:
+        (scores, k), method = pointwise.by_importance(posterior, data, binned), "psis"
+        redone = np.flatnonzero(k > PARETO_LIMIT)
+        redone = redone[: len(redone) * (len(redone) <= refits)]
+        k[redone] = 0
+    for row in redone.tolist():
+        scores[row] = pointwise.by_refitting(model, labelled, row, binned)
+    return Loo._of(scores, data, method, k)
+
+
+def k_fold(
+    model: Estimator, labelled: Labelled, data: Training, folds: Folds, binned: bool = False
+) -> Loo:
+    return Loo._of(pointwise.by_folds(model, labelled, folds.splits, binned), data, "k-fold")
+
+
+def folds_of(cv: Any, model: Estimator, labelled: Labelled) -> Folds:
+    """The same for every model, so that scores can be compared row by row."""
+    return folds_for(cv, labelled, is_classifier(model), np.random.default_rng(0))
+
+
+def scored_sum(scores: np.ndarray, data: Training) -> tuple[float, float]:
+    """`sum_and_error` over the rows that have a score."""
+    weights = np.ones(len(scores)) if data.weights is None else data.weights
+    scored = ~np.isnan(scores)
+    return sum_and_error(scores[scored], weights[scored])
