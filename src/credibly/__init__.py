@@ -1,45 +1,7 @@
-"""Bayesian learning on tables. Only the names listed here, and those in `plot`, are public."""
+"""Bayesian learning on tables. Only top-level names, and those in `plot`, are public."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-# Names load when first used, so that the command line starts at once.
-_HOMES = {
-    "conjugate.beta_binomial": ("BetaBinomial",),
-    "conjugate.dirichlet_multinomial": ("DirichletMultinomial",),
-    "conjugate.gamma_poisson": ("GammaPoisson",),
-    "errors": ("DataError", "FitWarning", "ModelFileError"),
-    "estimators.linear": ("LinearClassifier", "LinearRegressor"),
-    "estimators.network": ("NetworkClassifier", "NetworkRegressor"),
-    "model.bases": ("RBF", "Polynomial", "ReLU", "Spline"),
-    "model.priors": (
-        "ARD",
-        "Flat",
-        "HalfCauchy",
-        "HalfNormal",
-        "Hierarchical",
-        "Horseshoe",
-        "InverseGamma",
-        "Normal",
-        "NormalInverseGamma",
-        "Uniform",
-    ),
-    "tables.reading": ("read_table",),
-    "workflow.loading": ("load",),
-}
-__all__ = sorted(name for names in _HOMES.values() for name in names)
+# The names in __init__.pyi load when first used, so that the command line starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __version__ = "0.1.0"
-
-if TYPE_CHECKING:
-    pass
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"credibly.{home}"), name)
-    raise AttributeError(f"module 'credibly' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -34,7 +34,7 @@ def test_fit_says_what_a_person_wants_to_know(credibly, houses):
     assert credibly(*FIT).out == result.out
 
 
-@pytest.mark.parametrize("model", ["linear", "network"])
+@pytest.mark.parametrize("model", ["linear", "sparse", "network", "auto"])
 def test_fit_then_predict_and_show(credibly, houses, model):
     fitted = json.loads(credibly(*FIT[:-1], model, "--out", "m", "--json").out)
     houses[["town", "built", "area"]].assign(town=["Lima", *houses.town[1:]]).to_csv("new.csv")
@@ -146,3 +146,38 @@ def test_real_tables(credibly, reference_data, name, target, model):
     score = next(iter(fitted["held_out"]["scores"].values()))
     assert abs(score["model"]) < abs(score["baseline"]) - 0.1
     assert len(parsed(credibly("predict", "m", path))) == fitted["rows"]
+
+
+def test_auto_is_the_default_and_writes_a_report(credibly, houses, tmp_path):
+    houses[:30].to_csv("houses.csv", index=False)
+    result = credibly(*FIT[:4], "--split-by", "built", "--report", "r.html")
+    assert "Left out the network model, since it needs 40 rows" in result.err
+    for expected in ("Candidates", "sparse", "held out in order of 'built'"):
+        assert expected in result.out
+    assert "more area goes with" in (tmp_path / "r.html").read_text()
+
+
+def test_a_sparse_model_has_a_shortlist(credibly, houses):
+    found = json.loads(credibly(*FIT[:-1], "sparse", "--json").out)["shortlist"]
+    assert "area" in found
+    assert "built" not in found
+
+
+def test_compare(credibly, houses):
+    arguments = ("compare", *FIT[1:], "--model", "sparse")
+    found = json.loads(credibly(*arguments, "--json").out)
+    assert {row["model"] for row in found["models"]} == {"linear", "sparse"}
+    assert "too close to call" in found["verdict"]
+    assert "held-out log score" in credibly(*arguments).out
+
+
+def test_check(credibly, houses):
+    houses[:100].to_csv("houses.csv", index=False)
+    houses[100:].to_csv("new.csv", index=False)
+    houses[100:].assign(price=houses.price + 60).to_csv("dearer.csv", index=False)
+    credibly(*FIT, "--out", "m")
+
+    found = json.loads(credibly("check", "m", "new.csv", "--json").out)
+    assert (found["rows"], found["problems"]) == (100, [])
+    assert "too narrow" in credibly("check", "m", "dearer.csv").out
+    assert "fitted on" in credibly("check", "m", "houses.csv").out

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
 from dataclasses import replace
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 import typer
@@ -28,7 +29,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Model = Annotated[Literal["linear", "network"], Option(help="Which model to fit.")]
+
+class Single(StrEnum):
+    linear = "linear"
+    sparse = "sparse"
+    network = "network"
+
+
+Model = Annotated[
+    Literal["auto", "linear", "sparse", "network"],
+    Option(help="auto weighs the other three; sparse is for when few columns matter."),
+]
+Report = Annotated[
+    str | None, Option(metavar="FILE.html", help="Write a page to hand to a colleague.")
+]
 Out = Annotated[str | None, Option(metavar="FILE", help="Save the model, for predict.")]
 Target = Annotated[
     str | None, Option(metavar="COL", help="The target, if it has another name than at the fit.")
@@ -46,17 +60,23 @@ def credibly(
 
 
 @app.command()
-def demo(model: Model = "linear", out: Out = None, seed: Seed = 0, json: Json = False) -> None:
+def demo(
+    model: Model = "auto",
+    out: Out = None,
+    report: Report = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
     """Fit a table that scikit-learn ships, and predict a few of its rows."""
     from credibly.cli import printing
     from credibly.workflow.demo import ABOUT, run_demo
     from credibly.workflow.outputs import check_outputs
 
-    check_outputs({"--out": out}, [])
+    check_outputs({"--out": out, "--report": report}, [])
     terminal.note(ABOUT)
     with terminal.progress_bar():
         fitted, unseen = run_demo(model, seed)
-    _finish(fitted, out, json)
+    _finish(fitted, out, report, json)
     if not json:
         printing.print_examples(unseen)
         terminal.note("Now a table of your own: credibly fit DATA --target COLUMN --out m.credibly")
@@ -68,18 +88,19 @@ def fit(
     data: Data,
     request: Any,
     reading: Any,
-    model: Model = "linear",
+    model: Model = "auto",
     out: Out = None,
+    report: Report = None,
     json: Json = False,
 ) -> None:
     """Fit a model, and print its effects and how well it predicts rows that it did not see."""
     from credibly.workflow.fitting import fit_file
     from credibly.workflow.outputs import check_outputs
 
-    check_outputs({"--out": out}, [data])
+    check_outputs({"--out": out, "--report": report}, [data])
     with terminal.progress_bar():
         fitted = fit_file(data, replace(request, reading=reading), model)
-    _finish(fitted, out, json)
+    _finish(fitted, out, report, json)
     if out is None:
         terminal.note("The model was not saved. To predict with it, add --out FILE.")
 
@@ -145,12 +166,63 @@ def show(model: ModelFile, level: Level = 0.9, json: Json = False) -> None:
     printing.print_model(load(model), json, level, in_full=True)
 
 
-def _finish(model: Any, out: str | None, json: bool) -> None:
+@app.command()
+@sharing(request=request_options, reading=reading_options)
+def compare(
+    data: Data,
+    request: Any,
+    reading: Any,
+    model: Annotated[
+        list[Single] | None,
+        Option(help="A model to include; repeatable. Left out, all that suit the table."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Fit the linear, sparse and network models, and say which the data support."""
+    from credibly.cli import printing
+    from credibly.workflow.assessing import compare_file
+
+    names = [single.value for single in model or ()]
+    with terminal.progress_bar():
+        table, notes, warnings = compare_file(data, replace(request, reading=reading), names)
+    terminal.note(*notes)
+    printing.print_comparison(table, json)
+    terminal.warn(*warnings)
+
+
+@app.command()
+@sharing(reading=reading_options)
+def check(
+    model: ModelFile,
+    data: Data,
+    reading: Any,
+    target: Target = None,
+    weight: Weight = None,
+    json: Json = False,
+) -> None:
+    """Score a saved model on new rows whose targets are known, and test its error bars."""
+    from credibly.cli import printing
+    from credibly.workflow.assessing import check_file
+    from credibly.workflow.loading import load
+
+    with terminal.progress_bar():
+        found, notes, warnings = check_file(load(model), data, reading, target, weight)
+    terminal.note(*notes)
+    printing.print_check(found, json)
+    terminal.warn(*warnings)
+
+
+def _finish(fit: Any, out: str | None, report: str | None, json: bool) -> None:
     from credibly.cli import printing
 
-    # Saved first, so that a closed pipe can't cost the model.
+    # Files first, so that a closed pipe can't cost them.
     if out is not None:
-        model.save(out)
-    printing.print_model(model, json)
+        fit.model.save(out)
+    if report is not None:
+        with terminal.progress_bar():
+            fit.report(report)
+    printing.print_model(fit.model, json)
     if out is not None:
         terminal.note(f"Saved the model to {out}.")
+    if report is not None:
+        terminal.note(f"Wrote the report to {report}.")

@@ -81,10 +81,15 @@ def request_options(
         list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
     seed: Seed = 0,
+    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where a network runs.")] = "auto",
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
+    ] = None,
 ) -> Any:
     from credibly.workflow.preparing import Request
 
-    return Request(target, task, family, group or (), exposure, weight, split_by, drop or (), seed)
+    roles = (group or (), exposure, weight, split_by, drop or ())
+    return Request(target, task, family, *roles, seed, device, scheduler)
 
 
 def sharing(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:

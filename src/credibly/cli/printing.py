@@ -5,26 +5,20 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich.padding import Padding
 from rich.table import Table
 
-from credibly.assess.calibration import Check
+from credibly.assess.calibration import LEVELS, Check
 from credibly.cli import terminal
 from credibly.cli.terminal import plain
 from credibly.estimators.base import Estimator
-from credibly.reporting.overview import Overview, overview
-from credibly.reporting.words import counted, estimate, number
+from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
+from credibly.reporting.words import counted, estimate
+from credibly.tables.encoding import listed
 
 MOST_ROWS = 30
-SCORES = {
-    "log_score": "log score (higher is better)",
-    "crps": "CRPS (lower is better)",
-    "rmse": "RMSE",
-    "log_loss": "log loss (lower is better)",
-    "brier": "Brier score",
-    "accuracy": "accuracy",
-}
 
 
 def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bool = False) -> None:
@@ -39,7 +33,13 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
     terminal.console().print(plain(view.title, "bold"))
     most = len(view.columns) + len(view.effects) if in_full else MOST_ROWS
     _table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
-    _effects(view, most)
+    if view.candidates is not None:
+        _table("Candidates", *candidate_rows(view.candidates), "lrr")
+    omitted = len(view.effects) - most
+    _table(f"Effects: {view.effects_meaning}", *effect_rows(view, most), "lrrrr", omitted)
+    if view.shortlist is not None:
+        rule = f"Shortlist: the columns whose {100 * level:g}% interval excludes zero"
+        _table(rule, None, [[listed(view.shortlist, most) or "none"]], "l")
     if view.held_out:
         check = view.held_out.check
         print_scores(f"On {counted(check.rows, 'row')} held out {view.held_out.how}", check, [0.9])
@@ -50,16 +50,45 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
 
 
 def print_scores(title: str, check: Check, levels: Sequence[float]) -> None:
+    _table(title, *score_rows(check, levels), "lrr")
+
+
+def print_check(check: Check, as_json: bool) -> None:
+    if as_json:
+        print_json(check_as_json(check))
+        return
+    print_scores(f"On {counted(check.rows, 'row')}", check, LEVELS)
+    rows = [[f"{a:.0%}", f"{b:.0%}", f"{n:,.0f}"] for a, b, n in check.reliability.to_numpy()]
+    _table("Reliability", ["stated probability", "came true", "rows"], rows, "rrr")
+    if len(check.pit):
+        shares = np.histogram(check.pit, 10, (0, 1))[0] / len(check.pit)
+        title = "Rows in each tenth of their predictive distribution (PIT), lowest first"
+        _table(title, None, [[f"{share:.0%}" for share in shares]], "r" * 10)
+    print_problems(check.problems)
+
+
+def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
+    if as_json:
+        models = table.reset_index().to_dict("records")
+        print_json({"models": models, "how": table.attrs["how"], "verdict": table.attrs["verdict"]})
+        return
+
+    def shown(value: float, form: str = ",.1f") -> str:
+        return "–" if math.isnan(value) else format(value, form)
+
+    header = ["", "held-out log score", "against the best", "log evidence", "probability"]
     rows = [
-        [SCORES[name], *(f"{v:.1%}" if name == "accuracy" else number(v) for v in values)]
-        for name, *values in check.scores.itertuples()
+        [
+            name,
+            shown(elpd),
+            f"{shown(gap)} ± {shown(error)}" if gap else "",
+            shown(log),
+            shown(p, ".0%"),
+        ]
+        for name, elpd, gap, error, log, p in table.itertuples()
     ]
-    rows += [
-        [f"inside the {level:.0%} interval", f"{model:.1%}", f"{baseline:.1%}"]
-        for level, model, baseline in check.coverage.itertuples()
-        if level in levels
-    ]
-    _table(title, ["", "model", "ignoring the inputs"], rows, "lrr")
+    _table("Models, the best first", header, rows, "lrrrr")
+    _table("Verdict", None, [[table.attrs["verdict"]]], "l")
 
 
 def print_examples(table: pd.DataFrame) -> None:
@@ -90,24 +119,9 @@ def check_as_json(check: Check) -> dict[str, Any]:
         "scores": check.scores.to_dict("index"),
         "coverage": check.coverage.reset_index().to_dict("records"),
         "reliability": check.reliability.to_dict("records"),
+        "pit_tenths": np.histogram(check.pit, 10, (0, 1))[0].tolist() if len(check.pit) else [],
         "problems": check.problems,
     }
-
-
-def _effects(view: Overview, most: int) -> None:
-    table = view.effects
-    if len(table) > most:
-        clarity = (table["mean"].abs() / table["sd"]).fillna(0).to_numpy()
-        table = table.iloc[sorted((-clarity).argsort(kind="stable")[:most])]
-    header = ["", "effect", f"{view.level * 100:g}% interval"]
-    extras = [name for name in ("class", "importance") if name in table]
-    rows = []
-    for name, row in table.iterrows():
-        mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
-        more = [f"{row[key]:.0%}" if key == "importance" else row[key] for key in extras]
-        rows.append([name, mean, f"{lower} to {upper}", *more])
-    title = f"Effects: {view.effects_meaning}"
-    _table(title, header + extras, rows, "lrrrr", len(view.effects) - most)
 
 
 def _heading(text: str, style: str = "bold") -> None:
@@ -154,13 +168,19 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "rows": view.rows,
         "columns": [dict(zip(("name", "kind", "detail"), c, strict=True)) for c in view.columns],
         "level": view.level,
-        "effects": view.effects.rename_axis("name").reset_index().to_dict("records"),
+        "effects": _records(view.effects),
+        "candidates": None if view.candidates is None else _records(view.candidates),
+        "shortlist": view.shortlist,
         "log_evidence": getattr(model, "log_evidence_", None),
         "held_out": scores and {"how": scores.how, **check_as_json(scores.check)},
         "priors": view.priors,
         "notes": view.notes,
         "problems": view.problems,
     }
+
+
+def _records(table: pd.DataFrame) -> list[Any]:
+    return table.rename_axis("name").reset_index().to_dict("records")
 
 
 def _strict(value: Any) -> Any:

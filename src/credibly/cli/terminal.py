@@ -1,6 +1,5 @@
 """Messages and progress, on standard error. Users' text is never markup or control codes."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -9,15 +8,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
+from credibly.reporting.words import printable
 from credibly.runtime import listening
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 WIDTH = 100
 
 
 def plain(text: object, style: str = "") -> Text:
-    """`text` with control characters spelt out, as in \\x1b."""
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
+    return Text(printable(text), style)
 
 
 def console(stderr: bool = False) -> Console:

@@ -4,6 +4,9 @@ import os
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Collection
+from copy import copy
+from functools import partial
+from inspect import signature
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,9 +15,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
+from credibly.batches.collections import by_partition, collected, is_lazy
 from credibly.errors import FitWarning
+from credibly.estimators.annotated import Annotated
 from credibly.estimators.fitted import Fitted, Outcome, SavedEstimator
-from credibly.estimators.summary import Summary
 from credibly.model.families import family_named
 from credibly.posterior.blocks import Blocks, generator, tails
 from credibly.posterior.classes import ClassPredictive
@@ -33,7 +37,7 @@ from credibly.tables.training import Labelled, Training
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
-    """A subclass stores its arguments, and gives `_check_parameters` and `_infer`."""
+    """What every estimator offers."""
 
     random_state: Any
     verbose: int
@@ -43,22 +47,20 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def _check_parameters(self) -> None:
         """Refuse arguments that can't work, before any work is done."""
 
-    @abstractmethod
     def _infer(self, data: Training, rng: np.random.Generator) -> Outcome:
-        """Run the inference method. It must not change `self`."""
+        """Run the inference method, for `_fitted_on`. It must not change `self`."""
+        raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the posterior from the rows X and their targets y.
 
-        X is an array, or a pandas, Polars or Arrow table that may hold text, dates and gaps.
+        X is an array, or a pandas, Polars, Arrow or Dask table that may hold text, dates and gaps.
         Weight k in `sample_weight` means k copies of the row.
         """
         self._check_common_parameters()
         with self._showing_progress():
-            labelled = Labelled.of(X, y, sample_weight)
-            classes = target_classes(labelled.y) if is_classifier(self) else None
-            encoding = self._survey(labelled).without_identifiers().settled()
-            fitted = self._learn(labelled, encoding, classes)
+            learn = self._fitted_on_lazy if is_lazy(X) else self._fitted_in_memory
+            fitted = learn(X, y, sample_weight)
         return self._keep(fitted)
 
     def sample(
@@ -82,16 +84,15 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """A table of the posterior, with equal-tailed intervals. It prints the priors in force."""
         tails(level)
-        table = Summary(self._outcome.posterior.summary(level))
-        table.attrs.update(level=level, priors=self._outcome.priors)
-        return table
+        table = self._outcome.posterior.summary(level)
+        return Annotated.of(table, level=level, priors=self._outcome.priors)
 
     def to_datatree(self, X: Any = None, y: Any = None) -> Any:
         """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood."""
         posterior, name = self._outcome.posterior, self._fitted.target.name
         if y is None:
             return to_datatree(posterior, None if X is None else self._encode(X), None, name)
-        data = self._as_training(X, y)
+        data = self._encoded_with_targets(Labelled.of(X, y))
         return to_datatree(posterior, data.rows, data.y, name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -167,17 +168,28 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         """Whether the target is a count."""
         return family_named(getattr(self, "family", "gaussian")).counts
 
-    def _learn(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Fitted:
+    def _fitted_in_memory(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
+        labelled = Labelled.of(*collected(X, y, sample_weight))
+        classes = target_classes(labelled.y) if is_classifier(self) else None
+        return self._fitted_on(labelled, classes)
+
+    def _fitted_on_lazy(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
+        """Of a Dask collection. Most methods need all the rows at every step."""
+        return self._fitted_in_memory(X, y, sample_weight)
+
+    def _fitted_on(self, labelled: Labelled, classes: Any, like: Encoding | None = None) -> Fitted:
+        """With `like`, the columns are those of an earlier fit."""
+        encoding = self._survey(labelled, like)
+        encoding = (encoding if like else encoding.without_identifiers()).settled()
         data = self._training(labelled, encoding, classes, surveyed=True)
         outcome = self._infer(data, generator(self.random_state))
         return Fitted(encoding, data.target, data.fingerprint(self.n_jobs), outcome)
 
     def _refitted(self, labelled: Labelled) -> Self:
         """A copy fitted quietly on some of the rows, with the same columns and classes."""
-        copy, fitted = clone(self), self._fitted
-        encoding = self._survey(labelled, like=fitted.encoding).settled()
-        copy._state = copy._learn(labelled, encoding, fitted.target.classes)
-        return copy
+        other, fitted = clone(self), self._fitted
+        other._state = other._fitted_on(labelled, fitted.target.classes, fitted.encoding)
+        return other
 
     def _keep(self, fitted: Fitted) -> Self:
         # The warning comes first: where warnings are errors, the model then stays as it was.
@@ -218,36 +230,48 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             labelled, encoding, classes, counts=self._counts, surveyed=surveyed, n_jobs=self.n_jobs
         )
 
-    def _as_training(self, X: Any, y: Any, sample_weight: Any = None) -> Training:
+    def _encoded_with_targets(self, labelled: Labelled) -> Training:
         """Rows with targets, encoded as at the fit."""
-        labelled = Labelled.of(X, y, sample_weight)
         return self._training(labelled, self._fitted.encoding, self._fitted.target.classes)
 
     def _encode(self, X: Any) -> Encoded:
         encoding = self._fitted.encoding
-        return encode(encoding, as_inputs(X), owner=type(self).__name__, n_jobs=self.n_jobs)
+        return encode(
+            encoding, as_inputs(*collected(X)), owner=type(self).__name__, n_jobs=self.n_jobs
+        )
 
     def _blocks(self, X: Any) -> Blocks[Any]:
         posterior = self._outcome.posterior
         return Blocks(self._encode(X), posterior.mixture, posterior.width, self.n_jobs)
 
+    def _mean(self, X: Any) -> np.ndarray:
+        return self._outcome.posterior.mean(self._encode(X), self.n_jobs)
+
+    def _by_rows(self, method: Any, X: Any, *shape: int, dtype: Any = float) -> Any:
+        """`method` of this model and X; lazily, a partition at a time, for a Dask collection."""
+        self._fitted  # noqa: B018  (refuses a model that is not fitted)
+        if not is_lazy(X):
+            return method(self, X)
+        # A copy, so that a later fit does not change what is still to be computed.
+        return by_partition(partial(method, copy(self)), X, np.empty((0, *shape), dtype))
+
     def _saved(self) -> SavedEstimator:
-        parameters = self.get_params(deep=False)
+        # A user's subclass is saved as the estimator that it extends.
+        kind = next(c for c in type(self).__mro__ if c.__module__.startswith("credibly."))
+        parameters = {name: getattr(self, name) for name in sorted(signature(kind).parameters)}
         if not isinstance(parameters["random_state"], Integral):
             parameters["random_state"] = None  # a generator's state is no part of the model
-        return SavedEstimator(type(self).__name__, parameters, vars(self).get("_state"))
+        return SavedEstimator(kind.__name__, parameters, vars(self).get("_state"))
 
 
 class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean of each row; with `return_std`, also its sd, noise included."""
         if not return_std:
-            return self._outcome.posterior.mean(self._encode(X), self.n_jobs)
+            return self._by_rows(Estimator._mean, X)
         self._warn_of_noise_only()
-        mean, variance = self._blocks(X).map(
-            lambda b, _: np.stack([b.mean(), b.model_variance() + b.noise_variance()]), axis=1
-        )
-        return mean, np.sqrt(variance)
+        both = self._by_rows(Regressor._mean_and_std, X, 2)
+        return both[:, 0], both[:, 1]
 
     def predict_dist(self, X: Any) -> Predictive:
         """The predictive distribution of each row."""
@@ -257,6 +281,18 @@ class Regressor(RegressorMixin, Estimator):
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """(rows, 2): equal-tailed intervals for new observations, noise included."""
         self._warn_of_noise_only()
+        tails(level)
+        return self._by_rows(partial(Regressor._interval, level=level), X, 2)
+
+    def _mean_and_std(self, X: Any) -> np.ndarray:
+        def of(block: Any, _: slice) -> np.ndarray:
+            return np.stack(
+                [block.mean(), np.sqrt(block.model_variance() + block.noise_variance())]
+            )
+
+        return self._blocks(X).map(of, axis=1).T
+
+    def _interval(self, X: Any, level: float) -> np.ndarray:
         return np.column_stack(Predictive(self._blocks(X)).interval(level))
 
     def _warn_of_noise_only(self) -> None:
@@ -277,16 +313,18 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
+        return self._by_rows(Classifier._likeliest, X, dtype=self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes): the probabilities, averaged over the posterior."""
-        return self._outcome.posterior.mean(self._encode(X), self.n_jobs)
+        return self._by_rows(Estimator._mean, X, len(self.classes_))
 
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The predictive distribution of each row."""
         return ClassPredictive(self._blocks(X), self.classes_)
+
+    def _likeliest(self, X: Any) -> np.ndarray:
+        return self.classes_[self._mean(X).argmax(axis=1)]
 
 
 def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:

@@ -1,13 +1,17 @@
 """The linear estimators."""
 
 from dataclasses import fields
+from functools import partial
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from credibly.estimators import linear_approximate, linear_exact
+from credibly.batches.base import Batches
+from credibly.batches.census import Census, take_census
+from credibly.batches.collections import collected, partitioned
+from credibly.estimators import linear_approximate, linear_exact, linear_streamed
 from credibly.estimators.base import Classifier, Estimator, Regressor, require_choice
 from credibly.estimators.fitted import Fitted, Outcome
 from credibly.estimators.linear_model import LinearModel
@@ -98,13 +102,32 @@ class Linear(Estimator):
     def _infer(self, data: Training, rng: np.random.Generator) -> Outcome:
         return self._route.infer(self._model, data, rng)
 
+    def _fitted_on_lazy(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
+        if not linear_streamed.streams(self._model):
+            return super()._fitted_on_lazy(X, y, sample_weight)
+        batches = partitioned(X, y, sample_weight)
+        census, _ = take_census(batches, self._model.group_by, getattr(self, "exposure", None))
+        return self._fitted_on_batches(batches, census)
+
+    def _fitted_on_batches(self, batches: Batches, census: Census) -> Fitted:
+        encode = partial(
+            Training.of,
+            encoding=census.encoding,
+            classes=target_classes(census.targets) if isinstance(self, Classifier) else None,
+            counts=self._counts,
+            surveyed=True,
+            n_jobs=1 if batches.spread else self.n_jobs,
+        )
+        rng = generator(self.random_state)
+        return linear_streamed.fitted_on(self._model, batches, census, encode, rng)
+
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         self._check_common_parameters()
         earlier = self._fitted if self.__sklearn_is_fitted__() else None
         if earlier and sample_weight is not None and not np.any(np.asarray(sample_weight)):
             return self
         with self._showing_progress():
-            labelled = Labelled.of(X, y, sample_weight)
+            labelled = Labelled.of(*collected(X, y, sample_weight))
             if earlier:
                 classes = earlier.target.classes
                 encoding = earlier.encoding.merged(self._survey(labelled, like=earlier.encoding))

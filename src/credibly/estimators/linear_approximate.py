@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_sampled import sampled
 from credibly.estimators.linear_setup import Moments, Setup, arrays_of
 from credibly.estimators.linear_shrinkage import shrunk
-from credibly.inference.glm.coordinates import Arrays
+from credibly.inference.glm.coordinates import Arrays, Coordinates
 from credibly.inference.glm.mode import Mode, find_mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
@@ -114,10 +115,23 @@ def _from_mode(
     before: Quadratic | None = None,
 ) -> Outcome:
     """`whole` says that no more rows are expected, and `before` stands for the earlier ones."""
-    _refuse_bounds(setup)
     small = len(setup.design.names) * max(len(setup.classes) - 1, 1) <= MOST_WIDE_COEFFICIENTS
-    problem = setup.problem(arrays.matrix if before is None and (whole or small) else None)
-    rows = problem.coordinates.rows(arrays, model.n_jobs)
+    matrix = arrays.matrix if before is None and (whole or small) else None
+    return from_rows(model, setup, lambda at: at.rows(arrays, model.n_jobs), rng, matrix, before)
+
+
+def from_rows(
+    model: LinearModel,
+    setup: Setup,
+    rows_in: Callable[[Coordinates], Any],
+    rng: np.random.Generator,
+    matrix: Any = None,
+    before: Quadratic | None = None,
+) -> Outcome:
+    """`rows_in` gives the `Rows` in any coordinates. Given their `matrix`, wide ones span those."""
+    _refuse_bounds(setup)
+    problem = setup.problem(matrix)
+    rows = rows_in(problem.coordinates)
     latent, one_pass, values = problem.latent, rows.expand, rows.values
     if before is not None:
         earlier = before.in_terms_of(*problem.coordinates.embedding(), dense=not problem.levels)
@@ -136,7 +150,7 @@ def _from_mode(
         outcome = by_laplace(setup, problem, mode, values, model.draws, rng)
     else:
         outcome = sampled(model, setup, problem, mode, rows, rng)
-    carried = carry(setup, problem, mode, arrays, before, model.n_jobs)
+    carried = carry(setup, problem, mode, rows_in, before)
     return replace(outcome, carried=carried, notes=_notes(setup, problem, mode))
 
 

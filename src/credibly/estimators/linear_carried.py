@@ -1,5 +1,6 @@
 """What `partial_fit` keeps of earlier rows: their log likelihood, expanded about the last mode."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.estimators.linear_setup import Moments, Setup
-from credibly.inference.glm.coordinates import Arrays, Coordinates
+from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
@@ -82,9 +83,8 @@ def carry(
     setup: Setup,
     problem: Problem,
     mode: Mode,
-    arrays: Arrays,
+    rows_in: Callable[[Coordinates], Any],
     before: Quadratic | None,
-    n_jobs: int | None,
 ) -> Carried | None:
     """One more pass, in the user's units, since later rows may free columns that are fixed now."""
     centre, likelihood, levels = setup.priors.scales.centre, problem.likelihood, problem.levels
@@ -96,7 +96,7 @@ def carry(
     order, _ = plain.embedding()  # a permutation
     matrix, shift = problem.coordinates.embedding()
     point, own = matrix @ mode.theta + shift, mode.scalars[: mode.latent.own]
-    found = plain.rows(arrays, n_jobs).expand(order.T @ point, own)
+    found = rows_in(plain).expand(order.T @ point, own)
     curvature = sparse.csr_array(order @ found.curvature @ order.T) if levels else found.curvature
     found = replace(found, theta=point, gradient=order @ found.gradient, curvature=curvature)
     return Carried.of(setup, found if before is None else found + before.moved(point, own))

@@ -42,7 +42,7 @@ def by_laplace(
     points = laplace.draw(count, rng)[None]
     gaussian = _gaussian(problem, mode)
     posterior = setup.posterior(problem, points, rng, LinearLaplace, gaussian=gaussian)
-    diagnostics = laplace.check(values, rng) if values else Diagnostics()
+    diagnostics = laplace.check(values, setup.target.weight, rng) if values else Diagnostics()
     if not mode.converged:
         diagnostics = with_problems(diagnostics, NOT_FOUND)
     outcome = Outcome(posterior, "laplace", diagnostics, priors=setup.describe())

@@ -1,19 +1,23 @@
 """What a person wants to know about a fitted model, ready for a terminal, a page or JSON."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from credibly.assess.calibration import Check
 from credibly.assess.held_out import HeldOut
+from credibly.auto.estimators import Auto
 from credibly.estimators.base import Estimator
 from credibly.estimators.linear import Linear
+from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.reporting.job import Job
-from credibly.reporting.words import counted, number
+from credibly.reporting.words import SCORE_NAMES, counted, estimate, number, short
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn
 
 METHODS = {
@@ -23,6 +27,7 @@ METHODS = {
     "mcmc": "sampled",
     "nuts": "sampled by NUTS",
     "minibatch": "sampled on minibatches",
+    "stacking": "a mixture of models",
 }
 
 
@@ -38,6 +43,8 @@ class Overview:
     effects: pd.DataFrame  # the summary
     effects_meaning: str
     level: float
+    candidates: pd.DataFrame | None  # Auto's summary
+    shortlist: list[str] | None  # of a sparse model
     held_out: HeldOut | None
     problems: list[str]
     notes: list[str]
@@ -45,30 +52,78 @@ class Overview:
 
 
 def overview(model: Estimator, level: float = 0.9) -> Overview:
-    fitted = model._fitted
+    fitted, leader = model._fitted, leading_model(model)
     job = fitted.job if isinstance(fitted.job, Job) else None
     target, held_out = fitted.target, job.held_out if job else None
     task = "regression" if target.classes is None else "classification"
-    kind = "Linear" if isinstance(model, Linear) else "Network"
-    rows = counted(target.weight, "row")
+    rows, meaning, candidates = counted(target.weight, "row"), effects_meaning(leader), None
+    if isinstance(model, Auto):
+        held_out, candidates = model._held_out, model.summary(level)
+        meaning += f" ({model._blend.leader.name} model)"
+    problems = [
+        *(job.warnings if job else ()),
+        *model.diagnostics_.problems,
+        *(held_out.check.problems if held_out else ()),
+    ]
     return Overview(
-        title=f"{kind} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
+        title=f"{_kind(model)} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
         target=target.name,
         rows=target.weight,
         method=model.method_,
         columns=[(column.name, *_described(column)) for column in fitted.encoding.columns],
-        effects=effects(model, level),
-        effects_meaning=effects_meaning(model),
+        effects=effects(leader, level),
+        effects_meaning=meaning,
         level=level,
+        candidates=candidates,
+        shortlist=_shortlist(leader, level),
         held_out=held_out,
-        problems=[
-            *(job.warnings if job else ()),
-            *model.diagnostics_.problems,
-            *(held_out.check.problems if held_out else ()),
-        ],
+        problems=list(dict.fromkeys(problems)),
         notes=[*((*job.notes, *job.update_notes) if job else ()), *model.notes_],
         priors=list(fitted.outcome.priors),
     )
+
+
+def leading_model(model: Estimator) -> Estimator:
+    """The model itself, or Auto's heaviest candidate."""
+    return model.models_[model._blend.leader.name] if isinstance(model, Auto) else model
+
+
+def effect_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows of the `most` clearest effects, as text."""
+    table = view.effects
+    if len(table) > most:
+        clarity = (
+            table["importance"] if "importance" in table else table["mean"].abs() / table["sd"]
+        )
+        table = table.iloc[sorted((-clarity.fillna(0).to_numpy()).argsort(kind="stable")[:most])]
+    extras = [name for name in ("class", "importance") if name in table]
+    rows = []
+    for name, row in table.iterrows():
+        mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
+        more = [f"{row[key]:.0%}" if key == "importance" else row[key] for key in extras]
+        rows.append([str(name), mean, f"{lower} to {upper}", *more])
+    return ["", "effect", f"{view.level * 100:g}% interval", *extras], rows
+
+
+def score_rows(check: Check, levels: Sequence[float]) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [SCORE_NAMES[name], *(f"{v:.1%}" if name == "accuracy" else number(v) for v in values)]
+        for name, *values in check.scores.itertuples()
+    ]
+    rows += [
+        [f"inside the {level:.0%} interval", f"{model:.1%}", f"{baseline:.1%}"]
+        for level, model, baseline in check.coverage.itertuples()
+        if level in levels
+    ]
+    return ["", "model", "ignoring the inputs"], rows
+
+
+def candidate_rows(candidates: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [str(name), f"{row['weight']:.0%}", number(row["mean"], 4)]
+        for name, row in candidates.iterrows()
+    ]
+    return ["", "weight", "held-out log score"], rows
 
 
 def effects(model: Estimator, level: float) -> pd.DataFrame:
@@ -97,6 +152,18 @@ def effects_meaning(model: Estimator) -> str:
     )
 
 
+def _kind(model: Estimator) -> str:
+    if isinstance(model, Linear):
+        return "Sparse linear" if isinstance(model._model.prior, Horseshoe | ARD) else "Linear"
+    return "Automatic" if isinstance(model, Auto) else "Network"
+
+
+def _shortlist(model: Estimator, level: float) -> list[str] | None:
+    if not isinstance(model, Linear) or not isinstance(model._model.prior, Horseshoe | ARD):
+        return None
+    return model.shortlist(level).index.tolist()
+
+
 def _described(column: Column) -> tuple[str, str]:
     if not isinstance(column, NumberColumn | CategoryColumn):
         return column.reason, "left out" if column.reason == "identifier" else ""
@@ -119,7 +186,4 @@ def _value(value: float, kind: str) -> Any:
         return datetime.date(1970, 1, 1) + datetime.timedelta(days=float(np.floor(value)))
     if kind == "boolean":
         return bool(value)
-    if value == round(value) and abs(value) < 1e12:
-        return f"{value:.0f}" if abs(value) < 10_000 else f"{value:,.0f}"
-    text = number(value, 4)
-    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+    return short(value)

@@ -1,6 +1,19 @@
-"""Numbers as people write them."""
+"""Numbers and names as people read them."""
 
 import math
+import re
+
+_CONTROL = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+SCORE_NAMES = {
+    "log_score": "log score (higher is better)",
+    "crps": "CRPS (lower is better)",
+    "rmse": "RMSE",
+    "log_loss": "log loss (lower is better)",
+    "brier": "Brier score",
+    "accuracy": "accuracy",
+}
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -33,3 +46,16 @@ def estimate(mean: float, lower: float, upper: float) -> tuple[str, str, str]:
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     shown = f"{count:,.0f}" if count == round(count) else f"{count:,.1f}"
     return f"{shown} {noun if count == 1 else plural or noun + 's'}"
+
+
+def short(value: float, digits: int = 4) -> str:
+    """Without zeros that say nothing, and a year without a comma."""
+    if value == round(value) and abs(value) < 1e12:
+        return f"{value:.0f}" if abs(value) < 10_000 else f"{value:,.0f}"
+    text = number(value, digits)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def printable(text: object) -> str:
+    """With control characters spelt out, as in \\x1b."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))

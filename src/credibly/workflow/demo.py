@@ -5,9 +5,8 @@ from dataclasses import replace
 import pandas as pd
 from sklearn.datasets import load_diabetes
 
-from credibly.estimators.base import Estimator
 from credibly.tables.reading import Table, TableFormat
-from credibly.workflow.fitting import fit_table, with_job
+from credibly.workflow.fitting import Fit, fit_table, with_job
 from credibly.workflow.new_rows import format_of, job_of
 from credibly.workflow.predicting import predictions
 from credibly.workflow.preparing import Request
@@ -29,12 +28,12 @@ NAMES = {
 }
 
 
-def run_demo(model_name: str, seed: int) -> tuple[Estimator, pd.DataFrame]:
-    """The model, and its predictions for five patients that were set aside, beside the truth."""
+def run_demo(model_name: str, seed: int) -> tuple[Fit, pd.DataFrame]:
+    """The fit, and its predictions for five patients that were set aside, beside the truth."""
     frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns=NAMES)
     frame["sex"] = frame["sex"].map("{:.0f}".format)
     seen, unseen = frame.iloc[:-5], frame.iloc[-5:]
     table = Table(seen, (), (), TableFormat(), seen[[]])
-    model = fit_table(table, Request(TARGET, seed=seed), model_name)
-    with_job(model, replace(job_of(model), format=format_of(model)))
-    return model, predictions(model, unseen, 0.9).assign(truth=unseen[TARGET].to_numpy())
+    fit = fit_table(table, Request(TARGET, seed=seed), model_name)
+    with_job(fit.model, replace(job_of(fit.model), format=format_of(fit.model)))
+    return fit, predictions(fit.model, unseen, 0.9).assign(truth=unseen[TARGET].to_numpy())

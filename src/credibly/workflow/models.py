@@ -2,25 +2,37 @@
 
 from typing import Any
 
+from credibly.auto.candidates import default_candidates
+from credibly.auto.estimators import AutoClassifier, AutoRegressor
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import LinearClassifier, LinearRegressor
-from credibly.estimators.network import NetworkClassifier, NetworkRegressor
+from credibly.model.families import family_named
 from credibly.workflow.preparing import Request
 
 
 def build(name: str, request: Request, classify: bool) -> Estimator:
-    arguments: dict[str, Any] = {"random_state": request.seed}
+    if name == "auto":
+        model = (AutoClassifier if classify else AutoRegressor)(random_state=request.seed)
+        model._asked = _asked(request)
+        return model
+    if name == "network" and request.groups:
+        raise DataError(
+            "--group works with --model linear, sparse or auto. A network takes the column as a "
+            "category: leave --group out, and pass --categorical if it holds numbers."
+        )
+    return offered(request, classify)[name]
+
+
+def offered(request: Request, classify: bool) -> dict[str, Estimator]:
+    models = default_candidates(classify, **_asked(request))
+    return {name: model.set_params(random_state=request.seed) for name, model in models.items()}
+
+
+def _asked(request: Request) -> dict[str, Any]:
+    asked: dict[str, Any] = {"group_by": list(request.groups) or None, "device": request.device}
     if request.exposure is not None:
-        arguments |= {"exposure": request.exposure, "family": "negative_binomial"}
+        asked |= {"exposure": request.exposure, "family": "negative_binomial"}
     if request.family is not None:
-        arguments["family"] = request.family
-    if name == "network":
-        if request.groups:
-            raise DataError(
-                "--group works with --model linear or sparse. A network takes the column as a "
-                "category: leave --group out, and pass --categorical if it holds numbers."
-            )
-        return NetworkClassifier(**arguments) if classify else NetworkRegressor(**arguments)
-    arguments["group_by"] = list(request.groups) or None
-    return LinearClassifier(**arguments) if classify else LinearRegressor(**arguments)
+        family_named(request.family)
+        asked["family"] = request.family
+    return asked

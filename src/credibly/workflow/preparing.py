@@ -4,13 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
+from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.errors import DataError
 from credibly.reporting.words import counted
-from credibly.tables.cells import kind_of
+from credibly.tables.cells import kind_of, level_text
 from credibly.tables.encoding import listed
 from credibly.tables.reading import ReadOptions, Table, find_column
+from credibly.tables.training import Labelled
 from credibly.workflow.leaks import giveaways
 
 _IDENTIFIER = re.compile(
@@ -34,6 +37,8 @@ class Request:
     split_by: str | None = None
     drop: Sequence[str] = ()
     seed: int = 0
+    device: str = "auto"
+    scheduler: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def resolved(self, names: Sequence[str]) -> "Request":
@@ -80,15 +85,19 @@ class Rows:
 @dataclass(frozen=True)
 class Prepared:
     request: Request
-    rows: Rows
-    inputs: list[str]
+    labelled: Labelled
+    split_by: pd.Series | None
     classify: bool
     notes: list[str]
     warnings: list[str]
 
-    @property
-    def X(self) -> pd.DataFrame:
-        return self.rows.frame[self.inputs]
+    def folds(self, count: int) -> Folds | None:
+        rng, name = np.random.default_rng(self.request.seed), self.request.split_by
+        if len(self.labelled) < FEWEST_ROWS:
+            return None
+        if name is None:
+            return random_folds(self.labelled, count, self.classify, rng)
+        return folds_by(self.split_by, name, count, rng)
 
 
 def labelled_rows(frame: pd.DataFrame, target: str, weight: str | None) -> Rows:
@@ -108,26 +117,46 @@ def prepare(table: Table, request: Request) -> Prepared:
     rows = labelled_rows(table.frame, request.target, request.weight)
     if rows.frame.empty:
         raise DataError(f"The target {request.target!r} has no value in any row.")
-    notes = [*table.notes, *left_out_note(rows.left_out, request.target)]
+    inputs, notes = input_columns(rows.frame, request)
+    notes = [*table.notes, *left_out_note(rows.left_out, request.target), *notes]
+    X = rows.frame[inputs].copy(deep=False)
+    for name in request.groups:  # a network has no groups, and takes their codes as a category
+        X[name] = X[name].map(level_text, na_action="ignore")
+    labelled = Labelled.of(X, rows.y, rows.weights)
+    split_by = request.split_by and rows.frame.loc[labelled.inputs.labels, request.split_by]
+    return judged(request, labelled, split_by, notes, list(table.warnings))
+
+
+def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], list[str]]:
+    """The columns to predict from, and a note of those that were left out."""
     special = {request.target, request.weight, request.exposure, *request.groups, *request.drop}
-    plain = [name for name in rows.frame.columns if name not in special]
-    identifiers = {name for name in plain if _is_row_number(name, rows.frame[name])}
-    if identifiers:
-        notes.append(f"Left out as row numbers or identifiers: {listed(sorted(identifiers))}.")
+    identifiers = [n for n in frame.columns if n not in special and _is_row_number(n, frame[n])]
     unused = {request.target, request.weight, *request.drop, *identifiers}
-    inputs = [name for name in rows.frame.columns if name not in unused]
+    inputs = [name for name in frame.columns if name not in unused]
     if not inputs:
         raise DataError(f"There is no column to predict {request.target!r} from.")
-    classify, reason = _task(rows.y, request)
-    notes.append(f"{'Classification' if classify else 'Regression'}, {reason}.")
-    plain = [name for name in plain if name not in identifiers]
-    warnings = list(table.warnings)
-    if leaks := giveaways(rows.frame[plain], rows.y, classify):
-        warnings.append(
+    note = f"Left out as row numbers or identifiers: {listed(identifiers)}."
+    return inputs, [note] if identifiers else []
+
+
+def judged(
+    request: Request,
+    labelled: Labelled,
+    split_by: pd.Series | None,
+    notes: list[str],
+    warnings: list[str],
+) -> Prepared:
+    """With the task decided, and a warning of any column that gives the target away."""
+    classify, reason = _task(labelled.y, request)
+    notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
+    plain = labelled.inputs.data.drop(columns=[request.exposure, *request.groups], errors="ignore")
+    if leaks := giveaways(plain, labelled.y, classify):
+        warnings = [
+            *warnings,
             f"{listed(leaks)} alone all but gives {request.target!r} away. If it is not known when "
-            "predictions are needed, the scores are too good: leave it out with --drop."
-        )
-    return Prepared(request, rows, inputs, classify, notes, warnings)
+            "predictions are needed, the scores are too good: leave it out with --drop.",
+        ]
+    return Prepared(request, labelled, split_by, classify, notes, warnings)
 
 
 def _is_row_number(name: str, column: pd.Series) -> bool:

@@ -12,7 +12,8 @@ from credibly.posterior.diagnostics import Diagnostics
 
 PARETO_LIMIT = 0.7
 LEAST_EFFICIENCY = 0.1  # the share of the draws that importance weights may leave in effect
-CHECK_DRAWS = 1000
+CHECK_DRAWS, FEWEST_CHECK_DRAWS = 1000, 100
+CHECK_CELLS = 10**8  # rows × draws, beyond which fewer are drawn
 
 # The log likelihood at each of (points, size) θ and the likelihood's scalars.
 Values = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -43,10 +44,11 @@ class Laplace(NamedTuple):
         z = rng.standard_normal(((count + 1) // 2, self.mode.latent.size + len(self.root)))
         return self._points(np.vstack([z, -z])[:count])
 
-    def check(self, values: Values, rng: np.random.Generator) -> Diagnostics:
+    def check(self, values: Values, rows: float, rng: np.random.Generator) -> Diagnostics:
         """Weigh draws by the true posterior, and see how few of them carry the weight."""
         latent = self.mode.latent
-        z = rng.standard_normal((CHECK_DRAWS, latent.size + latent.own))
+        count = int(np.clip(CHECK_CELLS / rows, FEWEST_CHECK_DRAWS, CHECK_DRAWS))
+        z = rng.standard_normal((count, latent.size + latent.own))
         theta, scalars = np.split(self._points(z), [latent.size], axis=1)
         with np.errstate(all="ignore"):
             ratios = values(theta, scalars[:, : latent.own]) + self._log_prior(theta, scalars)

@@ -1,0 +1,1 @@
+"""Fit candidates, and weigh them on rows that they did not see."""

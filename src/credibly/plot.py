@@ -1,0 +1,15 @@
+"""Plots. Each draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes."""
+
+from credibly.reporting.plots.parameters import coefficients, prior_and_posterior, traces
+from credibly.reporting.plots.predictions import bands, decision_surface
+from credibly.reporting.plots.scores import calibration, comparison
+
+__all__ = [
+    "bands",
+    "calibration",
+    "coefficients",
+    "comparison",
+    "decision_surface",
+    "prior_and_posterior",
+    "traces",
+]

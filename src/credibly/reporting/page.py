@@ -1,0 +1,101 @@
+"""The report: one HTML file that works offline."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from credibly import __version__
+from credibly.assess.calibration import LEVELS
+from credibly.assess.folds import FEWEST_ROWS, folds_for
+from credibly.assess.held_out import FOLDS, held_out, scored_rows
+from credibly.assess.training_rows import training_rows
+from credibly.estimators.base import Estimator
+from credibly.reporting.associations import Association, associations
+from credibly.reporting.findings import finding, performance
+from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
+from credibly.reporting.what_if import Probe, Varied, varies
+from credibly.reporting.words import printable
+from credibly.storage.atomic import replacing
+from credibly.tables.training import Labelled
+
+LEVEL = 0.9
+MOST_FINDINGS, MOST_ROWS = 6, 60
+
+
+def report(
+    model: Estimator, X: Any, y: Any, path: str | os.PathLike[str], sample_weight: Any = None
+) -> None:
+    """Write one HTML page that works offline: what was found, and whether to trust it.
+
+    X, y and `sample_weight` are those of the fit. Unless the model has held-out scores already,
+    as Auto does, it is fitted again on folds to get them. The plots show up to 300 of the rows.
+    """
+    labelled = Labelled.of(X, y, sample_weight)
+    training_rows(model, labelled)
+    view = overview(model, LEVEL)
+    if view.held_out is None and len(labelled) >= FEWEST_ROWS:
+        folds = folds_for(FOLDS, labelled, is_classifier(model), np.random.default_rng(0))
+        scores = held_out(model, labelled, folds.enough_for(scored_rows(model)))
+        view = replace(view, held_out=scores, problems=[*view.problems, *scores.check.problems])
+    write_report(model, view, labelled, path)
+
+
+def write_report(
+    model: Estimator, view: Overview, labelled: Labelled, path: str | os.PathLike[str]
+) -> None:
+    """`labelled` may be a sample of the training rows."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from credibly.reporting import figures
+
+    probe, scores = Probe.of(model, labelled.inputs), view.held_out
+    found = associations(probe, LEVEL)
+    y = labelled.y.iloc[probe.rows]
+    environment = Environment(
+        loader=PackageLoader("credibly.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html").render(
+        view=view,
+        version=__version__,
+        classes=is_classifier(model),
+        **_findings(model, found),
+        performance=performance(model, scores) if scores else [],
+        scores=scores and score_rows(scores.check, LEVELS[:4]),
+        calibration=scores and figures.calibration_picture(scores),
+        pictures=list(figures.prediction_pictures(probe, found, y, LEVEL)),
+        candidates=None if view.candidates is None else candidate_rows(view.candidates),
+        effects=effect_rows(view, MOST_ROWS),
+        most_rows=MOST_ROWS,
+    )
+    with replacing(path) as stream:
+        stream.write(page.encode())
+
+
+def _findings(model: Estimator, found: list[Association]) -> dict[str, Any]:
+    told = [own for own in found if own.clear or own.mixed]
+    clear = {own.column.name for own in told}
+    shown = told[:MOST_FINDINGS]
+    names = list(dict.fromkeys(own.column.name for own in found))
+    columns = [c for c in model._fitted.encoding.columns if isinstance(c, Varied) and varies(c)]
+    scale = max((abs(end) for own in shown for end in (own.lower, own.upper)), default=1.0) or 1.0
+
+    def place(value: float) -> float:
+        return round(50 + 48 * value / scale, 1)
+
+    return {
+        "findings": [
+            (finding(model, own, LEVEL), *map(place, (own.lower, own.mean, own.upper)))
+            for own in shown
+        ],
+        "smaller": [n for n in names if n in clear - {own.column.name for own in shown}],
+        "unclear": [name for name in names if name not in clear],
+        "unexamined": len(columns) - len(names),
+    }

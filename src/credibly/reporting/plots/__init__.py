@@ -1,0 +1,1 @@
+"""Plots. Each takes and returns Matplotlib axes, and changes no global setting."""

@@ -1,0 +1,200 @@
+"""Plots of what a model predicts, with the other columns held at typical values."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
+from scipy.special import entr
+
+from credibly.assess.training_rows import require_model
+from credibly.errors import DataError
+from credibly.estimators.base import Classifier, Estimator, Regressor
+from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, legend
+from credibly.reporting.what_if import Probe, Varied, cells_of, common_levels
+from credibly.tables.cells import level_text
+from credibly.tables.columns import CategoryColumn, NumberColumn
+from credibly.tables.training import Labelled
+
+POINTS, GRID, SHOWN_ROWS = 60, 70, 300
+
+
+def bands(
+    model: Estimator,
+    X: Any,
+    column: Any = 0,
+    y: Any = None,
+    *,
+    level: float = 0.9,
+    span: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Predictions along one column, with the others at their median or commonest value.
+
+    The inner band is the model's doubt about the expected value, and the outer one adds the noise.
+    A classifier shows each class's probability with its band.
+
+    Args:
+        model: A fitted estimator.
+        X: Rows that give the typical values.
+        column: The column's name or position.
+        y: Their targets, to show as dots. Each is moved by what its other columns add.
+        level: The probability inside each band.
+        span: The ends of a numeric axis; left out, those of the training rows.
+        ax: Where to draw; a new figure if left out.
+    """
+    probe, ax = Probe.of(require_model(model), X), axes(ax)
+    own = probe.column(column)
+    values, places, at_rows = _axis(probe, own, span)
+    rows = probe.along((own, values))
+    joined = isinstance(own, NumberColumn) and own.kind != "boolean"
+
+    def band(lower: np.ndarray, upper: np.ndarray, colour: str, alpha: float) -> Any:
+        if joined:
+            return ax.fill_between(places, lower, upper, color=colour, alpha=alpha, linewidth=0)
+        return ax.bar(places, upper - lower, 0.5, lower, color=colour, alpha=alpha)
+
+    def line(heights: np.ndarray, colour: str) -> Any:
+        return ax.plot(places, heights, "-" if joined else "o", color=colour, linewidth=1.8)[0]
+
+    target = model._fitted.target
+    ax.use_sticky_edges = joined
+    if isinstance(model, Classifier):
+        chances = model.predict_dist(rows)
+        mean, (lower, upper) = chances.mean(), chances.mean_interval(level)
+        shown = (
+            [1] if mean.shape[1] == 2 else np.argsort(-mean.max(axis=0))[: len(PALETTE)].tolist()
+        )
+        lines = []
+        for index, colour in zip(sorted(shown), PALETTE, strict=False):
+            band(lower[:, index], upper[:, index], colour, 0.25)
+            lines.append(line(mean[:, index], colour))
+        legend(
+            ax, lines, [f"{target.name} = {level_text(model.classes_[k])}" for k in sorted(shown)]
+        )
+        ax.set(ylabel="probability", ylim=(-0.02, 1.02))
+    else:
+        assert isinstance(model, Regressor)
+        predicted = model.predict_dist(rows)
+        outer = band(*predicted.interval(level), MAIN, 0.15)
+        inner = band(*predicted.mean_interval(level), MAIN, 0.35)
+        line(predicted.mean(), MAIN)
+        legend(ax, [inner, outer], [f"average ({100 * level:g}%)", f"a new row ({100 * level:g}%)"])
+        ax.set_ylabel(label(target.name))
+        if y is not None:
+            _adjusted_rows(ax, probe, Labelled.of(X, y), at_rows, places, predicted.mean(), joined)
+    _label_axis(ax, own, values)
+    return ax
+
+
+def decision_surface(
+    model: Estimator,
+    X: Any,
+    columns: tuple[Any, Any] = (0, 1),
+    y: Any = None,
+    *,
+    uncertainty: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """A classifier over two numeric columns, with the others at typical values.
+
+    The colour is that of the likeliest class, and fades as its probability does. Dashed lines
+    enclose where the model is not 90% sure which class is likeliest.
+
+    Args:
+        model: A fitted classifier.
+        X: Rows that give the typical values.
+        columns: The two columns' names or positions.
+        y: Their classes, to show as dots.
+        uncertainty: Shade by mutual information instead: the doubt that more rows would remove.
+        ax: Where to draw; a new figure if left out.
+    """
+    if not isinstance(require_model(model), Classifier):
+        raise ValueError("A decision surface is a classifier's. For a regressor, use bands.")
+    probe, ax = Probe.of(model, X), axes(ax)
+    pair = [column for column in map(probe.column, columns) if isinstance(column, NumberColumn)]
+    if len(pair) != 2 or pair[0] is pair[1]:
+        raise DataError(f"columns must name two different numeric columns; got {columns!r}.")
+    ticks = [c.low + (c.high - c.low) * np.linspace(-0.15, 1.15, GRID) for c in pair]
+    rows = probe.along(*zip(pair, (grid.ravel() for grid in np.meshgrid(*ticks)), strict=True))
+
+    def measured(block: Any, _: slice) -> np.ndarray:
+        mean, each = block.mean(), block.probabilities
+        agreeing = (each.argmax(axis=1) == mean.argmax(axis=1)[:, None]) @ block.shares
+        doubt = entr(mean).sum(axis=1) - entr(each).sum(axis=1) @ block.shares
+        return np.column_stack([agreeing, doubt, mean.max(axis=1), mean.argmax(axis=1)])
+
+    agreeing, doubt, top, best = model._blocks(rows).map(measured).T.reshape(4, GRID, GRID)
+    classes = model.classes_
+    colours = np.array([to_rgb(PALETTE[k % len(PALETTE)]) for k in range(len(classes))])
+    extent = (ticks[0][0], ticks[0][-1], ticks[1][0], ticks[1][-1])
+    frame: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear"}
+    if uncertainty:
+        image = ax.imshow(doubt, "Purples", vmin=0, extent=extent, **frame)
+        ax.figure.colorbar(image, ax=ax, label="mutual information (nats)")
+    else:
+        strength = 0.55 * (top - 1 / len(classes)) / (1 - 1 / len(classes))
+        ax.imshow(1 - strength[..., None] * (1 - colours[best.astype(int)]), extent=extent, **frame)
+    if agreeing.min() < 0.9 < agreeing.max():
+        ax.contour(*ticks, agreeing, [0.9], colors=INK, linewidths=0.7, linestyles="dashed")
+    if y is not None:
+        shown = model._encoded_with_targets(Labelled.of(X, y).take(probe.rows[:SHOWN_ROWS])).y
+        across, up = (probe.numbers(column)[:SHOWN_ROWS] for column in pair)
+        ax.scatter(across, up, 18, colours[shown], edgecolors="white", linewidths=0.5)
+    dots = [Line2D([], [], marker="o", linestyle="", color=own) for own in colours[: len(PALETTE)]]
+    legend(ax, dots, [level_text(name) for name in classes[: len(PALETTE)]])
+    ax.set(xlabel=label(pair[0].name), ylabel=label(pair[1].name), xlim=extent[:2], ylim=extent[2:])
+    return ax
+
+
+def _axis(
+    probe: Probe, column: Varied, span: tuple[float, float] | None
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The column's values along the axis, their places, and the places of the probe's rows."""
+    if isinstance(column, CategoryColumn):
+        levels = [level for level in column.levels if level in common_levels(column)]
+        at_rows = probe.level_indices(column, levels)
+        return levels, np.arange(len(levels)), np.where(at_rows < 0, np.nan, at_rows)
+    values = np.linspace(
+        *(span or (column.low, column.high)), 2 if column.kind == "boolean" else POINTS
+    )
+    return values, values, probe.numbers(column)
+
+
+def _label_axis(ax: Axes, column: Varied, values: Any) -> None:
+    ax.set_xlabel(label(column.name))
+    if isinstance(column, CategoryColumn):
+        names = [label(level, 16) for level in values]
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(names)) > 36 else {}
+        ax.set_xticks(range(len(names)), names, **slant)
+    elif column.kind == "boolean":
+        ax.set_xticks([0, 1], ["false", "true"])
+    elif column.kind == "date" and dates.date2num(cells_of(column, np.zeros(1)))[0] == 0:
+        locator = dates.AutoDateLocator(minticks=2, maxticks=7)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+
+
+def _adjusted_rows(
+    ax: Axes,
+    probe: Probe,
+    labelled: Labelled,
+    at_rows: np.ndarray,
+    places: np.ndarray,
+    curve: np.ndarray,
+    joined: bool,
+) -> None:
+    model, across = probe.model, at_rows[:SHOWN_ROWS]
+    data = model._encoded_with_targets(labelled.take(probe.rows[:SHOWN_ROWS]))
+    own, typical = (
+        model._outcome.posterior.mean(data.rows, model.n_jobs),
+        np.interp(across, places, curve),
+    )
+    if probe.frame.shape[1] == 1:
+        heights = data.y
+    else:
+        heights = data.y * typical / own if model._counts else data.y - own + typical
+    if not joined:
+        across = across + np.random.default_rng(0).uniform(-0.2, 0.2, len(across))
+    ax.scatter(across, heights, 9, INK, alpha=0.4 if len(across) > 30 else 0.9, linewidths=0)

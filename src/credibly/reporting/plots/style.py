@@ -1,0 +1,55 @@
+"""What the plots share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from credibly.reporting.words import printable
+
+MAIN, SECOND, MUTED, INK = "#1f5f8b", "#c8553d", "#8a949e", "#22303c"
+PALETTE = (MAIN, SECOND, "#3a8a5f", "#8a5fa8", "#c79a1e", "#3aa0b0", "#a8577e", "#6b7280")
+LONGEST_LABEL = 34
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def label(text: object, longest: int = LONGEST_LABEL) -> str:
+    """A user's text, such that Matplotlib shows it as it is, or its two ends if it is long."""
+    shown = printable(text)
+    if len(shown) > longest:
+        shown = f"{shown[: longest // 2]}…{shown[1 - longest // 2 :]}"
+    return shown.replace("$", r"\$")
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
+    """Above the axes, where it hides nothing."""
+    # The space keeps a name that starts with an underscore from being skipped.
+    names = [f" {label(name)}" for name in names]
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    spacing: dict[str, Any] = {"handlelength": 1.2, "handletextpad": 0.2, "columnspacing": 1}
+    columns = 3 if max(map(len, names)) < 18 else 2
+    ax.legend(handles, names, ncols=columns, frameon=False, fontsize="small", **place, **spacing)
+
+
+def intervals(ax: Axes, names: Sequence[object], mean: Any, lower: Any, upper: Any) -> Axes:
+    """A dot and a line for each name, from the top down; grey where the line crosses zero."""
+    places = -np.arange(len(names))
+    colours = np.where((np.asarray(lower) < 0) & (np.asarray(upper) > 0), MUTED, MAIN).tolist()
+    ax.axvline(0, color=INK, linewidth=0.7)
+    ax.hlines(places, lower, upper, colors=colours, linewidth=2)
+    ax.scatter(mean, places, c=colours, s=24, zorder=3)
+    ax.set_yticks(places, [label(name) for name in names])
+    ax.set_ylim(-len(names) + 0.4, 0.6)
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=4)
+    return ax

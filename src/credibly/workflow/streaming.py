@@ -1,0 +1,94 @@
+"""A file or folder that is too large for memory, as batches."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from credibly.batches.base import Batch, Batches, Streamed
+from credibly.batches.census import Census, take_census
+from credibly.batches.cluster import Partitioned
+from credibly.errors import DataError
+from credibly.runtime import memory_size
+from credibly.tables.reading import Table, TableFormat, count_parts, read_chunks, size_in_memory
+from credibly.tables.training import Labelled
+from credibly.workflow.new_rows import numbered
+from credibly.workflow.preparing import (
+    Prepared,
+    Request,
+    input_columns,
+    judged,
+    labelled_rows,
+    left_out_note,
+)
+
+STREAMED_BYTES = 10**8  # a linear model streams any table larger than this
+AUTO_SHARE = 0.1  # of the memory: a fit in memory makes several copies of the table
+
+
+class Surveyed(NamedTuple):
+    first: Table  # the chunk that decided how the file is read
+    prepared: Prepared  # of a sample of the rows
+    batches: Batches
+    census: Census
+
+
+def should_stream(path: str, request: Request, model_name: str) -> bool:
+    """A pipe never is, as it can be read only once."""
+    size = size_in_memory(path)
+    if size is None or model_name not in ("linear", "auto"):
+        return False
+    if model_name == "auto":
+        return size > AUTO_SHARE * memory_size()
+    return size > STREAMED_BYTES or request.scheduler is not None
+
+
+def surveyed_file(path: str, request: Request) -> Surveyed:
+    first = next(read_chunks(path, request.reading))
+    request = request.resolved(list(first.frame.columns))
+    inputs, notes = input_columns(first.frame, request)
+    if request.split_by not in (None, *inputs):
+        raise DataError(
+            f"A file that is read in batches can be split only by an input column, and "
+            f"{request.split_by!r} is left out. Keep it, or leave --split-by out."
+        )
+    whole_path = os.fspath(Path(path).expanduser().absolute())
+    if request.scheduler is None:
+        batches: Batches = Streamed(partial(_Reader(whole_path, request, inputs, None, 1).read, 0))
+    else:
+        reader = _Reader(whole_path, request, inputs, first.format, count_parts(path))
+        batches = Partitioned(reader.read, [()] * reader.parts)
+    census, found = take_census(batches, list(request.groups), request.exposure)
+    notes = [*first.notes, *found.notes, *left_out_note(found.left_out, request.target), *notes]
+    notes.append(f"Read {census.rows:,} rows in batches, never all in memory at once.")
+    prepared = judged(
+        request,
+        census.sample,
+        request.split_by and census.sample.inputs.data[request.split_by],
+        list(dict.fromkeys(notes)),
+        list(dict.fromkeys([*first.warnings, *found.warnings])),
+    )
+    return Surveyed(first, prepared, batches, census)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    path: str
+    request: Request
+    inputs: list[str]
+    like: TableFormat | None
+    parts: int
+
+    def read(self, part: int) -> Iterator[Batch]:
+        request = self.request
+        chunks = read_chunks(self.path, request.reading, like=self.like, part=(part, self.parts))
+        for place, chunk in enumerate(numbered(chunks)):
+            if absent := {*self.inputs, request.target, request.weight} - {None, *chunk.frame}:
+                raise DataError(f"A file of the folder lacks the column {absent.pop()!r}.")
+            rows, labelled = labelled_rows(chunk.frame, request.target, request.weight), None
+            if len(rows.y) and (rows.weights is None or (rows.weights != 0).any()):
+                labelled = Labelled.of(rows.frame[self.inputs], rows.y, rows.weights)
+            said = chunk.notes, chunk.warnings
+            yield Batch(labelled, (part, place), chunk.fraction, rows.left_out, *said)
