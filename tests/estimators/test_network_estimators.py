@@ -1,5 +1,9 @@
+import gc
+import mmap
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import credibly as cr
+from credibly.estimators import network_methods
 
 SHORT = {"chains": 2, "warmup": 600, "draws": 25, "random_state": 0}
 CITIES = {"Oslo": -2.0, "Rome": 0.0, "Lima": 2.0}
@@ -186,11 +191,73 @@ def test_too_few_draws_are_reported():
         ({"noise": 1, "family": "poisson"}, "no noise scale"),
         ({"warp": "log"}, "'auto'"),
         ({"bias": "no"}, "True or False"),
+        ({"method": "laplace", "prior": cr.Horseshoe()}, 'Use method="mcmc"'),
+        ({"method": "map", "device": "gpu"}, "can't use a GPU"),
+        ({"device": "cuda"}, "'gpu'"),
     ],
 )
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         cr.NetworkRegressor(**options).fit(*table(10, 0)[:2])
+
+
+def test_a_gpu_that_is_not_there_is_a_clear_error():
+    import jax
+
+    if jax.default_backend() == "gpu":
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(ValueError, match=r"no GPU.*credibly\[cuda\]"):
+        cr.NetworkRegressor(device="gpu").fit(*table(10, 0)[:2])
+
+
+def test_a_sampled_network_has_a_basis_but_no_one_set_of_weights(model):
+    X, _, truth = table(300, 6)
+    basis = np.column_stack([model.hidden_features(X), np.ones(300)])
+    assert basis.shape == (300, 17)
+    assert np.std(truth - basis @ np.linalg.lstsq(basis, truth)[0]) < 0.25
+    assert not hasattr(model, "coefs_")
+
+
+def test_auto_takes_minibatches_on_many_rows(monkeypatch):
+    monkeypatch.setattr(network_methods, "MINIBATCH_ROWS", 4000)
+    model = cr.NetworkRegressor(chains=2, warmup=1500, draws=20, random_state=0, hidden=(16, 16))
+    X, y, truth = table(5000, 0)
+    predictive = model.fit(X[:4000], y[:4000]).predict_dist(X[4000:])
+    assert model.method_ == "minibatch"
+    assert np.std(predictive.mean() - truth[4000:]) < 0.1
+    assert np.mean(np.abs(predictive.cdf(y[4000:]) - 0.5) < 0.45) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_fits_in_a_loop_neither_compile_nor_grow(monkeypatch):
+    from credibly.inference.network import program
+
+    def megabytes_after(sizes):
+        for size in sizes:
+            cr.NetworkRegressor(chains=2, warmup=100, draws=5).fit(*table(size, size)[:2])
+        gc.collect()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+
+    before = megabytes_after(range(900, 400, -50))
+    monkeypatch.setattr(program, "_compile", lambda *_: pytest.fail("It compiled again."))
+    assert megabytes_after(range(100, 850, 15)) - before < 20
+
+
+@pytest.mark.slow
+def test_a_second_command_finds_its_program_on_disk(tmp_path):
+    X, y, _ = table(80, 0)
+    X.assign(y=y).to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "credibly", "fit", "t.csv", "--target=y", "--model=network"]
+    variables = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+    variables["JAX_EXPLAIN_CACHE_MISSES"] = "1"
+    first, second = (
+        subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, check=True).stderr
+        for _ in range(2)
+    )
+    assert first.count(b"PERSISTENT COMPILATION CACHE MISS") == 1  # for all rows and every fold
+    assert b"PERSISTENT COMPILATION CACHE MISS" not in second
 
 
 TINY = {"hidden": 4, "chains": 1, "warmup": 120, "draws": 5}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from credibly.model.network import ACTIVATIONS, forward, noise_scale
+from credibly.model.network import ACTIVATIONS, SLOPES, forward, noise_scale
 
 EXPECTED = {
     "relu": lambda a: np.maximum(a, 0),
@@ -33,3 +33,10 @@ def test_forward_is_the_textbook_network_for_each_draw(rng):
 def test_noise_has_a_floor_and_grows_only_linearly():
     scales = noise_scale(np.array([-1000.0, 1000.0]), 2.0, 0.1, np)
     np.testing.assert_allclose(scales, [0.1, 2000], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_slopes(name):
+    a = np.linspace(-8, 8, 100)
+    above, below = (ACTIVATIONS[name](a + step, np) for step in (1e-6, -1e-6))
+    np.testing.assert_allclose(SLOPES[name](a), (above - below) / 2e-6, atol=1e-8)

@@ -37,6 +37,7 @@ class Choices:
     noise: Any = None
     varying_noise: bool = False
     warp: bool = False
+    discount_copies: bool = True
 
 
 class Setup(NamedTuple):
@@ -82,7 +83,9 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
         notes += _warp_notes(y, warp)
 
     apart = y * 1.0 if choices.family is None else standardising(y, weights).latent(y)
-    discount = copy_discount(distinct) * near_copy_discount(standard, apart)
+    discount = 1.0
+    if choices.discount_copies:
+        discount = copy_discount(distinct) * near_copy_discount(standard, apart)
     if discount < 0.95:
         notes.append(
             f"Many rows are copies or near copies of others, so the {given.sum():,.0f} rows "

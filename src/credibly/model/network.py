@@ -7,6 +7,8 @@ is one matrix of shape (outputs, inputs + 1) whose last column holds the biases.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 Array = Any
 
 
@@ -31,6 +33,27 @@ ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
     "silu": _silu,
     "gelu": _gelu,
     "identity": lambda a, xp: a,
+}
+
+
+def _gelu_slope(a: Array) -> Array:
+    t = np.tanh(0.7978845608028654 * a * (1 + 0.044715 * a * a))
+    return 0.5 * (1 + t) + 0.3989422804014327 * a * (1 - t * t) * (1 + 0.134145 * a * a)
+
+
+def _silu_slope(a: Array) -> Array:
+    s = _sigmoid(a, np)
+    return s * (1 + a * (1 - s))
+
+
+# The derivatives, for the work at a mode, which is in NumPy.
+SLOPES: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda a: 1.0 * (a > 0),
+    "tanh": lambda a: 1 - np.tanh(a) ** 2,
+    "sigmoid": lambda a: 0.25 - 0.25 * np.tanh(0.5 * a) ** 2,
+    "silu": _silu_slope,
+    "gelu": _gelu_slope,
+    "identity": np.ones_like,
 }
 
 

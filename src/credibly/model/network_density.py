@@ -197,10 +197,17 @@ def log_likelihood(
 ) -> Array:
     """The weighted sum of the rows' log densities. For classes, `rows.y` holds their indices."""
     outputs = forward(values.layers, rows.x, structure.activation, xp)
+    return rows.weight @ log_densities(structure, output, values, outputs, rows, xp)
+
+
+def log_densities(
+    structure: Structure, output: Output, values: Parameters, outputs: Array, rows: Rows, xp: Any
+) -> Array:
+    """Each row's log density, given the network's `outputs` for it."""
     if structure.family is not None:
         eta, scale = observe(structure, output, outputs, values.noise_level, rows.offset, xp)
-        return rows.weight @ structure.family.log_density(rows.y, eta, scale, values.shape, xp)
+        return structure.family.log_density(rows.y, eta, scale, values.shape, xp)
     if len(outputs) == 1:
-        return -rows.weight @ xp.logaddexp(0.0, (1 - 2 * rows.y) * outputs[0])
+        return -xp.logaddexp(0.0, (1 - 2 * rows.y) * outputs[0])
     observed = xp.arange(len(outputs))[:, None] == rows.y
-    return rows.weight @ xp.where(observed, log_probabilities(outputs, xp, axis=0), 0.0).sum(axis=0)
+    return xp.where(observed, log_probabilities(outputs, xp, axis=0), 0.0).sum(axis=0)

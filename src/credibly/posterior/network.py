@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from credibly.model.network import ACTIVATIONS, affine, forward
+from credibly.model.network import ACTIVATIONS, affine, forward, hidden_features
 from credibly.model.network_density import Constants, Structure, observe, parameters
 from credibly.model.network_inputs import InputScaling
 from credibly.model.network_priors import prior_positions
@@ -54,19 +54,22 @@ class NetworkPosterior(Posterior):
     """Arrays have a leading axis of draws, one chain after another."""
 
     model: NetworkModel
-    layers: tuple[np.ndarray, ...]  # float32, (draws, outputs, inputs + 1)
+    layers: tuple[np.ndarray, ...]  # (draws, outputs, inputs + 1); float32 unless they are modes
     noise_level: np.ndarray
     shape: np.ndarray
     chains: int
     effects: Effects | None = None
+    mode: tuple[np.ndarray, ...] = ()  # the layers at the best mode, if the method found one
 
     @classmethod
-    def of_positions(cls, model: NetworkModel, positions: np.ndarray) -> "NetworkPosterior":
+    def of_positions(
+        cls, model: NetworkModel, positions: np.ndarray, dtype: type = np.float32
+    ) -> Self:
         """From the positions, (chain, draw, dimension), that a method found."""
         flat = positions.reshape(-1, positions.shape[2])
         drawn = [parameters(model.structure, model.constants, q.astype(float), np) for q in flat]
         layers, levels, shapes = zip(*drawn, strict=True)
-        stacked = tuple(np.array(layer, np.float32) for layer in zip(*layers, strict=True))
+        stacked = tuple(np.array(layer, dtype) for layer in zip(*layers, strict=True))
         return cls(model, stacked, np.array(levels), np.array(shapes), len(positions))
 
     @property
@@ -106,10 +109,10 @@ class NetworkPosterior(Posterior):
         step = max(1, _CACHED_CELLS // (max(1, len(rows)) * max(structure.widths[1:])))
         for start in range(0, self.size, step):
             chosen = slice(start, start + step)
-            first, *rest = (layer[chosen].astype(float) for layer in self.layers)
+            first, *rest = (layer.astype(float) for layer in self.layers_of(chosen))
             summed = affine(first, x)
             for mask, shift in shifts:
-                summed[:, :, mask] += shift[chosen, :, None]
+                summed[-len(shift[chosen]) :, :, mask] += shift[chosen, :, None]
             outputs[:, :, chosen] = self.onward(summed, rest).transpose(1, 2, 0)
         if self.effects is not None:
             # A network goes on in a straight line, and its draws agree on that line far more than
@@ -121,6 +124,18 @@ class NetworkPosterior(Posterior):
             for index in range(len(outputs) - structure.varying_noise):
                 outputs[index] += spread[:, None] * self._scores((0, index), 1)[:, 0]
         return outputs
+
+    def hidden_features(self, rows: Encoded) -> np.ndarray:
+        """(rows, units): the last hidden layer at the mode, or at the first chain's last draw."""
+        layers = self.mode or [layer[self.size // self.chains - 1] for layer in self.layers]
+        structure, scaling = self.model.structure, self.model.scaling
+        if len(layers) == 1:
+            return np.array(scaling.scaled(rows.dense()))
+        return hidden_features(layers, scaling.inputs(rows.dense()), structure.activation, np).T
+
+    def layers_of(self, draws: slice | np.ndarray) -> list[np.ndarray]:
+        """The layers that `onward` needs for those draws."""
+        return [layer[draws] for layer in self.layers]
 
     def onward(self, summed: np.ndarray, later_layers: list[np.ndarray]) -> np.ndarray:
         """The outputs, from the first layer's sums."""
@@ -136,7 +151,11 @@ class NetworkPosterior(Posterior):
         return noise_nodes(self.model.structure.family, self.shape)
 
     def summary(self, level: float) -> pd.DataFrame:
-        assert self.effects is not None
+        if self.effects is None:
+            raise ValueError(
+                "A network from from_weights has seen no rows, so its inputs have no effects to "
+                "summarise. Its weights are in coefs_ and intercepts_."
+            )
         draws = self.effects.draws
         flat = draws.reshape(-1, draws.shape[2])
         lower, upper = np.quantile(flat, tails(level), axis=0)
@@ -146,7 +165,11 @@ class NetworkPosterior(Posterior):
             "lower": lower,
             "upper": upper,
         }
-        columns |= {"importance": self.effects.importance, **convergence(draws)._asdict()}
+        if self.size == 1:
+            columns |= dict.fromkeys(("sd", "lower", "upper"), np.full(flat.shape[1], np.nan))
+        columns["importance"] = self.effects.importance
+        if not self.mode:
+            columns |= convergence(draws)._asdict()
         table = pd.DataFrame(columns, index=list(self.effects.names))
         return table.assign(**{"class": self.effects.classes}) if self.effects.classes else table
 
@@ -173,7 +196,7 @@ class NetworkPosterior(Posterior):
 
     def prior(self, size: int, rng: np.random.Generator) -> "NetworkPosterior":
         positions = prior_positions(self.model.structure, self.model.constants, size, rng)
-        return self.of_positions(self.model, positions[None])
+        return NetworkPosterior.of_positions(self.model, positions[None])
 
     def _gap_shifts(self, rows: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each gap, its rows and what it adds to the first layer's sums, (draws, units)."""
@@ -181,10 +204,11 @@ class NetworkPosterior(Posterior):
         for gap in rows.gaps:
             z = self._scores((1, int(gap.columns[0])), len(gap.columns))
             moves = z @ gap.factor(scaling.spread).T / scaling.scale[gap.columns]
-            shifts.append(
-                (gap.rows, np.einsum("duc,dc->du", self.layers[0][..., gap.columns], moves))
-            )
+            shifts.append((gap.rows, self._added(gap.columns, moves)))
         return shifts
+
+    def _added(self, columns: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        return np.einsum("duc,dc->du", self.layers[0][..., columns], moves)
 
     def _scores(self, key: tuple[int, int], count: int) -> np.ndarray:
         """(draws, count) standard normal scores, in an order that only `key` decides."""

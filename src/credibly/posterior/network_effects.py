@@ -76,7 +76,7 @@ class _Probe:
         self.posterior, self.draws, self.values = posterior, draws, values
         self.shares = weights / weights.sum()
         self.scaling = posterior.model.scaling
-        self.first, *self.rest = (layer[draws] for layer in posterior.layers)
+        self.first, *self.rest = posterior.layers_of(draws)
         self.x = self.scaling.inputs(values).astype(np.float32)
         self.summed = affine(self.first, self.x)
         self.outputs = posterior.onward(self.summed, self.rest)

@@ -4,9 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from credibly.inference.network.gradient import tile_rows, value_and_gradient
-from credibly.inference.network.metric import unit_metric
-from credibly.inference.network.microcanonical import State, Tuning, advance
+from credibly.inference.network.gradient import tile_rows, untiled_rows, value_and_gradient
 from credibly.model.network_density import (
     Output,
     Rows,
@@ -58,17 +56,13 @@ def test_the_tiled_gradient_matches_finite_differences_in_numpy(structure, rng):
     np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=1e-3)
 
 
-def test_chains_can_be_batched_on_untiled_rows(rng):
+@pytest.mark.parametrize("cut", [tile_rows, untiled_rows])
+def test_minibatches_average_to_the_whole_gradient(cut, rng):
     structure = STRUCTURES[2]
-    constants, rows = problem_of(structure, rng, size=20)
-    size, gradient = structure.dimension, partial(value_and_gradient, structure, constants, rows)
-
-    def chain(position, noise):
-        state = State(position, noise[0] / (noise[0] @ noise[0]) ** 0.5, *gradient(position))
-        metric, tuning = unit_metric(structure.shapes, size), Tuning(0.1, 5.0, 10.0)
-        return advance(gradient, state, metric, tuning, noise, 5)[0].position
-
-    starts, noise = rng.normal(size=(2, size)), rng.normal(size=(2, 5, size))
-    batched = jax.jit(jax.vmap(chain))(starts, noise)
-    np.testing.assert_allclose(batched[1], jax.jit(chain)(starts[1], noise[1]), atol=1e-4)
-    assert np.linalg.norm(batched - starts, axis=1) == pytest.approx(0.5, abs=0.05)
+    constants, rows = problem_of(structure, rng, size=1100)
+    gradient = jax.jit(partial(value_and_gradient, structure, constants))
+    position, batches = rng.normal(size=structure.dimension), cut(rows, 512)
+    parts = [gradient(batches, position, first)[1] for first in range(batches.count)]
+    whole = gradient(cut(rows), position)[1]
+    np.testing.assert_allclose(np.mean(parts, axis=0), whole, rtol=1e-3, atol=1e-3)
+    assert np.abs(parts[0] - whole).max() > 1

@@ -6,7 +6,8 @@ of that gradient, each longer than these few hundred steps.
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +18,21 @@ _REMEMBERED = 50
 
 
 def ascend(
-    gradient_at: Callable[[np.ndarray], np.ndarray],
+    gradient_at: Callable[[np.ndarray], Generator[Any, Any, np.ndarray]],
     position: np.ndarray,
     shapes: Sequence[tuple[int, int]],
     rates: np.ndarray,
     steps: int,
-) -> np.ndarray:
-    """The position after `steps` steps uphill. Each coordinate's rate falls to 0 at the end."""
+) -> Generator[Any, Any, np.ndarray]:
+    """The position after `steps` steps uphill. Each coordinate's rate falls to 0 at the end.
+
+    Whatever `gradient_at` yields on its way to a gradient is passed on; see `chain`.
+    """
     free = rates > 0
     recent: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
     momentum, axes = np.zeros(len(position)), None
     for step in range(steps):
-        gradient = gradient_at(position)
+        gradient = yield from gradient_at(position)
         if not np.isfinite(gradient).all():
             position = 0.9 * position
             continue

@@ -19,43 +19,69 @@ from credibly.model.network_density import (
     parameters,
 )
 
-_TILE = 256
-_FEWEST_SLOTS = 16
+TILE = 256
+_FREE_CELLS = 2**20  # padding that costs less than a compilation, by far
 
 jax.tree_util.register_dataclass(Constants)
 jax.tree_util.register_dataclass(Output)
 
 
 class Tiles(NamedTuple):
-    """Rows with a leading axis of tiles, of which only the first `count` are visited."""
+    """Rows with a leading axis of tiles, of which the first `count` are in use.
+
+    A gradient visits `batch` of them: all, or a minibatch that is scaled up to stand for all.
+    """
 
     rows: Rows
     count: Array
+    batch: Array
 
 
-def tile_rows(rows: Rows) -> Tiles:
-    """Pad the rows, with weight 0, to one of a few shapes, so that most fits share a program."""
+def tile_rows(rows: Rows, batch: int | None = None) -> Tiles:
+    """Pad the rows, with weight 0, to one of a few shapes, so that most fits share a program.
+
+    `batch` is the rows of a minibatch, a multiple of `TILE`.
+    """
+    count, slots = -(-len(rows.y) // TILE), 8
+    while slots < count or 4 * slots * TILE * len(rows.x) <= _FREE_CELLS:
+        slots *= 2 if slots >= 512 else 4
+    return _cut(rows, TILE, slots, count if batch is None else batch // TILE)
+
+
+def untiled_rows(rows: Rows, batch: int | None = None) -> Tiles:
+    """For a GPU: each gradient is of one block, which holds all rows or a whole minibatch."""
     size = len(rows.y)
-    count = -(-size // _TILE)
-    slots = _FEWEST_SLOTS
-    while slots < count:
-        slots *= 4
+    if batch is not None:
+        return _cut(rows, batch, 2 ** (-(-size // batch)).bit_length(), 1)
+    step = max(TILE, 2 ** (size.bit_length() - 2))
+    return _cut(rows, -(-size // step) * step, 1, 1)
+
+
+def _cut(rows: Rows, tile: int, slots: int, batch: int) -> Tiles:
+    size = len(rows.y)
+    count = -(-size // tile)
 
     def tiled(values: np.ndarray, repeat: bool = True) -> np.ndarray:
-        padded = np.zeros((*values.shape[:-1], slots * _TILE), np.float32)
+        lead = values.shape[:-1]
+        padded = np.zeros((*lead, count * tile), np.float32)
         padded[..., :size] = values
         if repeat:  # a made-up row might overflow, and 0·∞ is not 0
-            padded[..., size : count * _TILE] = values[..., :1]
-        return np.moveaxis(padded.reshape(*values.shape[:-1], slots, _TILE), -2, 0).copy()
+            padded[..., size:] = values[..., :1]
+        tiles = np.zeros((slots, *lead, tile), np.float32)
+        tiles[:count] = np.moveaxis(padded.reshape(*lead, count, tile), -2, 0)
+        return tiles
 
     tiles = Rows(tiled(rows.x), tiled(rows.y), tiled(rows.weight, False), tiled(rows.offset))
-    return Tiles(tiles, np.int32(count))
+    return Tiles(tiles, np.int32(count), np.int32(batch))
 
 
 def value_and_gradient(
-    structure: Structure, constants: Constants, data: Rows | Tiles, position: Array
+    structure: Structure, constants: Constants, tiles: Tiles, position: Array, first: Array = 0
 ) -> tuple[Array, Array]:
-    """The log posterior at `position`, up to a constant, and its gradient."""
+    """The log posterior at `position`, up to a constant, and its gradient.
+
+    The batch starts at the tile `first`, and wraps around.
+    """
 
     def prepare(position: Array) -> Array:
         prior = log_prior(structure, constants, position, jnp)
@@ -64,18 +90,22 @@ def value_and_gradient(
     packed, pull_back = jax.vjp(prepare, position)
     values = _unpack(structure, packed)
 
-    def of_rows(rows: Rows) -> Array:
+    def of_tile(index: Array) -> Array:
+        rows = Rows._make(
+            jax.lax.dynamic_index_in_dim(part, index, keepdims=False) for part in tiles.rows
+        )
         differentiate = jax.value_and_grad(log_likelihood, 2)
         return _pack(*differentiate(structure, constants.output, values, rows, jnp))
 
-    if isinstance(data, Rows):
-        total = of_rows(data)
+    def add_tile(step: Array, total: Array) -> Array:
+        index = first + step
+        return total + of_tile(jnp.where(index < tiles.count, index, index - tiles.count))
+
+    if len(tiles.rows.y) == 1:
+        total = of_tile(0)
     else:
-
-        def add_tile(index: Array, total: Array) -> Array:
-            return total + of_rows(Rows._make(part[index] for part in data.rows))
-
-        total = jax.lax.fori_loop(0, data.count, add_tile, jnp.zeros_like(packed))
+        total = jax.lax.fori_loop(0, tiles.batch, add_tile, jnp.zeros_like(packed))
+        total *= tiles.count / tiles.batch
     return packed[-1] + total[-1], pull_back(total.at[-1].set(1.0))[0]
 
 

@@ -38,18 +38,25 @@ class Trace(NamedTuple):
     energy_errors: Array  # (steps,)
 
 
+class Move(NamedTuple):
+    """The next `steps` leapfrog steps. Each has a row of `noise` and an entry of `batches`."""
+
+    state: State
+    metric: Metric
+    tuning: Tuning
+    noise: Array  # of unit variance
+    batches: Array  # which rows the gradient is of
+    steps: Array
+
+
 def advance(
-    value_and_gradient: Callable[[Array], tuple[Array, Array]],
-    state: State,
-    metric: Metric,
-    tuning: Tuning,
-    noise: Array,
-    steps: Array,
+    value_and_gradient: Callable[[Array, Array], tuple[Array, Array]], move: Move
 ) -> tuple[State, Trace]:
-    """Take `steps` leapfrog steps, one for each leading row of the unit-variance `noise`.
+    """Make the move, on the density `value_and_gradient(position, batch)`.
 
     A step of size 0 is always kept, and so evaluates the density at `state.position`.
     """
+    state, metric, tuning, noise, batches, steps = move
     size = tuning.step_size
     mixing = jnp.sqrt(jnp.expm1(2 * size / tuning.length) / state.position.size)
 
@@ -57,7 +64,7 @@ def advance(
         old, old_force, trace = carry
         direction, first_change = _turn(old.direction, old_force, size / 2)
         position = old.position + size * to_position(metric, direction, jnp)
-        log_density, gradient = value_and_gradient(position)
+        log_density, gradient = value_and_gradient(position, batches[index])
         force = to_whitened(metric, gradient, jnp)
         direction, second_change = _turn(direction, force, size / 2)
         error = first_change + second_change - (log_density - old.log_density)

@@ -15,15 +15,21 @@ class Problem(NamedTuple):
     constants: Constants
     rows: Rows
 
+    @property
+    def work(self) -> int:
+        """Rows × weights, which a gradient's cost is in proportion to."""
+        return len(self.rows.y) * self.structure.weight_count
+
 
 @dataclass(frozen=True)
 class Effort:
-    """The user's `chains`, `warmup`, `draws` and `n_jobs`. None leaves a number to the method."""
+    """The user's arguments of these names. None leaves a number to the method."""
 
     chains: int | None = None
     warmup: int | None = None
     draws: int | None = None
     n_jobs: int | None = -1
+    device: str = "cpu"
 
 
 class Found(NamedTuple):

@@ -1,4 +1,4 @@
-"""The sampler's one compiled program, shared by all fits of the same structure."""
+"""Compiled programs. The data are arguments, so all fits of one structure share a program."""
 
 import threading
 from collections import OrderedDict
@@ -10,39 +10,78 @@ from typing import Any
 import jax
 import numpy as np
 
-from credibly.inference.network.gradient import Tiles, tile_rows, value_and_gradient
-from credibly.inference.network.metric import Metric, unit_metric
-from credibly.inference.network.microcanonical import State, Trace, Tuning, advance
+from credibly.inference.network import device
+from credibly.inference.network.gradient import TILE, Tiles, tile_rows, untiled_rows
 from credibly.inference.network.problem import Problem
-from credibly.model.network import Array
-from credibly.model.network_density import Constants, Structure
 from credibly.runtime import progress
 
-BLOCK = 32  # the most steps that one call takes
 _KEPT_PROGRAMS = 8
 
-Advance = Callable[[State, Metric, Tuning, Array, Array], tuple[State, Trace]]
-
-_programs: OrderedDict[tuple[Structure, int], Future[Any]] = OrderedDict()
+_programs: OrderedDict[Any, Future[Any]] = OrderedDict()
 _lock = threading.Lock()
 
 
-def on_device(values: Any) -> Any:
-    """Arrays that many calls will use, copied once."""
-    return jax.device_put(values, jax.devices("cpu")[0])
+class Program:
+    """`function(structure, constants, tiles, argument)` on one problem, compiled at the first call.
+
+    It pickles without its compiled code, which each worker of a cluster makes for itself.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        problem: Problem,
+        where: str = "cpu",
+        batch: int | None = None,
+    ) -> None:
+        self._arguments = function, problem, where, batch
+        self._placement = device.place(where, problem.work)
+        self._ready: dict[Any, Callable[[Any], Any]] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Program, self._arguments
+
+    @property
+    def batched(self) -> bool:
+        """Whether chains are best run `together`."""
+        return self._placement.batched
+
+    @property
+    def tile(self) -> int:
+        """The rows of a tile, by which minibatches are numbered."""
+        return (self._arguments[3] or TILE) if self.batched else TILE
+
+    def __call__(self, argument: Any) -> Any:
+        return (self._ready.get(None) or self._prepare(None, argument))(argument)
+
+    def together(self, arguments: list[Any]) -> list[Any]:
+        """The result for each of `arguments`, from one batched call."""
+        count = len(arguments)
+        stacked = jax.tree.map(lambda *parts: np.stack(parts), *arguments)
+        results = jax.device_get((self._ready.get(count) or self._prepare(count, stacked))(stacked))
+        return [jax.tree.map(lambda part, i=i: part[i], results) for i in range(count)]
+
+    def _prepare(self, count: int | None, example: Any) -> Callable[[Any], Any]:
+        function, (structure, constants, rows), _, batch = self._arguments
+        with self._lock:
+            if count not in self._ready:
+                tiles: Tiles = (untiled_rows if self.batched else tile_rows)(rows, batch)
+                constants = jax.tree.map(lambda part: np.asarray(part, np.float32), constants)
+                data = jax.device_put((constants, tiles), self._placement.device)
+                key = function, structure, tiles.rows.y.shape, self._placement, count
+                arguments = *data, jax.device_get(example)
+                build = partial(_compile, function, structure, arguments, count is not None)
+                self._ready[count] = partial(_shared(key, build), *data)
+        return self._ready[count]
 
 
-def compiled_advance(problem: Problem) -> Advance:
-    """`advance` on this posterior. The data are arguments, so other rows need no compilation."""
-    structure = problem.structure
-    constants = jax.tree.map(lambda numbers: np.asarray(numbers, np.float32), problem.constants)
-    constants, tiles = on_device((constants, tile_rows(problem.rows)))
-    key = (structure, len(tiles.rows.y))
+def _shared(key: Any, build: Callable[[], Any]) -> Any:
     with _lock:
         if key not in _programs:
             # In a thread of its own, because Ctrl-C can't reach a thread inside the compiler.
             pool = ThreadPoolExecutor(1)
-            _programs[key] = pool.submit(_compile, structure, constants, tiles)
+            _programs[key] = pool.submit(build)
             pool.shutdown(wait=False)
         _programs.move_to_end(key)
         program = _programs[key]
@@ -52,19 +91,15 @@ def compiled_advance(problem: Problem) -> Advance:
         progress("Compiling")
     if program.exception():
         _programs.pop(key, None)
-    return partial(program.result(), constants, tiles)
+    return program.result()
 
 
-def _compile(structure: Structure, constants: Constants, tiles: Tiles) -> Any:
-    def network_steps(constants: Constants, tiles: Tiles, *rest: Any) -> tuple[State, Trace]:
-        return advance(partial(value_and_gradient, structure, constants, tiles), *rest)
+def _compile(function: Callable[..., Any], structure: Any, arguments: Any, batched: bool) -> Any:
+    def network_program(*arguments: Any) -> Any:
+        return function(structure, *arguments)
 
-    number, vector = np.float32(0), np.zeros(structure.dimension, np.float32)
-    example = (
-        State(vector, vector, number, vector),
-        unit_metric(structure.shapes, structure.dimension),
-        Tuning(number, number, number),
-        np.zeros((BLOCK, structure.dimension), np.float32),
-        np.int32(0),
-    )
-    return jax.jit(network_steps).lower(constants, tiles, *example).compile()
+    traced = jax.vmap(network_program, (None, None, 0)) if batched else network_program
+    # A GPU would otherwise round matrix products to 10 bits, which swamps the energy error. Both
+    # settings hold in this thread only.
+    with jax.default_matmul_precision("highest"), jax.enable_x64(False):
+        return jax.jit(traced).lower(*arguments).compile()

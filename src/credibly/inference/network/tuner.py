@@ -10,10 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from credibly.inference.network.device import on_host
 from credibly.inference.network.metric import estimate_metric, unit_metric
 from credibly.inference.network.microcanonical import Trace, Tuning
-from credibly.inference.network.program import BLOCK, on_device
 
+BLOCK = 32  # the most steps of one move
 LENGTH = 3.0  # the direction is forgotten over this many times √dimension
 WINDOW = 8  # blocks of gradients behind each metric
 _WILD = 10.0  # times the intended energy error
@@ -58,5 +59,8 @@ class Tuner:
         factor = min(excess ** (-1 / 6 if early else -1 / 16), 3.0)
         self.step_size = min(self.step_size * factor, 0.3 * self._radius)
         self._errors = []
+        self._renew_metric(early)
+
+    def _renew_metric(self, early: bool) -> None:
         if self._gradients and (self._blocks < 4 or self._blocks % (4 if early else WINDOW) == 0):
-            self.metric = on_device(estimate_metric(self._shapes, np.array(self._gradients)))
+            self.metric = on_host(estimate_metric(self._shapes, np.array(self._gradients)))
