@@ -12,7 +12,7 @@ from credibly.estimators.linear_laplace import at_mode, by_laplace
 from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_sampled import sampled
 from credibly.estimators.linear_setup import Moments, Setup, arrays_of
-from credibly.estimators.linear_shrinkage import shrunk
+from credibly.estimators.linear_shrinkage import shrunk, tuned
 from credibly.inference.glm.coordinates import Arrays, Coordinates
 from credibly.inference.glm.mode import Mode, find_mode
 from credibly.inference.glm.problem import Problem
@@ -154,6 +154,22 @@ def from_rows(
     return replace(outcome, carried=carried, notes=_notes(setup, problem, mode))
 
 
+def _with_own_scales(
+    model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Generator
+) -> Outcome:
+    _refuse_bounds(setup)
+    if model.method in ("auto", "mcmc"):
+        return shrunk(model, setup, arrays, rng)
+    fixed, notes = tuned(model, setup, arrays)
+    outcome = _from_mode(model, fixed, arrays, rng)
+    return replace(
+        outcome,
+        notes=(*outcome.notes, *notes),
+        priors=("each weight's sd below was set by the evidence (ARD)", *outcome.priors),
+        evidence_caveat="tuned" if setup.priors.proper else "improper",
+    )
+
+
 def _refuse_bounds(setup: Setup) -> None:
     weights, intercept = setup.priors.weights, setup.priors.intercept
     if (isinstance(weights, BoundedWeights) and not weights.flat) or (
@@ -186,5 +202,5 @@ FITS: dict[type, Callable[[LinearModel, Setup, Arrays, np.random.Generator], Out
     GaussianWeights: _from_mode,
     BoundedWeights: _from_mode,
     HierarchicalWeights: _from_mode,
-    ShrunkWeights: shrunk,
+    ShrunkWeights: _with_own_scales,
 }

@@ -32,7 +32,7 @@ def refresh_locals(hierarchy: Hierarchy, state: State, rng: np.random.Generator)
 
 
 def refresh_global(hierarchy: Hierarchy, state: State, rng: np.random.Generator) -> None:
-    """τ with the local scales held. Then, for weights that have reached the slab, with each λ held."""
+    """τ with the local scales held; then with each λ held, which suits weights at the slab."""
     count, index, local = hierarchy.count, hierarchy.own, state.local[:, None]
     shifts, prior = _lattice(hierarchy, state, math.sqrt(2 / count), rng)
     taus = hierarchy.tau_squared(state.scalars) * np.exp(2 * shifts)

@@ -24,7 +24,8 @@ VISIBLE = 8.0  # a prior variance that the rows can see, as a multiple of their 
 SWEEP = 64
 LENGTH = 48
 MOST_STEPS = 12
-TARGET_ACCEPTANCE = 0.55
+NEARLY_GAUSSIAN = 0.1  # a tether below which the coefficients need no moves of their own
+TARGET_ACCEPTANCE = 0.68
 ROUNDS = 2
 
 
@@ -183,13 +184,15 @@ class GeneralChains(Chains):
     def step(self, survey: int | None = None) -> None:
         hierarchy, state, evaluate = self.hierarchy, self.state, self.surrogate.evaluate
         marginal = self._marginal()
-        if self.tether > 0.5:
+        if self.tether > NEARLY_GAUSSIAN:
             self._glide(marginal)
-        marginal.observe(*self._auxiliary())
+        # Now and then a far shorter tether frees a chain from where the surrogate is poor.
+        tether = self.tether * 100 ** (5 * self.rng.random(marginal.noise.shape) - 4).clip(0)
+        marginal.observe(*self._auxiliary(tether))
         proposed = state.copy()
         self._collapsed(proposed, marginal, survey)
         proposed.value, proposed.pull = evaluate(proposed.coef, proposed.scalars)
-        log_ratio = self._excess(proposed, marginal) - self._excess(state, marginal)
+        log_ratio = self._excess(proposed, marginal, tether) - self._excess(state, marginal, tether)
         state.take(proposed, accepts(log_ratio, self.rng))
         if self.tuning:
             self._tuned += 1
@@ -199,12 +202,12 @@ class GeneralChains(Chains):
         self._centred()
         for index in range(hierarchy.own):
             centred.move_own(hierarchy, state, evaluate, index, self.walks["own", index])
-        if not hierarchy.learns_noise and self.tether > 0.5:
+        if not hierarchy.learns_noise and self.tether > NEARLY_GAUSSIAN:
             self._rescale(evaluate)
 
     def _glide(self, marginal: Marginal) -> None:
         steps = min(math.ceil(math.pi / 2 / self.angle), MOST_STEPS)
-        angles = self.angle * self.rng.uniform(0.5, 1.3, marginal.noise.shape)
+        angles = self.angle * 1.25 * self.rng.random(marginal.noise.shape) ** 0.4
         log_ratio = glide(self.surrogate, self.state, marginal, angles, steps, self.rng)
         if self.tuning:
             chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean()
@@ -217,18 +220,18 @@ class GeneralChains(Chains):
         )
         return Marginal(self.columns, variances, 1 / gain, self.target)
 
-    def _auxiliary(self) -> tuple[np.ndarray, np.ndarray]:
+    def _auxiliary(self, tether: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A noise and a target."""
         state, gain = self.state, self.surrogate.gain(self.state.scalars)
-        noise = 1 / (gain * (1 + self.tether))
-        pull = state.pull + np.sqrt(self.tether * gain) * self.rng.standard_normal(state.pull.shape)
+        noise = 1 / (gain * (1 + tether))
+        pull = state.pull + np.sqrt(tether * gain) * self.rng.standard_normal(state.pull.shape)
         return noise, state.coef @ self.surrogate.root.T + noise * pull
 
-    def _excess(self, state: State, marginal: Marginal) -> np.ndarray:
+    def _excess(self, state: State, marginal: Marginal, tether: np.ndarray) -> np.ndarray:
         """The log density of the rows and the target, less that of the target as Gaussian rows."""
         gap = (marginal.target - state.coef @ self.surrogate.root.T) / marginal.noise
         stray = gap - state.pull
-        squares = np.vecdot(gap, gap) - np.vecdot(stray, stray) * (1 + 1 / self.tether)
+        squares = np.vecdot(gap, gap) - np.vecdot(stray, stray) * (1 + 1 / tether[:, 0])
         return state.value + 0.5 * marginal.noise[:, 0] * squares
 
     def _adapt(self, states: list[State]) -> None:

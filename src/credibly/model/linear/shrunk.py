@@ -27,7 +27,6 @@ class ShrunkWeights(Weights):
     global_scale: float
     slab: float | None
     wide: float
-    tunable: bool  # whether the evidence may set the scales: true of ARD
 
     @classmethod
     def of(cls, prior: Horseshoe | ARD, scales: Scales) -> Weights:
@@ -38,10 +37,10 @@ class ShrunkWeights(Weights):
         if not count:
             return GaussianWeights.of(Normal(), scales)
         if isinstance(prior, ARD):
-            return cls(scales.per_unit, shrunk, count**-0.5, slab, scales.wide, True)
+            return cls(scales.per_unit, shrunk, count**-0.5, slab, scales.wide)
         slab = slab if isinstance(prior.slab_scale, str) else prior.slab_scale
         scale = prior.global_scale or _global_scale(prior.expected_nonzero, count, scales.rows)
-        return cls(scales.per_unit, shrunk, float(scale), slab, scales.wide, False)
+        return cls(scales.per_unit, shrunk, float(scale), slab, scales.wide)
 
     def scale_log_prior(self, log_tau: Any) -> Any:
         """The log density of log τ."""
