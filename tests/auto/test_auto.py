@@ -146,7 +146,7 @@ def test_refusals(mixed):
         cr.AutoClassifier(candidates={"mode": cr.LinearClassifier(method="map")}, random_state=0),
     ],
     expected_failed_checks=lambda model: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "weights are not counted in choosing folds"
+        f"check_sample_weight_equivalence_on_{kind}_data": "folds do not count weights"
         for kind in ("dense", "sparse")
         if isinstance(model, cr.AutoRegressor)
     },

@@ -154,7 +154,7 @@ def test_auto_is_the_default_and_writes_a_report(credibly, houses, tmp_path):
     assert "Left out the network model, since it needs 40 rows" in result.err
     for expected in ("Candidates", "sparse", "held out in order of 'built'"):
         assert expected in result.out
-    assert "more area goes with" in (tmp_path / "r.html").read_text()
+    assert "<b>area higher by" in (tmp_path / "r.html").read_text()
 
 
 def test_a_sparse_model_has_a_shortlist(credibly, houses):
@@ -181,3 +181,26 @@ def test_check(credibly, houses):
     assert (found["rows"], found["problems"]) == (100, [])
     assert "too narrow" in credibly("check", "m", "dearer.csv").out
     assert "fitted on" in credibly("check", "m", "houses.csv").out
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "shape"),
+    [
+        ("air_quality.csv", "C6H6(GT)", (9357, 15)),
+        ("montreal_bikes.csv", "Berri 1", (310, 10)),
+        ("imf_gdp_per_capita.csv", "2015", (189, 7)),
+        ("oecd_better_life.csv", "Value", (3292, 17)),
+        ("world_data_2023.csv", "Life expectancy", (195, 35)),
+        ("world_bank_gdp.csv", "2015", (264, 60)),
+        ("auto_mpg.csv", "mpg", (397, 9)),
+        ("primate_milk.csv", "kcal.per.g", (29, 8)),
+        ("un_energy_indicators.xls", "Energy Supply per capita", (227, 5)),
+        ("gdp_2022.xlsx", "GDP per capita", (177, 8)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
+def test_messy_files_fit_and_predict(credibly, reference_data, name, target, shape):
+    path = reference_data / "messy" / name
+    assert cr.read_table(path).shape == shape
+    credibly("fit", path, "--target", target, "--model", "linear", "--out", "m")
+    assert parsed(credibly("predict", "m", path))["mean"].notna().sum() == shape[0]

@@ -28,7 +28,9 @@ def test_findings_are_in_real_units_and_come_first(rng, tmp_path):
     said = re.search(r"10 mm more flipper goes with (\d+) g more mass; 90%: (\d+) to (\d+)", text)
     expected = 10 * model.summary().loc["flipper_mm", ["mean", "lower", "upper"]]
 
-    np.testing.assert_allclose(np.array(said.groups(), float), expected, rtol=0.03)
+    np.testing.assert_allclose(
+        np.array(said.groups(), float), expected, atol=7
+    )  # it is rounded to tens
     assert "don't show a direction for island" in text
     headings = ["What was found", "Can it be trusted?", "What the model predicts", "Priors"]
     assert sorted(headings, key=text.index) == headings
@@ -52,7 +54,7 @@ def test_classes_are_told_in_percentage_points(rng, tmp_path):
 def test_problems_are_shown(rng, tmp_path):
     X, y = penguins(rng)
     text = text_of(cr.LinearRegressor(noise=150.0), X, y, tmp_path)
-    assert "1 problem found" in text
+    assert "found: read this first" in text
     assert "too narrow" in text
 
 
@@ -78,7 +80,7 @@ def test_in_a_browser(rng, tmp_path, width):
         assert page.evaluate("document.scripts.length") == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
         )
         browser.close()
     assert (errors, len(asked)) == ([], 1)

@@ -34,8 +34,9 @@ class Association:
     outcome: int | None
 
     @property
-    def clear(self) -> bool:
-        return self.lower > 0 or self.upper < 0
+    def told(self) -> bool:
+        """Whether it is clear enough to be a finding."""
+        return self.lower > 0 or self.upper < 0 or self.mixed
 
 
 def associations(probe: Probe, level: float) -> list[Association]:

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -37,6 +38,7 @@ STYLE: dict[Any, Any] = {
 class Picture(NamedTuple):
     address: str  # a data: URL
     caption: str
+    captioned: bool  # whether that is shown, or only read aloud
 
 
 def calibration_picture(held_out: HeldOut) -> Picture:
@@ -44,7 +46,7 @@ def calibration_picture(held_out: HeldOut) -> Picture:
         "Stated against observed, on held-out rows. An honest model follows the dashed line, "
         "within chance."
     )
-    return _picture(lambda ax: calibration(held_out.check, ax=ax), caption)
+    return _picture(partial(calibration, held_out.check), caption)
 
 
 def prediction_pictures(
@@ -52,28 +54,26 @@ def prediction_pictures(
 ) -> Iterator[Picture]:
     """`y` holds the targets of the probe's rows."""
     model, X = probe.model, probe.frame
-    columns = list({own.column.name: own.column for own in found}.values())
+    told = [own for own in found if own.told]
+    columns = list({own.column.name: own.column for own in told or found}.values())
     numbers = [c.name for c in columns if isinstance(c, NumberColumn) and c.kind == "number"]
     surface = isinstance(model, Classifier) and len(numbers) > 1
     for column in columns[: MOST_CURVES - surface]:
-        yield _picture(
-            lambda ax, name=column.name: bands(model, X, name, y, level=level, ax=ax),  # type: ignore[misc]
-            f"{model._fitted.target.name} against {column.name}",
-        )
+        draw = partial(bands, model, X, column.name, y, level=level)
+        yield _picture(draw, f"{model._fitted.target.name} against {column.name}", captioned=False)
     if surface:
         yield _picture(
-            lambda ax: decision_surface(model, X, (numbers[0], numbers[1]), y, ax=ax),
+            partial(decision_surface, model, X, (numbers[0], numbers[1]), y),
             "The likeliest class. Between the dashed lines, the model is unsure which that is.",
         )
 
 
-def _picture(draw: Callable[[Axes], Any], caption: str) -> Picture:
+def _picture(draw: Callable[..., Axes], caption: str, captioned: bool = True) -> Picture:
     progress("Drawing")
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, stream = Figure((WIDTH, HEIGHT), layout="constrained"), io.BytesIO()
-        draw(figure.subplots())
+        draw(ax=figure.subplots())
         figure.savefig(stream, format="svg", facecolor="white", metadata={"Date": None})
-    return Picture(
-        "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode(), caption
-    )
+    encoded = base64.b64encode(stream.getvalue()).decode()
+    return Picture(f"data:image/svg+xml;base64,{encoded}", caption, captioned)

@@ -6,7 +6,7 @@ from credibly.assess.held_out import HeldOut
 from credibly.estimators.base import Estimator
 from credibly.reporting.associations import Association
 from credibly.reporting.units import Quantity, quantity
-from credibly.reporting.words import counted, estimate, number, short
+from credibly.reporting.words import class_name, counted, estimate, number, short
 from credibly.tables.cells import level_text
 from credibly.tables.columns import NumberColumn
 
@@ -14,55 +14,78 @@ YEAR = 365.25
 
 
 class Finding(NamedTuple):
-    claim: str
+    """Reads "10 mm more flipper goes with 160 g more mass; 90%: 110 to 210"."""
+
+    step: str
+    change: str
+    caveat: str
     interval: str
 
 
 def finding(model: Estimator, association: Association, level: float) -> Finding:
-    """Such as "10 mm more flipper goes with 160 g more mass" and "90%: 110 to 210"."""
-    target, sign = model._fitted.target, 1 if association.mean >= 0 else -1
-    figures = [
-        sign * association.mean,
-        *sorted([sign * association.lower, sign * association.upper]),
-    ]
-    if association.outcome is None or target.classes is None:
-        own = quantity(model, target.name)
-        mean, lower, upper = estimate(*figures)
-        change = f"{own.amount(mean)} {'more' if sign > 0 else 'less'} {own.name}"
+    rises, scale = association.mean >= 0, 1 if association.outcome is None else 100
+    sign = scale if rises else -scale
+    ends = sorted([sign * association.lower, sign * association.upper])
+    mean, lower, upper = _rounded(sign * association.mean, *ends)
+    if association.outcome is None:
+        change = _more(quantity(model, model._fitted.target.name), mean, rises)
     else:
-        mean, lower, upper = estimate(*(100 * figure for figure in figures))
         change = (
-            f"a chance of {outcome_name(model, association.outcome)} that is {mean} percentage "
-            f"points {'higher' if sign > 0 else 'lower'}"
+            f"a chance of {_outcome_name(model, association.outcome)} that is {mean} percentage "
+            f"points {'higher' if rises else 'lower'}"
         )
-    claim = f"{step_name(model, association)} goes with {change}"
-    if association.mixed:
-        claim += " on average, but the direction differs between rows"
-    return Finding(claim, f"{100 * level:g}%: {lower} to {upper}")
+    caveat = " on average, but the direction differs between rows" * association.mixed
+    step = _step_name(model, association)
+    return Finding(step, change, caveat, f"{100 * level:g}%: {lower} to {upper}")
 
 
-def step_name(model: Estimator, association: Association) -> str:
+def association_rows(
+    model: Estimator, found: list[Association], level: float
+) -> tuple[list[str], list[list[str]]]:
+    rows = []
+    for own in found:
+        scale, name = 1, _step_name(model, own).rstrip(",")
+        if own.outcome is not None:
+            scale, name = 100, f"{name} → {_outcome_name(model, own.outcome)}"
+        mean, lower, upper = _rounded(scale * own.mean, scale * own.lower, scale * own.upper)
+        rows.append([name, mean, f"{lower} to {upper}"])
+    what = "change" if model._fitted.target.classes is None else "percentage points"
+    return ["", what, f"{100 * level:g}% interval"], rows
+
+
+def _rounded(mean: float, lower: float, upper: float) -> tuple[str, str, str]:
+    """To round figures, unless that would hide which side of zero an end lies on."""
+    near_zero = min(abs(lower), abs(upper)) < (upper - lower) / 2
+    return estimate(mean, lower, upper, 2 if near_zero else 1)
+
+
+def _step_name(model: Estimator, association: Association) -> str:
     column, step = association.column, association.step
     if isinstance(step, tuple):
-        return f"{column.name} {step[1]} rather than {step[0]}"
+        return f"{column.name} = {step[1]}, rather than {step[0]},"
     assert isinstance(column, NumberColumn)
     if column.kind == "boolean":
-        return f"{column.name} true rather than false"
-    if step == column.high - column.low and column.kind == "number":
-        return f"{column.name} {short(column.high)} rather than {short(column.low)}"
+        return f"{column.name} = true, rather than false,"
     if column.kind == "date":
         years = step >= YEAR and step % YEAR == 0
         return f"{column.name} later by {counted(step / YEAR, 'year') if years else _days(step)}"
-    own = Quantity(column.name) if column.kind == "duration" else quantity(model, column.name)
-    return (
-        f"{_days(step) if column.kind == 'duration' else own.amount(short(step))} more {own.name}"
-    )
+    if column.kind == "duration":
+        return f"{column.name} longer by {_days(step)}"
+    if step == column.high - column.low:
+        return f"{column.name} = {short(column.high)}, rather than {short(column.low)},"
+    return _more(quantity(model, column.name), short(step), True)
 
 
-def outcome_name(model: Estimator, outcome: int) -> str:
+def _more(of: Quantity, amount: str, rises: bool) -> str:
+    if of.unit:
+        return f"{of.amount(amount)} {'more' if rises else 'less'} {of.name}"
+    return f"{of.name} {'higher' if rises else 'lower'} by {amount}"
+
+
+def _outcome_name(model: Estimator, outcome: int) -> str:
     target = model._fitted.target
     assert target.classes is not None
-    return f"{target.name} = {level_text(target.classes[outcome])}"
+    return class_name(target.name, level_text(target.classes[outcome]))
 
 
 def performance(model: Estimator, held_out: HeldOut) -> list[str]:

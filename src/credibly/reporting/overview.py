@@ -17,7 +17,7 @@ from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.reporting.job import Job
-from credibly.reporting.words import SCORE_NAMES, counted, estimate, number, short
+from credibly.reporting.words import SCORE_NAMES, class_name, counted, estimate, number, short
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn
 
 METHODS = {
@@ -97,10 +97,13 @@ def effect_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]:
         )
         table = table.iloc[sorted((-clarity.fillna(0).to_numpy()).argsort(kind="stable")[:most])]
     extras = [name for name in ("class", "importance") if name in table]
-    rows = []
+    rows: list[list[str]] = []
     for name, row in table.iterrows():
         mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
         more = [f"{row[key]:.0%}" if key == "importance" else row[key] for key in extras]
+        source = str(name).partition("[")[0]
+        if "importance" in extras and rows and source == rows[-1][0].partition("[")[0]:
+            more[-1] = ""  # it is that of the whole column, and stands in its first row
         rows.append([str(name), mean, f"{lower} to {upper}", *more])
     return ["", "effect", f"{view.level * 100:g}% interval", *extras], rows
 
@@ -145,7 +148,9 @@ def effects_meaning(model: Estimator) -> str:
     if target.classes is None:
         what = f"the log of expected {target.name}" if linear and model._counts else target.name
     else:
-        which = f"{target.name} = {target.classes[1]}" if len(target.classes) == 2 else "each class"
+        which = (
+            class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"
+        )
         what = f"the {'log-odds' if linear else 'probability'} of {which}"
     return (
         f"{'change' if linear else 'average change'} in {what} per unit, with the rest held equal"

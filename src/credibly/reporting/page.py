@@ -13,8 +13,9 @@ from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
+from credibly.estimators.linear import Linear
 from credibly.reporting.associations import Association, associations
-from credibly.reporting.findings import finding, performance
+from credibly.reporting.findings import association_rows, finding, performance
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
 from credibly.reporting.what_if import Probe, Varied, varies
 from credibly.reporting.words import printable
@@ -72,7 +73,8 @@ def write_report(
         calibration=scores and figures.calibration_picture(scores),
         pictures=list(figures.prediction_pictures(probe, found, y, LEVEL)),
         candidates=None if view.candidates is None else candidate_rows(view.candidates),
-        effects=effect_rows(view, MOST_ROWS),
+        associations=association_rows(model, found, LEVEL),
+        effects=effect_rows(view, MOST_ROWS) if isinstance(model, Linear) else None,
         most_rows=MOST_ROWS,
     )
     with replacing(path) as stream:
@@ -80,7 +82,7 @@ def write_report(
 
 
 def _findings(model: Estimator, found: list[Association]) -> dict[str, Any]:
-    told = [own for own in found if own.clear or own.mixed]
+    told = [own for own in found if own.told]
     clear = {own.column.name for own in told}
     shown = told[:MOST_FINDINGS]
     names = list(dict.fromkeys(own.column.name for own in found))

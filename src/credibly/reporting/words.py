@@ -28,12 +28,12 @@ def number(value: float, digits: int = 3) -> str:
     return f"{round(value, places):,.{max(places, 0)}f}"
 
 
-def estimate(mean: float, lower: float, upper: float) -> tuple[str, str, str]:
-    """An estimate and its interval, all rounded where the interval's width has 2 or 3 figures."""
+def estimate(mean: float, lower: float, upper: float, figures: int = 2) -> tuple[str, str, str]:
+    """An estimate and its interval, rounded where a third of its width has that many figures."""
     width, size = upper - lower, max(abs(lower), abs(upper))
     if not 0 < width < math.inf:
         return number(mean, 4), number(lower, 4), number(upper, 4)
-    places = 1 - math.floor(math.log10(width / 3))
+    places = figures - 1 - math.floor(math.log10(width / 3))
     if not 1e-5 <= size < 1e12 or places > 9:
         digits = min(max(math.floor(math.log10(size)) + places + 1, 2), 8)
         return number(mean, digits), number(lower, digits), number(upper, digits)
@@ -59,3 +59,8 @@ def short(value: float, digits: int = 4) -> str:
 def printable(text: object) -> str:
     """With control characters spelt out, as in \\x1b."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def class_name(target: str, label: object) -> str:
+    """Such as "species = Gentoo"; but not "survived = survived"."""
+    return target if str(label).casefold() == target.casefold() else f"{target} = {label}"

@@ -14,6 +14,7 @@ from credibly.errors import DataError
 from credibly.estimators.base import Classifier, Estimator, Regressor
 from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, legend
 from credibly.reporting.what_if import Probe, Varied, cells_of, common_levels
+from credibly.reporting.words import class_name
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.training import Labelled
@@ -54,7 +55,9 @@ def bands(
     def band(lower: np.ndarray, upper: np.ndarray, colour: str, alpha: float) -> Any:
         if joined:
             return ax.fill_between(places, lower, upper, color=colour, alpha=alpha, linewidth=0)
-        return ax.bar(places, upper - lower, 0.5, lower, color=colour, alpha=alpha)
+        return ax.bar(
+            places, upper - lower, 0.05 * (len(places) + 3), lower, color=colour, alpha=alpha
+        )
 
     def line(heights: np.ndarray, colour: str) -> Any:
         return ax.plot(places, heights, "-" if joined else "o", color=colour, linewidth=1.8)[0]
@@ -69,10 +72,12 @@ def bands(
         )
         lines = []
         for index, colour in zip(sorted(shown), PALETTE, strict=False):
-            band(lower[:, index], upper[:, index], colour, 0.25)
+            band(lower[:, index], upper[:, index], colour, 0.25 if len(shown) < 4 else 0.1)
             lines.append(line(mean[:, index], colour))
         legend(
-            ax, lines, [f"{target.name} = {level_text(model.classes_[k])}" for k in sorted(shown)]
+            ax,
+            lines,
+            [class_name(target.name, level_text(model.classes_[k])) for k in sorted(shown)],
         )
         ax.set(ylabel="probability", ylim=(-0.02, 1.02))
     else:
@@ -169,8 +174,10 @@ def _label_axis(ax: Axes, column: Varied, values: Any) -> None:
         names = [label(level, 16) for level in values]
         slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(names)) > 36 else {}
         ax.set_xticks(range(len(names)), names, **slant)
+        ax.set_xlim(-0.6, len(names) - 0.4)
     elif column.kind == "boolean":
         ax.set_xticks([0, 1], ["false", "true"])
+        ax.set_xlim(-0.6, 1.6)
     elif column.kind == "date" and dates.date2num(cells_of(column, np.zeros(1)))[0] == 0:
         locator = dates.AutoDateLocator(minticks=2, maxticks=7)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
@@ -196,5 +203,5 @@ def _adjusted_rows(
     else:
         heights = data.y * typical / own if model._counts else data.y - own + typical
     if not joined:
-        across = across + np.random.default_rng(0).uniform(-0.2, 0.2, len(across))
+        across = across + np.random.default_rng(0).uniform(-0.12, 0.12, len(across))
     ax.scatter(across, heights, 9, INK, alpha=0.4 if len(across) > 30 else 0.9, linewidths=0)
