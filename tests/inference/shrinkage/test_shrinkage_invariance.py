@@ -8,7 +8,7 @@ from scipy import stats
 
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.problem import Problem
-from credibly.inference.shrinkage import centred, collapsed, hamiltonian, sampler, sweep
+from credibly.inference.shrinkage import centred, global_scale, hamiltonian, sampler, sweep
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State, normal_terms
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaChains, polya_gamma
 from credibly.inference.shrinkage.sampler import GaussianChains, GeneralChains
@@ -130,7 +130,7 @@ def always(log_ratio, rng):
     ("kind", "owner", "name", "broken"),
     [
         ("wide gaussian", sweep, "_scan", lambda _, changes, bars: list(range(len(bars)))),
-        ("wide gaussian", collapsed, "_inverse_density", lambda v, room, tau: np.sqrt(room) * v),
+        ("wide gaussian", global_scale, "inverse_density", lambda v, room, tau: np.sqrt(room) * v),
         ("grouped gaussian with a slab", centred, "accepts", always),
         ("wide grouped softmax", sampler, "accepts", contrary),
         ("negative_binomial", hamiltonian, "accepts", contrary),

@@ -11,6 +11,7 @@ import numpy as np
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.rows import Rows
 from credibly.inference.shrinkage import centred, collapsed
+from credibly.inference.shrinkage.global_scale import reflect_global, walk_global
 from credibly.inference.shrinkage.hamiltonian import glide
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
 from credibly.inference.shrinkage.marginal import Marginal, bordered
@@ -122,7 +123,12 @@ class Chains(ABC):
         hierarchy, visible = self.hierarchy, VISIBLE * self.sweep.resolution
         given = (hierarchy, state, marginal)
         moves: list[Callable[[], None]] = [
-            partial(collapsed.move_global, *given, visible, self.walks["global"]),
+            partial(
+                reflect_global if hierarchy.count > SWEEP else walk_global,
+                *given,
+                visible,
+                self.walks["global"],
+            ),
             *(
                 partial(collapsed.move_spread, *given, grouping, self.walks["spread", grouping])
                 for grouping in range(len(hierarchy.groups))
