@@ -4,6 +4,7 @@
 is (rows,) or None.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,7 +59,15 @@ class Logistic(Likelihood):
         return 2.0 * y - 1
 
     def value(self, y: Any, eta: Any, scalars: Any, weights: Any) -> np.ndarray:
-        return self.slopes(y, eta, scalars, weights, True)[0]
+        if weights is not None:
+            return self.slopes(y, eta, scalars, weights, True)[0]
+        # log p = (y·η − |η|)/2 − log(1 + e^−|η|), and one log serves a product of such terms.
+        work = np.abs(eta[:, 0])
+        total = (eta[:, 0] @ y - work @ np.ones_like(y)).astype(float) / 2
+        np.exp(np.negative(work, out=work), out=work)
+        work += 1
+        products = work.reshape(len(work), math.gcd(len(y), 16), -1).prod(axis=1)
+        return total - np.log(products, out=products).sum(axis=1, dtype=float)
 
     def slopes(self, y: Any, eta: Any, scalars: Any, weights: Any, value: bool) -> tuple[Any, ...]:
         margin = y * eta

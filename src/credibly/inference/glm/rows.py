@@ -52,10 +52,12 @@ class Rows:
 
     def values(self, theta: np.ndarray, scalars: np.ndarray) -> np.ndarray:
         """The log likelihood at any number of points."""
+        tile = self._shares[0][0].y.size
+        step = min(max(2 * TILE_CELLS // tile, 32), 256)
 
         def batch(start: int) -> np.ndarray:
             progress("Weighing draws", start / len(theta))
-            outputs, own = self._outputs(theta[start : start + 32]), scalars[start : start + 32]
+            outputs, own = self._outputs(theta[start : start + step]), scalars[start : start + step]
             return sum(
                 self.likelihood.value(t.y, outputs(t), own, t.weights)
                 for share in self._shares
@@ -63,7 +65,7 @@ class Rows:
             )  # type: ignore[return-value]
 
         n_jobs = self.n_jobs if len(self.y) * len(theta) > THREAD_CELLS else 1
-        return np.concatenate(thread_map(batch, range(0, len(theta), 32), n_jobs))
+        return np.concatenate(thread_map(batch, range(0, len(theta), step), n_jobs))
 
     def slopes(self, theta: np.ndarray, scalars: np.ndarray, value: bool) -> tuple[Any, ...]:
         """The log likelihood (if `value`), and its gradients by θ and by the scalars."""
@@ -200,7 +202,7 @@ class Rows:
     def _shares(self) -> list[list[Tile]]:
         """The tiles, dealt into shares for threads."""
         count, width = self.dense.shape
-        step = max(512, TILE_CELLS // max(width, 16 * self.likelihood.outputs))
+        step = max(512, TILE_CELLS // max(width, 16 * self.likelihood.outputs) // 64 * 64)
         cells = count * (width + 16 * self.likelihood.outputs)
         if self.sparse is not None:
             # Each tile returns a gradient for every sparse column, which must stay the lesser cost.

@@ -1,4 +1,7 @@
-"""Chains of split HMC that tune themselves: the transport, the step and the path's length."""
+"""Chains of split HMC that tune themselves: the transport, the step and the path's length.
+
+Where the transport leaves hardly anything to correct, independent proposals take HMC's place.
+"""
 
 import math
 from functools import partial
@@ -6,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from credibly.inference.glm.dilation import dilation
+from credibly.inference.glm.independent import Independent
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import State, transition
@@ -16,6 +20,7 @@ QUARTER_TURN = math.pi / 2
 TARGET_ACCEPTANCE = 0.85
 ONE_STEP_ACCEPTANCE = 0.94  # below which a second step more than pays for itself
 MOST_STEPS = 128
+SETTLING = 12  # independent proposals, after which a chain has left its start
 WINDOWS = np.array(
     [20, 40, 60, 30]
 )  # of the warm-up, for eight chains; the last keeps its transport
@@ -25,6 +30,7 @@ class Sampler:
     """`advance` gives draws of θ and then the scalars, once `warm_up` has run."""
 
     state: State
+    independent: Independent | None = None
 
     def __init__(self, mode: Mode, rows: Rows, chains: int, rng: np.random.Generator) -> None:
         self.latent, self.rng, self.chains = mode.latent, rng, chains
@@ -38,6 +44,10 @@ class Sampler:
 
     def warm_up(self, length: int | None) -> None:
         """Unless `length` is given, it ends early if the Gaussian at the mode serves well."""
+        if length is not None or not self._try_independent():
+            self._warm_up(length)
+
+    def _warm_up(self, length: int | None) -> None:
         if length is None:
             windows = np.ceil(WINDOWS * max(1, math.sqrt(8 / self.chains))).astype(int)
         else:
@@ -51,6 +61,16 @@ class Sampler:
                     self._refit(z)
 
     def advance(self, count: int, thin: int) -> np.ndarray:
+        if self.independent and thin == 1:
+            with np.errstate(all="ignore"):
+                z = self.independent.advance(self.state.z, SETTLING + count)[:, SETTLING:]
+                self.state = State.at(self._slopes, z[:, -1])
+            if self.independent.covers:
+                self.transitions += self.chains * count
+                return np.stack([self.transport.points(chain) for chain in z])
+        if self.independent:  # it was not enough, and HMC has yet to be tuned
+            self.independent = None
+            self._warm_up(None)
         z = np.empty((self.chains, count, self.state.z.shape[1]))
         stage = "Sampling" if thin == 1 else f"Sampling on, to {thin} times the length"
         with np.errstate(all="ignore"):
@@ -65,6 +85,20 @@ class Sampler:
     @property
     def steps(self) -> int:
         return min(math.ceil(self.path / self.angle - 0.005), MOST_STEPS)
+
+    def _try_independent(self) -> bool:
+        """Proposals are centred where the mean gradient of the log density is about zero."""
+        with np.errstate(all="ignore"):
+            z = self.rng.standard_normal((16, self.state.z.shape[1]))
+            centre = self._slopes(np.vstack([z, -z]), False)[1].mean(axis=0)
+            if not centre @ centre < 4:
+                return False
+            log_density = partial(self.transport.log_density, self.rows)
+            independent = Independent(log_density, centre, len(self.latent.scalars), self.rng)
+            if not independent.suits():
+                return False
+        self.independent = independent
+        return True
 
     def _step(self) -> np.ndarray:
         # Random angles avoid resonance, and a rare short one frees a chain from a stiff spot.
