@@ -15,6 +15,7 @@ from credibly.estimators import linear_approximate, linear_exact, linear_streame
 from credibly.estimators.base import Classifier, Estimator, Regressor, require_choice
 from credibly.estimators.fitted import Fitted, Outcome
 from credibly.estimators.linear_model import LinearModel
+from credibly.estimators.linear_shortlist import shortlist
 from credibly.posterior.blocks import generator
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.tables.targets import target_classes
@@ -67,6 +68,14 @@ class Linear(Estimator):
     def posterior_cov_(self) -> np.ndarray:
         """The covariance that goes with `posterior_mean_`."""
         return self._covariance(with_intercept=self._posterior.priors.intercept is not None)
+
+    def shortlist(self, level: float = 0.9) -> pd.DataFrame:
+        """The coefficients whose equal-tailed interval at `level` excludes zero.
+
+        They are sorted by `per_sd`, the mean effect of one sd of the column. A category's levels
+        are set against its commonest. With many columns, use it under `Horseshoe`.
+        """
+        return shortlist(self._posterior, self._fitted.encoding, level)
 
     @property
     def _posterior(self) -> LinearPosterior:

@@ -26,6 +26,7 @@ CHAINS = 4
 DRAWS = 500
 FEW_ROWS = 60  # up to which Pólya-Gamma chains are quick, however few the columns
 MOST_ROUNDS = 30
+MOST_LEVELS = 300  # each step takes time in their cube
 
 
 def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Generator) -> Outcome:
@@ -85,13 +86,18 @@ def tuned(model: LinearModel, setup: Setup, arrays: Arrays) -> tuple[Setup, tupl
         if max(moved.max(), (-moved * before).max()) < 0.02:
             break
     note = (
-        f"ARD switched off {(shares < 0.01).sum():,} of the {count:,} coefficients. Their intervals "
+        f"ARD switched off {(shares < 0.01).sum():,} of {count:,} coefficients. Their intervals "
         'leave out the doubt about that choice; method="mcmc" includes it.'
     )
     return with_variances(), (note,) if (shares < 0.01).any() else ()
 
 
 def _require_room(problem: Problem, rows: int, chains: int) -> None:
+    if (levels := sum(problem.levels) * problem.likelihood.outputs) > MOST_LEVELS:
+        raise ValueError(
+            f"Under Horseshoe and ARD, group_by may add {MOST_LEVELS} intercepts, and here it adds "
+            f"{levels:,}. Use Hierarchical() or Normal(), which take any number."
+        )
     size = problem.coordinates.columns * len(problem.likelihood.contrasts)
     rank = min(size, rows * problem.likelihood.outputs)
     require_memory(

@@ -1,0 +1,36 @@
+"""Which of a linear model's coefficients matter."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from credibly.estimators.annotated import Annotated
+from credibly.posterior.blocks import tails
+from credibly.posterior.linear.base import LinearPosterior
+from credibly.tables.columns import CategoryColumn
+from credibly.tables.encoding import Encoding
+
+
+def shortlist(posterior: LinearPosterior, encoding: Encoding, level: float) -> pd.DataFrame:
+    tails(level)
+    # The rows fix only the differences between a category's levels.
+    categories = [c for c in encoding.columns if isinstance(c, CategoryColumn) and c.levels]
+    commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
+    contrasted = replace(posterior, design=posterior.design.contrasting(commonest))
+    outputs, width = contrasted.moments()[0].shape
+    first = int(posterior.priors.intercept is not None)
+    rows = np.arange(outputs * (first + width - 1)).reshape(outputs, -1)[:, first:].ravel()
+    table = contrasted.summary(level).iloc[rows][["mean", "sd", "lower", "upper"]]
+    if table["lower"].isna().any():
+        raise ValueError('A shortlist needs intervals, and method="map" has none. Use another.')
+    spread = posterior.priors.scales.spread[contrasted.design.shown]
+    table = table.assign(per_sd=table["mean"] * np.tile(spread, outputs))
+    table = table[(table["lower"] > 0) | (table["upper"] < 0)]
+    verdict = (
+        f"Listed are the coefficients whose {100 * level:g}% interval excludes zero, largest "
+        "effect per sd of the column first. Columns that can stand in for each other may matter "
+        "together though none is listed."
+    )
+    table = table.sort_values("per_sd", key=np.abs, ascending=False)
+    return Annotated.of(table, level=level, verdict=verdict)
