@@ -9,7 +9,7 @@ from credibly.estimators.fitted import Fitted, Outcome
 from credibly.estimators.linear_model import LinearModel
 from credibly.inference.exact.bounded import sample_bounded
 from credibly.inference.exact.solve import solve
-from credibly.inference.exact.summary import RowSummary, summarise
+from credibly.inference.exact.sparse_rows import Summary, merged, reduced, summary_of_rows
 from credibly.model.linear.prior import ImproperError, LinearPrior
 from credibly.model.linear.weights import BoundedWeights, HierarchicalWeights
 from credibly.model.priors import Flat, Hierarchical, Normal, NormalInverseGamma, Uniform
@@ -19,6 +19,7 @@ from credibly.posterior.linear.design import Design
 from credibly.posterior.linear.exact import EXPORTED, ExactLinear
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.linear.spectrum import Spectrum
+from credibly.runtime import blas_threads_for
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
 
@@ -55,12 +56,12 @@ def update(
         summary = summary_of(model, design, data)
     else:
         before, posterior = earlier.outcome.carried, earlier.outcome.posterior
-        if not isinstance(before, RowSummary) or not isinstance(posterior, LinearPosterior):
+        if not isinstance(before, Summary) or not isinstance(posterior, LinearPosterior):
             raise ValueError("The model's arguments have changed since it was fitted: call fit.")
         design = model.design(data.encoding, posterior.design.expansion)
         terms_and_target = sparse.eye_array(len(before.mean) - len(earlier.encoding.features))
         carry = sparse.block_diag([data.encoding.carry(earlier.encoding), terms_and_target])
-        summary = before.mapped(sparse.csr_array(carry)).merged(summary_of(model, design, data))
+        summary = merged(before.mapped(sparse.csr_array(carry)), summary_of(model, design, data))
     try:
         return from_summary(model, design, summary, target, rng)
     except ImproperError as error:
@@ -72,14 +73,14 @@ def update(
         )
 
 
-def summary_of(model: LinearModel, design: Design, data: Training) -> RowSummary:
-    return summarise(data.rows.values, data.y, data.weights, design.matrix, model.n_jobs)
+def summary_of(model: LinearModel, design: Design, data: Training) -> Summary:
+    return summary_of_rows(data.rows.values, data.y, data.weights, design.matrix, model.n_jobs)
 
 
 def from_summary(
     model: LinearModel,
     design: Design,
-    summary: RowSummary,
+    summary: Summary,
     target: Target,
     rng: np.random.Generator,
 ) -> Outcome:
@@ -93,19 +94,20 @@ def from_summary(
     return replace(outcome, priors=priors.describe(), evidence_caveat=caveat, carried=summary)
 
 
-def _priors(model: LinearModel, design: Design, summary: RowSummary, target: Target) -> LinearPrior:
+def _priors(model: LinearModel, design: Design, summary: Summary, target: Target) -> LinearPrior:
     return model.priors(design, summary.mean[:-1], summary.sd[:-1], target)
 
 
 def _closed_form(
     model: LinearModel,
     design: Design,
-    summary: RowSummary,
+    summary: Summary,
     priors: LinearPrior,
     rng: np.random.Generator,
 ) -> Outcome:
     method = "exact" if model.method == "auto" else model.method
-    spectrum, nodes, evidence = solve(summary, priors, at_mode=method in ("map", "laplace"))
+    with blas_threads_for(min(len(summary.mean), int(summary.weight))):
+        spectrum, nodes, evidence = solve(summary, priors, at_mode=method in ("map", "laplace"))
     posterior = ExactLinear(design, priors, spectrum, nodes, mode_only=method == "map")
     notes, problems = [], []
     if _collinear(spectrum, priors, design):
@@ -140,7 +142,7 @@ def _collinear(spectrum: Spectrum, priors: LinearPrior, design: Design) -> bool:
 def _bounded(
     model: LinearModel,
     design: Design,
-    summary: RowSummary,
+    summary: Summary,
     priors: LinearPrior,
     rng: np.random.Generator,
 ) -> Outcome:
@@ -150,6 +152,6 @@ def _bounded(
             f'method={model.method!r} can\'t fit them. Use method="auto" or "mcmc".'
         )
     posterior, diagnostics = sample_bounded(
-        design, summary, priors, model.chains, model.warmup, model.draws, rng
+        design, reduced(summary), priors, model.chains, model.warmup, model.draws, rng
     )
     return Outcome(posterior, "mcmc", diagnostics)

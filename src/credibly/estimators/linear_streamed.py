@@ -14,6 +14,7 @@ from credibly.estimators.fitted import Fitted, Outcome
 from credibly.estimators.linear_approximate import from_rows
 from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_setup import Moments, Setup, arrays_of
+from credibly.inference.exact.sparse_rows import merged
 from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
@@ -63,10 +64,11 @@ def fitted_on(
 class _Totals(NamedTuple):
     target: Target
     fingerprint: np.ndarray
-    found: Any  # a `RowSummary` or `Moments`
+    found: Any  # a `Summary` or `Moments`
 
     def merged(self, other: "_Totals") -> "_Totals":
-        target, found = self.target.merged(other.target), self.found.merged(other.found)
+        join: Any = Moments.merged if isinstance(self.found, Moments) else merged
+        target, found = self.target.merged(other.target), join(self.found, other.found)
         return _Totals(target, self.fingerprint + other.fingerprint, found)
 
 

@@ -13,8 +13,8 @@ from scipy.special import gammaln, logsumexp
 
 from credibly.errors import DataError
 from credibly.inference.exact.quadrature import NATS, quadrature
+from credibly.inference.exact.sparse_rows import Summary
 from credibly.inference.exact.spectrum import spectrum
-from credibly.inference.exact.summary import RowSummary
 from credibly.model.linear.prior import ImproperError, LinearPrior
 from credibly.model.linear.weights import GaussianWeights, HierarchicalWeights
 from credibly.model.priors import Flat, InverseGamma, NoisePrior, noise_log_density
@@ -37,7 +37,7 @@ class _Grid(NamedTuple):
     log_weight: np.ndarray
 
 
-def solve(summary: RowSummary, priors: LinearPrior, at_mode: bool = False) -> Solution:
+def solve(summary: Summary, priors: LinearPrior, at_mode: bool = False) -> Solution:
     """With `at_mode`, unknown scales are set where their own posterior peaks, not integrated."""
     problem = _Problem(spectrum(summary, priors), priors)
     problem.refuse_impossible(float(np.hypot(summary.mean[-1], summary.sd[-1])))

@@ -1,27 +1,33 @@
 """Coordinates in which both the prior and the likelihood are diagonal."""
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
+from credibly.inference.exact.sparse_rows import ROUNDING, SparseRows, Summary, reduced
 from credibly.inference.exact.summary import RowSummary, triangle_of
 from credibly.model.linear.prior import ImproperError, LinearPrior
 from credibly.model.linear.weights import BoundedWeights, GaussianWeights, HierarchicalWeights
+from credibly.posterior.linear.row_basis import RowBasis
 from credibly.posterior.linear.spectrum import Spectrum
+from credibly.runtime import require_memory
 
 COLLINEAR = 1e-13  # singular values below this share of the largest are rounding
 
 
-def spectrum(summary: RowSummary, priors: LinearPrior) -> Spectrum:
-    matrix, target = summary.system(centred=priors.intercept is not None)
-    weights = priors.weights
+def spectrum(summary: Summary, priors: LinearPrior) -> Spectrum:
+    weights, centred = priors.weights, priors.intercept is not None
     if isinstance(weights, BoundedWeights):
-        return _flat(summary, matrix, target, weights, priors)
+        summary = reduced(summary)
+        return _flat(summary, *summary.system(centred), weights, priors)
     if isinstance(weights, HierarchicalWeights):
-        mean, root = np.zeros(matrix.shape[1]), weights.per_unit
+        mean, root = 0 * weights.per_unit, weights.per_unit
     else:
         assert isinstance(weights, GaussianWeights)
         mean, root = weights.mean, weights.root
+    if isinstance(summary, SparseRows) and root.ndim == 1:
+        return _in_row_space(summary, mean, root, centred)
 
+    matrix, target = reduced(summary).system(centred)
     residual = target - matrix @ mean
     if root.ndim == 2:
         left, strength, basis = _svd(matrix @ root, complete=True)
@@ -39,6 +45,27 @@ def spectrum(summary: RowSummary, priors: LinearPrior) -> Spectrum:
     seen = left.T @ residual
     rest = float(np.sum((residual - left @ seen) ** 2))
     return Spectrum(summary.weight, summary.mean[-1], mean, basis, strength, seen, rest, unseen)
+
+
+def _in_row_space(rows: SparseRows, mean: np.ndarray, root: np.ndarray, centred: bool) -> Spectrum:
+    """From the eigenvectors of A·Aᵀ, where A = √weight·(X − centre)·root is never formed."""
+    count, lean = len(rows.weights), np.sqrt(rows.weights)
+    require_memory(
+        48 * count**2, f"An exact fit of {count:,} rows and more columns", "Use fewer rows."
+    )
+    table, _, centre = rows.shifted if centred else (rows.table, None, np.zeros(rows.width))
+    table = sparse.csr_array(sparse.diags_array(lean) @ table)
+    residual = table @ np.append(-mean, 1) - lean * (centre @ np.append(-mean, 1))
+    scaled, shift = sparse.csr_array(table[:, :-1] @ sparse.diags_array(root)), centre[:-1] * root
+    along = np.outer(scaled @ shift - lean * (shift @ shift) / 2, lean)
+    values, left = np.linalg.eigh((scaled @ scaled.T).toarray() - along - along.T)
+    kept = values > ROUNDING * values[-1]
+    left, strength = left[:, kept], np.sqrt(values[kept])
+    seen = left.T @ residual
+    rest = float(np.sum((residual - left @ seen) ** 2))
+    spanning = sparse.csr_array(scaled @ sparse.diags_array(root))
+    basis = RowBasis.of(spanning, lean, shift * root, left / strength)
+    return Spectrum(rows.weight, rows.mean[-1], mean, basis, strength, seen, rest, root)
 
 
 def _svd(matrix: np.ndarray, complete: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from credibly.runtime import progress, require_memory, single_threaded_blas, thread_map
+from credibly.runtime import (
+    blas_threads_for,
+    progress,
+    require_memory,
+    single_threaded_blas,
+    thread_map,
+)
 from credibly.storage.state import stored
 
 BLOCK_CELLS = 2**16
 SPAN_BLOCKS = 32
-SMALL_WORK = 1e8  # rows × columns², below which QR takes no time
-SPARSE_COLUMNS = 64  # up to this many, a dense block of rows is no larger than a cache
+SMALL_WORK = 2e7  # rows × columns², below which QR takes no time
 GRAM_CONDITION = 1e5  # the Gram matrix loses this factor of float64's accuracy
-SPARSE_ROUNDING = 1e-13  # a column with less of its variance its own is collinear
 FEWER_COLUMNS = "Use fewer columns or a smaller basis, or group_by for a category with many levels."
 
 
@@ -62,8 +66,6 @@ def summarise(
     The Gram matrix is several times faster than QR, but squares the condition number. So it is
     tried on large tables, and kept only where it is well conditioned.
     """
-    if sparse.issparse(values) and len(y) > values.shape[1] > SPARSE_COLUMNS:
-        return _sparse_summary(expand(values), y, weights)
     rows = _Rows(values, y, weights, expand)
     require_memory(
         48 * min(len(y), rows.width) * rows.width,
@@ -79,40 +81,6 @@ def summarise(
     # rest is orthogonal to the ones: centred.
     weight = float(len(y) if weights is None else weights.sum())
     return RowSummary(weight, rows.shift + root[0, 1:] / root[0, 0], root[1:, 1:])
-
-
-def _sparse_summary(matrix: Any, y: np.ndarray, weights: np.ndarray | None) -> RowSummary:
-    """From the sparse Gram matrix, at a cost that follows the cells that are not zero."""
-    width = matrix.shape[1] + 1
-    require_memory(64 * width**2, f"An exact fit of {width - 1:,} columns", FEWER_COLUMNS)
-    progress("Summarising rows")
-    weights = np.ones(len(y)) if weights is None else weights
-    table, shift = shifted(sparse.hstack([matrix, sparse.csr_array(y[:, None])], format="csr"))
-    weight, mean = float(weights.sum()), weights @ table / weights.sum()
-    scatter = (table.T @ (sparse.diags_array(weights) @ table)).toarray()
-    scatter -= np.outer(weight * mean, mean)
-    live = np.flatnonzero(scatter.diagonal() > 0)
-    norms = np.sqrt(scatter.diagonal()[live])
-    # Pivoting finds the rank, which is short wherever a category has a column for every level.
-    scaled = scatter[np.ix_(live, live)] / np.outer(norms, norms)
-    root = np.zeros((width, width))
-    if len(live):
-        factor, order, rank, _ = linalg.lapack.dpstrf(scaled, tol=SPARSE_ROUNDING)
-        root[:rank, live[order - 1]] = np.triu(factor[:rank]) * norms[order - 1]
-    return RowSummary(weight, shift + mean, root)
-
-
-def shifted(table: Any) -> tuple[Any, np.ndarray]:
-    """A sparse table less a row that is taken from each of its rows, and that row.
-
-    Only columns that are mostly not zero are shifted: they alone can have a mean far above their
-    spread, and shifting them at most doubles their cells.
-    """
-    rows, width = table.shape
-    full = np.bincount(table.indices, minlength=width) > rows / 2
-    shift = np.zeros(width)
-    shift[full] = np.median(table[:: 1 + rows // 64][:, full].toarray(), axis=0)
-    return table - sparse.csr_array(np.ones((rows, 1))) @ sparse.csr_array([shift]), shift
 
 
 class _Rows:
@@ -143,7 +111,8 @@ class _Rows:
 
         starts = range(0, len(self.y), span)
         if len(starts) == 1:
-            return fold(0)
+            with blas_threads_for(self.width):
+                return fold(0)
         total = None
         with single_threaded_blas:
             for wave in range(0, len(starts), 32):

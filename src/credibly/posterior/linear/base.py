@@ -40,7 +40,7 @@ class LinearPosterior(Posterior):
     def noise_scale(self) -> float | None:
         """The posterior mean of σ, if there is one."""
 
-    def centred_product(self, matrix: Any, right: np.ndarray) -> np.ndarray:
+    def centred_product(self, matrix: Any, right: Any) -> np.ndarray:
         """(matrix − centre) @ right, without making a sparse matrix dense."""
         centre = self.priors.scales.centre
         if sparse.issparse(matrix):

@@ -21,6 +21,7 @@ from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 
 EXPORTED = (4, 1000)  # chains and draws, for ArviZ
+MARGINAL_CELLS = 2**20
 
 
 @stored("exact_linear")
@@ -61,7 +62,7 @@ class ExactLinear(LinearPosterior):
         if centred and not sparse.issparse(x):
             x, shift = x - shift, 0 * shift
 
-        def times(right: np.ndarray) -> np.ndarray:
+        def times(right: Any) -> np.ndarray:
             return x @ right - shift @ right if shift.any() else x @ right
 
         (mean, variance), (level, level_variance) = self._given, self._level
@@ -105,8 +106,12 @@ class ExactLinear(LinearPosterior):
     @cached_property
     def _internal_mean(self) -> np.ndarray:
         """Of [level, w]."""
-        unit = sparse.eye_array(1 + len(self.design.names), format="csr")
-        return self._marginals(unit).mean()
+        spectrum, shares = self.spectrum, self.nodes.weights
+        mean = np.append(self._level[0], spectrum.mean + spectrum.basis @ (shares @ self._given[0]))
+        if self.nodes.tied:
+            gains = shares * self._tie.surprise / self._tie.variance
+            mean += gains @ self._tie_covariance(np.arange(len(shares)))
+        return mean
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
         level, weights = self._internal_mean[0], self._internal_mean[1:]
@@ -117,8 +122,10 @@ class ExactLinear(LinearPosterior):
         return Blocks(rows, part, len(weights), n_jobs).map(lambda block, _: block)
 
     def _marginals(self, combinations: sparse.csr_array) -> StudentMixture:
-        lead = combinations[:, [0]].toarray()
-        return self._student(*self.combination(lead, combinations[:, 1:])).expected()
+        step = MARGINAL_CELLS // max(len(self.spectrum.strength), 1)
+        blocks = (combinations[at : at + step] for at in range(0, combinations.shape[0], step))
+        parts = [self.combination(block[:, [0]].toarray(), block[:, 1:]) for block in blocks]
+        return self._student(*map(np.vstack, zip(*parts, strict=True))).expected()
 
     @cached_property
     def _reported(self) -> StudentMixture:
@@ -151,7 +158,7 @@ class ExactLinear(LinearPosterior):
         """(chosen nodes, 1 + p): the covariance of [level, w] with what the tie observes."""
         spectrum, along = self.spectrum, self._tie.along
         turned = along @ spectrum.basis
-        shared = (self._given[1][chosen] * turned) @ spectrum.basis.T
+        shared = (spectrum.basis @ (self._given[1][chosen] * turned).T).T
         if spectrum.unseen is not None:
             outside = spectrum.unseen**2 * along - spectrum.basis @ turned
             shared += self.nodes.scale[chosen, None] ** 2 * outside
@@ -208,11 +215,11 @@ class ExactLinear(LinearPosterior):
         sigma, stretch = nodes.sigma[node] * stretch, stretch[:, None] * (not self.mode_only)
         (mean, variance), (level, level_variance) = self._given, self._level
         u = mean[node] + stretch * np.sqrt(variance[node]) * rng.standard_normal(mean[node].shape)
-        weights = spectrum.mean + u @ spectrum.basis.T
+        weights = spectrum.mean + (spectrum.basis @ u.T).T
         if spectrum.unseen is not None:
             z = rng.standard_normal(weights.shape)
-            axes = spectrum.basis / np.where(spectrum.unseen > 0, spectrum.unseen, 1)[:, None]
-            outside = z * spectrum.unseen - (z @ axes) @ spectrum.basis.T
+            turned = z / np.where(spectrum.unseen > 0, spectrum.unseen, 1) @ spectrum.basis
+            outside = z * spectrum.unseen - (spectrum.basis @ turned.T).T
             weights += stretch * nodes.scale[node, None] * outside
         levels = level + stretch[:, 0] * np.sqrt(level_variance[node]) * rng.standard_normal(size)
         joined = np.column_stack([levels, weights])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.model.linear.prior import LinearPrior
+from credibly.posterior.linear.row_basis import RowBasis
 from credibly.storage.state import stored
 
 
@@ -32,7 +33,7 @@ class Spectrum:
     weight: float
     level: float
     mean: np.ndarray  # (p,)
-    basis: np.ndarray  # (p, r)
+    basis: np.ndarray | RowBasis  # (p, r)
     strength: np.ndarray  # (r,)
     seen: np.ndarray  # (r,)
     rest: float  # the summed squares that no weights can explain

@@ -1,0 +1,87 @@
+"""Auto against the best of its own candidates, and its time against one network fit.
+
+    python benchmarks/auto.py scores [NAME …]
+    python benchmarks/auto.py speed
+
+For scores, a quarter of each table (a third of one under 200 rows) is set aside before Auto sees it.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import print_header, print_row, reference_data
+from sklearn.model_selection import train_test_split
+
+import credibly as cr
+
+FOLDERS, MOST_ROWS = ("uci", "classification", "wide", "posteriordb"), 2000
+
+
+def tables():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 55))
+    yield (
+        "linear, 50 irrelevant columns",
+        X,
+        X[:, :5] @ rng.normal(size=5) + rng.normal(size=400),
+        False,
+    )
+    for folder in FOLDERS:
+        for path in sorted((reference_data() / folder).glob("*.csv")):
+            table = pd.read_csv(path, na_values=["?"])
+            if len(table) <= MOST_ROWS:
+                classify = folder == "classification" or path.stem == "ovarian"
+                yield path.stem, table.iloc[:, :-1], table.iloc[:, -1], classify
+
+
+def scores(names):
+    print_header(["Table", "Auto", "Best candidate", "Difference", "Within 0.05 or 2 SE"])
+    for name, X, y, classify in tables():
+        if names and not any(part in name for part in names):
+            continue
+        share, strata = 1 / 4 if len(y) >= 200 else 1 / 3, y if classify else None
+        X, new, y, truth = train_test_split(X, y, test_size=share, stratify=strata, random_state=0)
+        model = (cr.AutoClassifier if classify else cr.AutoRegressor)(random_state=0).fit(X, y)
+        each = {key: own.predict_dist(new).logpdf(truth) for key, own in model.models_.items()}
+        best, ours = (
+            max(each, key=lambda key: each[key].mean()),
+            model.predict_dist(new).logpdf(truth),
+        )
+        gap, error = (ours - each[best]).mean(), (ours - each[best]).std(ddof=1) / len(ours) ** 0.5
+        verdict = "yes" if gap > -max(0.05, 2 * error) else "no"
+        theirs = f"{best}: {each[best].mean():.3f}"
+        print_row([name, f"{ours.mean():.3f}", theirs, f"{gap:+.3f} ± {error:.3f}", verdict])
+
+
+def speed():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 10))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + 0.3 * rng.normal(size=1000)
+
+    def seconds(action):
+        start = time.perf_counter()
+        action()
+        return time.perf_counter() - start
+
+    def both(folder):
+        auto = cr.AutoRegressor(random_state=0)
+        return (
+            seconds(lambda: cr.NetworkRegressor(random_state=0).fit(X, y)),
+            seconds(lambda: cr.report(auto.fit(X, y), X, y, Path(folder, "r.html"))),
+        )
+
+    print_header(["Run", "One network (s)", "Auto and its report (s)", "Ratio"])
+    with tempfile.TemporaryDirectory() as folder:
+        for run in ("first, which compiles", "second", "third"):
+            network, auto = both(folder)
+            print_row([run, f"{network:.1f}", f"{auto:.1f}", f"{auto / network:.1f}"])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", cr.FitWarning)
+    speed() if sys.argv[1:2] == ["speed"] else scores(sys.argv[2:])
