@@ -3,7 +3,7 @@
     python benchmarks/auto.py scores [NAME …]
     python benchmarks/auto.py speed
 
-For scores, a quarter of each table (a third of one under 200 rows) is set aside before Auto sees it.
+For scores, a quarter of each table is set aside first; a third, if it has under 200 rows.
 """
 
 import sys

@@ -80,6 +80,27 @@ def test_bounded_weights_match_averaging_over_the_prior(rng, intercept):
     assert abs(found.value - np.log(each.mean())) < 4 * error < 0.15
 
 
+@pytest.mark.parametrize("slab", [None, 0.7])
+def test_the_horseshoe_matches_averaging_over_its_scales(rng, slab):
+    X, size = stats.zscore(rng.normal(size=(10, 3))), 200_000
+    y = 2 * X[:, 0] + 0.5 * rng.normal(size=10)
+    model = cr.LinearRegressor(
+        prior=cr.Horseshoe(global_scale=0.5, slab_scale=slab),
+        intercept_prior=cr.Normal(0, 1),
+        noise=cr.HalfNormal(1),
+        random_state=0,
+    )
+    found = cr.evidence(model.fit(X, y), X, y)
+    v = (0.5 * rng.standard_cauchy((size, 1)) * rng.standard_cauchy((size, 3))) ** 2
+    v = 1 / (1 / v + (slab or 1e4) ** -2)
+    noise = rng.normal(size=(size, 1, 1)) ** 2
+    covariance = 1 + (noise + 1e-6) * (np.eye(10) + (X * v[:, None]) @ X.T)
+    squares = np.linalg.solve(covariance, y) @ y
+    each = np.exp(-(np.linalg.slogdet(covariance)[1] + squares + 10 * np.log(2 * np.pi)) / 2)
+    error = np.hypot(found.standard_error, stats.sem(each) / each.mean())
+    assert abs(found.value - np.log(each.mean())) < 4 * error < 0.15
+
+
 @pytest.mark.parametrize("truth", [[1, 2], [1, 2, -1.5], [1, -2, 0.5, 1.5]])
 def test_it_picks_the_true_degree(rng, truth):
     x = rng.uniform(-2, 2, (80, 1))

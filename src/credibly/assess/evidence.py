@@ -12,7 +12,7 @@ from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
 from credibly.estimators.fitted import Outcome
 from credibly.estimators.linear import Linear
-from credibly.estimators.linear_joint import joint_density
+from credibly.estimators.linear_joint import MOST_SHRUNK, has_joint_density, joint_density
 from credibly.inference.bridge import bridge
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.runtime import progress, single_threaded_blas
@@ -20,7 +20,7 @@ from credibly.tables.training import Labelled, Training
 
 LARGEST_ERROR = 0.3  # beyond it, the standard error itself can't be trusted
 FEWEST_DRAWS = 100
-HELD_OUT = "Compare held-out scores instead, with loo or compare."
+HELD_OUT = "Held-out scores, from loo or compare, need no evidence."
 
 
 class NoEvidenceError(ValueError):
@@ -90,6 +90,11 @@ def evidence_of(model: Estimator, labelled: Labelled, data: Training) -> Evidenc
 def _bridged(posterior: LinearDraws, data: Training, n_jobs: int | None) -> Evidence:
     if posterior.level.shape[1] < FEWEST_DRAWS:
         raise NoEvidenceError(f"The evidence needs {FEWEST_DRAWS} draws a chain. Raise draws.")
+    if not has_joint_density(posterior):
+        raise NoEvidenceError(
+            f"Under Horseshoe or ARD, the evidence can be estimated for up to {MOST_SHRUNK} columns "
+            f"and two classes. {HELD_OUT}"
+        )
     draws, log_joint = joint_density(posterior, data, n_jobs)
     # Seeded by the draws, so that one fit always gets one answer, and other seeds get their own.
     rng = np.random.default_rng(zlib.crc32(posterior.weights.tobytes() + posterior.level.tobytes()))
@@ -98,7 +103,7 @@ def _bridged(posterior: LinearDraws, data: Training, n_jobs: int | None) -> Evid
     if not error <= LARGEST_ERROR:
         raise NoEvidenceError(
             f"The estimate of the evidence did not converge (standard error {error:.2g}), as "
-            f"happens with very many parameters. Raise draws. Or: {HELD_OUT}"
+            f"happens with very many parameters. Raise draws. {HELD_OUT}"
         )
     return Evidence(value, error, "bridge")
 
@@ -112,7 +117,7 @@ def _log_evidence(outcome: Outcome) -> float:
 def _improper() -> NoEvidenceError:
     return NoEvidenceError(
         "There is no evidence under an improper prior (Flat, or Uniform without both bounds), or "
-        f"without noise. Use proper priors. Or: {HELD_OUT}"
+        f"without noise. Use proper priors. {HELD_OUT}"
     )
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from credibly.tables.encoding import listed
 
-# Below this, a difference hardly matters and its standard error is unreliable (Sivula et al. 2025).
+# Below this a difference hardly matters, and its standard error is unreliable (arXiv:2008.10296).
 LEAST_DIFFERENCE = 4.0
 CLEAR_ODDS = 3.0
 

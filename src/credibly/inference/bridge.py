@@ -21,7 +21,7 @@ def bridge(
 
     `draws` is (chain, draw, dimension), and `log_density` takes (points, dimension). Half of each
     chain shapes a Gaussian proposal and the other half is weighed against it, since using one draw
-    for both biases the estimate. The error is that of Frühwirth-Schnatter (2004, eq. 20), with
+    for both biases the estimate. The error is that of Frühwirth-Schnatter (2004), with
     the chains' effective size.
     """
     chains, length, dimension = draws.shape
