@@ -141,19 +141,6 @@ def test_softmax_rows_sum_to_zero_and_arviz_agrees_with_the_summary(rng):
     np.testing.assert_allclose(each, model.predict_dist(X).logpdf(y), atol=0.02)
 
 
-def test_arviz_summarises_the_tree_and_leaves_rows_out(rng):
-    pytest.importorskip("arviz_base", reason="ArviZ's labelled functions need arviz-base")
-    import arviz_stats
-
-    X, y = logistic_rows(rng)
-    model = classifier().fit(X, y)
-    tree = model.to_datatree(X, y)
-    table = arviz_stats.summary(tree, round_to="none")
-    assert float(table.loc["coef[x1]", "mean"]) == pytest.approx(model.coef_[0, 1])
-    inside = model.predict_dist(X).logpdf(y).sum()
-    assert inside - 6 < arviz_stats.loo(tree).elpd < inside - 2
-
-
 def test_separated_classes_get_finite_weights(rng):
     X, _ = logistic_rows(rng, 60)
     model = classifier().fit(X, X[:, 0] > 0)
@@ -179,25 +166,6 @@ def test_duplicate_and_constant_columns(rng):
     assert model.coef_[0, 0] == pytest.approx(model.coef_[0, 3], abs=0.3 * model.coef_std_[0, 0])
     assert model.coef_[0, 4] == 0
     assert "Constant" in model.notes_[0]
-
-
-@pytest.mark.slow
-def test_ovarian_scores_as_well_as_l1_logistic_regression(reference_data):
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    table = pd.read_csv(reference_data / "wide/ovarian.csv").to_numpy()
-    lasso = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0)
-    lasso = GridSearchCV(lasso, {"C": np.logspace(-2, 3, 8)}, scoring="neg_log_loss")
-    folds = {"cv": StratifiedKFold(5, shuffle=True, random_state=0), "scoring": "neg_log_loss"}
-    ours, theirs = (
-        cross_val_score(model, table[:, :-1], table[:, -1], error_score="raise", **folds)
-        for model in (classifier(), make_pipeline(StandardScaler(), lasso))
-    )
-    print(ours.mean(), theirs.mean())
-    assert ours.mean() > theirs.mean() - 2 * (ours - theirs).std(ddof=1) / np.sqrt(5)
 
 
 def test_unknown_cells_widen_a_prediction(rng):

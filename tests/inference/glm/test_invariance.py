@@ -4,11 +4,13 @@ Each replicate draws the parameters from the prior and y from the likelihood, wh
 parameters an exact posterior draw. After some transitions they must still be one.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from credibly.inference.glm import dilation, split_hmc
+from credibly.inference.glm import dilation, independent, split_hmc
 from credibly.inference.glm.coordinates import Natural
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.transport import Transport
@@ -71,10 +73,14 @@ def least_p_value(kind, replicates, move):
     return stats.ttest_1samp(moving, 0).pvalue.min() * moving.shape[1]
 
 
-def by_hmc(latent, rows, points, rng):
+def transport_for(latent, rows):
     scalars = np.array([scalar.start for scalar in latent.scalars])
     mode = Mode(latent, rows.expand(np.zeros(latent.size), scalars[: latent.own]), scalars)
-    transport = Transport.of(mode, 0.5 * np.eye(len(scalars)))
+    return Transport.of(mode, 0.5 * np.eye(len(scalars)))
+
+
+def by_hmc(latent, rows, points, rng):
+    transport = transport_for(latent, rows)
 
     def slopes(z, value):
         return transport.slopes(rows, z, value)
@@ -84,6 +90,13 @@ def by_hmc(latent, rows, points, rng):
     for _ in range(5):
         state, _ = split_hmc.transition(slopes, state, rng.uniform(0.2, 1.8, (8, 1)), 2, rng)
     return transport.points(state.z)
+
+
+def by_independent_proposals(latent, rows, points, rng):
+    transport, centre = transport_for(latent, rows), np.full(points.shape[1], 0.2)
+    log_density = partial(transport.log_density, rows)
+    sampler = independent.Independent(log_density, centre, len(latent.scalars), rng, steps=2)
+    return transport.points(sampler.advance(transport.coordinates(points), 5)[:, -1])
 
 
 def by_dilation(latent, rows, points, rng):
@@ -117,3 +130,24 @@ def test_a_sampler_that_forgets_the_jacobian_fails(monkeypatch):
 
     monkeypatch.setattr(Transport, "slopes", wrong)
     assert least_p_value("logistic", 150, by_hmc) < 1e-3
+
+
+@pytest.mark.parametrize("replicates", [150, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["logistic", "crossed gaussian", "student_t"])
+def test_independent_proposals(kind, replicates):
+    assert least_p_value(kind, replicates, by_independent_proposals) > 1e-3
+
+
+def test_independent_proposals_that_forget_their_own_density_fail(monkeypatch):
+    monkeypatch.setattr(independent.Independent, "_log_weights", lambda s, z: s.log_density(z))
+    assert least_p_value("logistic", 300, by_independent_proposals) < 1e-3
+
+
+def test_independent_proposals_notice_a_tail_that_they_miss(rng):
+    def skewed(z):
+        return -0.5 * np.where(z[:, 0] > 2, 4 + 0.5 * (z[:, 0] - 2), z[:, 0] ** 2)
+
+    for log_density, covered in ((skewed, False), (lambda z: -0.5 * z[:, 0] ** 2, True)):
+        sampler = independent.Independent(log_density, np.zeros(1), 0, rng)
+        sampler.advance(np.zeros((8, 1)), 500)
+        assert sampler.covers == covered

@@ -134,7 +134,7 @@ def always(log_ratio, rng):
         ("grouped gaussian with a slab", centred, "accepts", always),
         ("wide grouped softmax", sampler, "accepts", contrary),
         ("negative_binomial", hamiltonian, "accepts", contrary),
-        ("wide logistic", PolyaGammaChains, "_logits", lambda s, c: 3 * c @ s.columns[:, :-1]),
+        ("wide logistic", PolyaGammaChains, "_logits", lambda s, c: 3 * c @ s.columns.root.T),
     ],
 )
 def test_a_broken_move_fails(kind, owner, name, broken, monkeypatch):

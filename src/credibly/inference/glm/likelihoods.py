@@ -59,15 +59,16 @@ class Logistic(Likelihood):
         return 2.0 * y - 1
 
     def value(self, y: Any, eta: Any, scalars: Any, weights: Any) -> np.ndarray:
-        if weights is not None:
-            return self.slopes(y, eta, scalars, weights, True)[0]
-        # log p = (y·η − |η|)/2 − log(1 + e^−|η|), and one log serves a product of such terms.
-        work = np.abs(eta[:, 0])
-        total = (eta[:, 0] @ y - work @ np.ones_like(y)).astype(float) / 2
-        np.exp(np.negative(work, out=work), out=work)
-        work += 1
-        products = work.reshape(len(work), math.gcd(len(y), 16), -1).prod(axis=1)
-        return total - np.log(products, out=products).sum(axis=1, dtype=float)
+        if weights is None:  # one log then serves a product of several 1/p
+            work = eta[:, 0] * -y
+            with np.errstate(over="ignore"):
+                np.exp(work, out=work)
+                work += 1
+                products = work.reshape(len(work), math.gcd(len(y), 8), -1).prod(axis=1)
+            total = -np.log(products, out=products).sum(axis=1).astype(float)
+            if np.isfinite(total).all():
+                return total
+        return self.slopes(y, eta, scalars, weights, True)[0]
 
     def slopes(self, y: Any, eta: Any, scalars: Any, weights: Any, value: bool) -> tuple[Any, ...]:
         margin = y * eta

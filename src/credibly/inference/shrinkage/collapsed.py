@@ -20,7 +20,9 @@ def move_spread(
         scalars[:, index] += walk.steps(len(scalars))
         added = np.exp(2 * scalars[:, index]) - np.exp(2 * state.scalars[:, index])
         prior = hierarchy.of_scalars(scalars, index) - hierarchy.of_scalars(state.scalars, index)
-        taken = _tried(marginal, marginal.matrix + added[:, None, None] * line, prior, walk)
+        taken = _tried(
+            marginal, marginal.matrix + added.astype(line.dtype)[:, None, None] * line, prior, walk
+        )
         state.scalars[taken] = scalars[taken]
     marginal.variances[:, span] = np.exp(2 * state.scalars[:, index, None])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly.inference.shrinkage.collapsed import TRIES, inverse_density
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
-from credibly.inference.shrinkage.marginal import Marginal, cholesky, diagonal, log_density
+from credibly.inference.shrinkage.marginal import Marginal, diagonal, log_density, routine
 from credibly.inference.shrinkage.walk import Walk, accepts
 
 MOST_CANCELLED = 1e6
@@ -86,8 +86,9 @@ class Line:
         self.value = self._log_prior(self.shift) + log_density(marginal.factor)
 
     def log_likelihood(self, shift: np.ndarray) -> np.ndarray:
-        self._factor = cholesky(self._matrix(shift))
-        return log_density(self._factor)
+        self._factor = self._matrix(shift)
+        failed = [routine("potrf", own.dtype)(own.T, 1, 0, 1)[1] for own in self._factor]
+        return np.where(failed, np.nan, log_density(self._factor))
 
     def log_ratio(self, shift: np.ndarray) -> np.ndarray:
         self._proposed = self._log_prior(shift) + self.log_likelihood(shift)
@@ -107,7 +108,7 @@ class Line:
         self.state.scalars[:, self.hierarchy.own] += self.shift
 
     def _matrix(self, shift: np.ndarray) -> np.ndarray:
-        matrix = np.where(shift < 50, np.expm1(2 * shift), 0)[:, None, None] * self.direction
+        matrix = np.expm1(2 * shift).astype(self.marginal.dtype)[:, None, None] * self.direction
         matrix += self.marginal.matrix
         return matrix
 

@@ -6,10 +6,11 @@ matters when so many columns can separate the classes that |η| is in doubt by a
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from credibly.inference.shrinkage.marginal import Marginal, bordered
+from credibly.inference.shrinkage.marginal import Columns, Marginal
 from credibly.inference.shrinkage.sampler import Chains
 from credibly.inference.shrinkage.surrogate import design_of
 
@@ -31,16 +32,16 @@ class PolyaGammaChains(Chains):
         return value, coef[:, :0]
 
     def _logits(self, coef: np.ndarray) -> np.ndarray:
-        return coef @ self.columns[:, :-1] + self.rows.offset
+        return coef @ self.columns.root.T + self.rows.offset
 
-    def _marginal(self) -> Marginal:
+    def _marginal(self, tighter: Any = 1.0) -> Marginal:
         noise = 1 / polya_gamma(self._weights, self._logits(self.state.coef), self.rng)
         target = self._signs * self._weights * noise / 2 - self.rows.offset
         return Marginal(self.columns, self.hierarchy.variances(self.state), noise, target)
 
     def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
         rows = self.rows
-        self.columns = bordered(self.hierarchy.by_coef(design_of(rows)))
+        self.columns = Columns(self.hierarchy.by_coef(design_of(rows)))
         self._signs = rows.likelihood.coded(rows.y)
         self._weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from credibly.inference.shrinkage.hierarchy import State
-from credibly.inference.shrinkage.marginal import Marginal, bordered
+from credibly.inference.shrinkage.marginal import Columns, Marginal
 from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.runtime import progress
 
@@ -23,7 +23,7 @@ def relevance(surrogate: Surrogate, state: State, rows: float) -> tuple[np.ndarr
     """
     hierarchy = surrogate.hierarchy
     shrunk, classes = hierarchy.shrunk, len(surrogate.rows.likelihood.contrasts)
-    gain, columns = surrogate.gain(state.scalars), bordered(surrogate.root)
+    gain, columns = surrogate.gain(state.scalars), Columns(surrogate.root)
     target = state.coef @ surrogate.root.T + surrogate.evaluate(state.coef, state.scalars)[1] / gain
     noise = math.exp(state.scalars[0, 0]) if hierarchy.learns_noise else hierarchy.known_noise
     count = hierarchy.count // classes
@@ -38,7 +38,8 @@ def relevance(surrogate: Surrogate, state: State, rows: float) -> tuple[np.ndarr
     for _ in range(STEPS):
         progress("Setting scales")
         variances[0, shrunk] = own.repeat(classes)
-        whitened, residual = Marginal(columns, variances, 1 / gain, target).whitened(0, shrunk)
+        # In float64: a scale that is switched off must still be seen to grow.
+        whitened, residual = Marginal(columns, variances, 1 / gain, target, 1e9).whitened(0, shrunk)
         a, b = by_column((whitened**2).sum(axis=0)), by_column((residual @ whitened) ** 2)
         least = SWITCHED_OFF / (a + 1 / typical)
         own = (own * b / (a + 2 / (typical + own))).clip(least, most)

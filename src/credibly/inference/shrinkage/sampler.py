@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from credibly.inference.shrinkage import centred, collapsed
 from credibly.inference.shrinkage.global_scale import reflect_global, walk_global
 from credibly.inference.shrinkage.hamiltonian import glide
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
-from credibly.inference.shrinkage.marginal import Marginal, bordered
+from credibly.inference.shrinkage.marginal import Columns, Marginal
 from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.inference.shrinkage.sweep import Sweep
 from credibly.inference.shrinkage.walk import Walk, accepts
@@ -23,11 +24,11 @@ from credibly.runtime import progress
 WINDOWS = np.array([5, 10, 20, 35, 30])  # of the warm-up; the last changes nothing but step sizes
 VISIBLE = 8.0  # a prior variance that the rows can see, as a multiple of their own variance
 SWEEP = 64
-LENGTH = 48
+LENGTH = 60
 MOST_STEPS = 12
 NEARLY_GAUSSIAN = 0.1  # a tether below which the coefficients need no moves of their own
 TARGET_ACCEPTANCE = 0.68
-ROUNDS = 2
+ROUNDS = 3
 
 
 class Chains(ABC):
@@ -35,6 +36,8 @@ class Chains(ABC):
 
     `start` is such a point, with about the right likelihood.
     """
+
+    target: np.ndarray  # of the surrogate's rows
 
     def __init__(
         self, problem: Problem, rows: Rows, start: np.ndarray, chains: int, rng: np.random.Generator
@@ -52,7 +55,7 @@ class Chains(ABC):
         self.state = State(coef, local, scalars, np.zeros(chains), np.zeros((chains, 0)))
         self.walks: dict[object, Walk] = defaultdict(lambda: Walk(0.5, rng))
         self._fit(coef[:1], scalars[:1, : hierarchy.own])
-        self.sweep = Sweep(hierarchy, max(LENGTH, self.columns.shape[1] // 3), rng)
+        self.sweep = Sweep(hierarchy, max(LENGTH, len(self.columns.root) // 4), rng)
 
     def warm_up(self, length: int | None) -> None:
         length = self.default_warmup if length is None else length
@@ -95,9 +98,11 @@ class Chains(ABC):
     def step(self, survey: int | None = None) -> None:
         """One transition. `survey` names a chain from which the sweep is to learn."""
 
-    @abstractmethod
-    def _marginal(self) -> Marginal:
+    def _marginal(self, tighter: Any = 1.0) -> Marginal:
         """Of Gaussian rows under which the present state is a posterior draw, or nearly."""
+        variances = self.hierarchy.variances(self.state)
+        noise = 1 / self.surrogate.gain(self.state.scalars)
+        return Marginal(self.columns, variances, noise, self.target, tighter)
 
     def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
         return []
@@ -107,7 +112,7 @@ class Chains(ABC):
 
     def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
         self.surrogate = Surrogate.about(self.hierarchy, self.rows, coef, own)
-        self.columns = bordered(self.surrogate.root)
+        self.columns = Columns(self.surrogate.root, len(self.hierarchy.fixed_variances))
 
     def _centred(self) -> None:
         centred.refresh_locals(self.hierarchy, self.state, self.rng)
@@ -155,13 +160,6 @@ class GaussianChains(Chains):
             squares = (np.vecdot(gap, gap) + self.squares) * math.exp(2 * self.surrogate.log_noise)
             centred.move_gaussian_noise(hierarchy, state, squares, self.weight, self.walks["noise"])
 
-    def _marginal(self) -> Marginal:
-        variances, gain = (
-            self.hierarchy.variances(self.state),
-            self.surrogate.gain(self.state.scalars),
-        )
-        return Marginal(self.columns, variances, 1 / gain, self.target)
-
     def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
         # Given the coefficients, σ is free to move unless they can fit a good part of the rows.
         if not self.hierarchy.learns_noise or 4 * len(self.target) < self.weight:
@@ -189,11 +187,11 @@ class GeneralChains(Chains):
 
     def step(self, survey: int | None = None) -> None:
         hierarchy, state, evaluate = self.hierarchy, self.state, self.surrogate.evaluate
-        marginal = self._marginal()
+        # Now and then a far shorter tether frees a chain from where the surrogate is poor.
+        tether = self.tether * 100 ** (5 * self.rng.random((len(state.coef), 1)) - 4).clip(0)
+        marginal = self._marginal(1 + tether)
         if self.tether > NEARLY_GAUSSIAN:
             self._glide(marginal)
-        # Now and then a far shorter tether frees a chain from where the surrogate is poor.
-        tether = self.tether * 100 ** (5 * self.rng.random(marginal.noise.shape) - 4).clip(0)
         marginal.observe(*self._auxiliary(tether))
         proposed = state.copy()
         self._collapsed(proposed, marginal, survey)
@@ -218,13 +216,6 @@ class GeneralChains(Chains):
         if self.tuning:
             chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean()
             self.angle = min(self.angle * math.exp((self._tuned + 1) ** -0.6 * (chance - 0.8)), 0.8)
-
-    def _marginal(self) -> Marginal:
-        variances, gain = (
-            self.hierarchy.variances(self.state),
-            self.surrogate.gain(self.state.scalars),
-        )
-        return Marginal(self.columns, variances, 1 / gain, self.target)
 
     def _auxiliary(self, tether: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A noise and a target."""
