@@ -10,6 +10,7 @@ reported a problem. NGBoost needs `pip install ngboost`.
 import argparse
 import time
 import warnings
+from contextlib import redirect_stdout
 from itertools import islice
 
 import numpy as np
@@ -60,7 +61,8 @@ class NGBoost:
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> "NGBoost":
         self.centre, self.unit = y.mean(), y.std()
-        self.model.fit(X.to_numpy(), (y.to_numpy() - self.centre) / self.unit)
+        with redirect_stdout(None):
+            self.model.fit(X.to_numpy(), (y.to_numpy() - self.centre) / self.unit)
         return self
 
     def predict_dist(self, X: pd.DataFrame) -> Normals:

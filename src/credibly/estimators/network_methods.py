@@ -20,7 +20,7 @@ from credibly.runtime import single_threaded_blas
 AT_MODE = ("map", "laplace")
 # Each is a module with `sample(problem, effort, rng)`. It is imported, with JAX, when it runs.
 SAMPLERS = ("mcmc", "nuts", "minibatch")
-MINIBATCH_ROWS = 60_000  # distinct rows from which "auto" takes minibatches
+MINIBATCH_ROWS = 25_000  # distinct rows from which "auto" takes minibatches
 
 _DIAGNOSED_ROWS = 128
 

@@ -19,7 +19,8 @@ from credibly.model.priors import ARD, Flat, Hierarchical, Horseshoe, Normal, no
 
 NetworkPrior = Normal | Hierarchical | ARD | Horseshoe
 
-LAYER_SPREAD = 1.0
+# The sd of a log scale. Separated classes put no bound on the weights, so their prior must.
+LAYER_SPREAD, CLASS_LAYER_SPREAD = 1.5, 1.0
 INPUT_SPREAD = 1.0
 _AUTO_SLAB = 2.0
 
@@ -46,7 +47,8 @@ def prior_constants(
     scales[0][:] = active**-0.5
     for scale in scales:
         scale[:, -1] = 1.0
-    layer_spread = np.full(len(scales), 0.0 if isinstance(prior, Normal) else LAYER_SPREAD)
+    spread = CLASS_LAYER_SPREAD if structure.family is None else LAYER_SPREAD
+    layer_spread = np.full(len(scales), 0.0 if isinstance(prior, Normal) else spread)
     input_spread = np.full(structure.widths[0], INPUT_SPREAD if isinstance(prior, ARD) else 0.0)
     global_scale = slab_scale = 1.0
 

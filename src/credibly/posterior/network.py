@@ -69,7 +69,9 @@ class NetworkPosterior(Posterior):
         flat = positions.reshape(-1, positions.shape[2])
         drawn = [parameters(model.structure, model.constants, q.astype(float), np) for q in flat]
         layers, levels, shapes = zip(*drawn, strict=True)
-        stacked = tuple(np.array(layer, dtype) for layer in zip(*layers, strict=True))
+        stacked: tuple[np.ndarray, ...] = tuple(
+            np.array(layer, dtype) for layer in zip(*layers, strict=True)
+        )
         return cls(model, stacked, np.array(levels), np.array(shapes), len(positions))
 
     @property

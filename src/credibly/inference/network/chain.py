@@ -5,6 +5,7 @@ same code runs alone in a thread or in a batch with the others.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,17 +13,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from credibly.inference.network.adam import ascend
-from credibly.inference.network.device import on_host
+from credibly.inference.network.adam import new_axes
 from credibly.inference.network.metric import unit_metric
-from credibly.inference.network.microcanonical import Move, State, Trace, Tuning
-from credibly.inference.network.tuner import BLOCK, Tuner
+from credibly.inference.network.moves import BLOCK, Move, State, Trace, Tuning
+from credibly.inference.network.tuner import Tuner
 from credibly.model.network_density import Structure, extras_of, matrices
 
 Result = TypeVar("Result")
 Moves = Generator[Move, tuple[State, Trace], Result]
 
 WEIGHT_RATE, SCALE_RATE = 0.2, 0.1
+_ROTATE_EVERY, _REMEMBERED = 25, 50  # steps of Adam
 _FROZEN_STEP, _FROZEN_SHARE, _RUNAWAY = 1e-3, 0.3, 1e3
 
 
@@ -51,9 +52,10 @@ def run_chain(
     caution: float = 1.0,
 ) -> Moves[np.ndarray | None]:
     """(draws, dimension) positions, or None if the chain froze or ran away."""
-    state = yield from _optimised(structure, plan.adam, batches, rng, report, caution)
+    state = yield from _optimised(structure, plan, batches, rng, report, caution)
     if not np.isfinite(state.log_density):
         return None
+    no_rates = np.zeros(structure.dimension, np.float32)
 
     def move(state: State, steps: int) -> Moves[State]:
         while steps:
@@ -62,7 +64,7 @@ def run_chain(
             rng.standard_normal(dtype=np.float32, out=noise[:count])
             chosen = _next_batches(batches, count)
             state, trace = yield Move(
-                state, tuner.metric, tuner.tuning, noise, chosen, np.int32(count)
+                state, tuner.metric, tuner.tuning, noise, chosen, np.int32(count), no_rates
             )
             tuner.observe(trace, count)
             report(count)
@@ -88,45 +90,51 @@ def _next_batches(batches: Iterator[int], count: int) -> np.ndarray:
 
 def _optimised(
     structure: Structure,
-    steps: int,
+    plan: Plan,
     batches: Iterator[int],
     rng: np.random.Generator,
     report: Callable[[int], None],
     caution: float,
 ) -> Moves[State]:
-    """A random start, after `steps` steps of Adam."""
+    """A random start, after the plan's steps of Adam, whose rate falls to 0 at their end."""
     size = structure.dimension
-    direction = np.full(size, 1 / math.sqrt(size), np.float32)
-    standing_still = on_host(
-        Move(
-            State(direction, direction, np.float32(0), direction),
-            unit_metric(structure.shapes, size),
-            Tuning._make(map(np.float32, (0, 1, 1))),
-            np.zeros((BLOCK, size), np.float32),
-            np.zeros(BLOCK, np.int32),
-            np.int32(1),
+    start, rates = _start(structure, rng, caution)
+    zeros, no_noise = np.zeros(size, np.float32), np.zeros((BLOCK, size), np.float32)
+    state = State(start, zeros, zeros, np.float32(np.nan), zeros)
+    axes = unit_metric(structure.shapes, size)
+    recent: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
+    taken = rotated = 0
+    while taken <= plan.adam:
+        # The first step stays where it is, and only finds a gradient.
+        count = min(plan.adam + 1 - taken, plan.call, _ROTATE_EVERY) if taken else 1
+        rate = min(1.0, 2 * (1 - (taken + count / 2) / (plan.adam + 1))) if taken else 0.0
+        tuning = Tuning._make(map(np.float32, (rate, 1, 1)))
+        state, trace = yield Move(
+            state, axes, tuning, no_noise, _next_batches(batches, count), np.int32(count), rates
         )
-    )
+        gradients = np.asarray(trace.gradients)[:count]
+        recent.extend(gradients[np.isfinite(gradients).all(axis=1)] * (rates > 0))
+        report(count)
+        if (taken := taken + count) > rotated and recent:
+            rotated = taken + _ROTATE_EVERY - 1
+            axes, mean, square = new_axes(
+                structure.shapes, np.array(recent), axes, np.asarray(state.direction)
+            )
+            state = state._replace(direction=mean, square=square)
+    return state._replace(direction=np.full(size, 1 / math.sqrt(size), np.float32))
 
-    def state_at(position: np.ndarray) -> Moves[State]:
-        report(1)
-        move = standing_still._replace(
-            state=standing_still.state._replace(position=position.astype(np.float32))
-        )
-        if batch := next(batches):
-            move = move._replace(batches=np.full(BLOCK, batch, np.int32))
-        return (yield move)[0]
 
-    def gradient_at(position: np.ndarray) -> Moves[np.ndarray]:
-        return np.asarray((yield from state_at(position)).gradient)
-
-    is_weight = np.arange(size) < structure.weight_count
-    start = 0.5 * rng.standard_normal(size) * is_weight / caution
+def _start(
+    structure: Structure, rng: np.random.Generator, caution: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A random position, and Adam's rate for each of its coordinates."""
+    places = np.arange(structure.dimension)
+    is_weight = places < structure.weight_count
+    start = 0.5 * rng.standard_normal(len(places)) * is_weight / caution
     rates = np.where(is_weight, WEIGHT_RATE, SCALE_RATE) / caution
     # Free from the start, the noise would explain away whatever the mean has not yet learnt.
     if structure.family is not None and structure.family.has_scale:
-        rates[extras_of(structure, np.arange(size)).shape] = 0.0
+        rates[extras_of(structure, places).shape] = 0.0
     if structure.varying_noise:
         matrices(structure, start)[-1][-1] = matrices(structure, rates)[-1][-1] = 0.0
-    position = yield from ascend(gradient_at, start, structure.shapes, rates, steps)
-    return (yield from state_at(position))
+    return start.astype(np.float32), rates.astype(np.float32)

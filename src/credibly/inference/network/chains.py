@@ -10,10 +10,10 @@ import numpy as np
 from credibly.errors import DataError
 from credibly.inference.network.chain import Moves, Plan, run_chain
 from credibly.inference.network.gradient import Tiles, value_and_gradient
-from credibly.inference.network.microcanonical import Move, State, Trace, advance
+from credibly.inference.network.moves import BLOCK, Move, State, Trace, advance
 from credibly.inference.network.problem import Effort, Found, Problem
 from credibly.inference.network.program import Program
-from credibly.inference.network.tuner import BLOCK, Tuner
+from credibly.inference.network.tuner import Tuner
 from credibly.model.network_density import Constants, Structure
 from credibly.runtime import progress, require_memory, single_threaded_blas, task_map
 
@@ -45,8 +45,7 @@ def run_chains(
     def attempts(chain: int) -> Moves[tuple[np.ndarray | None, int]]:
         def report(steps: int) -> None:
             done[chain] = min(done[chain] + steps, plan.steps)
-            if sum(done) > plan.chains:  # the first step compiles
-                progress("Sampling", sum(done) / (plan.chains * plan.steps))
+            progress("Sampling", sum(done) / (plan.chains * plan.steps))
 
         for attempt in range(_ATTEMPTS):
             own, caution = np.random.default_rng([seed, chain, attempt]), 4.0**attempt

@@ -24,8 +24,3 @@ def place(device: str, work: float) -> Placement:
                     'and its driver, run: pip install "credibly[cuda]". Otherwise use device="cpu".'
                 ) from error
     return Placement(jax.devices("cpu")[0], False)
-
-
-def on_host(values: Any) -> Any:
-    """Arrays that many calls will use, converted once."""
-    return jax.device_put(values, jax.devices("cpu")[0])

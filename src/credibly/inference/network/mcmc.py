@@ -4,23 +4,30 @@ import numpy as np
 
 from credibly.inference.network.chain import Plan
 from credibly.inference.network.chains import run_chains
+from credibly.inference.network.moves import BLOCK
 from credibly.inference.network.problem import Effort, Found, Problem
-from credibly.inference.network.tuner import BLOCK, Tuner
+from credibly.inference.network.tuner import Tuner
 
 ENERGY_VARIANCE = 5e-3
-ADAM_SHARE = 0.25
-STEPS = 5000
+_ADAM_SHARE = 0.25
+_MOST_STEPS, _FEWEST_STEPS, _STEPS_A_ROW = 5000, 1500, 20
 _CALL_WORK = 2e9  # rows × weights × steps in one call: a few tenths of a second
 
 
 def plan_for(problem: Problem, effort: Effort) -> Plan:
     """Total work grows with the table, but more slowly: costly steps are taken fewer times."""
-    steps = float(np.clip(STEPS * (problem.work / 2e7) ** -0.3, 1500, STEPS))
+    steps = _MOST_STEPS * sharpness(problem) * min(1.0, (problem.work / 2e7) ** -0.3)
+    steps = max(_FEWEST_STEPS, min(steps, _STEPS_A_ROW * len(problem.rows.y)))
     warmup = round(0.45 * steps) if effort.warmup is None else effort.warmup
-    adam = min(1000, max(round(ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
+    adam = min(1000, max(round(_ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
     draws = effort.draws or default_draws(problem)
     spacing = max(8, round(0.55 * steps / (100 if effort.draws else draws)))
     return Plan(effort.chains or 4, adam, warmup - adam, draws, spacing, call_steps(problem.work))
+
+
+def sharpness(problem: Problem) -> float:
+    """A class tells far less than a precise number does, and its chains settle in half the steps."""
+    return 0.5 if problem.structure.family is None else 1.0
 
 
 def default_draws(problem: Problem) -> int:

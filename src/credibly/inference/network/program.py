@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,12 @@ from credibly.inference.network.problem import Problem
 from credibly.runtime import progress
 
 _KEPT_PROGRAMS = 8
+# Each chain has a core to itself, so XLA's own threads only get in the way.
+_CPU_OPTIONS = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 _programs: OrderedDict[Any, Future[Any]] = OrderedDict()
 _lock = threading.Lock()
@@ -102,4 +109,7 @@ def _compile(function: Callable[..., Any], structure: Any, arguments: Any, batch
     # A GPU would otherwise round matrix products to 10 bits, which swamps the energy error. Both
     # settings hold in this thread only.
     with jax.default_matmul_precision("highest"), jax.enable_x64(False):
-        return jax.jit(traced).lower(*arguments).compile()
+        lowered = jax.jit(traced).lower(*arguments)
+        with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know an option
+            return lowered.compile(_CPU_OPTIONS)
+        return lowered.compile()

@@ -10,11 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from credibly.inference.network.device import on_host
 from credibly.inference.network.metric import estimate_metric, unit_metric
-from credibly.inference.network.microcanonical import Trace, Tuning
+from credibly.inference.network.moves import BLOCK, Trace, Tuning
 
-BLOCK = 32  # the most steps of one move
 LENGTH = 3.0  # the direction is forgotten over this many times √dimension
 WINDOW = 8  # blocks of gradients behind each metric
 _WILD = 10.0  # times the intended energy error
@@ -59,8 +57,9 @@ class Tuner:
         factor = min(excess ** (-1 / 6 if early else -1 / 16), 3.0)
         self.step_size = min(self.step_size * factor, 0.3 * self._radius)
         self._errors = []
-        self._renew_metric(early)
+        self._renew_metric()
 
-    def _renew_metric(self, early: bool) -> None:
+    def _renew_metric(self) -> None:
+        early = self._blocks <= _EARLY_BLOCKS
         if self._gradients and (self._blocks < 4 or self._blocks % (4 if early else WINDOW) == 0):
-            self.metric = on_host(estimate_metric(self._shapes, np.array(self._gradients)))
+            self.metric = estimate_metric(self._shapes, np.array(self._gradients))
