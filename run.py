@@ -2,6 +2,7 @@
 
 python3 run.py test [PYTEST ARGUMENTS]   the tests; add -m slow for the long ones
 python3 run.py lint                      Ruff, mypy and the import layers
+python3 run.py docs                      build the manual into site/
 python3 run.py demo                      or any other credibly command
 """
 
@@ -18,6 +19,7 @@ PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "test": [["pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+    "docs": [["mkdocs", "build", "--strict"]],
 }
 
 

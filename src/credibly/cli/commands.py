@@ -59,7 +59,7 @@ def credibly(
         raise typer.Exit
 
 
-@app.command()
+@app.command(short_help="See it work, on a table that scikit-learn ships.")
 def demo(
     model: Model = "auto",
     out: Out = None,
@@ -82,16 +82,17 @@ def demo(
         terminal.note("Now a table of your own: credibly fit DATA --target COLUMN --out m.credibly")
 
 
-@app.command()
+@app.command(short_help="Fit a model to a table, and say how well it predicts.")
 @sharing(request=request_options, reading=reading_options)
 def fit(
     data: Data,
     request: Any,
-    reading: Any,
     model: Model = "auto",
     out: Out = None,
     report: Report = None,
     json: Json = False,
+    *,
+    reading: Any,
 ) -> None:
     """Fit a model, and print its effects and how well it predicts rows that it did not see."""
     from credibly.workflow.fitting import fit_file
@@ -105,7 +106,7 @@ def fit(
         terminal.note("The model was not saved. To predict with it, add --out FILE.")
 
 
-@app.command()
+@app.command(short_help="Predict new rows, with intervals or probabilities.")
 @sharing(reading=reading_options)
 def predict(
     model: ModelFile,
@@ -132,7 +133,7 @@ def predict(
     terminal.warn(*warnings)
 
 
-@app.command()
+@app.command(short_help="Teach a saved linear model more rows.")
 @sharing(reading=reading_options)
 def update(
     model: ModelFile,
@@ -157,7 +158,7 @@ def update(
     terminal.note(f"Saved the model to {out or model}.")
 
 
-@app.command()
+@app.command(short_help="Print a saved model.")
 def show(model: ModelFile, level: Level = 0.9, json: Json = False) -> None:
     """Print a saved model: its columns, effects, priors, scores and problems."""
     from credibly.cli import printing
@@ -166,7 +167,7 @@ def show(model: ModelFile, level: Level = 0.9, json: Json = False) -> None:
     printing.print_model(load(model), json, level, in_full=True)
 
 
-@app.command()
+@app.command(short_help="Say which model the data support.")
 @sharing(request=request_options, reading=reading_options)
 def compare(
     data: Data,
@@ -190,7 +191,7 @@ def compare(
     terminal.warn(*warnings)
 
 
-@app.command()
+@app.command(short_help="Test a saved model's error bars on new rows.")
 @sharing(reading=reading_options)
 def check(
     model: ModelFile,

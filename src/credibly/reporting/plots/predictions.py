@@ -147,7 +147,14 @@ def decision_surface(
     if y is not None:
         shown = model._encoded_with_targets(Labelled.of(X, y).take(probe.rows[:SHOWN_ROWS])).y
         across, up = (probe.numbers(column)[:SHOWN_ROWS] for column in pair)
-        ax.scatter(across, up, 18, colours[shown], edgecolors="white", linewidths=0.5)
+        ax.scatter(
+            across,
+            up,
+            18 if len(up) > 30 else 60,
+            colours[shown],
+            edgecolors="white",
+            linewidths=0.5,
+        )
     dots = [Line2D([], [], marker="o", linestyle="", color=own) for own in colours[: len(PALETTE)]]
     legend(ax, dots, [level_text(name) for name in classes[: len(PALETTE)]])
     ax.set(xlabel=label(pair[0].name), ylabel=label(pair[1].name), xlim=extent[:2], ylim=extent[2:])
@@ -204,4 +211,4 @@ def _adjusted_rows(
         heights = data.y * typical / own if model._counts else data.y - own + typical
     if not joined:
         across = across + np.random.default_rng(0).uniform(-0.12, 0.12, len(across))
-    ax.scatter(across, heights, 9, INK, alpha=0.4 if len(across) > 30 else 0.9, linewidths=0)
+    ax.scatter(across, heights, 9, INK, alpha=0.4 if len(across) > 60 else 0.9, linewidths=0)

@@ -1,0 +1,63 @@
+"""The docs' code and the examples run, and print what the docs say that they print."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+from credibly.cli.main import run
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# A block of code, and the block of text that may follow it at once.
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+
+pytestmark = pytest.mark.filterwarnings("error::credibly.FitWarning")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(monkeypatch, tmp_path):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_page(page, capsys):
+    names = {}
+    for language, code, shown in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        else:
+            for line in re.findall("^credibly (.*)", code, re.M):
+                assert run(shlex.split(line)) == 0, capsys.readouterr().err
+        printed = capsys.readouterr().out
+        assert not shown or printed.split() == shown.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "lesson"),
+    [
+        ("coin_and_ab_test", r"better with probability 0\.96"),
+        ("lines_tightening", r"After 30 points, the slope is 0\.[456]\d ± 0\.0"),
+        ("line_or_parabola", r"says 0\.50(.|\n)* 0\.0[23] to 0\.4[78](.|\n)* 6\.1 to 1"),
+        (
+            "four_sign_points",
+            r"linear: .*0\.5 0\.5 0\.5 0\.5.\ntwo ReLU.*1\. 1\. 0\. 0\..\nno .*0\.5 0\.5",
+        ),
+        ("weight_decay_is_a_prior", r"map: .* 0\.00\.\nlaplace: .* 0\.[1-9].*\nmcmc: .* 0\.[1-9]"),
+        ("five_signals", r"horseshoe: .*\['x50', 'x250', 'x450', 'x650', 'x850'\]"),
+    ],
+)
+def test_example(name, lesson, capsys, monkeypatch):
+    monkeypatch.setattr(pyplot, "show", lambda: pyplot.savefig("plot.png"))
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert re.search(lesson, capsys.readouterr().out)
+    assert Path("plot.png").exists()
