@@ -8,14 +8,16 @@ import numpy as np
 from credibly.estimators.fitted import Outcome
 from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_setup import Setup
-from credibly.inference.chains import require_room, run_chains
+from credibly.inference.chains import DOUBLINGS, require_room, run_chains
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.mode import find_mode
 from credibly.inference.glm.problem import Problem
+from credibly.inference.shrinkage.gaussian import GaussianChains
+from credibly.inference.shrinkage.general import GeneralChains
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaChains
 from credibly.inference.shrinkage.relevance import relevance
-from credibly.inference.shrinkage.sampler import GaussianChains, GeneralChains
+from credibly.inference.shrinkage.sampler import Chains
 from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.model.linear.weights import GaussianWeights, HierarchicalWeights
 from credibly.model.priors import Hierarchical
@@ -26,6 +28,7 @@ CHAINS = 4
 DRAWS = 500
 FEW_ROWS = 60  # up to which Pólya-Gamma chains are quick, however few the columns
 MOST_ROUNDS = 30
+MOST_WORK = 2e12  # multiplications in building M, beyond which a run is not doubled again
 MOST_LEVELS = 300  # each step takes time in their cube
 
 
@@ -36,6 +39,7 @@ def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Gene
     require_room(chains, model.draws or default_draws, size)
     _require_room(problem, len(arrays.y), chains)
     rows = problem.coordinates.rows(arrays, model.n_jobs)
+    sampler: Chains
     if setup.family == "gaussian":
         sampler = GaussianChains(problem, rows, _plain_start(problem), chains, rng)
     else:
@@ -50,7 +54,9 @@ def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Gene
         latest[:] = [setup.posterior(problem, points, None)]
         return latest[0].parameters()
 
-    _, diagnostics = run_chains(sampler.advance, watch, model.draws, default_draws)
+    work = chains * default_draws * size * len(sampler.columns.root) ** 2
+    doublings = min(max(int(np.log2(MOST_WORK / work)), 1), DOUBLINGS)
+    _, diagnostics = run_chains(sampler.advance, watch, model.draws, default_draws, doublings)
     caveat = None if setup.priors.proper else "improper"
     return Outcome(latest[0], "mcmc", diagnostics, priors=setup.describe(), evidence_caveat=caveat)
 

@@ -16,7 +16,11 @@ Watch = Callable[[np.ndarray], tuple[np.ndarray, Sequence[str]]]
 
 
 def run_chains(
-    advance: Advance, watch: Watch, draws: int | None, default_draws: int = 500
+    advance: Advance,
+    watch: Watch,
+    draws: int | None,
+    default_draws: int = 500,
+    doublings: int = DOUBLINGS,
 ) -> tuple[np.ndarray, Diagnostics]:
     """(chain, draw, dimension) draws, and their diagnostics.
 
@@ -32,7 +36,7 @@ def run_chains(
     while True:
         progress("Checking convergence")
         diagnostics = diagnose(*watch(kept), thin=thin)
-        if diagnostics.ok or draws is not None or thin == 2**DOUBLINGS:
+        if diagnostics.ok or draws is not None or thin == 2**doublings:
             return kept, diagnostics
         earlier, thin = kept[:, ::-2][:, ::-1], 2 * thin
         kept = np.concatenate([earlier, advance(count - earlier.shape[1], thin)], axis=1)

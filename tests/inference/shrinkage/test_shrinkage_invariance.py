@@ -8,10 +8,12 @@ from scipy import stats
 
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.problem import Problem
-from credibly.inference.shrinkage import centred, global_scale, hamiltonian, sampler, sweep
+from credibly.inference.shrinkage import centred, general, global_scale, hamiltonian, sweep
+from credibly.inference.shrinkage.gaussian import GaussianChains
+from credibly.inference.shrinkage.general import GeneralChains
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State, normal_terms
+from credibly.inference.shrinkage.marginal import SINGLE_SIGNAL, Columns, Marginal, log_density
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaChains, polya_gamma
-from credibly.inference.shrinkage.sampler import GaussianChains, GeneralChains
 from credibly.model.families import family_named
 from credibly.model.linear.groups import spread_prior
 from credibly.model.linear.prior import LinearPrior
@@ -74,12 +76,42 @@ def simulate(problem, arrays, rng):
     return (coef[None], sigma**2 * v.reshape(1, -1), problem.unnamed(named, spreads[None])), y
 
 
-def least_p_value(kind, replicates, steps=3):
+def whole_steps(chains):
+    chains.advance(3, 1)
+
+
+# Alone, so that no other move can mend a fault.
+def glides(chains):
+    chains.angle = 1.2
+    for _ in range(5):
+        chains._glide(chains._marginal())
+
+
+def jumps(chains):
+    for _ in range(5):
+        chains._jump(chains._marginal(), np.full((CHAINS, 1), 0.3), None)
+
+
+def sweeps(chains):
+    marginal = chains._marginal()
+    chains.sweep(chains.state, marginal)
+    chains.state.coef = marginal.draw(chains.rng)
+
+
+def reflections(chains):
+    walk = chains.walks["global"]
+    for _ in range(5):
+        global_scale.reflect_global(chains.hierarchy, chains.state, chains._marginal(), 0.3, walk)
+    chains.state.coef = chains._marginal().draw(chains.rng)
+
+
+def least_p_value(kind, replicates, move=whole_steps):
     """Of the tests that each statistic is as likely to rise as to fall, times their number."""
     rng = np.random.default_rng(0)
     problem, arrays = make(kind, rng)
     hierarchy, changes = Hierarchy(problem), []
-    start = np.append(np.zeros(problem.latent.size), [s.start for s in problem.latent.scalars])
+    # The surrogate is taken here, far from the truth, so that the Metropolis tests have work to do.
+    start = [*rng.normal(0, 0.7, problem.latent.size), *(s.start for s in problem.latent.scalars)]
 
     def figures(state, rows):
         return np.column_stack(
@@ -105,11 +137,13 @@ def least_p_value(kind, replicates, steps=3):
         if isinstance(chains, GeneralChains):
             state.value, state.pull = chains.surrogate.evaluate(state.coef, state.scalars)
         before, chains.state = figures(state, rows), state
-        chains.advance(steps, 1)
+        with np.errstate(all="ignore"):
+            move(chains)
         change = figures(chains.state, rows) - before
         changes.append((np.sign(change) * (np.abs(change) > 1e-9)).mean(axis=0))
-    assert np.abs(changes).mean() > 0.1, "the chains must move"
-    return stats.ttest_1samp(changes, 0).pvalue.min() * len(changes[0])
+    assert np.abs(changes).mean(axis=0).max() > 0.1, "the chains must move"
+    moving = np.array(changes)[:, np.any(changes, axis=0)]
+    return stats.ttest_1samp(moving, 0).pvalue.min() * moving.shape[1]
 
 
 @pytest.mark.parametrize("replicates", [100, pytest.param(2000, marks=pytest.mark.slow)])
@@ -118,28 +152,46 @@ def test_each_kind_of_chain(kind, replicates):
     assert least_p_value(kind, replicates) > 1e-3
 
 
-def contrary(log_ratio, rng):
-    return log_ratio < 0
+@pytest.mark.parametrize("replicates", [100, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("kind", "move"),
+    [
+        ("wide grouped softmax", glides),
+        ("wide grouped softmax", jumps),
+        ("wide gaussian", reflections),
+        ("wide gaussian", sweeps),
+    ],
+)
+def test_moves_alone(kind, move, replicates):
+    assert least_p_value(kind, replicates, move) > 1e-3
 
 
 def always(log_ratio, rng):
     return np.isfinite(log_ratio)
 
 
+def tilted_density(variances, room, tau):
+    return np.sqrt(room) * (variances + tau * room) ** 0.98
+
+
+def tripled_logits(chains, coef):
+    return 3 * coef @ chains.columns.root.T
+
+
 @pytest.mark.parametrize(
-    ("kind", "owner", "name", "broken"),
+    ("kind", "move", "owner", "name", "broken"),
     [
-        ("wide gaussian", sweep, "_scan", lambda _, changes, bars: list(range(len(bars)))),
-        ("wide gaussian", global_scale, "inverse_density", lambda v, room, tau: np.sqrt(room) * v),
-        ("grouped gaussian with a slab", centred, "accepts", always),
-        ("wide grouped softmax", sampler, "accepts", contrary),
-        ("negative_binomial", hamiltonian, "accepts", contrary),
-        ("wide logistic", PolyaGammaChains, "_logits", lambda s, c: 3 * c @ s.columns.root.T),
+        ("wide gaussian", sweeps, sweep, "_scan", lambda _, __, bars: list(range(len(bars)))),
+        ("grouped gaussian with a slab", whole_steps, centred, "accepts", always),
+        ("wide gaussian", reflections, global_scale, "inverse_density", tilted_density),
+        ("wide grouped softmax", jumps, general, "accepts", always),
+        ("wide grouped softmax", glides, hamiltonian, "accepts", always),
+        ("wide logistic", whole_steps, PolyaGammaChains, "_logits", tripled_logits),
     ],
 )
-def test_a_broken_move_fails(kind, owner, name, broken, monkeypatch):
+def test_a_broken_move_fails(kind, move, owner, name, broken, monkeypatch):
     monkeypatch.setattr(owner, name, broken)
-    assert least_p_value(kind, 100) < 1e-3
+    assert least_p_value(kind, 100, move) < 1e-3
 
 
 @pytest.mark.parametrize("tilt", [0, 1, 8, 150])
@@ -150,3 +202,13 @@ def test_polya_gamma_variables_have_their_laplace_transform(tilt, rng):
         expected = (np.cosh(tilt / 2) / np.cosh(np.sqrt(tilt**2 / 4 + rate / 2))) ** shapes
         found = np.exp(-rate * draws)
         assert (np.abs(found.mean(axis=0) - expected) < 4 * found.std(axis=0) / 20_000**0.5).all()
+
+
+def test_float32_moves_no_log_density_by_much(rng):
+    columns, target = Columns(rng.normal(size=(60, 500))), rng.normal(size=60)
+    variances = rng.standard_cauchy((4, 500)) ** 2
+    variances *= 0.99 * SINGLE_SIGNAL / (variances @ (columns.root**2).sum(axis=0))[:, None]
+    target += columns.root[:, variances[0].argmax()] * variances[0].max() ** 0.5
+    single, double = (Marginal(columns, variances, np.ones((4, 1)), target, k) for k in (1, 2))
+    assert (single.dtype, double.dtype) == (np.float32, np.float64)
+    assert abs(log_density(single.factor)[0] - log_density(double.factor)[0]) < 0.005

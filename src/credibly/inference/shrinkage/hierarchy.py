@@ -49,7 +49,7 @@ class Hierarchy:
         self.known_noise = problem.priors.noise if isinstance(problem.priors.noise, float) else 1.0
         chosen, first = weights.shrunk[weights.per_unit > 0], coordinates.first_weight
         sds = [weights.wide] * int((~chosen).sum())
-        plain = list(first + np.flatnonzero(~chosen))
+        plain = (first + np.flatnonzero(~chosen)).tolist()
         if intercept:
             sds, plain = [min(intercept.scale, FLAT * weights.wide), *sds], [first - 1, *plain]
         self.fixed_variances = np.repeat(np.square(sds), outputs)

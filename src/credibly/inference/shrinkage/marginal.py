@@ -13,7 +13,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 CORNER = 1e30  # keeps the bordered matrix positive definite
 # float32 serves while the signal is at most so many times the noise. Its rounding then moves log
 # densities by less than 0.005. The wide priors of the first rows are counted apart.
-SINGLE_SIGNAL = 3e4
+SINGLE_SIGNAL = 1e4
 SINGLE_FIRST_ROWS = 1e9
 SINGLE_ROWS = 40  # below which it gains nothing
 

@@ -13,22 +13,18 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.rows import Rows
 from credibly.inference.shrinkage import centred, collapsed
 from credibly.inference.shrinkage.global_scale import reflect_global, walk_global
-from credibly.inference.shrinkage.hamiltonian import glide
 from credibly.inference.shrinkage.hierarchy import Hierarchy, State
 from credibly.inference.shrinkage.marginal import Columns, Marginal
 from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.inference.shrinkage.sweep import Sweep
-from credibly.inference.shrinkage.walk import Walk, accepts
+from credibly.inference.shrinkage.walk import Walk
 from credibly.runtime import progress
 
 WINDOWS = np.array([5, 10, 20, 35, 30])  # of the warm-up; the last changes nothing but step sizes
 VISIBLE = 8.0  # a prior variance that the rows can see, as a multiple of their own variance
-SWEEP = 64
-LENGTH = 60
-MOST_STEPS = 12
-NEARLY_GAUSSIAN = 0.1  # a tether below which the coefficients need no moves of their own
-TARGET_ACCEPTANCE = 0.68
-ROUNDS = 3
+FEW = 64  # local scales: each is then swept at every step, and together they leave τ room to move
+SWEEP_LENGTH = 60
+ROUNDS = 3  # of collapsed moves, where building M from many columns is the greater cost
 
 
 class Chains(ABC):
@@ -55,7 +51,7 @@ class Chains(ABC):
         self.state = State(coef, local, scalars, np.zeros(chains), np.zeros((chains, 0)))
         self.walks: dict[object, Walk] = defaultdict(lambda: Walk(0.5, rng))
         self._fit(coef[:1], scalars[:1, : hierarchy.own])
-        self.sweep = Sweep(hierarchy, max(LENGTH, len(self.columns.root) // 4), rng)
+        self.sweep = Sweep(hierarchy, max(SWEEP_LENGTH, len(self.columns.root) // 4), rng)
 
     def warm_up(self, length: int | None) -> None:
         length = self.default_warmup if length is None else length
@@ -92,7 +88,7 @@ class Chains(ABC):
 
     @property
     def default_warmup(self) -> int:
-        return 100 if self.hierarchy.count <= SWEEP else 200
+        return 100 if self.hierarchy.count <= FEW else 200
 
     @abstractmethod
     def step(self, survey: int | None = None) -> None:
@@ -105,6 +101,7 @@ class Chains(ABC):
         return Marginal(self.columns, variances, noise, self.target, tighter)
 
     def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
+        """Collapsed moves that only this kind of chain has."""
         return []
 
     def _adapt(self, states: list[State]) -> None:  # noqa: B027
@@ -116,7 +113,7 @@ class Chains(ABC):
 
     def _centred(self) -> None:
         centred.refresh_locals(self.hierarchy, self.state, self.rng)
-        if self.hierarchy.count <= SWEEP:  # more would leave τ no room to move
+        if self.hierarchy.count <= FEW:  # more would leave τ no room to move
             centred.refresh_global(self.hierarchy, self.state, self.rng)
 
     def _rescale(self, evaluate: centred.Evaluate) -> None:
@@ -127,119 +124,19 @@ class Chains(ABC):
         """A reversible move of the scales, and fresh coefficients."""
         hierarchy, visible = self.hierarchy, VISIBLE * self.sweep.resolution
         given = (hierarchy, state, marginal)
+        move_global = reflect_global if hierarchy.count > FEW else walk_global
+        wide = hierarchy.count > max(FEW, 4 * len(marginal.root))
         moves: list[Callable[[], None]] = [
-            partial(
-                reflect_global if hierarchy.count > SWEEP else walk_global,
-                *given,
-                visible,
-                self.walks["global"],
-            ),
+            partial(move_global, *given, visible, self.walks["global"]),
             *(
                 partial(collapsed.move_spread, *given, grouping, self.walks["spread", grouping])
                 for grouping in range(len(hierarchy.groups))
             ),
             partial(self.sweep, state, marginal),
             *self._more_moves(marginal),
-        ] * (ROUNDS if hierarchy.count > SWEEP else 1)
+        ] * (ROUNDS if wide else 1)
         for move in moves if self.rng.random() < 0.5 else moves[::-1]:
             move()
         if survey is not None:
             self.sweep.survey(state, marginal, survey)
         state.coef = marginal.draw(self.rng)
-
-
-class GaussianChains(Chains):
-    """Here the surrogate is exact, and the rows are read only at the start."""
-
-    def step(self, survey: int | None = None) -> None:
-        hierarchy, state, marginal = self.hierarchy, self.state, self._marginal()
-        self._collapsed(state, marginal, survey)
-        self._centred()
-        if hierarchy.learns_noise:
-            gap = self.target - state.coef @ self.surrogate.root.T
-            squares = (np.vecdot(gap, gap) + self.squares) * math.exp(2 * self.surrogate.log_noise)
-            centred.move_gaussian_noise(hierarchy, state, squares, self.weight, self.walks["noise"])
-
-    def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
-        # Given the coefficients, σ is free to move unless they can fit a good part of the rows.
-        if not self.hierarchy.learns_noise or 4 * len(self.target) < self.weight:
-            return []
-        rest, walk = (self.weight - len(self.target), self.squares), self.walks["collapsed noise"]
-        return [partial(collapsed.move_noise, self.hierarchy, self.state, marginal, rest, walk)]
-
-    def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
-        super()._fit(coef, own)
-        self.target, self.squares = self.surrogate.least_squares(self.weight)
-
-
-class GeneralChains(Chains):
-    """Any likelihood, by an auxiliary target in the manner of Titsias & Papaspiliopoulos (2018).
-
-    With the surrogate's root R and gain g, the true pull p and a tuned `tether` κ, the target is
-    t = R·coef + (p + √(κg)·ε)/A, where A = (1 + κ)·g. If the likelihood were the surrogate, t would
-    be Gaussian rows of precision A, exactly. A Metropolis test mends the difference, which a
-    shorter tether (a larger κ) makes smaller.
-    """
-
-    tether = 1.0
-    angle = 0.5
-    _tuned = 0
-
-    def step(self, survey: int | None = None) -> None:
-        hierarchy, state, evaluate = self.hierarchy, self.state, self.surrogate.evaluate
-        # Now and then a far shorter tether frees a chain from where the surrogate is poor.
-        tether = self.tether * 100 ** (5 * self.rng.random((len(state.coef), 1)) - 4).clip(0)
-        marginal = self._marginal(1 + tether)
-        if self.tether > NEARLY_GAUSSIAN:
-            self._glide(marginal)
-        marginal.observe(*self._auxiliary(tether))
-        proposed = state.copy()
-        self._collapsed(proposed, marginal, survey)
-        proposed.value, proposed.pull = evaluate(proposed.coef, proposed.scalars)
-        log_ratio = self._excess(proposed, marginal, tether) - self._excess(state, marginal, tether)
-        state.take(proposed, accepts(log_ratio, self.rng))
-        if self.tuning:
-            self._tuned += 1
-            chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean()
-            change = 4 * self._tuned**-0.6 * (TARGET_ACCEPTANCE - chance)
-            self.tether = min(max(self.tether * math.exp(change), 0.02), 1e6)
-        self._centred()
-        for index in range(hierarchy.own):
-            centred.move_own(hierarchy, state, evaluate, index, self.walks["own", index])
-        if not hierarchy.learns_noise and self.tether > NEARLY_GAUSSIAN:
-            self._rescale(evaluate)
-
-    def _glide(self, marginal: Marginal) -> None:
-        steps = min(math.ceil(math.pi / 2 / self.angle), MOST_STEPS)
-        angles = self.angle * 1.25 * self.rng.random(marginal.noise.shape) ** 0.4
-        log_ratio = glide(self.surrogate, self.state, marginal, angles, steps, self.rng)
-        if self.tuning:
-            chance = np.nan_to_num(np.exp(np.minimum(log_ratio, 0))).mean()
-            self.angle = min(self.angle * math.exp((self._tuned + 1) ** -0.6 * (chance - 0.8)), 0.8)
-
-    def _auxiliary(self, tether: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A noise and a target."""
-        state, gain = self.state, self.surrogate.gain(self.state.scalars)
-        noise = 1 / (gain * (1 + tether))
-        pull = state.pull + np.sqrt(tether * gain) * self.rng.standard_normal(state.pull.shape)
-        return noise, state.coef @ self.surrogate.root.T + noise * pull
-
-    def _excess(self, state: State, marginal: Marginal, tether: np.ndarray) -> np.ndarray:
-        """The log density of the rows and the target, less that of the target as Gaussian rows."""
-        gap = (marginal.target - state.coef @ self.surrogate.root.T) / marginal.noise
-        stray = gap - state.pull
-        squares = np.vecdot(gap, gap) - np.vecdot(stray, stray) * (1 + 1 / tether[:, 0])
-        return state.value + 0.5 * marginal.noise[:, 0] * squares
-
-    def _adapt(self, states: list[State]) -> None:
-        states = states[:: max(1, len(states) * len(self.state.coef) // 48)]
-        scalars = np.vstack([state.scalars for state in states])
-        self._fit(np.vstack([state.coef for state in states]), scalars[:, : self.hierarchy.own])
-        self._tuned = min(self._tuned, 10)
-
-    def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
-        super()._fit(coef, own)
-        state, surrogate = self.state, self.surrogate
-        pulls = surrogate.evaluate(coef, own)[1] / surrogate.gain(own)
-        self.target = (coef @ surrogate.root.T + pulls).mean(axis=0)
-        state.value, state.pull = self.surrogate.evaluate(state.coef, state.scalars)
