@@ -37,9 +37,8 @@ def log_evidence(bend_scale):
 
 
 straight, scales = log_evidence(0), np.geomspace(0.1, 100, 30)
-print(
-    f"With a bend of sd 10, the odds are {np.exp(straight - log_evidence(10)):.1f} to 1 for the line."
-)
+odds = np.exp(straight - log_evidence(10))
+print(f"With a bend of sd 10, the odds are {odds:.1f} to 1 for the line.")
 right.loglog(scales, [np.exp(straight - log_evidence(scale)) for scale in scales])
 right.set(xlabel="prior sd of the parabola's bend", ylabel="odds in favour of the line")
 plt.show()

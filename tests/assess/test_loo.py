@@ -99,9 +99,7 @@ def test_high_pareto_k_warns_and_folds_mend_it(rng):
     assert stats.pearsonr(folded.pointwise, cr.loo(model, X, y).pointwise).statistic > 0.999
 
 
-def test_a_mode_has_no_draws(rng):
+def test_a_mode_has_no_draws_and_gets_folds(rng):
     X, y = rng.normal(size=(40, 2)), rng.random(40) < 0.5
-    model = cr.LinearClassifier(method="map").fit(X, y)
-    with pytest.raises(ValueError, match="cv=5"):
-        cr.loo(model, X, y)
-    assert cr.loo(model, X, y, cv=4).elpd == pytest.approx(40 * np.log(0.5), rel=0.15)
+    found = cr.loo(cr.LinearClassifier(method="map").fit(X, y), X, y)
+    assert (found.method, found.elpd) == ("k-fold", pytest.approx(40 * np.log(0.5), rel=0.15))

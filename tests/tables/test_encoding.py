@@ -98,3 +98,10 @@ def test_a_float_array_is_neither_copied_nor_changed(rng):
 
 def test_rows_that_mix_numbers_and_text():
     assert [f.name for f in learnt([[1.5, "a"], [2.5, "b"]]).features] == ["x0", "x1[a]", "x1[b]"]
+
+
+def test_a_spelling_that_could_be_either_of_two_levels_is_new():
+    X = pd.DataFrame({"gene": ["AA", "Aa", "Oslo"] * 4})
+    model = cr.LinearRegressor().fit(X, np.arange(12))
+    flags = model.predict_dist(pd.DataFrame({"gene": ["aa", "Aa", "OSLO"]})).flags
+    assert flags["new_category"].tolist() == [True, False, False]

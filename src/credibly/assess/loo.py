@@ -17,8 +17,6 @@ from credibly.inference.glm.laplace import PARETO_LIMIT
 from credibly.posterior.linear.exact import ExactLinear
 from credibly.tables.training import Labelled, Training
 
-K_FOLD = "Pass cv=5, to fit the model again on five folds."
-
 
 @dataclass(frozen=True)
 class Loo:
@@ -55,23 +53,22 @@ def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = N
         y: Their targets.
         sample_weight: Their weights, if the fit had any. One copy of a row is left out at a time.
         cv: Fit the model again on folds instead: their number, the name of a column of dates or
-            groups, a scikit-learn splitter, or (train, test) pairs of row numbers.
+            groups, a scikit-learn splitter, or (train, test) pairs of row numbers. Auto and
+            a `map` fit have no draws to weigh, and get five folds by default.
 
     Warns:
         FitWarning: Some Pareto k are above 0.7, as is usual for networks. Use `cv`.
     """
     labelled = Labelled.of(X, y, sample_weight)
     data = training_rows(model, labelled)
-    if cv is not None:
+    if cv is not None or not leaves_one_out(model):
         return k_fold(model, labelled, data, folds_of(cv, model, labelled))
-    if not leaves_one_out(model):
-        what = "Auto" if model.method_ != "map" else 'A model fitted by method="map"'
-        raise ValueError(f"{what} has no draws to leave a row out of. {K_FOLD}")
     found = leave_one_out(model, labelled, data)
     if doubtful := np.count_nonzero(found.pareto_k > PARETO_LIMIT):
         warnings.warn(
             f"{doubtful:,} of {len(data.y):,} rows have a Pareto k above {PARETO_LIMIT}: they sway "
-            f"the fit too much for importance sampling, so elpd may be too high. {K_FOLD}",
+            "the fit too much for importance sampling, so elpd may be too high. Pass cv=5, to "
+            "fit the model again on five folds.",
             FitWarning,
             stacklevel=2,
         )

@@ -35,7 +35,8 @@ class Scored:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def average(self, values: np.ndarray) -> float:
-        return float(np.average(values, weights=self.weights))
+        with np.errstate(invalid="ignore"):
+            return float(np.average(values, weights=self.weights))
 
 
 def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
@@ -128,8 +129,8 @@ class Baseline:
 
 def sum_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The weighted sum of pointwise scores, and its standard error over samples of rows."""
-    rows, total = weights.sum(), float(values @ weights)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore"):  # without noise, scores are infinite
+        rows, total = weights.sum(), float(values @ weights)
         squares = (values - total / rows) ** 2 @ weights
     return total, float(np.sqrt(squares * rows / (rows - 1))) if rows > 1 else np.nan
 

@@ -116,10 +116,12 @@ class Auto(Estimator):
 
     def _fitted_on(self, labelled: Labelled, classes: Any, like: Encoding | None = None) -> Fitted:
         rng = generator(self.random_state)
-        if like is not None:
+        cv = self.cv
+        if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
             labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))
+            cv = cv if isinstance(cv, Integral | str) or hasattr(cv, "split") else None
         self._survey(labelled)  # bad cells are named before anything else trips on them
-        folds = self._folds(labelled, rng)
+        folds = self._folds(cv, labelled, rng)
         candidates, notes = dict(self._offered()), list[str]()
         if self.candidates is None:  # the user's own are all tried
             candidates, notes = suited(candidates, labelled, classes)
@@ -136,11 +138,11 @@ class Auto(Estimator):
         blend, held_out = contest.weighed(tried)
         return replace(blend.members[0].fitted, outcome=_outcome(blend, held_out, notes))
 
-    def _folds(self, labelled: Labelled, rng: np.random.Generator) -> Folds | None:
-        if self.cv is None and len(labelled) < FEWEST_ROWS:
+    def _folds(self, cv: Any, labelled: Labelled, rng: np.random.Generator) -> Folds | None:
+        if cv is None and len(labelled) < FEWEST_ROWS:
             return None
-        folds = folds_for(self.cv, labelled, is_classifier(self), rng, FOLDS)
-        return folds.enough_for(WEIGHED_ROWS) if self.cv is None else folds
+        folds = folds_for(cv, labelled, is_classifier(self), rng, FOLDS)
+        return folds.enough_for(WEIGHED_ROWS) if cv is None else folds
 
     def _seeded(
         self, candidates: dict[str, Estimator], rng: np.random.Generator

@@ -1,5 +1,6 @@
 """The cells of one pandas column, as numbers or as the text of categories."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,9 @@ def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
     exact = {level: index for index, level in enumerate(known)}
     found = [exact.get(text, -1) for text in texts]
     if -1 in found:
-        loose = {_folded(level): index for level, index in reversed(exact.items())}
+        folded = Counter(map(_folded, known))
+        # Where case alone tells two levels apart, as in AA and Aa, a third spelling is a new one.
+        loose = {_folded(level): k for level, k in exact.items() if folded[_folded(level)] == 1}
         found = [exact.get(text, loose.get(_folded(text), -1)) for text in texts]
     return np.array(found, dtype=np.intp)
 

@@ -74,10 +74,10 @@ def prior_and_posterior(
     drawn = _chosen(after, name).ravel()
     low, high = min(drawn.min(), 0), max(drawn.max(), 0)
     margin = 0.3 * (high - low) or 1.0
-    ax, shapes = axes(ax), []
+    ax, shapes, least = axes(ax), [], 1e-3 * margin  # so that a certain value still shows
     for draws, ends, colour in (
         (before[name].ravel(), (low - margin, high + margin), MUTED),
-        (drawn, None, MAIN),
+        (drawn, (drawn.min() - least, drawn.max() + least), MAIN),
     ):
         counts, edges = np.histogram(draws, 30, ends)
         density = counts / len(draws) / np.diff(edges)
