@@ -204,3 +204,9 @@ def test_messy_files_fit_and_predict(credibly, reference_data, name, target, sha
     assert cr.read_table(path).shape == shape
     credibly("fit", path, "--target", target, "--model", "linear", "--out", "m")
     assert parsed(credibly("predict", "m", path))["mean"].notna().sum() == shape[0]
+
+
+def test_an_empty_cell_of_a_lone_column_keeps_its_row(credibly, houses):
+    credibly(*FIT, "--drop", "town", "--drop", "built", "--out", "m")
+    pd.DataFrame({"area": [50, np.nan, 70]}).to_csv("new.csv", index=False)
+    assert parsed(credibly("predict", "m", "new.csv"))["missing_input"].tolist() == [0, 1, 0]

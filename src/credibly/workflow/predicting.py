@@ -50,6 +50,8 @@ def predict_file(
             flagged.update({flag: int(table[flag].sum()) for flag in FLAGGED})
             notes += chunk.notes
             warnings += chunk.warnings
+    if not keep and any(note.startswith("Skipped") for note in notes):
+        notes.append("Skipped rows get no prediction. To match rows safely, use --keep COL.")
     notes += [
         f"{counted(n, 'row')} with {FLAGGED[flag]}: see {flag}." for flag, n in flagged.items() if n
     ]

@@ -39,7 +39,8 @@ class Body:
         self.end = self._end(block, empty) if is_last else len(block)
         if self.end < len(block):
             block, empty = block.select(slice(self.end)), empty[: self.end]
-        if empty.any():
+        # In one column of rows to predict, an empty line is a row whose only cell is missing.
+        if empty.any() and (len(self.names) > 1 or self._request.like is None):
             self._request.remarks.note(f"Skipped {counted(int(empty.sum()), 'empty row')}.", "gaps")
             block = block.select(pa.array(~empty))
         block = self._without_repeats(block)
