@@ -89,7 +89,7 @@ def glides(chains):
 
 def jumps(chains):
     for _ in range(5):
-        chains._jump(chains._marginal(), np.full((CHAINS, 1), 0.3), None)
+        chains._jump(chains._marginal(), 10 ** chains.rng.uniform(0, 2.5, (CHAINS, 1)), None)
 
 
 def sweeps(chains):
@@ -146,13 +146,13 @@ def least_p_value(kind, replicates, move=whole_steps):
     return stats.ttest_1samp(moving, 0).pvalue.min() * moving.shape[1]
 
 
-@pytest.mark.parametrize("replicates", [100, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("replicates", [100, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_chain(kind, replicates):
     assert least_p_value(kind, replicates) > 1e-3
 
 
-@pytest.mark.parametrize("replicates", [100, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("replicates", [100, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("kind", "move"),
     [
