@@ -19,7 +19,8 @@ import credibly as cr
 
 pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 
-LINEAR = [cr.LinearRegressor(), cr.LinearClassifier(random_state=0)]
+# The checks fit some eighty tiny, often separated tables, and none depends on convergence.
+LINEAR = [cr.LinearRegressor(), cr.LinearClassifier(warmup=30, draws=25, random_state=0)]
 SHORT = {"chains": 2, "warmup": 300, "draws": 20, "random_state": 0}
 ALL = [*LINEAR, cr.NetworkRegressor(**SHORT), cr.NetworkClassifier(**SHORT)]
 every = pytest.mark.parametrize("model", ALL, ids=lambda model: type(model).__name__)
