@@ -186,3 +186,9 @@ def test_a_search_that_is_cut_short_is_reported(wave, monkeypatch):
     monkeypatch.setattr(mode, "FINAL_ROUNDS", 1)
     with pytest.warns(cr.FitWarning, match="still climbing"):
         cr.NetworkRegressor(hidden=2, method="map").fit(wave[0][:30], wave[2][:30])
+
+
+def test_a_mode_through_every_row_is_reported(rng):
+    X = rng.normal(size=(12, 100))
+    with pytest.warns(cr.FitWarning, match="nearly every row"):
+        cr.NetworkRegressor(hidden=(), method="laplace", prior=cr.Normal(scale=5)).fit(X, X[:, 0])

@@ -52,6 +52,14 @@ def _at_mode(method: str, setup: Setup, effort: Effort, rng: np.random.Generator
             "The search for the mode was still climbing when it stopped. Use a narrower prior or "
             'fewer hidden units, or method="mcmc".',
         )
+    learns_noise = model.structure.family is not None and model.structure.family.has_scale
+    learns_noise = learns_noise and model.constants.output.noise_unit > 0
+    rows = setup.problem.rows.weight.sum()
+    if learns_noise and best.curvature.full and best.curvature.determined().sum() > 0.9 * rows:
+        problems += (
+            "The mode passes through nearly every row, so it can't tell the noise from the signal. "
+            'Use method="mcmc", or give noise.',
+        )
     if method == "map":
         positions = np.array([mode.position for mode in modes])[:, None]
         ensemble = NetworkPosterior.of_positions(model, positions, float)

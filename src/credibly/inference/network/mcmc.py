@@ -20,13 +20,15 @@ def plan_for(problem: Problem, effort: Effort) -> Plan:
     steps = max(_FEWEST_STEPS, min(steps, _STEPS_A_ROW * len(problem.rows.y)))
     warmup = round(0.45 * steps) if effort.warmup is None else effort.warmup
     adam = min(1000, max(round(_ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
+    if problem.structure.family is None:
+        adam //= 3  # it would go on to overfit, which Langevin steps are slow to undo
     draws = effort.draws or default_draws(problem)
     spacing = max(8, round(0.55 * steps / (100 if effort.draws else draws)))
     return Plan(effort.chains or 4, adam, warmup - adam, draws, spacing, call_steps(problem.work))
 
 
 def sharpness(problem: Problem) -> float:
-    """A class tells far less than a precise number does, and its chains settle in half the steps."""
+    """A class tells far less than a precise number, so its chains settle in half the steps."""
     return 0.5 if problem.structure.family is None else 1.0
 
 

@@ -70,7 +70,8 @@ def _bends(y: np.ndarray) -> list[Warp]:
     highs.append(least + min(2 * (most - least), 10 * (highs[-1] - least)))
     if least > 0:
         # Far from zero there is no need to guard it, and a straight line is quicker to predict.
-        straight = Warp() if least > 2 * y.std() else Warp(knots=(_LEAK * least, least / 2))
+        sd = standardising(y, np.ones(len(y))).scale
+        straight = Warp() if least > 2 * sd else Warp(knots=(_LEAK * least, least / 2))
         useful = [high for high in highs if min(high, most) > 1.5 * least]
         return [straight, *(Warp(knots=(_LEAK * least, high)) for high in useful)]
     # With no natural floor, the logarithm starts a little below the smallest value.
