@@ -35,8 +35,10 @@ MOST_LEVELS = 300  # each step takes time in their cube
 def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Generator) -> Outcome:
     problem, chains = setup.problem(), model.chains or CHAINS
     default_draws = max(CHAINS * DRAWS // chains, DRAWS)
+    # Among thousands of weights, chance alone would lift some R-hat of fewer draws to the limit.
+    most_draws = 2 * default_draws
     size = problem.coordinates.columns * len(problem.likelihood.contrasts)
-    require_room(chains, model.draws or default_draws, size)
+    require_room(chains, model.draws or most_draws, size)
     _require_room(problem, len(arrays.y), chains)
     rows = problem.coordinates.rows(arrays, model.n_jobs)
     sampler: Chains
@@ -56,7 +58,9 @@ def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Gene
 
     work = chains * default_draws * size * len(sampler.columns.root) ** 2
     doublings = min(max(int(np.log2(MOST_WORK / work)), 1), DOUBLINGS)
-    _, diagnostics = run_chains(sampler.advance, watch, model.draws, default_draws, doublings)
+    _, diagnostics = run_chains(
+        sampler.advance, watch, model.draws, default_draws, doublings, most_draws
+    )
     caveat = None if setup.priors.proper else "improper"
     return Outcome(latest[0], "mcmc", diagnostics, priors=setup.describe(), evidence_caveat=caveat)
 

@@ -21,6 +21,7 @@ def run_chains(
     draws: int | None,
     default_draws: int = 500,
     doublings: int = DOUBLINGS,
+    most_draws: int = 0,
 ) -> tuple[np.ndarray, Diagnostics]:
     """(chain, draw, dimension) draws, and their diagnostics.
 
@@ -28,18 +29,23 @@ def run_chains(
     of each, `thin` steps apart. `watch(draws)` gives the (chain, draw, parameter) values that must
     converge, and their names; its last call is with the draws that are returned.
 
-    Unless `draws` is given, a run that has not converged doubles in length and keeps every other
-    draw, so that its memory stays the same.
+    Unless `draws` is given, a run that has not converged doubles in length. Beyond `most_draws` it
+    keeps every other draw, so that its memory stays the same.
     """
-    count = default_draws if draws is None else draws
-    kept, thin = advance(count, 1), 1
+    first = default_draws if draws is None else draws
+    kept, thin = advance(first, 1), 1
     while True:
         progress("Checking convergence")
-        diagnostics = diagnose(*watch(kept), thin=thin)
-        if diagnostics.ok or draws is not None or thin == 2**doublings:
+        count = kept.shape[1]
+        last = count * thin == first * 2**doublings
+        diagnostics = diagnose(*watch(kept), thin=thin, capped=last)
+        if diagnostics.ok or draws is not None or last:
             return kept, diagnostics
-        earlier, thin = kept[:, ::-2][:, ::-1], 2 * thin
-        kept = np.concatenate([earlier, advance(count - earlier.shape[1], thin)], axis=1)
+        if 2 * count <= most_draws:
+            count *= 2
+        else:
+            kept, thin = kept[:, ::-2][:, ::-1], 2 * thin
+        kept = np.concatenate([kept, advance(count - kept.shape[1], thin)], axis=1)
 
 
 def require_room(chains: int, draws: int, parameters: int) -> None:
@@ -51,7 +57,9 @@ def require_room(chains: int, draws: int, parameters: int) -> None:
     )
 
 
-def diagnose(values: np.ndarray, names: Sequence[str], thin: int = 1) -> Diagnostics:
+def diagnose(
+    values: np.ndarray, names: Sequence[str], thin: int = 1, capped: bool = False
+) -> Diagnostics:
     """The worst figures of (chain, draw, parameter) `values`, and any problem in words."""
     chains, length, count = values.shape
     if not np.isfinite(values).all():
@@ -85,7 +93,7 @@ def diagnose(values: np.ndarray, names: Sequence[str], thin: int = 1) -> Diagnos
     if findings:
         remedy = (
             "Raise draws, or leave it out to sample until convergence."
-            if thin == 1
+            if not capped
             else f"Use a narrower prior or fewer columns, or set draws above {length * thin:,}."
         )
         problems.append(

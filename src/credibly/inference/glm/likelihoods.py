@@ -60,9 +60,9 @@ class Logistic(Likelihood):
 
     def value(self, y: Any, eta: Any, scalars: Any, weights: Any) -> np.ndarray:
         if weights is None:  # one log then serves a product of several 1/p
-            work = eta[:, 0] * -y
+            work = eta[:, 0] * (y / -math.log(2))
             with np.errstate(over="ignore"):
-                np.exp(work, out=work)
+                np.exp2(work, out=work)
                 work += 1
                 products = work.reshape(len(work), math.gcd(len(y), 8), -1).prod(axis=1)
             total = -np.log(products, out=products).sum(axis=1).astype(float)

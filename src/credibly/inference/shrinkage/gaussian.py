@@ -28,7 +28,7 @@ class GaussianChains(Chains):
         if not self.hierarchy.learns_noise or 4 * len(self.target) < self.weight:
             return []
         rest, walk = (self.weight - len(self.target), self.squares), self.walks["collapsed noise"]
-        return [partial(collapsed.move_noise, self.hierarchy, self.state, marginal, rest, walk)]
+        return [partial(collapsed.move_noise, self.hierarchy, self.state, marginal, rest, walk)] * 2
 
     def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
         super()._fit(coef, own)
