@@ -11,6 +11,7 @@ from credibly.model.warp import Warp
 _SPIKE_SHARE = 0.25
 _PILOT_ROWS, _PILOT_UNITS = 1500, 160
 _LEAK = 1e-6  # a positive target is logarithmic down to this share of its smallest value
+_WILD = 10.0  # sd
 _GAIN = 0.03  # in log likelihood a row, that a bend must earn
 
 
@@ -57,6 +58,9 @@ def choose_warp(
     warps = [standardising(y, weights, bend) for bend in _bends(y)]
     rows = rng.permutation(len(y))[:_PILOT_ROWS]
     latents = np.column_stack([warp.latent(y[rows]) for warp in warps])
+    # A value that is wild under every warp would swamp the pilot, and says nothing of the rest.
+    tame = np.abs(latents).min(axis=1) < _WILD
+    rows, latents = rows[tame], latents[tame]
     scores = _pilot_scores(x[rows], latents, rng) + [w.log_slope(y[rows]).mean() for w in warps]
     scores[0] += _GAIN + 1 / len(rows)
     return warps[int(scores.argmax())]
