@@ -186,6 +186,7 @@ def test_ard_by_the_evidence_serves_wide_tables_and_classes(rng):
     weights = np.abs(classifier(**ard).fit(X, np.digitize(y, [-1, 1])).coef_).max(axis=0)
     assert weights[0] > 1
     assert (weights[2:] > 0.1).sum() < 4
+    assert classifier(**ard).fit(X, y > 0).coef_[0, 0] > 1
 
 
 def test_a_shortlist_sets_levels_against_the_commonest(rng):
@@ -213,5 +214,6 @@ def test_what_cannot_work_is_refused_with_what_would(rng):
     ]:
         with pytest.raises(ValueError, match=remedy):
             regressor(**arguments).fit(table, y)
-    with pytest.raises(ValueError, match="Use fit"):
-        regressor().partial_fit(X, y)
+    for model in (regressor(), regressor(prior=cr.ARD(), method="map").fit(X, y)):
+        with pytest.raises(ValueError, match="Use fit"):
+            model.partial_fit(X, y)

@@ -51,3 +51,10 @@ def test_a_frozen_chain_is_reported(rng):
     values = rng.normal(size=(4, 500, 2))
     values[2, 100:300] = values[2, 100]
     assert "1 of the 4 chains stood still" in diagnose(values, ["a", "b"]).problems[0]
+
+
+def test_a_run_may_keep_more_draws_before_it_thins_them(rng):
+    advance, calls = autoregression(rng, 0.99999)
+    draws, _ = run_chains(advance, watch, None, 100, doublings=2, most_draws=200)
+    assert calls == [(100, 1), (100, 1), (100, 2)]
+    assert draws.shape == (4, 200, 1)

@@ -19,12 +19,16 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.model.linear.shrunk import ShrunkWeights
 from credibly.model.linear.weights import BoundedWeights, GaussianWeights, HierarchicalWeights
-from credibly.model.priors import Horseshoe
+from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.runtime import single_threaded_blas
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
 
+NEEDS_ALL_ROWS = (
+    "partial_fit can't work under this prior, which needs all the rows at once. Use fit, or the "
+    "prior Hierarchical() or Normal()."
+)
 UPDATED = (
     "Updated through Laplace's approximation: earlier rows count by a quadratic summary, so the "
     "result is approximate, and its check covers only the latest rows."
@@ -69,6 +73,8 @@ def update(
             setup, arrays = _prepared(model, data)
             return _from_mode(model, _updatable(setup), arrays, rng, whole=False)
         carried, posterior = earlier.outcome.carried, earlier.outcome.posterior
+        if isinstance(model.prior, Horseshoe | ARD):
+            raise ValueError(NEEDS_ALL_ROWS)
         if not isinstance(carried, Carried):
             raise ValueError(
                 "This model kept no summary of its rows to go on from: it was fitted by another "
@@ -99,10 +105,7 @@ def _prepared(model: LinearModel, data: Training) -> tuple[Setup, Arrays]:
 
 def _updatable(setup: Setup) -> Setup:
     if FITS[type(setup.priors.weights)] is not _from_mode:
-        raise ValueError(
-            "partial_fit can't work under this prior, which needs all the rows at once. Use fit, "
-            "or the prior Hierarchical() or Normal()."
-        )
+        raise ValueError(NEEDS_ALL_ROWS)
     return setup
 
 

@@ -27,7 +27,8 @@ def relevance(surrogate: Surrogate, state: State, rows: float) -> tuple[np.ndarr
     target = state.coef @ surrogate.root.T + surrogate.evaluate(state.coef, state.scalars)[1] / gain
     noise = math.exp(state.scalars[0, 0]) if hierarchy.learns_noise else hierarchy.known_noise
     count = hierarchy.count // classes
-    typical = noise**2 / min(count, rows * math.log(1 + count))
+    precision = float(gain[0, 0] * (surrogate.root[:, shrunk] ** 2).sum(axis=0).mean())
+    typical = 1 / (precision * min(count / rows, math.log(1 + count)))
     most = 1 / float(np.ravel(hierarchy.slab_precision(state.scalars))[0])
     variances = hierarchy.variances(state)
     own = state.local[0, ::classes]
