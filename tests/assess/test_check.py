@@ -68,3 +68,11 @@ def test_folds_respect_dates_groups_and_copies(rng):
         assert not set(table["site"].iloc[train]) & set(table["site"].iloc[test])
     for train, test in folds_for(None, rows, False, rng).splits:
         assert not set(train % 90) & set(test % 90)
+
+
+def test_dates_held_as_text_are_still_dates(rng):
+    days = pd.date_range("2020-01-01", periods=40).astype(str)
+    rows = Labelled.of(pd.DataFrame({"day": days}), rng.normal(size=40))
+    assert all(
+        train.max() < test.min() for train, test in folds_for("day", rows, False, rng).splits
+    )

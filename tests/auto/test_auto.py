@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import credibly as cr
@@ -123,6 +123,14 @@ def test_classes_and_the_model_file(rng, tmp_path):
     assert (repr(loaded), repr(loaded.held_out_)) == (repr(model), repr(model.held_out_))
     alone = cr.AutoClassifier(candidates=candidates, random_state=0, n_jobs=1).fit(X, y)
     np.testing.assert_array_equal(alone.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_row_that_is_held_out_again_is_still_one_row(rng):
+    X, y = rng.normal(size=(40, 2)), rng.normal(size=40)
+    folds = list(KFold(4).split(X))
+    once, thrice = (cr.AutoRegressor(candidates=LINES, cv=folds * k).fit(X, y) for k in (1, 3))
+    pd.testing.assert_frame_equal(once.summary(), thrice.summary())
+    assert thrice.held_out_.rows == 40
 
 
 def test_refusals(mixed):

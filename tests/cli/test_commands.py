@@ -210,3 +210,36 @@ def test_an_empty_cell_of_a_lone_column_keeps_its_row(credibly, houses):
     credibly(*FIT, "--drop", "town", "--drop", "built", "--out", "m")
     pd.DataFrame({"area": [50, np.nan, 70]}).to_csv("new.csv", index=False)
     assert parsed(credibly("predict", "m", "new.csv"))["missing_input"].tolist() == [0, 1, 0]
+
+
+def test_columns_that_the_model_does_not_use_may_hold_anything(credibly, houses):
+    credibly(*FIT, "--drop", "built", "--out", "m")
+    houses.assign(house_id="A" + houses.house_id.astype(str), built="soon", price="TBD").to_csv(
+        "new.csv", index=False
+    )
+    assert credibly("predict", "m", "new.csv").out == credibly("predict", "m", "houses.csv").out
+
+
+def test_python_types_survive_a_file(credibly, rng):
+    X = pd.DataFrame(
+        {
+            "wait": pd.to_timedelta(rng.integers(1, 500, 60), "h"),
+            "code": rng.choice(["NA", "Oslo"], 60),
+            "dose": pd.Categorical(rng.choice([0.5, 1.0], 60)),
+        }
+    )
+    model = cr.LinearRegressor().fit(X, X["wait"].dt.days + (X["code"] == "NA") + (X["dose"] == 1))
+    model.save("m")
+    X.assign(dose=X["dose"].astype(str)).to_parquet("new.parquet")
+    found = parsed(credibly("predict", "m", "new.parquet"))
+    np.testing.assert_allclose(found["mean"], model.predict(X))
+
+
+def test_update_warns_of_rows_that_are_not_more_of_the_same(credibly, houses):
+    houses.assign(shop=[f"s{k}" for k in range(200)]).to_csv("houses.csv", index=False)
+    houses.assign(shop="s1", price=1000 * houses.price).to_csv("new.csv", index=False)
+    credibly(*FIT, "--out", "m")
+    assert "No problems" in credibly("update", "m", "houses.csv").out
+    problems = json.loads(credibly("update", "m", "new.csv", "--json").out)["problems"]
+    assert "predicted the new rows badly" in problems[0]
+    assert "'shop' looked like an identifier" in problems[1]

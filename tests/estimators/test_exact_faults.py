@@ -179,3 +179,22 @@ def test_too_few_rows_are_a_problem():
 def test_an_improper_posterior_is_refused(rows, columns, message):
     with pytest.raises(ValueError, match=message):
         cr.LinearRegressor(prior=cr.Flat()).fit(columns(rows[0]), rows[1])
+
+
+def test_copies_in_a_wide_table_do_not_pass_for_no_noise(rng):
+    X = rng.normal(size=(50, 70))
+    y, rows = X[:, 0] + rng.normal(size=50), np.r_[:50, :3]
+    with pytest.warns(cr.FitWarning, match="50 different rows .* copies"):
+        cr.LinearRegressor().fit(X[rows], y[rows])
+    assert cr.LinearRegressor(noise=1.0).fit(X[rows], y[rows]).diagnostics_.ok
+
+
+def test_labels_are_followed_wherever_there_are_any(rng):
+    X = pd.DataFrame(rng.normal(size=(60, 2)))
+    model = cr.LinearRegressor().fit(X, 5 * X[0] + rng.normal(size=60))
+    np.testing.assert_allclose(model.predict(X[[1, 0]]), model.predict(X))
+
+    X.columns = ["a", "b"]
+    covariance = pd.DataFrame(np.diag([1e-8, 100]), index=["b", "a"], columns=["b", "a"])
+    model = cr.LinearRegressor(prior=cr.Normal(0, covariance=covariance), noise=0.1)
+    np.testing.assert_allclose(model.fit(X, X["a"] + X["b"]).coef_, [1, 0], atol=0.35)

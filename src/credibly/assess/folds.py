@@ -23,6 +23,15 @@ class Folds:
     how: str  # completes "rows held out …"
     random: bool = False
 
+    @property
+    def held_rows(self) -> np.ndarray:
+        return np.concatenate([test for _, test in self.splits])
+
+    @property
+    def shares(self) -> np.ndarray:
+        """What each of `held_rows` counts for: a row that is held out twice is still one row."""
+        return 1 / np.bincount(self.held_rows)[self.held_rows]
+
     def enough_for(self, rows: int) -> "Folds":
         """As few of the folds as hold out `rows` rows between them."""
         held = np.cumsum([len(test) for _, test in self.splits])
@@ -79,6 +88,8 @@ def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.
 def folds_by(column: pd.Series, name: str, count: int, rng: np.random.Generator) -> Folds:
     """Dates, and numbers that seldom repeat, are predicted from earlier ones. Others are groups."""
     kind = kind_of(column, name)
+    if kind == "category" and column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
+        kind = "date"
     if kind == "date" or (kind != "category" and column.nunique() > column.count() / 2):
         times = as_numbers(column, name, kind)
         # The later half is predicted, a stretch at a time, each from all that came before it.
@@ -88,7 +99,7 @@ def folds_by(column: pd.Series, name: str, count: int, rng: np.random.Generator)
             (np.flatnonzero(times <= start), np.flatnonzero((times > start) & (times <= end)))
             for start, end in zip(cuts[-2::-1], cuts[:0:-1], strict=True)
         )
-        how = f"in order of {name!r}, each predicted from earlier rows"
+        how, random = f"in order of {name!r}, each predicted from earlier rows", False
     else:
         groups = np.unique(as_levels(column, name)[0], return_inverse=True)[1]
         sizes = np.bincount(groups)
@@ -97,10 +108,10 @@ def folds_by(column: pd.Series, name: str, count: int, rng: np.random.Generator)
             fold[group] = filled.argmin()
             filled[fold[group]] += sizes[group]
         splits = _splits(fold[groups]) if len(sizes) > 1 else ()
-        how = f"by whole groups of {name!r}"
+        how, random = f"by whole groups of {name!r}", len(sizes) > 0.9 * len(groups)
     if not splits:
         raise DataError(f"The rows can't be split by {name!r}: it has too few different values.")
-    return Folds(splits, how)
+    return Folds(splits, how, random)
 
 
 def _splits(fold: np.ndarray) -> tuple[Split, ...]:

@@ -1,7 +1,7 @@
 """Score a model on its training rows, each predicted by a copy that was fitted without it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -57,8 +57,9 @@ def scored_rows(model: Estimator) -> int:
 def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
     """From each fold's scores of the model and of the baseline."""
     model, baseline = (Scored.joined(list(parts)) for parts in zip(*pairs, strict=True))
-    check = check_of(model, baseline)
-    order = np.concatenate([test for _, test in folds.splits])
+    order, weights = folds.held_rows, model.weights * folds.shares
+    check = check_of(replace(model, weights=weights), replace(baseline, weights=weights))
+    check = replace(check, rows=len(np.unique(order)))
     if folds.random and (correlation := serial_correlation(model, order)):
         problem = (
             f"Neighbouring rows have similar errors (correlation {correlation:.2f}), as in dated "

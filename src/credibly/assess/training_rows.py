@@ -11,7 +11,10 @@ from credibly.tables.training import Labelled, Training
 
 def require_model(model: Any) -> Estimator:
     if not isinstance(model, Estimator):
-        raise TypeError(f"Expected a fitted Credibly estimator; got {type(model).__name__}.")
+        raise TypeError(
+            f"Expected a fitted Credibly estimator; got {type(model).__name__}. For a Pipeline, "
+            "pass pipeline[-1], and pipeline[:-1].transform(X) as the rows."
+        )
     model._fitted  # noqa: B018  (refuses a model that is not fitted)
     return model
 

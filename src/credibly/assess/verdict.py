@@ -19,7 +19,7 @@ def verdict(table: pd.DataFrame, how: str, troubled: list[Any]) -> str:
 
 
 def _by_prediction(table: pd.DataFrame, how: str) -> str:
-    best, others = table.index[0], table.iloc[1:]
+    best, others = table.index.tolist()[0], table.iloc[1:]
     if others.empty:
         return f"There is no model to set {best!r} against."
     behind, error = -others["elpd_diff"], others["diff_se"]
@@ -30,9 +30,7 @@ def _by_prediction(table: pd.DataFrame, how: str) -> str:
             f"On rows held out {how}, it is too close to call between {best!r} and "
             f"{listed(close)}: {best!r} leads by only {lead}. Prefer the simpler model."
         )
-    return (
-        f"On rows held out {how}, {best!r} predicts best: it leads {others.index[0]!r} by {lead}."
-    )
+    return f"On rows held out {how}, {best!r} predicts best: it leads {others.index.tolist()[0]!r} by {lead}."
 
 
 def _by_evidence(table: pd.DataFrame) -> str:
@@ -47,7 +45,7 @@ def _by_evidence(table: pd.DataFrame) -> str:
         if len(known) == len(table)
         else f"Among {listed(known.index.tolist())}, the evidence"
     )
-    (first, second), (most, next_most) = known.index[:2], known.iloc[:2]
+    (first, second), (most, next_most) = known.index.tolist()[:2], known.iloc[:2]
     if most < CLEAR_ODDS * next_most:
         finding = f"does not decide between {first!r} ({most:.0%}) and {second!r} ({next_most:.0%})"
     else:

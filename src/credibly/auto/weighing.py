@@ -61,10 +61,8 @@ class Contest:
             return Blend(tuple(equal)), None
         by_fold = list(zip(*(own.trials for own in tried.values()), strict=True))
         scores = np.vstack([np.column_stack([t.log_scores for t in fold]) for fold in by_fold])
-        rows = np.concatenate([test for _, test in self.folds.splits])
-        weights = (
-            np.ones(len(rows)) if self.labelled.weights is None else self.labelled.weights[rows]
-        )
+        rows, given = self.folds.held_rows, self.labelled.weights
+        weights = self.folds.shares * (1 if given is None else given[rows])
         members = []
         for (name, own), share, column in zip(
             tried.items(), stacking_weights(scores, weights), scores.T, strict=True

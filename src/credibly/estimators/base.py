@@ -265,6 +265,10 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
 
 class Regressor(RegressorMixin, Estimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictive means. `check` also scores the uncertainty."""
+        return float(super().score(*collected(X, y, sample_weight)))
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean of each row; with `return_std`, also its sd, noise included."""
         if not return_std:
@@ -306,6 +310,10 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose likeliest class is right. `check` also scores the uncertainty."""
+        return float(super().score(*collected(X, y, sample_weight)))
+
     @property
     def classes_(self) -> np.ndarray:
         """The classes, sorted."""

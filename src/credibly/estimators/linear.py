@@ -1,6 +1,6 @@
 """The linear estimators."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from types import ModuleType
 from typing import Any, Self
@@ -14,10 +14,13 @@ from credibly.batches.collections import collected, partitioned
 from credibly.estimators import linear_approximate, linear_exact, linear_streamed
 from credibly.estimators.base import Classifier, Estimator, Regressor, require_choice
 from credibly.estimators.fitted import Fitted, Outcome
+from credibly.estimators.linear_copies import checked_for_copies
 from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_shortlist import shortlist
 from credibly.posterior.blocks import generator
+from credibly.posterior.diagnostics import with_problems
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.tables.encoding import listed
 from credibly.tables.targets import target_classes
 from credibly.tables.training import Labelled, Training
 
@@ -109,7 +112,7 @@ class Linear(Estimator):
         self._route.check(self._model)
 
     def _infer(self, data: Training, rng: np.random.Generator) -> Outcome:
-        return self._route.infer(self._model, data, rng)
+        return checked_for_copies(self._route.infer(self._model, data, rng), data)
 
     def _fitted_on_lazy(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
         if not linear_streamed.streams(self._model):
@@ -162,6 +165,12 @@ class Linear(Estimator):
                 fingerprint += np.append(earlier.fingerprint[0], carried)
             rng = generator(self.random_state)
             outcome = self._route.update(self._model, earlier, data, target, rng)
+            if repeating := encoding.repeating_identifiers(labelled.inputs):
+                problem = (
+                    f"{listed(repeating)} looked like an identifier in the first rows and was left "
+                    "out, but its values now repeat. To use it, fit all the rows at once."
+                )
+                outcome = replace(outcome, diagnostics=with_problems(outcome.diagnostics, problem))
         return self._keep(Fitted(encoding, target, fingerprint, outcome, earlier and earlier.job))
 
 

@@ -58,7 +58,9 @@ class Carried:
     def grown_moments(self, columns: Any) -> Moments:
         """`columns` is from `column_map`."""
         mean, variance = self.moments.mean @ columns, self.moments.variance @ columns.power(2)
-        return replace(self.moments, mean=mean, variance=variance)
+        known = self.moments.covariance
+        covariance = None if known is None else columns.T @ known @ columns
+        return replace(self.moments, mean=mean, variance=variance, covariance=covariance)
 
     def grown(self, earlier: Encoding, setup: Setup, columns: Any, outputs: int) -> Quadratic:
         """The expansion in the units of `setup`, which may have more columns and levels."""

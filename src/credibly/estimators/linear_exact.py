@@ -14,6 +14,7 @@ from credibly.model.linear.prior import ImproperError, LinearPrior
 from credibly.model.linear.weights import BoundedWeights, HierarchicalWeights
 from credibly.model.priors import Flat, Hierarchical, Normal, NormalInverseGamma, Uniform
 from credibly.posterior.diagnostics import Diagnostics
+from credibly.posterior.gap_scores import MOST_CORRELATED
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.design import Design
 from credibly.posterior.linear.exact import EXPORTED, ExactLinear
@@ -95,7 +96,9 @@ def from_summary(
 
 
 def _priors(model: LinearModel, design: Design, summary: Summary, target: Target) -> LinearPrior:
-    return model.priors(design, summary.mean[:-1], summary.sd[:-1], target)
+    root = reduced(summary).root[:, :-1] if len(design.names) <= MOST_CORRELATED else None
+    scatter = None if root is None else root.T @ root
+    return model.priors(design, summary.mean[:-1], summary.sd[:-1], target, scatter)
 
 
 def _closed_form(

@@ -11,6 +11,7 @@ from credibly.model.expansions import Expansion
 from credibly.model.families import family_named
 from credibly.model.linear.prior import LinearPrior, check_priors
 from credibly.model.priors import Flat, Normal, NormalInverseGamma, Uniform
+from credibly.posterior.gap_scores import correlation_of
 from credibly.posterior.linear.design import Design, expansion_for
 from credibly.tables.encoding import Encoding
 from credibly.tables.targets import Target
@@ -68,9 +69,10 @@ class LinearModel:
         mean: np.ndarray,
         sd: np.ndarray,
         target: Target,
+        scatter: np.ndarray | None,
         exposure: float = 1.0,
     ) -> LinearPrior:
-        """`mean` and `sd` are those of the design's columns, and `exposure` is the mean one."""
+        """`mean`, `sd` and `scatter` are those of the design's columns; `exposure` is the mean."""
         centre, scale = 0.0, 1.0
         if self.has_noise:
             centre, spread = target.mean, math.sqrt(target.variance)
@@ -87,6 +89,7 @@ class LinearModel:
             target_centre=centre,
             target_scale=scale,
             has_noise=self.has_noise,
+            correlation=None if scatter is None else correlation_of(scatter),
             rows=float(target.weight),
         )
         return LinearPrior.of(

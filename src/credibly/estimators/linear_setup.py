@@ -12,6 +12,7 @@ from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.problem import Problem
 from credibly.model.linear.groups import describe_groups
 from credibly.model.linear.prior import LinearPrior
+from credibly.posterior.gap_scores import MOST_CORRELATED
 from credibly.posterior.linear.design import Design
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.linear.groups import GroupDraws
@@ -32,12 +33,13 @@ class Moments:
     variance: np.ndarray
     exposure: float  # the mean one
     spread: float  # the target's median absolute deviation, as an sd; 0 if it has none
+    covariance: np.ndarray | None = None  # of the columns, if they are few and dense
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Moments":
         matrix, y = arrays.matrix, arrays.y
         weights = np.ones(len(y)) if arrays.weights is None else arrays.weights
-        shares = weights / weights.sum()
+        shares, covariance = weights / weights.sum(), None
         if sparse.issparse(matrix):
             cells = sparse.coo_array(matrix)
             mean, width = shares @ matrix, matrix.shape[1]
@@ -50,6 +52,8 @@ class Moments:
             moved = matrix - matrix[0]
             step = shares @ moved
             moved -= step
+            if matrix.shape[1] <= MOST_CORRELATED:
+                covariance = moved.T @ (moved * shares[:, None])
             mean, variance = matrix[0] + step, shares @ np.square(moved, out=moved)
 
         def median(values: np.ndarray) -> float:
@@ -57,19 +61,24 @@ class Moments:
 
         spread = 1.4826 * median(np.abs(y - median(y))) if y.dtype.kind == "f" else 0.0
         exposure = float(shares @ np.exp(arrays.offset))
-        return cls(float(weights.sum()), mean, variance, exposure, spread)
+        return cls(float(weights.sum()), mean, variance, exposure, spread, covariance)
 
     def merged(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
         share, step = other.weight / weight, other.mean - self.mean
         # Rounding alone must not make a constant column vary.
         step = np.where(np.abs(step) > 1e-14 * np.abs(self.mean), step, 0)
+        covariance = None
+        if self.covariance is not None and other.covariance is not None:
+            covariance = (1 - share) * (self.covariance + share * np.outer(step, step))
+            covariance += share * other.covariance
         return Moments(
             weight,
             self.mean + share * step,
             (1 - share) * (self.variance + share * step**2) + share * other.variance,
             self.exposure + share * (other.exposure - self.exposure),
             self.spread + share * (other.spread - self.spread),
+            covariance,
         )
 
 
@@ -101,7 +110,9 @@ class Setup(NamedTuple):
             if not column.levels:
                 raise DataError(f"The grouping column {column.name!r} is empty. Leave it out.")
         sd = np.sqrt(moments.variance)
-        priors = model.priors(design, moments.mean, sd, target, moments.exposure)
+        priors = model.priors(
+            design, moments.mean, sd, target, moments.covariance, moments.exposure
+        )
         return cls(design, priors, model.family, encoding, target, moments)
 
     @property

@@ -34,7 +34,7 @@ class Normal(Value):
             raise ValueError("Give Normal a scale or a covariance, not both.")
         self._keep("mean")
         self._keep("scale", least=0)
-        self._keep("covariance", least=-math.inf if np.ndim(self.covariance) == 2 else 0)
+        self._keep("covariance", least=_least(self.covariance))
 
     @classmethod
     def from_penalty(cls, lam: float) -> "Normal":
@@ -56,7 +56,7 @@ class NormalInverseGamma(Value):
 
     def __post_init__(self) -> None:
         self._keep("mean")
-        self._keep("covariance", least=-math.inf if np.ndim(self.covariance) == 2 else 0)
+        self._keep("covariance", least=_least(self.covariance))
         self._require_positive("shape", "scale")
 
 
@@ -182,6 +182,12 @@ class InverseGamma(Value):
 
 NoisePrior = HalfNormal | HalfCauchy | InverseGamma | Flat
 WeightPrior = Normal | NormalInverseGamma | Flat | Uniform | Hierarchical | ARD | Horseshoe
+
+
+def _least(covariance: Any) -> float:
+    """Variances can't be negative, but a matrix's other entries can."""
+    entries = list(covariance.values()) if isinstance(covariance, dict) else covariance
+    return -math.inf if np.ndim(entries) == 2 else 0
 
 
 def noise_log_density(prior: NoisePrior, sigma: Any, xp: Any = np) -> Any:

@@ -35,6 +35,10 @@ class Value:
             return
         if hasattr(given, "to_dict") and np.ndim(given) == 1 and isinstance(given.index[0], str):
             given = given.to_dict()  # a pandas Series by name
+        elif hasattr(given, "columns") and isinstance(given.columns[0], str):
+            if set(given.index) != set(given.columns):
+                raise ValueError(f"A {name} table needs the same names on its rows and columns.")
+            given = given.loc[given.columns].to_dict("list")  # by name, a column each
         label = f"{type(self).__name__}'s {name}"
         try:
             numbers = np.array(list(given.values()) if isinstance(given, Mapping) else given, float)
@@ -48,7 +52,8 @@ class Value:
             raise ValueError(f"{label} can't be below {least:g}; got {given!r}.")
         numbers.flags.writeable = False
         if isinstance(given, Mapping):
-            object.__setattr__(self, name, dict(zip(given, numbers.tolist(), strict=True)))
+            items = map(tuple, numbers.tolist()) if numbers.ndim > 1 else numbers.tolist()
+            object.__setattr__(self, name, dict(zip(given, items, strict=True)))
         else:
             object.__setattr__(self, name, numbers if numbers.ndim else float(numbers))
 

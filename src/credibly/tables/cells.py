@@ -1,5 +1,6 @@
 """The cells of one pandas column, as numbers or as the text of categories."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -108,4 +109,4 @@ def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(text.casefold().split()))

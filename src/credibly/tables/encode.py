@@ -132,7 +132,10 @@ class _Builder:
         if unknown.any():
             slots = start + np.arange(width)
             self.set(np.flatnonzero(unknown)[:, None], slots, 1 / width)
-            self.gaps.append(Gap(column.name, unknown, slots, levels=True))
+            self.gaps.append(Gap(column.name, unknown, slots, True, codes))
+        # A pooled level has no effect of its own, so it is as unknown as a new one.
+        if (pooled := np.append(column.pooled, False)[level]).any():
+            self.known_gaps.append(Gap(column.name, pooled, start + np.arange(own), True, codes))
 
     def add_unusual(self, column: NumberColumn, values: np.ndarray, start: int) -> bool:
         """Flag a number column's odd cells, and say whether any is missing."""

@@ -22,6 +22,11 @@ class Gap:
     rows: np.ndarray  # a mask
     columns: np.ndarray  # positions in the encoded matrix
     levels: bool
+    codes: np.ndarray | None = None  # for each row, what tells one unknown level from another
+
+    def take(self, rows: slice | np.ndarray) -> "Gap":
+        codes = None if self.codes is None else self.codes[rows]
+        return replace(self, rows=self.rows[rows], codes=codes)
 
     def factor(self, spread: np.ndarray) -> np.ndarray:
         """(k, k), for the k `columns`. `spread` is the training sd of every encoded column.
@@ -40,7 +45,7 @@ class Encoded:
     values: Any  # (rows, features) float64, dense or CSR; may be the user's own array: read only
     flags: np.ndarray  # (rows, 3), in the order of FLAGS
     gaps: tuple[Gap, ...] = ()  # of a kind that training never saw
-    known_gaps: tuple[Gap, ...] = ()  # missing numbers that have an indicator column
+    known_gaps: tuple[Gap, ...] = ()  # missing numbers beside an indicator, and pooled levels
     groups: tuple[np.ndarray, ...] = ()  # each row's level of each grouping column; -1 if new
     new_groups: tuple[np.ndarray, ...] = ()  # tells new levels apart, for joint draws; else -1
     exposure: np.ndarray | None = None
@@ -57,6 +62,20 @@ class Encoded:
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""
         return replace(self, known_gaps=())
 
+    def told_apart(self) -> "Encoded":
+        """For joint draws: rows share an unknown only where they name the same new level."""
+        alone = np.arange(len(self))
+
+        def apart(codes: np.ndarray | None) -> np.ndarray:
+            return alone if codes is None else np.where(codes < 0, codes.max() + 1 + alone, codes)
+
+        gaps, known = (
+            tuple(replace(gap, codes=apart(gap.codes)) for gap in own)
+            for own in (self.gaps, self.known_gaps)
+        )
+        new_groups = tuple(map(apart, self.new_groups))
+        return replace(self, gaps=gaps, known_gaps=known, new_groups=new_groups)
+
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 
@@ -65,7 +84,7 @@ class Encoded:
 
     def take(self, rows: slice | np.ndarray) -> "Encoded":
         def kept(gaps: tuple[Gap, ...]) -> tuple[Gap, ...]:
-            return tuple(replace(gap, rows=gap.rows[rows]) for gap in gaps if gap.rows[rows].any())
+            return tuple(gap.take(rows) for gap in gaps if gap.rows[rows].any())
 
         return Encoded(
             self.values[rows],

@@ -50,7 +50,10 @@ class Encoding:
                     f"X has {len(inputs.names)} features, but {owner} is expecting "
                     f"{len(self.columns)} features as input."
                 )
-            return list(range(len(self.columns)))
+            # pandas' default labels 0, 1, … are no names, but still say when they are shuffled.
+            numbers = [str(position) for position in range(len(self.columns))]
+            shuffled = not self.named and set(inputs.names) == set(numbers)
+            return [inputs.names.index(n) if shuffled else int(n) for n in numbers]
         if inputs.names == self.column_names:
             return list(range(len(self.columns)))
         positions = match_levels(list(self.column_names), inputs.names).tolist()
@@ -88,6 +91,16 @@ class Encoding:
             for c in self.columns
         )
         return replace(self, columns=columns)
+
+    def repeating_identifiers(self, inputs: Inputs) -> list[str]:
+        """The columns that were left out as identifiers, and whose values repeat in `inputs`."""
+        return [
+            column.name
+            for column, at in zip(self.columns, self.locate(inputs), strict=True)
+            if column == UnusedColumn(column.name, "identifier")
+            and at >= 0
+            and inputs.column(at).count() > max(20, 2 * inputs.column(at).nunique())
+        ]
 
     def settled(self, earlier: "Encoding | None" = None, keep_fills: bool = False) -> "Encoding":
         """Ready for use: rare levels are pooled, in a way that agrees with `earlier`."""

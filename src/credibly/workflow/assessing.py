@@ -17,7 +17,7 @@ from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes
 from credibly.workflow.fitting import fit_quietly, problems_unsaid, whole_table
 from credibly.workflow.models import offered
-from credibly.workflow.new_rows import inputs_for, job_of, numbered
+from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import Request, labelled_rows, left_out_note, prepare
 
 
@@ -59,7 +59,9 @@ def check_file(
 ) -> Checked:
     progress("Reading")
     job = job_of(model)
-    (table,) = numbered([read(path, options, like=job.format)])
+    (table,) = numbered(
+        [read(path, options, like=format_for(model, [model._fitted.target.name, job.weight]))]
+    )
     names = list(table.frame.columns)
     target = find_column(target or model._fitted.target.name, names)
     weight = find_column(weight, names) if weight else job.weight if job.weight in names else None

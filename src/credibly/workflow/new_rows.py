@@ -1,14 +1,15 @@
 """Read another file the way that a model's training file was read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from credibly.estimators.base import Estimator
 from credibly.reporting.job import Job
-from credibly.tables.columns import CategoryColumn, Column, NumberColumn, is_empty
-from credibly.tables.reading import ColumnFormat, ReadOptions, Table, TableFormat, read_chunks
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
+from credibly.tables.reading import ColumnFormat, Table, TableFormat
+from credibly.tables.reading.missing import MARKS
 
 
 def job_of(model: Estimator) -> Job:
@@ -19,17 +20,21 @@ def job_of(model: Estimator) -> Job:
 
 def format_of(model: Estimator) -> TableFormat:
     fitted = model._fitted
-    columns = [ColumnFormat(c.name, _kind(c)) for c in fitted.encoding.columns]
+    columns = [_format(column) for column in fitted.encoding.columns]
     classes = fitted.target.classes
     text = classes is not None and classes.dtype.kind not in "iuf"
     columns.append(ColumnFormat(fitted.target.name, "text" if text else "number"))
     return TableFormat(tuple(columns))
 
 
-def chunks_for(
-    model: Estimator, path: str, options: ReadOptions, verbatim: Sequence[str] = ()
-) -> Iterator[Table]:
-    return numbered(read_chunks(path, options, like=job_of(model).format, verbatim=verbatim))
+def format_for(model: Estimator, also: Collection[str | None] = ()) -> TableFormat:
+    """Only the model's inputs, and the columns `also`, must hold what they held at the fit."""
+    known = job_of(model).format
+    columns = model._fitted.encoding.columns
+    unused = {c.name for c in columns if isinstance(c, UnusedColumn) and c.reason == "identifier"}
+    needed = {*model._fitted.encoding.column_names, *also} - unused
+    spared = (c if c.name in needed else ColumnFormat(c.name, "empty") for c in known.columns)
+    return replace(known, columns=tuple(spared))
 
 
 def numbered(chunks: Iterable[Table]) -> Iterator[Table]:
@@ -46,17 +51,23 @@ def inputs_for(
     """A model that was fitted on an array takes the columns x0, x1, …, or else all but `others`."""
     encoding = model._fitted.encoding
     if encoding.named:
-        return frame
+        # The reader gives durations as days.
+        timed = [
+            c.name for c in encoding.columns if isinstance(c, NumberColumn) and c.kind == "duration"
+        ]
+        return frame.assign(**{n: pd.to_timedelta(frame[n], "D") for n in timed if n in frame})
     if set(encoding.column_names) <= set(frame.columns):
         return frame[list(encoding.column_names)]
     return frame[[name for name in frame.columns if name not in others]]
 
 
-def _kind(column: Column) -> str:
+def _format(column: Column) -> ColumnFormat:
     if isinstance(column, CategoryColumn):
-        return "text"
-    if is_empty(column):
-        return "empty"
-    if isinstance(column, NumberColumn):
-        return {"date": "date", "boolean": "text"}.get(column.kind, "number")
-    return "number" if column.reason == "exposure" else "text"
+        literal = tuple(sorted(MARKS.intersection(column.levels)))
+        return ColumnFormat(column.name, "text", literal=literal)
+    if isinstance(column, NumberColumn) and not is_empty(column):
+        return ColumnFormat(
+            column.name, {"date": "date", "boolean": "text"}.get(column.kind, "number")
+        )
+    exposure = isinstance(column, UnusedColumn) and column.reason == "exposure"
+    return ColumnFormat(column.name, "number" if exposure else "empty")

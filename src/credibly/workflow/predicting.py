@@ -12,9 +12,9 @@ from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.mixtures import Mixture
 from credibly.reporting.words import counted
 from credibly.runtime import progress
-from credibly.tables.reading import ReadOptions
+from credibly.tables.reading import ReadOptions, read_chunks
 from credibly.tables.writing import table_writer
-from credibly.workflow.new_rows import chunks_for, inputs_for
+from credibly.workflow.new_rows import format_for, inputs_for, numbered
 
 FLAGGED = {
     "outside_range": "a value far outside the training range",
@@ -37,7 +37,7 @@ def predict_file(
     warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
     with table_writer(out) as writer:
         progress("Reading")
-        for chunk in chunks_for(model, path, options, keep):
+        for chunk in numbered(read_chunks(path, options, like=format_for(model), verbatim=keep)):
             progress("Predicting", chunk.fraction)
             others = [*chunk.verbatim.columns, model._fitted.target.name]
             table = predictions(model, inputs_for(model, chunk.frame, others), level)

@@ -7,16 +7,21 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from credibly.assess.calibration import check_of, scored_by
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator
 from credibly.estimators.linear import Linear
 from credibly.reporting.words import counted
 from credibly.runtime import progress
-from credibly.tables.reading import ReadOptions, find_column
+from credibly.tables.reading import ReadOptions, find_column, read_chunks
+from credibly.tables.training import Labelled
 from credibly.workflow.fitting import problems_unsaid, with_job
 from credibly.workflow.loading import load
-from credibly.workflow.new_rows import chunks_for, inputs_for, job_of
+from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import labelled_rows, left_out_note
+
+CHECKED_ROWS = 1000
+_BEFORE = ", before any update"
 
 
 def update_file(
@@ -39,7 +44,8 @@ def update_file(
         job, target = job_of(model), target or model._fitted.target.name
         notes: list[str] = []
         warnings, added, left_out = list(job.warnings), 0, 0
-        for chunk in chunks_for(model, path, options):
+        like = format_for(model, [model._fitted.target.name, job.weight])
+        for chunk in numbered(read_chunks(path, options, like=like)):
             progress("Updating", chunk.fraction)
             names = list(chunk.frame.columns)
             weight = weight or job.weight
@@ -47,6 +53,8 @@ def update_file(
             rows = labelled_rows(chunk.frame, find_column(target, names), weight)
             if len(rows.y):
                 X = inputs_for(model, rows.frame, [str(rows.y.name), weight])
+                if not added:
+                    warnings += _surprises(model, Labelled.of(X, rows.y).take(slice(CHECKED_ROWS)))
                 with problems_unsaid():
                     model._partial_fit(X, rows.y, rows.weights)
             added, left_out = added + len(rows.y), left_out + rows.left_out
@@ -66,7 +74,18 @@ def update_file(
     return model
 
 
-_BEFORE = ", before any update"
+def _surprises(model: Linear, rows: Labelled) -> list[str]:
+    """Whether the new rows can be more of the same, as in the same units."""
+    try:
+        check = check_of(*scored_by(model, model._encoded_with_targets(rows)))
+    except ValueError:  # the update itself names a bad row, and may mend a model that can't predict
+        return []
+    if check.ok or (check.gain > 0 and (check.coverage["model"].get(0.9, 1) > 0.7)):
+        return []
+    return [
+        "Before the update, the model predicted the new rows badly. If their units or their "
+        "source differ from the earlier rows', one model should not hold both."
+    ]
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+import credibly as cr
 from credibly.errors import DataError, FitWarning
 from credibly.tables.reading import read_table
 
@@ -118,3 +119,10 @@ def test_read_table_warns(saved):
 
 def test_categorical_keeps_numbers_as_written(column):
     assert column(["1.10", "1.1"], categorical=["X"])[0] == ["1.10", "1.1"]
+
+
+def test_a_rare_repeated_word_among_few_numbers_is_a_stray(tmp_path):
+    cells = ["oops" if row in (7, 9) else str(row % 5 / 2) for row in range(1000)]
+    (tmp_path / "t.csv").write_text("k,y\n" + "".join(f"{cell},1\n" for cell in cells))
+    with pytest.warns(cr.FitWarning, match="oops"):
+        assert cr.read_table(tmp_path / "t.csv")["k"].isna().sum() == 2

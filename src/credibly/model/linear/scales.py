@@ -27,6 +27,7 @@ class Scales:
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
     has_noise: bool  # whether the likelihood has a noise scale σ
     rows: float = 1.0  # how many there are, by weight
+    correlation: np.ndarray | None = None  # of the columns, if they are few: for missing cells
 
     @property
     def wide(self) -> float:

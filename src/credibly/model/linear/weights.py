@@ -40,8 +40,9 @@ class GaussianWeights(Weights):
     def of(cls, prior: Normal | NormalInverseGamma, scales: Scales) -> "GaussianWeights":
         label, relative = f"{type(prior).__name__}'s", isinstance(prior, NormalInverseGamma)
         wide = scales.wide * scales.per_unit / (scales.target_scale if relative else 1)
-        if np.ndim(prior.covariance) == 2:
-            root = _covariance_root(prior.covariance, scales.shown, f"{label} covariance")
+        covariance = _in_order(prior.covariance, scales)
+        if np.ndim(covariance) == 2:
+            root = _covariance_root(covariance, scales.shown, f"{label} covariance")
         elif isinstance(prior, Normal) and prior.covariance is None:
             root = scales.per_column(prior.scale, wide, f"{label} scale")
         else:
@@ -143,6 +144,17 @@ class HierarchicalWeights(Weights):
         return [
             f"standardised weights ~ Normal(0, sd τ), with τ ~ HalfNormal({self.light_scale:.3g})"
         ]
+
+
+def _in_order(covariance: Any, scales: Scales) -> Any:
+    """A covariance table, which is kept as columns by name, as a matrix."""
+    if not isinstance(covariance, dict) or np.ndim(list(covariance.values())) < 2:
+        return covariance
+    given, names = list(covariance), np.array(scales.names)[scales.shown].tolist()
+    if set(given) != set(names):
+        raise ValueError(f"A covariance table must have the names {names}; got {given}.")
+    order = [given.index(name) for name in names]
+    return np.array(list(covariance.values()))[np.ix_(order, order)]
 
 
 def _covariance_root(covariance: np.ndarray, shown: np.ndarray, what: str) -> np.ndarray:

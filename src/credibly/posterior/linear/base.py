@@ -11,6 +11,7 @@ from scipy import sparse
 from credibly.model.linear.prior import LinearPrior
 from credibly.posterior.base import Posterior
 from credibly.posterior.linear.design import Design
+from credibly.tables.encoded import Encoded, Gap
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class LinearPosterior(Posterior):
     @abstractmethod
     def noise_scale(self) -> float | None:
         """The posterior mean of σ, if there is one."""
+
+    def unknowns(self, rows: Encoded) -> tuple[list[Gap], list[Gap]]:
+        """The rows' missing numbers, and their unknown levels."""
+        gaps = (*rows.gaps, *rows.known_gaps)
+        return [gap for gap in gaps if not gap.levels], [gap for gap in gaps if gap.levels]
+
+    def never_varied(self, gap: Gap) -> bool:
+        """Whether training saw one level only, so that just the prior speaks for another."""
+        return not self.priors.scales.unit[gap.columns].any()
 
     def centred_product(self, matrix: Any, right: Any) -> np.ndarray:
         """(matrix − centre) @ right, without making a sparse matrix dense."""

@@ -1,6 +1,6 @@
 """The columns of a linear model: the encoded ones, then a basis's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from credibly.model.linear.scales import Scales
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.columns import is_empty
-from credibly.tables.encoded import Encoded
+from credibly.tables.encoded import Gap
 from credibly.tables.encoding import Encoding
 from credibly.tables.training import Training
 
@@ -125,21 +125,26 @@ class Design:
             matrix += sparse.csr_array(np.array(sign)[:, None]) @ matrix[[1 + reference]]
         return matrix[np.flatnonzero([True, *self.shown])]
 
-    def widening(self, rows: Encoded, scales: Scales) -> Iterator[tuple[np.ndarray, Any]]:
-        """For each gap, its rows and a (k, p) sparse F: η there gains z·F·w, z ~ N(0, I)."""
-        for gap in (*rows.gaps, *rows.known_gaps):
-            factor = gap.factor(scales.spread)
-            moves = (
-                sparse.csr_array(factor.T)
-                @ sparse.eye_array(len(self.names), format="csr")[gap.columns]
-            )
-            if self.expansion is not None and not gap.levels:
-                # The slope and the bend of every term, one sd either side of the average row.
-                width = len(self.names) - len(self.expansion.names)
-                steps = np.outer([-1, 0, 1], moves.toarray()[0, :width])
-                below, at, above = self.matrix(scales.centre[:width] + steps)
-                moves = sparse.csr_array([(above - below) / 2, (above + below - 2 * at) / 2**0.5])
-            yield gap.rows, moves
+    def level_moves(self, gap: Gap, scales: Scales) -> Any:
+        """A sparse (k, p) F: for an unknown level, η gains z·F·w with z ~ N(0, I)."""
+        factor = sparse.csr_array(gap.factor(scales.spread).T)
+        return factor @ sparse.eye_array(len(self.names), format="csr")[gap.columns]
+
+    def number_moves(self, gaps: Sequence[Gap], scales: Scales) -> list[Any]:
+        """Such an F with a row for each missing number: of slopes, and with a basis also of bends.
+
+        They are those of every term, one sd either side of the average row.
+        """
+        columns = [gap.columns[0] for gap in gaps]
+        steps = sparse.diags_array(scales.spread, format="csr")[columns]
+        if self.expansion is None:
+            return [steps]
+        width = len(self.names) - len(self.expansion.names)
+        steps, centre = steps.toarray()[:, :width], scales.centre[:width]
+        below, at, above = (self.matrix(centre + sign * steps) for sign in (-1, 0, 1))
+        return [
+            sparse.csr_array(m) for m in ((above - below) / 2, (above + below - 2 * at) / 2**0.5)
+        ]
 
 
 def expansion_for(basis: Basis | None, data: Training, centred: bool) -> Expansion | None:

@@ -14,9 +14,10 @@ from credibly.posterior.base import Draws
 from credibly.posterior.blocks import tails
 from credibly.posterior.classes import ClassMixture
 from credibly.posterior.convergence import convergence
+from credibly.posterior.gap_scores import GapScores
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.design import Design
-from credibly.posterior.linear.groups import GroupDraws, normal_scores
+from credibly.posterior.linear.groups import GroupDraws
 from credibly.posterior.mixtures import DrawMixture, PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
@@ -36,7 +37,7 @@ class LinearDraws(LinearPosterior):
     groups: GroupDraws | None = None
     classes: tuple[str, ...] = ()  # names the outputs, if there are several
     thinned: bool = True
-    joint_seed: int | None = None  # gives each new group draws of its own
+    joint_seed: int | None = None  # gives each new group and unknown cell draws of its own
 
     @classmethod
     def from_prior(
@@ -74,13 +75,8 @@ class LinearDraws(LinearPosterior):
     def sample(
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
     ) -> np.ndarray:
-        # A row whose group is missing is in a group of its own.
-        alone = len(rows) + np.arange(len(rows))
-        apart = tuple(np.where(c < 0, c.max(initial=0) + alone, c) for c in rows.new_groups)
         joint = replace(self, thinned=False, joint_seed=int(rng.integers(2**63)))
-        return LinearPosterior.sample(
-            joint, replace(rows, new_groups=apart), size, noise, rng, n_jobs
-        )
+        return LinearPosterior.sample(joint, rows.told_apart(), size, noise, rng, n_jobs)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self._moments
@@ -138,12 +134,7 @@ class LinearDraws(LinearPosterior):
         eta = self.centred_product(self.design.matrix(rows.values), self._by_column)
         eta = eta.reshape(len(rows), self.level.shape[2], -1)
         eta += self.level.reshape(eta.shape[:0:-1]).T
-        for mask, moves in self.design.widening(rows, self.priors.scales):
-            effects = (moves @ self._by_column).reshape(-1, *eta.shape[1:])
-            # Seeded by the column alone, so that a row's answer does not depend on its neighbours.
-            seed = (0, int(moves.indices[0]) if moves.nnz else 0)
-            added = (normal_scores((len(effects), 1, eta.shape[2]), seed) * effects).sum(axis=0)
-            eta[mask] += added - added.mean(axis=1, keepdims=True)
+        self._add_unknowns(eta, rows)
         if self.groups:
             self.groups.add_to(eta, rows, self.joint_seed)
         if self.family is None:
@@ -157,6 +148,41 @@ class LinearDraws(LinearPosterior):
         )
         eta = eta[:, 0] if rows.exposure is None else eta[:, 0] + rows.offset[:, None]
         return DrawMixture(family, eta, scale, shape)
+
+    def _add_unknowns(self, eta: np.ndarray, rows: Encoded) -> None:
+        """Widen the (rows, outputs, draws) η, but leave its mean where it is."""
+        (numbers, levels), scales, scores = self.unknowns(rows), self.priors.scales, self._scores
+
+        def effects_of(moves: Any) -> np.ndarray:
+            return (moves @ self._by_column).reshape(-1, *eta.shape[1:])
+
+        def centred(added: np.ndarray) -> np.ndarray:
+            return added - added.mean(axis=-1, keepdims=True) * (self.joint_seed is None)
+
+        for gap in levels:
+            effects = effects_of(self.design.level_moves(gap, scales))
+            if "global_scale" in self.scalars and self.never_varied(gap):
+                sd = (self.scalars["global_scale"] * self.scalars.get("noise_scale", 1)).ravel()
+                effects = np.eye(eta.shape[1])[..., None] * sd
+            if eta.shape[1] == 1:  # a sum of normals is one normal
+                effects = np.linalg.norm(effects, axis=0, keepdims=True)
+            for mask, z in scores.of_levels(gap, len(effects)):
+                eta[mask] += centred((z[:, None] * effects).sum(axis=0))
+        for stream, moves in enumerate(
+            self.design.number_moves(numbers, scales) if numbers else ()
+        ):
+            missing, z = (
+                np.column_stack([gap.rows for gap in numbers]),
+                scores.of_numbers(numbers, stream),
+            )
+            if len(z) == 1:
+                eta += np.tensordot(missing, centred(z[0][:, None] * effects_of(moves)), 1)
+            else:
+                eta += np.einsum("rgd,god->rod", z * missing[..., None], effects_of(moves))
+
+    @cached_property
+    def _scores(self) -> GapScores:
+        return GapScores(self.priors.scales.correlation, self.level[..., 0].size, self.joint_seed)
 
     @cached_property
     def _predicting(self) -> "LinearDraws":

@@ -1,6 +1,7 @@
 """The exact posterior of a Gaussian linear model: a mixture over a grid of scales."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from credibly.posterior.linear.spectrum import Nodes, Spectrum, Tie
 from credibly.posterior.student import StudentMixture
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
-from credibly.tables.encoded import Encoded
+from credibly.tables.encoded import Encoded, Gap
 
 EXPORTED = (4, 1000)  # chains and draws, for ArviZ
 MARGINAL_CELLS = 2**20
@@ -98,10 +99,51 @@ class ExactLinear(LinearPosterior):
 
     def mixture(self, rows: Encoded) -> StudentMixture:
         loc, model = self.combination(1.0, self.design.matrix(rows.values), centred=True)
-        for mask, moves in self.design.widening(rows, self.priors.scales):
-            effect, spread = self.combination(0.0, moves)
-            model[mask] += (effect**2 + spread).sum(axis=0)
+        (numbers, levels), scales = self.unknowns(rows), self.priors.scales
+        for gap in levels:
+            effect, spread = self.combination(0.0, self.design.level_moves(gap, scales))
+            model[gap.rows] += (effect**2 + spread).sum(axis=0)
+            if self.nodes.tau is not None and self.never_varied(gap):
+                model[gap.rows] += self.nodes.scale**2
+        if numbers:
+            model += self._missing_variance(numbers)
         return self._student(loc, model)
+
+    def _missing_variance(self, gaps: list[Gap]) -> np.ndarray:
+        """(rows, nodes): E[(Σⱼ zⱼ·aⱼ)²] over a row's missing j, where aⱼ is the effect of one sd."""
+        missing, scales = np.column_stack([gap.rows for gap in gaps]) * 1.0, self.priors.scales
+        moves = self.design.number_moves(gaps, scales)
+        moments = [self.combination(0.0, own) for own in moves]
+        variance = missing @ sum(effect**2 + spread for effect, spread in moments)
+        several = np.flatnonzero(missing.sum(axis=1) > 1)
+        if scales.correlation is None or not len(several):
+            return variance
+        columns, effect = [gap.columns[0] for gap in gaps], moments[0][0]
+        between = scales.correlation[np.ix_(columns, columns)] - np.eye(len(gaps))
+        for node, covariance in enumerate(self._covariances(moves[0])):
+            products = np.outer(effect[:, node], effect[:, node]) + covariance * (
+                not self.mode_only
+            )
+            variance[several, node] += np.vecdot(
+                missing[several] @ (between * products), missing[several]
+            )
+        return variance.clip(0)
+
+    def _covariances(self, x: Any) -> Iterator[np.ndarray]:
+        """Of x·w at each node, for a sparse x."""
+        spectrum, nodes = self.spectrum, self.nodes
+        turned = x @ spectrum.basis
+        outside, shared = 0.0, np.zeros((len(nodes.weights), x.shape[0]))
+        if spectrum.unseen is not None:
+            outside = (
+                x @ sparse.diags_array(spectrum.unseen**2) @ x.T
+            ).toarray() - turned @ turned.T
+        if nodes.tied:
+            shared = (
+                x @ self._tie_covariance(np.arange(len(shared)))[:, 1:].T / self._tie.variance**0.5
+            ).T
+        for variance, scale, tie in zip(self._given[1], nodes.scale, shared, strict=True):
+            yield (turned * variance) @ turned.T + scale**2 * outside - np.outer(tie, tie)
 
     @cached_property
     def _internal_mean(self) -> np.ndarray:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from credibly.model.linear.groups import spread_prior
 from credibly.model.priors import noise_quantile
+from credibly.posterior.gap_scores import normal_scores
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 
@@ -68,12 +68,3 @@ class GroupDraws:
         return np.ascontiguousarray(self.effects.transpose(3, 2, 0, 1)).reshape(
             *self.effects.shape[:1:-1], self.spreads[..., :1].size
         )
-
-
-def normal_scores(shape: tuple[int, ...], seed: tuple[int, ...]) -> np.ndarray:
-    """Evenly spread standard normal values along the last axis, in an order fixed by `seed`.
-
-    A single one is 0, so that a posterior of one point is not moved.
-    """
-    scores = ndtri((np.arange(shape[-1]) + 0.5) / shape[-1])
-    return np.random.default_rng(seed).permuted(np.broadcast_to(scores, shape), axis=-1)

@@ -19,6 +19,7 @@ _DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date|datum|fecha)(?![a-z])|(?<=[a-z])
 _PROBES, _PROBE_ROWS = 16, 16
 # Up to this many distinct numbers beside a repeated word are a scale, such as 0, 1, 2, "3+".
 _MAX_SCALE_STEPS = 10
+_RAREST_STEP = 0.01  # a word in fewer of the cells is a stray, however few the numbers
 
 
 class Kinds:
@@ -31,6 +32,7 @@ class Kinds:
         self._remarks = remarks
         # Columns may be inferred in threads, so their remarks wait to be made in a fixed order.
         self._codes: set[str] = set()
+        self._scales: set[str] = set()
         self._mixtures: dict[str, str] = {}
 
     def explain(self, name: str) -> None:
@@ -38,6 +40,9 @@ class Kinds:
         if name in self._codes:
             sentence = "Kept {columns} as text: digits with leading zeros, or very many, are codes."
             self._remarks.about(name, sentence)
+        if name in self._scales:
+            sentence = "Read {columns} as categories: a few numbers, beside a repeated word."
+            self._remarks.about(name, f"{sentence} If it means missing, name it with {flag('na')}.")
         if name in self._mixtures:
             self._remarks.warn(self._mixtures[name])
 
@@ -76,6 +81,7 @@ class Kinds:
             is_scale = kind == "number" and steps <= min(
                 _MAX_SCALE_STEPS, readings.readable.sum() / 2
             )
+            is_scale = is_scale and readings.stray_share >= _RAREST_STEP
             if readings.has_few_strays and not (is_scale and len(words) < len(readings.strays)):
                 return readings
             if not is_scale:
@@ -84,6 +90,8 @@ class Kinds:
                     f"{counted(len(readings.strays), 'cell')}, such as {listed(words[:3])}. If "
                     f"those mean missing, name each with {flag('na', words[0])}."
                 )
+            else:
+                self._scales.add(name)
             break
         return None
 
