@@ -14,8 +14,9 @@ MODELS = pytest.mark.parametrize(
         cr.LinearRegressor(prior=cr.Normal(0, 5), intercept_prior=cr.Normal(0, 5)),
         cr.LinearRegressor(basis=cr.Polynomial(2)),
         cr.LinearRegressor(family="student_t", method="laplace", random_state=0),
+        cr.NetworkRegressor(hidden=(), method="laplace", prior=cr.Normal(0, 1), random_state=0),
     ],
-    ids=["exact", "tied", "basis", "draws"],
+    ids=["exact", "tied", "basis", "draws", "network"],
 )
 
 

@@ -28,8 +28,8 @@ def checked_for_copies(outcome: Outcome, data: Training) -> Outcome:
     if distinct > free or data.target.weight <= distinct:
         return outcome
     problem = (
-        f"The {distinct:,} different rows can be fitted exactly, and their copies (or weights above "
-        "1) then pass for proof that there is no noise, so intervals may be far too narrow. Drop "
-        "the copies, or give noise a value."
+        f"The {distinct:,} different rows can be fitted exactly, and their copies (or weights "
+        "above 1) then pass for proof that there is no noise, so intervals may be far too "
+        "narrow. Drop the copies, or give noise a value."
     )
     return replace(outcome, diagnostics=with_problems(outcome.diagnostics, problem))

@@ -16,6 +16,7 @@ from credibly.model.network_inputs import InputScaling
 from credibly.model.network_priors import NetworkPrior, prior_constants
 from credibly.model.priors import Horseshoe
 from credibly.model.warp import Warp
+from credibly.posterior.gap_scores import MOST_CORRELATED, correlation_of
 from credibly.posterior.network import NetworkModel
 from credibly.runtime import require_memory, single_threaded_blas
 from credibly.tables.encoded import Encoded
@@ -69,6 +70,9 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
     values = rows.dense()
     scaling = InputScaling.of(values, weights, choices.standardize)
     standard = InputScaling.of(values, weights, True).scaled(values)
+    if len(features) <= MOST_CORRELATED:
+        centred = standard - standard.mean(axis=0)
+        scaling = replace(scaling, correlation=correlation_of(centred.T @ centred))
     warp, output = Warp(), Output()
     if choices.family is not None and FAMILIES[choices.family].counts:
         output = _count_output(y, np.exp(rows.offset), weights, choices.standardize)

@@ -40,6 +40,7 @@ class InputScaling:
     low: np.ndarray
     high: np.ndarray
     standardize: bool
+    correlation: np.ndarray | None = None  # of the columns, if they are few: for missing cells
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray, standardize: bool) -> "InputScaling":

@@ -22,7 +22,7 @@ class GapScores:
     joint_seed: int | None = None
 
     def of_numbers(self, gaps: Sequence[Gap], stream: int = 0) -> np.ndarray:
-        """(1 or rows, gaps, draws), correlated as the columns are. Other streams are independent."""
+        """(1 or rows, gaps, draws). Those of stream 0 are correlated as the columns are."""
         columns = [int(gap.columns[0]) for gap in gaps]
         correlation = None if stream else self.correlation
         if self.joint_seed is not None:

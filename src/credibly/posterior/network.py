@@ -1,12 +1,12 @@
 """Draws of a network, and what they predict. All in NumPy: nothing here compiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from credibly.model.network import ACTIVATIONS, affine, forward, hidden_features
 from credibly.model.network_density import Constants, Structure, observe, parameters
@@ -17,6 +17,7 @@ from credibly.posterior.base import Draws, Posterior
 from credibly.posterior.blocks import tails
 from credibly.posterior.classes import ClassMixture
 from credibly.posterior.convergence import convergence
+from credibly.posterior.gap_scores import GapScores, normal_scores
 from credibly.posterior.mixtures import DrawMixture
 from credibly.posterior.warped import WarpedMixture, noise_nodes
 from credibly.storage.state import stored
@@ -60,6 +61,7 @@ class NetworkPosterior(Posterior):
     chains: int
     effects: Effects | None = None
     mode: tuple[np.ndarray, ...] = ()  # the layers at the best mode, if the method found one
+    joint_seed: int | None = None  # gives each unknown cell draws of its own
 
     @classmethod
     def of_positions(
@@ -106,7 +108,7 @@ class NetworkPosterior(Posterior):
     def outputs(self, rows: Encoded) -> np.ndarray:
         """(outputs, rows, draws), widened where cells are unknown or outside the training range."""
         structure, values = self.model.structure, rows.dense()
-        x, shifts = self.model.scaling.inputs(values), self._gap_shifts(rows)
+        x, shifts = self.model.scaling.inputs(values), list(self._gap_shifts(rows))
         outputs = np.empty((structure.widths[-1], len(rows), self.size))
         step = max(1, _CACHED_CELLS // (max(1, len(rows)) * max(structure.widths[1:])))
         for start in range(0, self.size, step):
@@ -114,7 +116,7 @@ class NetworkPosterior(Posterior):
             first, *rest = (layer.astype(float) for layer in self.layers_of(chosen))
             summed = affine(first, x)
             for mask, shift in shifts:
-                summed[-len(shift[chosen]) :, :, mask] += shift[chosen, :, None]
+                summed[-len(shift[chosen]) :, :, mask] += shift[chosen]
             outputs[:, :, chosen] = self.onward(summed, rest).transpose(1, 2, 0)
         if self.effects is not None:
             # A network goes on in a straight line, and its draws agree on that line far more than
@@ -124,7 +126,7 @@ class NetworkPosterior(Posterior):
                 self.effects.reach * excess * (excess / (1 + excess)), axis=1
             )
             for index in range(len(outputs) - structure.varying_noise):
-                outputs[index] += spread[:, None] * self._scores((0, index), 1)[:, 0]
+                outputs[index] += spread[:, None] * normal_scores((self.size,), (0, index))
         return outputs
 
     def hidden_features(self, rows: Encoded) -> np.ndarray:
@@ -200,19 +202,29 @@ class NetworkPosterior(Posterior):
         positions = prior_positions(self.model.structure, self.model.constants, size, rng)
         return NetworkPosterior.of_positions(self.model, positions[None])
 
-    def _gap_shifts(self, rows: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each gap, its rows and what it adds to the first layer's sums, (draws, units)."""
-        scaling, shifts = self.model.scaling, []
-        for gap in rows.gaps:
-            z = self._scores((1, int(gap.columns[0])), len(gap.columns))
-            moves = z @ gap.factor(scaling.spread).T / scaling.scale[gap.columns]
-            shifts.append((gap.rows, self._added(gap.columns, moves)))
-        return shifts
+    def sample(
+        self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
+    ) -> np.ndarray:
+        joint = replace(self, joint_seed=int(rng.integers(2**63)))
+        return Posterior.sample(joint, rows.told_apart(), size, noise, rng, n_jobs)
 
-    def _added(self, columns: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        return np.einsum("duc,dc->du", self.layers[0][..., columns], moves)
+    def _gap_shifts(self, rows: Encoded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Masks of rows, and what unknown cells add to their sums: (draws, units, 1 or rows)."""
+        scaling, scores = self.model.scaling, self._gap_scores
+        for gap in (gap for gap in rows.gaps if gap.levels):
+            factor = gap.factor(scaling.spread) / scaling.scale[gap.columns, None]
+            for mask, z in scores.of_levels(gap, len(gap.columns)):
+                yield mask, self._first_weights(gap.columns) @ (factor @ z).T[..., None]
+        if numbers := [gap for gap in rows.gaps if not gap.levels]:
+            columns = np.array([gap.columns[0] for gap in numbers])
+            missing = np.column_stack([gap.rows for gap in numbers])
+            moves = (missing * (scaling.spread / scaling.scale)[columns])[..., None]
+            moves, mask = moves * scores.of_numbers(numbers), missing.any(axis=1)
+            yield mask, self._first_weights(columns) @ moves[mask].T
 
-    def _scores(self, key: tuple[int, int], count: int) -> np.ndarray:
-        """(draws, count) standard normal scores, in an order that only `key` decides."""
-        scores = ndtri((np.arange(self.size) + 0.5) / self.size)
-        return np.random.default_rng(key).permuted(np.tile(scores[:, None], count), axis=0)
+    def _first_weights(self, columns: np.ndarray) -> np.ndarray:
+        return self.layers[0][..., columns]
+
+    @cached_property
+    def _gap_scores(self) -> GapScores:
+        return GapScores(self.model.scaling.correlation, self.size, self.joint_seed)

@@ -32,5 +32,5 @@ class LinearisedPosterior(NetworkPosterior):
             drawn = affine(layer[1:], hidden) + layer[0, :, :-1] @ change
         return drawn
 
-    def _added(self, columns: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        return moves @ self.mode[0][:, columns].T
+    def _first_weights(self, columns: np.ndarray) -> np.ndarray:
+        return self.mode[0][:, columns]

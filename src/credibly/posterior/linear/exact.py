@@ -110,7 +110,7 @@ class ExactLinear(LinearPosterior):
         return self._student(loc, model)
 
     def _missing_variance(self, gaps: list[Gap]) -> np.ndarray:
-        """(rows, nodes): E[(Σⱼ zⱼ·aⱼ)²] over a row's missing j, where aⱼ is the effect of one sd."""
+        """(rows, nodes): E[(Σⱼ zⱼ·aⱼ)²] over a row's missing j, with aⱼ one sd's effect."""
         missing, scales = np.column_stack([gap.rows for gap in gaps]) * 1.0, self.priors.scales
         moves = self.design.number_moves(gaps, scales)
         moments = [self.combination(0.0, own) for own in moves]
