@@ -30,7 +30,8 @@ def _by_prediction(table: pd.DataFrame, how: str) -> str:
             f"On rows held out {how}, it is too close to call between {best!r} and "
             f"{listed(close)}: {best!r} leads by only {lead}. Prefer the simpler model."
         )
-    return f"On rows held out {how}, {best!r} predicts best: it leads {others.index.tolist()[0]!r} by {lead}."
+    second = others.index.tolist()[0]
+    return f"On rows held out {how}, {best!r} predicts best: it leads {second!r} by {lead}."
 
 
 def _by_evidence(table: pd.DataFrame) -> str:

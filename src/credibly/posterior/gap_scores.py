@@ -27,8 +27,8 @@ class GapScores:
         correlation = None if stream else self.correlation
         if self.joint_seed is not None:
             assert gaps[0].codes is not None
-            rng = np.random.default_rng([self.joint_seed, stream, int(gaps[0].codes[0])])
-            scores = rng.standard_normal((len(gaps[0].rows), len(gaps), self.draws))
+            seed = (self.joint_seed, stream, int(gaps[0].codes[0]))
+            scores = normal_scores((len(gaps[0].rows), len(gaps), self.draws), seed)
             return (
                 scores
                 if correlation is None
@@ -45,8 +45,8 @@ class GapScores:
             yield gap.rows, normal_scores(shape, (0, column))
             return
         for code in np.unique(gap.codes[gap.rows]).tolist():
-            rng = np.random.default_rng([self.joint_seed, 2, column, code])
-            yield gap.rows & (gap.codes == code), rng.standard_normal(shape)
+            seed = (self.joint_seed, 2, column, code)
+            yield gap.rows & (gap.codes == code), normal_scores(shape, seed)
 
     @cached_property
     def _correlated(self) -> np.ndarray:
