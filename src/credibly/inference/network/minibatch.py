@@ -24,7 +24,7 @@ from credibly.model.network_density import Rows, Structure
 _TURN = 0.1  # radians a step
 _LENGTH = 15.0  # the direction is forgotten over this many times √dimension
 _BATCH, _FEWEST_BATCHES = 2048, 8
-_MOST_STEPS, _FEWEST_STEPS, _ADAM_STEPS = 12_000, 3_000, 400
+_MOST_STEPS, _FEWEST_STEPS, _ADAM_STEPS = 9_000, 3_000, 400
 _RAMP = 8  # blocks over which the step grows, while the metric is rough
 
 
