@@ -73,7 +73,8 @@ def test_groups_and_families_agree_with_nuts(kind, rng):
     ours, theirs = model.fit(X, y).to_datatree()["posterior"], nuts(kind, x, group, y, level)
     for name in set(ours.data_vars) - {"intercept"}:
         found, expected = (np.reshape(np.asarray(v[name]), (16_000, -1)) for v in (ours, theirs))
-        if name not in ("coef", "group_effect"):
+        # Logs tame a long right tail. A group scale may be near 0, where its log would have one.
+        if name not in ("coef", "group_effect", "group_scale"):
             found, expected = np.log(found), np.log(expected)
         sd = expected.std(axis=0)
         assert (np.abs(found.mean(axis=0) - expected.mean(axis=0)) < 0.1 * sd).all(), name
