@@ -125,6 +125,9 @@ class NetworkPosterior(Posterior):
             spread = 1.5 * np.linalg.norm(
                 self.effects.reach * excess * (excess / (1 + excess)), axis=1
             )
+            for gap in rows.gaps:  # a constant column has no weights: take it to be a typical one
+                if gap.levels and not self.model.scaling.spread[gap.columns].any():
+                    spread = np.hypot(spread, gap.rows * np.mean(self.effects.reach**2) ** 0.5)
             for index in range(len(outputs) - structure.varying_noise):
                 outputs[index] += spread[:, None] * normal_scores((self.size,), (0, index))
         return outputs

@@ -33,6 +33,4 @@ class LinearisedPosterior(NetworkPosterior):
         return drawn
 
     def _first_weights(self, columns: np.ndarray) -> np.ndarray:
-        # The mode gives a constant column no weight, so there the prior's draws must speak.
-        constant = self.model.scaling.spread[columns] == 0
-        return np.where(constant, self.layers[0][..., columns], self.mode[0][:, columns])
+        return self.mode[0][:, columns]
