@@ -13,7 +13,7 @@ MOST_NETWORK_COLUMNS = 2000
 FEWEST_SPARSE_COLUMNS = 3
 # With this many rows a column, the prior no longer matters to prediction.
 AMPLE_ROWS, AMPLE_ROWS_A_COLUMN = 2000, 40
-MOST_SPARSE_WORK = 3e9  # rows × columns × the lesser of the two, for one step of the sampler
+MOST_SPARSE_WORK = 5e8  # multiplications in one step of one chain
 
 
 def default_candidates(
@@ -56,6 +56,7 @@ def _objection(name: str, rows: int, columns: int, outputs: int) -> str | None:
             return "there are too few columns to choose among"
         if rows > max(AMPLE_ROWS, AMPLE_ROWS_A_COLUMN * columns * outputs):
             return "with so many rows a column it would predict as the linear model does"
-        if outputs * rows * columns * min(rows, columns) > MOST_SPARSE_WORK:
-            return f"it would be very slow on {rows:,} rows of {columns:,} columns"
+        size = columns * outputs
+        if outputs * size * min(size, rows * outputs) ** 2 > MOST_SPARSE_WORK:
+            return f"it would be very slow on {rows:,} rows and {size:,} coefficients"
     return None

@@ -87,12 +87,13 @@ class Contest:
             try:
                 with within(name if fold < 0 else f"{name}, fold {fold + 1}"):
                     progress("Fitting")
-                    results[name, fold] = self._fit(clone(candidate), fold)
+                    results[name, fold] = self._fit(candidate, fold)
             except ValueError as error:
                 return results | {(name, fold): error}
         return results
 
-    def _fit(self, model: Estimator, fold: int) -> Estimator | Trial:
+    def _fit(self, candidate: Estimator, fold: int) -> Estimator | Trial:
+        model = clone(candidate) if fold < 0 else candidate._for_a_fold()
         if fold < 0 or self.folds is None:
             model._state = model._fitted_on(self.labelled, self.classes)
             return model

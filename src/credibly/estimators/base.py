@@ -187,9 +187,13 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     def _refitted(self, labelled: Labelled) -> Self:
         """A copy fitted quietly on some of the rows, with the same columns and classes."""
-        other, fitted = clone(self), self._fitted
+        other, fitted = self._for_a_fold(), self._fitted
         other._state = other._fitted_on(labelled, fitted.target.classes, fitted.encoding)
         return other
+
+    def _for_a_fold(self) -> Self:
+        """An unfitted copy, of which only the predictions will be used."""
+        return clone(self)
 
     def _keep(self, fitted: Fitted) -> Self:
         # The warning comes first: where warnings are errors, the model then stays as it was.

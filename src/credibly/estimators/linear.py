@@ -17,12 +17,15 @@ from credibly.estimators.fitted import Fitted, Outcome
 from credibly.estimators.linear_copies import checked_for_copies
 from credibly.estimators.linear_model import LinearModel
 from credibly.estimators.linear_shortlist import shortlist
+from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import generator
 from credibly.posterior.diagnostics import with_problems
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.tables.encoding import listed
 from credibly.tables.targets import target_classes
 from credibly.tables.training import Labelled, Training
+
+FOLD_DRAWS = 125
 
 
 class Linear(Estimator):
@@ -113,6 +116,12 @@ class Linear(Estimator):
 
     def _infer(self, data: Training, rng: np.random.Generator) -> Outcome:
         return checked_for_copies(self._route.infer(self._model, data, rng), data)
+
+    def _for_a_fold(self) -> Self:
+        # Predictions settle long before each of thousands of local scales does.
+        copy, model = super()._for_a_fold(), self._model
+        slow = isinstance(model.prior, Horseshoe | ARD) and model.method in ("auto", "mcmc")
+        return copy.set_params(draws=model.draws or FOLD_DRAWS) if slow else copy
 
     def _fitted_on_lazy(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
         if not linear_streamed.streams(self._model):
