@@ -22,6 +22,7 @@ from credibly.runtime import require_memory, single_threaded_blas
 from credibly.tables.encoded import Encoded
 from credibly.tables.training import Training
 
+_FEW_ROWS = 50
 _LEAST_NOISE = 1e-4  # of the target's sd: float32 can't follow a sharper posterior
 
 
@@ -99,6 +100,11 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
     classes = data.target.classes
     outputs = 1 + choices.varying_noise if classes is None else logit_count(len(classes))
     hidden = default_hidden(len(y)) if choices.hidden is None else choices.hidden
+    if hidden and choices.family is not None and len(y) < _FEW_ROWS:
+        notes.append(
+            f"On only {len(y)} distinct rows, a linear model predicts better than a network "
+            "unless the relation is clearly curved. Compare the two."
+        )
     structure = Structure(
         (scaling.width, *hidden, outputs),
         choices.activation,

@@ -20,8 +20,10 @@ def plan_for(problem: Problem, effort: Effort) -> Plan:
     steps = max(_FEWEST_STEPS, min(steps, _STEPS_A_ROW * len(problem.rows.y)))
     warmup = round(0.45 * steps) if effort.warmup is None else effort.warmup
     adam = min(1000, max(round(_ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
+    # On few rows or on classes Adam would go on to overfit, which Langevin steps are slow to undo.
+    adam = min(adam, max(40, len(problem.rows.y) ** 2 // 40))
     if problem.structure.family is None:
-        adam //= 3  # it would go on to overfit, which Langevin steps are slow to undo
+        adam //= 3
     draws = effort.draws or default_draws(problem)
     spacing = max(8, round(0.55 * steps / (100 if effort.draws else draws)))
     return Plan(effort.chains or 4, adam, warmup - adam, draws, spacing, call_steps(problem.work))
