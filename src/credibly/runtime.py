@@ -119,9 +119,10 @@ def thread_map(
 
     pool = ThreadPoolExecutor(workers)
     try:
-        futures = [pool.submit(copy_context().run, run, item) for item in items]
-        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-            future.result()
+        with single_threaded_blas:  # here, since the workers may not be allowed to set it
+            futures = [pool.submit(copy_context().run, run, item) for item in items]
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
         return [future.result() for future in futures]
     finally:
         stop.set()
@@ -179,6 +180,7 @@ class _SingleThreadedBlas:
     """While any thread is inside, BLAS uses one thread; the last to leave restores the setting.
 
     Our own threads then don't fight over cores, and sums don't depend on how many there are.
+    threadpoolctl may ignore all but one thread, so a setting is kept until it is seen restored.
     """
 
     def __init__(self) -> None:
@@ -189,7 +191,8 @@ class _SingleThreadedBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+                limit = _thread_pools().limit(limits=1)
+                self._limit = self._limit or limit
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -197,6 +200,9 @@ class _SingleThreadedBlas:
             self._inside -= 1
             if not self._inside:
                 self._limit.restore_original_limits()
+                original = self._limit.get_original_num_threads().get("blas") or 0
+                if all(pool["num_threads"] >= original for pool in _thread_pools().info()):
+                    self._limit = None
 
 
 single_threaded_blas = _SingleThreadedBlas()
@@ -212,7 +218,7 @@ def _thread_pools() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

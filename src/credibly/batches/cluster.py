@@ -8,7 +8,7 @@ from typing import Any
 
 from credibly.batches.base import Batch, Batches, Streamed, Total, combined, first_rows
 from credibly.errors import DataError
-from credibly.runtime import progress, unheard
+from credibly.runtime import progress, single_threaded_blas, unheard
 from credibly.tables.training import Labelled
 
 FAN_IN = 8
@@ -46,7 +46,8 @@ class Partitioned(Batches):
         while len(level) > 1:
             starts = range(0, len(level), FAN_IN)
             level = [delayed(_Fold.of_totals)(fold, *level[k : k + FAN_IN]) for k in starts]
-        return level[0].compute()
+        with single_threaded_blas:  # for a scheduler of local threads
+            return level[0].compute()
 
 
 class _Fold:
