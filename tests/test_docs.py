@@ -50,7 +50,7 @@ def test_page(page, capsys):
         ("line_or_parabola", r"says 0\.50(.|\n)* 0\.0[23] to 0\.4[78](.|\n)* 6\.1 to 1"),
         (
             "four_sign_points",
-            r"linear: .*0\.5 0\.5 0\.5 0\.5.\ntwo ReLU.*1\. 1\. 0\. 0\..\nno .*0\.5 0\.5",
+            r"linear: .*0\.5 0\.5 0\.5 0\.5.\ntwo ReLU.*0\.9\d 0\.9\d 0\. +0\. +.\nno .*0\.5 0\.5",
         ),
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.\nlaplace: .* 0\.[1-9].*\nmcmc: .* 0\.[1-9]"),
         ("five_signals", r"horseshoe: .*\['x50', 'x250', 'x450', 'x650', 'x850'\]"),

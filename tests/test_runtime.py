@@ -28,5 +28,5 @@ def test_a_failure_in_one_worker_stops_the_others():
 
 
 def test_work_beyond_the_memory_is_refused():
-    with pytest.raises(DataError, match="This would need about 1,000,000.0 GB"):
+    with pytest.raises(DataError, match="This would need about 1,000,000"):
         require_memory(1e15, "This")

@@ -51,6 +51,11 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
         column = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
         moments = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
         parsed = (moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / _DAY
+        if found == "date":  # pandas 2 loses dates before 1678 and after 2261
+            lost = np.flatnonzero(parsed.isna() & column.notna())
+            parsed.iloc[lost] = [
+                pd.Timestamp(v).asm8.astype("M8[D]").astype(float) for v in column.iloc[lost]
+            ]
     elif kind == "duration":
         parsed = pd.to_timedelta(column, errors="coerce") / _DAY
     elif found == "category":
