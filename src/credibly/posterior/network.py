@@ -222,8 +222,8 @@ class NetworkPosterior(Posterior):
             columns = np.array([gap.columns[0] for gap in numbers])
             missing = np.column_stack([gap.rows for gap in numbers])
             moves = (missing * (scaling.spread / scaling.scale)[columns])[..., None]
-            moves, mask = moves * scores.of_numbers(numbers), missing.any(axis=1)
-            yield mask, self._first_weights(columns) @ moves[mask].T
+            moves, gappy = moves * scores.of_numbers(numbers), missing.sum(axis=1) > 0
+            yield gappy, self._first_weights(columns) @ moves[gappy].T
 
     def _first_weights(self, columns: np.ndarray) -> np.ndarray:
         return self.layers[0][..., columns]
