@@ -28,7 +28,8 @@ CHAINS = 4
 DRAWS = 500
 FEW_ROWS = 60  # up to which Pólya-Gamma chains are quick, however few the columns
 MOST_ROUNDS = 30
-MOST_WORK = 2e12  # multiplications in building M, beyond which a run is not doubled again
+MOST_WORK = 1.2e12  # multiplications, beyond which a run is not doubled again
+SCALE_WORK = 20_000  # as many as take the time of updating one local scale
 MOST_LEVELS = 300  # each step takes time in their cube
 
 
@@ -56,7 +57,7 @@ def shrunk(model: LinearModel, setup: Setup, arrays: Arrays, rng: np.random.Gene
         latest[:] = [setup.posterior(problem, points, None)]
         return latest[0].parameters()
 
-    work = chains * default_draws * size * len(sampler.columns.root) ** 2
+    work = chains * default_draws * size * (len(sampler.columns.root) ** 2 + SCALE_WORK)
     doublings = min(max(int(np.log2(MOST_WORK / work)), 1), DOUBLINGS)
     _, diagnostics = run_chains(
         sampler.advance, watch, model.draws, default_draws, doublings, most_draws
