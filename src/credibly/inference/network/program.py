@@ -18,7 +18,7 @@ from credibly.runtime import progress
 
 _KEPT_PROGRAMS = 8
 # Each chain has a core to itself, so XLA's own threads only get in the way.
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
