@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 from credibly.inference.network.gradient import value_and_gradient
 from credibly.inference.network.problem import Problem
 from credibly.inference.network.program import Program
-from credibly.model.network_density import Output, Rows, Structure
-from credibly.model.network_priors import prior_constants
+from credibly.model.network.density import Output, Rows, Structure
+from credibly.model.network.priors import prior_constants
 from credibly.model.priors import ARD
 
 NAMES = list("abcdefgh")

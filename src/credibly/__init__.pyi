@@ -12,10 +12,10 @@ from .conjugate.gamma_poisson import GammaPoisson as GammaPoisson
 from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning
 from .errors import ModelFileError as ModelFileError
-from .estimators.linear import LinearClassifier as LinearClassifier
-from .estimators.linear import LinearRegressor as LinearRegressor
-from .estimators.network import NetworkClassifier as NetworkClassifier
-from .estimators.network import NetworkRegressor as NetworkRegressor
+from .estimators.linear.estimators import LinearClassifier as LinearClassifier
+from .estimators.linear.estimators import LinearRegressor as LinearRegressor
+from .estimators.network.estimators import NetworkClassifier as NetworkClassifier
+from .estimators.network.estimators import NetworkRegressor as NetworkRegressor
 from .model.bases import RBF as RBF
 from .model.bases import Polynomial as Polynomial
 from .model.bases import ReLU as ReLU

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import credibly as cr
-from credibly.estimators.linear_joint import joint_density
+from credibly.estimators.linear.joint import joint_density
 from credibly.model.linear.prior import ImproperError
 from credibly.tables.training import Labelled
 

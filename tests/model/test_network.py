@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from credibly.model.network import ACTIVATIONS, SLOPES, forward, noise_scale
+from credibly.model.network.function import ACTIVATIONS, SLOPES, forward, noise_scale
 
 EXPECTED = {
     "relu": lambda a: np.maximum(a, 0),

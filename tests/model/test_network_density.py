@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from credibly.model.network_density import (
+from credibly.model.network.density import (
     Output,
     Rows,
     Structure,
@@ -11,7 +11,7 @@ from credibly.model.network_density import (
     log_prior,
     parameters,
 )
-from credibly.model.network_priors import prior_constants, prior_positions
+from credibly.model.network.priors import prior_constants, prior_positions
 from credibly.model.priors import ARD, HalfNormal, Hierarchical, Horseshoe, Normal
 
 NAMES = ["a", "b"]

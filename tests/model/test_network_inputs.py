@@ -1,6 +1,6 @@
 import numpy as np
 
-from credibly.model.network_inputs import InputScaling
+from credibly.model.network.inputs import InputScaling
 
 
 def scaling_of(values, standardize=True):

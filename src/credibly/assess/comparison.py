@@ -15,7 +15,7 @@ from credibly.assess.verdict import verdict
 from credibly.errors import DataError
 from credibly.estimators.annotated import Annotated
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import Linear
+from credibly.estimators.linear.estimators import Linear
 from credibly.inference.glm.laplace import PARETO_LIMIT
 from credibly.runtime import within
 from credibly.tables.training import Labelled, Training

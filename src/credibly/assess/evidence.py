@@ -11,9 +11,10 @@ from sklearn.base import clone
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
 from credibly.estimators.fitted import Outcome
-from credibly.estimators.linear import Linear
-from credibly.estimators.linear_joint import MOST_SHRUNK, has_joint_density, joint_density
+from credibly.estimators.linear.estimators import Linear
+from credibly.estimators.linear.joint import MOST_SHRUNK, has_joint_density, joint_density
 from credibly.inference.bridge import bridge
+from credibly.model.priors import Horseshoe
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.runtime import progress, single_threaded_blas
 from credibly.tables.training import Labelled, Training
@@ -63,12 +64,15 @@ def evidence_of(model: Estimator, labelled: Labelled, data: Training) -> Evidenc
         if model.method_ == method:
             return model._outcome
         other = clone(model).set_params(method=method, chains=None, warmup=None, draws=None)
+        other = other if isinstance(other, Linear) else other.set_params(device="cpu")
         return other._fitted_on(labelled, data.target.classes, data.encoding).outcome
 
     progress("Weighing the evidence")
     if "method" not in model.get_params(deep=False):
         raise NoEvidenceError("Auto has no evidence of its own: ask one of its models_.")
     if not isinstance(model, Linear):
+        if isinstance(model.get_params()["prior"], Horseshoe):
+            raise NoEvidenceError(f"Laplace can't serve a network under Horseshoe. {HELD_OUT}")
         return Evidence(_log_evidence(by_method("laplace")), math.nan, "laplace (rough)")
     if not model._posterior.priors.proper or model._posterior.priors.noise == 0:
         raise _improper()

@@ -3,8 +3,8 @@
 from typing import Any
 
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import LinearClassifier, LinearRegressor
-from credibly.estimators.network import NetworkClassifier, NetworkRegressor
+from credibly.estimators.linear.estimators import LinearClassifier, LinearRegressor
+from credibly.estimators.network.estimators import NetworkClassifier, NetworkRegressor
 from credibly.model.priors import Horseshoe
 from credibly.tables.training import Labelled
 

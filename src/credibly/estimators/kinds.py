@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from credibly.errors import ModelFileError
 from credibly.estimators.base import Estimator
 from credibly.estimators.fitted import SavedEstimator
-from credibly.estimators.linear import LinearClassifier, LinearRegressor
-from credibly.estimators.network import NetworkClassifier, NetworkRegressor
+from credibly.estimators.linear.estimators import LinearClassifier, LinearRegressor
+from credibly.estimators.network.estimators import NetworkClassifier, NetworkRegressor
 
 SINGLE_KINDS: dict[str, type[Estimator]] = {
     "LinearRegressor": LinearRegressor,

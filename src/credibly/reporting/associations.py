@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import LinearRegressor
+from credibly.estimators.linear.estimators import LinearRegressor
 from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.reporting.overview import leading_model

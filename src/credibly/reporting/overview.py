@@ -12,7 +12,7 @@ from credibly.assess.calibration import Check
 from credibly.assess.held_out import HeldOut
 from credibly.auto.estimators import Auto
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import Linear
+from credibly.estimators.linear.estimators import Linear
 from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
@@ -166,7 +166,7 @@ def _kind(model: Estimator) -> str:
 def _shortlist(model: Estimator, level: float) -> list[str] | None:
     if not isinstance(model, Linear) or not isinstance(model._model.prior, Horseshoe | ARD):
         return None
-    return model.shortlist(level).index.tolist()
+    return None if model.method_ == "map" else model.shortlist(level).index.tolist()
 
 
 def _described(column: Column) -> tuple[str, str]:

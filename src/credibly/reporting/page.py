@@ -13,7 +13,7 @@ from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import Linear
+from credibly.estimators.linear.estimators import Linear
 from credibly.reporting.associations import Association, associations
 from credibly.reporting.findings import association_rows, finding, performance
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows

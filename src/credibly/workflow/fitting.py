@@ -13,7 +13,7 @@ from credibly.auto import estimators as auto
 from credibly.batches.cluster import connected
 from credibly.errors import DataError, FitWarning
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import Linear
+from credibly.estimators.linear.estimators import Linear
 from credibly.reporting.job import Job
 from credibly.reporting.overview import overview
 from credibly.reporting.page import LEVEL, write_report

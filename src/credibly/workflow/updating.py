@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from credibly.assess.calibration import check_of, scored_by
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator
-from credibly.estimators.linear import Linear
+from credibly.estimators.linear.estimators import Linear
 from credibly.reporting.words import counted
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, find_column, read_chunks

@@ -8,8 +8,7 @@ from credibly.inference.network import curvature
 from credibly.inference.network.backprop import likelihood_and_gradient
 from credibly.inference.network.problem import Problem
 from credibly.inference.network.scales import weight_scales
-from credibly.model.network import forward
-from credibly.model.network_density import (
+from credibly.model.network.density import (
     Output,
     Rows,
     Structure,
@@ -17,7 +16,8 @@ from credibly.model.network_density import (
     matrices,
     parameters,
 )
-from credibly.model.network_priors import prior_constants
+from credibly.model.network.function import forward
+from credibly.model.network.priors import prior_constants
 from credibly.model.priors import ARD
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from credibly.inference.network.gradient import tile_rows, untiled_rows, value_and_gradient
-from credibly.model.network_density import (
+from credibly.model.network.density import (
     Output,
     Rows,
     Structure,
@@ -13,7 +13,7 @@ from credibly.model.network_density import (
     log_prior,
     parameters,
 )
-from credibly.model.network_priors import prior_constants
+from credibly.model.network.priors import prior_constants
 from credibly.model.priors import ARD, HalfCauchy, Horseshoe
 
 STRUCTURES = [

@@ -12,8 +12,8 @@ import pytest
 from credibly.errors import DataError
 from credibly.inference.network import chains, device, mcmc, minibatch, nuts, program
 from credibly.inference.network.problem import Effort, Problem
-from credibly.model.network_density import Output, Rows, Structure
-from credibly.model.network_priors import prior_constants
+from credibly.model.network.density import Output, Rows, Structure
+from credibly.model.network.priors import prior_constants
 from credibly.model.priors import Normal
 from credibly.posterior.convergence import ess_of_mean
 from credibly.runtime import listening

@@ -11,8 +11,8 @@ import numpy as np
 
 from credibly.inference.network.problem import Problem
 from credibly.model.families.classes import log_probabilities
-from credibly.model.network import ACTIVATIONS, SLOPES, affine
-from credibly.model.network_density import Parameters, Rows, log_densities, observe
+from credibly.model.network.density import Parameters, Rows, log_densities, observe
+from credibly.model.network.function import ACTIVATIONS, SLOPES, affine
 
 _BLOCK_ROWS = 2048
 _NUDGE = 1e-6

@@ -17,7 +17,7 @@ from credibly.inference.network.adam import new_axes
 from credibly.inference.network.metric import unit_metric
 from credibly.inference.network.moves import BLOCK, Move, State, Trace, Tuning
 from credibly.inference.network.tuner import Tuner
-from credibly.model.network_density import Structure, extras_of, matrices
+from credibly.model.network.density import Structure, extras_of, matrices
 
 Result = TypeVar("Result")
 Moves = Generator[Move, tuple[State, Trace], Result]

@@ -14,7 +14,7 @@ from credibly.inference.network.moves import BLOCK, Move, State, Trace, advance
 from credibly.inference.network.problem import Effort, Found, Problem
 from credibly.inference.network.program import Program
 from credibly.inference.network.tuner import Tuner
-from credibly.model.network_density import Constants, Structure
+from credibly.model.network.density import Constants, Structure
 from credibly.runtime import progress, require_memory, single_threaded_blas, task_map
 
 _ATTEMPTS = 3

@@ -12,7 +12,7 @@ import numpy as np
 
 from credibly.inference.network.backprop import backward, information_roots, passes
 from credibly.inference.network.problem import Problem
-from credibly.model.network_density import Parameters, matrices
+from credibly.model.network.density import Parameters, matrices
 from credibly.runtime import progress, require_memory
 
 FULL_SIDE = 1600  # of the matrix whose eigenvectors are found

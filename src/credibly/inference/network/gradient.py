@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from credibly.model.network import Array
-from credibly.model.network_density import (
+from credibly.model.network.density import (
     Constants,
     Output,
     Parameters,
@@ -18,6 +17,7 @@ from credibly.model.network_density import (
     matrices,
     parameters,
 )
+from credibly.model.network.function import Array
 
 TILE = 256
 _FREE_CELLS = 2**20  # padding that costs less than a compilation, by far

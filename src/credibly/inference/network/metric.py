@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.model.network import Array
+from credibly.model.network.function import Array
 
 _LARGEST_ROTATED_SIDE = 160
 

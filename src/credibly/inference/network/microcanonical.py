@@ -10,7 +10,7 @@ generator out of the compiled program.
 
 import jax.numpy as jnp
 
-from credibly.model.network import Array
+from credibly.model.network.function import Array
 
 
 def refresh(direction: Array, noise: Array, time: Array) -> Array:

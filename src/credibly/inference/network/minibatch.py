@@ -19,7 +19,7 @@ from credibly.inference.network.gradient import TILE
 from credibly.inference.network.moves import BLOCK, Trace, Tuning
 from credibly.inference.network.problem import Effort, Found, Problem
 from credibly.inference.network.tuner import Tuner
-from credibly.model.network_density import Rows, Structure
+from credibly.model.network.density import Rows, Structure
 
 _TURN = 0.1  # radians a step
 _LENGTH = 15.0  # the direction is forgotten over this many times √dimension

@@ -16,7 +16,7 @@ from credibly.inference.network.backprop import likelihood_and_gradient
 from credibly.inference.network.curvature import Curvature, curvature_at
 from credibly.inference.network.problem import Effort, Problem
 from credibly.inference.network.scales import rescaled, weight_scales, with_noise
-from credibly.model.network_density import Parameters, extras_of, log_prior, matrices, parameters
+from credibly.model.network.density import Parameters, extras_of, log_prior, matrices, parameters
 from credibly.runtime import progress, single_threaded_blas, task_map
 
 TUNING_ROUNDS, FINAL_ROUNDS, ROUND_STEPS = 20, 40, 100

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from credibly.inference.network import adam, microcanonical
 from credibly.inference.network.metric import Metric, to_position, to_whitened
-from credibly.model.network import Array
+from credibly.model.network.function import Array
 
 BLOCK = 32  # the most steps of one move
 

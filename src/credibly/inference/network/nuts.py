@@ -18,8 +18,8 @@ from credibly.inference.network import mcmc
 from credibly.inference.network.gradient import Tiles, value_and_gradient
 from credibly.inference.network.problem import Effort, Found, Problem
 from credibly.inference.network.program import Program
-from credibly.model.network import Array
-from credibly.model.network_density import Constants, Structure
+from credibly.model.network.density import Constants, Structure
+from credibly.model.network.function import Array
 from credibly.runtime import progress, require_memory, task_map
 
 _WARMUP, _DRAWS = 400, 250

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.model.network_density import Constants, Rows, Structure
+from credibly.model.network.density import Constants, Rows, Structure
 
 
 class Problem(NamedTuple):

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from credibly.inference.network.backprop import passes
 from credibly.inference.network.problem import Problem
-from credibly.model.network_density import (
+from credibly.model.network.density import (
     extras_of,
     log_densities,
     log_prior,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln
 
-from credibly.model.network_inputs import winsorised_moments
+from credibly.model.network.inputs import winsorised_moments
 from credibly.model.warp import Warp
 
 _SPIKE_SHARE = 0.25

@@ -10,7 +10,7 @@ from credibly.estimators.base import Estimator
 from credibly.posterior.base import Draws
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.network import NetworkPosterior
+from credibly.posterior.network.draws import NetworkPosterior
 from credibly.reporting.overview import effects, leading_model
 from credibly.reporting.plots.style import MAIN, MUTED, PALETTE, axes, intervals, label, legend
 from credibly.tables.encoding import listed

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.estimators.fitted import Outcome
-from credibly.estimators.linear_setup import Setup
+from credibly.estimators.linear.setup import Setup
 from credibly.inference.chains import require_room
 from credibly.inference.glm.laplace import Laplace, Values
 from credibly.inference.glm.mode import MOST_PASSES, Mode

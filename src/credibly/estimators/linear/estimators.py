@@ -11,12 +11,12 @@ import pandas as pd
 from credibly.batches.base import Batches
 from credibly.batches.census import Census, take_census
 from credibly.batches.collections import collected, partitioned
-from credibly.estimators import linear_approximate, linear_exact, linear_streamed
 from credibly.estimators.base import Classifier, Estimator, Regressor, require_choice
 from credibly.estimators.fitted import Fitted, Outcome
-from credibly.estimators.linear_copies import checked_for_copies
-from credibly.estimators.linear_model import LinearModel
-from credibly.estimators.linear_shortlist import shortlist
+from credibly.estimators.linear import approximate, exact, streamed
+from credibly.estimators.linear.copies import checked_for_copies
+from credibly.estimators.linear.model import LinearModel
+from credibly.estimators.linear.shortlist import shortlist
 from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import generator
 from credibly.posterior.diagnostics import with_problems
@@ -99,7 +99,7 @@ class Linear(Estimator):
     @property
     def _route(self) -> ModuleType:
         """The module that fits this model: from a summary of the rows, or from the rows."""
-        return linear_exact if linear_exact.serves(self._model) else linear_approximate
+        return exact if exact.serves(self._model) else approximate
 
     def _shaped(self, by_output: np.ndarray) -> Any:
         return by_output.copy() if isinstance(self, Classifier) else by_output.copy()[0]
@@ -124,7 +124,7 @@ class Linear(Estimator):
         return copy.set_params(draws=model.draws or FOLD_DRAWS) if slow else copy
 
     def _fitted_on_lazy(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
-        if not linear_streamed.streams(self._model):
+        if not streamed.streams(self._model):
             return super()._fitted_on_lazy(X, y, sample_weight)
         batches = partitioned(X, y, sample_weight)
         census, _ = take_census(batches, self._model.group_by, getattr(self, "exposure", None))
@@ -140,7 +140,7 @@ class Linear(Estimator):
             n_jobs=1 if batches.spread else self.n_jobs,
         )
         rng = generator(self.random_state)
-        return linear_streamed.fitted_on(self._model, batches, census, encode, rng)
+        return streamed.fitted_on(self._model, batches, census, encode, rng)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         self._check_common_parameters()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.estimators.fitted import Fitted, Outcome
-from credibly.estimators.linear_model import LinearModel
+from credibly.estimators.linear.model import LinearModel
 from credibly.inference.exact.bounded import sample_bounded
 from credibly.inference.exact.solve import solve
 from credibly.inference.exact.sparse_rows import Summary, merged, reduced, summary_of_rows

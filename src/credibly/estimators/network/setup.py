@@ -11,13 +11,13 @@ from credibly.inference.network.problem import Problem
 from credibly.inference.network.targets import choose_warp, resolution, spike, standardising
 from credibly.model.families import FAMILIES
 from credibly.model.families.classes import logit_count
-from credibly.model.network_density import Output, Rows, Structure
-from credibly.model.network_inputs import InputScaling
-from credibly.model.network_priors import NetworkPrior, prior_constants
+from credibly.model.network.density import Output, Rows, Structure
+from credibly.model.network.inputs import InputScaling
+from credibly.model.network.priors import NetworkPrior, prior_constants
 from credibly.model.priors import Horseshoe
 from credibly.model.warp import Warp
 from credibly.posterior.gap_scores import MOST_CORRELATED, correlation_of
-from credibly.posterior.network import NetworkModel
+from credibly.posterior.network.draws import NetworkModel
 from credibly.runtime import require_memory, single_threaded_blas
 from credibly.tables.encoded import Encoded
 from credibly.tables.training import Training

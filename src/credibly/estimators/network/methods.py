@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.estimators.fitted import Outcome
-from credibly.estimators.network_setup import Setup
+from credibly.estimators.network.setup import Setup
 from credibly.inference.network.laplace import draws_around
 from credibly.inference.network.mode import find_modes
 from credibly.inference.network.problem import Effort
-from credibly.model.network_density import parameters
+from credibly.model.network.density import parameters
 from credibly.posterior.diagnostics import Diagnostics
-from credibly.posterior.network import NetworkPosterior
-from credibly.posterior.network_diagnostics import diagnose
-from credibly.posterior.network_linearised import LinearisedPosterior
+from credibly.posterior.network.diagnostics import diagnose
+from credibly.posterior.network.draws import NetworkPosterior
+from credibly.posterior.network.linearised import LinearisedPosterior
 from credibly.runtime import single_threaded_blas
 
 AT_MODE = ("map", "laplace")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.estimators.fitted import Outcome
-from credibly.estimators.linear_model import LinearModel
-from credibly.estimators.linear_setup import Setup
+from credibly.estimators.linear.model import LinearModel
+from credibly.estimators.linear.setup import Setup
 from credibly.inference.chains import DOUBLINGS, require_room, run_chains
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.mode import find_mode

@@ -9,7 +9,7 @@ import numpy as np
 
 from credibly.posterior.convergence import convergence
 from credibly.posterior.diagnostics import Diagnostics
-from credibly.posterior.network import NetworkPosterior
+from credibly.posterior.network.draws import NetworkPosterior
 from credibly.tables.encoded import Encoded
 
 _FEWEST_DRAWS = 20

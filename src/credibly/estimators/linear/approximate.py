@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from credibly.estimators.fitted import Fitted, Outcome
-from credibly.estimators.linear_carried import MOST_WIDE_COEFFICIENTS, Carried, carry, column_map
-from credibly.estimators.linear_laplace import at_mode, by_laplace
-from credibly.estimators.linear_model import LinearModel
-from credibly.estimators.linear_sampled import sampled
-from credibly.estimators.linear_setup import Moments, Setup, arrays_of
-from credibly.estimators.linear_shrinkage import shrunk, tuned
+from credibly.estimators.linear.carried import MOST_WIDE_COEFFICIENTS, Carried, carry, column_map
+from credibly.estimators.linear.laplace import at_mode, by_laplace
+from credibly.estimators.linear.model import LinearModel
+from credibly.estimators.linear.sampled import sampled
+from credibly.estimators.linear.setup import Moments, Setup, arrays_of
+from credibly.estimators.linear.shrinkage import shrunk, tuned
 from credibly.inference.glm.coordinates import Arrays, Coordinates
 from credibly.inference.glm.mode import Mode, find_mode
 from credibly.inference.glm.problem import Problem

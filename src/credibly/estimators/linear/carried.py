@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from credibly.estimators.linear_setup import Moments, Setup
+from credibly.estimators.linear.setup import Moments, Setup
 from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.problem import Problem

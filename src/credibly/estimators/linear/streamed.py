@@ -9,11 +9,11 @@ import numpy as np
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
-from credibly.estimators import linear_exact
 from credibly.estimators.fitted import Fitted, Outcome
-from credibly.estimators.linear_approximate import from_rows
-from credibly.estimators.linear_model import LinearModel
-from credibly.estimators.linear_setup import Moments, Setup, arrays_of
+from credibly.estimators.linear import exact
+from credibly.estimators.linear.approximate import from_rows
+from credibly.estimators.linear.model import LinearModel
+from credibly.estimators.linear.setup import Moments, Setup, arrays_of
 from credibly.inference.exact.sparse_rows import merged
 from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.quadratic import Quadratic
@@ -28,8 +28,8 @@ Encode = Callable[[Labelled], Training]
 
 def streams(model: LinearModel) -> bool:
     """Whether a few passes are enough. Samplers need all the rows at every step."""
-    one_scale = isinstance(model.prior, linear_exact.SERVED)
-    return linear_exact.serves(model) or (one_scale and model.method != "mcmc")
+    one_scale = isinstance(model.prior, exact.SERVED)
+    return exact.serves(model) or (one_scale and model.method != "mcmc")
 
 
 def fitted_on(
@@ -37,21 +37,21 @@ def fitted_on(
 ) -> Fitted:
     sample = encode(census.sample)
     design = model.design(census.encoding, model.expansion(sample))
-    exact, own = linear_exact.serves(model), replace(model, n_jobs=1) if batches.spread else model
+    is_exact, own = exact.serves(model), replace(model, n_jobs=1) if batches.spread else model
 
     def totals_of(rows: Labelled) -> _Totals:
         data = encode(rows)
         with unheard():
             found = (
-                linear_exact.summary_of(own, design, data)
-                if exact
+                exact.summary_of(own, design, data)
+                if is_exact
                 else Moments.of(arrays_of(design, data))
             )
         return _Totals(data.target, data.fingerprint(own.n_jobs), found)
 
     target, fingerprint, found = batches.total(totals_of, _Totals.merged, "Summarising rows")
-    if exact:
-        outcome = linear_exact.from_summary(model, design, found, target, rng)
+    if is_exact:
+        outcome = exact.from_summary(model, design, found, target, rng)
     else:
         setup = Setup.of(model, design, census.encoding, target, found)
         outcome = _by_newton(own, setup, batches, encode, rng)

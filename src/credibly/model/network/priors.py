@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from credibly.model.by_name import named, per_column
-from credibly.model.network_density import (
+from credibly.model.network.density import (
     LEVEL_MEAN,
     LEVEL_SD,
     SHAPE_START,

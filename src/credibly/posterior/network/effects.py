@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from credibly.model.families.classes import log_probabilities
-from credibly.model.network import affine
-from credibly.model.network_density import observe
-from credibly.posterior.network import Effects, NetworkPosterior
+from credibly.model.network.density import observe
+from credibly.model.network.function import affine
+from credibly.posterior.network.draws import Effects, NetworkPosterior
 from credibly.posterior.warped import warped_moments
 from credibly.runtime import progress, single_threaded_blas, thread_map
 from credibly.tables.columns import Feature

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
-from credibly.estimators.linear_model import LinearModel
+from credibly.estimators.linear.model import LinearModel
 from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.problem import Problem
 from credibly.model.linear.groups import describe_groups

@@ -10,17 +10,17 @@ import numpy as np
 
 from credibly.estimators.base import Classifier, Estimator, Regressor, require_choice, require_count
 from credibly.estimators.fitted import Outcome
-from credibly.estimators.network_methods import AT_MODE, SAMPLERS, run_method
-from credibly.estimators.network_setup import Choices, Setup, set_up
-from credibly.estimators.network_weights import checked_layers, fitted_from, in_user_units
+from credibly.estimators.network.methods import AT_MODE, SAMPLERS, run_method
+from credibly.estimators.network.setup import Choices, Setup, set_up
+from credibly.estimators.network.weights import checked_layers, fitted_from, in_user_units
 from credibly.inference.network.problem import Effort
 from credibly.model.families import family_named
-from credibly.model.network import ACTIVATIONS
-from credibly.model.network_priors import NetworkPrior
+from credibly.model.network.function import ACTIVATIONS
+from credibly.model.network.priors import NetworkPrior
 from credibly.model.priors import ARD, Horseshoe, NoisePrior, Normal
 from credibly.posterior.diagnostics import with_problems
-from credibly.posterior.network import NetworkPosterior
-from credibly.posterior.network_effects import network_effects
+from credibly.posterior.network.draws import NetworkPosterior
+from credibly.posterior.network.effects import network_effects
 from credibly.runtime import progress
 from credibly.tables.training import Training
 

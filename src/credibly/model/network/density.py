@@ -12,7 +12,7 @@ import numpy as np
 
 from credibly.model.families import FAMILIES, Family
 from credibly.model.families.classes import log_probabilities
-from credibly.model.network import Array, forward, noise_scale
+from credibly.model.network.function import Array, forward, noise_scale
 from credibly.model.priors import noise_log_density
 from credibly.storage.state import stored
 

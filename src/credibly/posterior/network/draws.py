@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from credibly.model.network import ACTIVATIONS, affine, forward, hidden_features
-from credibly.model.network_density import Constants, Structure, observe, parameters
-from credibly.model.network_inputs import InputScaling
-from credibly.model.network_priors import prior_positions
+from credibly.model.network.density import Constants, Structure, observe, parameters
+from credibly.model.network.function import ACTIVATIONS, affine, forward, hidden_features
+from credibly.model.network.inputs import InputScaling
+from credibly.model.network.priors import prior_positions
 from credibly.model.warp import Warp
 from credibly.posterior.base import Draws, Posterior
 from credibly.posterior.blocks import tails

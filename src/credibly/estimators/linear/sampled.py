@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from credibly.estimators.fitted import Outcome
-from credibly.estimators.linear_model import LinearModel
-from credibly.estimators.linear_setup import Setup
+from credibly.estimators.linear.model import LinearModel
+from credibly.estimators.linear.setup import Setup
 from credibly.inference.chains import require_room, run_chains
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.problem import Problem

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from credibly.estimators.fitted import Fitted, Outcome
-from credibly.model.network_density import Constants, Output, Structure
-from credibly.model.network_inputs import InputScaling
+from credibly.model.network.density import Constants, Output, Structure
+from credibly.model.network.inputs import InputScaling
 from credibly.model.warp import Warp
 from credibly.posterior.diagnostics import Diagnostics
-from credibly.posterior.network import NetworkModel, NetworkPosterior
+from credibly.posterior.network.draws import NetworkModel, NetworkPosterior
 from credibly.tables.columns import NumberColumn
 from credibly.tables.encoding import Encoding
 from credibly.tables.targets import Target

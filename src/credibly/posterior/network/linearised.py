@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.model.network import ACTIVATIONS, SLOPES, affine
-from credibly.posterior.network import NetworkPosterior
+from credibly.model.network.function import ACTIVATIONS, SLOPES, affine
+from credibly.posterior.network.draws import NetworkPosterior
 from credibly.storage.state import stored
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-from credibly.estimators.linear_setup import Moments, Setup, arrays_of
+from credibly.estimators.linear.setup import Moments, Setup, arrays_of
 from credibly.inference.exact.summary import summarise
 from credibly.inference.glm.coordinates import Natural
 from credibly.inference.glm.problem import Problem

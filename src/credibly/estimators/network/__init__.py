@@ -1,0 +1,1 @@
+"""The network estimators, and how their rows and arguments become a problem."""

@@ -1,0 +1,1 @@
+"""A network: its function, its priors and its log density."""

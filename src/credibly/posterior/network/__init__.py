@@ -1,0 +1,1 @@
+"""A network's posterior, its diagnostics and its inputs' effects."""
