@@ -1,9 +1,11 @@
 """Auto against the best of its own candidates, and its time against one network fit.
 
     python benchmarks/auto.py scores [NAME …]
+    python benchmarks/auto.py folds NAME …
     python benchmarks/auto.py speed
 
 For scores, a quarter of each table is set aside first; a third, if it has under 200 rows.
+For folds, each quarter is set aside in turn.
 """
 
 import sys
@@ -15,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import print_header, print_row, reference_data
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 import credibly as cr
 
@@ -39,20 +41,35 @@ def tables():
                 yield path.stem, table.iloc[:, :-1], table.iloc[:, -1], classify
 
 
-def scores(names):
+def splits(y, classify, in_turn):
+    rows = np.arange(len(y))
+    if in_turn:
+        return (StratifiedKFold if classify else KFold)(4, shuffle=True, random_state=0).split(
+            rows, y
+        )
+    share, strata = 1 / 4 if len(y) >= 200 else 1 / 3, y if classify else None
+    return [train_test_split(rows, test_size=share, stratify=strata, random_state=0)]
+
+
+def log_scores(X, y, classify, train, test):
+    """A column for each candidate, and one for Auto."""
+    X, y = pd.DataFrame(X), pd.Series(y)
+    model = (cr.AutoClassifier if classify else cr.AutoRegressor)(random_state=0)
+    models = model.fit(X.iloc[train], y.iloc[train]).models_ | {"auto": model}
+    return pd.DataFrame(
+        {k: m.predict_dist(X.iloc[test]).logpdf(y.iloc[test]) for k, m in models.items()}
+    )
+
+
+def scores(names, in_turn):
     print_header(["Table", "Auto", "Best candidate", "Difference", "Within 0.05 or 2 SE"])
     for name, X, y, classify in tables():
         if names and not any(part in name for part in names):
             continue
-        share, strata = 1 / 4 if len(y) >= 200 else 1 / 3, y if classify else None
-        X, new, y, truth = train_test_split(X, y, test_size=share, stratify=strata, random_state=0)
-        model = (cr.AutoClassifier if classify else cr.AutoRegressor)(random_state=0).fit(X, y)
-        each = {key: own.predict_dist(new).logpdf(truth) for key, own in model.models_.items()}
-        best, ours = (
-            max(each, key=lambda key: each[key].mean()),
-            model.predict_dist(new).logpdf(truth),
-        )
-        gap, error = (ours - each[best]).mean(), (ours - each[best]).std(ddof=1) / len(ours) ** 0.5
+        each = pd.concat(log_scores(X, y, classify, *rows) for rows in splits(y, classify, in_turn))
+        ours = each.pop("auto")
+        best = each.mean().idxmax()
+        gap, error = (ours - each[best]).mean(), (ours - each[best]).sem()
         verdict = "yes" if gap > -max(0.05, 2 * error) else "no"
         theirs = f"{best}: {each[best].mean():.3f}"
         print_row([name, f"{ours.mean():.3f}", theirs, f"{gap:+.3f} ± {error:.3f}", verdict])
@@ -84,4 +101,4 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cr.FitWarning)
-    speed() if sys.argv[1:2] == ["speed"] else scores(sys.argv[2:])
+    speed() if sys.argv[1:2] == ["speed"] else scores(sys.argv[2:], sys.argv[1:2] == ["folds"])
