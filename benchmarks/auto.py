@@ -94,7 +94,7 @@ def speed():
 
     print_header(["Run", "One network (s)", "Auto and its report (s)", "Ratio"])
     with tempfile.TemporaryDirectory() as folder:
-        for run in ("first, which compiles", "second", "third"):
+        for run in ("first, which compiles", "second", "third", "fourth"):
             network, auto = both(folder)
             print_row([run, f"{network:.1f}", f"{auto:.1f}", f"{auto / network:.1f}"])
 

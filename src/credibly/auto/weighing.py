@@ -13,7 +13,7 @@ from credibly.assess.scores import Baseline, Scored, log_scores, score, sum_and_
 from credibly.auto.blend import Blend, EncodedForEach, Member
 from credibly.auto.stacking import stacking_weights
 from credibly.estimators.base import Estimator
-from credibly.runtime import on_cluster, progress, task_map, within
+from credibly.runtime import progress, task_map, within
 from credibly.tables.training import Labelled, Training
 
 
@@ -40,14 +40,13 @@ class Contest:
     def run(self, candidates: dict[str, Estimator]) -> dict[str, Tried | ValueError]:
         """A candidate that can't be fitted gives its error."""
         count = len(self.folds.splits) if self.folds else 0
-        jobs = [[(name, model, k) for k in range(-1, count)] for name, model in candidates.items()]
-        # On one machine a candidate's fits take turns, so that the first compiles for them all.
-        lanes = [[job] for own in jobs for job in own] if on_cluster() else jobs[::-1]
-        done = task_map(self._fit_each, lanes, self.n_jobs)
-        results = {key: result for lane in done for key, result in lane.items()}
+        folds = range(-1, count)  # the first stands for all the rows
+        jobs = [(name, model, fold) for name, model in candidates.items() for fold in folds]
+        # On one machine the fits take turns, since each uses every core that it can.
+        results = iter(task_map(self._attempt, jobs, n_jobs=1))
         tried: dict[str, Tried | ValueError] = {}
         for name in candidates:
-            own = [results[name, k] for k in range(-1, count) if (name, k) in results]
+            own = [next(results) for _ in folds]
             errors = [result for result in own if isinstance(result, ValueError)]
             tried[name] = errors[0] if errors else Tried(own[0], own[1:])
         return tried
@@ -81,16 +80,14 @@ class Contest:
                 pairs.append(self._scored(trials, shares, half))
         return Blend(tuple(members)), summarised(pairs, self.folds)
 
-    def _fit_each(self, jobs: list[tuple[str, Estimator, int]]) -> dict[tuple[str, int], Any]:
-        results: dict[tuple[str, int], Any] = {}
-        for name, candidate, fold in jobs:
-            try:
-                with within(name if fold < 0 else f"{name}, fold {fold + 1}"):
-                    progress("Fitting")
-                    results[name, fold] = self._fit(candidate, fold)
-            except ValueError as error:
-                return results | {(name, fold): error}
-        return results
+    def _attempt(self, job: tuple[str, Estimator, int]) -> Any:
+        name, candidate, fold = job
+        try:
+            with within(name if fold < 0 else f"{name}, fold {fold + 1}"):
+                progress("Fitting")
+                return self._fit(candidate, fold)
+        except ValueError as error:
+            return error
 
     def _fit(self, candidate: Estimator, fold: int) -> Estimator | Trial:
         model = clone(candidate) if fold < 0 else candidate._for_a_fold()
