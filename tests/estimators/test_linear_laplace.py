@@ -7,7 +7,11 @@ from sklearn.linear_model import LogisticRegression
 
 import credibly as cr
 
-pytestmark = pytest.mark.filterwarnings("error")
+# scikit-learn 1.10 renames C, and the versions before it know no other name.
+pytestmark = [
+    pytest.mark.filterwarnings("error"),
+    pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning"),
+]
 rough = pytest.mark.filterwarnings("ignore:Laplace's approximation is poor")
 
 

@@ -28,7 +28,7 @@ def _by_prediction(table: pd.DataFrame, how: str) -> str:
     if close:
         return (
             f"On rows held out {how}, it is too close to call between {best!r} and "
-            f"{listed(close)}: {best!r} leads by only {lead}. Prefer the simpler model."
+            f"{listed(close)}: {best!r} leads by only {lead}."
         )
     second = others.index.tolist()[0]
     return f"On rows held out {how}, {best!r} predicts best: it leads {second!r} by {lead}."
