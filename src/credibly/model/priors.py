@@ -181,7 +181,6 @@ class InverseGamma(Value):
 
 
 NoisePrior = HalfNormal | HalfCauchy | InverseGamma | Flat
-WeightPrior = Normal | NormalInverseGamma | Flat | Uniform | Hierarchical | ARD | Horseshoe
 
 
 def _least(covariance: Any) -> float:

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -134,11 +134,7 @@ def effects(model: Estimator, level: float) -> pd.DataFrame:
     tails(level)
     posterior = model._outcome.posterior
     if isinstance(posterior, LinearPosterior):
-        columns = [c for c in model._fitted.encoding.columns if isinstance(c, CategoryColumn)]
-        commonest = {
-            c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in columns if c.levels
-        }
-        posterior = replace(posterior, design=posterior.design.contrasting(commonest))
+        posterior = posterior.against_commonest(model._fitted.encoding)
     table = posterior.summary(level)
     return table[(table["mean"] != 0) | (table["sd"] > 0)]  # less the columns that were left out
 

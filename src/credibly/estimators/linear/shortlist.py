@@ -1,23 +1,17 @@
 """Which of a linear model's coefficients matter."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from credibly.estimators.annotated import Annotated
 from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoding import Encoding
 
 
 def shortlist(posterior: LinearPosterior, encoding: Encoding, level: float) -> pd.DataFrame:
     tails(level)
-    # The rows fix only the differences between a category's levels.
-    categories = [c for c in encoding.columns if isinstance(c, CategoryColumn) and c.levels]
-    commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
-    contrasted = replace(posterior, design=posterior.design.contrasting(commonest))
+    contrasted = posterior.against_commonest(encoding)
     outputs, width = contrasted.moments()[0].shape
     first = int(posterior.priors.intercept is not None)
     rows = np.arange(outputs * (first + width - 1)).reshape(outputs, -1)[:, first:].ravel()

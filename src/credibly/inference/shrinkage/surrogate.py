@@ -7,17 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from credibly.inference.glm.likelihoods import Numeric
 from credibly.inference.glm.quadratic import as_dense
 from credibly.inference.glm.rows import Rows
 from credibly.inference.shrinkage.hierarchy import Hierarchy
-from credibly.model.families.gaussian import Gaussian
 
 RANK_TOLERANCE = 1e-14
-
-
-def is_gaussian(rows: Rows) -> bool:
-    return isinstance(rows.likelihood, Numeric) and isinstance(rows.likelihood.family, Gaussian)
 
 
 @dataclass(frozen=True)

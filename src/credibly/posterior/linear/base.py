@@ -1,9 +1,9 @@
 """What the posteriors of linear models share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,9 @@ from scipy import sparse
 from credibly.model.linear.prior import LinearPrior
 from credibly.posterior.base import Posterior
 from credibly.posterior.linear.design import Design
+from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoded import Encoded, Gap
+from credibly.tables.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class LinearPosterior(Posterior):
     @abstractmethod
     def noise_scale(self) -> float | None:
         """The posterior mean of σ, if there is one."""
+
+    def against_commonest(self, encoding: Encoding) -> Self:
+        """Reporting a category's levels against its commonest: the rows fix only differences."""
+        categories = [c for c in encoding.columns if isinstance(c, CategoryColumn) and c.levels]
+        commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
+        return replace(self, design=self.design.contrasting(commonest))
 
     def unknowns(self, rows: Encoded) -> tuple[list[Gap], list[Gap]]:
         """The rows' missing numbers, and their unknown levels."""
