@@ -1,0 +1,191 @@
+"""Save a small model of every kind in the present format, with its answers.
+
+    python -m tests.saved_models.add
+
+Run it with the code of a release. It never replaces a model file.
+"""
+
+import json
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+from unittest.mock import patch
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import credibly as cr
+from credibly.storage.model_file import VERSION
+from tests.saved_models.answers import FOLDER, answers, conjugate_answers, printed
+
+rng, ROWS = np.random.default_rng(0), 60
+X = pd.DataFrame(
+    {
+        "size": np.where(np.arange(ROWS) % 9 == 0, np.nan, rng.normal(size=ROWS)),
+        "city": rng.choice(["Bern", "Oslo", "Rome"], ROWS),
+        "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, ROWS), "D"),
+        "years": rng.uniform(1, 2, ROWS),
+    }
+)
+Y = (X["size"].fillna(0) + (X["city"] == "Oslo") + 0.5 * rng.normal(size=ROWS)).rename("y")
+GRADE, COUNTS = pd.cut(Y, [-9, 0, 1, 9], labels=["a", "b", "c"]), np.exp(Y) // 1
+TWO = X[["size", "years"]].fillna(0.0)
+CROSSED = X.assign(day=X["day"].dt.year.astype(str))
+WIDE = rng.normal(size=(12, 20))
+SPARSE = sparse.csr_array(rng.normal(size=(12, 70)) * (rng.random((12, 70)) < 0.2))
+SHORT = {"chains": 2, "draws": 10, "random_state": 0}
+TINY = {"hidden": 3, "warmup": 300, **SHORT}
+
+
+def regressor(rows=X, y=Y, weights=None, **arguments):
+    return lambda: cr.LinearRegressor(**arguments).fit(rows, y, weights)
+
+
+def classifier(y, rows=X, **arguments):
+    return lambda: cr.LinearClassifier(**arguments).fit(rows, y)
+
+
+def network(y=Y, **arguments):
+    kind = cr.NetworkRegressor if y.dtype == float else cr.NetworkClassifier
+    return lambda: kind(**TINY | arguments).fit(X, y)
+
+
+def streamed(model, y):
+    table = dd.from_pandas(X.assign(y=y), npartitions=3)
+    return lambda: model.fit(table[list(X)], table["y"])
+
+
+def in_chunks(model, y):
+    return lambda: model.partial_fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
+
+
+def wide_sparse():
+    with patch("credibly.inference.exact.sparse_rows.FEW_CELLS", 0):  # so that the file is small
+        return cr.LinearRegressor().fit(SPARSE, Y[:12].to_numpy())
+
+
+def given_weights(kind, outputs):
+    coefs = [np.cos(np.arange(6.0)).reshape(2, 3), np.sin(np.arange(3.0 * outputs)).reshape(3, -1)]
+    return lambda: kind.from_weights(coefs, [np.ones(3), np.zeros(outputs)], "tanh")
+
+
+def auto(kind, y, **candidates):
+    return lambda: kind(candidates=candidates, random_state=0).fit(X, y)
+
+
+COVARIANCE = cr.Normal([0.5, 0], covariance=[[1, 0.5], [0.5, 2]])
+RATES = {"family": "poisson", "exposure": "years"}
+MODELS = {
+    # Gaussian models with a closed form, or with bounds
+    "exact": regressor(basis=cr.Spline(2)),
+    "polynomial": regressor(basis=cr.Polynomial(2), prior=cr.NormalInverseGamma(0, 1, 2, 2)),
+    "rbf": regressor(basis=cr.RBF(3), prior=cr.Normal(0, 1), noise=cr.HalfNormal(1)),
+    "relu": regressor(basis=cr.ReLU(2), prior=cr.Flat(), noise=cr.HalfCauchy(1)),
+    "bounded": regressor(prior=cr.Uniform(-5, 5), noise=cr.InverseGamma(2, 1), **SHORT),
+    "bounded-intercept": regressor(prior=cr.Flat(), intercept_prior=cr.Uniform(-99, 99), **SHORT),
+    "exact-mode": regressor(method="map"),
+    "exact-laplace": regressor(method="laplace"),
+    "exact-drawn": regressor(method="mcmc", **SHORT),
+    "covariance": regressor(TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), noise=0.5),
+    "no-intercept": regressor(TWO, prior=cr.Normal(scale={"size": 2}), fit_intercept=False),
+    "no-noise": regressor(WIDE, Y[:12].to_numpy(), prior=cr.Normal(0, 1), noise=0),
+    "weighted": regressor(weights=1 + np.arange(ROWS) % 3, prior=cr.Flat(), noise=cr.Flat()),
+    "wide": regressor(WIDE, Y[:12].to_numpy()),
+    "wide-sparse": wide_sparse,
+    "pending": lambda: cr.LinearRegressor(prior=cr.Flat()).partial_fit(TWO[:2], Y[:2]),
+    "chunks": in_chunks(cr.LinearRegressor(), Y),
+    "streamed": streamed(cr.LinearRegressor(), Y),
+    # Other linear models
+    "student": regressor(family="student_t", **SHORT),
+    "student-laplace": regressor(family="student_t", method="laplace", **SHORT),
+    "poisson": regressor(y=COUNTS, **RATES, **SHORT),
+    "poisson-mode": regressor(y=COUNTS, prior=cr.Flat(), method="map", **RATES),
+    "grouped": regressor(group_by="city", **SHORT),
+    "grouped-known-noise": regressor(group_by="city", noise=0.5, method="laplace", **SHORT),
+    "grouped-counts": regressor(
+        y=COUNTS, family="negative_binomial", group_by="city", exposure="years", **SHORT
+    ),
+    "crossed": regressor(CROSSED, group_by=["city", "day"], basis=cr.Polynomial(2), **SHORT),
+    "horseshoe": regressor(prior=cr.Horseshoe(), family="student_t", **SHORT),
+    "horseshoe-grouped": regressor(
+        prior=cr.Horseshoe(slab_scale=2, columns=["size", "years"]), group_by="city", **SHORT
+    ),
+    "ard": regressor(prior=cr.ARD(), **SHORT),
+    "ard-laplace": regressor(prior=cr.ARD(), method="laplace", **SHORT),
+    "logistic": classifier(Y > 0, **SHORT),
+    "logistic-covariance": classifier(
+        Y > 0, TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), method="laplace", **SHORT
+    ),
+    "logistic-mode": classifier(Y > 0, prior=cr.ARD(), method="map"),
+    "logistic-horseshoe": classifier(Y > 0, prior=cr.Horseshoe(), **SHORT),
+    "logistic-wide": classifier(np.arange(12) % 2, WIDE, method="laplace", **SHORT),
+    "softmax": classifier(GRADE, prior=cr.Hierarchical(), method="laplace", **SHORT),
+    "softmax-grouped": classifier(GRADE, group_by="city", **SHORT),
+    "softmax-wide": classifier(np.arange(12) % 3, WIDE, method="laplace", **SHORT),
+    "chunks-counts": in_chunks(cr.LinearRegressor(**RATES, **SHORT), COUNTS),
+    "streamed-classes": streamed(cr.LinearClassifier(group_by="city", **SHORT), Y > 0),
+    # Networks
+    "network": network(np.exp(Y)),
+    "network-mode": network(method="map"),
+    "network-gaussian": network(family="gaussian", prior=cr.Hierarchical(), noise=cr.HalfNormal(1)),
+    "network-known-noise": network(prior=cr.Normal(0, 1), noise=0.5, method="laplace"),
+    "network-poisson": network(COUNTS, **RATES),
+    "network-counts": network(COUNTS, family="negative_binomial", method="map", chains=1),
+    "network-nuts": network(method="nuts", warmup=20),
+    "network-minibatch": network(method="minibatch", activation="relu", bias=False),
+    "network-classes": network(GRADE, prior=cr.Horseshoe()),
+    "network-laplace": network(Y > 0, method="laplace"),
+    "network-given": given_weights(cr.NetworkRegressor, 1),
+    "network-given-classes": given_weights(cr.NetworkClassifier, 3),
+    # Auto
+    "auto": auto(cr.AutoRegressor, Y, a=cr.LinearRegressor(), b=cr.NetworkRegressor(**TINY)),
+    "auto-classes": auto(cr.AutoClassifier, GRADE, a=cr.LinearClassifier(**SHORT)),
+}
+COMMANDS = {
+    "command-line": "--target=y --model=linear --drop=count",
+    "command-line-auto": "--target=count --exposure=years --group=city --drop=y --seed=0",
+    "command-line-streamed": "--target=y --model=linear --weight=years --drop=count",
+}
+
+
+def save(name, path, table):
+    if name in MODELS:
+        return MODELS[name]().save(path)
+    X.assign(y=Y, count=COUNTS)[: 30 if name.endswith("auto") else ROWS].to_csv(table, index=False)
+    least = 0 if name.endswith("streamed") else 10**8
+    with (
+        patch("credibly.workflow.streaming.STREAMED_BYTES", least),
+        patch("credibly.estimators.linear.sampled.DRAWS", 10),  # so that the file is small
+        patch("credibly.estimators.linear.shrinkage.DRAWS", 5),
+    ):
+        printed("fit", table, *COMMANDS[name].split(), f"--out={path}")
+
+
+def compress(path):
+    """The members stay as they are, and git keeps a third of the bytes."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def main(scratch):
+    warnings.simplefilter("ignore", cr.FitWarning)
+    for name in [*MODELS, *COMMANDS]:
+        path = FOLDER / f"v{VERSION}-{name}.credibly"
+        if not path.exists():
+            save(name, path, scratch / "table.csv")
+            compress(path)
+        if not path.with_suffix(".json").exists():
+            path.with_suffix(".json").write_text(json.dumps(answers(path)) + "\n")
+    if not (FOLDER / "conjugate.json").exists():
+        (FOLDER / "conjugate.json").write_text(json.dumps(conjugate_answers()) + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
