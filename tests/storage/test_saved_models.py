@@ -37,6 +37,8 @@ def assert_same(found, expected, tolerance, where):
             assert_same(one, other, tolerance, where)
     elif isinstance(expected, float):
         assert found == pytest.approx(expected, tolerance, tolerance / 1000, nan_ok=True), where
+    elif isinstance(expected, str):  # a list of names may end in "and" or in a comma
+        assert found.replace("' and '", "', '") == expected.replace("' and '", "', '"), where
     else:
         assert found == expected, where
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from credibly.tables.encoding import listed
+from credibly.words import listed
 
 # Below this a difference hardly matters, and its standard error is unreliable (arXiv:2008.10296).
 LEAST_DIFFERENCE = 4.0

@@ -15,8 +15,8 @@ from credibly.cli import terminal
 from credibly.cli.terminal import plain
 from credibly.estimators.base import Estimator
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
-from credibly.reporting.words import counted, estimate
-from credibly.tables.encoding import listed
+from credibly.reporting.words import estimate
+from credibly.words import counted, listed
 
 MOST_ROWS = 30
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from credibly.words import listed
+
 
 def per_column(
     numbers: Any, names: Sequence[str], sources: Sequence[str], default: Any, what: str
@@ -22,7 +24,7 @@ def per_column(
     if np.ndim(numbers) and np.shape(numbers) != result.shape:
         raise ValueError(
             f"{what} has the shape {np.shape(numbers)}, but the model has {len(names)} "
-            f"coefficients: {_listed(names)}. Give one number, one for each, or a dict by name."
+            f"coefficients: {listed(names, 12)}. Give one number, one for each, or a dict by name."
         )
     result[:] = numbers
     return result
@@ -48,11 +50,7 @@ def named(
             found |= source == key
         if not found.any():
             near = difflib.get_close_matches(str(key), [*names, *sources], n=1)
-            hint = f"Did you mean {near[0]!r}?" if near else f"They are {_listed(names)}."
+            hint = f"Did you mean {near[0]!r}?" if near else f"They are {listed(names, 12)}."
             raise ValueError(f"{what} names {key!r}, which is no coefficient or column. {hint}")
         mask |= found
     return mask
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (", …" if len(names) > 12 else "")

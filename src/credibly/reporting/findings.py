@@ -6,9 +6,10 @@ from credibly.assess.held_out import HeldOut
 from credibly.estimators.base import Estimator
 from credibly.reporting.associations import Association
 from credibly.reporting.units import Quantity, quantity
-from credibly.reporting.words import class_name, counted, estimate, number, short
+from credibly.reporting.words import class_name, estimate, number, short
 from credibly.tables.cells import level_text
 from credibly.tables.columns import NumberColumn
+from credibly.words import counted
 
 YEAR = 365.25
 

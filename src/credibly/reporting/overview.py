@@ -17,8 +17,9 @@ from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.reporting.job import Job
-from credibly.reporting.words import SCORE_NAMES, class_name, counted, estimate, number, short
+from credibly.reporting.words import SCORE_NAMES, class_name, estimate, number, short
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn
+from credibly.words import counted
 
 METHODS = {
     "exact": "exact",

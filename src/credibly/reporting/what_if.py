@@ -11,8 +11,8 @@ from credibly.errors import DataError
 from credibly.estimators.base import Estimator
 from credibly.tables.cells import as_levels, as_numbers
 from credibly.tables.columns import CategoryColumn, NumberColumn
-from credibly.tables.encoding import listed
 from credibly.tables.frames import as_inputs
+from credibly.words import listed
 
 MOST_ROWS, MOST_CELLS = 2000, 2 * 10**6
 MOST_LEVELS = 8

@@ -43,11 +43,6 @@ def estimate(mean: float, lower: float, upper: float, figures: int = 2) -> tuple
     return first, second, third
 
 
-def counted(count: float, noun: str, plural: str | None = None) -> str:
-    shown = f"{count:,.0f}" if count == round(count) else f"{count:,.1f}"
-    return f"{shown} {noun if count == 1 else plural or noun + 's'}"
-
-
 def short(value: float, digits: int = 4) -> str:
     """Without zeros that say nothing, and a year without a comma."""
     if value == round(value) and abs(value) < 1e12:

@@ -21,6 +21,7 @@ from credibly.tables.columns import (
     merge_columns,
 )
 from credibly.tables.frames import Inputs
+from credibly.words import listed
 
 
 @stored("encoding")
@@ -165,11 +166,6 @@ class Encoding:
             ],
         }
         return [sentence.format(listed(names)) for sentence, names in said.items() if names]
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
 
 
 def _is_needed(column: Column) -> bool:

@@ -10,10 +10,10 @@ from credibly.errors import DataError
 from credibly.estimators.base import Estimator
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.mixtures import Mixture
-from credibly.reporting.words import counted
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, read_chunks
 from credibly.tables.writing import table_writer
+from credibly.words import counted
 from credibly.workflow.new_rows import format_for, inputs_for, numbered
 
 FLAGGED = {

@@ -9,11 +9,10 @@ import pandas as pd
 
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.errors import DataError
-from credibly.reporting.words import counted
 from credibly.tables.cells import kind_of, level_text
-from credibly.tables.encoding import listed
 from credibly.tables.reading import ReadOptions, Table, find_column
 from credibly.tables.training import Labelled
+from credibly.words import counted, listed
 from credibly.workflow.leaks import giveaways
 
 _IDENTIFIER = re.compile(

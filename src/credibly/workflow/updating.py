@@ -11,10 +11,10 @@ from credibly.assess.calibration import check_of, scored_by
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator
 from credibly.estimators.linear.estimators import Linear
-from credibly.reporting.words import counted
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, find_column, read_chunks
 from credibly.tables.training import Labelled
+from credibly.words import counted
 from credibly.workflow.fitting import problems_unsaid, with_job
 from credibly.workflow.loading import load
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered

@@ -21,9 +21,9 @@ from credibly.model.priors import ARD, Horseshoe
 from credibly.posterior.blocks import generator
 from credibly.posterior.diagnostics import with_problems
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.tables.encoding import listed
 from credibly.tables.targets import target_classes
 from credibly.tables.training import Labelled, Training
+from credibly.words import listed
 
 FOLD_DRAWS = 125
 

@@ -13,7 +13,7 @@ from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.network.draws import NetworkPosterior
 from credibly.reporting.overview import effects, leading_model
 from credibly.reporting.plots.style import MAIN, MUTED, PALETTE, axes, intervals, label, legend
-from credibly.tables.encoding import listed
+from credibly.words import listed
 
 PRIOR_DRAWS, PRIOR_CELLS = 20_000, 10**7
 

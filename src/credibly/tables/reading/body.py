@@ -12,7 +12,7 @@ from credibly.tables.reading.layout import Layout, footer_start, is_body, total_
 from credibly.tables.reading.missing import MARKS, without_marks
 from credibly.tables.reading.names import distinct_names
 from credibly.tables.reading.options import flag
-from credibly.tables.reading.remarks import counted, shown
+from credibly.words import counted, shown
 
 _BLANK = r"^[\s,;\x{a0}\x1a]*$"
 _MAX_FOOTER_ROWS = 1024

@@ -8,7 +8,8 @@ from credibly.tables.reading.formats import TableFormat
 from credibly.tables.reading.numbers import DECIMAL_MARKS, looks_grouped
 from credibly.tables.reading.options import ReadOptions, flag
 from credibly.tables.reading.readings import Readings
-from credibly.tables.reading.remarks import Remarks, shown
+from credibly.tables.reading.remarks import Remarks
+from credibly.words import shown
 
 _WORDS = {
     "number": ("a decimal point", "a decimal comma"),

@@ -23,8 +23,8 @@ from credibly.tables.reading.names import name_key
 from credibly.tables.reading.numbers import are_codes, proves_point
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.records import records, split_lines
-from credibly.tables.reading.remarks import counted, shown
 from credibly.tables.reading.separators import NO_SEPARATOR, find_separator
+from credibly.words import counted, shown
 
 _HEAD_BYTES = 2**16
 # A block this large is worth parsing straight to numbers where its first rows allow that.

@@ -17,7 +17,7 @@ from credibly.tables.reading.cells import Block, Cells, Request, text_array
 from credibly.tables.reading.layout import HEAD_ROWS, find_layout
 from credibly.tables.reading.names import name_key
 from credibly.tables.reading.options import flag
-from credibly.tables.reading.remarks import listed, shown
+from credibly.words import listed, shown
 
 _BYTES_PER_CELL = 100  # in calamine, as a Python object and in Arrow
 

@@ -19,7 +19,7 @@ from credibly.tables.reading.missing import is_mark, likely_sentinel
 from credibly.tables.reading.names import find_column
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.readings import Readings
-from credibly.tables.reading.remarks import counted, listed, shown
+from credibly.words import counted, listed, shown
 
 _T = TypeVar("_T")
 _ROWS_FOR_THREADS = 500_000

@@ -13,7 +13,8 @@ from credibly.tables.reading.missing import MARKS, without_marks
 from credibly.tables.reading.numbers import are_codes, marked_values, read_numbers
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.readings import Readings
-from credibly.tables.reading.remarks import Remarks, counted, listed, shown
+from credibly.tables.reading.remarks import Remarks
+from credibly.words import counted, listed, shown
 
 _DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date|datum|fecha)(?![a-z])|(?<=[a-z])Date(?![a-z])")
 _PROBES, _PROBE_ROWS = 16, 16

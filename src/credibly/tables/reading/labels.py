@@ -14,7 +14,8 @@ from credibly.tables.reading.formats import ColumnFormat
 from credibly.tables.reading.missing import MARKS, literal_marks, without_marks
 from credibly.tables.reading.names import tidy
 from credibly.tables.reading.options import flag
-from credibly.tables.reading.remarks import Remarks, shown
+from credibly.tables.reading.remarks import Remarks
+from credibly.words import shown
 
 # With more distinct texts than this, a column holds names or prose, which are only trimmed.
 _MAX_LABELS = 20_000

@@ -11,7 +11,7 @@ from credibly.tables.reading.cells import Request
 from credibly.tables.reading.missing import is_mark
 from credibly.tables.reading.names import name_key
 from credibly.tables.reading.options import flag
-from credibly.tables.reading.remarks import counted, listed, shown
+from credibly.words import counted, listed, shown
 
 Row = Sequence[str]
 

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from credibly.errors import DataError
-from credibly.tables.reading.remarks import Remarks, listed, shown
+from credibly.tables.reading.remarks import Remarks
+from credibly.words import listed, shown
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 

@@ -11,7 +11,7 @@ from credibly.errors import DataError
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Block, Cells, Request, is_numeric, text_array
 from credibly.tables.reading.names import distinct_names
-from credibly.tables.reading.remarks import shown
+from credibly.words import shown
 
 
 def read_parquet(source: BinaryIO, request: Request) -> Iterator[Block]:

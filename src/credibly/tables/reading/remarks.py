@@ -1,6 +1,6 @@
 """Notes and warnings, gathered while a file is read."""
 
-from collections.abc import Sequence
+from credibly.words import listed
 
 
 class Remarks:
@@ -38,19 +38,3 @@ class Remarks:
         new = topic not in self._seen
         self._seen.add(topic)
         return new
-
-
-def shown(text: str) -> str:
-    """A file's text in a message: quoted, short, and with control characters escaped."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(texts: Sequence[str], most: int = 5) -> str:
-    parts = [shown(text) for text in texts[:most]]
-    if len(texts) > most:
-        parts.append(f"{len(texts) - most:,} more")
-    return " and ".join([", ".join(parts[:-1]), parts[-1]]) if len(parts) > 1 else "".join(parts)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -22,7 +22,7 @@ from credibly.tables.reading.excel import read_excel
 from credibly.tables.reading.names import renamed_like
 from credibly.tables.reading.options import flag
 from credibly.tables.reading.parquet import read_parquet, unpacked_size
-from credibly.tables.reading.remarks import counted, listed, shown
+from credibly.words import counted, listed, shown
 
 Source = str | os.PathLike[str]
 
