@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from credibly.inference.network.gradient import value_and_gradient
 from credibly.inference.network.problem import Problem
 from credibly.inference.network.program import Program
+from credibly.model.families import FAMILIES
 from credibly.model.network.density import Output, Rows, Structure
 from credibly.model.network.priors import prior_constants
 from credibly.model.priors import ARD
@@ -21,7 +22,10 @@ NAMES = list("abcdefgh")
 
 
 def gradient_rate(rows: int, width: int, rng: np.random.Generator) -> float:
-    structure, used = Structure((8, width, width, 2), "silu", "student_t", True), np.ones(8, bool)
+    structure, used = (
+        Structure((8, width, width, 2), "silu", FAMILIES["student_t"], True),
+        np.ones(8, bool),
+    )
     constants = prior_constants(
         ARD(), structure, Output(), names=NAMES, sources=NAMES, used=used, bias=True, rows=rows
     )

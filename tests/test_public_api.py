@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from pathlib import Path
 
+from sklearn.base import BaseEstimator
 from typer.main import get_command
 
 import credibly as cr
@@ -29,7 +30,10 @@ def members(kind):
     """Our own, and not those that come with scikit-learn."""
     ours = [vars(base) for base in kind.__mro__ if base.__module__.startswith("credibly")]
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    for name in sorted({name for own in ours for name in own} | {field.name for field in fields}):
+    names = {name for own in ours for name in own} | {field.name for field in fields}
+    if issubclass(kind, BaseEstimator):  # its arguments are pinned with its signature
+        names -= {field.name for field in fields}
+    for name in sorted(names):
         if not name.startswith("_") and not name.endswith("_request"):
             member = getattr(kind, name, None)
             yield f"{kind.__name__}.{name}{signature(member) if inspect.isroutine(member) else ''}"

@@ -22,14 +22,16 @@ _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=()
 
 
 def progress(stage: str, fraction: float | None = None) -> None:
-    """Say how far `stage` has come. Long loops call this several times a second.
-
-    It is also where a worker thread ends once its caller was interrupted or has failed.
-    """
-    if any(stop.is_set() for stop in _stops.get()):
-        raise KeyboardInterrupt
+    """Say how far `stage` has come. Long loops call this several times a second."""
+    stop_if_interrupted()
     if listener := _listener.get():
         listener(stage, fraction)
+
+
+def stop_if_interrupted() -> None:
+    """Where a worker thread ends once its caller was interrupted or has failed."""
+    if any(stop.is_set() for stop in _stops.get()):
+        raise KeyboardInterrupt
 
 
 @contextmanager

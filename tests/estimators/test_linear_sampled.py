@@ -7,8 +7,9 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import credibly as cr
-from credibly.estimators.linear.joint import joint_density
-from credibly.model.linear.prior import ImproperError
+from credibly.estimators.linear.arguments import observations
+from credibly.inference.joint import joint_density
+from credibly.model.linear import ImproperError
 from credibly.tables.training import Labelled
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -57,9 +58,8 @@ def test_pima_matches_its_reference_and_the_joint_density_gives_its_evidence(
 
 
 def evidence(model, X, y, rng):
-    draws, log_joint = joint_density(
-        model._posterior, model._encoded_with_targets(Labelled.of(X, y))
-    )
+    observed = observations(model._posterior.model, model._fitted.with_targets(Labelled.of(X, y)))
+    draws, log_joint = joint_density(model._posterior, observed)
     assert np.abs(draws.std(axis=(0, 1)) - 1).max() < 0.3
     z = rng.normal(size=(20_000, draws.shape[2]))
     log_proposal = -0.5 * (z**2 + np.log(2 * np.pi)).sum(axis=1) - z.shape[1] * np.log(1.2)

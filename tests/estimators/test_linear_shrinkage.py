@@ -166,7 +166,7 @@ def test_ard_reaches_a_maximum_of_the_evidence(method, rng):
     X, y = sparse_rows(rng, 60, 8)
     X /= np.sqrt((X**2).mean(axis=0))
     model = regressor(prior=cr.ARD(), method=method, noise=0.5, fit_intercept=False).fit(X, y)
-    found = model._posterior.priors.weights.root**2
+    found = model._posterior.fixed.prior.root**2
 
     def score(variances):
         rows = stats.multivariate_normal(cov=0.25 * (np.eye(60) + X * variances @ X.T))

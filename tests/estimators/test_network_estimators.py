@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import credibly as cr
-from credibly.estimators.network import methods
+from credibly.estimators.network import spec
 
 SHORT = {"chains": 2, "warmup": 600, "draws": 25, "random_state": 0}
 CITIES = {"Oslo": -2.0, "Rome": 0.0, "Lima": 2.0}
@@ -219,7 +219,7 @@ def test_a_sampled_network_has_a_basis_but_no_one_set_of_weights(model):
 
 
 def test_auto_takes_minibatches_on_many_rows(monkeypatch):
-    monkeypatch.setattr(methods, "MINIBATCH_ROWS", 4000)
+    monkeypatch.setattr(spec, "MINIBATCH_ROWS", 4000)
     model = cr.NetworkRegressor(chains=2, warmup=1500, draws=20, random_state=0, hidden=(16, 16))
     X, y, truth = table(5000, 0)
     predictive = model.fit(X[:4000], y[:4000]).predict_dist(X[4000:])

@@ -7,7 +7,7 @@ from scipy.special import expit, log_softmax
 from sklearn.neural_network import MLPClassifier
 
 import credibly as cr
-from credibly.inference.network import curvature, mode
+from credibly.inference.network import gauss_newton, mode
 
 CORNERS = np.array([[1.0, 1], [-1, -1], [1, -1], [-1, 1]])
 AGREE = np.array([1, 1, 0, 0])
@@ -148,7 +148,7 @@ def test_learnt_scales_maximise_the_evidence(rng):
         lambda h: h[0] ** 2 / 2 + (h[1] + 1) ** 2 / 12.5 - evidence(*h), [0, 0]
     )
     assert model.log_evidence_ == pytest.approx(evidence(*best.x), abs=0.02)
-    assert model._posterior.noise_level[0] == pytest.approx(best.x[1], abs=0.02)
+    assert model._posterior.raw_noise[0] == pytest.approx(best.x[1], abs=0.02)
 
 
 def test_the_evidence_is_in_the_targets_units(wave):
@@ -161,7 +161,7 @@ def test_the_evidence_is_in_the_targets_units(wave):
 
 @pytest.mark.parametrize("side", [1000, 10], ids=["full", "last layer"])
 def test_laplace_is_calibrated_and_saves(wave, side, monkeypatch, tmp_path):
-    monkeypatch.setattr(curvature, "FULL_SIDE", side)
+    monkeypatch.setattr(gauss_newton, "FULL_SIDE", side)
     X, f, y = wave
     model = cr.NetworkRegressor(hidden=(6, 6), method="laplace", random_state=0)
     model.fit(X[:250], y[:250]).save(tmp_path / "m")

@@ -1,6 +1,8 @@
 import numpy as np
 
-from credibly.inference.chains import DOUBLINGS, diagnose, run_chains
+from credibly.inference.chains import run_chains
+from credibly.inference.diagnose import diagnose
+from credibly.inference.kernel import DOUBLINGS
 
 
 def autoregression(rng, rho, chains=4):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from credibly.model.network.function import ACTIVATIONS, SLOPES, forward, noise_scale
+from credibly.model.network.function import ACTIVATIONS, DERIVATIVES, forward, noise_scale
 
 EXPECTED = {
     "relu": lambda a: np.maximum(a, 0),
@@ -39,4 +39,4 @@ def test_noise_has_a_floor_and_grows_only_linearly():
 def test_slopes(name):
     a = np.linspace(-8, 8, 100)
     above, below = (ACTIVATIONS[name](a + step, np) for step in (1e-6, -1e-6))
-    np.testing.assert_allclose(SLOPES[name](a), (above - below) / 2e-6, atol=1e-8)
+    np.testing.assert_allclose(DERIVATIVES[name](a), (above - below) / 2e-6, atol=1e-8)

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from credibly.model.families import FAMILIES
+from credibly.model.families.classes import class_family
 from credibly.model.network.density import (
     Output,
     Rows,
     Structure,
-    extras_of,
+    hyperparameters_of,
     log_likelihood,
     log_prior,
     parameters,
@@ -33,7 +35,7 @@ def constants_of(prior, structure, bias=True, output=None):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_penalty_prior_gives_cross_entropy_plus_weight_decay(classes, rng):
-    structure = Structure((2, 4, 1 if classes == 2 else 3), "relu", None)
+    structure = Structure((2, 4, 1 if classes == 2 else 3), "relu", class_family("abc"[:classes]))
     constants = constants_of(Normal.from_penalty(0.3), structure, bias=False)
     X, y = rng.normal(size=(9, 2)), rng.integers(classes, size=9)
     position = np.zeros(structure.dimension)
@@ -53,11 +55,13 @@ def test_a_penalty_prior_gives_cross_entropy_plus_weight_decay(classes, rng):
     assert found + log_prior(structure, constants, position, np) == pytest.approx(-loss)
 
 
-@pytest.mark.parametrize("name", ["noise_level", "shape", "global_scale"])
+@pytest.mark.parametrize("name", ["raw_noise", "shapes", "global_scale"])
 def test_prior_draws_follow_the_prior_density(name, rng):
-    structure = Structure((2, 1), "silu", "student_t", horseshoe=True, noise_prior=HalfNormal(3.0))
+    structure = Structure(
+        (2, 1), "silu", FAMILIES["student_t"], horseshoe=True, noise_prior=HalfNormal(3.0)
+    )
     constants = constants_of(Horseshoe(), structure, output=Output(target_unit=2.0))
-    index = getattr(extras_of(structure, np.arange(structure.dimension)), name)
+    index = getattr(hyperparameters_of(structure, np.arange(structure.dimension)), name)
     grid = np.linspace(-12, 12, 4801)
     axis = np.arange(structure.dimension) == index
     mass = special.softmax([log_prior(structure, constants, at * axis, np) for at in grid])
@@ -70,9 +74,9 @@ def test_prior_draws_follow_the_prior_density(name, rng):
     [(Normal(), False, False), (Hierarchical(), True, False), (ARD(), True, True)],
 )
 def test_which_scales_are_learnt(prior, per_layer, per_input):
-    structure = Structure((2, 3, 1), "silu", "gaussian")
+    structure = Structure((2, 3, 1), "silu", FAMILIES["gaussian"])
     constants = constants_of(prior, structure)
-    at = extras_of(structure, np.arange(structure.dimension))
+    at = hyperparameters_of(structure, np.arange(structure.dimension))
 
     def moves_weights(index):
         position = np.ones(structure.dimension)
@@ -84,5 +88,7 @@ def test_which_scales_are_learnt(prior, per_layer, per_input):
 
 
 def test_a_normal_prior_by_name_covers_that_input_alone():
-    constants = constants_of(Normal(scale={"b": 5.0}), Structure((2, 3, 1), "silu", "gaussian"))
+    constants = constants_of(
+        Normal(scale={"b": 5.0}), Structure((2, 3, 1), "silu", FAMILIES["gaussian"])
+    )
     np.testing.assert_allclose(constants.scales[0][0], [2**-0.5, 5, 1])

@@ -25,7 +25,7 @@ def test_rare_levels_and_constants_stay_small():
     values = np.column_stack([np.arange(1000) == 0, np.full(1000, 0.1)])
     scaling = scaling_of(values)
     assert np.abs(scaling.inputs(values)).max(axis=1)[:2].round(2).tolist() == [2.0, 0.0]
-    assert scaling.spread[1] == 0
+    assert scaling.sd[1] == 0
 
 
 def test_without_standardising_values_go_in_as_they_are(rng):

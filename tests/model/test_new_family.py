@@ -5,24 +5,29 @@ import pytest
 from scipy import stats
 
 import credibly as cr
-from credibly.model.families import FAMILIES, Family
+from credibly.model.families import FAMILIES, Numeric
+from credibly.model.families.base import NOISE, offered
 
 
-class Logistic(Family):
-    has_scale = True
+@offered("logistic")
+class Logistic(Numeric):
+    has_noise = True
 
-    def log_density(self, y, eta, scale, shape, xp=np):
-        z = (y - eta) / scale
-        return -2 * xp.logaddexp(z / 2, -z / 2) - xp.log(scale)
+    def log_prob(self, y, p, xp=np):
+        z = (y - p["eta"]) / p[NOISE]
+        return -2 * xp.logaddexp(z / 2, -z / 2) - xp.log(p[NOISE])
 
-    def cdf(self, y, eta, scale, shape):
-        return stats.logistic.cdf(y, eta, scale)
+    def cdf(self, y, p):
+        return stats.logistic.cdf(y, p["eta"], p[NOISE])
 
-    def variance(self, eta, scale, shape):
-        return (np.pi * scale) ** 2 / 3
+    def variance(self, p):
+        return (np.pi * p[NOISE]) ** 2 / 3
 
-    def sample(self, rng, eta, scale, shape):
-        return rng.logistic(eta, scale)
+    def sample(self, rng, p):
+        return rng.logistic(p["eta"], p[NOISE])
+
+
+del FAMILIES["logistic"]  # it is offered only while its tests run
 
 
 @pytest.mark.parametrize(

@@ -15,4 +15,4 @@ def test_target_inverts_latent(warp):
 @pytest.mark.parametrize("warp", WARPS)
 def test_log_slope_is_the_jacobian(warp):
     slope = (warp.latent(Y + 1e-6) - warp.latent(Y - 1e-6)) / 2e-6
-    np.testing.assert_allclose(np.exp(warp.log_slope(Y)), slope, rtol=1e-6)
+    np.testing.assert_allclose(np.exp(warp.log_jacobian(Y)), slope, rtol=1e-6)

@@ -26,7 +26,8 @@ def test_mixtures_of_draws_match_scipy(name, seed, spread, q):
     rng = np.random.default_rng(seed)
     eta, scale = rng.normal(1, spread, (4, 9)), np.exp(rng.normal(-2, spread, (4, 9)))
     shape = 2.5 + rng.exponential(5, 9)
-    mixture, parts = DrawMixture(FAMILIES[name], eta, scale, shape), SCIPY[name](eta, scale, shape)
+    params = {"eta": eta, "noise_scale": scale} | {s.name: shape for s in FAMILIES[name].shapes}
+    mixture, parts = DrawMixture(FAMILIES[name], params), SCIPY[name](eta, scale, shape)
     y = mixture.quantile(np.full(4, q))
 
     def cdf(at):

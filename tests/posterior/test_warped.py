@@ -14,7 +14,9 @@ def test_moments_and_quantiles_match_the_integrated_density(name):
     y = np.geomspace(1e-6, 1e4, 40001)
     eta, scale = (np.tile(row, (len(y), 1)) for row in ([-0.3, 0.4], [0.5, 0.8]))
     warp = Warp(0.0, -1.0, 1.2, (1e-9, 5.0))
-    many = WarpedMixture(DrawMixture(family, eta, scale, shape), warp, noise_nodes(family, shape))
+    shapes = {parameter.name: shape for parameter in family.shapes}
+    latent = DrawMixture(family, {"eta": eta, "noise_scale": scale, **shapes})
+    many = WarpedMixture(latent, warp, noise_nodes(family, shapes, len(shape)))
     density, one = np.exp(many.logpdf(y)), many.take(np.array([0]))
 
     mean = trapezoid(y * density, y)

@@ -18,6 +18,7 @@ import pandas as pd
 from scipy import sparse
 
 import credibly as cr
+from credibly.inference.kernel import Schedule
 from credibly.storage.model_file import VERSION
 from tests.saved_models.answers import FOLDER, answers, conjugate_answers, printed
 
@@ -158,8 +159,8 @@ def save(name, path, table):
     least = 0 if name.endswith("streamed") else 10**8
     with (
         patch("credibly.workflow.streaming.STREAMED_BYTES", least),
-        patch("credibly.estimators.linear.sampled.DRAWS", 10),  # so that the file is small
-        patch("credibly.estimators.linear.shrinkage.DRAWS", 5),
+        patch("credibly.inference.glm.methods.SCHEDULE", Schedule(8, 150, 10)),  # a small file
+        patch("credibly.inference.shrinkage.kernel.DRAWS", 5),
     ):
         printed("fit", table, *COMMANDS[name].split(), f"--out={path}")
 

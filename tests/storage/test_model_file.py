@@ -73,13 +73,13 @@ def damaged(content, rng):
 def forged(content, rng):
     members = members_of(content)
     state = json.loads(members["model.json"])
-    holder, key = state, "fitted"
+    holder, key = state, "outcome"
     while isinstance(holder[key], dict | list) and holder[key] and rng.random() < 0.9:
         holder = holder[key]
         key = list(holder if isinstance(holder, dict) else range(len(holder)))[
             rng.integers(len(holder))
         ]
-    odd = [None, -1, 1e308, 10**30, "", "os.system", [], [[]], {}, {"$": "array", "index": 10**9}]
+    odd = [None, -1, 1e308, 10**30, "", "os.system", [], [[]], {}, {"$": "array", "name": "none"}]
     holder[key] = odd[rng.integers(len(odd))]
     return packed(members | {"model.json": json.dumps(state).encode()}, signed=True)
 
@@ -118,11 +118,11 @@ def test_a_file_that_is_cut_short_is_refused(whole, opened, fraction):
 
 def test_altered_newer_and_huge_files_say_what_is_wrong(whole, opened):
     members = members_of(whole)
-    newer = json.loads(members["header.json"]) | {"version": 2}
+    newer = json.loads(members["header.json"]) | {"version": 3}
     for change, message in [
         ({"model.json": members["model.json"].replace(b"city", b"town")}, "altered"),
-        ({"header.json": json.dumps(newer)}, "version 2, newer .* Upgrade"),
-        ({"arrays/0.npy": bytes(10**8)}, "would unpack to"),
+        ({"header.json": json.dumps(newer)}, "version 3, newer .* Upgrade"),
+        ({"arrays/fingerprint.npy": bytes(10**8)}, "would unpack to"),
     ]:
         with pytest.raises(cr.ModelFileError, match=message):
             opened(packed(members | change, zipfile.ZIP_DEFLATED))
@@ -148,10 +148,10 @@ def test_loading_runs_no_code_and_trusts_no_size(whole, opened, tmp_path):
         vast, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
     )
     for change in [
-        {"arrays/0.npy": pickled.getvalue()},
-        {"arrays/0.npy": vast.getvalue()},
+        {"arrays/fingerprint.npy": pickled.getvalue()},
+        {"arrays/fingerprint.npy": vast.getvalue()},
         {"model.json": json.dumps({"$": "os.mkdir", "path": str(tmp_path / "ran")}).encode()},
-        {"model.json": members["model.json"].replace(b"AutoRegressor", b"os.mkdir")},
+        {"model.json": members["model.json"].replace(b"spec/auto", b"os.mkdir")},
     ]:
         with pytest.raises(cr.ModelFileError):
             opened(packed(members | change, signed=True))
@@ -169,7 +169,7 @@ plain_values = st.recursive(
 
 @given(plain_values)
 def test_plain_values_come_back_as_they_were(value):
-    assert from_state(json.loads(json.dumps(to_state(value, []), allow_nan=False)), []) == value
+    assert from_state(json.loads(json.dumps(to_state(value, {}), allow_nan=False)), {}) == value
 
 
 def test_a_full_disk_leaves_the_earlier_file(model, tmp_path, monkeypatch):

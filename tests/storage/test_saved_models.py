@@ -43,12 +43,22 @@ def assert_same(found, expected, tolerance, where):
         assert found == expected, where
 
 
+def assert_same_posterior(found, expected):
+    """Of two sets of draws, within four Monte Carlo standard errors."""
+    error = np.array(expected["sd"]) * np.sqrt(1 / found["ess"] + 1 / expected["ess"])
+    assert (np.abs(np.subtract(found["mean"], expected["mean"])) < 4 * error).all()
+    assert (np.abs(np.subtract(found["sd"], expected["sd"])) < 4 * error).all()
+
+
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_it_answers_as_it_did_and_again_when_saved_anew(path, tmp_path):
     cr.load(path).save(tmp_path / "again")
     expected = json.loads(path.with_suffix(".json").read_text())
     for file in (path, tmp_path / "again"):
         for name, found in answers(file).items():
+            if name == "updated" and isinstance(expected[name], dict) and expected[name]["ess"]:
+                assert_same_posterior(found, expected[name])
+                continue
             assert_same(found, expected[name], TOLERANCES.get(name, 1e-5), name)
 
 

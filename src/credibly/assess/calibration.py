@@ -8,8 +8,9 @@ import pandas as pd
 from scipy.special import betainc, ndtr
 
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
-from credibly.assess.training_rows import are_training_rows, require_model
-from credibly.estimators.base import Estimator
+from credibly.assess.training_rows import are_training_rows
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
 from credibly.storage.state import stored
 from credibly.tables.training import Labelled, Training
 
@@ -23,7 +24,7 @@ SEEN = (
 )
 
 
-@stored("check")
+@stored("check", _scores="scores", _coverage="coverage", _reliability="reliability")
 @dataclass(frozen=True, repr=False)
 class Check:
     """How well a model predicted some rows, beside a baseline that ignores the inputs.
@@ -79,19 +80,20 @@ class Check:
 
 def check(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Check:
     """Calibration and scores on the rows X and y, which the model should not have seen."""
-    data = require_model(model)._encoded_with_targets(Labelled.of(X, y, sample_weight))
-    found = check_of(*scored_by(model, data))
-    return with_problem(found, SEEN) if are_training_rows(model, data) else found
+    fit = fit_of(model)
+    data = fit.with_targets(Labelled.of(X, y, sample_weight))
+    found = check_of(*scored_by(fit, data))
+    return with_problem(found, SEEN) if are_training_rows(fit, data) else found
 
 
 def with_problem(check: Check, problem: str) -> Check:
     return replace(check, problems=(*check.problems, problem))
 
 
-def scored_by(model: Estimator, data: Training) -> tuple[Scored, Scored]:
+def scored_by(fit: Fit, data: Training) -> tuple[Scored, Scored]:
     """The scores of the model and of its baseline."""
-    baseline = Baseline(model._fitted.target, model._counts)
-    return score(model._outcome.posterior, data, model.n_jobs), score(baseline, data, model.n_jobs)
+    baseline = Baseline(fit.target, fit.family)
+    return score(fit.posterior, data, fit.spec.n_jobs), score(baseline, data, fit.spec.n_jobs)
 
 
 def check_of(model: Scored, baseline: Scored) -> Check:

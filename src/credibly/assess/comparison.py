@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.base import is_classifier
 
-from credibly.assess.evidence import Evidence, NoEvidenceError, evidence_of
 from credibly.assess.loo import Loo, folds_of, k_fold, leave_one_out, leaves_one_out, scored_sum
-from credibly.assess.training_rows import require_model, training_rows
+from credibly.assess.training_rows import training_rows
 from credibly.assess.verdict import verdict
 from credibly.errors import DataError
 from credibly.estimators.annotated import Annotated
-from credibly.estimators.base import Estimator
-from credibly.estimators.linear.estimators import Linear
-from credibly.inference.glm.laplace import PARETO_LIMIT
-from credibly.runtime import within
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
+from credibly.posterior.diagnostics import PARETO_LIMIT
+from credibly.posterior.evidence import Evidence, NoEvidenceError
+from credibly.runtime import progress, within
 from credibly.tables.training import Labelled, Training
 
 REFITS = 5  # for more rows than this with a high Pareto k, folds are cheaper
@@ -44,18 +43,22 @@ def compare(
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError('Give the models by name, as in {"line": first, "parabola": second}.')
-    labelled = Labelled.of(X, y, sample_weight)
-    if len({is_classifier(require_model(model)) for model in models.values()}) > 1:
+    fits = {name: fit_of(model) for name, model in models.items()}
+    return compare_fits(fits, Labelled.of(X, y, sample_weight), cv)
+
+
+def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.DataFrame:
+    if len({fit.spec.classify for fit in fits.values()}) > 1:
         raise ValueError("Classifiers and regressors can't be compared. Give one kind.")
-    data = {name: _training_rows(name, model, labelled) for name, model in models.items()}
-    counts = any(model._counts for model in models.values())
-    binned = {name: counts and not model._counts for name, model in models.items()}
-    scores, how = _held_out(models, labelled, data, binned, cv)
-    order = sorted(models, key=lambda name: -scores[name].elpd)
+    data = {name: _training_rows(name, fit, labelled) for name, fit in fits.items()}
+    counts = any(fit.family.counts for fit in fits.values())
+    binned = {name: counts and not fit.family.counts for name, fit in fits.items()}
+    scores, how = _held_out(fits, labelled, data, binned, cv)
+    order = sorted(fits, key=lambda name: -scores[name].elpd)
     best = scores[order[0]].pointwise
     with np.errstate(invalid="ignore"):
         gaps = [scored_sum(scores[name].pointwise - best, data[name]) for name in order]
-    evidences = [_evidence(models[name], labelled, data[name]) for name in order]
+    evidences = [_evidence(fits[name], labelled, data[name]) for name in order]
     table = pd.DataFrame(
         {
             "elpd": [scores[name].elpd for name in order],
@@ -66,19 +69,19 @@ def compare(
         },
         index=pd.Index(order, name="model", tupleize_cols=False),
     )
-    troubled = [name for name in order if not models[name].diagnostics_.ok]
+    troubled = [name for name in order if not fits[name].outcome.diagnostics.ok]
     return Annotated.of(table, verdict=verdict(table, how, troubled), how=how)
 
 
-def _training_rows(name: Any, model: Estimator, labelled: Labelled) -> Training:
+def _training_rows(name: Any, fit: Fit, labelled: Labelled) -> Training:
     try:
-        return training_rows(model, labelled)
+        return training_rows(fit, labelled)
     except DataError as error:
         raise DataError(f"For {name!r}: {error}") from None
 
 
 def _held_out(
-    models: Mapping[Any, Estimator],
+    fits: Mapping[Any, Fit],
     labelled: Labelled,
     data: dict[Any, Training],
     binned: dict[Any, bool],
@@ -86,25 +89,30 @@ def _held_out(
 ) -> tuple[dict[Any, Loo], str]:
     """The scores, all by one scheme, and words that complete "rows held out …"."""
     scores = {}
-    if cv is None and all(isinstance(m, Linear) and leaves_one_out(m) for m in models.values()):
-        for name, model in models.items():
+    # A network's draws are too few and too far apart to be reweighted.
+    if cv is None and all(
+        f.posterior.has_coefficients and leaves_one_out(f) for f in fits.values()
+    ):
+        for name, fit in fits.items():
             with within(str(name)):
-                scores[name] = leave_one_out(model, labelled, data[name], binned[name], REFITS)
+                scores[name] = leave_one_out(fit, labelled, data[name], binned[name], REFITS)
             if (scores[name].pareto_k > PARETO_LIMIT).any():
                 break
         else:
             return scores, "one at a time"
-    folds = folds_of(cv, next(iter(models.values())), labelled)
-    for name, model in models.items():
+    folds = folds_of(cv, next(iter(fits.values())), labelled)
+    for name, fit in fits.items():
         with within(str(name)):
-            scores[name] = k_fold(model, labelled, data[name], folds, binned[name])
+            scores[name] = k_fold(fit, labelled, data[name], folds, binned[name])
     return scores, f"{folds.how}, in {len(folds.splits)} folds" if folds.random else folds.how
 
 
-def _evidence(model: Estimator, labelled: Labelled, data: Training) -> Evidence:
-    if isinstance(model, Linear) or model.method_ == "laplace":
+def _evidence(fit: Fit, labelled: Labelled, data: Training) -> Evidence:
+    """A network is not fitted again for one, which would only be rough."""
+    if fit.posterior.has_coefficients or fit.outcome.log_evidence is not None:
+        progress("Weighing the evidence")
         try:
-            return evidence_of(model, labelled, data)
+            return fit.spec.evidence(fit, labelled, data)
         except NoEvidenceError:
             pass
     return Evidence(np.nan, np.nan, "")

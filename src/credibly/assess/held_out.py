@@ -9,7 +9,7 @@ import numpy as np
 from credibly.assess.calibration import Check, check_of, scored_by, with_problem
 from credibly.assess.folds import Folds, Split
 from credibly.assess.scores import Scored, serial_correlation
-from credibly.estimators.base import Estimator
+from credibly.estimators.spec import Fit
 from credibly.runtime import progress, task_map, within
 from credibly.storage.state import stored
 from credibly.tables.training import Labelled, Training
@@ -27,10 +27,10 @@ class HeldOut:
 
 
 def across_folds(
-    model: Estimator,
+    fit: Fit,
     labelled: Labelled,
     splits: Sequence[Split],
-    measure: Callable[[Estimator, Training], Result],
+    measure: Callable[[Fit, Training], Result],
 ) -> list[Result]:
     """For each split, `measure` of a copy fitted on its first rows, and of the other rows."""
 
@@ -38,20 +38,20 @@ def across_folds(
         with within(f"Fold {number + 1} of {len(splits)}"):
             progress("Fitting")
             train, test = (labelled.take(rows) for rows in splits[number])
-            copy = model._refitted(train)
-            return measure(copy, copy._encoded_with_targets(test))
+            copy = fit.on_fold(train)
+            return measure(copy, copy.with_targets(test))
 
     # On one machine, each fit already uses every core.
     return task_map(run, range(len(splits)), n_jobs=1)
 
 
-def held_out(model: Estimator, labelled: Labelled, folds: Folds) -> HeldOut:
-    return summarised(across_folds(model, labelled, folds.splits, scored_by), folds)
+def held_out(fit: Fit, labelled: Labelled, folds: Folds) -> HeldOut:
+    return summarised(across_folds(fit, labelled, folds.splits, scored_by), folds)
 
 
-def scored_rows(model: Estimator) -> int:
+def scored_rows(fit: Fit) -> int:
     """How many rows are worth holding out, when each fold costs about as much as the fit."""
-    return 5000 if model.method_ == "exact" else 200
+    return 5000 if fit.outcome.method == "exact" else 200
 
 
 def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from credibly.assess import pointwise
 from credibly.assess.folds import Folds, folds_for
 from credibly.assess.scores import sum_and_error
 from credibly.assess.training_rows import training_rows
 from credibly.errors import FitWarning
-from credibly.estimators.base import Estimator
-from credibly.inference.glm.laplace import PARETO_LIMIT
-from credibly.posterior.linear.exact import ExactLinear
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
+from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.tables.training import Labelled, Training
 
 
@@ -38,11 +37,6 @@ class Loo:
     pointwise: np.ndarray = field(repr=False)
     pareto_k: np.ndarray = field(repr=False)
 
-    @classmethod
-    def _of(cls, scores: np.ndarray, data: Training, method: str, k: Any = None) -> "Loo":
-        total, error = scored_sum(scores, data)
-        return cls(total, error, method, scores, np.zeros(len(scores)) if k is None else k)
-
 
 def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = None) -> Loo:
     """The leave-one-out log score: in closed form for exact models, otherwise by PSIS.
@@ -59,11 +53,11 @@ def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = N
     Warns:
         FitWarning: Some Pareto k are above 0.7, as is usual for networks. Use `cv`.
     """
-    labelled = Labelled.of(X, y, sample_weight)
-    data = training_rows(model, labelled)
-    if cv is not None or not leaves_one_out(model):
-        return k_fold(model, labelled, data, folds_of(cv, model, labelled))
-    found = leave_one_out(model, labelled, data)
+    fit, labelled = fit_of(model), Labelled.of(X, y, sample_weight)
+    data = training_rows(fit, labelled)
+    if cv is not None or not leaves_one_out(fit):
+        return k_fold(fit, labelled, data, folds_of(cv, fit, labelled))
+    found = leave_one_out(fit, labelled, data)
     if doubtful := np.count_nonzero(found.pareto_k > PARETO_LIMIT):
         warnings.warn(
             f"{doubtful:,} of {len(data.y):,} rows have a Pareto k above {PARETO_LIMIT}: they sway "
@@ -75,18 +69,18 @@ def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = N
     return found
 
 
-def leaves_one_out(model: Estimator) -> bool:
-    return model.method_ != "map" and "method" in model.get_params(deep=False)
+def leaves_one_out(fit: Fit) -> bool:
+    return fit.posterior.leave_one_out is not None and fit.outcome.method != "map"
 
 
 def leave_one_out(
-    model: Estimator, labelled: Labelled, data: Training, binned: bool = False, refits: int = 0
+    fit: Fit, labelled: Labelled, data: Training, binned: bool = False, refits: int = 0
 ) -> Loo:
     """If no more than `refits` rows have a high Pareto k, the model is fitted without each."""
-    posterior = model._outcome.posterior
-    if getattr(model, "noise", None) == 0:
+    posterior = fit.posterior
+    if posterior.noiseless:
         raise ValueError("With noise=0, rows have no density to score. Allow some noise.")
-    if isinstance(posterior, ExactLinear):
+    if posterior.leave_one_out == "exact":
         scores, k, method = pointwise.in_closed_form(posterior, data, binned), None, "exact"
         redone = np.flatnonzero(~np.isfinite(scores))
     else:
@@ -95,19 +89,22 @@ def leave_one_out(
         redone = redone[: len(redone) * (len(redone) <= refits)]
         k[redone] = 0
     for row in redone.tolist():
-        scores[row] = pointwise.by_refitting(model, labelled, row, binned)
-    return Loo._of(scores, data, method, k)
+        scores[row] = pointwise.by_refitting(fit, labelled, row, binned)
+    return _loo_of(scores, data, method, k)
 
 
-def k_fold(
-    model: Estimator, labelled: Labelled, data: Training, folds: Folds, binned: bool = False
-) -> Loo:
-    return Loo._of(pointwise.by_folds(model, labelled, folds.splits, binned), data, "k-fold")
+def k_fold(fit: Fit, labelled: Labelled, data: Training, folds: Folds, binned: bool = False) -> Loo:
+    return _loo_of(pointwise.by_folds(fit, labelled, folds.splits, binned), data, "k-fold")
 
 
-def folds_of(cv: Any, model: Estimator, labelled: Labelled) -> Folds:
+def _loo_of(scores: np.ndarray, data: Training, method: str, k: Any = None) -> Loo:
+    total, error = scored_sum(scores, data)
+    return Loo(total, error, method, scores, np.zeros(len(scores)) if k is None else k)
+
+
+def folds_of(cv: Any, fit: Fit, labelled: Labelled) -> Folds:
     """The same for every model, so that scores can be compared row by row."""
-    return folds_for(cv, labelled, is_classifier(model), np.random.default_rng(0))
+    return folds_for(cv, labelled, fit.spec.classify, np.random.default_rng(0))
 
 
 def scored_sum(scores: np.ndarray, data: Training) -> tuple[float, float]:

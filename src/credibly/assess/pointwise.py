@@ -11,26 +11,24 @@ from scipy.special import logsumexp
 from credibly.assess.folds import Split
 from credibly.assess.held_out import across_folds
 from credibly.assess.scores import log_score, log_scores
-from credibly.estimators.base import Estimator
-from credibly.inference.glm.laplace import PARETO_LIMIT
+from credibly.estimators.spec import Fit
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.convergence import ess_of_mean
-from credibly.posterior.linear.exact import ExactLinear
-from credibly.posterior.linear.left_out import left_out
+from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.runtime import progress
 from credibly.tables.training import Labelled, Training
 
 FEWEST_DRAWS = 100
 
 
-def in_closed_form(posterior: ExactLinear, data: Training, binned: bool) -> np.ndarray:
+def in_closed_form(posterior: Posterior, data: Training, binned: bool) -> np.ndarray:
     """NaN for a row that only a fit without it can score."""
     taken = _taken(data)
 
     def part(rows: Any, span: slice) -> np.ndarray:
         with np.errstate(all="ignore"):
-            found = left_out(posterior, rows, data.y[span], taken[span])
+            found = posterior.left_out(rows, data.y[span], taken[span])
             scores = log_score(found.log_density(), found.cdf, binned)
         return np.where(found.unsure, np.nan, scores)
 
@@ -50,38 +48,37 @@ def by_importance(
         log_weights, k = _smoothed(taken[span, None] * densities, efficiency)
 
         def cdf(shift: float) -> np.ndarray:
-            each = block.family.cdf(y[:, None] + shift, block.eta, block.scale, block.shape)
-            return np.vecdot(each, np.exp(log_weights))
+            return np.vecdot(block.cdfs(y + shift), np.exp(log_weights))
 
         return np.stack([log_score(logsumexp(log_weights + densities, axis=1), cdf, binned), k])
 
-    scores, k = Blocks(data.rows.as_in_training(), drawn.mixture, drawn.width, 1).map(part, axis=1)
+    scores, k = Blocks(data.rows.as_in_training(), drawn.predictive, drawn.width, 1).map(
+        part, axis=1
+    )
     return scores, k
 
 
-def by_folds(
-    model: Estimator, labelled: Labelled, splits: Sequence[Split], binned: bool
-) -> np.ndarray:
+def by_folds(fit: Fit, labelled: Labelled, splits: Sequence[Split], binned: bool) -> np.ndarray:
     """A row in several folds gets its mean score, and one in none NaN."""
-    scores = across_folds(model, labelled, splits, partial(_of_new_rows, binned=binned))
+    scores = across_folds(fit, labelled, splits, partial(_of_new_rows, binned=binned))
     rows = np.concatenate([test for _, test in splits])
     with np.errstate(invalid="ignore"):
         total = np.bincount(rows, np.concatenate(scores), len(labelled))
         return total / np.bincount(rows, minlength=len(labelled))
 
 
-def by_refitting(model: Estimator, labelled: Labelled, row: int, binned: bool) -> float:
+def by_refitting(fit: Fit, labelled: Labelled, row: int, binned: bool) -> float:
     """Of a row of weight k, one copy is left out."""
     progress("Fitting without a row")
     weights = np.ones(len(labelled)) if labelled.weights is None else labelled.weights.copy()
     weights[row] = max(weights[row] - 1, 0)
-    copy = model._refitted(Labelled.of(labelled.inputs, labelled.y, weights))
-    alone = copy._encoded_with_targets(labelled.take(np.array([row])))
+    copy = fit.on_fold(Labelled.of(labelled.inputs, labelled.y, weights))
+    alone = copy.with_targets(labelled.take(np.array([row])))
     return float(_of_new_rows(copy, alone, binned)[0])
 
 
-def _of_new_rows(model: Estimator, data: Training, binned: bool) -> np.ndarray:
-    return log_scores(model._outcome.posterior, data, model.n_jobs, binned)
+def _of_new_rows(fit: Fit, data: Training, binned: bool) -> np.ndarray:
+    return log_scores(fit.posterior, data, fit.spec.n_jobs, binned)
 
 
 def _taken(data: Training) -> np.ndarray:

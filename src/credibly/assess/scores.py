@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from credibly.model.families import family_named
+from credibly.model.families import Family
+from credibly.model.families.negative_binomial import PHI, NegativeBinomial
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
@@ -40,7 +41,7 @@ class Scored:
 
 
 def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
-    """The scores of the rows `data`, under anything that has `mixture` and `width`."""
+    """The scores of the rows `data`, under anything that has `predictive` and `width`."""
 
     def part(block: Any, span: slice) -> np.ndarray:
         y, rng = data.y[span], np.random.default_rng(span.start)
@@ -48,7 +49,7 @@ def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
             _of_classes(block, y) if isinstance(block, ClassMixture) else _of_numbers(block, y, rng)
         )
 
-    blocks = Blocks(data.rows, posterior.mixture, max(posterior.width, CRPS_DRAWS), n_jobs)
+    blocks = Blocks(data.rows, posterior.predictive, max(posterior.width, CRPS_DRAWS), n_jobs)
     table = blocks.map(part)
     mean = table[:, 3] if data.target.classes is None else table[:, 3:]
     weights = np.ones(len(data.y)) if data.weights is None else data.weights
@@ -66,7 +67,7 @@ def log_scores(
             return np.log(block.mean()[np.arange(len(y)), y])
         return log_score(block.logpdf(y), lambda shift: block.cdf(y + shift), binned)
 
-    return Blocks(data.rows, posterior.mixture, posterior.width, n_jobs).map(part)
+    return Blocks(data.rows, posterior.predictive, posterior.width, n_jobs).map(part)
 
 
 def log_score(
@@ -109,18 +110,18 @@ class Baseline:
     """Predicts every row alike: the training shares of the classes, or the target's moments."""
 
     target: Target
-    counts: bool
+    family: Family
     width = 1
 
-    def mixture(self, rows: Encoded) -> Any:
+    def predictive(self, rows: Encoded) -> Any:
         target, ones = self.target, np.ones((len(rows), 1))
         if target.class_weights is not None:
             shares = (target.class_weights + 0.5) / (target.class_weights + 0.5).sum()
             return ClassMixture(np.log(ones * shares)[:, :, None])
-        if self.counts:
+        if self.family.counts:
             mean = target.mean + 0.5 / target.weight
             shape = mean**2 / max(target.variance - mean, 1e-6 * mean)
-            return DrawMixture(family_named("negative_binomial"), np.log(mean) * ones, shape=shape)
+            return DrawMixture(NegativeBinomial(), {"eta": np.log(mean) * ones, PHI: shape})
         df = max(target.weight - 1, 1)
         variance = max(target.variance, (1e-14 * target.mean) ** 2, 1e-200) * target.weight / df
         model = variance / target.weight * ones

@@ -1,29 +1,17 @@
 """Make sure that rows are those that a model was fitted on."""
 
-from typing import Any
-
 import numpy as np
 
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator
+from credibly.estimators.spec import Fit
 from credibly.tables.training import Labelled, Training
 
 
-def require_model(model: Any) -> Estimator:
-    if not isinstance(model, Estimator):
-        raise TypeError(
-            f"Expected a fitted Credibly estimator; got {type(model).__name__}. For a Pipeline, "
-            "pass pipeline[-1], and pipeline[:-1].transform(X) as the rows."
-        )
-    model._fitted  # noqa: B018  (refuses a model that is not fitted)
-    return model
-
-
-def training_rows(model: Estimator, labelled: Labelled) -> Training:
+def training_rows(fit: Fit, labelled: Labelled) -> Training:
     """The rows as the model encodes them. They may come in any order."""
-    data = require_model(model)._encoded_with_targets(labelled)
-    if not are_training_rows(model, data):
-        fitted, given = model._fitted.target.weight, data.target.weight
+    data = fit.with_targets(labelled)
+    if not are_training_rows(fit, data):
+        fitted, given = fit.target.weight, data.target.weight
         counts = (
             ""
             if np.isclose(fitted, given)
@@ -36,7 +24,7 @@ def training_rows(model: Estimator, labelled: Labelled) -> Training:
     return data
 
 
-def are_training_rows(model: Estimator, data: Training) -> bool:
-    found, kept = data.fingerprint(model.n_jobs), model._fitted.fingerprint
+def are_training_rows(fit: Fit, data: Training) -> bool:
+    found, kept = data.fingerprint(fit.spec.n_jobs), fit.fingerprint
     sizes = np.append(1.0, np.ravel(abs(data.rows.values).mean(axis=0)))
     return bool((np.abs(found - kept) <= 1e-10 * (sizes * found[0] + np.abs(kept))).all())

@@ -1,10 +1,11 @@
 """The default candidates, and which of them suit a table's shape."""
 
+from dataclasses import replace
 from typing import Any
 
-from credibly.estimators.base import Estimator
-from credibly.estimators.linear.estimators import LinearClassifier, LinearRegressor
-from credibly.estimators.network.estimators import NetworkClassifier, NetworkRegressor
+from credibly.estimators.linear.spec import LinearSpec
+from credibly.estimators.network.spec import NetworkSpec
+from credibly.estimators.spec import Spec
 from credibly.model.priors import Horseshoe
 from credibly.tables.training import Labelled
 
@@ -16,30 +17,32 @@ AMPLE_ROWS, AMPLE_ROWS_A_COLUMN = 2000, 40
 MOST_SPARSE_WORK = 5e8  # multiplications in one step of one chain
 
 
-def default_candidates(
-    classify: bool, group_by: Any = None, device: str = "auto", **likelihood: Any
-) -> dict[str, Estimator]:
-    """`likelihood` is a regressor's `family` and `exposure`."""
-    linear = LinearClassifier if classify else LinearRegressor
-    network = NetworkClassifier if classify else NetworkRegressor
+def default_candidates(asked: Spec, device: str) -> dict[str, Spec]:
+    """With the task, family, exposure and groups of `asked`."""
+    given = asked.family or (None if asked.exposure is None else "negative_binomial")
+    linear, network = (
+        (None, None) if asked.classify else (given or "gaussian", given or "student_t")
+    )
+    shared: dict[str, Any] = {"classify": asked.classify, "exposure": asked.exposure}
+    plain = LinearSpec(**shared, family=linear, group_by=asked.group_by)
     return {
-        "linear": linear(group_by=group_by, **likelihood),
-        "sparse": linear(prior=Horseshoe(), group_by=group_by, **likelihood),
-        "network": network(device=device, **likelihood),
+        "linear": plain,
+        "sparse": replace(plain, prior=Horseshoe()),
+        "network": NetworkSpec(**shared, family=network, device=device),
     }
 
 
 def suited(
-    candidates: dict[str, Estimator], labelled: Labelled, classes: Any
-) -> tuple[dict[str, Estimator], list[str]]:
+    candidates: dict[str, Spec], labelled: Labelled, classes: Any
+) -> tuple[dict[str, Spec], list[str]]:
     """Those of the default candidates that suit the table, and a note for each that does not."""
     kept, notes, outputs = {}, [], 1 if classes is None else len(classes) - 1
-    for name, model in candidates.items():
-        columns = len(model._survey(labelled).without_identifiers().settled().features)
+    for name, spec in candidates.items():
+        columns = len(spec.survey(labelled).without_identifiers().settled().features)
         if reason := _objection(name, len(labelled), columns, outputs):
             notes.append(f"Left out the {name} model, since {reason}.")
         else:
-            kept[name] = model
+            kept[name] = spec
     return kept, notes
 
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from credibly.assess.calibration import LEVELS, Check
 from credibly.cli import terminal
 from credibly.cli.terminal import plain
-from credibly.estimators.base import Estimator
+from credibly.estimators.base import Estimator, fit_of
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
 from credibly.reporting.words import estimate
 from credibly.words import counted, listed
@@ -158,7 +158,7 @@ def _table(
 
 
 def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
-    classes, scores = model._fitted.target.classes, view.held_out
+    classes, scores = fit_of(model).target.classes, view.held_out
     return {
         "model": type(model).__name__,
         "task": "regression" if classes is None else "classification",

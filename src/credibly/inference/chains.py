@@ -1,18 +1,131 @@
-"""Run chains until they have converged, and put what was found into words."""
+"""The chain driver: warm any kernel up, and run it until its chains have converged."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic
 
 import numpy as np
 
-from credibly.posterior.convergence import Convergence, convergence
-from credibly.posterior.diagnostics import ESS_TARGET, RHAT_LIMIT, Diagnostics
-from credibly.runtime import progress, require_memory
+from credibly.inference.diagnose import diagnose, diverged
+from credibly.inference.kernel import DOUBLINGS, Kernel, S, Tuning
+from credibly.posterior.diagnostics import Diagnostics, with_problems
+from credibly.posterior.linear.draws import LinearDraws
+from credibly.runtime import Listener, progress, require_memory, single_threaded_blas
 
-DOUBLINGS = 4  # a run goes on to at most 16 times its first length
-STUCK_SHARE = 0.25  # of a chain's draws in a row, without a move
+WINDOW_ENDS = np.array([2, 6, 12, 15]) / 15  # of the warm-up; the last tunes only step sizes
+LIVELY = 0.3  # a chain that accepts less in a window starts again from another
+MOST_DIVERGED = 0.05
 
 Advance = Callable[[int, int], np.ndarray]
 Watch = Callable[[np.ndarray], tuple[np.ndarray, Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The user's arguments of these names. None leaves a number to the method."""
+
+    chains: int | None = None
+    warmup: int | None = None
+    draws: int | None = None
+    n_jobs: int | None = -1
+    device: str = "cpu"
+
+
+class Chains(Generic[S]):
+    """Some chains of a kernel. Each step reports its progress, which is where Ctrl-C is heard."""
+
+    def __init__(
+        self, kernel: Kernel[S], count: int, rng: np.random.Generator, report: Listener = progress
+    ) -> None:
+        self.kernel, self.count, self.rng, self.report = kernel, count, rng, report
+        self.tuning, self.transitions = Tuning(), 0
+        self.divergences: int | None = None
+        with np.errstate(all="ignore"):  # a proposal may overflow, and is then refused
+            self.state = kernel.start(rng, count)
+
+    @np.errstate(all="ignore")
+    def warm_up(self, length: int | None) -> None:
+        """In windows, as in Stan. Unless `length` is given, it ends once the kernel is tuned."""
+        kernel, schedule = self.kernel, self.kernel.schedule
+        default = round(schedule.warmup * math.sqrt(max(schedule.chains / self.count, 1)))
+        total, done = default if length is None else length, 0
+        for end in np.rint(WINDOW_ENDS * total).astype(int).tolist():
+            if end > done:
+                window, done = self._window(range(done, end), total), end
+                if done == total or (length is None and kernel.is_tuned(window, self.tuning)):
+                    break
+                self.state = kernel.adapt(self.state, window)
+        self.tuning.adapting = False
+
+    @np.errstate(all="ignore")
+    def advance(self, count: int, thin: int) -> np.ndarray:
+        """(chains, count, dimension) further draws, `thin` steps apart."""
+        kernel, steps = self.kernel, count * thin
+        self.transitions += self.count * steps
+        if leapt := kernel.leap(self.rng, self.state, steps):
+            self.state, draws = leapt
+            return draws[:, thin - 1 :: thin]
+        draws = np.empty((self.count, count, kernel.position(self.state).shape[1]))
+        stage = "Sampling" if thin == 1 else f"Sampling on, to {thin} times the length"
+        for index in range(steps):
+            self.report(stage, index / steps)
+            self.state, info = kernel.step(self.rng, self.state, self.tuning)
+            if info.divergences is not None:
+                self.divergences = (self.divergences or 0) + info.divergences
+            if (index + 1) % thin == 0:
+                draws[:, index // thin] = kernel.position(self.state)
+        return draws
+
+    def _window(self, steps: range, total: int) -> list[S]:
+        """Take the steps, restart chains that hardly moved, and give the others' later states."""
+        states, acceptance = [], np.zeros(self.count)
+        for step in steps:
+            self.report("Warming up", step / total)
+            self.state, info = self.kernel.step(self.rng, self.state, self.tuning)
+            acceptance += (1 if info.acceptance is None else info.acceptance) / len(steps)
+            states.append(self.state)
+        for step_size in self.tuning.step_sizes.values():
+            step_size.end_window()
+        states, lively = states[len(steps) // 4 :], acceptance >= min(LIVELY, acceptance.max())
+        if lively.all():
+            return states
+        others = self.rng.choice(np.flatnonzero(lively), self.count)
+        self.state = self.state.of_chains(np.where(lively, np.arange(self.count), others))
+        return [state.of_chains(lively) for state in states]
+
+
+def sample(
+    kernel: Kernel,
+    posterior_of: Callable[[np.ndarray], LinearDraws],
+    parameters: int,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> tuple[LinearDraws, Diagnostics]:
+    """`posterior_of` takes the (chain, draw, dimension) positions, and reports so many parameters.
+
+    The cores go to the kernel's passes over rows, so BLAS is held to one thread.
+    """
+    schedule, latest = kernel.schedule, list[LinearDraws]()
+    count = effort.chains or schedule.chains
+    draws = max(schedule.chains * schedule.draws // count, schedule.draws // 2)
+    most_draws = draws * schedule.most_draws // schedule.draws
+    require_room(count, effort.draws or max(draws, most_draws), parameters)
+
+    def watch(positions: np.ndarray) -> tuple[np.ndarray, Sequence[str]]:
+        latest[:] = [posterior_of(positions)]
+        return latest[0].parameters()
+
+    with single_threaded_blas:
+        chains = Chains(kernel, count, rng)
+        chains.warm_up(effort.warmup)
+        _, found = run_chains(
+            chains.advance, watch, effort.draws, draws, schedule.doublings, most_draws
+        )
+    if (chains.divergences or 0) > MOST_DIVERGED * chains.transitions:
+        problem = diverged(chains.divergences or 0, chains.transitions, "HMC", "a narrower prior")
+        found = with_problems(found, problem)
+    return latest[0], replace(found, divergences=chains.divergences)
 
 
 def run_chains(
@@ -55,69 +168,3 @@ def require_room(chains: int, draws: int, parameters: int) -> None:
         f"Keeping {chains * draws:,} draws of {parameters:,} parameters",
         "Ask for fewer draws or chains, or use fewer columns.",
     )
-
-
-def diagnose(
-    values: np.ndarray, names: Sequence[str], thin: int = 1, capped: bool = False
-) -> Diagnostics:
-    """The worst figures of (chain, draw, parameter) `values`, and any problem in words."""
-    chains, length, count = values.shape
-    if not np.isfinite(values).all():
-        problem = "The sampler gave values that are not finite. Use a narrower prior."
-        return Diagnostics((problem,), chains=chains, draws=length)
-    if length < 8:
-        problem = f"{length} draws a chain are too few to judge convergence. Leave draws out."
-        return Diagnostics((problem,), chains=chains, draws=length)
-    parts = []
-    for start in range(0, count, 512):
-        progress("Checking convergence", start / count)
-        parts.append(convergence(values[:, :, start : start + 512]))
-    figures = Convergence(*np.concatenate(parts, axis=1))
-    problems = _stuck(values)
-    if np.isnan(figures.r_hat).all():
-        return Diagnostics(tuple(problems), chains=chains, draws=length)
-    worst = int(np.nanargmax(figures.r_hat))
-    ess = np.fmin(figures.ess_bulk, figures.ess_tail)
-    least = int(np.nanargmin(ess))
-    findings = []
-    if figures.r_hat[worst] >= RHAT_LIMIT:
-        findings.append(
-            f"R-hat is {figures.r_hat[worst]:.3f} for {names[worst]!r}, and should be below "
-            f"{RHAT_LIMIT}"
-        )
-    if ess[least] <= ESS_TARGET:
-        findings.append(
-            f"the effective sample size is {ess[least]:.0f} for {names[least]!r}, and should be "
-            f"above {ESS_TARGET}"
-        )
-    if findings:
-        remedy = (
-            "Raise draws, or leave it out to sample until convergence."
-            if not capped
-            else f"Use a narrower prior or fewer columns, or set draws above {length * thin:,}."
-        )
-        problems.append(
-            f"The chains have not converged after {length * thin:,} steps each: "
-            f"{'; '.join(findings)}. {remedy}"
-        )
-    return Diagnostics(
-        tuple(problems),
-        float(figures.r_hat[worst]),
-        float(np.nanmin(figures.ess_bulk)),
-        float(np.nanmin(figures.ess_tail)),
-        chains,
-        length,
-    )
-
-
-def _stuck(values: np.ndarray) -> list[str]:
-    chains, length, _ = values.shape
-    moved = (values[:, 1:] != values[:, :-1]).any(axis=2)
-    longest = [np.diff(np.flatnonzero([True, *chain, True])).max() for chain in moved.tolist()]
-    stuck = sum(run >= max(8, STUCK_SHARE * length) for run in longest)
-    if not stuck:
-        return []
-    return [
-        f"{stuck} of the {chains} chains stood still for up to {max(longest):,} draws, so the "
-        "results are not to be trusted. Raise warmup, or use a narrower prior."
-    ]

@@ -34,9 +34,9 @@ class Expansion(ABC):
         return sparse.eye_array(before + count, count, k=-before, format="csr")
 
 
-@stored("monomials")
+@stored("expansion/polynomial")
 @dataclass(frozen=True)
-class Monomials(Expansion):
+class PolynomialBasis(Expansion):
     """Π (xⱼ − originⱼ) over each term's `factors`, reported as plain powers of x."""
 
     factors: tuple[tuple[int, ...], ...]
@@ -66,9 +66,9 @@ class Monomials(Expansion):
         return matrix.tocsr()
 
 
-@stored("waves")
+@stored("expansion/spline")
 @dataclass(frozen=True)
-class Waves(Expansion):
+class SplineBasis(Expansion):
     """Natural cubic splines, given by their values at the knots of each input."""
 
     knots: tuple[np.ndarray, ...]
@@ -77,8 +77,8 @@ class Waves(Expansion):
     scaled = True
 
     @classmethod
-    def through(cls, inputs: tuple[str, ...], knots: list[np.ndarray]) -> "Waves":
-        heights = [_waves(at) if len(at) > 2 else np.zeros((len(at), 0)) for at in knots]
+    def through(cls, inputs: tuple[str, ...], knots: list[np.ndarray]) -> "SplineBasis":
+        heights = [_demmler_reinsch(at) if len(at) > 2 else np.zeros((len(at), 0)) for at in knots]
         terms = [
             (x, k + 1) for x, h in zip(inputs, heights, strict=True) for k in range(h.shape[1])
         ]
@@ -97,7 +97,7 @@ class Waves(Expansion):
         return np.hstack(parts)
 
 
-def _waves(knots: np.ndarray) -> np.ndarray:
+def _demmler_reinsch(knots: np.ndarray) -> np.ndarray:
     """Heights at the knots of splines that have equal curvature ∫f''², and no straight part.
 
     For heights g, the second derivatives γ at the inner knots solve Qᵀg = Rγ, and the curvature
@@ -106,37 +106,39 @@ def _waves(knots: np.ndarray) -> np.ndarray:
     h = np.diff(knots) / np.ptp(knots)
     q = np.diff(np.diff(np.eye(len(knots)), axis=0) / h[:, None], axis=0)
     r = np.diag((h[:-1] + h[1:]) / 3) + np.diag(h[1:-1] / 6, 1) + np.diag(h[1:-1] / 6, -1)
-    waves, sizes, _ = np.linalg.svd(np.linalg.pinv(q) @ np.linalg.cholesky(r), full_matrices=False)
-    sign = np.sign(waves[np.argmax(np.abs(waves) > 1e-3, axis=0), np.arange(len(sizes))])
-    # The slowest wave is given three times the size of a standardised column.
-    return 3 * math.sqrt(len(knots)) * waves * sign * sizes / sizes[0]
+    vectors, sizes, _ = np.linalg.svd(
+        np.linalg.pinv(q) @ np.linalg.cholesky(r), full_matrices=False
+    )
+    sign = np.sign(vectors[np.argmax(np.abs(vectors) > 1e-3, axis=0), np.arange(len(sizes))])
+    # The smoothest function is given three times the size of a standardised column.
+    return 3 * math.sqrt(len(knots)) * vectors * sign * sizes / sizes[0]
 
 
-@stored("bumps")
+@stored("expansion/radial")
 @dataclass(frozen=True)
-class Bumps(Expansion):
+class RadialBasis(Expansion):
     """exp(−‖z − centre‖² / 2·width²), for the standardised inputs z."""
 
     mean: np.ndarray
-    spread: np.ndarray
+    sd: np.ndarray
     centres: np.ndarray
     width: float
 
     scaled = True
 
     def terms(self, x: np.ndarray) -> np.ndarray:
-        distance = cdist((x - self.mean) / self.spread, self.centres, "sqeuclidean")
+        distance = cdist((x - self.mean) / self.sd, self.centres, "sqeuclidean")
         return np.exp(-0.5 * distance / self.width**2)
 
 
-@stored("hinges")
+@stored("expansion/relu")
 @dataclass(frozen=True)
-class Hinges(Expansion):
-    """max(0, (x − mean)·direction − bend)."""
+class ReLUBasis(Expansion):
+    """max(0, (x − mean)·direction − threshold)."""
 
     mean: np.ndarray
     directions: np.ndarray
-    bends: np.ndarray
+    thresholds: np.ndarray
 
     def terms(self, x: np.ndarray) -> np.ndarray:
-        return np.maximum((x - self.mean) @ self.directions - self.bends, 0)
+        return np.maximum((x - self.mean) @ self.directions - self.thresholds, 0)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+Numbers = Any  # a scalar, an array, or a dict by name
+
 
 class Value:
     """Equality, hashing and a short repr for frozen values that may hold arrays."""

@@ -41,7 +41,7 @@ class Warp:
             g = high * np.exp(inside) * (1 + (g - inside))
         return g + self.origin
 
-    def log_slope(self, y: np.ndarray) -> np.ndarray:
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
         """log dz/dy, the Jacobian of a density."""
         low, high = self.knots or (1.0, 1.0)
         return -np.log(np.clip(y - self.origin, low, high) * self.scale)

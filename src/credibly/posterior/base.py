@@ -1,15 +1,21 @@
-"""What every kind of posterior provides."""
+"""What every kind of posterior provides, and what it says that it can do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from credibly.posterior.blocks import Blocks
+from credibly.model.base import Model
+from credibly.model.families import Family, Numeric
+from credibly.model.families.base import Params
+from credibly.model.families.classes import Classes
+from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.classes import ClassMixture
+from credibly.posterior.mixtures import DrawMixture
 from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -17,20 +23,33 @@ class Draws:
     """Named posterior draws, each (chain, draw, …), with the labels of their further axes."""
 
     variables: dict[str, np.ndarray]
-    dims: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    coords: dict[str, Any] = field(default_factory=dict)
+    dims: dict[str, tuple[str, ...]]
+    coords: dict[str, Any]
 
 
 class Posterior(ABC):
     """Subclasses are frozen `@stored` dataclasses."""
 
+    # Whether its effects are coefficients, on the scale of the link, with priors of their own.
+    # They are otherwise averages over rows, on the scale of the target.
+    has_coefficients: ClassVar[bool] = False
+    # How a training row is scored without it: "exact" by `left_out`, "psis" by reweighting the
+    # draws, or None if only fitting again will do.
+    leave_one_out: ClassVar[str | None] = "psis"
+
+    model: Model
+
+    @property
+    def family(self) -> Family:
+        return self.model.family
+
     @property
     @abstractmethod
     def width(self) -> int:
-        """About how many numbers `mixture` works with for each row."""
+        """About how many numbers `predictive` works with for each row."""
 
     @abstractmethod
-    def mixture(self, rows: Encoded) -> Any:
+    def predictive(self, rows: Encoded) -> Any:
         """The `Mixture`, or for classes the `ClassMixture`, of a block of rows."""
 
     @abstractmethod
@@ -45,13 +64,34 @@ class Posterior(ABC):
     def prior(self, size: int, rng: np.random.Generator) -> "Posterior":
         """`size` draws from the prior, as a posterior of no data. Refuses an improper prior."""
 
+    @property
+    def noiseless(self) -> bool:
+        """Whether the noise is known to be 0, so that rows have no density."""
+        return False
+
     def of_draws(self) -> "Posterior":
-        """This posterior, such that `mixture` has one component for each of `draws`, in order."""
+        """This posterior, such that `predictive` has a component for each of `draws`, in order."""
         return self
+
+    def effects(self, encoding: Encoding, level: float) -> pd.DataFrame:
+        """`summary`, as a reader should see it."""
+        return self.summary(level)
+
+    def columns(self, encoding: Encoding) -> pd.DataFrame:
+        """The `source`, `role`, training `sd` and `importance` of each column with an effect."""
+        raise NotImplementedError
+
+    def traces(self) -> dict[str, np.ndarray]:
+        """(chain, draw) values of each row of `summary`."""
+        raise NotImplementedError
+
+    def left_out(self, rows: Encoded, y: np.ndarray, taken: np.ndarray) -> Any:
+        """The `LeftOut` predictive of each training row, without the weight `taken` of it."""
+        raise NotImplementedError
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
         """The predictive mean of any number of rows, for kinds that have a shorter way to it."""
-        return Blocks(rows, self.mixture, self.width, n_jobs).map(lambda block, _: block.mean())
+        return Blocks(rows, self.predictive, self.width, n_jobs).map(lambda block, _: block.mean())
 
     def sample(
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
@@ -68,4 +108,18 @@ class Posterior(ABC):
                 return block.picked(picks)
             return block.expected().sample(own, picks)
 
-        return Blocks(rows, self.mixture, self.width, n_jobs).draw(part, size, rng, joint=True)
+        return Blocks(rows, self.predictive, self.width, n_jobs).draw(part, size, rng, joint=True)
+
+
+def mixture_of(family: Family, p: Params) -> Any:
+    """A family's equal mixture over draws, which lie along each parameter's last axis."""
+    if isinstance(family, Classes):
+        return ClassMixture(family.log_probabilities(p))
+    assert isinstance(family, Numeric)
+    return DrawMixture(family, {k: v[:, 0] if np.ndim(v) == 3 else v for k, v in p.items()})
+
+
+def described(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """The mean, sd and interval of each of the (chain, draw, parameter) draws."""
+    lower, upper = np.quantile(draws, tails(level), axis=(0, 1))
+    return {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "lower": lower, "upper": upper}

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from credibly.model.families.classes import log_probabilities
 from credibly.posterior.blocks import Blocks, draw_shape, generator, tails
 from credibly.tables.frames import as_series
 from credibly.tables.targets import class_indices
@@ -23,11 +22,6 @@ class ClassMixture:
 
     log_probabilities: np.ndarray  # (rows, classes, draws)
     weights: np.ndarray | None = None  # of the draws; equal if None
-
-    @classmethod
-    def of_logits(cls, logits: np.ndarray) -> "ClassMixture":
-        """`logits` is (rows, classes, draws), or (rows, 1, draws) for two classes."""
-        return cls(log_probabilities(logits, axis=1))
 
     @cached_property
     def probabilities(self) -> np.ndarray:

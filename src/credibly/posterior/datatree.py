@@ -16,7 +16,7 @@ def log_likelihoods(
     """(rows, chain·draw): the log likelihood of each row under each of `posterior.draws()`."""
     drawn = posterior.of_draws()
     require_memory(16 * len(rows) * drawn.width, f"The log likelihood of {len(rows):,} rows")
-    blocks = Blocks(rows.as_in_training(), drawn.mixture, drawn.width, n_jobs)
+    blocks = Blocks(rows.as_in_training(), drawn.predictive, drawn.width, n_jobs)
     return blocks.map(lambda block, span: block.log_densities(y[span]))
 
 
@@ -47,7 +47,7 @@ def to_datatree(
         drawn = posterior.of_draws()
         require_memory(32 * len(rows) * chains * length, f"The draws of {len(rows):,} rows")
         each = (np.arange(chains * length)[:, None] + 0.5) / (chains * length)
-        predictions = Blocks(rows, drawn.mixture, drawn.width).map(
+        predictions = Blocks(rows, drawn.predictive, drawn.width).map(
             lambda block, span: block.sample(np.random.default_rng(span.start), each), axis=1
         )
         groups["posterior_predictive"] = by_row(predictions)

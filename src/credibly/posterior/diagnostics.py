@@ -6,6 +6,7 @@ from credibly.storage.state import stored
 
 RHAT_LIMIT = 1.01
 ESS_TARGET = 400
+PARETO_LIMIT = 0.7
 
 
 @stored("diagnostics")
@@ -20,6 +21,7 @@ class Diagnostics:
     chains: int | None = None
     draws: int | None = None  # kept, per chain
     pareto_k: float | None = None  # of Laplace's check by importance sampling
+    divergences: int | None = None  # after warm-up; None for a method that has no trajectories
 
     @property
     def ok(self) -> bool:

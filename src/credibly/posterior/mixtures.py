@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from credibly.model.families import Family
+from credibly.model.families import Numeric
+from credibly.model.families.base import Params
 from credibly.posterior.quantiles import continuous_quantile, count_quantile
 
 
@@ -50,8 +51,8 @@ class Mixture(ABC):
 
     def guess(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the search for a quantile starts, and the size of its first steps."""
-        spread = np.sqrt(self.model_variance() + self.noise_variance())
-        return self.mean() + spread * ndtri(q), spread
+        sd = np.sqrt(self.model_variance() + self.noise_variance())
+        return self.mean() + sd * ndtri(q), sd
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
         """For 0 < q < 1."""
@@ -59,7 +60,7 @@ class Mixture(ABC):
 
     def support(self) -> tuple[Any, Any]:
         """The quantiles at 0 and 1."""
-        return (0.0 if self.discrete else -np.inf), np.inf
+        return -np.inf, np.inf
 
 
 def log_mean_exp(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -75,54 +76,57 @@ def log_mean_exp(values: np.ndarray, weights: np.ndarray | None = None) -> np.nd
 class DrawMixture(Mixture):
     """An equal mixture of a likelihood over posterior draws."""
 
-    family: Family
-    eta: np.ndarray  # (rows, draws)
-    scale: Any = 1.0  # (rows, draws), (draws,) or a number
-    shape: Any = 1.0  # (draws,) or a number
+    family: Numeric
+    params: Params  # eta is (rows, draws), and the others broadcast against it
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
-        return self.family.counts
+        return self.family.support.discrete
 
     @cached_property
-    def _means(self) -> np.ndarray:
-        return self.family.mean(self.eta)
+    def means(self) -> np.ndarray:
+        return self.family.mean(self.params)
 
     def mean(self) -> np.ndarray:
-        return self._means.mean(axis=1)
+        return self.means.mean(axis=1)
 
     def model_variance(self) -> np.ndarray:
-        return self._means.var(axis=1)
+        return self.means.var(axis=1)
 
     def noise_variance(self) -> np.ndarray:
-        variance = self.family.variance(self.eta, self.scale, self.shape)
-        return np.broadcast_to(variance, self.eta.shape).mean(axis=1)
+        variance = self.family.variance(self.params)
+        return np.broadcast_to(variance, self.params["eta"].shape).mean(axis=1)
+
+    def cdfs(self, y: np.ndarray) -> np.ndarray:
+        """(rows, draws): each row's distribution function under each draw."""
+        return self.family.cdf(y[:, None], self.params)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self.family.cdf(y[:, None], self.eta, self.scale, self.shape).mean(axis=1)
+        return self.cdfs(y).mean(axis=1)
 
     def log_densities(self, y: np.ndarray) -> np.ndarray:
         """(rows, draws): the log likelihood of each row under each draw."""
-        impossible = np.isinf(y) | (self.discrete & ((y < 0) | (y > np.floor(y))))
-        possible = np.where(impossible, 0.0, y)[:, None]
-        with np.errstate(over="ignore"):
-            values = self.family.log_density(possible, self.eta, self.scale, self.shape)
-        values[impossible] = -np.inf
+        with np.errstate(all="ignore"):
+            values = self.family.log_prob(y[:, None], self.params)
+        values[~self.family.support.contains(y) & ~np.isnan(y)] = -np.inf
         return values
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         return log_mean_exp(self.log_densities(y))
 
     def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
-        parts = (pick(part, self.eta.shape, picks) for part in (self.eta, self.scale, self.shape))
-        return self.family.sample(rng, *parts)
+        shape = self.params["eta"].shape
+        return self.family.sample(rng, {k: pick(v, shape, picks) for k, v in self.params.items()})
+
+    def support(self) -> tuple[Any, Any]:
+        return self.family.support.low, self.family.support.high
 
     def expected(self) -> Mixture:
-        return PointMixture(self._means)
+        return PointMixture(self.means)
 
     def take(self, rows: np.ndarray) -> "DrawMixture":
-        scale = self.scale[rows] if np.ndim(self.scale) == 2 else self.scale
-        return DrawMixture(self.family, self.eta[rows], scale, self.shape)
+        params = {k: v[rows] if np.ndim(v) == 2 else v for k, v in self.params.items()}
+        return DrawMixture(self.family, params)
 
 
 @dataclass(frozen=True)

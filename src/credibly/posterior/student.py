@@ -58,21 +58,21 @@ class StudentMixture(Mixture):
         return log_mean_exp(np.where(self._scale > 0, values, spike), self.weights)
 
     def guess(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        spread = self._scale @ self.weights
-        return self.mean() + spread * self._standard_quantile(q), spread
+        sd = self._scale @ self.weights
+        return self.mean() + sd * self._standard_quantile(q), sd
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
         if len(self.weights) == 1:
             return self.guess(q)[0]
         # Where the components are alike, all have their quantile near the same standard value z.
         # Newton's method then needs only Taylor's series about z, at a twentieth of the cost.
-        z, (x, spread) = self._standard_quantile(q), self.guess(q)
+        z, (x, sd) = self._standard_quantile(q), self.guess(q)
         with np.errstate(all="ignore"):
             inverse = 1 / self._scale
             for _ in range(3):
                 offset = (x[:, None] - self.loc) * inverse - z[:, None]
                 step, summed = self._series_step(z, offset, inverse)
-                x, settled = x - step, np.abs(step) < 1e-5 * spread
+                x, settled = x - step, np.abs(step) < 1e-5 * sd
                 if (settled | ~summed).all():
                     break
         rough = np.flatnonzero(~(settled & summed))

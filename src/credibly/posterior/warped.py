@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr
 
-from credibly.model.families import Family
+from credibly.model.families import Numeric
+from credibly.model.families.base import NOISE, Params
 from credibly.model.warp import Warp
 from credibly.posterior.mixtures import DrawMixture, Mixture, PointMixture
 
@@ -15,17 +16,15 @@ _SCORES = np.linspace(-6.0, 6.0, 25)
 _WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
 
 
-def noise_nodes(family: Family, shape: np.ndarray) -> np.ndarray:
+def noise_nodes(family: Numeric, shapes: Params, draws: int) -> np.ndarray:
     """(nodes, draws): the quantiles of unit noise at which `warped_moments` integrates."""
-    if family.shape_name is None:
-        return np.repeat(_SCORES[:, None], len(shape), axis=1)
-    return stdtrit(shape, ndtr(_SCORES)[:, None])
+    nodes = family.unit_noise_quantile(ndtr(_SCORES)[:, None], shapes)
+    return np.broadcast_to(nodes, (len(_SCORES), draws))
 
 
-def warped_moments(
-    warp: Warp, eta: np.ndarray, scale: np.ndarray, nodes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of y = warp.target(eta + scale·noise), each (rows, draws)."""
+def warped_moments(warp: Warp, p: Params, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of y = warp.target(eta + σ·noise), each (rows, draws)."""
+    eta, scale = p["eta"], p[NOISE]
     median = warp.target(eta)
     first, second = np.zeros_like(median), np.zeros_like(median)
     for weight, node in zip(_WEIGHTS.tolist(), nodes, strict=True):
@@ -45,7 +44,7 @@ class WarpedMixture(Mixture):
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return warped_moments(self.warp, self.latent.eta, self.latent.scale, self.nodes)
+        return warped_moments(self.warp, self.latent.params, self.nodes)
 
     def mean(self) -> np.ndarray:
         return self._moments[0].mean(axis=1)
@@ -61,10 +60,10 @@ class WarpedMixture(Mixture):
 
     def log_densities(self, y: np.ndarray) -> np.ndarray:
         """(rows, draws): the log likelihood of each row under each draw."""
-        return self.latent.log_densities(self.warp.latent(y)) + self.warp.log_slope(y)[:, None]
+        return self.latent.log_densities(self.warp.latent(y)) + self.warp.log_jacobian(y)[:, None]
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        return self.latent.logpdf(self.warp.latent(y)) + self.warp.log_slope(y)
+        return self.latent.logpdf(self.warp.latent(y)) + self.warp.log_jacobian(y)
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
         return self.warp.target(self.latent.quantile(q))

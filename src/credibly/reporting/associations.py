@@ -6,11 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from credibly.estimators.base import Estimator
-from credibly.estimators.linear.estimators import LinearRegressor
+from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import tails
-from credibly.posterior.linear.base import LinearPosterior
-from credibly.reporting.overview import leading_model
 from credibly.reporting.what_if import Probe, Varied, changed, common_levels, varies
 from credibly.runtime import progress
 from credibly.tables.columns import CategoryColumn, NumberColumn
@@ -41,7 +38,7 @@ class Association:
 
 def associations(probe: Probe, level: float) -> list[Association]:
     """Of the columns that matter most, the largest first."""
-    found, columns = [], _leading_columns(probe.model)
+    found, columns = [], _leading_columns(probe.fit)
     frame = probe.frame.iloc[: min(ROWS, max(MOST_CELLS // probe.frame.shape[1], 5))]
     for done, column in enumerate(columns):
         progress("Measuring associations", done / len(columns))
@@ -52,21 +49,12 @@ def associations(probe: Probe, level: float) -> list[Association]:
     return sorted(found, key=lambda association: -association.size)
 
 
-def _leading_columns(model: Estimator) -> list[Varied]:
-    columns = [c for c in model._fitted.encoding.columns if isinstance(c, Varied) and varies(c)]
+def _leading_columns(fit: Fit) -> list[Varied]:
+    columns = [c for c in fit.encoding.columns if isinstance(c, Varied) and varies(c)]
     if len(columns) <= MOST_COLUMNS:
         return columns
-    leader = leading_model(model)
-    posterior = leader._outcome.posterior
-    if isinstance(posterior, LinearPosterior):
-        design = posterior.design
-        sizes = np.abs(posterior.moments()[0][:, 1:]).max(axis=0)
-        sizes = sizes * posterior.priors.scales.spread[design.shown]
-        sources = np.array(design.sources, dtype=object)[design.shown]
-    else:
-        sizes = leader.summary()["importance"].to_numpy()
-        sources = np.array([f.source for f in leader._fitted.encoding.features], dtype=object)
-    by_source = pd.Series(sizes).groupby(sources).max()
+    _, leader = fit.leader
+    by_source = leader.posterior.columns(leader.encoding).groupby("source")["importance"].max()
     return sorted(columns, key=lambda c: -by_source.get(c.name, math.inf))[:MOST_COLUMNS]
 
 
@@ -98,8 +86,8 @@ def _of_levels(
 
 def _expected(probe: Probe, frames: list[pd.DataFrame]) -> list[np.ndarray]:
     """For each frame, (draws, rows, outcomes) expected values from the same posterior draws."""
-    cheap = isinstance(probe.model, LinearRegressor) and probe.frame.shape[1] <= CHEAP_COLUMNS
-    size = CHEAP_DRAWS if cheap else DRAWS
+    cheap = probe.fit.posterior.has_coefficients and not probe.fit.spec.classify
+    size = CHEAP_DRAWS if cheap and probe.frame.shape[1] <= CHEAP_COLUMNS else DRAWS
     draws = probe.model.sample(pd.concat(frames), size, noise=False, random_state=0)
     return np.split(draws.reshape(*draws.shape[:2], -1), len(frames), axis=1)
 
@@ -115,7 +103,7 @@ def _summarised(
     average = changes.mean(axis=1) + error * np.random.default_rng(0).standard_normal(len(changes))
     lower, upper = np.quantile(average, tails(level))
     opposed = min(by_row[low > 0].sum(), -by_row[high < 0].sum())
-    classes = probe.model._fitted.target.classes
+    classes = probe.fit.target.classes
     return Association(
         column,
         step,
@@ -130,9 +118,9 @@ def _summarised(
 
 def _round_step(values: np.ndarray, span: float, kind: str) -> float:
     """1, 2 or 5 times a power of ten, near the column's sd; for dates, also a week or a year."""
-    spread = min(float(values.std()) or span, span)
-    steps = np.outer(10.0 ** (math.floor(math.log10(spread)) + np.arange(-1, 2)), [1, 2, 5]).ravel()
-    if kind == "date" and spread > 4:
+    sd = min(float(values.std()) or span, span)
+    steps = np.outer(10.0 ** (math.floor(math.log10(sd)) + np.arange(-1, 2)), [1, 2, 5]).ravel()
+    if kind == "date" and sd > 4:
         steps = np.append([7, 30, 100], 365.25 * np.array([1, 2, 5, 10, 20, 50, 100]))
     steps = steps[(steps <= span) & ((steps >= 1) | (values % 1 != 0).any())]
-    return float(steps[np.abs(np.log(steps / spread)).argmin()]) if len(steps) else span
+    return float(steps[np.abs(np.log(steps / sd)).argmin()]) if len(steps) else span

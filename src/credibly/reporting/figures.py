@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from credibly.assess.held_out import HeldOut
-from credibly.estimators.base import Classifier
 from credibly.reporting.associations import Association
 from credibly.reporting.plots.predictions import bands, decision_surface
 from credibly.reporting.plots.scores import calibration
@@ -57,10 +56,10 @@ def prediction_pictures(
     told = [own for own in found if own.told]
     columns = list({own.column.name: own.column for own in told or found}.values())
     numbers = [c.name for c in columns if isinstance(c, NumberColumn) and c.kind == "number"]
-    surface = isinstance(model, Classifier) and len(numbers) > 1
+    surface = probe.fit.spec.classify and len(numbers) > 1
     for column in columns[: MOST_CURVES - surface]:
         draw = partial(bands, model, X, column.name, y, level=level)
-        yield _picture(draw, f"{model._fitted.target.name} against {column.name}", captioned=False)
+        yield _picture(draw, f"{probe.fit.target.name} against {column.name}", captioned=False)
     if surface:
         yield _picture(
             partial(decision_surface, model, X, (numbers[0], numbers[1]), y),

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from credibly.assess.held_out import HeldOut
-from credibly.estimators.base import Estimator
+from credibly.estimators.base import Estimator, fit_of
 from credibly.reporting.associations import Association
 from credibly.reporting.units import Quantity, quantity
 from credibly.reporting.words import class_name, estimate, number, short
@@ -29,7 +29,7 @@ def finding(model: Estimator, association: Association, level: float) -> Finding
     ends = sorted([sign * association.lower, sign * association.upper])
     mean, lower, upper = _rounded(sign * association.mean, *ends)
     if association.outcome is None:
-        change = _more(quantity(model, model._fitted.target.name), mean, rises)
+        change = _more(quantity(model, fit_of(model).target.name), mean, rises)
     else:
         change = (
             f"a chance of {_outcome_name(model, association.outcome)} that is {mean} percentage "
@@ -50,7 +50,7 @@ def association_rows(
             scale, name = 100, f"{name} → {_outcome_name(model, own.outcome)}"
         mean, lower, upper = _rounded(scale * own.mean, scale * own.lower, scale * own.upper)
         rows.append([name, mean, f"{lower} to {upper}"])
-    what = "change" if model._fitted.target.classes is None else "percentage points"
+    what = "change" if fit_of(model).target.classes is None else "percentage points"
     return ["", what, f"{100 * level:g}% interval"], rows
 
 
@@ -84,13 +84,13 @@ def _more(of: Quantity, amount: str, rises: bool) -> str:
 
 
 def _outcome_name(model: Estimator, outcome: int) -> str:
-    target = model._fitted.target
+    target = fit_of(model).target
     assert target.classes is not None
     return class_name(target.name, level_text(target.classes[outcome]))
 
 
 def performance(model: Estimator, held_out: HeldOut) -> list[str]:
-    check, target = held_out.check, model._fitted.target
+    check, target = held_out.check, fit_of(model).target
     rows = f"On {counted(check.rows, 'row')} held out {held_out.how}"
     if target.classes is not None:
         ours, baseline = check.scores.loc["accuracy"]

@@ -10,12 +10,10 @@ import pandas as pd
 
 from credibly.assess.calibration import Check
 from credibly.assess.held_out import HeldOut
-from credibly.auto.estimators import Auto
-from credibly.estimators.base import Estimator
-from credibly.estimators.linear.estimators import Linear
-from credibly.model.priors import ARD, Horseshoe
+from credibly.estimators.base import Estimator, estimator_of, fit_of
+from credibly.estimators.spec import Fit
+from credibly.model.parameters import LOG
 from credibly.posterior.blocks import tails
-from credibly.posterior.linear.base import LinearPosterior
 from credibly.reporting.job import Job
 from credibly.reporting.words import SCORE_NAMES, class_name, estimate, number, short
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn
@@ -53,25 +51,25 @@ class Overview:
 
 
 def overview(model: Estimator, level: float = 0.9) -> Overview:
-    fitted, leader = model._fitted, leading_model(model)
-    job = fitted.job if isinstance(fitted.job, Job) else None
-    target, held_out = fitted.target, job.held_out if job else None
+    fit = fit_of(model)
+    (name, leader), target = fit.leader, fit.target
+    job = fit.job if isinstance(fit.job, Job) else None
+    held_out = fit.held_out or (job.held_out if job else None)
     task = "regression" if target.classes is None else "classification"
     rows, meaning, candidates = counted(target.weight, "row"), effects_meaning(leader), None
-    if isinstance(model, Auto):
-        held_out, candidates = model._held_out, model.summary(level)
-        meaning += f" ({model._blend.leader.name} model)"
+    if name is not None:
+        meaning, candidates = f"{meaning} ({name} model)", model.summary(level)
     problems = [
         *(job.warnings if job else ()),
         *model.diagnostics_.problems,
         *(held_out.check.problems if held_out else ()),
     ]
     return Overview(
-        title=f"{_kind(model)} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
+        title=f"{fit.spec.title} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
         target=target.name,
         rows=target.weight,
         method=model.method_,
-        columns=[(column.name, *_described(column)) for column in fitted.encoding.columns],
+        columns=[(column.name, *_described(column)) for column in fit.encoding.columns],
         effects=effects(leader, level),
         effects_meaning=meaning,
         level=level,
@@ -80,13 +78,8 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
         held_out=held_out,
         problems=list(dict.fromkeys(problems)),
         notes=[*((*job.notes, *job.update_notes) if job else ()), *model.notes_],
-        priors=list(fitted.outcome.priors),
+        priors=list(fit.outcome.priors),
     )
-
-
-def leading_model(model: Estimator) -> Estimator:
-    """The model itself, or Auto's heaviest candidate."""
-    return model.models_[model._blend.leader.name] if isinstance(model, Auto) else model
 
 
 def effect_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]:
@@ -130,20 +123,17 @@ def candidate_rows(candidates: pd.DataFrame) -> tuple[list[str], list[list[str]]
     return ["", "weight", "held-out log score"], rows
 
 
-def effects(model: Estimator, level: float) -> pd.DataFrame:
-    """The summary; in a linear model, with each category's levels set against its commonest."""
+def effects(fit: Fit, level: float) -> pd.DataFrame:
     tails(level)
-    posterior = model._outcome.posterior
-    if isinstance(posterior, LinearPosterior):
-        posterior = posterior.against_commonest(model._fitted.encoding)
-    table = posterior.summary(level)
+    table = fit.posterior.effects(fit.encoding, level)
     return table[(table["mean"] != 0) | (table["sd"] > 0)]  # less the columns that were left out
 
 
-def effects_meaning(model: Estimator) -> str:
-    target, linear = model._fitted.target, isinstance(model, Linear)
+def effects_meaning(fit: Fit) -> str:
+    target, linear = fit.target, fit.posterior.has_coefficients
     if target.classes is None:
-        what = f"the log of expected {target.name}" if linear and model._counts else target.name
+        logged = linear and fit.family.link is LOG
+        what = f"the log of expected {target.name}" if logged else target.name
     else:
         which = (
             class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"
@@ -154,16 +144,10 @@ def effects_meaning(model: Estimator) -> str:
     )
 
 
-def _kind(model: Estimator) -> str:
-    if isinstance(model, Linear):
-        return "Sparse linear" if isinstance(model._model.prior, Horseshoe | ARD) else "Linear"
-    return "Automatic" if isinstance(model, Auto) else "Network"
-
-
-def _shortlist(model: Estimator, level: float) -> list[str] | None:
-    if not isinstance(model, Linear) or not isinstance(model._model.prior, Horseshoe | ARD):
+def _shortlist(fit: Fit, level: float) -> list[str] | None:
+    if not fit.spec.shortlists or fit.outcome.method == "map":
         return None
-    return None if model.method_ == "map" else model.shortlist(level).index.tolist()
+    return estimator_of(fit.spec, fit).shortlist(level).index.tolist()
 
 
 def _described(column: Column) -> tuple[str, str]:

@@ -5,15 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from credibly import __version__
 from credibly.assess.calibration import LEVELS
 from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
-from credibly.estimators.base import Estimator
-from credibly.estimators.linear.estimators import Linear
+from credibly.estimators.base import Estimator, fit_of
 from credibly.reporting.associations import Association, associations
 from credibly.reporting.findings import association_rows, finding, performance
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
@@ -34,12 +32,12 @@ def report(
     X, y and `sample_weight` are those of the fit. Unless the model has held-out scores already,
     as Auto does, it is fitted again on folds to get them. The plots show up to 300 of the rows.
     """
-    labelled = Labelled.of(X, y, sample_weight)
-    training_rows(model, labelled)
+    fit, labelled = fit_of(model), Labelled.of(X, y, sample_weight)
+    training_rows(fit, labelled)
     view = overview(model, LEVEL)
     if view.held_out is None and len(labelled) >= FEWEST_ROWS:
-        folds = folds_for(FOLDS, labelled, is_classifier(model), np.random.default_rng(0))
-        scores = held_out(model, labelled, folds.enough_for(scored_rows(model)))
+        folds = folds_for(FOLDS, labelled, fit.spec.classify, np.random.default_rng(0))
+        scores = held_out(fit, labelled, folds.enough_for(scored_rows(fit)))
         view = replace(view, held_out=scores, problems=[*view.problems, *scores.check.problems])
     write_report(model, view, labelled, path)
 
@@ -66,7 +64,7 @@ def write_report(
     page = environment.get_template("report.html").render(
         view=view,
         version=__version__,
-        classes=is_classifier(model),
+        classes=probe.fit.spec.classify,
         **_findings(model, found),
         performance=performance(model, scores) if scores else [],
         scores=scores and score_rows(scores.check, LEVELS[:4]),
@@ -74,7 +72,7 @@ def write_report(
         pictures=list(figures.prediction_pictures(probe, found, y, LEVEL)),
         candidates=None if view.candidates is None else candidate_rows(view.candidates),
         associations=association_rows(model, found, LEVEL),
-        effects=effect_rows(view, MOST_ROWS) if isinstance(model, Linear) else None,
+        effects=effect_rows(view, MOST_ROWS) if probe.fit.posterior.has_coefficients else None,
         most_rows=MOST_ROWS,
     )
     with replacing(path) as stream:
@@ -86,7 +84,7 @@ def _findings(model: Estimator, found: list[Association]) -> dict[str, Any]:
     clear = {own.column.name for own in told}
     shown = told[:MOST_FINDINGS]
     names = list(dict.fromkeys(own.column.name for own in found))
-    columns = [c for c in model._fitted.encoding.columns if isinstance(c, Varied) and varies(c)]
+    columns = [c for c in fit_of(model).encoding.columns if isinstance(c, Varied) and varies(c)]
     scale = max((abs(end) for own in shown for end in (own.lower, own.upper)), default=1.0) or 1.0
 
     def place(value: float) -> float:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from credibly.estimators.base import Estimator
+from credibly.estimators.base import Estimator, fit_of
 from credibly.reporting.job import Job
 
 # Only units that are seldom the last word of a name for another reason.
@@ -35,6 +35,6 @@ def quantity(model: Estimator, column: str) -> Quantity:
     found = _BRACKETED.fullmatch(column) or _SUFFIXED.fullmatch(column)
     if found and not _RATE.search(found[1]):
         return Quantity(found[1], found[2])
-    job = model._fitted.job
+    job = fit_of(model).job
     formats = job.format.columns if isinstance(job, Job) else ()
     return Quantity(column, next((own.unit for own in formats if own.name == column), ""))

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
 from credibly.tables.cells import as_levels, as_numbers
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.frames import as_inputs
@@ -30,7 +31,7 @@ class Probe:
 
     @classmethod
     def of(cls, model: Estimator, X: Any) -> "Probe":
-        inputs, encoding = as_inputs(X), model._fitted.encoding
+        inputs, encoding = as_inputs(X), fit_of(model).encoding
         count = min(MOST_ROWS, max(MOST_CELLS // len(encoding.columns), 20))
         rows = np.random.default_rng(0).permutation(len(inputs))[:count]
         some, positions = inputs.take(rows), encoding.locate(inputs)
@@ -38,9 +39,13 @@ class Probe:
         frame = pd.DataFrame(data).iloc[:, positions].reset_index(drop=True)
         return cls(model, frame.set_axis(encoding.column_names, axis=1), rows, len(inputs))
 
+    @cached_property
+    def fit(self) -> Fit:
+        return fit_of(self.model)
+
     def column(self, key: Any) -> Varied:
         """By name, or by position if there is no such name."""
-        columns = self.model._fitted.encoding.columns
+        columns = self.fit.encoding.columns
         by_name = {column.name: column for column in columns}
         found = by_name.get(str(key))
         if found is None and isinstance(key, int) and key < len(columns):
@@ -57,7 +62,7 @@ class Probe:
     def typical(self) -> pd.DataFrame:
         """One row: each number at its median, and each category at its commonest level."""
         row = {}
-        for column in self.model._fitted.encoding.columns:
+        for column in self.fit.encoding.columns:
             cells = self.frame[column.name]
             if isinstance(column, NumberColumn):
                 known = self.numbers(column)

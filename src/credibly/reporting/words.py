@@ -45,7 +45,7 @@ def estimate(mean: float, lower: float, upper: float, figures: int = 2) -> tuple
 
 def short(value: float, digits: int = 4) -> str:
     """Without zeros that say nothing, and a year without a comma."""
-    if value == round(value) and abs(value) < 1e12:
+    if abs(value) < 1e12 and value == round(value):
         return f"{value:.0f}" if abs(value) < 10_000 else f"{value:,.0f}"
     text = number(value, digits)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text

@@ -1,4 +1,4 @@
-"""The model file: a zip of `header.json`, `model.json` and numbered `.npy` arrays."""
+"""The model file: a zip of `header.json`, `model.json` and named `.npy` arrays."""
 
 import hashlib
 import io
@@ -12,13 +12,14 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from credibly.errors import ModelFileError
+from credibly.storage import version_1
 from credibly.storage.atomic import replacing
 from credibly.storage.state import NUMERIC_KINDS, from_state, to_state
 
 Model = TypeVar("Model")
 
 FORMAT = "credibly-model"
-VERSION = 1
+VERSION = 2
 # Members are written uncompressed, but a file may have been zipped again since.
 MAX_EXPANSION = 20
 SMALL_BYTES = 64 * 2**20
@@ -26,16 +27,16 @@ SMALL_BYTES = 64 * 2**20
 
 def write_model(path: str | os.PathLike[str], value: Any) -> None:
     """Write a stored value. The same value always gives the same bytes."""
-    arrays: list[np.ndarray] = []
+    arrays: dict[str, np.ndarray] = {}
     members = {"model.json": json.dumps(to_state(value, arrays), allow_nan=False).encode()}
-    for index, array in enumerate(arrays):
+    for name, array in arrays.items():
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
-        members[f"arrays/{index}.npy"] = buffer.getvalue()
+        members[f"arrays/{name}.npy"] = buffer.getvalue()
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "arrays": len(arrays),
+        "arrays": list(arrays),
         "sha256": _digest(list(members.values())),
     }
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -73,13 +74,19 @@ def _read(stream: BinaryIO) -> Any:
                 f"it has format version {header['version']}, newer than this program's "
                 f"{VERSION}. Upgrade Credibly to open it"
             )
-        if header["version"] != VERSION or header["arrays"] != len(archive.infolist()) - 2:
+        earlier = header["version"] == version_1.VERSION
+        names = version_1.array_names(header) if earlier else header["arrays"]
+        known = earlier or header["version"] == VERSION
+        if not known or len(names) != len(archive.infolist()) - 2 or len(set(names)) < len(names):
             raise ModelFileError("its header does not match its contents")
         members = [_member(archive, "model.json")]
-        members += [_member(archive, f"arrays/{index}.npy") for index in range(header["arrays"])]
+        members += [_member(archive, f"arrays/{name}.npy") for name in names]
     if _digest(members) != header["sha256"]:
         raise ModelFileError("it was altered after it was saved (its checksum does not match)")
-    return from_state(json.loads(members[0]), [_array(content) for content in members[1:]])
+    arrays = {str(name): _array(content) for name, content in zip(names, members[1:], strict=True)}
+    if earlier:
+        return version_1.converted(members[0], arrays)
+    return from_state(json.loads(members[0]), arrays)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

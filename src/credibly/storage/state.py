@@ -1,36 +1,59 @@
-"""Values to and from plain state: JSON, and a list of numeric arrays.
+"""Values to and from plain state: JSON, and arrays of numbers by name.
 
-Only dataclasses marked `@stored` can be rebuilt. A tag is looked up among them, never imported.
-Tags and field names are part of the file format: a field may be added, with a default, but one
-that is renamed or removed needs a migration.
+The file knows kinds of record and their keys, which docs/model-file.md specifies. It knows no
+class or module, so those can be renamed freely.
 """
 
 import dataclasses
 import math
+import re
 import types
 import typing
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from credibly.errors import ModelFileError
 
 Stored = TypeVar("Stored", bound=type)
 
-_CLASSES: dict[str, type] = {}
-_TAGS: dict[type, str] = {}
 NUMERIC_KINDS = "biufMm"
 
 
-def stored(tag: str) -> Callable[[Stored], Stored]:
-    """Let a dataclass of plain values, arrays and other stored classes go into a model file."""
+class Kind(NamedTuple):
+    """A kind of record, and the class that holds it in memory."""
+
+    name: str
+    holder: type
+    attributes: dict[str, str]  # by their keys in the file
+
+
+class Record(NamedTuple):
+    """A record as the file has it, before it is given to its class."""
+
+    kind: str
+    values: dict[str, Any]
+
+
+KINDS: dict[str, Kind] = {}
+_KIND_OF: dict[type, Kind] = {}
+
+
+def stored(kind: str, **keys: str | None) -> Callable[[Stored], Stored]:
+    """Let a dataclass of plain values, arrays and other stored classes go into a model file.
+
+    A field's key in the file is its name, unless `keys` gives it another, or None to leave it out.
+    """
 
     def register(cls: Stored) -> Stored:
-        if tag in _CLASSES and _CLASSES[tag].__qualname__ != cls.__qualname__:
-            raise ValueError(f"The tag {tag!r} is taken by {_CLASSES[tag].__qualname__}.")
-        _CLASSES[tag], _TAGS[cls] = cls, tag
+        if kind in KINDS and KINDS[kind].holder.__qualname__ != cls.__qualname__:
+            raise ValueError(f"The kind {kind!r} is taken by {KINDS[kind].holder.__qualname__}.")
+        names = [field.name for field in dataclasses.fields(cls)]
+        attributes = {key: name for name in names if (key := keys.get(name, name))}
+        KINDS[kind] = _KIND_OF[cls] = Kind(kind, cls, attributes)
         initialise = cls.__init__  # type: ignore[misc]
 
         @wraps(initialise)
@@ -54,8 +77,13 @@ def _compact(value: Any) -> Any:
     return value
 
 
-def to_state(value: Any, arrays: list[np.ndarray]) -> Any:
-    """`value` as strict JSON, with its numeric arrays moved to the end of `arrays`."""
+def to_state(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
+    """`value` as strict JSON. Its numeric arrays go to `arrays`, named by their `path` in it."""
+
+    def inner(item: Any, key: Any) -> Any:
+        # Keys may be the user's text, and a name must be safe to unpack on any system.
+        return to_state(item, arrays, f"{path}/{re.sub(r'[^a-z0-9_]', '-', str(key)[:40])}")
+
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -63,64 +91,79 @@ def to_state(value: Any, arrays: list[np.ndarray]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, tuple | range):
-        return [to_state(item, arrays) for item in value]
+        return [inner(item, index) for index, item in enumerate(value)]
     if isinstance(value, list):
-        return {"$": "list", "items": to_state(tuple(value), arrays)}
+        return {"$": "list", "items": to_state(tuple(value), arrays, path)}
     if isinstance(value, Mapping):
-        return {"$": "dict", "items": to_state(tuple(value.items()), arrays)}
+        return {"$": "dict", "items": [[inner(k, ""), inner(v, k)] for k, v in value.items()]}
+    if sparse.issparse(value):
+        rows = sparse.csr_array(value)
+        parts = {key: inner(getattr(rows, key), key) for key in ("data", "indices", "indptr")}
+        return {"$": "sparse", "shape": inner(rows.shape, ""), **parts}
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in NUMERIC_KINDS:
             kind = "objects" if value.dtype.kind == "O" else "strings"
-            return {"$": kind, "items": to_state(tuple(value.tolist()), arrays)}
-        arrays.append(value)
-        return {"$": "array", "index": len(arrays) - 1}
-    if type(value) in _TAGS:
-        fields = {f.name: to_state(getattr(value, f.name), arrays) for f in _fields(value)}
-        return {"$": _TAGS[type(value)], **fields}
+            return {"$": kind, "items": to_state(tuple(value.tolist()), arrays, path)}
+        name = path[1:] if path[1:] not in arrays else f"{path[1:]}.{len(arrays)}"
+        arrays[name] = value
+        return {"$": "array", "name": name}
+    if type(value) in _KIND_OF:
+        kind, _, attributes = _KIND_OF[type(value)]
+        return {"$": kind} | {key: inner(getattr(value, a), key) for key, a in attributes.items()}
     raise TypeError(f"A model file can't hold a value of type {type(value).__name__}: {value!r}.")
 
 
-def from_state(state: Any, arrays: list[np.ndarray]) -> Any:
-    """The inverse of `to_state`."""
+def from_state(state: Any, arrays: Mapping[str, np.ndarray], make: Any = None) -> Any:
+    """The inverse of `to_state`. `make` is given each `Record`, the innermost first."""
     if isinstance(state, list):
-        return tuple(from_state(item, arrays) for item in state)
+        return tuple(from_state(item, arrays, make) for item in state)
     if not isinstance(state, dict):
         return state
-    tag = state["$"]
-    fields = {name: from_state(item, arrays) for name, item in state.items() if name != "$"}
-    match tag:
+    values = {key: from_state(item, arrays, make) for key, item in state.items() if key != "$"}
+    match state["$"]:
         case "float":
-            return float(fields["text"])
+            return float(values["text"])
         case "list":
-            return list(fields["items"])
+            return list(values["items"])
         case "dict":
-            return dict(fields["items"])
+            return dict(values["items"])
         case "objects":
-            return np.array(fields["items"], dtype=object)
+            return np.array(values["items"], dtype=object)
         case "strings":
-            return np.array(fields["items"], dtype=str)
+            return np.array(values["items"], dtype=str)
         case "array":
-            return arrays[fields["index"]]
-    if tag not in _CLASSES:
-        raise ModelFileError(f"it holds a {tag!r}, which this version does not know")
-    hints = _hints(_CLASSES[tag])
-    for name, item in fields.items():
-        if name not in hints or not _fits(item, hints[name]):
-            raise ModelFileError(f"the field {name!r} of a {tag!r} is not what it should be")
-    return _CLASSES[tag](**fields)
+            return arrays[values["name"]]
+        case "sparse":
+            return sparse_matrix(**values)
+    return (make or built)(Record(state["$"], values))
 
 
-def _fields(kind: Any) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(kind) if field.init]
+def sparse_matrix(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
+    matrix = sparse.csr_array((data, indices, indptr), shape)
+    matrix.check_format()  # SciPy's products trust the indices
+    return matrix
+
+
+def built(record: Record) -> Any:
+    """The value that a record stands for. Its kind is looked up in `KINDS`, never imported."""
+    if record.kind not in KINDS:
+        raise ModelFileError(
+            f"it holds a {record.kind!r}, which this version does not know. If a later one saved "
+            "it, upgrade Credibly"
+        )
+    kind, holder, attributes = KINDS[record.kind]
+    for key, value in record.values.items():
+        if key not in attributes or not _fits(value, _hints(holder).get(attributes[key], Any)):
+            raise ModelFileError(
+                f"the key {key!r} of a {kind!r} is not what this version expects. If a later one "
+                "saved it, upgrade Credibly"
+            )
+    return holder(**{attributes[key]: value for key, value in record.values.items()})
 
 
 @cache
-def _hints(cls: type) -> dict[str, Any]:
-    try:
-        hints = typing.get_type_hints(cls)
-    except NameError:  # a name imported for the type checker alone
-        hints = {}
-    return {field.name: hints.get(field.name, Any) for field in _fields(cls)}
+def _hints(holder: type) -> dict[str, Any]:
+    return typing.get_type_hints(holder)
 
 
 def _fits(value: Any, hint: Any) -> bool:
@@ -133,6 +176,4 @@ def _fits(value: Any, hint: Any) -> bool:
     if hint is float:
         return isinstance(value, int | float)
     expected = origin or hint
-    if hint is Any or not isinstance(expected, type) or getattr(expected, "_is_protocol", False):
-        return True
-    return isinstance(value, expected)
+    return hint is Any or not isinstance(expected, type) or isinstance(value, expected)

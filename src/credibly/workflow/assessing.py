@@ -6,16 +6,16 @@ from typing import NamedTuple
 import pandas as pd
 
 from credibly.assess.calibration import Check, check
-from credibly.assess.comparison import compare
+from credibly.assess.comparison import compare_fits
 from credibly.assess.held_out import FOLDS
 from credibly.auto.candidates import suited
 from credibly.batches.cluster import connected
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator
+from credibly.estimators.base import Estimator, fit_of
 from credibly.runtime import progress, within
 from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes
-from credibly.workflow.fitting import fit_quietly, problems_unsaid, whole_table
+from credibly.workflow.fitting import whole_table
 from credibly.workflow.models import offered
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import Request, labelled_rows, left_out_note, prepare
@@ -35,39 +35,38 @@ class Checked(NamedTuple):
 
 def compare_file(path: str, request: Request, names: Sequence[str]) -> Compared:
     """Of the models `names`, or else of those that suit the table."""
-    with connected(request.scheduler), problems_unsaid():
+    with connected(request.scheduler):
         progress("Reading")
         prepared = prepare(whole_table(path, request), request)
         rows, notes, warnings = prepared.labelled, prepared.notes, prepared.warnings
-        models = offered(prepared.request, prepared.classify)
-        if names:
-            models = {name: models[name] for name in names}
-        else:
+        specs = offered(prepared.request, prepared.classify)
+        specs = {name: specs[name] for name in names or specs if name != "auto"}
+        if not names:
             classes = target_classes(rows.y) if prepared.classify else None
-            models, left_out = suited(models, rows, classes)
+            specs, left_out = suited(specs, rows, classes)
             notes += left_out
         folds = prepared.request.split_by and prepared.folds(FOLDS)
-        for name, model in models.items():
+        fits = {}
+        for name, spec in specs.items():
             with within(name):
-                fit_quietly(model, rows)
-            warnings += [f"{name}: {problem}" for problem in model.diagnostics_.problems]
-        return Compared(compare(models, rows.inputs, rows.y, folds, rows.weights), notes, warnings)
+                fits[name] = fit = spec.fit(rows)
+            warnings += [f"{name}: {problem}" for problem in fit.outcome.diagnostics.problems]
+        return Compared(compare_fits(fits, rows, folds), notes, warnings)
 
 
 def check_file(
     model: Estimator, path: str, options: ReadOptions, target: str | None, weight: str | None
 ) -> Checked:
     progress("Reading")
-    job = job_of(model)
-    (table,) = numbered(
-        [read(path, options, like=format_for(model, [model._fitted.target.name, job.weight]))]
-    )
+    fit = fit_of(model)
+    job = job_of(fit)
+    (table,) = numbered([read(path, options, like=format_for(fit, [fit.target.name, job.weight]))])
     names = list(table.frame.columns)
-    target = find_column(target or model._fitted.target.name, names)
+    target = find_column(target or fit.target.name, names)
     weight = find_column(weight, names) if weight else job.weight if job.weight in names else None
     rows = labelled_rows(table.frame, target, weight)
     if rows.frame.empty:
         raise DataError(f"The target {target!r} has no value in any row, so none can be checked.")
     progress("Scoring")
-    found = check(model, inputs_for(model, rows.frame, [target, weight]), rows.y, rows.weights)
+    found = check(model, inputs_for(fit, rows.frame, [target, weight]), rows.y, rows.weights)
     return Checked(found, [*table.notes, *left_out_note(rows.left_out, target)], [*table.warnings])

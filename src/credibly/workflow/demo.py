@@ -5,8 +5,9 @@ from dataclasses import replace
 import pandas as pd
 from sklearn.datasets import load_diabetes
 
+from credibly.estimators.base import fit_of
 from credibly.tables.reading import Table, TableFormat
-from credibly.workflow.fitting import Fit, fit_table, with_job
+from credibly.workflow.fitting import FittedFile, fit_table, fitted_file
 from credibly.workflow.new_rows import format_of, job_of
 from credibly.workflow.predicting import predictions
 from credibly.workflow.preparing import Request
@@ -28,12 +29,13 @@ NAMES = {
 }
 
 
-def run_demo(model_name: str, seed: int) -> tuple[Fit, pd.DataFrame]:
+def run_demo(model_name: str, seed: int) -> tuple[FittedFile, pd.DataFrame]:
     """The fit, and its predictions for five patients that were set aside, beside the truth."""
     frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns=NAMES)
     frame["sex"] = frame["sex"].map("{:.0f}".format)
     seen, unseen = frame.iloc[:-5], frame.iloc[-5:]
     table = Table(seen, (), (), TableFormat(), seen[[]])
-    fit = fit_table(table, Request(TARGET, seed=seed), model_name)
-    with_job(fit.model, replace(job_of(fit.model), format=format_of(fit.model)))
-    return fit, predictions(fit.model, unseen, 0.9).assign(truth=unseen[TARGET].to_numpy())
+    model, rows = fit_table(table, Request(TARGET, seed=seed), model_name)
+    fit = fit_of(model)
+    found = fitted_file(fit, replace(job_of(fit), format=format_of(fit)), rows)
+    return found, predictions(fit, unseen, 0.9).assign(truth=unseen[TARGET].to_numpy())

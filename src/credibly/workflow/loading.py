@@ -3,12 +3,11 @@
 import os
 from typing import Any
 
-from credibly.auto.estimators import AutoClassifier, AutoRegressor
-from credibly.estimators.kinds import SINGLE_KINDS, restored
-from credibly.reporting import job  # noqa: F401  (its stored classes must be known)
+# Imported for their stored classes, which must be known before a file names them.
+from credibly.auto import spec  # noqa: F401
+from credibly.estimators.base import estimator_of
+from credibly.reporting import job  # noqa: F401
 from credibly.storage.model_file import read_model
-
-KINDS = SINGLE_KINDS | {"AutoRegressor": AutoRegressor, "AutoClassifier": AutoClassifier}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -17,4 +16,4 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises:
         ModelFileError: The file is cut short, altered, or newer than this program.
     """
-    return read_model(path, lambda saved: restored(saved, KINDS))
+    return read_model(path, lambda fit: estimator_of(fit.spec, fit))

@@ -5,34 +5,33 @@ from dataclasses import replace
 
 import pandas as pd
 
-from credibly.estimators.base import Estimator
+from credibly.estimators.spec import Fit
 from credibly.reporting.job import Job
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
 from credibly.tables.reading import ColumnFormat, Table, TableFormat
 from credibly.tables.reading.missing import MARKS
 
 
-def job_of(model: Estimator) -> Job:
+def job_of(fit: Fit) -> Job:
     """The model's own, or for one that was fitted in Python, one made from its columns."""
-    job = model._fitted.job
-    return job if isinstance(job, Job) else Job(format_of(model))
+    job = fit.job
+    return job if isinstance(job, Job) else Job(format_of(fit))
 
 
-def format_of(model: Estimator) -> TableFormat:
-    fitted = model._fitted
-    columns = [_format(column) for column in fitted.encoding.columns]
-    classes = fitted.target.classes
+def format_of(fit: Fit) -> TableFormat:
+    columns = [_format(column) for column in fit.encoding.columns]
+    classes = fit.target.classes
     text = classes is not None and classes.dtype.kind not in "iuf"
-    columns.append(ColumnFormat(fitted.target.name, "text" if text else "number"))
+    columns.append(ColumnFormat(fit.target.name, "text" if text else "number"))
     return TableFormat(tuple(columns))
 
 
-def format_for(model: Estimator, also: Collection[str | None] = ()) -> TableFormat:
+def format_for(fit: Fit, also: Collection[str | None] = ()) -> TableFormat:
     """Only the model's inputs, and the columns `also`, must hold what they held at the fit."""
-    known = job_of(model).format
-    columns = model._fitted.encoding.columns
+    known = job_of(fit).format
+    columns = fit.encoding.columns
     unused = {c.name for c in columns if isinstance(c, UnusedColumn) and c.reason == "identifier"}
-    needed = {*model._fitted.encoding.column_names, *also} - unused
+    needed = {*fit.encoding.column_names, *also} - unused
     spared = (c if c.name in needed else ColumnFormat(c.name, "empty") for c in known.columns)
     return replace(known, columns=tuple(spared))
 
@@ -45,11 +44,9 @@ def numbered(chunks: Iterable[Table]) -> Iterator[Table]:
         first += len(chunk.frame)
 
 
-def inputs_for(
-    model: Estimator, frame: pd.DataFrame, others: Sequence[str | None] = ()
-) -> pd.DataFrame:
+def inputs_for(fit: Fit, frame: pd.DataFrame, others: Sequence[str | None] = ()) -> pd.DataFrame:
     """A model that was fitted on an array takes the columns x0, x1, …, or else all but `others`."""
-    encoding = model._fitted.encoding
+    encoding = fit.encoding
     if encoding.named:
         # The reader gives durations as days.
         timed = [

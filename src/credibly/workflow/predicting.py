@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.mixtures import Mixture
 from credibly.runtime import progress
@@ -33,14 +34,15 @@ def predict_file(
 ) -> tuple[list[str], list[str]]:
     """Write a row of predictions for each row of the file. Returns the notes and the warnings."""
     tails(level)
+    fit = fit_of(model)
     notes: list[str] = []
     warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
     with table_writer(out) as writer:
         progress("Reading")
-        for chunk in numbered(read_chunks(path, options, like=format_for(model), verbatim=keep)):
+        for chunk in numbered(read_chunks(path, options, like=format_for(fit), verbatim=keep)):
             progress("Predicting", chunk.fraction)
-            others = [*chunk.verbatim.columns, model._fitted.target.name]
-            table = predictions(model, inputs_for(model, chunk.frame, others), level)
+            others = [*chunk.verbatim.columns, fit.target.name]
+            table = predictions(fit, inputs_for(fit, chunk.frame, others), level)
             if clash := set(chunk.verbatim.columns) & set(table.columns):
                 raise DataError(
                     f"--keep can't carry {clash.pop()!r}: the predictions have a column of that "
@@ -58,10 +60,10 @@ def predict_file(
     return notes, warnings
 
 
-def predictions(model: Estimator, X: pd.DataFrame, level: float) -> pd.DataFrame:
+def predictions(fit: Fit, X: pd.DataFrame, level: float) -> pd.DataFrame:
     """`mean,std,lower,upper`, or `predicted` and a `p_<class>` for each class; then the flags."""
-    blocks: Blocks = model._blocks(X)
-    classes = model._fitted.target.classes
+    blocks: Blocks = fit.predictive(X)
+    classes = fit.target.classes
     if classes is None:
         table = pd.DataFrame(
             blocks.map(lambda block, _: _numbers(block, level)),

@@ -9,13 +9,12 @@ from filelock import FileLock, Timeout
 
 from credibly.assess.calibration import check_of, scored_by
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator
-from credibly.estimators.linear.estimators import Linear
+from credibly.estimators.base import Estimator, estimator_of, fit_of
+from credibly.estimators.spec import Fit
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, find_column, read_chunks
 from credibly.tables.training import Labelled
 from credibly.words import counted
-from credibly.workflow.fitting import problems_unsaid, with_job
 from credibly.workflow.loading import load
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import labelled_rows, left_out_note
@@ -34,17 +33,17 @@ def update_file(
 ) -> Estimator:
     """Nothing is written unless every row was learnt."""
     with exclusive(out):
-        model = load(model_path)
-        if not isinstance(model, Linear):
+        fit = fit_of(load(model_path))
+        if not fit.spec.updates:
             raise DataError(
-                f"A {type(model).__name__} can't be updated. Linear models can (--model linear): "
+                f"A {fit.spec.name} can't be updated. Linear models can (--model linear): "
                 "exactly for regression, and approximately for classes and counts. "
                 "Fit this one again on all the rows."
             )
-        job, target = job_of(model), target or model._fitted.target.name
+        job, target = job_of(fit), target or fit.target.name
         notes: list[str] = []
         warnings, added, left_out = list(job.warnings), 0, 0
-        like = format_for(model, [model._fitted.target.name, job.weight])
+        like = format_for(fit, [fit.target.name, job.weight])
         for chunk in numbered(read_chunks(path, options, like=like)):
             progress("Updating", chunk.fraction)
             names = list(chunk.frame.columns)
@@ -52,11 +51,11 @@ def update_file(
             weight = weight and find_column(weight, names)
             rows = labelled_rows(chunk.frame, find_column(target, names), weight)
             if len(rows.y):
-                X = inputs_for(model, rows.frame, [str(rows.y.name), weight])
+                X = inputs_for(fit, rows.frame, [str(rows.y.name), weight])
                 if not added:
-                    warnings += _surprises(model, Labelled.of(X, rows.y).take(slice(CHECKED_ROWS)))
-                with problems_unsaid():
-                    model._partial_fit(X, rows.y, rows.weights)
+                    warnings += _surprises(fit, Labelled.of(X, rows.y).take(slice(CHECKED_ROWS)))
+                if rows.weights is None or rows.weights.any():
+                    fit = fit.spec.update(fit, Labelled.of(X, rows.y, rows.weights))
             added, left_out = added + len(rows.y), left_out + rows.left_out
             notes += chunk.notes
             warnings += chunk.warnings
@@ -70,14 +69,15 @@ def update_file(
             scores = replace(scores, how=scores.how + _BEFORE)
         warnings = list(dict.fromkeys(warnings))
         job = replace(job, update_notes=tuple(notes), warnings=tuple(warnings), held_out=scores)
-        with_job(model, job).save(out)
+        model = estimator_of(fit.spec, replace(fit, job=job))
+        model.save(out)
     return model
 
 
-def _surprises(model: Linear, rows: Labelled) -> list[str]:
+def _surprises(fit: Fit, rows: Labelled) -> list[str]:
     """Whether the new rows can be more of the same, as in the same units."""
     try:
-        check = check_of(*scored_by(model, model._encoded_with_targets(rows)))
+        check = check_of(*scored_by(fit, fit.with_targets(rows)))
     except ValueError:  # the update itself names a bad row, and may mend a model that can't predict
         return []
     if check.ok or (check.gain > 0 and (check.coverage["model"].get(0.9, 1) > 0.7)):

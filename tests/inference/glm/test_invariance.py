@@ -10,40 +10,27 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from credibly.inference.glm import dilation, independent, split_hmc
-from credibly.inference.glm.coordinates import Natural
+from credibly.inference.glm import independent, rescaling, split_hmc
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.transport import Transport
-from credibly.model.families import family_named
-from credibly.model.linear.groups import spread_prior
-from credibly.model.priors import noise_quantile
-from tests.inference.glm.problems import KINDS, make
+from credibly.model.priors.scale import scale_quantile
+from tests.inference.glm.problems import KINDS, auxiliary_of, make, point_of, targets_of
 
 
 def simulate(problem, arrays, rng):
     """Written from the model's definition, not from the densities that the sampler uses."""
-    priors, outputs = problem.priors, len(problem.likelihood.contrasts)
-    sigma = np.sqrt(2 / rng.gamma(3)) if priors.scales.has_noise else 1.0
-    light = priors.weights.light_scale
-    tau = abs(light * rng.normal() if light else rng.standard_cauchy())
-    shape = 2 + rng.gamma(2, 10) if problem.family == "student_t" else rng.exponential() ** -2
-    spreads = sigma * noise_quantile(spread_prior(problem.family), rng.random(len(problem.levels)))
-    weights = sigma * tau / 4 * rng.normal(size=(outputs, arrays.matrix.shape[1]))
-    intercept = rng.normal(0.3, 1, outputs)
-    effects = [rng.normal(0, s, (outputs, k)) for s, k in zip(spreads, problem.levels, strict=True)]
-    eta = intercept[:, None] + weights @ arrays.matrix.T
-    eta += sum(a[:, codes] for a, codes in zip(effects, arrays.groups, strict=True))
-    if problem.family:
-        y = family_named(problem.family).sample(rng, eta[0], sigma, shape)
-    elif outputs == 1:
-        y = (rng.logistic(size=eta.shape[1]) < eta[0]).astype(int)
-    else:
-        y = (eta + rng.gumbel(size=eta.shape)).argmax(axis=0)
-    level = intercept + weights @ priors.scales.centre
-    natural = Natural(level[None], weights[None], np.hstack([eta[:, :0], *effects])[None])
-    named = dict.fromkeys(("degrees_of_freedom", "concentration"), np.array([shape]))
-    named |= {"noise_scale": np.array([sigma]), "global_scale": np.array([tau])}
-    return np.hstack([problem.coordinates.theta(natural), problem.unnamed(named, spreads[None])]), y
+    model, outputs = problem.model, problem.model.family.outputs
+    sigma, auxiliary = auxiliary_of(model.family, rng)
+    light = not model.family.has_noise and model.fixed.prior.scale.scale
+    scales = {"coef": abs(light * rng.normal() if light else rng.standard_cauchy())}
+    drawn = {"intercept": rng.normal(0.3, 1, (outputs, 1))}
+    drawn["coef"] = sigma * scales["coef"] / 4 * rng.normal(size=(outputs, len(model.fixed.labels)))
+    for term in model.others:
+        scales[term.key] = scale_quantile(term.scale, rng.random())
+        drawn[term.key] = rng.normal(0, sigma * scales[term.key], (outputs, len(term.levels)))
+    eta = sum(values @ arrays.matrices[key].T for key, values in drawn.items())
+    y = targets_of(model.family, eta, auxiliary, rng)
+    return point_of(problem, drawn, auxiliary, scales), y
 
 
 def least_p_value(kind, replicates, move):
@@ -56,14 +43,14 @@ def least_p_value(kind, replicates, move):
         rows = problem.coordinates.rows(arrays._replace(y=y))
         with np.errstate(all="ignore"):
             both = np.vstack([before, move(latent, rows, np.repeat(before, 8, axis=0), rng)])
-        theta, scalars = both[:, : latent.size], both[:, latent.size :]
+        theta, hyper = both[:, : latent.size], both[:, latent.size :]
         figures = np.column_stack(
             [
-                scalars,
-                scalars**2,
+                hyper,
+                hyper**2,
                 theta[:, [0, -1]],
-                latent.given(theta, scalars)[0],
-                rows.values(theta, scalars[:, : latent.own]),
+                latent.log_prior(theta, hyper)[0],
+                rows.values(theta, hyper[:, : latent.auxiliary]),
             ]
         )
         change = figures[1:] - figures[0]
@@ -74,33 +61,35 @@ def least_p_value(kind, replicates, move):
 
 
 def transport_for(latent, rows):
-    scalars = np.array([scalar.start for scalar in latent.scalars])
-    mode = Mode(latent, rows.expand(np.zeros(latent.size), scalars[: latent.own]), scalars)
-    return Transport.of(mode, 0.5 * np.eye(len(scalars)))
+    hyper = latent.start
+    mode = Mode(latent, rows.expand(np.zeros(latent.size), hyper[: latent.auxiliary]), hyper)
+    return Transport.of(mode, 0.5 * np.eye(len(hyper)))
 
 
 def by_hmc(latent, rows, points, rng):
     transport = transport_for(latent, rows)
 
-    def slopes(z, value):
-        return transport.slopes(rows, z, value)
+    def gradient(z, value):
+        return transport.gradient(rows, z, value)
 
-    state = split_hmc.State.at(slopes, transport.coordinates(points))
+    state = split_hmc.Point.at(gradient, transport.coordinates(points))
     # Long steps too, on which the Metropolis test matters.
     for _ in range(5):
-        state, _ = split_hmc.transition(slopes, state, rng.uniform(0.2, 1.8, (8, 1)), 2, rng)
+        state, _ = split_hmc.transition(gradient, state, rng.uniform(0.2, 1.8, (8, 1)), 2, rng)
     return transport.points(state.z)
 
 
 def by_independent_proposals(latent, rows, points, rng):
     transport, centre = transport_for(latent, rows), np.full(points.shape[1], 0.2)
     log_density = partial(transport.log_density, rows)
-    sampler = independent.Independent(log_density, centre, len(latent.scalars), rng, steps=2)
-    return transport.points(sampler.advance(transport.coordinates(points), 5)[:, -1])
+    sampler = independent.Independent(None, log_density, centre, len(latent.hyperparameters), 2)
+    return transport.points(
+        sampler.leap(rng, independent.Position(transport.coordinates(points)), 5)[0].z
+    )
 
 
-def by_dilation(latent, rows, points, rng):
-    return dilation.dilation(latent, rows, points, 0.7, rng)
+def by_rescaling(latent, rows, points, rng):
+    return rescaling.rescaled(latent, rows, points, 0.7, rng)
 
 
 @pytest.mark.parametrize("replicates", [150, pytest.param(2000, marks=pytest.mark.slow)])
@@ -110,25 +99,25 @@ def test_split_hmc(kind, replicates):
 
 
 @pytest.mark.parametrize("kind", ["wide logistic", "grouped softmax", "negative_binomial"])
-def test_dilation(kind):
-    assert least_p_value(kind, 300, by_dilation) > 1e-3
+def test_rescaling(kind):
+    assert least_p_value(kind, 300, by_rescaling) > 1e-3
 
 
-@pytest.mark.parametrize(("module", "move"), [(split_hmc, by_hmc), (dilation, by_dilation)])
+@pytest.mark.parametrize(("module", "move"), [(split_hmc, by_hmc), (rescaling, by_rescaling)])
 def test_a_sampler_with_too_lenient_a_metropolis_test_fails(module, move, monkeypatch):
-    monkeypatch.setattr(module, "accepted", lambda e, rng: 10 * rng.exponential(size=len(e)) > e)
-    assert least_p_value("grouped softmax", 150, move) < 1e-3
+    monkeypatch.setattr(module, "accepts", lambda r, rng: 10 * rng.exponential(size=len(r)) > -r)
+    assert least_p_value("grouped softmax", 600, move) < 1e-3
 
 
 def test_a_sampler_that_forgets_the_jacobian_fails(monkeypatch):
-    right = Transport.slopes
+    right = Transport.gradient
 
     def wrong(self, rows, z, value):
-        total, gradient = right(self, rows, z, value)
+        total, by_z = right(self, rows, z, value)
         precision = self._scaling(z[:, self.latent.size :] @ self.root.T)[1]
-        return total + 0.5 * np.log(precision).sum(axis=1), gradient
+        return total + 0.5 * np.log(precision).sum(axis=1), by_z
 
-    monkeypatch.setattr(Transport, "slopes", wrong)
+    monkeypatch.setattr(Transport, "gradient", wrong)
     assert least_p_value("logistic", 150, by_hmc) < 1e-3
 
 
@@ -148,6 +137,6 @@ def test_independent_proposals_notice_a_tail_that_they_miss(rng):
         return -0.5 * np.where(z[:, 0] > 2, 4 + 0.5 * (z[:, 0] - 2), z[:, 0] ** 2)
 
     for log_density, covered in ((skewed, False), (lambda z: -0.5 * z[:, 0] ** 2, True)):
-        sampler = independent.Independent(log_density, np.zeros(1), 0, rng)
-        sampler.advance(np.zeros((8, 1)), 500)
+        sampler = independent.Independent(None, log_density, np.zeros(1), 0)
+        sampler.leap(rng, independent.Position(np.zeros((8, 1))), 500)
         assert sampler.covers == covered

@@ -5,8 +5,9 @@ import pytest
 from scipy import sparse
 
 from credibly.inference.glm.mode import find_mode
-from credibly.inference.glm.quadratic import as_dense
 from credibly.inference.glm.transport import Transport
+from credibly.model.families import StudentT
+from credibly.model.matrices import as_dense
 from tests.inference.glm.problems import KINDS, make
 
 
@@ -26,49 +27,50 @@ def parts(request, rng):
 def test_gradient_inverse_and_jacobian(parts, rng):
     problem, _, rows, mode = parts
     latent = problem.latent
-    transport = Transport.of(mode, np.linalg.inv(mode.scalar_curvature()))
-    z = rng.normal(size=(2, latent.size + len(mode.scalars)))
-    value, gradient = transport.slopes(rows, z, True)
+    transport = Transport.of(mode, np.linalg.inv(mode.hyper_precision()))
+    z = rng.normal(size=(2, latent.size + len(mode.hyper)))
+    value, gradient = transport.gradient(rows, z, True)
     whole = transport.log_density(rows, z)
     assert value[0] - value[1] == pytest.approx(whole[0] - whole[1])
     numeric = differences(lambda at: transport.log_density(rows, at), z[0])
     np.testing.assert_allclose(gradient[0], numeric, atol=1e-5)
     np.testing.assert_allclose(transport.coordinates(transport.points(z)), z, atol=1e-8)
-    theta, scalars = np.split(transport.points(z[:1]), [latent.size], axis=1)
-    plain = rows.values(theta, scalars[:, : latent.own]) + latent.given(theta, scalars)[0]
+    theta, hyper = np.split(transport.points(z[:1]), [latent.size], axis=1)
+    plain = rows.values(theta, hyper[:, : latent.auxiliary]) + latent.log_prior(theta, hyper)[0]
     jacobian = np.linalg.slogdet(differences(transport.points, z[0]))[1]
-    assert whole[0] == pytest.approx(plain[0] + latent.of_scalars(scalars)[0].sum() + jacobian)
+    assert whole[0] == pytest.approx(plain[0] + latent.log_hyperprior(hyper)[0].sum() + jacobian)
 
 
 def test_the_scales_maximise_the_evidence(parts):
     mode = parts[3]
     assert mode.converged
-    assert np.abs(mode.marginal(mode.scalars)[1]).max() < 5e-3
-    away = mode.scalars + 0.2
+    assert np.abs(mode.marginal(mode.hyper)[1]).max() < 5e-3
+    away = mode.hyper + 0.2
     numeric = differences(lambda at: np.array([mode.marginal(one)[0] for one in at]), away)
     np.testing.assert_allclose(mode.marginal(away)[1], numeric, atol=1e-5)
 
 
 def test_expansions_add_up_over_chunks_sparse_or_dense(parts):
     problem, arrays, rows, mode = parts
-    at = (mode.theta, mode.scalars[: problem.latent.own])
+    at = (mode.theta, mode.hyper[: problem.latent.auxiliary])
 
     def chunk(span, form):
-        cut = [part[span] for part in arrays[1:4]]
-        part = type(arrays)(form(arrays.matrix[span]), *cut, tuple(g[span] for g in arrays.groups))
+        matrices = {key: matrix[span] for key, matrix in arrays.matrices.items()}
+        matrices["coef"] = form(matrices["coef"])
+        part = type(arrays)(matrices, *(part[span] for part in arrays[1:]))
         return problem.coordinates.rows(part).expand(*at)
 
     summed, whole = (
         chunk(slice(4), np.array) + chunk(slice(4, 10), sparse.csr_array),
         rows.expand(*at),
     )
-    for name in ("value", "gradient", "curvature", "scalar_gradient", "scalar_curvature"):
+    for name in ("value", "gradient", "information", "auxiliary_gradient", "auxiliary_information"):
         expected = as_dense(getattr(whole, name))
         np.testing.assert_allclose(as_dense(getattr(summed, name)), expected, atol=1e-7)
-    if problem.family != "student_t":
+    if not isinstance(problem.model.family, StudentT):
         own = np.tile(at[1], (len(mode.theta), 1))
-        numeric = differences(lambda theta: rows.slopes(theta, own, False)[1], mode.theta)
-        np.testing.assert_allclose(as_dense(whole.curvature), -numeric, atol=1e-5)
+        numeric = differences(lambda theta: rows.gradient(theta, own, False)[1], mode.theta)
+        np.testing.assert_allclose(as_dense(whole.information), -numeric, atol=1e-5)
 
 
 def test_single_precision_is_exact_enough_and_is_refused_where_it_is_not(rng):

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from credibly.inference.network.gradient import tile_rows, untiled_rows, value_and_gradient
+from credibly.model.families import FAMILIES
+from credibly.model.families.classes import class_family
 from credibly.model.network.density import (
     Output,
     Rows,
@@ -17,9 +19,9 @@ from credibly.model.network.priors import prior_constants
 from credibly.model.priors import ARD, HalfCauchy, Horseshoe
 
 STRUCTURES = [
-    Structure((2, 3, 3, 2), "silu", "student_t", True, True, HalfCauchy(1.0)),
-    Structure((2, 3, 1), "gelu", "negative_binomial"),
-    Structure((2, 3, 3), "tanh", None),
+    Structure((2, 3, 3, 2), "silu", FAMILIES["student_t"], True, True, HalfCauchy(1.0)),
+    Structure((2, 3, 1), "gelu", FAMILIES["negative_binomial"]),
+    Structure((2, 3, 3), "tanh", class_family("abc")),
 ]
 
 
@@ -38,7 +40,7 @@ def problem_of(structure, rng, size=300):
     return constants, Rows(x, rng.integers(3, size=size) * 1.0, weight, offset)
 
 
-@pytest.mark.parametrize("structure", STRUCTURES, ids=lambda s: str(s.family_name))
+@pytest.mark.parametrize("structure", STRUCTURES, ids=lambda s: repr(s.family))
 def test_the_tiled_gradient_matches_finite_differences_in_numpy(structure, rng):
     constants, rows = problem_of(structure, rng)
 

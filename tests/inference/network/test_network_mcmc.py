@@ -10,15 +10,17 @@ import numpy as np
 import pytest
 
 from credibly.errors import DataError
+from credibly.inference.chains import Effort
 from credibly.inference.network import chains, device, mcmc, minibatch, nuts, program
-from credibly.inference.network.problem import Effort, Problem
+from credibly.inference.network.problem import Problem
+from credibly.model.families import FAMILIES
 from credibly.model.network.density import Output, Rows, Structure
 from credibly.model.network.priors import prior_constants
 from credibly.model.priors import Normal
 from credibly.posterior.convergence import ess_of_mean
 from credibly.runtime import listening
 
-STRUCTURE = Structure((8, 1), "silu", "gaussian")
+STRUCTURE = Structure((8, 1), "silu", FAMILIES["gaussian"])
 NOISE = 0.2
 SHORT = Effort(chains=2, warmup=300, draws=10, n_jobs=1)
 
@@ -107,8 +109,7 @@ def test_nuts_has_no_bias(problem, rng):
 
 
 def test_nuts_reports_divergences(problem, rng, monkeypatch):
-    real = nuts._fresh
-    monkeypatch.setattr(nuts, "_fresh", lambda _: real(10.0))
+    monkeypatch.setattr(nuts, "FIRST_STEP", 10.0)
     found = nuts.sample(problem, Effort(chains=1, warmup=0, draws=10), rng)
     assert "10 of 10 steps of NUTS diverged" in found.problems[0]
 
@@ -161,7 +162,7 @@ def test_other_rows_priors_and_minibatches_share_the_program(problem, rng, monke
     mcmc.sample(problem, SHORT, rng)
     monkeypatch.setattr(program, "_compile", lambda *_: pytest.fail("It compiled again."))
     other = linear_problem(20_000, rng)
-    other = other._replace(constants=replace(other.constants, layer_spread=np.ones(1)))
+    other = other._replace(constants=replace(other.constants, layer_log_sd=np.ones(1)))
     assert minibatch.sample(other, SHORT, rng).positions.shape[:2] == (2, 10)
 
 

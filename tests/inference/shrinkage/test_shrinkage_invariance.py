@@ -6,30 +6,34 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from credibly.inference.glm.coordinates import Arrays
 from credibly.inference.glm.problem import Problem
-from credibly.inference.shrinkage import centred, general, global_scale, hamiltonian, sweep
-from credibly.inference.shrinkage.gaussian import GaussianChains
-from credibly.inference.shrinkage.general import GeneralChains
-from credibly.inference.shrinkage.hierarchy import Hierarchy, State, normal_terms
+from credibly.inference.kernel import Tuning
+from credibly.inference.shrinkage import (
+    auxiliary_gradient,
+    centred,
+    global_scale,
+    hamiltonian,
+    sweep,
+)
+from credibly.inference.shrinkage.auxiliary_gradient import AuxiliaryGradient
+from credibly.inference.shrinkage.gaussian import CollapsedGibbs
+from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk, normal_terms
 from credibly.inference.shrinkage.marginal import SINGLE_SIGNAL, Columns, Marginal, log_density
-from credibly.inference.shrinkage.polya_gamma import PolyaGammaChains, polya_gamma
-from credibly.model.families import family_named
-from credibly.model.linear.groups import spread_prior
-from credibly.model.linear.prior import LinearPrior
-from credibly.model.linear.scales import Scales
-from credibly.model.priors import Horseshoe, InverseGamma, Normal, noise_quantile
+from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs, polya_gamma
+from credibly.model.priors import Horseshoe, Normal
+from credibly.model.priors.scale import scale_quantile
+from tests.inference.glm.problems import auxiliary_of, model_of, observed_by, point_of, targets_of
 
 # name: chains, family, classes, the levels of each grouping, columns, slab
 KINDS = {
-    "gaussian": (GaussianChains, "gaussian", 0, (), 3, None),
-    "grouped gaussian with a slab": (GaussianChains, "gaussian", 0, (3,), 4, 1.0),
-    "wide gaussian": (GaussianChains, "gaussian", 0, (), 70, 3.0),
-    "wide logistic": (PolyaGammaChains, None, 2, (), 14, 2.0),
-    "logistic": (GeneralChains, None, 2, (), 3, 2.0),
-    "wide grouped softmax": (GeneralChains, None, 3, (2,), 8, 2.0),
-    "student_t": (GeneralChains, "student_t", 0, (), 3, 2.0),
-    "negative_binomial": (GeneralChains, "negative_binomial", 0, (), 3, 0.5),
+    "gaussian": (CollapsedGibbs, "gaussian", 0, (), 3, None),
+    "grouped gaussian with a slab": (CollapsedGibbs, "gaussian", 0, (3,), 4, 1.0),
+    "wide gaussian": (CollapsedGibbs, "gaussian", 0, (), 70, 3.0),
+    "wide logistic": (PolyaGammaGibbs, None, 2, (), 14, 2.0),
+    "logistic": (AuxiliaryGradient, None, 2, (), 3, 2.0),
+    "wide grouped softmax": (AuxiliaryGradient, None, 3, (2,), 8, 2.0),
+    "student_t": (AuxiliaryGradient, "student_t", 0, (), 3, 2.0),
+    "negative_binomial": (AuxiliaryGradient, "negative_binomial", 0, (), 3, 0.5),
 }
 ROWS, CHAINS, WIDE = 10, 8, 0.7
 
@@ -37,72 +41,67 @@ ROWS, CHAINS, WIDE = 10, 8, 0.7
 def make(kind, rng):
     """The first column is not shrunk."""
     _, family, classes, levels, width, slab = KINDS[kind]
-    noisy, ones = family in ("gaussian", "student_t"), np.ones(width)
-    names = tuple(f"x{j}" for j in range(width))
-    scales = Scales(names, names, ones > 0, 0 * ones, ones, ones, 0.0, 1.0, noisy)
-    prior = Horseshoe(global_scale=1.5 / width, slab_scale=slab, columns=names[1:])
-    priors = LinearPrior.of(
-        scales, prior, Normal(0, 1), True, InverseGamma(3, 2) if noisy else None
-    )
-    priors = replace(priors, weights=replace(priors.weights, wide=WIDE))
-    groups = tuple(rng.integers(0, size, ROWS) for size in levels)
-    arrays = Arrays(rng.normal(size=(ROWS, width)), None, None, np.zeros(ROWS), groups)
-    return Problem(priors, family, classes, levels, ROWS), arrays
+    columns = [f"x{j}" for j in range(1, width)]
+    prior = Horseshoe(global_scale=1.5 / width, slab_scale=slab, columns=columns)
+    model = model_of(family, classes, levels, width, 1, prior, Normal(0, 1))
+    local = replace(model.fixed.prior.local, wide=WIDE)
+    model = model.with_fixed(prior=replace(model.fixed.prior, local=local))
+    return Problem(model, ROWS), observed_by(model, rng.normal(size=(ROWS, width)), None, rng)
 
 
 def simulate(problem, arrays, rng):
     """Written from the model's definition, not from the densities that the sampler uses."""
-    weights, contrasts = problem.priors.weights, problem.likelihood.contrasts
-    outputs, width = len(contrasts), arrays.matrix.shape[1]
-    sigma = np.sqrt(2 / rng.gamma(3)) if problem.priors.scales.has_noise else 1.0
-    shape = 2 + rng.gamma(2, 10) if problem.family == "student_t" else rng.exponential() ** -2
-    tau = weights.global_scale * abs(rng.standard_cauchy())
-    v = (tau * rng.standard_cauchy((width - 1, outputs))) ** 2
-    sd = sigma * np.sqrt(weights.slab**2 * v / (weights.slab**2 + v) if weights.slab else v)
-    spreads = sigma * noise_quantile(spread_prior(problem.family), rng.random(len(problem.levels)))
-    shrunk, (level, first) = rng.normal(0, sd), rng.normal(0, [[1], [WIDE]], (2, outputs))
-    effects = [rng.normal(0, s, (k, outputs)) for s, k in zip(spreads, problem.levels, strict=True)]
-    eta = level + arrays.matrix @ np.vstack([first, shrunk])
-    eta += sum(a[codes] for a, codes in zip(effects, arrays.groups, strict=True))
-    if problem.family:
-        y = family_named(problem.family).sample(rng, eta[:, 0], sigma, shape)
-    elif outputs == 1:
-        y = (rng.logistic(size=ROWS) < eta[:, 0]).astype(int)
-    else:
-        y = (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
-    named = dict.fromkeys(("degrees_of_freedom", "concentration"), np.array([shape]))
-    named |= {"noise_scale": np.array([sigma]), "global_scale": np.array([tau])}
-    coef = np.append(np.vstack([level, first, *effects]) @ contrasts, shrunk)
-    return (coef[None], sigma**2 * v.reshape(1, -1), problem.unnamed(named, spreads[None])), y
+    model, prior, contrasts = (
+        problem.model,
+        problem.model.fixed.prior,
+        problem.model.family.contrasts,
+    )
+    outputs, width, slab = len(contrasts), len(prior.mean), prior.local.slab
+    sigma, auxiliary = auxiliary_of(model.family, rng)
+    scales = {"coef": prior.scale.scale * abs(rng.standard_cauchy())}
+    v = (scales["coef"] * rng.standard_cauchy((width - 1, outputs))) ** 2
+    sd = sigma * np.sqrt(slab**2 * v / (slab**2 + v) if slab else v)
+    shrunk, (intercept, first) = rng.normal(0, sd), rng.normal(0, [[1], [WIDE]], (2, outputs))
+    drawn = {"intercept": intercept[:, None], "coef": np.vstack([first, shrunk]).T}
+    for term in model.others:
+        scales[term.key] = scale_quantile(term.scale, rng.random())
+        drawn[term.key] = rng.normal(0, sigma * scales[term.key], (outputs, len(term.levels)))
+    eta = sum(values @ arrays.matrices[key].T for key, values in drawn.items())
+    plain = np.vstack([intercept, first, *(drawn[term.key].T for term in model.others)])
+    hyper = point_of(problem, drawn, auxiliary, scales)[:, problem.latent.size :]
+    truth = np.append(plain @ contrasts, shrunk)[None], sigma**2 * v.reshape(1, -1), hyper
+    return truth, targets_of(model.family, eta, auxiliary, rng)
 
 
-def whole_steps(chains):
-    chains.advance(3, 1)
+def whole_steps(kernel, rng, state, tuning):
+    for _ in range(3):
+        kernel._move(rng, state, tuning)
 
 
 # Alone, so that no other move can mend a fault.
-def glides(chains):
-    chains.angle = 1.2
+def trajectories(kernel, rng, state, tuning):
+    tuning.step_size("hmc", 1.2, 2)
     for _ in range(5):
-        chains._glide(chains._marginal())
+        kernel._hamiltonian(rng, state, tuning, kernel._marginal(state, rng))
 
 
-def jumps(chains):
+def auxiliary_moves(kernel, rng, state, tuning):
     for _ in range(5):
-        chains._jump(chains._marginal(), 10 ** chains.rng.uniform(0, 2.5, (CHAINS, 1)), None)
+        delta = 10 ** -rng.uniform(0, 2.5, (CHAINS, 1))
+        kernel._auxiliary(rng, state, tuning, kernel._marginal(state, rng), delta)
 
 
-def sweeps(chains):
-    marginal = chains._marginal()
-    chains.sweep(chains.state, marginal)
-    chains.state.coef = marginal.draw(chains.rng)
+def sweeps(kernel, rng, state, tuning):
+    marginal = kernel._marginal(state, rng)
+    kernel.sweep(state, marginal, rng)
+    state.coef = marginal.draw(rng)
 
 
-def reflections(chains):
-    walk = chains.walks["global"]
+def overrelaxations(kernel, rng, state, tuning):
     for _ in range(5):
-        global_scale.reflect_global(chains.hierarchy, chains.state, chains._marginal(), 0.3, walk)
-    chains.state.coef = chains._marginal().draw(chains.rng)
+        marginal = kernel._marginal(state, rng)
+        global_scale.overrelax_global(kernel.hierarchy, state, marginal, 0.3, rng)
+    state.coef = kernel._marginal(state, rng).draw(rng)
 
 
 def least_p_value(kind, replicates, move=whole_steps):
@@ -111,35 +110,35 @@ def least_p_value(kind, replicates, move=whole_steps):
     problem, arrays = make(kind, rng)
     hierarchy, changes = Hierarchy(problem), []
     # The surrogate is taken here, far from the truth, so that the Metropolis tests have work to do.
-    start = [*rng.normal(0, 0.7, problem.latent.size), *(s.start for s in problem.latent.scalars)]
+    start = [*rng.normal(0, 0.7, problem.latent.size), *problem.latent.start]
 
     def figures(state, rows):
         return np.column_stack(
             [
-                state.scalars,
-                state.scalars**2,
+                state.hyper,
+                state.hyper**2,
                 state.coef[:, [0, -1]] ** 2,
                 state.local.max(axis=1),
-                np.log(state.local).mean(axis=1) - 2 * state.scalars[:, hierarchy.own],
+                np.log(state.local).mean(axis=1) - 2 * state.hyper[:, hierarchy.auxiliary],
                 (state.coef**2 / hierarchy.variances(state)).sum(axis=1),
                 normal_terms(state.coef, hierarchy.variances(state)).sum(axis=1),
-                rows.values(hierarchy.theta(state.coef), state.scalars[:, : hierarchy.own]),
+                rows.values(hierarchy.theta(state.coef), state.hyper[:, : hierarchy.auxiliary]),
             ]
         )
 
     for _ in range(replicates):
         truth, y = simulate(problem, arrays, rng)
         rows = problem.coordinates.rows(arrays._replace(y=y))
-        chains = KINDS[kind][0](problem, rows, start, CHAINS, rng)
-        chains.warm_up(0)
-        chains.sweep.shares = rng.uniform(0.1, 0.5, hierarchy.count)
-        state = State(*(part.repeat(CHAINS, axis=0) for part in truth), *np.zeros((2, CHAINS)))
-        if isinstance(chains, GeneralChains):
-            state.value, state.pull = chains.surrogate.evaluate(state.coef, state.scalars)
-        before, chains.state = figures(state, rows), state
+        kernel, tuning = KINDS[kind][0](problem, rows, start), Tuning()
+        tuning.adapting = False
+        coef, local, hyper = (part.repeat(CHAINS, axis=0) for part in truth)
         with np.errstate(all="ignore"):
-            move(chains)
-        change = figures(chains.state, rows) - before
+            kernel.start(rng, CHAINS)
+            kernel.sweep.shares = rng.uniform(0.1, 0.5, hierarchy.count)
+            state = Shrunk(coef, local, hyper, *kernel.evaluate(coef, hyper))
+            before = figures(state, rows)
+            move(kernel, rng, state, tuning)
+        change = figures(state, rows) - before
         changes.append((np.sign(change) * (np.abs(change) > 1e-9)).mean(axis=0))
     assert np.abs(changes).mean(axis=0).max() > 0.1, "the chains must move"
     moving = np.array(changes)[:, np.any(changes, axis=0)]
@@ -156,9 +155,9 @@ def test_each_kind_of_chain(kind, replicates):
 @pytest.mark.parametrize(
     ("kind", "move"),
     [
-        ("wide grouped softmax", glides),
-        ("wide grouped softmax", jumps),
-        ("wide gaussian", reflections),
+        ("wide grouped softmax", trajectories),
+        ("wide grouped softmax", auxiliary_moves),
+        ("wide gaussian", overrelaxations),
         ("wide gaussian", sweeps),
     ],
 )
@@ -183,10 +182,10 @@ def tripled_logits(chains, coef):
     [
         ("wide gaussian", sweeps, sweep, "_scan", lambda _, __, bars: list(range(len(bars)))),
         ("grouped gaussian with a slab", whole_steps, centred, "accepts", always),
-        ("wide gaussian", reflections, global_scale, "inverse_density", tilted_density),
-        ("wide grouped softmax", jumps, general, "accepts", always),
-        ("wide grouped softmax", glides, hamiltonian, "accepts", always),
-        ("wide logistic", whole_steps, PolyaGammaChains, "_logits", tripled_logits),
+        ("wide gaussian", overrelaxations, global_scale, "inverse_density", tilted_density),
+        ("wide grouped softmax", auxiliary_moves, auxiliary_gradient, "accepts", always),
+        ("wide grouped softmax", trajectories, hamiltonian, "accepts", always),
+        ("wide logistic", whole_steps, PolyaGammaGibbs, "_logits", tripled_logits),
     ],
 )
 def test_a_broken_move_fails(kind, move, owner, name, broken, monkeypatch):

@@ -1,12 +1,9 @@
 """Copies of rows that the weights can fit exactly pass for proof that there is no noise."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from credibly.estimators.fitted import Outcome
-from credibly.posterior.diagnostics import with_problems
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.outcome import Outcome
 from credibly.tables.training import Training
 
 COLLAPSED = 0.01  # a noise scale below this share of the target's sd
@@ -15,11 +12,11 @@ COLLAPSED = 0.01  # a noise scale below this share of the target's sd
 def checked_for_copies(outcome: Outcome, data: Training) -> Outcome:
     posterior = outcome.posterior
     assert isinstance(posterior, LinearPosterior)
-    noise, scales = posterior.noise_scale(), posterior.priors.scales
-    if noise is None or isinstance(posterior.priors.noise, float) or not data.target.variance:
+    noise, model = posterior.noise_scale(), posterior.model
+    if noise is None or not model.learns_noise or not data.target.variance:
         return outcome
-    free = 1 + np.count_nonzero(scales.unit) + sum(len(c.levels) for c in data.encoding.groups)
-    if noise > COLLAPSED * scales.target_scale or len(np.unique(data.y)) > free:
+    free = 1 + np.count_nonzero(model.fixed.unit) + sum(len(term.labels) for term in model.others)
+    if noise > COLLAPSED * model.target_scale or len(np.unique(data.y)) > free:
         return outcome
     rng = np.random.default_rng(0)
     # Row by row, since a matrix product may round equal rows differently.
@@ -32,4 +29,4 @@ def checked_for_copies(outcome: Outcome, data: Training) -> Outcome:
         "above 1) then pass for proof that there is no noise, so intervals may be far too "
         "narrow. Drop the copies, or give noise a value."
     )
-    return replace(outcome, diagnostics=with_problems(outcome.diagnostics, problem))
+    return outcome.with_problems(problem)

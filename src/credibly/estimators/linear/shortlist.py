@@ -13,13 +13,13 @@ def shortlist(posterior: LinearPosterior, encoding: Encoding, level: float) -> p
     tails(level)
     contrasted = posterior.against_commonest(encoding)
     outputs, width = contrasted.moments()[0].shape
-    first = int(posterior.priors.intercept is not None)
+    first = int(posterior.model.intercept is not None)
     rows = np.arange(outputs * (first + width - 1)).reshape(outputs, -1)[:, first:].ravel()
     table = contrasted.summary(level).iloc[rows][["mean", "sd", "lower", "upper"]]
     if table["lower"].isna().any():
         raise ValueError('A shortlist needs intervals, and method="map" has none. Use another.')
-    spread = posterior.priors.scales.spread[contrasted.design.shown]
-    table = table.assign(per_sd=table["mean"] * np.tile(spread, outputs))
+    sd = posterior.fixed.sd[contrasted.design.shown]
+    table = table.assign(per_sd=table["mean"] * np.tile(sd, outputs))
     table = table[(table["lower"] > 0) | (table["upper"] < 0)]
     verdict = (
         f"Listed are the coefficients whose {100 * level:g}% interval excludes zero, largest "

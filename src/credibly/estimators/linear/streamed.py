@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import add
 from typing import Any, NamedTuple
 
@@ -9,56 +10,55 @@ import numpy as np
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
-from credibly.estimators.fitted import Fitted, Outcome
-from credibly.estimators.linear import exact
-from credibly.estimators.linear.approximate import from_rows
-from credibly.estimators.linear.model import LinearModel
-from credibly.estimators.linear.setup import Moments, Setup, arrays_of
+from credibly.estimators.linear.arguments import LinearArguments, matrix_and_moments, observations
+from credibly.estimators.spec import Fit
+from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import merged
+from credibly.inference.glm import methods as glm
 from credibly.inference.glm.coordinates import Coordinates
+from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
-from credibly.posterior.linear.design import Design
+from credibly.model.linear import LinearModel
+from credibly.model.moments import Moments
+from credibly.posterior.blocks import generator
 from credibly.runtime import single_threaded_blas, unheard
-from credibly.tables.targets import Target
+from credibly.tables.targets import Target, target_classes
 from credibly.tables.training import Labelled, Training
 
-Encode = Callable[[Labelled], Training]
 
-
-def streams(model: LinearModel) -> bool:
-    """Whether a few passes are enough. Samplers need all the rows at every step."""
-    one_scale = isinstance(model.prior, exact.SERVED)
-    return exact.serves(model) or (one_scale and model.method != "mcmc")
-
-
-def fitted_on(
-    model: LinearModel, batches: Batches, census: Census, encode: Encode, rng: np.random.Generator
-) -> Fitted:
-    sample = encode(census.sample)
-    design = model.design(census.encoding, model.expansion(sample))
-    is_exact, own = exact.serves(model), replace(model, n_jobs=1) if batches.spread else model
+def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
+    classes = target_classes(census.targets) if spec.classify else None
+    worker, encoding = replace(spec, n_jobs=1) if batches.spread else spec, census.encoding
+    encode = partial(worker.training, encoding=encoding, classes=classes)
+    design = spec.design(encoding, spec.expansion(encode(census.sample)))
 
     def totals_of(rows: Labelled) -> _Totals:
         data = encode(rows)
         with unheard():
-            found = (
-                exact.summary_of(own, design, data)
-                if is_exact
-                else Moments.of(arrays_of(design, data))
-            )
-        return _Totals(data.target, data.fingerprint(own.n_jobs), found)
+            exactly = worker.solves_exactly
+            found = worker.summary(design, data) if exactly else matrix_and_moments(design, data)[1]
+        return _Totals(data.target, data.fingerprint(worker.n_jobs), found)
 
     target, fingerprint, found = batches.total(totals_of, _Totals.merged, "Summarising rows")
-    if is_exact:
-        outcome = exact.from_summary(model, design, found, target, rng)
+    rng = generator(spec.random_state)
+    if spec.solves_exactly:
+        model = spec.model(design, encoding, target, exact.moments_of(found))
+        outcome = exact.fit(model, found, spec.method, spec.effort, rng)
     else:
-        setup = Setup.of(model, design, census.encoding, target, found)
-        outcome = _by_newton(own, setup, batches, encode, rng)
-    if model.basis is not None and len(census.sample) < census.rows:
+        problem = Problem.of(spec.model(design, encoding, target, found), found)
+        method, passes = "map" if spec.method == "map" else "laplace", list[str]()
+        rows_in = partial(_PassedRows, batches, encode, problem.model, worker.n_jobs, passes)
+        outcome = glm.fit(problem, found, rows_in, method, spec.effort, rng)
+        outcome = outcome.with_notes(
+            f"The rows were read in batches, in {len(passes)} passes of Newton's method."
+            + " The posterior is Laplace's approximation." * (method == "laplace")
+        )
+    if spec.basis is not None and len(census.sample) < census.rows:
         note = f"The basis was placed on a random sample of {len(census.sample):,} rows."
-        outcome = replace(outcome, notes=(*outcome.notes, note))
-    return Fitted(census.encoding, target, fingerprint, outcome)
+        outcome = outcome.with_notes(note)
+    ran = replace(spec, method=outcome.method)  # so that folds in memory are fitted alike
+    return Fit(ran, encoding, target, fingerprint, spec.described(outcome, encoding))
 
 
 class _Totals(NamedTuple):
@@ -72,54 +72,30 @@ class _Totals(NamedTuple):
         return _Totals(target, self.fingerprint + other.fingerprint, found)
 
 
-def _by_newton(
-    model: LinearModel, setup: Setup, batches: Batches, encode: Encode, rng: np.random.Generator
-) -> Outcome:
-    passes: list[str] = []
-
-    def rows_in(coordinates: Coordinates) -> _PassedRows:
-        return _PassedRows(
-            batches, _Arranger(encode, setup.design, coordinates, model.n_jobs), passes
-        )
-
-    method = "map" if model.method == "map" else "laplace"
-    with single_threaded_blas:
-        outcome = from_rows(replace(model, method=method), setup, rows_in, rng)
-    note = f"The rows were read in batches, in {len(passes)} passes of Newton's method. "
-    note += "The posterior is Laplace's approximation." * (method == "laplace")
-    return replace(outcome, notes=(*outcome.notes, note.strip()))
-
-
-class _Arranger(NamedTuple):
-    """All that a worker needs to turn a batch into `Rows`."""
-
-    encode: Encode
-    design: Design
-    coordinates: Coordinates
-    n_jobs: int | None
-
-    def measure(self, method: Callable[..., Any], *point: np.ndarray) -> Callable[[Labelled], Any]:
-        def of(rows: Labelled) -> Any:
-            with unheard(), single_threaded_blas, np.errstate(all="ignore"):
-                arrays = arrays_of(self.design, self.encode(rows))
-                return method(self.coordinates.rows(arrays, self.n_jobs), *point)
-
-        return of
-
-
 @dataclass(frozen=True)
 class _PassedRows:
     """The part of `Rows` that adds up over batches."""
 
     batches: Batches
-    arranger: _Arranger
+    encode: Callable[[Labelled], Training]
+    model: LinearModel
+    n_jobs: int | None
     passes: list[str]
+    coordinates: Coordinates
 
-    def expand(self, theta: np.ndarray, scalars: np.ndarray) -> Quadratic:
+    def expand(self, theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
         self.passes.append(f"Newton's method, pass {len(self.passes) + 1}")
-        of = self.arranger.measure(Rows.expand, theta, scalars)
-        return self.batches.total(of, add, self.passes[-1])
+        return self._total(self.passes[-1], Rows.expand, theta, auxiliary)
 
-    def values(self, theta: np.ndarray, scalars: np.ndarray) -> np.ndarray:
-        of = self.arranger.measure(Rows.values, theta, scalars)
-        return self.batches.total(of, add, "Checking the approximation")
+    def values(self, theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
+        return self._total("Checking the approximation", Rows.values, theta, auxiliary)
+
+    def _total(self, stage: str, method: Callable[..., Any], *point: np.ndarray) -> Any:
+        # Only these travel to a cluster's workers.
+        encode, model, coordinates, n_jobs = self.encode, self.model, self.coordinates, self.n_jobs
+
+        def of(rows: Labelled) -> Any:
+            with unheard(), single_threaded_blas, np.errstate(all="ignore"):
+                return method(coordinates.rows(observations(model, encode(rows)), n_jobs), *point)
+
+        return self.batches.total(of, add, stage)

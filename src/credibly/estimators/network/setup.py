@@ -1,45 +1,30 @@
 """From encoded rows and an estimator's arguments to a network model and its log posterior."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.estimators.network.arguments import NetworkArguments
 from credibly.inference.network.copies import copy_discount, distinct_rows, near_copy_discount
 from credibly.inference.network.problem import Problem
 from credibly.inference.network.targets import choose_warp, resolution, spike, standardising
-from credibly.model.families import FAMILIES
-from credibly.model.families.classes import logit_count
+from credibly.model.families import Family, Gaussian
 from credibly.model.network.density import Output, Rows, Structure
 from credibly.model.network.inputs import InputScaling
-from credibly.model.network.priors import NetworkPrior, prior_constants
+from credibly.model.network.model import NetworkModel
+from credibly.model.network.priors import prior_constants
 from credibly.model.priors import Horseshoe
+from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.model.warp import Warp
-from credibly.posterior.gap_scores import MOST_CORRELATED, correlation_of
-from credibly.posterior.network.draws import NetworkModel
 from credibly.runtime import require_memory, single_threaded_blas
 from credibly.tables.encoded import Encoded
 from credibly.tables.training import Training
 
 _FEW_ROWS = 50
 _LEAST_NOISE = 1e-4  # of the target's sd: float32 can't follow a sharper posterior
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The estimator's arguments that describe the model. `family` is None for classes."""
-
-    hidden: tuple[int, ...] | None
-    activation: str
-    bias: bool
-    standardize: bool
-    prior: NetworkPrior
-    family: str | None = None
-    noise: Any = None
-    varying_noise: bool = False
-    warp: bool = False
-    discount_copies: bool = True
 
 
 class Setup(NamedTuple):
@@ -57,7 +42,7 @@ def default_hidden(rows: int) -> tuple[int, ...]:
     return width, width
 
 
-def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
+def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> Setup:
     features = data.encoding.features
     require_memory(48 * len(data.y) * len(features), f"A network on {len(features):,} columns")
     given = np.ones(len(data.y)) if data.weights is None else data.weights
@@ -69,27 +54,34 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
         problems.append("Fewer than three distinct rows can't show the noise. Add rows.")
 
     values = rows.dense()
-    scaling = InputScaling.of(values, weights, choices.standardize)
+    scaling = InputScaling.of(values, weights, bool(spec.standardize))
     standard = InputScaling.of(values, weights, True).scaled(values)
     if len(features) <= MOST_CORRELATED:
         centred = standard - standard.mean(axis=0)
         scaling = replace(scaling, correlation=correlation_of(centred.T @ centred))
+    family, varying = spec.family_for(data.target.classes), spec.noise_varies
+    noise = float(spec.noise) if isinstance(spec.noise, Real) else spec.noise
     warp, output = Warp(), Output()
-    if choices.family is not None and FAMILIES[choices.family].counts:
-        output = _count_output(y, np.exp(rows.offset), weights, choices.standardize)
-    elif choices.family is not None:
-        choices = _allow_for_spike(choices, y, weights, problems)
-        if choices.standardize and choices.warp:
+    if family.has_noise:
+        may_warp = noise is None and spec.warp is not None
+        if problem := _spike_problem(y, weights):
+            family, varying, may_warp = Gaussian(), False, False
+            problems.append(problem)
+        if spec.standardize:
             with single_threaded_blas:
-                warp = choose_warp(standard, y, weights, rng)
-        elif choices.standardize:
-            warp = standardising(y, weights)
-        output = _noise_output(y, weights, warp, choices.noise)
+                warp = (
+                    choose_warp(standard, y, weights, rng)
+                    if may_warp
+                    else standardising(y, weights)
+                )
+        output = _noise_output(y, weights, warp, noise)
         notes += _warp_notes(y, warp)
+    elif not spec.classify:
+        output = _linked_output(family, y, np.exp(rows.offset), weights, spec.standardize)
 
-    apart = y * 1.0 if choices.family is None else standardising(y, weights).latent(y)
+    apart = y * 1.0 if spec.classify else standardising(y, weights).latent(y)
     discount = 1.0
-    if choices.discount_copies:
+    if spec.discounts_copies:
         discount = copy_discount(distinct) * near_copy_discount(standard, apart)
     if discount < 0.95:
         notes.append(
@@ -97,30 +89,28 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
             f"count as {discount * given.sum():,.0f}. Keep copies together when you hold rows out."
         )
 
-    classes = data.target.classes
-    outputs = 1 + choices.varying_noise if classes is None else logit_count(len(classes))
-    hidden = default_hidden(len(y)) if choices.hidden is None else choices.hidden
-    if hidden and choices.family is not None and len(y) < _FEW_ROWS:
+    hidden = default_hidden(len(y)) if spec.hidden is None else spec.layer_sizes or ()
+    if hidden and not spec.classify and len(y) < _FEW_ROWS:
         notes.append(
             f"On only {len(y)} distinct rows, a linear model predicts better than a network "
             "unless the relation is clearly curved. Compare the two."
         )
     structure = Structure(
-        (scaling.width, *hidden, outputs),
-        choices.activation,
-        choices.family,
-        choices.varying_noise,
-        isinstance(choices.prior, Horseshoe),
-        None if isinstance(choices.noise, float) else choices.noise,
+        (scaling.width, *hidden, family.outputs + varying),
+        spec.activation,
+        family,
+        varying,
+        isinstance(spec.prior, Horseshoe),
+        None if isinstance(noise, float) else noise,
     )
     constants = prior_constants(
-        choices.prior,
+        spec.weight_prior,
         structure,
         output,
         names=[feature.name for feature in features],
         sources=[feature.source for feature in features],
-        used=(scaling.spread > 0) | (not choices.standardize),
-        bias=choices.bias,
+        used=(scaling.sd > 0) | (not spec.standardize),
+        bias=bool(spec.bias),
         rows=discount * weights.sum(),
     )
     arrays = Rows(scaling.inputs(values), warp.latent(y), discount * weights, rows.offset)
@@ -128,27 +118,26 @@ def set_up(data: Training, choices: Choices, rng: np.random.Generator) -> Setup:
     return Setup(model, Problem(structure, constants, arrays), rows, y, notes, problems)
 
 
-def _allow_for_spike(
-    choices: Choices, y: np.ndarray, weights: np.ndarray, problems: list[str]
-) -> Choices:
+def _spike_problem(y: np.ndarray, weights: np.ndarray) -> str | None:
     """Heavy tails or varying noise would fit a spike exactly, and call all other rows outliers."""
-    found = spike(y, weights)
-    if found is None:
-        return choices
-    problems.append(
+    if (found := spike(y, weights)) is None:
+        return None
+    return (
         f"The target is exactly {found[0]:g} in {found[1]:.0%} of the rows, which no continuous "
         "noise describes. Constant Gaussian noise was used, which keeps the means right, but don't "
         f"trust the intervals. Classify whether it is {found[0]:g} and regress the other rows; "
         'for counts, use family="negative_binomial".'
     )
-    return replace(choices, family="gaussian", varying_noise=False, warp=False)
 
 
-def _count_output(
-    y: np.ndarray, exposure: np.ndarray, weights: np.ndarray, standardize: bool
+def _linked_output(
+    family: Family, y: np.ndarray, exposure: np.ndarray, weights: np.ndarray, standardize: bool
 ) -> Output:
-    log_rate = math.log((weights @ y + 0.5) / (weights @ exposure)) if standardize else 0.0
-    return Output(high=math.log(np.max((y + 1) / exposure)) - log_rate + 1, log_rate=log_rate)
+    """For a family without noise: eta is centred, and tamed a little beyond the largest target."""
+    mean, mean_exposure = (np.average(values, weights=weights) for values in (y, exposure))
+    typical = float(family.typical_eta(mean, weights.sum(), mean_exposure)) if standardize else 0.0
+    largest = family.link.of(np.max((y + family.counts) / exposure))
+    return Output(high=float(largest) - typical + 1, typical_eta=typical)
 
 
 def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) -> Output:

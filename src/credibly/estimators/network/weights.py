@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from credibly.estimators.fitted import Fitted, Outcome
+from credibly.estimators.network.spec import NetworkSpec
+from credibly.estimators.spec import Fit
 from credibly.model.network.density import Constants, Output, Structure
 from credibly.model.network.inputs import InputScaling
+from credibly.model.network.model import NetworkModel
 from credibly.model.warp import Warp
 from credibly.posterior.diagnostics import Diagnostics
-from credibly.posterior.network.draws import NetworkModel, NetworkPosterior
+from credibly.posterior.network.draws import NetworkPosterior
+from credibly.posterior.outcome import Outcome
 from credibly.tables.columns import NumberColumn
 from credibly.tables.encoding import Encoding
 from credibly.tables.targets import Target
@@ -26,12 +29,12 @@ def in_user_units(posterior: NetworkPosterior) -> list[np.ndarray]:
     scaling, warp, layers = model.scaling, model.warp, [layer.copy() for layer in posterior.mode]
     weights = layers[0][:, : len(scaling.centre)] / scaling.scale
     layers[0] = np.column_stack([weights, layers[0][:, -1] - weights @ scaling.centre])
-    if model.structure.family is not None:
+    if not model.structure.classifies:
         # Above its upper knot a warp is the line y = origin + high·(1 + centre + scale·z).
         high = warp.knots[1] if warp.knots else 1.0
         shift = warp.origin + high * (bool(warp.knots) + warp.centre)
         layers[-1] = high * warp.scale * layers[-1][:1]
-        layers[-1][:, -1] += shift + model.constants.output.log_rate
+        layers[-1][:, -1] += shift + model.constants.output.typical_eta
     return layers
 
 
@@ -62,16 +65,15 @@ def checked_layers(coefs: Sequence[Any], intercepts: Sequence[Any] | None) -> li
     return layers
 
 
-def fitted_from(
-    layers: list[np.ndarray], activation: str, classes: np.ndarray | None, noise: float = 0.0
-) -> Fitted:
+def fit_of_weights(spec: NetworkSpec, layers: list[np.ndarray], classes: np.ndarray | None) -> Fit:
     """A fit to no rows, whose prior is certain of `layers`."""
+    spec.check()
     count = layers[0].shape[1] - 1
     zeros, ones = np.zeros(count), np.ones(count)
     scaling = InputScaling(zeros, ones, ones, -np.inf * ones, np.inf * ones, False)
     means = (np.insert(layers[0], [count] * (scaling.width - count), 0.0, axis=1), *layers[1:])
-    family = "gaussian" if classes is None else None
-    structure = Structure((scaling.width, *map(len, layers)), activation, family)
+    family = spec.family_for(classes)
+    structure = Structure((scaling.width, *map(len, layers)), spec.activation, family)
     constants = Constants(
         means,
         tuple(map(np.zeros_like, means)),
@@ -79,7 +81,7 @@ def fitted_from(
         np.zeros(scaling.width),
         1.0,
         1.0,
-        Output(noise_unit=0.0, noise_floor=max(noise, _LEAST_NOISE)),
+        Output(noise_unit=0.0, noise_floor=max(spec.noise or 0.0, _LEAST_NOISE)),
     )
     model = NetworkModel(structure, constants, scaling, Warp())
     posterior = NetworkPosterior.of_positions(model, np.zeros((1, 1, structure.dimension)), float)
@@ -93,4 +95,4 @@ def fitted_from(
         target = Target("y", 0.0, classes=classes, class_weights=np.ones(len(classes)))
     notes = ("The weights were given, not learnt.",)
     outcome = Outcome(replace(posterior, mode=means), "map", Diagnostics(chains=1), notes)
-    return Fitted(Encoding(columns, False), target, np.zeros(count + 1), outcome)
+    return Fit(spec, Encoding(columns, False), target, np.zeros(count + 1), outcome)

@@ -11,86 +11,90 @@ from credibly.errors import DataError
 from credibly.inference.exact.solve import EXACT_FIT, no_exact_fit
 from credibly.inference.exact.spectrum import COLLINEAR
 from credibly.inference.exact.summary import RowSummary
-from credibly.model.linear.prior import ImproperError, LinearPrior
-from credibly.model.linear.weights import BoundedWeights
+from credibly.model.linear import ImproperError, LinearModel
+from credibly.words import listed
 
 THIN = 1e-7  # a polytope thinner than this is flat in that direction
 
 
 @dataclass(frozen=True)
 class Region:
-    """θ = origin + basis·v, for θ = [level, w]. The density of v, where low ≤ walls·v ≤ high, is
-    exp(−‖target − data·v‖²/2σ² − ‖tie_target − tie·v‖²/2)."""
+    """θ = origin + basis·v, for θ = [intercept, w]. Where low ≤ constraints·v ≤ high, the density
+    of v is exp(−‖target − data·v‖²/2σ² − ‖prior_target − prior·v‖²/2)."""
 
     origin: np.ndarray
     basis: np.ndarray
     data: np.ndarray
     target: np.ndarray
-    tie: np.ndarray  # a Normal prior on the intercept: one row, or none
-    tie_target: np.ndarray
-    walls: np.ndarray
+    prior: np.ndarray  # a Normal prior on the intercept: one row, or none
+    prior_target: np.ndarray
+    constraints: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
     def moved(self, start: np.ndarray, axes: np.ndarray) -> "Region":
         """The same, in the coordinates u with v = start + axes·u."""
-        at = self.walls @ start
+        at = self.constraints @ start
         return Region(
             self.origin + self.basis @ start,
             self.basis @ axes,
             self.data @ axes,
             self.target - self.data @ start,
-            self.tie @ axes,
-            self.tie_target - self.tie @ start,
-            self.walls @ axes,
+            self.prior @ axes,
+            self.prior_target - self.prior @ start,
+            self.constraints @ axes,
             self.low - at,
             self.high - at,
         )
 
 
-def region_of(summary: RowSummary, priors: LinearPrior) -> Region:
+def region_of(summary: RowSummary, model: LinearModel) -> Region:
     """The posterior's support and shape, about its mode. Refuses one that is empty or unbounded."""
-    region = _whole(summary, priors)
-    size = priors.scales.target_scale
+    region = _whole(summary, model)
+    size = model.target_scale
     mode = _mode(region, size)
     region = region.moved(mode, np.eye(len(mode)))
     _, values, right = np.linalg.svd(region.data)
-    blind = right[np.count_nonzero(values > COLLINEAR * values.max(initial=0)) :].T
-    if priors.noise == 0:
+    unidentified = right[np.count_nonzero(values > COLLINEAR * values.max(initial=0)) :].T
+    if model.noise == 0:
         miss = float(np.linalg.norm(region.target)) / math.sqrt(summary.weight)
         if miss > 100 * EXACT_FIT * size + 1e-13 * abs(summary.mean[-1]):
             raise DataError(no_exact_fit(miss))
-    untied = blind @ linalg.null_space(region.tie @ blind, 1e-9) if len(region.tie) else blind
-    _refuse_unbounded(region.moved(0 * mode, untied), priors)
-    return _interior(region.moved(0 * mode, blind)) if priors.noise == 0 else region
+    free = (
+        unidentified @ linalg.null_space(region.prior @ unidentified, 1e-9)
+        if len(region.prior)
+        else unidentified
+    )
+    _refuse_unbounded(region.moved(0 * mode, free), model)
+    return _interior(region.moved(0 * mode, unidentified)) if model.noise == 0 else region
 
 
-def _whole(summary: RowSummary, priors: LinearPrior) -> Region:
+def _whole(summary: RowSummary, model: LinearModel) -> Region:
     """In coordinates that are the free bounded quantities themselves, scaled to the data."""
-    weights, intercept, scales = priors.weights, priors.intercept, priors.scales
-    assert isinstance(weights, BoundedWeights)
+    fixed, intercept = model.fixed, model.intercept
+    assert fixed.prior.bounds is not None
     matrix, target = summary.system(centred=intercept is not None)
-    low, high = np.append(0.0, weights.low), np.append(0.0, weights.high)
+    low, high = np.insert(fixed.prior.bounds, 0, 0.0, axis=1)
     data, basis = np.column_stack([0 * target, matrix]), np.eye(len(low))
-    tie, tie_target = np.zeros((0, len(low))), np.zeros(0)
+    prior, prior_target = np.zeros((0, len(low))), np.zeros(0)
     if intercept:
         low[0], high[0] = intercept.low, intercept.high
         data = np.vstack([math.sqrt(summary.weight) * basis[0], data])
         target = np.append(math.sqrt(summary.weight) * summary.mean[-1], target)
         if intercept.bounded:
-            basis[0, 1:] = scales.centre  # the first coordinate is then the value at x = 0
+            basis[0, 1:] = fixed.centre  # the first coordinate is then the value at x = 0
         elif intercept.proper:
-            tie = np.append(1, -scales.centre * intercept.at_zero)[None] / intercept.scale
-            tie_target = np.array([intercept.mean / intercept.scale])
+            prior = np.append(1, -fixed.centre * intercept.at_zero)[None] / intercept.sd
+            prior_target = np.array([intercept.mean / intercept.sd])
     origin = np.zeros(len(low))
     region = Region(
-        origin, basis, data @ basis, target, tie, tie_target, np.eye(len(low)), low, high
+        origin, basis, data @ basis, target, prior, prior_target, np.eye(len(low)), low, high
     )
     free = low < high
-    unit = scales.target_scale / np.append(1, np.where(scales.unit > 0, scales.unit, 1))
+    unit = model.target_scale / np.append(1, np.where(fixed.unit > 0, fixed.unit, 1))
     region = region.moved(np.where(free, 0, low), np.diag(unit)[:, free])
-    walls, low, high = np.eye(free.sum()), (low / unit)[free], (high / unit)[free]
-    return Region(**vars(region) | {"walls": walls, "low": low, "high": high})
+    constraints, low, high = np.eye(free.sum()), (low / unit)[free], (high / unit)[free]
+    return Region(**vars(region) | {"constraints": constraints, "low": low, "high": high})
 
 
 def _mode(region: Region, size: float) -> np.ndarray:
@@ -103,27 +107,28 @@ def _mode(region: Region, size: float) -> np.ndarray:
 
 
 def _inequalities(region: Region) -> tuple[np.ndarray, np.ndarray]:
-    """A and b, with A·v ≤ b and rows of unit length, for the walls that v can move towards."""
-    matrix, limit = np.vstack([region.walls, -region.walls]), np.append(region.high, -region.low)
+    """A and b, with A·v ≤ b and rows of unit length, for the constraints that v can reach."""
+    matrix = np.vstack([region.constraints, -region.constraints])
+    limit = np.append(region.high, -region.low)
     norms = np.linalg.norm(matrix, axis=1)
     kept = np.isfinite(limit) & (norms > 1e-9)
     return matrix[kept] / norms[kept, None], limit[kept].clip(0) / norms[kept]
 
 
-def _refuse_unbounded(blind: Region, priors: LinearPrior) -> None:
-    """`blind` spans the directions that the data say nothing about: the walls must close them."""
-    count = blind.basis.shape[1]
+def _refuse_unbounded(unidentified: Region, model: LinearModel) -> None:
+    """The constraints must close the `unidentified` directions, of which the data say nothing."""
+    count = unidentified.basis.shape[1]
     if not count:
         return
-    matrix, _ = _inequalities(blind)
+    matrix, _ = _inequalities(unidentified)
     if len(matrix) and np.linalg.matrix_rank(matrix, 1e-9) == count:
         escape = linprog(matrix.sum(axis=0), matrix, np.zeros(len(matrix)), bounds=(-1, 1))
         if escape.fun > -1e-9:
             return
-    moving = np.abs(blind.basis[1:]).max(axis=1) * priors.scales.unit.clip(1e-300)
-    names = [repr(priors.scales.names[j]) for j in np.flatnonzero(moving >= 1e-9 * moving.max())]
+    moving = np.abs(unidentified.basis[1:]).max(axis=1) * model.fixed.unit.clip(1e-300)
+    names = [model.fixed.labels[j] for j in np.flatnonzero(moving >= 1e-9 * moving.max())]
     raise ImproperError(
-        f"The posterior is improper: neither rows nor bounds confine {', '.join(names[:8])}. "
+        f"The posterior is improper: neither rows nor bounds confine {listed(names)}. "
         "Give both bounds, add rows, or use Normal."
     )
 
@@ -133,8 +138,8 @@ def _interior(region: Region) -> Region:
     matrix, limit = _inequalities(region)
     if not len(matrix):
         return region
-    # The point farthest from each wall in turn: their mean is clear of all walls that any is.
-    corners = [linprog(wall, matrix, limit, bounds=(-1e6, 1e6)).x for wall in matrix]
+    # The point farthest from each constraint in turn: their mean is clear of all that any is.
+    corners = [linprog(constraint, matrix, limit, bounds=(-1e6, 1e6)).x for constraint in matrix]
     room = limit - np.einsum("ij,ij->i", matrix, corners)
     shut = matrix[room < THIN]
     axes = linalg.null_space(shut, 1e-9) if len(shut) else np.eye(matrix.shape[1])

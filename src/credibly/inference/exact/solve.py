@@ -15,14 +15,18 @@ from credibly.errors import DataError
 from credibly.inference.exact.quadrature import NATS, quadrature
 from credibly.inference.exact.sparse_rows import Summary
 from credibly.inference.exact.spectrum import spectrum
-from credibly.model.linear.prior import ImproperError, LinearPrior
-from credibly.model.linear.weights import GaussianWeights, HierarchicalWeights
-from credibly.model.priors import Flat, InverseGamma, NoisePrior, noise_log_density
+from credibly.model.linear import ImproperError, LinearModel
+from credibly.model.priors import Flat, InverseGamma, ScalePrior
+from credibly.model.priors.scale import log_scale_log_density
 from credibly.posterior.linear.spectrum import Nodes, Spectrum
 
 LOG_TWO_PI = math.log(2 * math.pi)
 MAX_LOG_TAU = 40.0
 EXACT_FIT = 1e-10  # residuals below this share of the target's size count as none
+TOO_FEW_FOR_FLAT_NOISE = (
+    "There are too few rows to bound a flat prior on the noise, so the posterior is improper. "
+    "Leave noise out, or give it a proper prior such as HalfNormal."
+)
 
 
 class Solution(NamedTuple):
@@ -37,9 +41,9 @@ class _Grid(NamedTuple):
     log_weight: np.ndarray
 
 
-def solve(summary: Summary, priors: LinearPrior, at_mode: bool = False) -> Solution:
+def solve(summary: Summary, model: LinearModel, at_mode: bool = False) -> Solution:
     """With `at_mode`, unknown scales are set where their own posterior peaks, not integrated."""
-    problem = _Problem(spectrum(summary, priors), priors)
+    problem = _Problem(spectrum(summary, model), model)
     problem.refuse_impossible(float(np.hypot(summary.mean[-1], summary.sd[-1])))
     grid = problem.peak() if at_mode else problem.integrate()
     total = float(logsumexp(grid.log_weight))
@@ -51,36 +55,39 @@ def solve(summary: Summary, priors: LinearPrior, at_mode: bool = False) -> Solut
     df = 2 * problem.posterior_shape if problem.conjugate and not at_mode else math.inf
     learnt = tau if problem.learnt else None
     nodes = Nodes(
-        shares / shares.sum(), problem.prior_scale(tau, sigma), sigma, df, learnt, problem.tied
+        shares / shares.sum(), problem.prior_scale(tau, sigma), sigma, df, learnt, problem.updated
     )
-    degenerate = priors.noise == 0 and problem.rows > np.count_nonzero(problem.spectrum.strength)
-    return Solution(problem.spectrum, nodes, total if priors.proper and not degenerate else None)
+    degenerate = model.noise == 0 and problem.rows > np.count_nonzero(
+        problem.spectrum.singular_values
+    )
+    return Solution(problem.spectrum, nodes, total if model.proper and not degenerate else None)
 
 
 class _Problem:
-    def __init__(self, spectrum: Spectrum, priors: LinearPrior) -> None:
-        self.spectrum, self.priors, self.noise = spectrum, priors, priors.noise
-        weights, intercept = priors.weights, priors.intercept
-        self.learnt = isinstance(weights, HierarchicalWeights)
-        self.relative = self.learnt or (isinstance(weights, GaussianWeights) and weights.relative)
+    def __init__(self, spectrum: Spectrum, model: LinearModel) -> None:
+        self.spectrum, self.model, self.noise = spectrum, model, model.noise
+        self.prior, intercept = model.fixed.prior, model.intercept
+        self.learnt, self.relative = self.prior.scale is not None, self.prior.relative
         # Rows left for the noise, once the intercept and any flat weights have taken theirs.
-        self.rows = spectrum.weight - (intercept is not None) - spectrum.flat * len(spectrum.seen)
+        self.rows = (
+            spectrum.weight - (intercept is not None) - spectrum.flat * len(spectrum.projections)
+        )
         self.conjugate = (
             (self.relative or spectrum.flat)
             and isinstance(self.noise, InverseGamma | Flat)
             and not (intercept and intercept.at_zero and intercept.proper)
         )
         # In the conjugate case the default intercept prior, 100 times wider than the target's
-        # spread, is taken as flat over the likelihood: only its height enters the evidence.
-        self.tied = bool(intercept and intercept.proper and not self.conjugate)
+        # sd, is taken as flat over the likelihood: only its height enters the evidence.
+        self.updated = bool(intercept and intercept.proper and not self.conjugate)
         self.shape, self.rate = -0.5, 0.0  # flat on σ
         if isinstance(self.noise, InverseGamma):
             self.shape, self.rate = self.noise.shape, self.noise.scale
         self.posterior_shape = self.shape + self.rows / 2
 
     def refuse_impossible(self, target_size: float) -> None:
-        rms = math.sqrt(self.spectrum.rest / self.spectrum.weight)
-        fits_exactly = rms <= EXACT_FIT * self.priors.scales.target_scale + 1e-14 * target_size
+        rms = math.sqrt(self.spectrum.residual_squares / self.spectrum.weight)
+        fits_exactly = rms <= EXACT_FIT * self.model.target_scale + 1e-14 * target_size
         if self.noise == 0 and not fits_exactly:
             raise DataError(no_exact_fit(rms))
         if self.rows < -1e-9:
@@ -89,11 +96,11 @@ class _Problem:
                 "means k copies of a row, so scale them to sum to the number of rows."
             )
         if isinstance(self.noise, Flat) and self.rows <= 1:
-            raise ImproperError(
-                "There are too few rows to bound a flat prior on the noise, so the posterior is "
-                "improper. Leave noise out, or give it a proper prior such as HalfNormal."
-            )
-        if isinstance(self.noise, Flat) and not self.spectrum.rest + self.spectrum.seen.any():
+            raise ImproperError(TOO_FEW_FOR_FLAT_NOISE)
+        if (
+            isinstance(self.noise, Flat)
+            and not self.spectrum.residual_squares + self.spectrum.projections.any()
+        ):
             raise ImproperError(
                 "The rows fit exactly, so the posterior is improper under a flat prior on the "
                 "noise. Leave noise out, or set noise=0."
@@ -102,13 +109,13 @@ class _Problem:
     def prior_scale(self, tau: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         if not self.relative:
             return np.ones_like(sigma)
-        return tau * (self.priors.scales.target_scale if self.noise == 0 else sigma)
+        return tau * (self.model.target_scale if self.noise == 0 else sigma)
 
     def integrate(self) -> _Grid:
-        if not self.learnt or not self.spectrum.strength.any():
+        if not self.learnt or not self.spectrum.singular_values.any():
             return self._over_noise(np.ones(1))[0]
         # log τ = s − exp(knee − s) crowds the long, featureless left tail into a few nodes.
-        knee = min(-math.log(self.spectrum.strength.max()), 0) - 2
+        knee = min(-math.log(self.spectrum.singular_values.max()), 0) - 2
 
         def grids(s: np.ndarray) -> list[_Grid]:
             log_tau = s - np.exp(knee - s)
@@ -165,7 +172,7 @@ class _Problem:
                 sigma
             )
 
-        size = math.log(self.priors.scales.target_scale)
+        size = math.log(self.model.target_scale)
         guess = math.log(getattr(self.noise, "scale", 0) or math.exp(size))
         guess = guess / 2 if isinstance(self.noise, InverseGamma) else guess
         low, high = min(size - 36, guess - 8), max(size, guess) + 25
@@ -175,8 +182,11 @@ class _Problem:
     def _conjugate(self, tau: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """σ² | τ, y ~ InvGamma(a, b): its typical σ = √(b/a), and log p(y | τ)."""
         spectrum, shape = self.spectrum, self.posterior_shape
-        inflation = 1 + (tau[:, None] * spectrum.strength * (not spectrum.flat)) ** 2
-        rate = self.rate + (spectrum.rest + (spectrum.seen**2 / inflation).sum(axis=1)) / 2
+        inflation = 1 + (tau[:, None] * spectrum.singular_values * (not spectrum.flat)) ** 2
+        rate = (
+            self.rate
+            + (spectrum.residual_squares + (spectrum.projections**2 / inflation).sum(axis=1)) / 2
+        )
         value = gammaln(shape) - shape * np.log(rate) - np.log(inflation).sum(axis=1) / 2
         if self.rate:
             value += self.shape * math.log(self.rate) - gammaln(self.shape)
@@ -185,35 +195,40 @@ class _Problem:
     def _log_likelihood(self, tau: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         """log p(y | τ, σ), with the weights and the intercept integrated out."""
         spectrum, scale = self.spectrum, self.prior_scale(tau, sigma)
-        live = (spectrum.strength > 0) & (not spectrum.flat)
-        variance = (scale[:, None] * spectrum.strength[live]) ** 2 + sigma[:, None] ** 2
+        live = (spectrum.singular_values > 0) & (not spectrum.flat)
+        variance = (scale[:, None] * spectrum.singular_values[live]) ** 2 + sigma[:, None] ** 2
         value = (
-            self._constant() - (np.log(variance) + spectrum.seen[live] ** 2 / variance).sum(1) / 2
+            self._constant()
+            - (np.log(variance) + spectrum.projections[live] ** 2 / variance).sum(1) / 2
         )
         if self.noise != 0:
-            value -= (self.rows - live.sum()) * np.log(sigma) + spectrum.rest / sigma**2 / 2
-        if self.tied:
-            tie = spectrum.tie(self.priors, scale, sigma)
-            value -= (LOG_TWO_PI + np.log(tie.variance) + tie.surprise**2 / tie.variance) / 2
+            value -= (self.rows - live.sum()) * np.log(
+                sigma
+            ) + spectrum.residual_squares / sigma**2 / 2
+        if self.updated:
+            update = spectrum.update(self.model, scale, sigma)
+            value -= (
+                LOG_TWO_PI + np.log(update.variance) + update.innovation**2 / update.variance
+            ) / 2
         return value
 
     def _constant(self) -> float:
-        value, intercept = -self.rows * LOG_TWO_PI / 2, self.priors.intercept
+        value, intercept = -self.rows * LOG_TWO_PI / 2, self.model.intercept
         if intercept:
             value -= math.log(self.spectrum.weight) / 2
-            if intercept.proper and not self.tied:
-                value -= LOG_TWO_PI / 2 + math.log(intercept.scale)
+            if intercept.proper and not self.updated:
+                value -= LOG_TWO_PI / 2 + math.log(intercept.sd)
         return value
 
     def _tau_log_prior(self, log_tau: np.ndarray) -> np.ndarray:
-        assert isinstance(self.priors.weights, HierarchicalWeights)
-        return self.priors.weights.scale_log_prior(log_tau)
+        assert self.prior.scale is not None
+        return log_scale_log_density(self.prior.scale, log_tau)
 
     def _noise_log_prior(self, sigma: np.ndarray) -> np.ndarray:
         """Of log σ."""
-        if not isinstance(self.noise, NoisePrior):
+        if not isinstance(self.noise, ScalePrior):
             return np.zeros_like(sigma)
-        return noise_log_density(self.noise, sigma) + np.log(sigma)
+        return log_scale_log_density(self.noise, np.log(sigma))
 
 
 def no_exact_fit(rms: float) -> str:

@@ -25,21 +25,12 @@ ROUNDING = 1e-13  # a direction with less of the variance than this is collinear
 class SparseRows:
     """[X, y] as a CSR matrix. With more columns than rows, no summary is smaller than the rows."""
 
-    data: np.ndarray
-    indices: np.ndarray
-    starts: np.ndarray
-    width: int
+    table: Any
     weights: np.ndarray
 
-    @classmethod
-    def of(cls, table: Any, weights: np.ndarray) -> "SparseRows":
-        return cls(table.data, table.indices, table.indptr, table.shape[1], weights)
-
     @property
-    def table(self) -> Any:
-        return sparse.csr_array(
-            (self.data, self.indices, self.starts), (len(self.weights), self.width)
-        )
+    def width(self) -> int:
+        return int(self.table.shape[1])
 
     @property
     def weight(self) -> float:
@@ -50,10 +41,10 @@ class SparseRows:
         """The table less a shift of each column, that shift, and the means of what is left.
 
         Only columns that are mostly not zero are shifted: they alone can have a mean far above
-        their spread, and shifting them at most doubles their cells.
+        their sd, and shifting them at most doubles their cells.
         """
         table, rows = self.table, len(self.weights)
-        full = np.bincount(self.indices, minlength=self.width) > rows / 2
+        full = np.bincount(table.indices, minlength=self.width) > rows / 2
         shift = np.zeros(self.width)
         shift[full] = np.median(table[:: 1 + rows // 64][:, full].toarray(), axis=0)
         table = table - sparse.csr_array(np.ones((rows, 1))) @ sparse.csr_array([shift])
@@ -69,7 +60,7 @@ class SparseRows:
         return np.sqrt((self.weights @ table.power(2) / self.weight - mean**2).clip(0))
 
     def mapped(self, matrix: Any) -> "SparseRows":
-        return self.of(sparse.csr_array(self.table @ matrix), self.weights)
+        return SparseRows(sparse.csr_array(self.table @ matrix), self.weights)
 
     def reduced(self) -> RowSummary:
         if len(self.weights) < self.width:
@@ -106,13 +97,13 @@ def summary_of_rows(
     if not sparse.issparse(values) or values.shape[1] <= FEW_COLUMNS:
         return summarise(values, y, weights, expand, n_jobs)
     table = sparse.hstack([expand(values), sparse.csr_array(y[:, None])], format="csr")
-    return _smallest(SparseRows.of(table, np.ones(len(y)) if weights is None else weights))
+    return _smallest(SparseRows(table, np.ones(len(y)) if weights is None else weights))
 
 
 def merged(first: Summary, second: Summary) -> Summary:
     if isinstance(first, SparseRows) and isinstance(second, SparseRows):
         table = sparse.vstack([first.table, second.table], format="csr")
-        return _smallest(SparseRows.of(table, np.append(first.weights, second.weights)))
+        return _smallest(SparseRows(table, np.append(first.weights, second.weights)))
     return reduced(first).merged(reduced(second))
 
 

@@ -5,67 +5,64 @@ from scipy import linalg, sparse
 
 from credibly.inference.exact.sparse_rows import ROUNDING, SparseRows, Summary, reduced
 from credibly.inference.exact.summary import RowSummary, triangle_of
-from credibly.model.linear.prior import ImproperError, LinearPrior
-from credibly.model.linear.weights import BoundedWeights, GaussianWeights, HierarchicalWeights
-from credibly.posterior.linear.row_basis import RowBasis
-from credibly.posterior.linear.spectrum import Spectrum
+from credibly.model.linear import ImproperError, LinearModel
+from credibly.model.terms.fixed import Fixed
+from credibly.posterior.linear.spectrum import RowBasis, Spectrum
 from credibly.runtime import require_memory
 
 COLLINEAR = 1e-13  # singular values below this share of the largest are rounding
 
 
-def spectrum(summary: Summary, priors: LinearPrior) -> Spectrum:
-    weights, centred = priors.weights, priors.intercept is not None
-    if isinstance(weights, BoundedWeights):
+def spectrum(summary: Summary, model: LinearModel) -> Spectrum:
+    prior, centred = model.fixed.prior, model.intercept is not None
+    if prior.flat:
         summary = reduced(summary)
-        return _flat(summary, *summary.system(centred), weights, priors)
-    if isinstance(weights, HierarchicalWeights):
-        mean, root = 0 * weights.per_unit, weights.per_unit
-    else:
-        assert isinstance(weights, GaussianWeights)
-        mean, root = weights.mean, weights.root
+        return _flat(summary, *summary.system(centred), model.fixed)
+    mean, root = prior.mean, prior.root
     if isinstance(summary, SparseRows) and root.ndim == 1:
         return _in_row_space(summary, mean, root, centred)
 
     matrix, target = reduced(summary).system(centred)
     residual = target - matrix @ mean
     if root.ndim == 2:
-        left, strength, basis = _svd(matrix @ root, complete=True)
-        basis, unseen = root @ basis, None
+        left, singular, basis = _svd(matrix @ root, complete=True)
+        basis, prior_sd = root @ basis, None
     else:
         live = np.flatnonzero(root)
-        left, strength, right = _svd(matrix[:, live] * root[live], complete=False)
-        basis = np.zeros((len(root), len(strength)))
+        left, singular, right = _svd(matrix[:, live] * root[live], complete=False)
+        basis = np.zeros((len(root), len(singular)))
         basis[live] = root[live, None] * right
-        unseen = root if len(strength) < len(live) else None
-    if isinstance(weights, HierarchicalWeights) or priors.noise == 0:
+        prior_sd = root if len(singular) < len(live) else None
+    if prior.scale or model.noise == 0:
         # A huge prior scale, or no noise, would take rounding for signal.
-        strength[strength < COLLINEAR * strength.max(initial=0)] = 0
-    left = left * (strength > 0)
-    seen = left.T @ residual
-    rest = float(np.sum((residual - left @ seen) ** 2))
-    return Spectrum(summary.weight, summary.mean[-1], mean, basis, strength, seen, rest, unseen)
+        singular[singular < COLLINEAR * singular.max(initial=0)] = 0
+    left = left * (singular > 0)
+    projections = left.T @ residual
+    squares = float(np.sum((residual - left @ projections) ** 2))
+    return Spectrum(
+        summary.weight, summary.mean[-1], mean, basis, singular, projections, squares, prior_sd
+    )
 
 
 def _in_row_space(rows: SparseRows, mean: np.ndarray, root: np.ndarray, centred: bool) -> Spectrum:
     """From the eigenvectors of A·Aᵀ, where A = √weight·(X − centre)·root is never formed."""
-    count, lean = len(rows.weights), np.sqrt(rows.weights)
+    count, root_weights = len(rows.weights), np.sqrt(rows.weights)
     require_memory(
         48 * count**2, f"An exact fit of {count:,} rows and more columns", "Use fewer rows."
     )
     table, _, centre = rows.shifted if centred else (rows.table, None, np.zeros(rows.width))
-    table = sparse.csr_array(sparse.diags_array(lean) @ table)
-    residual = table @ np.append(-mean, 1) - lean * (centre @ np.append(-mean, 1))
+    table = sparse.csr_array(sparse.diags_array(root_weights) @ table)
+    residual = table @ np.append(-mean, 1) - root_weights * (centre @ np.append(-mean, 1))
     scaled, shift = sparse.csr_array(table[:, :-1] @ sparse.diags_array(root)), centre[:-1] * root
-    along = np.outer(scaled @ shift - lean * (shift @ shift) / 2, lean)
-    values, left = np.linalg.eigh((scaled @ scaled.T).toarray() - along - along.T)
+    cross = np.outer(scaled @ shift - root_weights * (shift @ shift) / 2, root_weights)
+    values, left = np.linalg.eigh((scaled @ scaled.T).toarray() - cross - cross.T)
     kept = values > ROUNDING * values[-1]
-    left, strength = left[:, kept], np.sqrt(values[kept])
-    seen = left.T @ residual
-    rest = float(np.sum((residual - left @ seen) ** 2))
+    left, singular = left[:, kept], np.sqrt(values[kept])
+    projections = left.T @ residual
+    squares = float(np.sum((residual - left @ projections) ** 2))
     spanning = sparse.csr_array(scaled @ sparse.diags_array(root))
-    basis = RowBasis.of(spanning, lean, shift * root, left / strength)
-    return Spectrum(rows.weight, rows.mean[-1], mean, basis, strength, seen, rest, root)
+    basis = RowBasis(spanning, left / singular, shift * root, root_weights @ left / singular)
+    return Spectrum(rows.weight, rows.mean[-1], mean, basis, singular, projections, squares, root)
 
 
 def _svd(matrix: np.ndarray, complete: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,27 +84,22 @@ def _svd(matrix: np.ndarray, complete: bool) -> tuple[np.ndarray, np.ndarray, np
     return left[:rows], values, right.T
 
 
-def _flat(
-    summary: RowSummary,
-    matrix: np.ndarray,
-    target: np.ndarray,
-    weights: BoundedWeights,
-    priors: LinearPrior,
-) -> Spectrum:
-    """Least squares by QR: w = R⁻¹u, where each of u has unit strength."""
-    free = np.flatnonzero(weights.free)
-    mean = np.where(weights.free, 0, weights.low)
-    refuse_unidentified(matrix[:, free], [priors.scales.names[j] for j in free])
+def _flat(summary: RowSummary, matrix: np.ndarray, target: np.ndarray, fixed: Fixed) -> Spectrum:
+    """Least squares by QR: w = R⁻¹u, where each of u has the singular value 1."""
+    free, mean = np.flatnonzero(fixed.prior.free), fixed.prior.mean.copy()
+    refuse_unidentified(matrix[:, free], [fixed.labels[j] for j in free])
     root = triangle_of(np.column_stack([matrix[:, free], target - matrix @ mean]))
     count = len(free)
-    triangle, seen = root[:count, :count], root[:count, -1]
+    triangle, projections = root[:count, :count], root[:count, -1]
     basis = np.zeros((len(mean), count))
     # The solution is taken by substitution, which is more accurate than R⁻¹ times u.
-    mean[free] = linalg.solve_triangular(triangle, seen)
+    mean[free] = linalg.solve_triangular(triangle, projections)
     basis[free] = linalg.solve_triangular(triangle, np.eye(count))
-    rest = float(np.sum(root[count:, -1] ** 2))
-    strength, seen = np.ones(count), np.zeros(count)
-    return Spectrum(summary.weight, summary.mean[-1], mean, basis, strength, seen, rest, flat=True)
+    squares = float(np.sum(root[count:, -1] ** 2))
+    singular, projections = np.ones(count), np.zeros(count)
+    return Spectrum(
+        summary.weight, summary.mean[-1], mean, basis, singular, projections, squares, flat=True
+    )
 
 
 def refuse_unidentified(matrix: np.ndarray, names: list[str]) -> None:
@@ -123,10 +115,9 @@ def refuse_unidentified(matrix: np.ndarray, names: list[str]) -> None:
     norms = np.linalg.norm(matrix, axis=0)
     _, values, right = np.linalg.svd(matrix / np.where(norms > 0, norms, 1), full_matrices=False)
     if values[-1] <= COLLINEAR * values[0]:
-        tied = [repr(names[j]) for j in np.flatnonzero(np.abs(right[-1]) > 1e-6)]
-        cause = (
-            f"{', '.join(tied[:8])} are collinear" if len(tied) > 1 else f"{tied[0]} is constant"
-        )
+        involved = [names[j] for j in np.flatnonzero(np.abs(right[-1]) > 1e-6)]
+        verdict = "are collinear" if len(involved) > 1 else "is constant"
+        cause = f"{', '.join(map(repr, involved))} {verdict}"
         raise ImproperError(
             f"The posterior is improper under a flat prior: {cause}. {remedy}, or drop a column."
         )

@@ -1,6 +1,7 @@
 """Generalised linear models: at the mode, by Laplace's approximation, and sampled.
 
-The unknowns are a vector θ, in which the outputs η are linear and whose prior is Gaussian or flat,
-and a few unbounded `scalars`: those of the likelihood (log σ, the shape), then the log of each
-learnt scale. θ holds group effects, the level and the weights, with outputs innermost.
+They are latent Gaussian models (Rue, Martino & Chopin 2009). The unknowns are a vector θ, which
+holds the terms' standardised coefficients with outputs innermost, and a few hyperparameters. Those
+are the family's auxiliary parameters through their links, log σ first, and then log(σ·τ) of each
+term that learns a scale. A point is θ and then the hyperparameters.
 """

@@ -1,4 +1,4 @@
-"""Cholesky factors of a curvature whose leading block, that of a grouping column, is diagonal.
+"""Cholesky factors of an arrowhead matrix: its leading block, a grouping column's, is diagonal.
 
 Time and memory are then linear in that column's levels. With several outputs the diagonal holds
 a small block for each level. SciPy has no sparse Cholesky factorisation.
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from credibly.inference.glm.quadratic import as_dense
+from credibly.model.matrices import as_dense
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,29 @@ class Arrow:
     corner: np.ndarray
 
     @classmethod
-    def of(cls, curvature: Any, lead: int, outputs: int) -> "Arrow":
+    def of(cls, information: Any, lead: int, outputs: int) -> "Arrow":
         diagonal = np.zeros((lead // outputs, outputs, outputs))
         if not lead:
-            return cls(diagonal, np.zeros((0, curvature.shape[0])), as_dense(curvature))
-        cells = sparse.coo_array(curvature[:lead, :lead])
+            return cls(diagonal, np.zeros((0, information.shape[0])), as_dense(information))
+        cells = sparse.coo_array(information[:lead, :lead])
         diagonal[cells.row // outputs, cells.row % outputs, cells.col % outputs] = cells.data
-        border = curvature[:lead, lead:]
+        border = information[:lead, lead:]
         if 4 * border.nnz >= lead * border.shape[1]:
             border = border.toarray()
-        return cls(diagonal, border, as_dense(curvature[lead:, lead:]))
+        return cls(diagonal, border, as_dense(information[lead:, lead:]))
 
-    def factor(self, precision: np.ndarray, gain: float = 1.0) -> "Factor":
-        """Of gain·self + diag(precision), whose leading block has one precision throughout."""
+    def factor(self, precision: np.ndarray, ratio: float = 1.0) -> "Factor":
+        """Of ratio·self + diag(precision), whose leading block has one precision throughout."""
         lead = self.border.shape[0]
-        corner = gain * self.corner + np.diag(precision[lead:])
+        corner = ratio * self.corner + np.diag(precision[lead:])
         whitener, border, totals = np.zeros((0, 0)), self.border, np.zeros(0)
         if lead:
             values, vectors = self._eigen
-            totals = gain * values + precision[0]
+            totals = ratio * values + precision[0]
             levels = np.arange(len(totals) + 1)
             blocks = vectors / np.sqrt(totals)[:, None, :]
             whitener = sparse.bsr_array((blocks, levels[:-1], levels)).tocsr()
-            border = gain * (whitener.T @ self.border)
+            border = ratio * (whitener.T @ self.border)
             corner -= as_dense(border.T @ border)
         return Factor(whitener, totals.ravel(), border, _cholesky(corner))
 
@@ -110,4 +110,4 @@ def _cholesky(matrix: np.ndarray) -> np.ndarray:
             return np.linalg.cholesky(matrix + np.diag(jitter * matrix.diagonal()))
         except np.linalg.LinAlgError:
             continue
-    raise np.linalg.LinAlgError("The curvature is not positive definite.")
+    raise np.linalg.LinAlgError("The precision is not positive definite.")

@@ -1,196 +1,190 @@
-"""Between a linear model in the user's units and the vector θ that inference works on."""
+"""Between the terms' coefficients, in the user's units, and the θ that inference works on."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from credibly.inference.glm.likelihoods import Likelihood
-from credibly.inference.glm.quadratic import as_dense
+from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.rows import Rows
+from credibly.model.linear import LinearModel
+from credibly.model.matrices import as_dense
+from credibly.model.terms.base import Matrix, Term
 from credibly.runtime import require_memory
 
+Coefficients = dict[str, np.ndarray]  # by each term's key: (points, outputs, columns)
 
-class Arrays(NamedTuple):
+
+class Observations(NamedTuple):
     """Some training rows."""
 
-    matrix: Any  # (rows, p), dense or CSR
+    matrices: dict[str, Matrix]  # by each term's key
     y: np.ndarray
     weights: np.ndarray | None
     offset: np.ndarray
-    groups: tuple[np.ndarray, ...]  # each row's level of each grouping column; -1 if unknown
 
 
-class Natural(NamedTuple):
-    """Points in the user's units, each part (points, reported outputs, …)."""
+class Placement(NamedTuple):
+    """A term's coefficients are mean + root·θ[span], for each output."""
 
-    level: np.ndarray
-    weights: np.ndarray
-    effects: np.ndarray  # the levels of each grouping column in turn
+    term: Term
+    span: slice
+    mean: np.ndarray
+    root: Any  # sparse if it is diagonal
+    # With more columns than rows, root is the prior's times this basis of what the rows show.
+    row_space: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """η = group effects + (base + θ_level) + (x − centre)·w, where w = mean + root·θ_weights.
-
-    θ holds the effects, the largest grouping first; the level, unless `base` is None; the weights.
-    """
+    """θ holds the terms with one column a row first, the largest leading, since `Arrow` needs
+    that. It ends with the intercept and the fixed effects."""
 
     likelihood: Likelihood
-    levels: tuple[int, ...]  # of each grouping column
-    base: float | None
-    centre: np.ndarray
-    mean: np.ndarray
-    root: Any  # (p, q), sparse or dense
-    reported_centre: np.ndarray  # where `Natural.level` is taken
-    # With more columns than rows, root = whole_root·seen, and `seen` spans what the rows show.
-    whole_root: Any = None
-    seen: np.ndarray | None = None
+    placements: tuple[Placement, ...]
 
-    @cached_property
-    def group_spans(self) -> list[slice]:
-        """Each grouping column's place among the columns of θ."""
-        order = sorted(range(len(self.levels)), key=lambda g: -self.levels[g])
-        stops = dict(zip(order, accumulate(self.levels[g] for g in order), strict=True))
-        return [slice(stops[g] - count, stops[g]) for g, count in enumerate(self.levels)]
+    @classmethod
+    def of(cls, model: LinearModel, standardised: bool = True) -> "Coordinates":
+        """Unless `standardised`, θ holds the coefficients themselves."""
+        others = sorted(model.others, key=lambda t: -t.one_column_a_row * len(t.labels))
+        placements, start = [], 0
+        for term in (*others, *model.terms[: len(model.terms) - len(others)]):
+            root = term.prior.factor() if standardised else sparse.eye_array(len(term.labels))
+            # What all classes share has no effect on a softmax.
+            mean = term.prior.mean * (standardised and model.family.outputs == 1)
+            placements.append(
+                Placement(term, slice(start, start := start + root.shape[1]), mean, root)
+            )
+        known = model.noise if isinstance(model.noise, float) else None
+        return cls(Likelihood(model.family, known), tuple(placements))
 
     @property
-    def first_weight(self) -> int:
-        return sum(self.levels) + (self.base is not None)
+    def fixed(self) -> Placement:
+        return self.placements[-1]
 
     @property
     def columns(self) -> int:
-        return self.first_weight + self.root.shape[1]
+        return self.fixed.span.stop
 
-    def in_row_space(self, matrix: Any) -> "Coordinates":
-        """Without the directions that these rows don't show, where those are the greater part."""
-        count, width = matrix.shape[0], self.root.shape[1]
+    @property
+    def lead(self) -> int:
+        """The columns at the head of θ whose information is diagonal."""
+        first = self.placements[0]
+        return first.span.stop * first.term.one_column_a_row
+
+    def in_row_space(self, matrix: Matrix) -> "Coordinates":
+        """Without the directions that the fixed effects' `matrix` doesn't show, if it is wide."""
+        term, span, mean, root, _ = self.fixed
+        count, width = matrix.shape[0], root.shape[1]
         if width <= count:
             return self
         require_memory(24 * count * width, f"A model of {count:,} rows by {width:,} columns")
-        columns, shift = self._centred(matrix)
-        columns, shift = columns @ self.root, shift @ self.root
-        lean = columns @ shift
-        gram = as_dense(columns @ columns.T) - lean - lean[:, None] + shift @ shift
+        columns, shift = (part @ root for part in _centred(matrix, term.centre))
+        cross = columns @ shift
+        gram = as_dense(columns @ columns.T) - cross - cross[:, None] + shift @ shift
         values, vectors = np.linalg.eigh(gram)
         # Orthonormalised afresh, since the Gram matrix squares the range of the columns' scales.
         vectors = vectors[:, ::-1] / np.sqrt(values[::-1].clip(1e-16 * values[-1] + 1e-300))
-        seen = np.linalg.qr(columns.T @ vectors - np.outer(shift, vectors.sum(axis=0)))[0]
-        return replace(self, root=self.root @ seen, whole_root=self.root, seen=seen)
+        basis = np.linalg.qr(columns.T @ vectors - np.outer(shift, vectors.sum(axis=0)))[0]
+        fixed = Placement(term, slice(span.start, span.start + count), mean, root @ basis, basis)
+        return replace(self, placements=(*self.placements[:-1], fixed))
 
-    def rows(self, arrays: Arrays, n_jobs: int | None = 1) -> Rows:
-        count, groups = len(arrays.y), sum(self.levels)
-        matrix, shift = self._centred(arrays.matrix)
-        offset = arrays.offset + (self.base or 0.0)
-        if self.mean.any():
-            offset = offset + (matrix @ self.mean - shift @ self.mean)
-        ones = np.ones((count, int(self.base is not None)))
-        parts = [self._indicators(arrays.groups)] if groups else []
-        mapping = sparse.eye_array(groups, self.columns, format="csr")
-        if sparse.issparse(matrix) and self.seen is None:
-            dense = np.empty((count, 0))
-            parts += [sparse.csr_array(np.ones((count, 1))), matrix]
-            mapping = self._mapping(-(shift @ self.root), sparse.eye_array(groups, self.columns))
-        else:
-            require_memory(28 * count * (self.columns - groups), f"Fitting {count:,} rows")
-            dense = np.hstack([ones, self._times_root(matrix)])
-            if shift.any():
-                dense[:, ones.shape[1] :] -= shift @ self.root
-        rows = Rows(self.likelihood, arrays.y, arrays.weights, offset, dense, n_jobs=n_jobs)
-        if not parts:
+    def rows(self, observed: Observations, n_jobs: int | None = 1) -> Rows:
+        """Terms up to the last sparse one stay sparse, and the others become one dense matrix."""
+        count, offset, split = len(observed.y), observed.offset, 0
+        matrices, shifts = [], []
+        for index, (term, _, mean, root, row_space) in enumerate(self.placements):
+            matrix, shift = _centred(observed.matrices[term.key], term.centre)
+            offset = offset + (matrix @ mean - shift @ mean) if mean.any() else offset
+            split = index + 1 if sparse.issparse(matrix) and row_space is None else split
+            matrices.append(matrix)
+            shifts.append(shift @ root)
+        roots = [placement.root for placement in self.placements]
+        width = sum(root.shape[1] for root in roots[split:])
+        require_memory(28 * count * width, f"Fitting {count:,} rows")
+        dense = np.hstack([np.empty((count, 0)), *map(_product, matrices[split:], roots[split:])])
+        shift, sparse_shift = np.concatenate(shifts), np.zeros(self.columns)
+        if shift[self.columns - width :].any():
+            dense -= shift[self.columns - width :]
+        rows = Rows(self.likelihood, observed.y, observed.weights, offset, dense, n_jobs=n_jobs)
+        if not split:
             return rows
+        parts = [sparse.csr_array(matrix) for matrix in matrices[:split]]
+        mapping = sparse.block_diag([*roots[:split], sparse.csr_array((0, width))], format="csr")
+        sparse_shift[: self.columns - width] = shift[: self.columns - width]
+        if sparse_shift.any():  # taken off through a column of ones
+            parts.append(sparse.csr_array(np.ones((count, 1))))
+            mapping = sparse.vstack([mapping, sparse.csr_array(-sparse_shift[None])], format="csr")
         joined = sparse.hstack(parts, format="csr")
-        return replace(rows, sparse=joined, mapping=mapping, grouped=groups > 0)
+        return replace(
+            rows, sparse=joined, mapping=sparse.csr_array(mapping), grouped=self.lead > 0
+        )
 
     def embedding(self) -> tuple[Any, np.ndarray]:
-        """M and m, such that M·θ + m holds the effects of each grouping column in turn, the level
-        at `reported_centre`, and w. Outputs are innermost, and are not yet the reported ones."""
-        outputs, moved = self.likelihood.outputs, self.reported_centre - self.centre
-        eye = sparse.eye_array(self.columns, format="csr")
-        order = [j for span in self.group_spans for j in range(span.start, span.stop)]
-        matrix = self._mapping(moved @ self.root, eye[np.array(order, dtype=int)])
-        level = (self.base or 0.0) + moved @ self.mean
-        shift = np.concatenate([np.zeros(len(order)), [level], self.mean])
-        matrix = sparse.kron(matrix, sparse.eye_array(outputs), format="csr")
-        return matrix, np.repeat(shift, outputs)
+        """M and m, such that M·θ + m is the θ of the coordinates that are not standardised."""
+        outputs = self.likelihood.outputs
+        roots = sparse.block_diag([sparse.csr_array(p.root) for p in self.placements])
+        means = np.concatenate([placement.mean for placement in self.placements])
+        return sparse.kron(roots, sparse.eye_array(outputs), format="csr"), means.repeat(outputs)
 
-    def natural(self, theta: np.ndarray, unseen: np.ndarray | None = None) -> Natural:
-        """`unseen` is (points, outputs, whole q) prior draws, for the directions left out."""
-        points, contrasts = len(theta), self.likelihood.contrasts
-        theta = contrasts @ theta.reshape(points, -1, contrasts.shape[1]).transpose(0, 2, 1)
-        own = theta[:, :, self.first_weight :].reshape(points * len(contrasts), -1)
-        if unseen is None or self.seen is None:
-            weights = self.root @ own.T
-        else:
-            unseen = (contrasts @ unseen).reshape(len(own), -1)
-            weights = self.whole_root @ (unseen + (own - unseen @ self.seen) @ self.seen.T).T
-        weights = weights.T.reshape(points, len(contrasts), -1) + self.mean
-        level = weights @ (self.reported_centre - self.centre)
-        if self.base is not None:
-            level += self.base + theta[:, :, self.first_weight - 1]
-        effects = [theta[:, :, span] for span in (slice(0), *self.group_spans)]
-        return Natural(level, weights, np.concatenate(effects, axis=2))
+    def coefficients(
+        self, theta: np.ndarray, null_space: np.ndarray | None = None, about_zero: bool = False
+    ) -> Coefficients:
+        """`null_space` is (points, outputs, all columns) standardised draws from the prior, for
+        the directions left out. `about_zero` leaves out the prior's mean."""
+        contrasts, found = self.likelihood.family.contrasts, {}
+        theta = contrasts @ theta.reshape(len(theta), -1, contrasts.shape[1]).transpose(0, 2, 1)
+        for term, span, mean, root, row_space in self.placements:
+            own = theta[:, :, span].reshape(len(theta) * len(contrasts), -1)
+            if null_space is not None and row_space is not None:
+                drawn, root = (contrasts @ null_space).reshape(len(own), -1), term.prior.factor()
+                own = drawn + (own - drawn @ row_space) @ row_space.T
+            values = (root @ own.T).T.reshape(*theta.shape[:2], -1)
+            found[term.key] = values if about_zero else values + mean
+        return found
 
-    def theta(self, natural: Natural) -> np.ndarray:
-        """The inverse of `natural`."""
-        points, outputs, _ = natural.weights.shape
-        theta = np.empty((points, outputs, self.columns))
-        moved = (natural.weights - self.mean).reshape(points * outputs, -1)
-        root = self.root if self.seen is None else self.whole_root
-        if sparse.issparse(root):  # a scale for each column that it keeps
-            own = (moved @ root) / root.power(2).sum(axis=0)
-        else:
-            size = np.linalg.norm(root, axis=1).clip(1e-300)
-            own = np.linalg.lstsq(root / size[:, None], (moved / size).T)[0].T
-        own = own if self.seen is None else own @ self.seen
-        theta[:, :, self.first_weight :] = own.reshape(points, outputs, -1)
-        if self.base is not None:
-            lean = natural.weights @ (self.reported_centre - self.centre)
-            theta[:, :, self.first_weight - 1] = natural.level - lean - self.base
-        for span, stop in zip(self.group_spans, accumulate(self.levels), strict=True):
-            theta[:, :, span] = natural.effects[:, :, stop - (span.stop - span.start) : stop]
-        return (theta.transpose(0, 2, 1) @ self.likelihood.contrasts).reshape(points, -1)
+    def theta(self, coefficients: Coefficients) -> np.ndarray:
+        """The inverse of `coefficients`."""
+        parts = []
+        for term, _, mean, _, row_space in self.placements:
+            moved, root = coefficients[term.key] - mean, term.prior.factor()
+            lead, moved = moved.shape[:2], moved.reshape(math.prod(moved.shape[:2]), -1)
+            if sparse.issparse(root):
+                own = (moved @ root) / root.power(2).sum(axis=0)
+            else:
+                size = np.linalg.norm(root, axis=1).clip(1e-300)
+                own = np.linalg.lstsq(root / size[:, None], (moved / size).T)[0].T
+            parts.append((own if row_space is None else own @ row_space).reshape(*lead, -1))
+        theta = np.concatenate(parts, axis=2).transpose(0, 2, 1)
+        return (theta @ self.likelihood.family.contrasts).reshape(len(theta), -1)
 
     def require_room(self) -> None:
-        """Refuse a model whose curvature would not fit in memory."""
-        outputs, lead = self.likelihood.outputs, max(self.levels, default=0)
-        rest = outputs * (self.columns - lead)
+        """Refuse a model whose Hessian would not fit in memory."""
+        outputs = self.likelihood.outputs
+        rest = outputs * (self.columns - self.lead)
         require_memory(
-            8 * (10 * rest**2 + 4 * rest * outputs * lead + 2e4 * outputs**2),
+            8 * (10 * rest**2 + 4 * rest * outputs * self.lead + 2e4 * outputs**2),
             f"A linear model of {outputs * self.columns:,} parameters",
             "Use fewer columns or classes, or fewer levels in all but the largest grouping.",
         )
 
-    def _mapping(self, lean: np.ndarray, effects: Any) -> Any:
-        """Rows for the effects, for the level plus lean·θ_weights, and for w."""
-        level = np.concatenate([np.zeros(self.first_weight), lean])
-        if self.base is not None:
-            level[self.first_weight - 1] = 1
-        before = sparse.csr_array((len(self.mean), self.first_weight))
-        weights = sparse.hstack([before, sparse.csr_array(self.root)])
-        return sparse.vstack([effects, sparse.csr_array(level[None]), weights], format="csr")
 
-    def _times_root(self, matrix: Any) -> np.ndarray:
-        if sparse.issparse(self.root) and self.root.shape == (self.root.nnz,) * 2:
-            return matrix * self.root.diagonal()
-        return matrix @ self.root
+def _product(matrix: Matrix, root: Any) -> np.ndarray:
+    if sparse.issparse(root) and root.shape == (root.nnz,) * 2:
+        return matrix * root.diagonal()
+    return matrix @ root
 
-    def _centred(self, matrix: Any) -> tuple[Any, np.ndarray]:
-        """A matrix, and a row that is still to be taken from each of its rows."""
-        if not sparse.issparse(matrix):
-            return matrix - self.centre, np.zeros_like(self.centre)
-        # Columns with hardly any zero can be centred for free, and may need it for precision.
-        count = matrix.shape[0]
-        full = np.bincount(matrix.indices, minlength=matrix.shape[1]) > math.floor(0.9 * count)
-        taken = sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array([self.centre * full])
-        return sparse.csr_array(matrix) - taken, self.centre * ~full
 
-    def _indicators(self, groups: tuple[np.ndarray, ...]) -> Any:
-        known = [np.flatnonzero(codes >= 0) for codes in groups]
-        columns = [s.start + c[k] for s, c, k in zip(self.group_spans, groups, known, strict=True)]
-        cells = (np.concatenate(known), np.concatenate(columns))
-        return sparse.csr_array((np.ones(len(cells[0])), cells), (len(groups[0]), sum(self.levels)))
+def _centred(matrix: Matrix, centre: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    """A matrix, and a row that is still to be taken from each of its rows."""
+    if not centre.any():
+        return matrix, centre
+    if not sparse.issparse(matrix):
+        return matrix - centre, np.zeros_like(centre)
+    # Columns with hardly any zero can be centred for free, and may need it for precision.
+    count = matrix.shape[0]
+    full = np.bincount(matrix.indices, minlength=matrix.shape[1]) > math.floor(0.9 * count)
+    taken = sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array([centre * full])
+    return sparse.csr_array(matrix) - taken, centre * ~full

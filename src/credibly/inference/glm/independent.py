@@ -1,4 +1,4 @@
-"""Metropolis with independent proposals, for a posterior that is very nearly standard normal.
+"""The independence sampler (Tierney 1994), for a posterior that is very nearly standard normal.
 
 Proposals do not depend on the chain, so all are weighed in one large matrix product, and no
 gradient is needed. They are Student-t, whose tail covers that of any likelihood here.
@@ -6,78 +6,112 @@ gradient is needed. They are Student-t, whose tail covers that of any likelihood
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-# Given (points, dimension) z: the log densities.
-LogDensity = Callable[[np.ndarray], np.ndarray]
+from credibly.inference.glm.split_hmc import SplitHMC
+from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning
 
 TRIAL = 256
+SETTLING = 12  # steps, after which a chain has left its start
 BATCH_CELLS = 2**21
 LEAST_ACCEPTANCE = 0.6  # below which HMC does better
-AMPLE_ACCEPTANCE = 0.75  # below which only every other step is kept
+AMPLE_ACCEPTANCE = 0.75  # below which a step makes two proposals
 MOST_WEIGHT = 10.0  # times the mean. A larger one is the sign of a tail that proposals miss.
-SCALAR_FREEDOM = 6
+HYPER_DF = 6
 
 
 @dataclass
-class Independent:
-    """The last `scalars` coordinates are logs of scales and shapes, and get a heavier tail."""
+class Position(State):
+    z: np.ndarray
 
-    log_density: LogDensity
+
+@dataclass
+class Independent(Kernel[Position]):
+    """The last `hyperparameters` coordinates get a heavier tail."""
+
+    schedule: Schedule
+    log_density: Callable[[np.ndarray], np.ndarray]  # of (points, dimension) z
     centre: np.ndarray
-    scalars: int
-    rng: np.random.Generator
-    steps: int = 1  # between draws
+    hyperparameters: int
+    proposals: int = 1  # in a step
     covers: bool = True  # whether no proposal so far has had too large a weight
 
-    def suits(self) -> bool:
-        """Whether trial proposals show that most would be accepted."""
-        weights = self._shares(self._log_weights(self._proposals(TRIAL)))
+    @classmethod
+    @np.errstate(all="ignore")
+    def in_place_of(cls, hmc: SplitHMC, rng: np.random.Generator) -> "Independent | None":
+        """On the same density, if trial proposals show that most would be accepted."""
+        z = rng.standard_normal((16, hmc.transport.dimension))
+        # Proposals are centred where the mean gradient of the log density is about zero.
+        centre = hmc.gradient(np.vstack([z, -z]), False)[1].mean(axis=0)
+        if not centre @ centre < 4:
+            return None
+        kernel = cls(
+            hmc.schedule._replace(warmup=0, doublings=0),  # if that is too short, HMC takes over
+            partial(hmc.transport.log_density, hmc.rows),
+            centre,
+            len(hmc.transport.latent.hyperparameters),
+        )
+        weights = _normalised(kernel._log_weights(kernel._proposed(TRIAL, rng)))
         acceptance = np.minimum(weights, weights[:, None]).mean()
-        self.steps = 1 if acceptance > AMPLE_ACCEPTANCE else 2
-        return bool(acceptance > LEAST_ACCEPTANCE and weights.max() < MOST_WEIGHT / 2)
+        kernel.proposals = 1 if acceptance > AMPLE_ACCEPTANCE else 2
+        return kernel if acceptance > LEAST_ACCEPTANCE and weights.max() < MOST_WEIGHT / 2 else None
 
-    def advance(self, z: np.ndarray, count: int) -> np.ndarray:
-        """(chains, count, dimension) draws that go on from the (chains, dimension) `z`."""
-        chains, parts = len(z), []
-        batch = max(1, BATCH_CELLS // (z.size * self.steps))
+    def start(self, rng: np.random.Generator, chains: int) -> Position:
+        return self.leap(rng, Position(self._proposed(chains, rng)), SETTLING)[0]
+
+    def step(
+        self, rng: np.random.Generator, state: Position, tuning: Tuning
+    ) -> tuple[Position, Info]:
+        return self.leap(rng, state, 1)[0], Info()
+
+    def position(self, state: Position) -> np.ndarray:
+        return state.z
+
+    def leap(
+        self, rng: np.random.Generator, state: Position, count: int
+    ) -> tuple[Position, np.ndarray]:
+        z, chains, parts = state.z, len(state.z), []
+        batch = max(1, BATCH_CELLS // (z.size * self.proposals))
         for start in range(0, count, batch):
-            length = min(batch, count - start) * self.steps
-            points = np.vstack([z, self._proposals(chains * length)])
+            length = min(batch, count - start) * self.proposals
+            points = np.vstack([z, self._proposed(chains * length, rng)])
             weights = self._log_weights(points)
-            self.covers &= bool(self._shares(weights).max() < MOST_WEIGHT)
-            bars = (weights + self.rng.standard_exponential(len(weights))).tolist()
-            held, levels = list(range(len(points))), weights.tolist()
+            self.covers &= bool(_normalised(weights).max() < MOST_WEIGHT)
+            # A proposal is accepted if its log weight, plus an exponential, beats the one held.
+            raised = (weights + rng.standard_exponential(len(weights))).tolist()
+            held, log_weights = list(range(len(points))), weights.tolist()
             for index in range(chains, len(points)):
-                if not bars[index] > levels[held[index - chains]]:
+                if not raised[index] > log_weights[held[index - chains]]:
                     held[index] = held[index - chains]
-            kept = np.reshape(held, (-1, chains))[self.steps :: self.steps]
+            kept = np.reshape(held, (-1, chains))[self.proposals :: self.proposals]
             parts.append(points[kept.T])
             z = parts[-1][:, -1]
-        return np.concatenate(parts, axis=1)
+        return Position(z), np.concatenate(parts, axis=1)
 
     @property
     def _blocks(self) -> list[tuple[slice, float]]:
         """Coordinates that share a Student-t, and its degrees of freedom."""
-        size = len(self.centre) - self.scalars
-        each = [(slice(j, j + 1), SCALAR_FREEDOM) for j in range(size, len(self.centre))]
+        size = len(self.centre) - self.hyperparameters
+        each = [(slice(j, j + 1), HYPER_DF) for j in range(size, len(self.centre))]
         return [(slice(size), 50 + 10 * size), *each]
 
-    def _proposals(self, count: int) -> np.ndarray:
-        z = self.rng.standard_normal((count, len(self.centre)))
-        for span, freedom in self._blocks:
-            z[:, span] *= np.sqrt(freedom / self.rng.chisquare(freedom, (count, 1)))
+    def _proposed(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        z = rng.standard_normal((count, len(self.centre)))
+        for span, df in self._blocks:
+            z[:, span] *= np.sqrt(df / rng.chisquare(df, (count, 1)))
         return self.centre + z
 
     def _log_weights(self, z: np.ndarray) -> np.ndarray:
+        """The log of the density over the proposal's, up to a constant."""
         weights = self.log_density(z)
-        for span, freedom in self._blocks:
-            gap = (z - self.centre)[:, span]
-            weights += (freedom + gap.shape[1]) / 2 * np.log1p(np.vecdot(gap, gap) / freedom)
+        for span, df in self._blocks:
+            offset = (z - self.centre)[:, span]
+            weights += (df + offset.shape[1]) / 2 * np.log1p(np.vecdot(offset, offset) / df)
         return np.where(np.isnan(weights), -np.inf, weights)
 
-    @staticmethod
-    def _shares(log_weights: np.ndarray) -> np.ndarray:
-        weights = np.exp(log_weights - log_weights.max())
-        return weights / weights.mean()
+
+def _normalised(log_weights: np.ndarray) -> np.ndarray:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.mean()

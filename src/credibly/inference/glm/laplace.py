@@ -2,45 +2,62 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from credibly.inference.chains import require_room
+from credibly.inference.glm.latent import Values
 from credibly.inference.glm.mode import Mode
-from credibly.posterior.diagnostics import Diagnostics
+from credibly.inference.glm.problem import Problem
+from credibly.posterior.diagnostics import PARETO_LIMIT, Diagnostics
+from credibly.posterior.linear.approximate import Gaussian, LinearLaplace
+from credibly.posterior.outcome import Outcome
 
-PARETO_LIMIT = 0.7
+DRAWS = 1000
 LEAST_EFFICIENCY = 0.1  # the share of the draws that importance weights may leave in effect
 CHECK_DRAWS, FEWEST_CHECK_DRAWS = 1000, 100
 CHECK_CELLS = 10**8  # rows × draws, beyond which fewer are drawn
 
-# The log likelihood at each of (points, size) θ and the likelihood's scalars.
-Values = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+def by_laplace(
+    problem: Problem, mode: Mode, values: Values, draws: int | None, rng: np.random.Generator
+) -> Outcome:
+    """`values` gives the log likelihood for the check."""
+    laplace = Laplace.of(mode)
+    require_room(1, draws or DRAWS, problem.reported)
+    points, gaussian = laplace.draw(draws or DRAWS, rng)[None], _gaussian(problem, mode)
+    posterior = problem.posterior(points, rng, LinearLaplace, gaussian=gaussian)
+    diagnostics = laplace.check(values, problem.weight, rng)
+    caveat = "tuned" if problem.scaled_terms else None if diagnostics.ok else "rough"
+    evidence = laplace.log_evidence() if problem.model.proper else None
+    return Outcome(posterior, "laplace", diagnostics, (), (), evidence, caveat)
 
 
 class Laplace(NamedTuple):
-    """Gaussian in θ and in the likelihood's scalars. Learnt scales stay at the mode's."""
+    """Gaussian in θ and in the auxiliary parameters. Learnt scales stay at the mode's."""
 
     mode: Mode
-    root: np.ndarray  # of the covariance of the likelihood's scalars
+    root: np.ndarray  # of the covariance of the auxiliary parameters
 
     @classmethod
     def of(cls, mode: Mode) -> "Laplace":
-        own = mode.latent.own
-        covariance = np.linalg.inv(mode.scalar_curvature())[:own, :own] if own else np.zeros((0, 0))
+        count = mode.latent.auxiliary
+        covariance = (
+            np.linalg.inv(mode.hyper_precision())[:count, :count] if count else np.zeros((0, 0))
+        )
         return cls(mode, np.linalg.cholesky(covariance))
 
     def log_evidence(self) -> float:
         """Given the learnt scales."""
         mode = self.mode
-        joint = mode.expansion.value + self._log_prior(mode.theta[None], mode.scalars[None])[0]
-        dimension = mode.latent.size + mode.latent.own
+        joint = mode.expansion.value + self._log_prior(mode.theta[None], mode.hyper[None])[0]
+        dimension = mode.latent.size + mode.latent.auxiliary
         volume = np.log(self.root.diagonal()).sum() - mode.factor.log_determinant
         return float(joint + volume + 0.5 * dimension * math.log(2 * math.pi))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(count, size + scalars) points, in mirrored pairs so that their mean is the mode."""
+        """(count, dimension) points, in mirrored pairs so that their mean is the mode."""
         z = rng.standard_normal(((count + 1) // 2, self.mode.latent.size + len(self.root)))
         return self._points(np.vstack([z, -z])[:count])
 
@@ -48,10 +65,10 @@ class Laplace(NamedTuple):
         """Weigh draws by the true posterior, and see how few of them carry the weight."""
         latent = self.mode.latent
         count = int(np.clip(CHECK_CELLS / rows, FEWEST_CHECK_DRAWS, CHECK_DRAWS))
-        z = rng.standard_normal((count, latent.size + latent.own))
-        theta, scalars = np.split(self._points(z), [latent.size], axis=1)
+        z = rng.standard_normal((count, latent.size + latent.auxiliary))
+        theta, hyper = np.split(self._points(z), [latent.size], axis=1)
         with np.errstate(all="ignore"):
-            ratios = values(theta, scalars[:, : latent.own]) + self._log_prior(theta, scalars)
+            ratios = values(theta, hyper[:, : latent.auxiliary]) + self._log_prior(theta, hyper)
         ratios = np.nan_to_num(ratios + 0.5 * np.vecdot(z, z), nan=-np.inf)
         ratios = (ratios - ratios.max()).clip(-700)
         efficiency = np.exp(ratios).mean() ** 2 / np.exp(2 * ratios).mean()
@@ -68,14 +85,34 @@ class Laplace(NamedTuple):
 
     def _points(self, z: np.ndarray) -> np.ndarray:
         mode, size = self.mode, self.mode.latent.size
-        scalars = np.tile(mode.scalars, (len(z), 1))
-        scalars[:, : len(self.root)] += z[:, size:] @ self.root.T
-        return np.hstack([mode.theta + mode.factor.colour(z[:, :size].T).T, scalars])
+        hyper = np.tile(mode.hyper, (len(z), 1))
+        hyper[:, : len(self.root)] += z[:, size:] @ self.root.T
+        return np.hstack([mode.theta + mode.factor.colour(z[:, :size].T).T, hyper])
 
-    def _log_prior(self, theta: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+    def _log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         latent = self.mode.latent
-        own = latent.of_scalars(scalars)[0][:, : latent.own].sum(axis=1)
-        return latent.given(theta, scalars)[0] + own
+        auxiliary = latent.log_hyperprior(hyper)[0][:, : latent.auxiliary].sum(axis=1)
+        return latent.log_prior(theta, hyper)[0] + auxiliary
+
+
+def _gaussian(problem: Problem, mode: Mode) -> Gaussian:
+    """The intercept and fixed effects come last in θ, so the factor's end gives their marginal."""
+    coordinates, fixed = problem.coordinates, problem.coordinates.fixed
+    size = problem.likelihood.outputs * (fixed.root.shape[1] + bool(problem.model.intercept))
+    first = len(mode.factor.inverse) - size
+    columns = np.zeros((max(size, 1), mode.latent.size))
+    columns[:size, mode.latent.size - size :] = mode.factor.inverse[first:, first:]
+
+    def joined(found: dict[str, np.ndarray]) -> np.ndarray:
+        effects = found[fixed.term.key]
+        return np.dstack([found.get("intercept", np.zeros((*effects.shape[:2], 1))), effects])
+
+    mean = joined(coordinates.coefficients(mode.theta[None]))[0]
+    root = joined(coordinates.coefficients(columns, about_zero=True)).transpose(1, 2, 0)
+    if fixed.row_space is None:
+        return Gaussian(mean, root)
+    sd = problem.fixed_sd(mode.hyper)
+    return Gaussian(mean, root, sd * fixed.term.prior.root, sd * fixed.root)
 
 
 def _pareto_k(log_ratios: np.ndarray) -> float:

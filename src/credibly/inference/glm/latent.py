@@ -1,8 +1,8 @@
-"""The prior as inference sees it: blocks of θ that are N(0, sd²) or flat, and scalars."""
+"""The prior as inference sees it: blocks of θ that are N(0, sd²) or flat, and hyperparameters."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,15 +10,18 @@ import numpy as np
 
 NUDGES = np.array([[0.0], [1e-5], [-1e-5]])
 
+# The log likelihood at each of (points, size) θ and the auxiliary parameters.
+Values = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
 
 class Block(NamedTuple):
     span: slice
     log_sd: float = 0.0  # infinite if flat
-    scalar: int | None = None  # which scalar is added to `log_sd`
+    hyperparameter: int | None = None  # which hyperparameter is added to `log_sd`
 
 
-class Scalar(NamedTuple):
-    """`log_density` is that of this scalar, less log σ if it is `relative`."""
+class Hyperparameter(NamedTuple):
+    """`log_density` is that of this hyperparameter, less log σ if it is `relative`."""
 
     log_density: Callable[[np.ndarray], np.ndarray]
     start: float
@@ -28,10 +31,10 @@ class Scalar(NamedTuple):
 @dataclass(frozen=True)
 class Latent:
     blocks: tuple[Block, ...]  # in order, none empty
-    scalars: tuple[Scalar, ...]
-    own: int  # how many of the scalars belong to the likelihood
+    hyperparameters: tuple[Hyperparameter, ...]
+    auxiliary: int  # how many of the hyperparameters belong to the family
     outputs: int
-    lead: int  # the size of the first block, if it is of groups and so has diagonal curvature
+    lead: int  # the size of the first block, if it is of groups and so has diagonal information
 
     @property
     def size(self) -> int:
@@ -47,31 +50,45 @@ class Latent:
 
     @cached_property
     def picks(self) -> np.ndarray:
-        """(blocks, scalars): which scalar sets each block's sd."""
-        chosen = np.array([-1 if block.scalar is None else block.scalar for block in self.blocks])
-        return (chosen[:, None] == np.arange(len(self.scalars))).astype(float)
+        """(blocks, hyperparameters): which hyperparameter sets each block's sd."""
+        chosen = np.array([-1 if index is None else index for _, _, index in self.blocks])
+        return (chosen[:, None] == np.arange(len(self.hyperparameters))).astype(float)
 
     @cached_property
     def flat(self) -> np.ndarray:
         return self.members @ np.isinf(self._log_sds) > 0
 
-    def precision(self, scalars: np.ndarray) -> np.ndarray:
-        """Of each coordinate of θ."""
-        return np.exp(-2 * (self._log_sds + scalars @ self.picks.T)) @ self.members.T
+    @property
+    def start(self) -> np.ndarray:
+        return np.array([hyperparameter.start for hyperparameter in self.hyperparameters])
 
-    def given(self, theta: np.ndarray, scalars: np.ndarray) -> tuple[Any, ...]:
-        """log p(θ | scalars), and its gradients by both; at one point or a batch."""
-        by_theta = -self.precision(scalars) * theta
+    def started_at(self, auxiliary: np.ndarray) -> "Latent":
+        starts = zip(self.hyperparameters, [*auxiliary, *self.start[self.auxiliary :]], strict=True)
+        return replace(self, hyperparameters=tuple(h._replace(start=at) for h, at in starts))
+
+    def log_joint(self, log_likelihood: Values, points: np.ndarray) -> np.ndarray:
+        """The log density of the rows and each of the points, with every constant."""
+        theta, hyper = points[:, : self.size], points[:, self.size :]
+        prior = self.log_prior(theta, hyper)[0] + self.log_hyperprior(hyper)[0].sum(axis=1)
+        return prior + log_likelihood(theta, hyper[:, : self.auxiliary])
+
+    def precision(self, hyper: np.ndarray) -> np.ndarray:
+        """Of each coordinate of θ."""
+        return np.exp(-2 * (self._log_sds + hyper @ self.picks.T)) @ self.members.T
+
+    def log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> tuple[Any, ...]:
+        """log p(θ | hyper), and its gradients by both; at one point or a batch."""
+        by_theta = -self.precision(hyper) * theta
         squares = (by_theta * theta) @ self.members
-        value = self._constant + 0.5 * squares.sum(axis=-1) - scalars @ self._counts
+        value = self._constant + 0.5 * squares.sum(axis=-1) - hyper @ self._counts
         return value, by_theta, -(squares @ self.picks) - self._counts
 
-    def of_scalars(self, scalars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log prior of each of the (points, scalars), and the gradient of their sum."""
-        own = scalars @ self._relation
-        values = np.empty((3, *scalars.shape))
-        for index, scalar in enumerate(self.scalars):
-            values[:, :, index] = scalar.log_density(own[:, index] + NUDGES)
+    def log_hyperprior(self, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log prior of each of the (points, hyperparameters), and the gradient of their sum."""
+        own = hyper @ self._relation
+        values = np.empty((3, *hyper.shape))
+        for index, hyperparameter in enumerate(self.hyperparameters):
+            values[:, :, index] = hyperparameter.log_density(own[:, index] + NUDGES)
         return values[0], (values[1] - values[2]) @ self._relation.T / 2e-5
 
     @cached_property
@@ -89,6 +106,6 @@ class Latent:
 
     @cached_property
     def _relation(self) -> np.ndarray:
-        relation = np.eye(len(self.scalars))
-        relation[:1] -= [scalar.relative for scalar in self.scalars]
+        relation = np.eye(len(self.hyperparameters))
+        relation[:1] -= [hyperparameter.relative for hyperparameter in self.hyperparameters]
         return relation

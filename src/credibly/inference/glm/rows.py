@@ -1,4 +1,4 @@
-"""Passes over rows in memory: the log likelihood, its gradient and its curvature."""
+"""Passes over rows in memory: the log likelihood, its gradient and its information."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from credibly.inference.glm.likelihoods import Likelihood
-from credibly.inference.glm.quadratic import Quadratic, as_dense
+from credibly.inference.glm.likelihood import Likelihood
+from credibly.inference.glm.quadratic import Quadratic
+from credibly.model.matrices import as_dense
 from credibly.runtime import progress, thread_map
 
 TILE_CELLS = 2**16  # of the matrix: a tile stays in the cache between its two products
@@ -50,16 +51,18 @@ class Rows:
     def columns(self) -> int:
         return self.dense.shape[1] if self.mapping is None else self.mapping.shape[1]
 
-    def values(self, theta: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+    def values(self, theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
         """The log likelihood at any number of points."""
         tile = self._shares[0][0].y.size
         step = min(max(2 * TILE_CELLS // tile, 32), 256)
 
         def batch(start: int) -> np.ndarray:
-            progress("Weighing draws", start / len(theta))
-            outputs, own = self._outputs(theta[start : start + step]), scalars[start : start + step]
+            if len(theta) > step:
+                progress("Weighing draws", start / len(theta))
+            outputs = self._outputs(theta[start : start + step])
+            some = auxiliary[start : start + step]
             return sum(
-                self.likelihood.value(t.y, outputs(t), own, t.weights)
+                self.likelihood.value(t.y, outputs(t), some, t.weights)
                 for share in self._shares
                 for t in share
             )  # type: ignore[return-value]
@@ -67,69 +70,71 @@ class Rows:
         n_jobs = self.n_jobs if len(self.y) * len(theta) > THREAD_CELLS else 1
         return np.concatenate(thread_map(batch, range(0, len(theta), step), n_jobs))
 
-    def slopes(self, theta: np.ndarray, scalars: np.ndarray, value: bool) -> tuple[Any, ...]:
-        """The log likelihood (if `value`), and its gradients by θ and by the scalars."""
+    def gradient(self, theta: np.ndarray, auxiliary: np.ndarray, value: bool) -> tuple[Any, ...]:
+        """The log likelihood (if `value`), and its gradients by θ and by `auxiliary`."""
         outputs = self._outputs(theta)
 
         def of(tile: Tile) -> list[Any]:
-            total, slope, by_scalars = self.likelihood.slopes(
-                tile.y, outputs(tile), scalars, tile.weights, value
+            total, by_eta, by_auxiliary = self.likelihood.gradient(
+                tile.y, outputs(tile), auxiliary, tile.weights, value
             )
-            slope = slope.reshape(-1, slope.shape[2])
-            by_sparse = 0 if tile.sparse is None else tile.transposed @ slope.T
-            return [total, slope @ tile.dense.T, by_sparse, by_scalars]
+            by_eta = by_eta.reshape(-1, by_eta.shape[2])
+            by_sparse = 0 if tile.sparse is None else tile.transposed @ by_eta.T
+            return [total, by_eta @ tile.dense.T, by_sparse, by_auxiliary]
 
-        total, gradient, by_sparse, by_scalars = self._summed(of)
+        total, gradient, by_sparse, by_auxiliary = self._summed(of)
         if self.mapping is not None:
             gradient, by_dense = (self._mapping_transposed @ by_sparse).T, gradient
             gradient[:, self.columns - self.dense.shape[1] :] += by_dense
         gradient = gradient.reshape(len(theta), self.likelihood.outputs, -1).transpose(0, 2, 1)
-        return total, gradient.reshape(theta.shape), by_scalars
+        return total, gradient.reshape(theta.shape), by_auxiliary
 
-    def expand(self, theta: np.ndarray, scalars: np.ndarray) -> Quadratic:
+    def expand(self, theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
         """One pass: the expansion about a point.
 
         For a batch of points it is the average expansion, about their mean. Over posterior draws
         that gives the best Gaussian stand-in, in the sense of variational inference.
         """
-        theta, scalars = np.atleast_2d(theta), np.atleast_2d(scalars)
-        count, centre, noise = scalars.shape[1], scalars.mean(axis=0), self.likelihood.learns_noise
-        shares = np.exp(2 * (scalars[:, 0] - centre[0])) if noise else np.ones(len(theta))
+        theta, auxiliary = np.atleast_2d(theta), np.atleast_2d(auxiliary)
+        count = auxiliary.shape[1]
+        centre = auxiliary.mean(axis=0)
+        noise = self.likelihood.learns_noise
+        shares = np.exp(2 * (auxiliary[:, 0] - centre[0])) if noise else np.ones(len(theta))
         shares /= len(theta)
-        value, gradient, by_scalars = self.slopes(theta, scalars, True)
-        mean, bend = shares @ theta / shares.sum(), np.zeros((count, count))
+        value, gradient, by_auxiliary = self.gradient(theta, auxiliary, True)
+        mean, hessian = shares @ theta / shares.sum(), np.zeros((count, count))
         if count:
-            turned = centre + 1e-4 * np.vstack([np.eye(count), -np.eye(count)])
-            around = self.slopes(np.tile(mean, (2 * count, 1)), turned, False)[2]
-            bend = (around[count:] - around[:count]) / 2e-4
+            nudged = centre + 1e-4 * np.vstack([np.eye(count), -np.eye(count)])
+            around = self.gradient(np.tile(mean, (2 * count, 1)), nudged, False)[2]
+            hessian = (around[count:] - around[:count]) / 2e-4
         return Quadratic(
             mean,
             centre,
             float(value.mean()),
             shares @ gradient,
-            self.curvature(theta, scalars, shares),
-            by_scalars.mean(axis=0),
-            (bend + bend.T) / 2,
+            self.information(theta, auxiliary, shares),
+            by_auxiliary.mean(axis=0),
+            (hessian + hessian.T) / 2,
             noise,
         )
 
-    def fastest(self, theta: np.ndarray, scalars: np.ndarray, tolerance: float = 5e-3) -> "Rows":
+    def fastest(self, theta: np.ndarray, auxiliary: np.ndarray, tolerance: float = 5e-3) -> "Rows":
         """These rows in float32, if that moves no log likelihood ratio of the given points by more
         than `tolerance`. The sums over tiles, and all else, stay in float64."""
-        if not self.likelihood.single_precision or self.dense.size < 1000:
+        if not self.likelihood.family.single_precision or self.dense.size < 1000:
             return self
         single = replace(self, dtype=np.float32)
-        errors = single.values(theta, scalars) - self.values(theta, scalars)
+        errors = single.values(theta, auxiliary) - self.values(theta, auxiliary)
         return single if np.ptp(errors) < tolerance else self
 
-    def curvature(self, theta: np.ndarray, scalars: np.ndarray, shares: np.ndarray) -> Any:
-        """Minus the second derivatives by θ, summed over the points by `shares`."""
+    def information(self, theta: np.ndarray, auxiliary: np.ndarray, shares: np.ndarray) -> Any:
+        """The Fisher information on θ, summed over the points by `shares`."""
         outputs, size = self._outputs(theta), self.likelihood.outputs
         pairs = list(combinations_with_replacement(range(size), 2))
 
         def of(tile: Tile) -> list[Any]:
-            progress("Measuring curvature")
-            each = self.likelihood.curvature(tile.y, outputs(tile), scalars, shares)
+            progress("Measuring the information")
+            each = self.likelihood.information(tile.y, outputs(tile), auxiliary, shares)
             each = each if tile.weights is None else each * tile.weights
             parts = []
             for pair in pairs:
@@ -153,7 +158,7 @@ class Rows:
         return reduce(add, (sparse.kron(blocks[p], places[p], format="csr") for p in pairs))
 
     def _joined(self, parts: Iterator[Any]) -> Any:
-        """One pair of outputs' curvature, from its dense, mixed and sparse products."""
+        """One pair of outputs' information, from its dense, mixed and sparse products."""
         inner = next(parts)
         if self.mapping is None:
             return inner
@@ -207,7 +212,7 @@ class Rows:
         if self.sparse is not None:
             # Each tile returns a gradient for every sparse column, which must stay the lesser cost.
             step, cells = max(step, 2 * self.sparse.shape[1]), cells + 4 * self.sparse.nnz
-        y, offset = self.likelihood.coded(self.y), self.offset if self.offset.any() else None
+        y, offset = self.y, self.offset if self.offset.any() else None
 
         def tile(span: slice) -> Tile:
             def cut(values: Any) -> Any:

@@ -1,15 +1,16 @@
 """Coordinates z in which the whole posterior, scales included, is nearly standard normal.
 
-Given the scalars, an expansion of the likelihood makes θ Gaussian. That Gaussian is built block by
-block, the weights first and the largest grouping last, each given the blocks before it. In a basis
+Given the hyperparameters, an expansion of the likelihood makes θ Gaussian. That is built block by
+block, the fixed effects first and the largest grouping last, each given those before it. In a basis
 that makes a block's prior and its evidence from the rows both diagonal, coordinate j is
 
     x = r·b/P + z/√P,    P = r·κ + ρ,
 
-where κ is the rows' share of the precision at the reference scalars, b is the linear term, ρ the
+where κ is the rows' share of the precision at the mode, b is the linear term, ρ the
 prior's share as its scale changes, and 1/r the growth in the variance of the rows' evidence, which
-is a sum over σ² and the spreads of the groups that were integrated out. So each coordinate is as
-centred or non-centred as its data ask, and a learnt scale leaves no funnel.
+is a sum over σ² and the variances of the groups that were integrated out. So each coordinate is as
+centred or non-centred as its data ask, and a learnt scale leaves no funnel. This is partial
+non-centring (Papaspiliopoulos, Roberts & Sköld 2007), as a transport map (Parno & Marzouk 2018).
 """
 
 from dataclasses import dataclass
@@ -37,45 +38,45 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Transport:
-    """Points are rows: z is (points, size + scalars)."""
+    """Points are rows: z is (points, dimension)."""
 
     latent: Latent
     stages: tuple[Stage, ...]
     linear: np.ndarray
     determined: np.ndarray  # κ
-    prior_shares: np.ndarray  # (scalars, size): ρ = 1 − κ + (e^(−2·turn) − 1)·prior_shares
-    noise_shares: np.ndarray  # (scalars, size): 1/r = 1 + (e^(2·turn) − 1)·noise_shares
-    centre: np.ndarray  # the scalars are centre + turn, and turn = root·z
+    prior_shares: np.ndarray  # (hyper, size): ρ = 1 − κ + (e^(−2·change) − 1)·prior_shares
+    noise_shares: np.ndarray  # (hyper, size): 1/r = 1 + (e^(2·change) − 1)·noise_shares
+    centre: np.ndarray  # hyper is centre + change, and change = root·z
     root: np.ndarray
     log_volume: float  # the constant part of the log Jacobian
 
     @classmethod
     def of(cls, mode: Mode, covariance: np.ndarray) -> "Transport":
-        """About `mode`, whose scalars have the given covariance."""
+        """About `mode`, whose hyperparameters have the given covariance."""
         latent, factor, expansion = mode.latent, mode.factor, mode.expansion
-        lead, precision = factor.lead, latent.precision(mode.scalars)
-        pull = expansion.gradient + expansion.curvature @ mode.theta
-        linear = factor.whiten(expansion.gain(mode.scalars) * pull)
-        left = np.empty(latent.size)  # 1 − κ
+        lead, precision = factor.lead, latent.precision(mode.hyper)
+        natural = expansion.gradient + expansion.information @ mode.theta
+        linear = factor.whiten(expansion.precision_ratio(mode.hyper) * natural)
+        undetermined = np.empty(latent.size)  # 1 − κ
         through = np.zeros((len(latent.blocks), latent.size))
         stages = []
         for index, (span, _, _) in enumerate(latent.blocks):
             if span.start < lead:
-                left[span] = precision[span] / factor.totals
+                undetermined[span] = precision[span] / factor.totals
                 inverse = factor.whitener.T.multiply(factor.totals[:, None])
                 stages.append(Stage.of(span, factor.whitener, inverse.tocsr(), factor.border))
                 continue
             own = slice(span.start - lead, span.stop - lead)
             whitener = factor.inverse[own, own]
-            left[span], turn = np.linalg.eigh(precision[span.start] * whitener @ whitener.T)
-            linear[span] = turn.T @ linear[span]
-            inverse, coupling = np.split(turn.T @ factor.lower[own.start :, own].T, [len(turn)], 1)
-            stages.append(Stage.of(span, whitener.T @ turn, inverse, coupling))
+            undetermined[span], axes = np.linalg.eigh(precision[span.start] * whitener @ whitener.T)
+            linear[span] = axes.T @ linear[span]
+            inverse, coupling = np.split(axes.T @ factor.lower[own.start :, own].T, [len(axes)], 1)
+            stages.append(Stage.of(span, whitener.T @ axes, inverse, coupling))
             before = slice(span.start)
-            energy = precision[before, None] * (factor.responses[before, own] @ turn) ** 2
+            energy = precision[before, None] * (factor.responses[before, own] @ axes) ** 2
             through[:index, span] = latent.members[before, :index].T @ energy
-        left = left.clip(0, 1)
-        through /= np.maximum(np.maximum(1 - left, through.sum(axis=0)), 1e-12)
+        undetermined = undetermined.clip(0, 1)
+        through /= np.maximum(np.maximum(1 - undetermined, through.sum(axis=0)), 1e-12)
         noise_shares = latent.picks.T @ through
         if expansion.learns_noise:
             noise_shares[0] += 1 - through.sum(axis=0)
@@ -84,82 +85,81 @@ class Transport:
             latent,
             tuple(stages),
             linear,
-            1 - left,
-            (latent.members @ latent.picks).T * left,
+            1 - undetermined,
+            (latent.members @ latent.picks).T * undetermined,
             noise_shares,
-            mode.scalars,
+            mode.hyper,
             root,
             float(np.log(root.diagonal()).sum() - factor.log_determinant),
         )
 
     def __post_init__(self) -> None:
-        # What does not change with the scalars, taken once.
+        # What does not change with the hyperparameters, taken once.
         fixed_noise = (1 - self.noise_shares.sum(axis=0)).clip(0)
         fixed_prior = (1 - self.determined) * ~self.prior_shares.any(axis=0)
         object.__setattr__(self, "_fixed", (fixed_noise, fixed_prior))
 
+    @property
+    def dimension(self) -> int:
+        return self.latent.size + len(self.centre)
+
     def points(self, z: np.ndarray) -> np.ndarray:
-        """θ and then the scalars."""
-        turn = z[:, self.latent.size :] @ self.root.T
-        ratio, precision, _ = self._scaling(turn)
+        """θ and then the hyperparameters."""
+        change = z[:, self.latent.size :] @ self.root.T
+        ratio, precision, _ = self._scaling(change)
         theta, _ = self._theta(z[:, : self.latent.size] / np.sqrt(precision), ratio / precision)
-        return np.hstack([theta, self.centre + turn])
+        return np.hstack([theta, self.centre + change])
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
         """The inverse of `points`."""
-        theta, turn = points[:, : self.latent.size], points[:, self.latent.size :] - self.centre
-        ratio, precision, _ = self._scaling(turn)
+        theta, change = points[:, : self.latent.size], points[:, self.latent.size :] - self.centre
+        ratio, precision, _ = self._scaling(change)
         x = np.hstack([(stage.inverse @ theta[:, stage.span].T).T for stage in self.stages])
         b = np.hstack([self._linear(stage, theta) for stage in self.stages])
         z = (x - ratio / precision * b) * np.sqrt(precision)
-        return np.hstack([z, np.linalg.solve(self.root, turn.T).T])
+        return np.hstack([z, np.linalg.solve(self.root, change.T).T])
 
     def log_density(self, rows: Rows, z: np.ndarray) -> np.ndarray:
         """The log joint density of the rows and z, with every constant."""
-        theta, scalars = np.split(self.points(z), [self.latent.size], axis=1)
-        precision = self._scaling(scalars - self.centre)[1]
-        return (
-            rows.values(theta, scalars[:, : self.latent.own])
-            + self.latent.given(theta, scalars)[0]
-            + self.latent.of_scalars(scalars)[0].sum(axis=1)
-            + (self.log_volume - 0.5 * np.log(precision).sum(axis=1))
-        )
+        precision = self._scaling(z[:, self.latent.size :] @ self.root.T)[1]
+        log_jacobian = self.log_volume - 0.5 * np.log(precision).sum(axis=1)
+        return self.latent.log_joint(rows.values, self.points(z)) + log_jacobian
 
-    def slopes(self, rows: Rows, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
+    def gradient(self, rows: Rows, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
         """`log_density` up to a constant (if `value`), and its gradient."""
         latent, size = self.latent, self.latent.size
         if not len(self.centre):
             theta, _ = self._theta(z, None)
-            total, by_theta, _ = rows.slopes(theta, z[:, size:], value)
-            prior, by_prior, _ = latent.given(theta, z[:, size:])
+            total, by_theta, _ = rows.gradient(theta, z[:, size:], value)
+            prior, by_prior, _ = latent.log_prior(theta, z[:, size:])
             return total + prior, self._back(by_theta + by_prior, None)
-        turn = z[:, size:] @ self.root.T
-        scalars = self.centre + turn
-        ratio, precision, growth = self._scaling(turn)
+        change = z[:, size:] @ self.root.T
+        hyper = self.centre + change
+        ratio, precision, growth = self._scaling(change)
         sd, gain = precision**-0.5, ratio / precision
         noise = sd * z[:, :size]
         theta, b = self._theta(noise, gain)
 
-        total, by_theta, by_own = rows.slopes(theta, scalars[:, : latent.own], value)
-        prior, by_prior, by_scalars = latent.given(theta, scalars)
-        priors, by_priors = latent.of_scalars(scalars)
-        by_scalars += by_priors
-        by_scalars[:, : latent.own] += by_own
+        total, by_theta, by_auxiliary = rows.gradient(theta, hyper[:, : latent.auxiliary], value)
+        prior, by_prior, by_hyper = latent.log_prior(theta, hyper)
+        priors, by_priors = latent.log_hyperprior(hyper)
+        by_hyper += by_priors
+        by_hyper[:, : latent.auxiliary] += by_auxiliary
         if value:
             total = total + prior + priors.sum(axis=1) + np.log(sd).sum(axis=1)
 
         by_x = self._back(by_theta + by_prior, gain)
         # Minus the derivative by P, through x and the Jacobian; then the derivative by r.
         shrink = (by_x * (gain * b + 0.5 * noise) + 0.5) / precision
-        by_scalars += 2 / growth * (shrink @ self.prior_shares.T)
+        by_hyper += 2 / growth * (shrink @ self.prior_shares.T)
         by_ratio = by_x * b / precision - shrink * self.determined
-        by_scalars -= 2 * growth * ((by_ratio * ratio * ratio) @ self.noise_shares.T)
-        return total, np.concatenate([by_x * sd, by_scalars @ self.root], axis=1)
+        by_hyper -= 2 * growth * ((by_ratio * ratio * ratio) @ self.noise_shares.T)
+        return total, np.concatenate([by_x * sd, by_hyper @ self.root], axis=1)
 
-    def _scaling(self, turn: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """r, P and e^(2·turn)."""
+    def _scaling(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """r, P and e^(2·change)."""
         fixed_noise, fixed_prior = self._fixed  # type: ignore[attr-defined]
-        growth = np.exp(2 * turn)
+        growth = np.exp(2 * change)
         ratio = 1 / (fixed_noise + growth @ self.noise_shares)
         prior = fixed_prior + (1 / growth) @ self.prior_shares
         return ratio, ratio * self.determined + prior, growth
@@ -186,11 +186,11 @@ class Transport:
 
 
 def fitted_transport(latent: Latent, rows: Rows, points: np.ndarray) -> Transport:
-    """The transport that suits (draws, size + scalars) `points` from the posterior."""
-    scalars = points[:, latent.size :]
+    """The transport that suits (draws, dimension) `points` from the posterior."""
+    hyper = points[:, latent.size :]
     few = points[np.linspace(0, len(points) - 1, min(len(points), 48)).astype(int)]
-    expansion = rows.expand(few[:, : latent.size], few[:, latent.size :][:, : latent.own])
-    centre = scalars.mean(axis=0)
-    covariance = (scalars - centre).T @ (scalars - centre) / len(scalars)
+    expansion = rows.expand(few[:, : latent.size], few[:, latent.size :][:, : latent.auxiliary])
+    centre = hyper.mean(axis=0)
+    covariance = (hyper - centre).T @ (hyper - centre) / len(hyper)
     covariance += np.diag(0.02 * covariance.diagonal() + 1e-10)
     return Transport.of(Mode(latent, expansion, centre), covariance)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from credibly.inference.network.metric import Metric, estimate_metric, to_position, to_whitened
-from credibly.model.network.function import Array
+from credibly.model.parameters import Array
 
 
 def shift(mean: Array, square: Array) -> Array:

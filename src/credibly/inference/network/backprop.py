@@ -5,14 +5,15 @@ compiled it.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from credibly.inference.network.problem import Problem
-from credibly.model.families.classes import log_probabilities
-from credibly.model.network.density import Parameters, Rows, log_densities, observe
-from credibly.model.network.function import ACTIVATIONS, SLOPES, affine
+from credibly.model.families.base import NOISE, Params
+from credibly.model.matrices import row_roots
+from credibly.model.network.density import Parameters, Rows, family_params
+from credibly.model.network.function import ACTIVATIONS, DERIVATIVES, affine
 
 _BLOCK_ROWS = 2048
 _NUDGE = 1e-6
@@ -23,7 +24,7 @@ class Pass(NamedTuple):
 
     rows: Rows
     inputs: list[np.ndarray]  # of each layer
-    slopes: list[np.ndarray]  # of each hidden layer's activation
+    derivatives: list[np.ndarray]  # of each hidden layer's activation
     outputs: np.ndarray
 
 
@@ -32,24 +33,24 @@ def passes(problem: Problem, values: Parameters, rounding: float = 0.0) -> Itera
     name = problem.structure.activation
     for start in range(0, len(problem.rows.y), _BLOCK_ROWS):
         rows = Rows._make(part[..., start : start + _BLOCK_ROWS] for part in problem.rows)
-        inputs, slopes = [rows.x], []
+        inputs, derivatives = [rows.x], []
         for layer in values.layers[:-1]:
             a = affine(layer, inputs[-1])
             if name == "relu" and rounding:
                 size = np.sqrt(a * a + rounding**2)
                 inputs.append(0.5 * (a + size))
-                slopes.append(inputs[-1] / size)
+                derivatives.append(inputs[-1] / size)
             else:
                 inputs.append(ACTIVATIONS[name](a, np))
-                slopes.append(SLOPES[name](a))
-        yield Pass(rows, inputs, slopes, affine(values.layers[-1], inputs[-1]))
+                derivatives.append(DERIVATIVES[name](a))
+        yield Pass(rows, inputs, derivatives, affine(values.layers[-1], inputs[-1]))
 
 
 def backward(values: Parameters, done: Pass, by_outputs: np.ndarray) -> list[np.ndarray]:
     """From a derivative by the outputs, (..., outputs, rows), those by each layer's sums."""
     found = [by_outputs]
-    for layer, slope in zip(values.layers[:0:-1], done.slopes[::-1], strict=True):
-        found.append(layer[:, :-1].T @ found[-1] * slope)
+    for layer, derivative in zip(values.layers[:0:-1], done.derivatives[::-1], strict=True):
+        found.append(layer[:, :-1].T @ found[-1] * derivative)
     return found[::-1]
 
 
@@ -61,7 +62,8 @@ def likelihood_and_gradient(
     total, gradients = 0.0, [np.zeros_like(layer) for layer in values.layers]
     for done in passes(problem, values, rounding):
         rows = done.rows
-        total += rows.weight @ log_densities(structure, output, values, done.outputs, rows, np)
+        p = family_params(structure, output, values, done.outputs, rows.offset, np)
+        total += rows.weight @ structure.family.log_prob(rows.y, p)[0]
         by_sums = backward(values, done, rows.weight * _by_outputs(problem, values, done))
         for gradient, by_sum, inputs in zip(gradients, by_sums, done.inputs, strict=True):
             gradient[:, :-1] += by_sum @ inputs.T
@@ -70,49 +72,43 @@ def likelihood_and_gradient(
 
 
 def information_roots(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
-    """R, (roots, outputs, rows), such that RᵀR is what a row tells of its outputs."""
+    """R, (roots, outputs, rows), such that RᵀR is a row's Fisher information on its outputs."""
     family, rows, count = problem.structure.family, done.rows, len(done.outputs)
-    if family is None:
-        p = np.exp(log_probabilities(done.outputs, axis=0))
-        if count == 1:
-            return np.sqrt(rows.weight * p[0] * p[1])[None, None]
-        return np.sqrt(rows.weight * p)[:, None] * (np.eye(count)[:, :, None] - p)
-    eta, scale, by_location, by_level = _observed(problem, values, done)
-    roots = np.zeros((count, count, len(eta)))
-    roots[0, 0] = np.sqrt(family.curvature(rows.y, eta, scale, values.shape)) * by_location[0]
+    p, by_first, by_raw_noise = _linearised(problem, values, done)
+    if family.outputs > 1:
+        return row_roots(rows.weight * family.information(rows.y, p)).transpose(2, 1, 0)
+    roots = np.zeros((count, count, len(rows.y)))
+    roots[0, 0] = np.sqrt(family.information(rows.y, p)) * by_first[0]
     if problem.structure.varying_noise:
-        roots[1, 1] = np.sqrt(2) * by_level  # a Gaussian's information on its log scale is 2
+        roots[1, 1] = np.sqrt(2) * by_raw_noise  # a Gaussian's information on its log scale is 2
     return np.sqrt(rows.weight) * roots
 
 
 def _by_outputs(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
     """The derivative of each row's log density."""
-    family, y, count = problem.structure.family, done.rows.y, len(done.outputs)
-    if family is None:
-        p = np.exp(log_probabilities(done.outputs, axis=0))
-        return ((np.arange(len(p))[:, None] == y) - p)[-count:]
-    eta, scale, by_location, by_level = _observed(problem, values, done)
-    by_eta, by_log_scale, _ = family.slopes(y, eta, scale, values.shape)
-    first = by_eta * by_location[0] + by_log_scale * by_location[1]
-    return np.stack([first, by_log_scale * by_level] if count == 2 else [first])
+    p, by_first, by_raw_noise = _linearised(problem, values, done)
+    gradient = problem.structure.family.gradient(done.rows.y, p)
+    by_eta, by_log_sigma = gradient["eta"], gradient.get(NOISE, 0.0)
+    first = by_eta * by_first[0] + by_log_sigma * by_first[1]
+    varying = problem.structure.varying_noise
+    return np.vstack([first, by_log_sigma * by_raw_noise]) if varying else first
 
 
-def _observed(problem: Problem, values: Parameters, done: Pass) -> tuple[np.ndarray, ...]:
-    """Eta and scale; how eta and log scale move with the first output; log scale with the last."""
+def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Params, Any, Any]:
+    """The parameters; how eta and log σ move with the first output, and log σ with the last."""
     structure, output = problem.structure, problem.constants.output
 
-    def at(location: float, level: float) -> np.ndarray:
+    def at(first: float, raw_noise: float) -> Params:
         outputs = done.outputs.copy()
-        outputs[0] += location
-        eta, scale = observe(
-            structure, output, outputs, values.noise_level + level, done.rows.offset
-        )
-        return np.stack(np.broadcast_arrays(eta, np.log(scale)))
+        moved = values._replace(raw_noise=values.raw_noise + raw_noise)
+        outputs[0] += first
+        return family_params(structure, output, moved, outputs, done.rows.offset, np)
 
-    eta, log_scale = at(0, 0)
-    by_location, by_level = np.array([1.0, 0.0]), np.zeros(1)
-    if output.rounding_decay or (structure.family is not None and structure.family.counts):
-        by_location = (at(_NUDGE, 0) - at(-_NUDGE, 0)) / (2 * _NUDGE)
-    if structure.varying_noise:
-        by_level = (at(0, _NUDGE) - at(0, -_NUDGE))[1] / (2 * _NUDGE)
-    return eta, np.exp(log_scale), by_location, by_level
+    def derivatives(first: float, raw_noise: float) -> list[Any]:
+        above, below = at(first, raw_noise), at(-first, -raw_noise)
+        by_log_sigma = np.log(above.get(NOISE, 1.0) / below.get(NOISE, 1.0))
+        return [(above["eta"] - below["eta"]) / (2 * _NUDGE), by_log_sigma / (2 * _NUDGE)]
+
+    curved = not structure.classifies and (output.rounding_decay or not structure.family.has_noise)
+    by_first = derivatives(_NUDGE, 0) if curved else [1.0, 0.0]
+    return at(0, 0), by_first, derivatives(0, _NUDGE)[1] if structure.varying_noise else 0.0

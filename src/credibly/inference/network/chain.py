@@ -17,7 +17,7 @@ from credibly.inference.network.adam import new_axes
 from credibly.inference.network.metric import unit_metric
 from credibly.inference.network.moves import BLOCK, Move, State, Trace, Tuning
 from credibly.inference.network.tuner import Tuner
-from credibly.model.network.density import Structure, extras_of, matrices
+from credibly.model.network.density import Structure, hyperparameters_of, matrices
 
 Result = TypeVar("Result")
 Moves = Generator[Move, tuple[State, Trace], Result]
@@ -133,8 +133,8 @@ def _start(
     start = 0.5 * rng.standard_normal(len(places)) * is_weight / caution
     rates = np.where(is_weight, WEIGHT_RATE, SCALE_RATE) / caution
     # Free from the start, the noise would explain away whatever the mean has not yet learnt.
-    if structure.family is not None and structure.family.has_scale:
-        rates[extras_of(structure, places).shape] = 0.0
+    if structure.family.has_noise:
+        rates[hyperparameters_of(structure, places).shapes] = 0.0
     if structure.varying_noise:
         matrices(structure, start)[-1][-1] = matrices(structure, rates)[-1][-1] = 0.0
     return start.astype(np.float32), rates.astype(np.float32)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import DataError
+from credibly.inference.chains import Effort
 from credibly.inference.network.chain import Moves, Plan, run_chain
 from credibly.inference.network.gradient import Tiles, value_and_gradient
 from credibly.inference.network.moves import BLOCK, Move, State, Trace, advance
-from credibly.inference.network.problem import Effort, Found, Problem
+from credibly.inference.network.problem import Found, Problem
 from credibly.inference.network.program import Program
 from credibly.inference.network.tuner import Tuner
 from credibly.model.network.density import Constants, Structure

@@ -17,7 +17,7 @@ from credibly.model.network.density import (
     matrices,
     parameters,
 )
-from credibly.model.network.function import Array
+from credibly.model.parameters import Array
 
 TILE = 256
 _FREE_CELLS = 2**20  # padding that costs less than a compilation, by far
@@ -111,9 +111,9 @@ def value_and_gradient(
 
 def _pack(value: Array, values: Parameters) -> Array:
     """One vector is summed over tiles in one operation, where a tuple would take one a leaf."""
-    scalars = jnp.stack([values.noise_level, values.shape, value])
-    return jnp.concatenate([*(layer.ravel() for layer in values.layers), scalars])
+    scalars = jnp.stack([values.raw_noise, value])
+    return jnp.concatenate([*(layer.ravel() for layer in values.layers), values.shapes, scalars])
 
 
 def _unpack(structure: Structure, packed: Array) -> Parameters:
-    return Parameters(matrices(structure, packed), packed[-3], packed[-2])
+    return Parameters(matrices(structure, packed), packed[-2], packed[structure.weight_count : -2])

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from credibly.inference.chains import Effort
 from credibly.inference.network.chain import Plan
 from credibly.inference.network.chains import run_chains
 from credibly.inference.network.moves import BLOCK
-from credibly.inference.network.problem import Effort, Found, Problem
+from credibly.inference.network.problem import Found, Problem
 from credibly.inference.network.tuner import Tuner
 
 ENERGY_VARIANCE = 5e-3
@@ -22,7 +23,7 @@ def plan_for(problem: Problem, effort: Effort) -> Plan:
     adam = min(1000, max(round(_ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
     # On few rows or on classes Adam would go on to overfit, which Langevin steps are slow to undo.
     adam = min(adam, max(40, len(problem.rows.y) ** 2 // 40))
-    if problem.structure.family is None:
+    if problem.structure.classifies:
         adam //= 3
     draws = effort.draws or default_draws(problem)
     spacing = max(8, round(0.55 * steps / (100 if effort.draws else draws)))
@@ -31,7 +32,7 @@ def plan_for(problem: Problem, effort: Effort) -> Plan:
 
 def sharpness(problem: Problem) -> float:
     """A class tells far less than a precise number, so its chains settle in half the steps."""
-    return 0.5 if problem.structure.family is None else 1.0
+    return 0.5 if problem.structure.classifies else 1.0
 
 
 def default_draws(problem: Problem) -> int:

@@ -1,6 +1,6 @@
 """A preconditioner learnt from gradients: a rotation of each weight matrix, then a scale.
 
-Under the posterior E[ggᵀ] is the mean curvature. For a layer whose gradient is the matrix G, its
+Under the posterior E[ggᵀ] is the mean Hessian. For a layer whose gradient is the matrix G, its
 eigenvectors are taken as Kronecker products of those of E[GGᵀ] and E[GᵀG], and its eigenvalues are
 measured in that basis (George et al. 2018). Correlated inputs and hidden units then no longer set
 the step size, as they do with a diagonal preconditioner.
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.model.network.function import Array
+from credibly.model.parameters import Array
 
 _LARGEST_ROTATED_SIDE = 160
 
@@ -65,9 +65,9 @@ def estimate_metric(shapes: Sequence[tuple[int, int]], gradients: np.ndarray) ->
         matrices = gradients[:, start : start + rows * columns].reshape(-1, rows, columns)
         rotations.append((_principal_axes(matrices.swapaxes(1, 2)), _principal_axes(matrices)))
         start += rows * columns
-    curvature = np.mean(np.square(_rotate(rotations, gradients, np), dtype=float), axis=0)
-    # The prior alone has curvature about 1, however little of it these gradients have seen.
-    return Metric(tuple(rotations), (np.maximum(curvature, 1.0) ** -0.5).astype(np.float32))
+    precision = np.mean(np.square(_rotate(rotations, gradients, np), dtype=float), axis=0)
+    # The prior alone has a precision of about 1, however little of it these gradients have seen.
+    return Metric(tuple(rotations), (np.maximum(precision, 1.0) ** -0.5).astype(np.float32))
 
 
 def _rotates(side: int) -> bool:

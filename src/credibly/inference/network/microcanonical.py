@@ -10,7 +10,7 @@ generator out of the compiled program.
 
 import jax.numpy as jnp
 
-from credibly.model.network.function import Array
+from credibly.model.parameters import Array
 
 
 def refresh(direction: Array, noise: Array, time: Array) -> Array:
@@ -19,18 +19,19 @@ def refresh(direction: Array, noise: Array, time: Array) -> Array:
     return mixed / jnp.sqrt(mixed @ mixed)
 
 
-def turn(direction: Array, force: Array, time: Array) -> tuple[Array, Array]:
-    """The direction u after `time` under a constant force, and the change in kinetic energy.
+def update_velocity(direction: Array, gradient: Array, time: Array) -> tuple[Array, Array]:
+    """The direction u after `time` under a constant gradient, and the change in kinetic energy.
 
-    With e = force/|force|, δ = time·|force|/(d − 1) and ζ = exp(−δ) (Ver Steeg & Galstyan 2021):
+    After Ver Steeg & Galstyan (2021). With e = gradient/|gradient|, δ = time·|gradient|/(d − 1)
+    and ζ = exp(−δ):
     u' = (2ζu + (1 − ζ)(1 + ζ + (1 − ζ) u·e) e) / N, where N = 1 + u·e + (1 − u·e) ζ²,
     and the energy changes by (d − 1)(δ + log(N/2)).
     """
     freedom = direction.size - 1
-    strength = jnp.sqrt(force @ force) + 1e-20
-    along = direction @ force / strength
+    strength = jnp.sqrt(gradient @ gradient) + 1e-20
+    along = direction @ gradient / strength
     delta = time * strength / freedom
     zeta = jnp.exp(-delta)
     norm = 1 + along + (1 - along) * zeta**2
-    pull = (1 - zeta) * (1 + zeta + (1 - zeta) * along) / strength
-    return (2 * zeta * direction + pull * force) / norm, freedom * (delta + jnp.log(norm / 2))
+    weight = (1 - zeta) * (1 + zeta + (1 - zeta) * along) / strength
+    return (2 * zeta * direction + weight * gradient) / norm, freedom * (delta + jnp.log(norm / 2))

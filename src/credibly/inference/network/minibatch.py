@@ -12,12 +12,13 @@ from functools import partial
 
 import numpy as np
 
+from credibly.inference.chains import Effort
 from credibly.inference.network import mcmc
 from credibly.inference.network.chain import Plan
 from credibly.inference.network.chains import run_chains
 from credibly.inference.network.gradient import TILE
 from credibly.inference.network.moves import BLOCK, Trace, Tuning
-from credibly.inference.network.problem import Effort, Found, Problem
+from credibly.inference.network.problem import Found, Problem
 from credibly.inference.network.tuner import Tuner
 from credibly.model.network.density import Rows, Structure
 

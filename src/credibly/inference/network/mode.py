@@ -1,6 +1,6 @@
 """The posterior mode of a network's weights, with any learnt scales set by the evidence.
 
-Each round finds the curvature, and runs L-BFGS in the coordinates that it whitens. The first rounds
+Each round finds the Hessian, and runs L-BFGS in the coordinates that it whitens. The first rounds
 also move the scales, which then stay as they are until the weights have converged.
 """
 
@@ -12,11 +12,18 @@ import numpy as np
 from scipy.optimize import minimize
 
 from credibly.errors import DataError
+from credibly.inference.chains import Effort
 from credibly.inference.network.backprop import likelihood_and_gradient
-from credibly.inference.network.curvature import Curvature, curvature_at
-from credibly.inference.network.problem import Effort, Problem
+from credibly.inference.network.gauss_newton import GaussNewton, hessian_at
+from credibly.inference.network.problem import Problem
 from credibly.inference.network.scales import rescaled, weight_scales, with_noise
-from credibly.model.network.density import Parameters, extras_of, log_prior, matrices, parameters
+from credibly.model.network.density import (
+    Parameters,
+    hyperparameters_of,
+    log_prior,
+    matrices,
+    parameters,
+)
 from credibly.runtime import progress, single_threaded_blas, task_map
 
 TUNING_ROUNDS, FINAL_ROUNDS, ROUND_STEPS = 20, 40, 100
@@ -29,13 +36,13 @@ _ROUNDINGS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)  # L-BFGS stalls at ReLU
 class Mode(NamedTuple):
     position: np.ndarray
     log_posterior: float  # the log likelihood − ‖z‖²/2
-    curvature: Curvature
+    hessian: GaussNewton
     converged: bool
 
     @property
     def log_evidence(self) -> float:
         """Laplace's approximation, at the scales in `position`."""
-        return self.log_posterior - 0.5 * self.curvature.log_determinant()
+        return self.log_posterior - 0.5 * self.hessian.log_determinant()
 
 
 def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> list[Mode]:
@@ -46,9 +53,11 @@ def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> li
     def chain(index: int) -> Mode:
         own = np.random.default_rng([seed, index])
         with single_threaded_blas, np.errstate(over="ignore", invalid="ignore"):
-            tried = [_climb(problem, _start(problem, own), None, 0.1, 150) for _ in range(starts)]
-            position, height = max(tried, key=lambda found: found[1])
-            if height == -np.inf:
+            tried = [
+                _optimise(problem, _start(problem, own), None, 0.1, 150) for _ in range(starts)
+            ]
+            position, log_posterior = max(tried, key=lambda found: found[1])
+            if log_posterior == -np.inf:
                 raise DataError(
                     "The likelihood overflowed at every start. Keep standardize=True, and look "
                     "for extreme values in the table."
@@ -56,7 +65,7 @@ def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> li
             return _converge(problem, _tune(problem, position))
 
     modes = task_map(chain, range(chains), effort.n_jobs)
-    # Under scales of their own, the heights of two modes say nothing of which is better.
+    # Under scales of their own, the densities of two modes say nothing of which is better.
     tuned = len({mode.position[problem.structure.weight_count :].tobytes() for mode in modes}) > 1
     return sorted(modes, key=lambda mode: -(mode.log_evidence if tuned else mode.log_posterior))
 
@@ -65,14 +74,14 @@ def _start(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     """Weights of a workable size whatever the prior."""
     structure, constants = problem.structure, problem.constants
     position = np.zeros(structure.dimension)
-    at = extras_of(structure, np.arange(structure.dimension))
-    if structure.family is None:  # classes tell little, and would leave all weights at 0
-        position[at.layers] = 0.5 * (constants.layer_spread > 0)
-    position[at.noise_head] = -1.0 * structure.varying_noise * (constants.layer_spread[-1] > 0)
+    at = hyperparameters_of(structure, np.arange(structure.dimension))
+    if structure.classifies:  # classes tell little, and would leave all weights at 0
+        position[at.layers] = 0.5 * (constants.layer_log_sd > 0)
+    position[at.noise_head] = -1.0 * structure.varying_noise * (constants.layer_log_sd[-1] > 0)
     scales = matrices(structure, weight_scales(problem, position))
-    reach = np.sqrt(np.square(problem.rows.x).mean(axis=1).sum() + 1)
+    size_of_inputs = np.sqrt(np.square(problem.rows.x).mean(axis=1).sum() + 1)
     for index, (z, scale) in enumerate(zip(matrices(structure, position), scales, strict=True)):
-        size = np.minimum(scale, 1 / (reach if index == 0 else math.sqrt(z.shape[1])))
+        size = np.minimum(scale, 1 / (size_of_inputs if index == 0 else math.sqrt(z.shape[1])))
         z[:] = size * rng.standard_normal(z.shape) / np.where(scale > 0, scale, 1.0)
     if structure.varying_noise:
         matrices(structure, position)[-1][-1] = 0.0
@@ -82,24 +91,24 @@ def _start(problem: Problem, rng: np.random.Generator) -> np.ndarray:
 def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
     """Keep updating the scales while the evidence, after the weights have followed, goes up.
 
-    MacKay's updates take the curvature to be fixed. In a network it grows with the weights, so
+    MacKay's updates take the Hessian to be fixed. In a network it grows with the weights, so
     unchecked they widen the prior for ever; where they fail, the layers' scales are narrowed.
     """
     count = problem.structure.weight_count
-    best, evidence, curvature = position, -np.inf, _curvature(problem, position, 0.1)
+    best, evidence, hessian = position, -np.inf, _hessian(problem, position, 0.1)
     layer_moves, failures = deque([None, -_NARROWING, 0.0]), 0
     for _ in range(TUNING_ROUNDS):
-        determined = curvature.determined()
+        determined = hessian.determined()
         trial = with_noise(problem, best, determined.sum())
         trial = rescaled(problem, trial, determined, layer_moves[0] if evidence > -np.inf else 0.0)
         if evidence == -np.inf or np.abs(trial - best)[count:].max() > _SETTLED_SCALES:
             if np.array_equal(trial, best):
                 break
-            trial, height = _climb(problem, trial, _curvature(problem, trial, 0.1), 0.1)
-            around = _curvature(problem, trial, 0.1)
+            trial, log_posterior = _optimise(problem, trial, _hessian(problem, trial, 0.1), 0.1)
+            around = _hessian(problem, trial, 0.1)
             prior = log_prior(*problem[:2], trial, np) + 0.5 * trial[:count] @ trial[:count]
-            if (found := height - 0.5 * around.log_determinant() + prior) > evidence:
-                best, evidence, curvature, failures = trial, found, around, 0
+            if (found := log_posterior - 0.5 * around.log_determinant() + prior) > evidence:
+                best, evidence, hessian, failures = trial, found, around, 0
                 continue
         layer_moves.rotate(-1)
         if (failures := failures + 1) == len(layer_moves):
@@ -109,30 +118,30 @@ def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
 
 def _converge(problem: Problem, position: np.ndarray) -> Mode:
     rows = max(problem.rows.weight.sum(), 10.0)
-    gain, height, corners = np.inf, -np.inf, problem.structure.activation == "relu"
+    gain, log_posterior, corners = np.inf, -np.inf, problem.structure.activation == "relu"
     for rounding in _ROUNDINGS if corners else (0.0,):
-        height = -np.inf
+        log_posterior = -np.inf
         for _ in range(FINAL_ROUNDS // (4 if corners else 1)):
-            before, curvature = height, _curvature(problem, position, rounding)
-            position, height = _climb(problem, position, curvature, rounding)
-            if (gain := height - before) < _SETTLED * rows:
+            before, hessian = log_posterior, _hessian(problem, position, rounding)
+            position, log_posterior = _optimise(problem, position, hessian, rounding)
+            if (gain := log_posterior - before) < _SETTLED * rows:
                 break
-    return Mode(position, height, _curvature(problem, position, 0.0), gain < _UNSETTLED * rows)
+    return Mode(position, log_posterior, _hessian(problem, position, 0.0), gain < _UNSETTLED * rows)
 
 
 def _values(problem: Problem, position: np.ndarray) -> Parameters:
     return parameters(problem.structure, problem.constants, position, np)
 
 
-def _curvature(problem: Problem, position: np.ndarray, rounding: float) -> Curvature:
+def _hessian(problem: Problem, position: np.ndarray, rounding: float) -> GaussNewton:
     scales = weight_scales(problem, position)
-    return curvature_at(problem, _values(problem, position), scales, rounding)
+    return hessian_at(problem, _values(problem, position), scales, rounding)
 
 
-def _climb(
+def _optimise(
     problem: Problem,
     position: np.ndarray,
-    curvature: Curvature | None,
+    hessian: GaussNewton | None,
     rounding: float,
     steps: int | None = None,
 ) -> tuple[np.ndarray, float]:
@@ -140,18 +149,18 @@ def _climb(
     structure, count = problem.structure, problem.structure.weight_count
     scales, values = weight_scales(problem, position), _values(problem, position)
     means = np.concatenate([mean.ravel() for mean in problem.constants.means])
-    # Without a curvature, steps are taken in the weights themselves, however wide their prior.
-    spread = curvature.spread if curvature else lambda u: u / np.maximum(scales, 1.0)
+    # Without a Hessian, steps are taken in the weights themselves, however wide their prior.
+    inverse_root = hessian.inverse_root if hessian else lambda u: u / np.maximum(scales, 1.0)
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
         progress("Finding the mode")
-        z = position[:count] + spread(move)
+        z = position[:count] + inverse_root(move)
         moved = values._replace(layers=matrices(structure, means + scales * z))
         fit, gradient = likelihood_and_gradient(problem, moved, rounding)
         if not np.isfinite(fit + gradient.sum()):
             return np.inf, np.zeros(count)
-        return 0.5 * z @ z - fit, spread(z - scales * gradient)
+        return 0.5 * z @ z - fit, inverse_root(z - scales * gradient)
 
     options = {"maxiter": steps or ROUND_STEPS, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 20}
     found = minimize(loss, np.zeros(count), jac=True, method="L-BFGS-B", options=options)
-    return np.concatenate([position[:count] + spread(found.x), position[count:]]), -found.fun
+    return np.concatenate([position[:count] + inverse_root(found.x), position[count:]]), -found.fun

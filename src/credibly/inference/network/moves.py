@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from credibly.inference.network import adam, microcanonical
 from credibly.inference.network.metric import Metric, to_position, to_whitened
-from credibly.model.network.function import Array
+from credibly.model.parameters import Array
 
 BLOCK = 32  # the most steps of one move
 
@@ -30,7 +30,7 @@ class State(NamedTuple):
 class Tuning(NamedTuple):
     step_size: Array
     length: Array  # distance over which the direction is forgotten
-    wild_error: Array  # a step whose energy error is larger is undone
+    most_error: Array  # a step whose energy error is larger is undone
 
 
 class Trace(NamedTuple):
@@ -56,30 +56,30 @@ def advance(
     value_and_gradient: Callable[[Array, Array], tuple[Array, Array]], move: Move
 ) -> tuple[State, Trace]:
     """Make the move, on the density `value_and_gradient(position, batch)`."""
-    metric, (size, length, wild_error) = move.metric, move.tuning
-    climbing = move.rates.max() > 0
-    rates = jnp.where(climbing, move.rates, 1.0)
+    metric, (size, length, most_error) = move.metric, move.tuning
+    optimising = move.rates.max() > 0
+    rates = jnp.where(optimising, move.rates, 1.0)
 
     def step(index: Array, carry: tuple[State, Array, Trace]) -> tuple[State, Array, Trace]:
         old, old_force, trace = carry
-        direction, first_change = microcanonical.turn(old.direction, old_force, size / 2)
-        shift = jnp.where(climbing, adam.shift(old.direction, old.square), direction)
+        direction, first_change = microcanonical.update_velocity(old.direction, old_force, size / 2)
+        shift = jnp.where(optimising, adam.shift(old.direction, old.square), direction)
         position = old.position + size * rates * to_position(metric, shift, jnp)
         log_density, gradient = value_and_gradient(position, move.batches[index])
         force = to_whitened(metric, gradient * (rates > 0), jnp)
 
-        direction, second_change = microcanonical.turn(direction, force, size / 2)
+        direction, second_change = microcanonical.update_velocity(direction, force, size / 2)
         error = first_change + second_change - (log_density - old.log_density)
         new, force = _either(
-            jnp.where(climbing, jnp.isfinite(force @ force), jnp.abs(error) < wild_error),
+            jnp.where(optimising, jnp.isfinite(force @ force), jnp.abs(error) < most_error),
             (State(position, direction, old.square, log_density, gradient), force),
             # Out of an overflow, Adam draws back towards the prior's mean.
-            (_turned_back(old, jnp.where(climbing, 0.9, 1.0)), old_force),
+            (_turned_back(old, jnp.where(optimising, 0.9, 1.0)), old_force),
         )
         mean, square = adam.moments(old.direction, old.square, force)
         direction = microcanonical.refresh(new.direction, move.noise[index], size / length)
         trace = Trace(trace.gradients.at[index].set(gradient), trace[1].at[index].set(error))
-        new = new._replace(direction=jnp.where(climbing, mean, direction), square=square)
+        new = new._replace(direction=jnp.where(optimising, mean, direction), square=square)
         return new, force, trace
 
     empty = Trace(jnp.zeros_like(move.noise), jnp.zeros_like(move.noise[:, 0]))

@@ -1,6 +1,5 @@
 """What every method for networks is given, and what it gives back."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,18 +20,8 @@ class Problem(NamedTuple):
         return len(self.rows.y) * self.structure.weight_count
 
 
-@dataclass(frozen=True)
-class Effort:
-    """The user's arguments of these names. None leaves a number to the method."""
-
-    chains: int | None = None
-    warmup: int | None = None
-    draws: int | None = None
-    n_jobs: int | None = -1
-    device: str = "cpu"
-
-
 class Found(NamedTuple):
     positions: np.ndarray  # (chain, draw, dimension)
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    divergences: int | None = None

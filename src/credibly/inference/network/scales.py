@@ -9,12 +9,12 @@ from scipy.optimize import minimize
 
 from credibly.inference.network.backprop import passes
 from credibly.inference.network.problem import Problem
+from credibly.model.families import Numeric
 from credibly.model.network.density import (
-    extras_of,
-    log_densities,
+    family_params,
+    hyperparameters_of,
     log_prior,
     matrices,
-    observe,
     parameters,
 )
 
@@ -38,47 +38,48 @@ def rescaled(
     With `layer_move`, the log of each layer's scale moves by that instead.
     """
     position = position.copy()
-    layers = extras_of(problem.structure, np.arange(len(position))).layers
-    for index, spread, weights in _groups(problem):
-        if not spread:
+    layers = hyperparameters_of(problem.structure, np.arange(len(position))).layers
+    for index, log_sd, weights in _groups(problem):
+        if not log_sd:
             continue
-        # The log scale h moves by d, where Σz²·exp(−2d) = γ + (h + d)/spread².
+        # The log scale h moves by d, where Σz²·exp(−2d) = γ + (h + d)/log_sd².
         square, count = position[weights] @ position[weights], determined[weights].sum()
         move = 0.0
         for _ in range(8):
-            pull = square * np.exp(-2 * move)
-            excess = pull - count - (spread * position[index] + move) / spread**2
-            move = min(max(move + excess / (2 * pull + spread**-2), -_LONGEST_MOVE), _LONGEST_MOVE)
+            shrunk = square * np.exp(-2 * move)
+            excess = shrunk - count - (log_sd * position[index] + move) / log_sd**2
+            move = min(
+                max(move + excess / (2 * shrunk + log_sd**-2), -_LONGEST_MOVE), _LONGEST_MOVE
+            )
         if layer_move is not None and index in layers:
             move = layer_move
         position[weights] *= np.exp(-move)
-        position[index] += move / spread
+        position[index] += move / log_sd
     return position
 
 
 def _groups(problem: Problem) -> list[tuple[int, float, np.ndarray]]:
-    """For each scale: its place in a position, its prior's spread, and the weights it scales."""
+    """For each scale: its place in a position, its prior's log_sd, and the weights it scales."""
     structure, constants = problem.structure, problem.constants
     places = np.arange(structure.dimension)
-    at, layers = extras_of(structure, places), [m[:, :-1] for m in matrices(structure, places)]
+    at = hyperparameters_of(structure, places)
+    layers = [m[:, :-1] for m in matrices(structure, places)]
     groups = []
     if structure.varying_noise:
-        groups.append((at.noise_head, constants.layer_spread[-1], layers[-1][-1]))
+        groups.append((at.noise_head, constants.layer_log_sd[-1], layers[-1][-1]))
         layers[-1] = layers[-1][:-1]
-    groups += zip(at.layers, constants.layer_spread, (m.ravel() for m in layers), strict=True)
-    return groups + list(zip(at.inputs, constants.input_spread, layers[0].T, strict=True))
+    groups += zip(at.layers, constants.layer_log_sd, (m.ravel() for m in layers), strict=True)
+    return groups + list(zip(at.inputs, constants.input_log_sd, layers[0].T, strict=True))
 
 
 def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.ndarray:
-    """The position with the best noise level and shape. For a Gaussian, σ² = Σr²/(n − γ)."""
+    """The position with the best noise and shapes. For a Gaussian, σ² = Σr²/(n − γ)."""
     structure, constants, rows = problem
-    family, at = structure.family, extras_of(structure, np.arange(structure.dimension))
-    if family is None:
-        return position
-    free = [at.noise_level] * (family.has_scale and constants.output.noise_unit > 0)
-    free += [at.shape] * bool(family.shape_name)
+    family, at = structure.family, hyperparameters_of(structure, np.arange(structure.dimension))
+    free = [at.raw_noise] * (family.has_noise and constants.output.noise_unit > 0) + list(at.shapes)
     if not free:
         return position
+    assert isinstance(family, Numeric)
     total = rows.weight.sum()
     rows = type(rows)._make(part[..., :: 1 + len(rows.y) // _NOISE_ROWS] for part in rows)
     values = parameters(structure, constants, position, np)
@@ -88,10 +89,9 @@ def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.
     def loss(numbers: np.ndarray) -> float:
         trial[free] = numbers
         values = parameters(structure, constants, trial, np)
-        fit = log_densities(structure, constants.output, values, outputs, rows, np)
-        eta, scale = observe(structure, constants.output, outputs, values.noise_level, rows.offset)
+        p = family_params(structure, constants.output, values, outputs, rows.offset, np)
         # log|I + H| grows by γ times the log of the information in a row.
-        information = family.curvature(family.mean(eta), eta, scale, values.shape)
+        fit, information = family.log_prob(rows.y, p)[0], family.information(family.mean(p), p)[0]
         charge = 0.5 * min(determined / total, 0.95) * np.log(information + 1e-300)
         return -float(shares @ (fit - charge) + log_prior(structure, constants, trial, np) / total)
 

@@ -12,7 +12,7 @@ _SPIKE_SHARE = 0.25
 _PILOT_ROWS, _PILOT_UNITS = 1500, 160
 _LEAK = 1e-6  # a positive target is logarithmic down to this share of its smallest value
 _WILD = 10.0  # sd
-_GAIN = 0.03  # in log likelihood a row, that a bend must earn
+_GAIN = 0.03  # in log likelihood a row, that a logarithm must earn
 
 
 def resolution(y: np.ndarray) -> float:
@@ -38,11 +38,11 @@ def spike(y: np.ndarray, weights: np.ndarray) -> tuple[float, float] | None:
     return float(values[first]), float(shares[first])
 
 
-def standardising(y: np.ndarray, weights: np.ndarray, bend: Warp | None = None) -> Warp:
-    """`bend`, or a straight line, with the centre and scale that standardise `y`."""
-    bend = bend or Warp()
-    centre, sd = (float(v[0]) for v in winsorised_moments(bend.latent(y)[:, None], weights))
-    return replace(bend, centre=centre, scale=sd or 1e-6 * (abs(centre) or 1.0))
+def standardising(y: np.ndarray, weights: np.ndarray, shape: Warp | None = None) -> Warp:
+    """`shape`, or a straight line, with the centre and scale that standardise `y`."""
+    shape = shape or Warp()
+    centre, sd = (float(v[0]) for v in winsorised_moments(shape.latent(y)[:, None], weights))
+    return replace(shape, centre=centre, scale=sd or 1e-6 * (abs(centre) or 1.0))
 
 
 def choose_warp(
@@ -51,22 +51,22 @@ def choose_warp(
     """The warp under which a pilot model best predicts rows left out, Jacobian included.
 
     The pilot is a ridge regression on `x`, (rows, inputs), and random features of it, with
-    Student-t errors. Skew that the inputs explain is thus no reason to bend.
+    Student-t errors. Skew that the inputs explain is thus no reason to warp.
     """
     if len(y) < 8 or not np.ptp(y):
         return standardising(y, weights)
-    warps = [standardising(y, weights, bend) for bend in _bends(y)]
+    warps = [standardising(y, weights, shape) for shape in _candidates(y)]
     rows = rng.permutation(len(y))[:_PILOT_ROWS]
     latents = np.column_stack([warp.latent(y[rows]) for warp in warps])
     # A value that is wild under every warp would swamp the pilot, and says nothing of the rest.
     tame = np.abs(latents).min(axis=1) < _WILD
     rows, latents = rows[tame], latents[tame]
-    scores = _pilot_scores(x[rows], latents, rng) + [w.log_slope(y[rows]).mean() for w in warps]
+    scores = _pilot_scores(x[rows], latents, rng) + [w.log_jacobian(y[rows]).mean() for w in warps]
     scores[0] += _GAIN + 1 / len(rows)
     return warps[int(scores.argmax())]
 
 
-def _bends(y: np.ndarray) -> list[Warp]:
+def _candidates(y: np.ndarray) -> list[Warp]:
     """The candidates. The first is a straight line wherever there are rows."""
     least, most = float(y.min()), float(y.max())
     highs = np.quantile(y, [0.1, 0.35, 0.65, 0.9]).tolist()
@@ -80,21 +80,21 @@ def _bends(y: np.ndarray) -> list[Warp]:
         return [straight, *(Warp(knots=(_LEAK * least, high)) for high in useful)]
     # With no natural floor, the logarithm starts a little below the smallest value.
     margins = [share * (float(np.median(y)) - least) for share in (0.03, 0.15, 0.6)]
-    bends = [
+    logarithmic = [
         Warp(least - margin, knots=(margin, high - least + margin))
         for margin in margins
         for high in highs[2:]
         if margin > 0
     ]
-    return [Warp(), *bends]
+    return [Warp(), *logarithmic]
 
 
 def _pilot_scores(x: np.ndarray, latents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each column of `latents`, the best mean log density of its leave-one-out residuals."""
     rows, inputs = x.shape
     mixing = rng.standard_normal((inputs, _PILOT_UNITS)) / np.sqrt(x.var(axis=0).sum() + 1e-12)
-    bent = np.tanh(x @ mixing + rng.standard_normal(_PILOT_UNITS))
-    basis = np.column_stack([x, bent * np.sqrt(inputs / _PILOT_UNITS)])
+    features = np.tanh(x @ mixing + rng.standard_normal(_PILOT_UNITS))
+    basis = np.column_stack([x, features * np.sqrt(inputs / _PILOT_UNITS)])
     u, s, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
     centred = latents - latents.mean(axis=0)
     best = np.full(latents.shape[1], -np.inf)

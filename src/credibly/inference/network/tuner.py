@@ -1,6 +1,6 @@
 """Keeps a chain's step size and metric matched to where the chain is.
 
-Curvature changes as a network's hidden units turn, and a metric held fixed soon allows only a
+The Hessian changes as a network's hidden units turn, and a metric held fixed soon allows only a
 fraction of the step. So tuning goes on, slowly, while draws are kept.
 """
 

@@ -1,57 +1,65 @@
-"""Moves of the scalars with the coefficients integrated out. Each is reversible."""
+"""Moves of the hyperparameters with the coefficients integrated out. Each is reversible."""
 
 import numpy as np
 
-from credibly.inference.shrinkage.hierarchy import Hierarchy, State
+from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
 from credibly.inference.shrinkage.marginal import Marginal, cholesky, diagonal, log_density
-from credibly.inference.shrinkage.walk import Walk
+from credibly.inference.shrinkage.random_walk import RandomWalk
 
 TRIES = 2
 
 
-def move_spread(
-    hierarchy: Hierarchy, state: State, marginal: Marginal, grouping: int, walk: Walk
+def move_term_scale(
+    hierarchy: Hierarchy, state: Shrunk, marginal: Marginal, term: int, walk: RandomWalk
 ) -> None:
-    """Move the spread of one grouping's effects."""
-    span, index = hierarchy.groups[grouping], hierarchy.own + 1 + grouping
+    """Move the scale of one term's coefficients, such as a grouping's."""
+    span, index = hierarchy.scaled_terms[term], hierarchy.auxiliary + 1 + term
     line = marginal.signal(span, np.ones((1, span.stop - span.start)))
     for _ in range(TRIES):
-        scalars = state.scalars.copy()
-        scalars[:, index] += walk.steps(len(scalars))
-        added = np.exp(2 * scalars[:, index]) - np.exp(2 * state.scalars[:, index])
-        prior = hierarchy.of_scalars(scalars, index) - hierarchy.of_scalars(state.scalars, index)
+        hyper = state.hyper.copy()
+        hyper[:, index] += walk.steps(len(hyper))
+        added = np.exp(2 * hyper[:, index]) - np.exp(2 * state.hyper[:, index])
+        prior = hierarchy.log_hyperprior(hyper, index) - hierarchy.log_hyperprior(
+            state.hyper, index
+        )
         taken = _tried(
             marginal, marginal.matrix + added.astype(line.dtype)[:, None, None] * line, prior, walk
         )
-        state.scalars[taken] = scalars[taken]
-    marginal.variances[:, span] = np.exp(2 * state.scalars[:, index, None])
+        state.hyper[taken] = hyper[taken]
+    marginal.variances[:, span] = np.exp(2 * state.hyper[:, index, None])
 
 
 def move_noise(
-    hierarchy: Hierarchy, state: State, marginal: Marginal, rest: tuple[float, float], walk: Walk
+    hierarchy: Hierarchy,
+    state: Shrunk,
+    marginal: Marginal,
+    rest: tuple[float, float],
+    walk: RandomWalk,
 ) -> None:
     """Move Gaussian σ, with the variances held. `rest` is the number of rows beyond the
     marginal's, and their sum of squares."""
-    variances, tau = marginal.variances[:, hierarchy.shrunk], hierarchy.tau_squared(state.scalars)
+    variances, tau = marginal.variances[:, hierarchy.shrunk], hierarchy.tau_squared(state.hyper)
 
-    def log_prior(scalars: np.ndarray, noise: np.ndarray, room: np.ndarray) -> np.ndarray:
+    def log_prior(hyper: np.ndarray, noise: np.ndarray, room: np.ndarray) -> np.ndarray:
         others = rest[0] * np.log(noise[:, 0]) + rest[1] / noise[:, 0]
         own = np.log(inverse_density(variances, room, tau)).sum(axis=1)
-        return hierarchy.of_scalars(scalars, 0) - own - others / 2
+        return hierarchy.log_hyperprior(hyper, 0) - own - others / 2
 
-    scalars, step, room = state.scalars.copy(), walk.steps(len(tau)), variances / state.local
-    scalars[:, 0] += step
+    hyper, step, room = state.hyper.copy(), walk.steps(len(tau)), variances / state.local
+    hyper[:, 0] += step
     noise, matrix = marginal.noise * np.exp(2 * step)[:, None], marginal.matrix.copy()
     diagonal(matrix)[:] += noise - marginal.noise
-    slabs = hierarchy.slab_precision(scalars) - hierarchy.slab_precision(state.scalars)
+    slabs = hierarchy.slab_precision(hyper) - hierarchy.slab_precision(state.hyper)
     left = room - variances * slabs
-    prior = log_prior(scalars, noise, left) - log_prior(state.scalars, marginal.noise, room)
+    prior = log_prior(hyper, noise, left) - log_prior(state.hyper, marginal.noise, room)
     taken = _tried(marginal, matrix, prior, walk)
-    state.scalars[taken], marginal.noise[taken] = scalars[taken], noise[taken]
+    state.hyper[taken], marginal.noise[taken] = hyper[taken], noise[taken]
     state.local[taken] = (variances / left)[taken]
 
 
-def _tried(marginal: Marginal, matrix: np.ndarray, prior: np.ndarray, walk: Walk) -> np.ndarray:
+def _tried(
+    marginal: Marginal, matrix: np.ndarray, prior: np.ndarray, walk: RandomWalk
+) -> np.ndarray:
     factor = cholesky(matrix)
     taken = walk.accepts(prior + log_density(factor) - log_density(marginal.factor))
     marginal.take(matrix, factor, taken)

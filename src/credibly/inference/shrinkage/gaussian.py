@@ -1,35 +1,36 @@
-"""Chains for Gaussian noise."""
+"""The kernel for Gaussian noise."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from credibly.inference.kernel import Tuning
 from credibly.inference.shrinkage import centred, collapsed
-from credibly.inference.shrinkage.marginal import Marginal
-from credibly.inference.shrinkage.sampler import Chains
+from credibly.inference.shrinkage.hierarchy import Shrunk
+from credibly.inference.shrinkage.kernel import ShrinkageKernel
+from credibly.inference.shrinkage.random_walk import RandomWalk
 
 
-class GaussianChains(Chains):
+class CollapsedGibbs(ShrinkageKernel):
     """Here the surrogate is exact, and the rows are read only at the start."""
 
-    def step(self, survey: int | None = None) -> None:
-        hierarchy, state, marginal = self.hierarchy, self.state, self._marginal()
-        self._collapsed(state, marginal, survey)
-        self._centred()
-        if hierarchy.learns_noise:
-            gap = self.target - state.coef @ self.surrogate.root.T
-            squares = (np.vecdot(gap, gap) + self.squares) * math.exp(2 * self.surrogate.log_noise)
-            centred.move_gaussian_noise(hierarchy, state, squares, self.weight, self.walks["noise"])
-
-    def _more_moves(self, marginal: Marginal) -> list[Callable[[], None]]:
+    def _move(self, rng: np.random.Generator, state: Shrunk, tuning: Tuning) -> None:
+        hierarchy, marginal, more = self.hierarchy, self._marginal(state, rng), []
         # Given the coefficients, σ is free to move unless they can fit a good part of the rows.
-        if not self.hierarchy.learns_noise or 4 * len(self.target) < self.weight:
-            return []
-        rest, walk = (self.weight - len(self.target), self.squares), self.walks["collapsed noise"]
-        return [partial(collapsed.move_noise, self.hierarchy, self.state, marginal, rest, walk)] * 2
+        if hierarchy.learns_noise and 4 * len(self.target) >= self.weight:
+            rest = self.weight - len(self.target), self.squares
+            walk = RandomWalk.of("collapsed noise", tuning, rng)
+            more = [partial(collapsed.move_noise, hierarchy, state, marginal, rest, walk)] * 2
+        self._collapsed(rng, state, tuning, marginal, *more)
+        self._centred(rng, state)
+        if hierarchy.learns_noise:
+            residuals = self.target - state.coef @ self.surrogate.root.T
+            squares = np.vecdot(residuals, residuals) + self.squares
+            squares *= math.exp(2 * self.surrogate.log_noise)
+            walk = RandomWalk.of("noise", tuning, rng)
+            centred.move_gaussian_noise(hierarchy, state, squares, self.weight, walk)
 
-    def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
-        super()._fit(coef, own)
+    def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
+        super()._fit(coef, auxiliary)
         self.target, self.squares = self.surrogate.least_squares(self.weight)

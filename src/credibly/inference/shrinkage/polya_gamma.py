@@ -10,40 +10,44 @@ from typing import Any
 
 import numpy as np
 
+from credibly.inference.kernel import Tuning
+from credibly.inference.shrinkage import centred
+from credibly.inference.shrinkage.hierarchy import Shrunk
+from credibly.inference.shrinkage.kernel import ShrinkageKernel
 from credibly.inference.shrinkage.marginal import Columns, Marginal
-from credibly.inference.shrinkage.sampler import Chains
+from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.shrinkage.surrogate import design_of
 
 TERMS = 16
 RESCALES = 3
 
 
-class PolyaGammaChains(Chains):
-    def step(self, survey: int | None = None) -> None:
-        state = self.state
-        self._collapsed(state, self._marginal(), survey)
-        self._centred()
-        state.value, state.pull = self._evaluate(state.coef, state.scalars)
-        for _ in range(RESCALES):
-            self._rescale(self._evaluate)
+class PolyaGammaGibbs(ShrinkageKernel):
+    def evaluate(self, coef: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        each = self.rows.likelihood.family.log_prob(self.rows.y, {"eta": self._logits(coef)})
+        return each @ self._weights, coef[:, :0]
 
-    def _evaluate(self, coef: np.ndarray, scalars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        value = -np.logaddexp(0, -self._signs * self._logits(coef)) @ self._weights
-        return value, coef[:, :0]
+    def _move(self, rng: np.random.Generator, state: Shrunk, tuning: Tuning) -> None:
+        self._collapsed(rng, state, tuning, self._marginal(state, rng))
+        self._centred(rng, state)
+        state.log_likelihood, _ = self.evaluate(state.coef, state.hyper)
+        walk = RandomWalk.of("rescaling", tuning, rng)
+        for _ in range(RESCALES):
+            centred.rescale(self.hierarchy, state, self.evaluate, walk)
 
     def _logits(self, coef: np.ndarray) -> np.ndarray:
         return coef @ self.columns.root.T + self.rows.offset
 
-    def _marginal(self, tighter: Any = 1.0) -> Marginal:
-        noise = 1 / polya_gamma(self._weights, self._logits(self.state.coef), self.rng)
-        target = self._signs * self._weights * noise / 2 - self.rows.offset
-        return Marginal(self.columns, self.hierarchy.variances(self.state), noise, target)
+    def _marginal(self, state: Shrunk, rng: np.random.Generator, tighter: Any = 1.0) -> Marginal:
+        noise = 1 / polya_gamma(self._weights, self._logits(state.coef), rng)
+        target = (self.rows.y - 0.5) * self._weights * noise - self.rows.offset
+        return Marginal(self.columns, self.hierarchy.variances(state), noise, target)
 
-    def _fit(self, coef: np.ndarray, own: np.ndarray) -> None:
-        rows = self.rows
-        self.columns = Columns(self.hierarchy.by_coef(design_of(rows)))
-        self._signs = rows.likelihood.coded(rows.y)
-        self._weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+    def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
+        self.columns = Columns(self.hierarchy.by_coef(design_of(self.rows)))
+        self._weights = (
+            np.ones(len(self.rows.y)) if self.rows.weights is None else self.rows.weights
+        )
 
 
 def polya_gamma(shape: np.ndarray, tilt: np.ndarray, rng: np.random.Generator) -> np.ndarray:

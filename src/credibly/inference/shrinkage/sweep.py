@@ -1,4 +1,4 @@
-"""Update the local scales one by one, with all coefficients integrated out.
+"""A collapsed Metropolis-within-Gibbs sweep of the local scales, with adaptive proposals.
 
 This is how a column enters or leaves the model in one step. Adding Δ to a coefficient's variance
 changes the log density by (Δ·b²/d − log d)/2, where d = 1 + Δ·a, a = rᵀM⁻¹r and b = rᵀM⁻¹t for its
@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.linalg.blas import dger
 
-from credibly.inference.shrinkage.hierarchy import Hierarchy, State
+from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
 from credibly.inference.shrinkage.marginal import Marginal
 
 BLOCK = 160  # of changes, between two factorings of M
@@ -25,8 +25,8 @@ class Sweep:
     so that about `length` are tried. Small scales are left to `refresh_locals`.
     """
 
-    def __init__(self, hierarchy: Hierarchy, length: int, rng: np.random.Generator) -> None:
-        self.hierarchy, self.length, self.rng, count = hierarchy, length, rng, hierarchy.count
+    def __init__(self, hierarchy: Hierarchy, length: int) -> None:
+        self.hierarchy, self.length, count = hierarchy, length, hierarchy.count
         self.shares, self.sizes = np.full(count, 0.5), np.ones(count)
         self.resolution = np.ones(count)  # the variance with which the rows estimate each weight
         self._sums = np.zeros((4, count))
@@ -35,8 +35,8 @@ class Sweep:
             0 if count <= length else math.tan(math.pi / 2 * (1 - length / 3 / count)) ** 2
         )
 
-    def __call__(self, state: State, marginal: Marginal) -> None:
-        hierarchy, rng, tau = self.hierarchy, self.rng, self.hierarchy.tau_squared(state.scalars)
+    def __call__(self, state: Shrunk, marginal: Marginal, rng: np.random.Generator) -> None:
+        hierarchy, tau = self.hierarchy, self.hierarchy.tau_squared(state.hyper)
         kind, share = rng.random((2, *state.local.shape))
         proposed = np.where(kind < self.shares, self.sizes, tau) * np.tan(math.pi / 2 * share) ** 2
         chains, picked = np.nonzero(np.maximum(proposed, state.local) > self._least * tau)
@@ -46,11 +46,9 @@ class Sweep:
         shares, sizes, tau = self.shares[picked], self.sizes[picked], tau[chains, 0]
         odds = shares / (1 - shares) * np.sqrt(sizes / tau)
         before, after = (1 + odds * (s + tau) / (s + sizes) for s in (local, proposed))
-        bars = (2 * (np.log(after / before) - rng.standard_exponential(len(local)))).tolist()
-        chosen, new = (
-            hierarchy.shrunk.start + picked,
-            hierarchy.slabbed(proposed[:, None], state.scalars[chains])[:, 0],
-        )
+        thresholds = (2 * (np.log(after / before) - rng.standard_exponential(len(local)))).tolist()
+        chosen = hierarchy.shrunk.start + picked
+        new = hierarchy.slabbed(proposed[:, None], state.hyper[chains])[:, 0]
         changes = new - marginal.variances[chains, chosen]
         taken, stop = np.zeros(len(chains), dtype=bool), 0
         for chain, count in enumerate(np.bincount(chains).tolist()):
@@ -58,13 +56,15 @@ class Sweep:
             for first in range(start, stop, BLOCK):
                 block = slice(first, min(first + BLOCK, stop))
                 found = _scan(
-                    marginal.products(chain, chosen[block]), changes[block].tolist(), bars[block]
+                    marginal.products(chain, chosen[block]),
+                    changes[block].tolist(),
+                    thresholds[block],
                 )
                 taken[block][found] = True
                 marginal.change(chain, chosen[block][found], new[block][found])
         state.local[chains[taken], picked[taken]] = proposed[taken]
 
-    def survey(self, state: State, marginal: Marginal, chain: int) -> None:
+    def record(self, state: Shrunk, marginal: Marginal, chain: int) -> None:
         """Note each column's chance of being in the model, given the others, and its size then."""
         shrunk = self.hierarchy.shrunk
         columns, target = marginal.whitened(chain, shrunk)
@@ -72,14 +72,14 @@ class Sweep:
         b = (target @ columns).astype(float)
         left_out = (1 - marginal.variances[chain, shrunk] * a).clip(1e-12)
         precision, score = a / left_out, b * b / a / left_out
-        spread = np.maximum(score, 4)
-        tau = self.hierarchy.tau_squared(state.scalars)[chain]
-        log_odds = 0.5 * (np.log(tau * precision / spread / (1 + spread)) + score - 1)
+        size = np.maximum(score, 4)
+        tau = self.hierarchy.tau_squared(state.hyper)[chain]
+        log_odds = 0.5 * (np.log(tau * precision / size / (1 + size)) + score - 1)
         chance = 1 / (1 + np.exp(-log_odds.clip(-30, 30)))
-        self._sums += [np.ones(len(a)), chance, chance * np.log(spread / precision), precision]
+        self._sums += [np.ones(len(a)), chance, chance * np.log(size / precision), precision]
 
-    def learn(self) -> None:
-        """Act on the surveys so far, and let later ones count for more."""
+    def adapt(self) -> None:
+        """Act on the records so far, and let later ones count for more."""
         count, chance, size, precision = self._sums
         self.resolution = count / precision
         self.sizes = np.exp(size / chance)
@@ -89,12 +89,12 @@ class Sweep:
         self._sums *= 1e-3
 
 
-def _scan(products: np.ndarray, changes: list[float], bars: list[float]) -> list[int]:
-    """The changes that gain more than their bar. `products` holds a matrix of a, then b."""
+def _scan(products: np.ndarray, changes: list[float], thresholds: list[float]) -> list[int]:
+    """The changes that gain more than their threshold. `products` holds a matrix of a, then b."""
     taken, item, transposed = [], products.item, products.T
     for j, change in enumerate(changes):
         d, b = 1 + change * item(j, j), item(j, -1)
-        if 1 / MOST_CHANGE < d < MOST_CHANGE and change * b * b / d - math.log(d) > bars[j]:
+        if 1 / MOST_CHANGE < d < MOST_CHANGE and change * b * b / d - math.log(d) > thresholds[j]:
             taken.append(j)
             if j + 1 < len(changes):
                 row = products[j]

@@ -1,4 +1,4 @@
-"""y ~ N(eta, scale²)."""
+"""y ~ N(eta, σ²)."""
 
 import math
 from typing import Any
@@ -6,27 +6,30 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from credibly.model.families.base import Array, Family
+from credibly.model.families.base import NOISE, Numeric, Params, offered
+from credibly.model.parameters import Array
 
 
-class Gaussian(Family):
-    has_scale = True
+@offered("gaussian")
+class Gaussian(Numeric):
+    has_noise = True
 
-    def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
-        return -0.5 * ((y - eta) / scale) ** 2 - (xp.log(scale) + 0.5 * math.log(2 * math.pi))
+    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+        z = (y - p["eta"]) / p[NOISE]
+        return -0.5 * z**2 - (xp.log(p[NOISE]) + 0.5 * math.log(2 * math.pi))
 
-    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
-        z = (y - eta) / scale
-        return z / scale, z * z - 1, 0.0
+    def gradient(self, y: Array, p: Params) -> dict[str, Array]:
+        z = (y - p["eta"]) / p[NOISE]
+        return {"eta": z / p[NOISE], NOISE: z * z - 1}
 
-    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        return np.ones_like(eta) / scale**2
+    def information(self, y: Array, p: Params) -> Array:
+        return np.ones_like(p["eta"]) / p[NOISE] ** 2
 
-    def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        return ndtr((y - eta) / scale)
+    def cdf(self, y: Array, p: Params) -> Array:
+        return ndtr((y - p["eta"]) / p[NOISE])
 
-    def variance(self, eta: Array, scale: Array, shape: Array) -> Array:
-        return scale**2
+    def variance(self, p: Params) -> Array:
+        return p[NOISE] ** 2
 
-    def sample(self, rng: np.random.Generator, eta: Array, scale: Array, shape: Array) -> Array:
-        return eta + scale * rng.standard_normal(np.shape(eta))
+    def sample(self, rng: np.random.Generator, p: Params) -> Array:
+        return p["eta"] + p[NOISE] * rng.standard_normal(np.shape(p["eta"]))

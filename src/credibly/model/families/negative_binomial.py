@@ -1,4 +1,4 @@
-"""Counts with the mean μ = exp(eta) and the variance μ + μ²/φ, where 1/√φ ~ Exponential(1)."""
+"""Counts with the mean μ = exp(eta) and the variance μ + μ²/φ: a gamma mixture of Poissons."""
 
 import math
 from typing import Any
@@ -6,37 +6,45 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, digamma, expit
 
-from credibly.model.families.base import Array, Family, rate, special
+from credibly.model.families.base import Params, offered, special
+from credibly.model.families.poisson import Poisson
+from credibly.model.parameters import Array, Parameter
+
+PHI = "concentration"
 
 
-class NegativeBinomial(Family):
-    counts = True
-    shape_name = "concentration"
+@offered("negative_binomial")
+class NegativeBinomial(Poisson):
+    shapes = (
+        Parameter(
+            PHI, lambda v, xp: -v / 2 - xp.exp(-v / 2) - math.log(2), f"1/√{PHI} ~ Exponential(1)"
+        ),
+    )
 
-    def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
-        ways = -special(xp).betaln(y + 1, shape) - xp.log(y + shape)
-        logit = eta - xp.log(shape)
-        return ways - y * xp.logaddexp(0, -logit) - shape * xp.logaddexp(0, logit)
+    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+        phi = p[PHI]
+        ways = -special(xp).betaln(y + 1, phi) - xp.log(y + phi)
+        logit = p["eta"] - xp.log(phi)
+        return ways - y * xp.logaddexp(0, -logit) - phi * xp.logaddexp(0, logit)
 
-    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
-        ratio = np.exp(eta) / shape
-        by_eta = (y - shape * ratio) / (1 + ratio)
-        by_shape = digamma(y + shape) - digamma(shape) - np.log1p(ratio) - by_eta / shape
-        return by_eta, 0.0, by_shape
+    def gradient(self, y: Array, p: Params) -> dict[str, Array]:
+        phi = p[PHI]
+        ratio = np.exp(p["eta"]) / phi
+        by_eta = (y - phi * ratio) / (1 + ratio)
+        by_log_phi = phi * (digamma(y + phi) - digamma(phi) - np.log1p(ratio)) - by_eta
+        return {"eta": by_eta, PHI: by_log_phi}
 
-    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        share = expit(eta - np.log(shape))
-        return (y + shape) * share * (1 - share)
+    def information(self, y: Array, p: Params) -> Array:
+        share = expit(p["eta"] - np.log(p[PHI]))
+        return (y + p[PHI]) * share * (1 - share)
 
-    def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        below = betainc(shape, np.floor(np.maximum(y, 0)) + 1, shape / (shape + rate(eta)))
+    def cdf(self, y: Array, p: Params) -> Array:
+        phi = p[PHI]
+        below = betainc(phi, np.floor(np.maximum(y, 0)) + 1, phi / (phi + self.mean(p)))
         return np.where(y < 0, 0.0, below)
 
-    def variance(self, eta: Array, scale: Array, shape: Array) -> Array:
-        return rate(eta) + rate(eta) ** 2 / shape
+    def variance(self, p: Params) -> Array:
+        return self.mean(p) + self.mean(p) ** 2 / p[PHI]
 
-    def sample(self, rng: np.random.Generator, eta: Array, scale: Array, shape: Array) -> Array:
-        return rng.poisson(rng.gamma(shape, rate(eta) / shape)).astype(float)
-
-    def shape_log_prior(self, raw: Array, xp: Any = np) -> Array:
-        return -raw / 2 - xp.exp(-raw / 2) - math.log(2)
+    def sample(self, rng: np.random.Generator, p: Params) -> Array:
+        return rng.poisson(rng.gamma(p[PHI], self.mean(p) / p[PHI])).astype(float)

@@ -5,31 +5,40 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincc
 
-from credibly.model.families.base import Array, Family, rate, special
+from credibly.model.families.base import Numeric, Params, offered, special
+from credibly.model.families.support import COUNTS
+from credibly.model.parameters import LOG, Array
+
+LARGEST_LOG_RATE = 36.0  # up to which counts are exact in float64, and can be drawn
 
 
-class Poisson(Family):
-    counts = True
+@offered("poisson")
+class Poisson(Numeric):
+    support, link = COUNTS, LOG
 
-    def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+        eta, log_factorial = p["eta"], special(xp).gammaln(y + 1)
         if xp is np:
-            return y * eta - xp.exp(eta) - special(xp).gammaln(y + 1)
+            return y * eta - xp.exp(eta) - log_factorial
         # Taken about log y, so that in float32 large counts don't cancel what depends on eta.
         near = xp.maximum(y, 1.0)
-        gap, constant = eta - xp.log(near), y * xp.log(near) - near - special(xp).gammaln(y + 1)
-        return y * gap - near * xp.expm1(gap) + constant
+        excess, constant = eta - xp.log(near), y * xp.log(near) - near - log_factorial
+        return y * excess - near * xp.expm1(excess) + constant
 
-    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
-        return y - np.exp(eta), 0.0, 0.0
+    def gradient(self, y: Array, p: Params) -> dict[str, Array]:
+        return {"eta": y - np.exp(p["eta"])}
 
-    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        return np.exp(eta)
+    def information(self, y: Array, p: Params) -> Array:
+        return np.exp(p["eta"])
 
-    def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        return np.where(y < 0, 0.0, gammaincc(np.floor(np.maximum(y, 0)) + 1, rate(eta)))
+    def mean(self, p: Params) -> Array:
+        return np.exp(np.minimum(p["eta"], LARGEST_LOG_RATE))
 
-    def variance(self, eta: Array, scale: Array, shape: Array) -> Array:
-        return rate(eta)
+    def cdf(self, y: Array, p: Params) -> Array:
+        return np.where(y < 0, 0.0, gammaincc(np.floor(np.maximum(y, 0)) + 1, self.mean(p)))
 
-    def sample(self, rng: np.random.Generator, eta: Array, scale: Array, shape: Array) -> Array:
-        return np.asarray(rng.poisson(rate(eta)), dtype=float)
+    def variance(self, p: Params) -> Array:
+        return self.mean(p)
+
+    def sample(self, rng: np.random.Generator, p: Params) -> Array:
+        return np.asarray(rng.poisson(self.mean(p)), dtype=float)

@@ -1,51 +1,59 @@
-"""y = eta + scale·t_ν: noise with outliers. ν − 2 ~ Gamma(2, rate 0.1) keeps a finite variance."""
+"""y = eta + σ·t_ν: noise with outliers. ν stays above 2, so that the variance is finite."""
 
 import math
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammaln, stdtr
+from scipy.special import digamma, gammaln, stdtr, stdtrit
 
-from credibly.model.families.base import Array, Family
+from credibly.model.families.base import NOISE, Numeric, Params, offered
+from credibly.model.parameters import Array, Parameter, log_above
 
-PRIOR_RATE = 0.1
+NU = "degrees_of_freedom"
+PRIOR_RATE = 0.1  # Juárez & Steel (2010)
 
 
-class StudentT(Family):
-    has_scale = True
-    shape_name = "degrees_of_freedom"
+@offered("student_t")
+class StudentT(Numeric):
+    has_noise = True
+    shapes = (
+        Parameter(
+            NU,
+            lambda v, xp: 2 * (v + math.log(PRIOR_RATE)) - PRIOR_RATE * xp.exp(v),
+            f"{NU} − 2 ~ Gamma(shape 2, rate {PRIOR_RATE})",
+            log_above(2),
+        ),
+    )
 
-    def log_density(self, y: Array, eta: Array, scale: Array, shape: Array, xp: Any = np) -> Array:
-        tail = (shape + 1) / 2 * xp.log1p(((y - eta) / scale) ** 2 / shape)
-        return _log_constant(shape, xp) - xp.log(scale) - tail
+    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+        nu, z = p[NU], (y - p["eta"]) / p[NOISE]
+        return _log_constant(nu, xp) - xp.log(p[NOISE]) - (nu + 1) / 2 * xp.log1p(z**2 / nu)
 
-    def slopes(self, y: Array, eta: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
-        z = (y - eta) / scale
+    def gradient(self, y: Array, p: Params) -> dict[str, Array]:
+        nu, z = p[NU], (y - p["eta"]) / p[NOISE]
         square = z * z
-        weight = (shape + 1) / (shape + square)
-        by_scale = weight * square - 1
-        constant = digamma((shape + 1) / 2) - digamma(shape / 2)
-        by_shape = (constant + by_scale / shape - np.log1p(square / shape)) / 2
-        return weight * z / scale, by_scale, by_shape
+        weight = (nu + 1) / (nu + square)
+        by_log_sigma = weight * square - 1
+        constant = digamma((nu + 1) / 2) - digamma(nu / 2)
+        twice_by_nu = constant + by_log_sigma / nu - np.log1p(square / nu)
+        return {"eta": weight * z / p[NOISE], NOISE: by_log_sigma, NU: twice_by_nu * (nu / 2 - 1)}
 
-    def curvature(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
+    def information(self, y: Array, p: Params) -> Array:
         # The second derivative changes sign. This has its expectation, and discounts outliers.
-        return (shape + 1) ** 2 / (shape + 3) / (shape * scale**2 + (y - eta) ** 2)
+        nu = p[NU]
+        return (nu + 1) ** 2 / (nu + 3) / (nu * p[NOISE] ** 2 + (y - p["eta"]) ** 2)
 
-    def cdf(self, y: Array, eta: Array, scale: Array, shape: Array) -> Array:
-        return stdtr(shape, (y - eta) / scale)
+    def cdf(self, y: Array, p: Params) -> Array:
+        return stdtr(p[NU], (y - p["eta"]) / p[NOISE])
 
-    def variance(self, eta: Array, scale: Array, shape: Array) -> Array:
-        return scale**2 * shape / (shape - 2)
+    def unit_noise_quantile(self, q: Array, shapes: Params) -> Array:
+        return stdtrit(shapes[NU], q)
 
-    def sample(self, rng: np.random.Generator, eta: Array, scale: Array, shape: Array) -> Array:
-        return eta + scale * rng.standard_t(shape, np.shape(eta))
+    def variance(self, p: Params) -> Array:
+        return p[NOISE] ** 2 * p[NU] / (p[NU] - 2)
 
-    def shape_from(self, raw: Array, xp: Any = np) -> Array:
-        return 2 + xp.exp(raw)
-
-    def shape_log_prior(self, raw: Array, xp: Any = np) -> Array:
-        return 2 * (raw + math.log(PRIOR_RATE)) - PRIOR_RATE * xp.exp(raw)
+    def sample(self, rng: np.random.Generator, p: Params) -> Array:
+        return p["eta"] + p[NOISE] * rng.standard_t(p[NU], np.shape(p["eta"]))
 
 
 def _log_constant(nu: Array, xp: Any) -> Array:

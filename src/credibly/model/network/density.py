@@ -1,6 +1,6 @@
 """The network's log posterior, which every method shares. For NumPy or JAX arrays alike.
 
-A position is one vector: a matrix z for each layer, then the numbers of `Extras`. Weights are
+A position is one vector: a matrix z for each layer, then its `Hyperparameters`. Weights are
 non-centred, W = mean + scale · layer scale · input scale · z with z ~ N(0, 1), so that learnt
 scales don't make a funnel.
 """
@@ -8,18 +8,18 @@ scales don't make a funnel.
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from credibly.model.families import FAMILIES, Family
-from credibly.model.families.classes import log_probabilities
-from credibly.model.network.function import Array, forward, noise_scale
-from credibly.model.priors import noise_log_density
+from credibly.model.families import Family
+from credibly.model.families.base import NOISE, Params
+from credibly.model.families.classes import Classes
+from credibly.model.network.function import forward, noise_scale
+from credibly.model.parameters import Array
+from credibly.model.priors.scale import ScalePrior, scale_log_density
 from credibly.storage.state import stored
 
-_SCALAR_EXTRAS = 4
-# Without a noise prior, the noise level is N(-1, 2.5²): σ is 0.003 to 4 times the target's sd.
-LEVEL_MEAN, LEVEL_SD = -1.0, 2.5
-SHAPE_START = 2.5
+# σ is the softplus of the raw noise. Without a prior of the user's, that is N(-1, 2.5²): σ is 0.003
+# to 4 times the target's sd.
+RAW_NOISE_MEAN, RAW_NOISE_SD = -1.0, 2.5
+SHAPE_START = 2.5  # through its link
 
 
 @stored("network_structure")
@@ -29,14 +29,14 @@ class Structure:
 
     widths: tuple[int, ...]  # inputs, each hidden layer, outputs (any noise head is the last)
     activation: str
-    family_name: str | None  # None for classes
+    family: Family
     varying_noise: bool = False
     horseshoe: bool = False
-    noise_prior: Any = None
+    noise_prior: ScalePrior | None = None
 
     @property
-    def family(self) -> Family | None:
-        return None if self.family_name is None else FAMILIES[self.family_name]
+    def classifies(self) -> bool:
+        return isinstance(self.family, Classes)
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -48,16 +48,16 @@ class Structure:
 
     @property
     def dimension(self) -> int:
-        return self.weight_count + _SCALAR_EXTRAS + len(self.shapes) + self.widths[0]
+        return self.weight_count + 3 + len(self.family.shapes) + len(self.shapes) + self.widths[0]
 
 
-class Extras(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The parameters that are not weights, each about standard normal under its prior."""
 
-    noise_level: Array
-    shape: Array
+    raw_noise: Array
     noise_head: Array
     global_scale: Array
+    shapes: Array  # the family's
     layers: Array
     inputs: Array
 
@@ -65,15 +65,15 @@ class Extras(NamedTuple):
 @stored("network_output")
 @dataclass(frozen=True)
 class Output:
-    """How outputs become a likelihood's parameters; see `observe`. In the network's own units."""
+    """How outputs become a family's parameters, in the network's units; see `family_params`."""
 
     noise_unit: Array = 1.0  # 0 leaves only the floor, which is how a known noise scale is given
     noise_floor: Array = 0.0
     rounding: Array = 0.0  # sd of the target's rounding where the mean output is 0
     rounding_decay: Array = 0.0  # under a warp, its logarithm falls this fast with that output,
     low: Array = 0.0  # between these two values of it
-    high: Array = 0.0  # for counts, the rate grows only linearly beyond exp(high)
-    log_rate: Array = 0.0  # of counts, where the output is 0
+    high: Array = 0.0  # without noise, eta grows only as a logarithm beyond it
+    typical_eta: Array = 0.0  # without noise, eta where the output is 0
     target_unit: Array = 1.0  # one of the network's units in the user's, for a noise prior
 
 
@@ -84,8 +84,8 @@ class Constants:
 
     means: tuple[Array, ...]  # like the layers
     scales: tuple[Array, ...]  # like the layers; 0 removes a weight
-    layer_spread: Array  # (layers,) sd of the log of each learnt scale; 0 learns none
-    input_spread: Array  # (inputs,) the same for each input; for a horseshoe, 1 where it applies
+    layer_log_sd: Array  # (layers,) sd of the log of each learnt scale; 0 learns none
+    input_log_sd: Array  # (inputs,) the same for each input; for a horseshoe, 1 where it applies
     global_scale: Array  # the horseshoe's
     slab_scale: Array
     output: Output
@@ -102,8 +102,8 @@ class Parameters(NamedTuple):
     """What the likelihood needs."""
 
     layers: list[Array]
-    noise_level: Array
-    shape: Array
+    raw_noise: Array
+    shapes: Array  # the family's, through their links
 
 
 def matrices(structure: Structure, vector: Array) -> list[Array]:
@@ -115,41 +115,43 @@ def matrices(structure: Structure, vector: Array) -> list[Array]:
     return found
 
 
-def extras_of(structure: Structure, position: Array) -> Extras:
+def hyperparameters_of(structure: Structure, position: Array) -> Hyperparameters:
     """The tail of `position`, by name."""
     tail, inputs = position[structure.weight_count :], structure.widths[0]
-    scalars = [tail[index] for index in range(_SCALAR_EXTRAS)]
-    return Extras._make([*scalars, tail[_SCALAR_EXTRAS:-inputs], tail[-inputs:]])
+    shapes = 3 + len(structure.family.shapes)
+    parts = (tail[3:shapes], tail[shapes:-inputs], tail[-inputs:])
+    return Hyperparameters(tail[0], tail[1], tail[2], *parts)
 
 
 def parameters(structure: Structure, constants: Constants, position: Array, xp: Any) -> Parameters:
-    """The weights, noise level and family shape at one position."""
-    extras = extras_of(structure, position)
-    layer_scales = xp.exp(constants.layer_spread * extras.layers)
+    """The weights and the family's auxiliary parameters at one position."""
+    hyper = hyperparameters_of(structure, position)
+    layer_scales = xp.exp(constants.layer_log_sd * hyper.layers)
     layers = []
     for index, z in enumerate(matrices(structure, position)):
         rows, columns = z.shape
         scale = layer_scales[index]
         if index == 0:
-            inputs = _input_scales(structure, constants, extras, xp)
+            inputs = _input_scales(structure, constants, hyper, xp)
             scale = scale * xp.concatenate([inputs, xp.ones_like(inputs[:1])])
         if index == len(structure.shapes) - 1 and structure.varying_noise:
-            head = xp.exp(constants.layer_spread[-1] * extras.noise_head)
+            head = xp.exp(constants.layer_log_sd[-1] * hyper.noise_head)
             scale = xp.where((xp.arange(rows) == rows - 1)[:, None], head, scale)
         scale = xp.where(xp.arange(columns) == columns - 1, 1.0, scale)
         layers.append(constants.means[index] + constants.scales[index] * scale * z)
-    family = structure.family
-    shape = extras.shape if family is None else family.shape_from(SHAPE_START + extras.shape, xp)
-    return Parameters(layers, LEVEL_MEAN + LEVEL_SD * extras.noise_level, shape)
+    raw_noise = RAW_NOISE_MEAN + RAW_NOISE_SD * hyper.raw_noise
+    return Parameters(layers, raw_noise, SHAPE_START + hyper.shapes)
 
 
-def _input_scales(structure: Structure, constants: Constants, extras: Extras, xp: Any) -> Array:
+def _input_scales(
+    structure: Structure, constants: Constants, hyper: Hyperparameters, xp: Any
+) -> Array:
     if not structure.horseshoe:
-        return xp.exp(constants.input_spread * extras.inputs)
+        return xp.exp(constants.input_log_sd * hyper.inputs)
     # τλ/√(1 + τ²λ²/c²): the regularised horseshoe of Piironen & Vehtari (2017).
-    scale = constants.global_scale * xp.exp(extras.global_scale + extras.inputs)
+    scale = constants.global_scale * xp.exp(hyper.global_scale + hyper.inputs)
     scale = scale / xp.hypot(1.0, scale / constants.slab_scale)
-    return xp.where(constants.input_spread > 0, scale, 1.0)
+    return xp.where(constants.input_log_sd > 0, scale, 1.0)
 
 
 def log_prior(structure: Structure, constants: Constants, position: Array, xp: Any) -> Array:
@@ -158,56 +160,47 @@ def log_prior(structure: Structure, constants: Constants, position: Array, xp: A
     Everything starts as standard normal; a part with another prior takes its own term back.
     """
     total = -0.5 * (position @ position)
-    extras, family = extras_of(structure, position), structure.family
-    if family is not None and family.shape_name:
-        total += 0.5 * extras.shape**2 + family.shape_log_prior(SHAPE_START + extras.shape, xp)
+    hyper = hyperparameters_of(structure, position)
+    for shape, value in zip(structure.family.shapes, hyper.shapes, strict=True):
+        total += 0.5 * value**2 + shape.log_prior(SHAPE_START + value, xp)
     if structure.horseshoe:
         # The logarithm of a half-Cauchy variable has the density 1/(π cosh v).
-        for v in (extras.global_scale, extras.inputs):
+        for v in (hyper.global_scale, hyper.inputs):
             total += xp.sum(0.5 * v * v - xp.logaddexp(v, -v))
     if structure.noise_prior is not None:
-        level = LEVEL_MEAN + LEVEL_SD * extras.noise_level
+        raw = RAW_NOISE_MEAN + RAW_NOISE_SD * hyper.raw_noise
         unit = constants.output.target_unit * constants.output.noise_unit
-        density = noise_log_density(structure.noise_prior, unit * xp.logaddexp(level, 0.0), xp)
-        total += 0.5 * extras.noise_level**2 + density - xp.logaddexp(-level, 0.0)
+        density = scale_log_density(structure.noise_prior, unit * xp.logaddexp(raw, 0.0), xp)
+        total += 0.5 * hyper.raw_noise**2 + density - xp.logaddexp(-raw, 0.0)
     return total
 
 
-def observe(
-    structure: Structure, output: Output, outputs: Array, level: Array, offset: Array, xp: Any = np
-) -> tuple[Array, Array]:
-    """A numeric family's eta and scale, from `outputs`, (outputs, ...), and the noise `level`.
+def family_params(
+    structure: Structure, output: Output, values: Parameters, outputs: Array, offset: Array, xp: Any
+) -> Params:
+    """From the network's `outputs`, which lie along the last axis but one.
 
     The noise can't fall below the target's rounding: a density that spikes at the values on
     record would score without bound and mean nothing.
     """
-    location = outputs[0]
-    if structure.family is not None and structure.family.counts:
-        excess = xp.maximum(location - output.high, 0.0)
-        return location - excess + xp.log1p(excess) + output.log_rate + offset, 1.0
-    if structure.varying_noise:
-        level = level + outputs[-1]
-    within = xp.clip(location, output.low, output.high)
+    family, eta = structure.family, outputs[..., : structure.family.outputs, :]
+    linked = zip(family.shapes, values.shapes, strict=True)
+    shapes = {shape.name: shape.link.inverse(value, xp) for shape, value in linked}
+    if structure.classifies:
+        return {**shapes, "eta": eta}
+    if not family.has_noise:
+        excess = xp.maximum(eta - output.high, 0.0)
+        return {**shapes, "eta": eta - excess + xp.log1p(excess) + output.typical_eta + offset}
+    raw = values.raw_noise + outputs[..., -1:, :] if structure.varying_noise else values.raw_noise
+    within = xp.clip(eta, output.low, output.high)
     floor = output.noise_floor + output.rounding * xp.exp(-output.rounding_decay * within)
-    return location, noise_scale(level, output.noise_unit, floor, xp)
+    return {**shapes, "eta": eta, NOISE: noise_scale(raw, output.noise_unit, floor, xp)}
 
 
 def log_likelihood(
     structure: Structure, output: Output, values: Parameters, rows: Rows, xp: Any
 ) -> Array:
-    """The weighted sum of the rows' log densities. For classes, `rows.y` holds their indices."""
+    """The weighted sum of the rows' log densities."""
     outputs = forward(values.layers, rows.x, structure.activation, xp)
-    return rows.weight @ log_densities(structure, output, values, outputs, rows, xp)
-
-
-def log_densities(
-    structure: Structure, output: Output, values: Parameters, outputs: Array, rows: Rows, xp: Any
-) -> Array:
-    """Each row's log density, given the network's `outputs` for it."""
-    if structure.family is not None:
-        eta, scale = observe(structure, output, outputs, values.noise_level, rows.offset, xp)
-        return structure.family.log_density(rows.y, eta, scale, values.shape, xp)
-    if len(outputs) == 1:
-        return -xp.logaddexp(0.0, (1 - 2 * rows.y) * outputs[0])
-    observed = xp.arange(len(outputs))[:, None] == rows.y
-    return xp.where(observed, log_probabilities(outputs, xp, axis=0), 0.0).sum(axis=0)
+    p = family_params(structure, output, values, outputs, rows.offset, xp)
+    return rows.weight @ structure.family.log_prob(rows.y, p, xp)[0]

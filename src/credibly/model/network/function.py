@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Array = Any
+from credibly.model.parameters import Array
 
 
 def _sigmoid(a: Array, xp: Any) -> Array:
@@ -36,23 +36,23 @@ ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
 }
 
 
-def _gelu_slope(a: Array) -> Array:
+def _gelu_derivative(a: Array) -> Array:
     t = np.tanh(0.7978845608028654 * a * (1 + 0.044715 * a * a))
     return 0.5 * (1 + t) + 0.3989422804014327 * a * (1 - t * t) * (1 + 0.134145 * a * a)
 
 
-def _silu_slope(a: Array) -> Array:
+def _silu_derivative(a: Array) -> Array:
     s = _sigmoid(a, np)
     return s * (1 + a * (1 - s))
 
 
 # The derivatives, for the work at a mode, which is in NumPy.
-SLOPES: dict[str, Callable[[Array], Array]] = {
+DERIVATIVES: dict[str, Callable[[Array], Array]] = {
     "relu": lambda a: 1.0 * (a > 0),
     "tanh": lambda a: 1 - np.tanh(a) ** 2,
     "sigmoid": lambda a: 0.25 - 0.25 * np.tanh(0.5 * a) ** 2,
-    "silu": _silu_slope,
-    "gelu": _gelu_slope,
+    "silu": _silu_derivative,
+    "gelu": _gelu_derivative,
     "identity": np.ones_like,
 }
 
@@ -74,11 +74,11 @@ def forward(layers: Sequence[Array], x: Array, activation: str, xp: Any) -> Arra
     return affine(layers[-1], hidden_features(layers, x, activation, xp))
 
 
-def noise_scale(level: Array, unit: Array, floor: Array, xp: Any) -> Array:
-    """σ = √(floor² + (unit·softplus(level))²).
+def noise_scale(raw: Array, unit: Array, floor: Array, xp: Any) -> Array:
+    """σ = √(floor² + (unit·softplus(raw))²).
 
     Softplus lets σ range over orders of magnitude below `unit`, yet grow only linearly above
     it, so that a far-off row can't get an astronomically wide interval.
     """
-    free = unit * xp.logaddexp(level, 0.0)
+    free = unit * xp.logaddexp(raw, 0.0)
     return xp.sqrt(floor * floor + free * free)

@@ -8,7 +8,7 @@ from credibly.storage.state import stored
 
 _TRIMMED = 0.02
 _FENCE = 3.0  # times the span of the middle 80%, for when more than 2% are wild
-_LINEAR_REACH = 4.0
+_LINEAR_RANGE = 4.0
 
 
 def winsorised_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +36,7 @@ class InputScaling:
 
     centre: np.ndarray
     scale: np.ndarray
-    spread: np.ndarray  # the winsorised sd; 0 for a constant column
+    sd: np.ndarray  # the winsorised sd; 0 for a constant column
     low: np.ndarray
     high: np.ndarray
     standardize: bool
@@ -44,14 +44,14 @@ class InputScaling:
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray, standardize: bool) -> "InputScaling":
-        centre, spread = winsorised_moments(values, weights)
+        centre, sd = winsorised_moments(values, weights)
         low, high = values.min(axis=0), values.max(axis=0)
         if not standardize:
-            return cls(np.zeros_like(centre), np.ones_like(centre), spread, low, high, False)
+            return cls(np.zeros_like(centre), np.ones_like(centre), sd, low, high, False)
         # By its sd, a rare level would get a huge value, and so a huge prior effect.
         two_valued = ((values == low) | (values == high)).all(axis=0)
-        scale = np.where(two_valued, (high - low) / 2, spread)
-        return cls(centre, np.where(scale > 0, scale, 1.0), spread, low, high, True)
+        scale = np.where(two_valued, (high - low) / 2, sd)
+        return cls(centre, np.where(scale > 0, scale, 1.0), sd, low, high, True)
 
     @property
     def width(self) -> int:
@@ -64,7 +64,7 @@ class InputScaling:
         if not self.standardize:
             return values
         z = (values - self.centre[columns]) / self.scale[columns]
-        inside = np.clip(z, -_LINEAR_REACH, _LINEAR_REACH)
+        inside = np.clip(z, -_LINEAR_RANGE, _LINEAR_RANGE)
         return inside + np.sign(z) * np.log1p(np.abs(z - inside))
 
     def inputs(self, values: np.ndarray) -> np.ndarray:
@@ -76,4 +76,4 @@ class InputScaling:
     def excess(self, values: np.ndarray) -> np.ndarray:
         """(rows, columns): by how many sd each value lies outside the training range."""
         outside = np.abs(values - np.clip(values, self.low, self.high))
-        return outside / np.where(self.spread > 0, self.spread, np.inf)
+        return outside / np.where(self.sd > 0, self.sd, np.inf)

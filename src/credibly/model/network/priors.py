@@ -7,22 +7,23 @@ import numpy as np
 
 from credibly.model.by_name import named, per_column
 from credibly.model.network.density import (
-    LEVEL_MEAN,
-    LEVEL_SD,
+    RAW_NOISE_MEAN,
+    RAW_NOISE_SD,
     SHAPE_START,
     Constants,
     Output,
     Structure,
-    extras_of,
+    hyperparameters_of,
 )
-from credibly.model.priors import ARD, Flat, Hierarchical, Horseshoe, Normal, noise_quantile
+from credibly.model.priors import ARD, Hierarchical, Horseshoe, Normal
+from credibly.model.priors.scale import scale_quantile
 
 NetworkPrior = Normal | Hierarchical | ARD | Horseshoe
 
 # The sd of a log scale. Separated classes put no bound on the weights, so their prior must.
-LAYER_SPREAD, CLASS_LAYER_SPREAD = 1.5, 1.0
-INPUT_SPREAD = 1.0
-_AUTO_SLAB = 2.0
+LAYER_LOG_SD, CLASS_LAYER_LOG_SD = 1.5, 1.0
+INPUT_LOG_SD = 1.0
+_AUTO_SLAB, _MOST_EXPECTED = 2.0, 10.0
 
 
 def prior_constants(
@@ -47,9 +48,9 @@ def prior_constants(
     scales[0][:] = active**-0.5
     for scale in scales:
         scale[:, -1] = 1.0
-    spread = CLASS_LAYER_SPREAD if structure.family is None else LAYER_SPREAD
-    layer_spread = np.full(len(scales), 0.0 if isinstance(prior, Normal) else spread)
-    input_spread = np.full(structure.widths[0], INPUT_SPREAD if isinstance(prior, ARD) else 0.0)
+    log_sd = CLASS_LAYER_LOG_SD if structure.classifies else LAYER_LOG_SD
+    layer_log_sd = np.full(len(scales), 0.0 if isinstance(prior, Normal) else log_sd)
+    input_log_sd = np.full(structure.widths[0], INPUT_LOG_SD if isinstance(prior, ARD) else 0.0)
     global_scale = slab_scale = 1.0
 
     if isinstance(prior, Normal):
@@ -64,8 +65,8 @@ def prior_constants(
         shrunk = np.ones(count, dtype=bool)
         if prior.columns is not None:
             shrunk = named(prior.columns, names, sources, "Horseshoe's columns", whole_sources=True)
-        input_spread[:count], scales[0][:, :count], layer_spread[0] = shrunk, 1.0, 0.0
-        global_scale = _global_scale(prior, int(shrunk.sum()), rows)
+        input_log_sd[:count], scales[0][:, :count], layer_log_sd[0] = shrunk, 1.0, 0.0
+        global_scale = prior._global_scale(max(int(shrunk.sum()), 1), rows, _MOST_EXPECTED)
         slab = _AUTO_SLAB if prior.slab_scale == "auto" else prior.slab_scale
         slab_scale = math.inf if slab is None else float(slab)
 
@@ -74,23 +75,10 @@ def prior_constants(
         for layer in layers:
             layer[:, -1] *= bias
         if structure.varying_noise:
-            layers[-1][-1, -1] = 0.0  # the noise level is that row's bias
+            layers[-1][-1, -1] = 0.0  # the raw noise is that row's bias
     return Constants(
-        tuple(means), tuple(scales), layer_spread, input_spread, global_scale, slab_scale, output
+        tuple(means), tuple(scales), layer_log_sd, input_log_sd, global_scale, slab_scale, output
     )
-
-
-def _global_scale(prior: Horseshoe, columns: int, rows: float) -> float:
-    """p₀/(p − p₀)/√n (Piironen & Vehtari 2017)."""
-    if prior.global_scale is not None:
-        return float(prior.global_scale)
-    if prior.expected_nonzero is not None and prior.expected_nonzero >= columns:
-        raise ValueError(
-            f"Horseshoe's expected_nonzero must be below the {columns} columns that it covers; "
-            f"got {prior.expected_nonzero!r}."
-        )
-    nonzero = prior.expected_nonzero or min(columns / 2, 10.0)
-    return nonzero / (columns - nonzero) / math.sqrt(rows) if columns else 1.0
 
 
 def prior_positions(
@@ -98,18 +86,29 @@ def prior_positions(
 ) -> np.ndarray:
     """(size, dimension) draws from the density of `log_prior`."""
     positions = rng.standard_normal((size, structure.dimension))
-    at, family = extras_of(structure, np.arange(structure.dimension)), structure.family
-    if family is not None and family.shape_name:
-        grid = np.linspace(-12, 24, 3601)
-        cdf = np.cumsum(np.exp(family.shape_log_prior(grid)))
-        positions[:, at.shape] = np.interp(rng.random(size), cdf / cdf[-1], grid) - SHAPE_START
+    at = hyperparameters_of(structure, np.arange(structure.dimension))
+    for shape, place in zip(structure.family.shapes, at.shapes, strict=True):
+        positions[:, place] = shape.draw(size, rng) - SHAPE_START
     if structure.horseshoe:
         columns = np.append(at.inputs, at.global_scale)
         positions[:, columns] = np.log(np.abs(rng.standard_cauchy((size, len(columns)))))
-    if isinstance(structure.noise_prior, Flat):
-        raise ValueError("noise=Flat() is improper, so it can't be drawn from. Use HalfCauchy.")
     if structure.noise_prior is not None:
         unit = constants.output.target_unit * constants.output.noise_unit
-        sigma = noise_quantile(structure.noise_prior, rng.random(size)) / unit
-        positions[:, at.noise_level] = (sigma + np.log(-np.expm1(-sigma)) - LEVEL_MEAN) / LEVEL_SD
+        sigma = scale_quantile(structure.noise_prior, rng.random(size)) / unit
+        positions[:, at.raw_noise] = (
+            sigma + np.log(-np.expm1(-sigma)) - RAW_NOISE_MEAN
+        ) / RAW_NOISE_SD
     return positions
+
+
+def describe(prior: NetworkPrior, structure: Structure, constants: Constants) -> str:
+    """What `prior` means in a network."""
+    if isinstance(prior, Normal):
+        return f"{prior!r}, with no learnt scale"
+    layers = f"a LogNormal(0, {constants.layer_log_sd.max():g}) scale for each layer"
+    if isinstance(prior, Horseshoe):
+        scales = f"τ ~ HalfCauchy({constants.global_scale:.3g}), slab {constants.slab_scale:g}"
+        later = layers.replace("each", "each later")
+        return f"{prior!r}: a horseshoe scale for each input ({scales}), and {later}"
+    inputs = f", and a LogNormal(0, {INPUT_LOG_SD:g}) one for each input" * isinstance(prior, ARD)
+    return f"{prior!r}: Gaussian, with {layers}{inputs}"

@@ -3,41 +3,60 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from credibly.model.linear.prior import LinearPrior
+from credibly.model.linear import LinearModel
+from credibly.model.terms.design import Design
+from credibly.model.terms.fixed import Fixed
 from credibly.posterior.base import Posterior
-from credibly.posterior.linear.design import Design
 from credibly.tables.columns import CategoryColumn
-from credibly.tables.encoded import Encoded, Gap
 from credibly.tables.encoding import Encoding
 
 
 @dataclass(frozen=True)
 class LinearPosterior(Posterior):
-    """Of η = level + (x − centre)·w. What is reported is the intercept, then the coefficients."""
+    """What it reports first is the intercept at x = 0, then the fixed effects."""
 
-    design: Design
-    priors: LinearPrior
+    model: LinearModel
+
+    has_coefficients = True
+
+    @property
+    def noiseless(self) -> bool:
+        return self.model.noise == 0
+
+    @property
+    def fixed(self) -> Fixed:
+        return self.model.fixed
+
+    @property
+    def design(self) -> Design:
+        return self.fixed.design
 
     @cached_property
     def reporting(self) -> sparse.csr_array:
-        return self.design.reporting(self.priors.scales.centre)
+        return self.design.reporting(self.fixed.centre)
+
+    @property
+    def reported(self) -> slice:
+        """Of [intercept, coefficients]: without an intercept that the model does not have."""
+        return slice(0 if self.model.intercept else 1, None)
 
     @property
     def reported_names(self) -> list[str]:
-        return ["intercept", *self.design.shown_names]
+        return ["intercept", *self.design.shown_names][self.reported]
 
     @abstractmethod
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The means and sds of what is reported, each (outputs, 1 + coefficients)."""
+        """The means and sds of [intercept, coefficients], each (outputs, 1 + coefficients)."""
 
     @abstractmethod
     def covariance(self) -> np.ndarray:
-        """The covariance of what is reported, output after output."""
+        """Their covariance, output after output."""
 
     @abstractmethod
     def noise_scale(self) -> float | None:
@@ -47,20 +66,13 @@ class LinearPosterior(Posterior):
         """Reporting a category's levels against its commonest: the rows fix only differences."""
         categories = [c for c in encoding.columns if isinstance(c, CategoryColumn) and c.levels]
         commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
-        return replace(self, design=self.design.contrasting(commonest))
+        return replace(self, model=self.model.with_fixed(design=self.design.contrasting(commonest)))
 
-    def unknowns(self, rows: Encoded) -> tuple[list[Gap], list[Gap]]:
-        """The rows' missing numbers, and their unknown levels."""
-        gaps = (*rows.gaps, *rows.known_gaps)
-        return [gap for gap in gaps if not gap.levels], [gap for gap in gaps if gap.levels]
+    def effects(self, encoding: Encoding, level: float) -> pd.DataFrame:
+        return self.against_commonest(encoding).summary(level)
 
-    def never_varied(self, gap: Gap) -> bool:
-        """Whether training saw one level only, so that just the prior speaks for another."""
-        return not self.priors.scales.unit[gap.columns].any()
-
-    def centred_product(self, matrix: Any, right: Any) -> np.ndarray:
-        """(matrix − centre) @ right, without making a sparse matrix dense."""
-        centre = self.priors.scales.centre
-        if sparse.issparse(matrix):
-            return matrix @ right - centre @ right
-        return (matrix - centre) @ right
+    def columns(self, encoding: Encoding) -> pd.DataFrame:
+        design = self.design
+        facts = {"source": design.sources, "role": design.roles, "sd": self.fixed.sd}
+        table = pd.DataFrame(facts, index=design.names)[design.shown]
+        return table.assign(importance=np.abs(self.moments()[0][:, 1:]).max(axis=0) * table["sd"])

@@ -1,76 +1,94 @@
 """A linear model's posterior, held as draws."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from credibly.model.families import Family, family_named
-from credibly.model.linear.prior import LinearPrior
-from credibly.model.linear.weights import BoundedWeights
-from credibly.posterior.base import Draws
-from credibly.posterior.blocks import tails
-from credibly.posterior.classes import ClassMixture
+from credibly.model.families.base import NOISE
+from credibly.model.families.classes import Categorical
+from credibly.model.linear import LinearModel
+from credibly.model.parameters import IDENTITY
+from credibly.model.terms.base import Term, TermDraws
+from credibly.model.unknown_cells import GapScores
+from credibly.posterior.base import Draws, described, mixture_of
 from credibly.posterior.convergence import convergence
-from credibly.posterior.gap_scores import GapScores
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.design import Design
-from credibly.posterior.linear.groups import GroupDraws
-from credibly.posterior.mixtures import DrawMixture, PointMixture
+from credibly.posterior.mixtures import PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 
 PREDICTION_DRAWS = 1000
+Named = dict[str, np.ndarray]
 
 
-@stored("linear_draws")
+@stored("posterior/linear_draws", thinned=None, joint_seed=None)
 @dataclass(frozen=True)
 class LinearDraws(LinearPosterior):
     """Predictions use about `PREDICTION_DRAWS` of the draws; those of `of_draws()` use all."""
 
-    family: str | None  # None for classes
-    level: np.ndarray  # (chain, draw, outputs)
-    weights: np.ndarray  # (chain, draw, outputs, p)
-    scalars: dict[str, np.ndarray] = field(default_factory=dict)  # each (chain, draw)
-    groups: GroupDraws | None = None
-    classes: tuple[str, ...] = ()  # names the outputs, if there are several
+    coefficients: Named  # by each term's key: (chain, draw, outputs, columns)
+    auxiliary: Named  # σ and the family's shapes, by name: (chain, draw)
+    scales: Named  # the τ of each term that learnt one, by its key: (chain, draw)
     thinned: bool = True
     joint_seed: int | None = None  # gives each new group and unknown cell draws of its own
 
     @classmethod
-    def from_prior(
+    def from_prior(cls, model: LinearModel, size: int, rng: np.random.Generator) -> "LinearDraws":
+        if not model.proper:
+            raise ValueError(
+                "An improper prior (Flat, or Uniform without both bounds) can't be drawn from. "
+                "Use Normal, Hierarchical or finite bounds."
+            )
+        model, auxiliary = model.with_independent_terms(), model.draw_auxiliary(size, rng)
+        sigma = auxiliary.get(NOISE, np.ones(size))
+        sigma = np.where(sigma > 0, sigma, model.target_scale)  # what stands in for no noise
+        coefficients, scales = {}, Named()
+        for term in model.terms:
+            coefficients[term.key], tau = term.prior.draw(sigma, model.family.outputs, rng)
+            scales |= {} if tau is None else {term.key: tau}
+        drawn = LinearDraws(model, coefficients, auxiliary, scales, thinned=False)
+        return drawn._mapped(lambda values: values[None])
+
+    @classmethod
+    def of_gaussian(
         cls,
-        design: Design,
-        priors: LinearPrior,
-        family: str | None,
-        outputs: int,
-        size: int,
-        rng: np.random.Generator,
+        model: LinearModel,
+        joined: np.ndarray,
+        sigma: np.ndarray,
+        tau: np.ndarray | None = None,
     ) -> "LinearDraws":
-        level, weights, sigma = priors.draw(size, outputs, rng)
-        scalars = {"noise_scale": sigma[None]} if priors.scales.has_noise else {}
-        if family is not None and (name := family_named(family).shape_name):
-            scalars[name] = _prior_shapes(family_named(family), size, rng)[None]
-        return LinearDraws(
-            design, priors, family, level[None], weights[None], scalars, thinned=False
-        )
+        """From (chain, draw, [intercept, fixed effects]) values, and (chain, draw) scales."""
+        coefficients = {"intercept": joined[:, :, None, :1]} if model.intercept else {}
+        coefficients[model.fixed.key] = joined[:, :, None, 1:]
+        scales = {} if tau is None else {model.fixed.key: tau}
+        return LinearDraws(model, coefficients, {NOISE: sigma}, scales)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The chains, and the draws of each."""
+        return self.coefficients[self.fixed.key].shape[:2]
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
 
     @property
     def width(self) -> int:
-        return self._predicting.level.size
+        return self._predicting.size * self.family.outputs
 
     def of_draws(self) -> "LinearDraws":
         return replace(self, thinned=False)
 
-    def mixture(self, rows: Encoded) -> Any:
-        return self._predicting._mixture(rows)
+    def predictive(self, rows: Encoded) -> Any:
+        return self._predicting._predictive(rows)
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
-        if self.family is None or family_named(self.family).counts:
-            return super().mean(rows, n_jobs)
-        return LinearPosterior.mean(self._average, rows, n_jobs)
+        linear = self.family.link is IDENTITY  # the mean of the draws then predicts their mean
+        return LinearPosterior.mean(self._average if linear else self, rows, n_jobs)
 
     def sample(
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
@@ -78,186 +96,147 @@ class LinearDraws(LinearPosterior):
         joint = replace(self, thinned=False, joint_seed=int(rng.integers(2**63)))
         return LinearPosterior.sample(joint, rows.told_apart(), size, noise, rng, n_jobs)
 
+    def prior(self, size: int, rng: np.random.Generator) -> "LinearDraws":
+        return self.from_prior(self.model, size, rng)
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self._moments
 
     def covariance(self) -> np.ndarray:
-        draws = self._reported.reshape(self.level[..., 0].size, -1)
+        draws = self._reported.reshape(self.size, -1)
         return np.atleast_2d(np.cov(draws, rowvar=False, bias=True))
 
     def noise_scale(self) -> float | None:
-        if isinstance(self.priors.noise, float):
-            return self.priors.noise
-        return float(self.scalars["noise_scale"].mean()) if "noise_scale" in self.scalars else None
+        if isinstance(self.model.noise, float):
+            return self.model.noise
+        return float(self.auxiliary[NOISE].mean()) if NOISE in self.auxiliary else None
 
     def parameters(self) -> tuple[np.ndarray, list[str]]:
         """The (chain, draw, parameter) values behind `summary`, and their names."""
-        first, lead = 0 if self.priors.intercept else 1, self.level.shape[:2]
-        parts = [self._reported[..., first:], *self.scalars.values()]
-        names = [*self._by_class(self.reported_names[first:]), *self.scalars]
-        if self.groups:
-            parts += [self.groups.spreads, self.groups.effects]
-            names += [f"group_scale[{name}]" for name in self.groups.names]
-            names += self._by_class(self.groups.labels)
-        return np.concatenate([part.reshape(*lead, -1) for part in parts], axis=2), names
+        others, scalars = self.model.others, self.auxiliary | self._reported_scales
+        parts = [self._reported[..., self.reported], *scalars.values()]
+        names = [*self._by_class(self.reported_names), *scalars]
+        if others:
+            parts.append(self._joined(others))
+            names += self._by_class([label for term in others for label in term.labels])
+        return np.concatenate([part.reshape(*self.shape, -1) for part in parts], axis=2), names
 
     def summary(self, level: float) -> pd.DataFrame:
         draws, names = self.parameters()
         return pd.DataFrame(described(draws, level) | convergence(draws)._asdict(), index=names)
 
+    def traces(self) -> Named:
+        draws, names = self.parameters()
+        return dict(zip(names, draws.transpose(2, 0, 1), strict=True))
+
     def draws(self) -> Draws:
-        variables = {"coef": self._reported[..., 1:]}
-        dims: dict[str, tuple[str, ...]] = {"coef": ("feature",)}
-        coords: dict[str, Any] = {"feature": self.design.shown_names}
-        if self.priors.intercept:
-            variables["intercept"], dims["intercept"] = self._reported[..., 0], ()
-        if self.groups:
-            variables["group_effect"], dims["group_effect"] = self.groups.effects, ("group",)
-        if self.level.shape[2] == 1:
-            variables = {name: values[:, :, 0] for name, values in variables.items()}
-        else:
-            dims = {name: ("class", *rest) for name, rest in dims.items()}
-            coords["class"] = self._class_names
-        if self.groups:
-            variables["group_scale"], dims["group_scale"] = self.groups.spreads, ("grouping",)
-            coords |= {"group": self.groups.labels, "grouping": self.groups.names}
-        return Draws(variables | self.scalars, dims, coords)
+        found = Draws({}, {}, {"feature": self.design.shown_names, "class": self._classes})
 
-    def prior(self, size: int, rng: np.random.Generator) -> "LinearDraws":
-        outputs = self.level.shape[2]
-        drawn = self.from_prior(self.design, self.priors, self.family, outputs, size, rng)
-        sigma = drawn.scalars.get("noise_scale", np.ones((1, size)))[0]
-        groups = self.groups and self.groups.prior(self.family, sigma, rng)
-        return replace(drawn, groups=groups, classes=self.classes)
+        def add(name: str, values: np.ndarray, *dims: str) -> None:
+            found.variables[name] = values if self._classes else values[:, :, 0]
+            found.dims[name] = ("class", *dims) if self._classes else dims
 
-    def _mixture(self, rows: Encoded) -> Any:
-        eta = self.centred_product(self.design.matrix(rows.values), self._by_column)
-        eta = eta.reshape(len(rows), self.level.shape[2], -1)
-        eta += self.level.reshape(eta.shape[:0:-1]).T
-        self._add_unknowns(eta, rows)
-        if self.groups:
-            self.groups.add_to(eta, rows, self.joint_seed)
-        if self.family is None:
-            return ClassMixture.of_logits(eta)
-        if self.priors.noise == 0:
+        add("coef", self._reported[..., 1:], "feature")
+        if self.model.intercept:
+            add("intercept", self._reported[..., 0])
+        scalars = self.auxiliary | self._reported_scales
+        for kind in dict.fromkeys(term.kind for term in self.model.others):
+            terms = [term for term in self.model.others if term.kind == kind]
+            add(f"{kind}_effect", self._joined(terms), kind)
+            found.coords[kind] = [label for term in terms for label in term.labels]
+            if learnt := [term for term in terms if term.key in self.scales]:
+                scales = [scalars.pop(_scale_label(term)) for term in learnt]
+                found.variables[f"{kind}_scale"] = np.stack(scales, axis=2)
+                found.dims[f"{kind}_scale"] = (learnt[0].scale_axis,)
+                found.coords[learnt[0].scale_axis] = [term.name for term in learnt]
+        return replace(found, variables=found.variables | scalars)
+
+    def _predictive(self, rows: Encoded) -> Any:
+        eta: Any = 0.0
+        for term, draws in self._by_term:
+            by_column = draws.coefficients.reshape(len(term.labels), self.width)
+            eta += term.centred_product(term.matrix(rows), by_column)
+        eta = eta.reshape(len(rows), self.family.outputs, -1)
+        for term, draws in self._by_term:
+            term.add_unknowns(eta, rows, draws)
+        if self.noiseless:
             return PointMixture(eta[:, 0])
-        family = family_named(self.family)
-        scale, shape = (
-            self.scalars[name].ravel() if name in self.scalars else 1.0
-            for name in ("noise_scale", family.shape_name or "")
-        )
-        eta = eta[:, 0] if rows.exposure is None else eta[:, 0] + rows.offset[:, None]
-        return DrawMixture(family, eta, scale, shape)
-
-    def _add_unknowns(self, eta: np.ndarray, rows: Encoded) -> None:
-        """Widen the (rows, outputs, draws) η, but leave its mean where it is."""
-        (numbers, levels), scales, scores = self.unknowns(rows), self.priors.scales, self._scores
-
-        def effects_of(moves: Any) -> np.ndarray:
-            return (moves @ self._by_column).reshape(-1, *eta.shape[1:])
-
-        def centred(added: np.ndarray) -> np.ndarray:
-            return added - added.mean(axis=-1, keepdims=True) * (self.joint_seed is None)
-
-        for gap in levels:
-            effects = effects_of(self.design.level_moves(gap, scales))
-            if "global_scale" in self.scalars and self.never_varied(gap):
-                sd = (self.scalars["global_scale"] * self.scalars.get("noise_scale", 1)).ravel()
-                effects = np.eye(eta.shape[1])[..., None] * sd
-            if eta.shape[1] == 1:  # a sum of normals is one normal
-                effects = np.linalg.norm(effects, axis=0, keepdims=True)
-            for mask, z in scores.of_levels(gap, len(effects)):
-                eta[mask] += centred((z[:, None] * effects).sum(axis=0))
-        for stream, moves in enumerate(
-            self.design.number_moves(numbers, scales) if numbers else ()
-        ):
-            missing, z = (
-                np.column_stack([gap.rows for gap in numbers]),
-                scores.of_numbers(numbers, stream),
-            )
-            if len(z) == 1:
-                eta += np.tensordot(missing, centred(z[0][:, None] * effects_of(moves)), 1)
-            else:
-                eta += np.einsum("rgd,god->rod", z * missing[..., None], effects_of(moves))
+        if rows.exposure is not None:
+            eta += rows.offset[:, None, None]
+        auxiliary = {name: values.ravel() for name, values in self.auxiliary.items()}
+        return mixture_of(self.family, {**auxiliary, "eta": eta})
 
     @cached_property
-    def _scores(self) -> GapScores:
-        return GapScores(self.priors.scales.correlation, self.level[..., 0].size, self.joint_seed)
+    def _by_term(self) -> list[tuple[Term, TermDraws]]:
+        scores, found = GapScores(self.fixed.correlation, self.size, self.joint_seed), []
+        for term in self.model.terms:
+            by_column = np.ascontiguousarray(self.coefficients[term.key].transpose(3, 2, 0, 1))
+            by_column = by_column.reshape(*by_column.shape[:2], self.size)
+            scale = self._sd(term).ravel() if term.key in self.scales else None
+            found.append((term, TermDraws(by_column, scale, scores)))
+        return found
+
+    def _sd(self, term: Term) -> np.ndarray:
+        """σ·τ."""
+        return self.scales[term.key] * (self.auxiliary.get(NOISE, 1) if term.prior.relative else 1)
+
+    @property
+    def _reported_scales(self) -> Named:
+        """The fixed effects' τ as it is, and those of the other terms in the units of eta."""
+        found = {"global_scale": self.scales[key]} if (key := self.fixed.key) in self.scales else {}
+        learnt = [term for term in self.model.others if term.key in self.scales]
+        return found | {_scale_label(term): self._sd(term) for term in learnt}
+
+    def _joined(self, terms: Sequence[Term]) -> np.ndarray:
+        return np.concatenate([self.coefficients[term.key] for term in terms], axis=3)
+
+    def _mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "LinearDraws":
+        parts = (self.coefficients, self.auxiliary, self.scales)
+        mapped: Any = ({key: function(values) for key, values in part.items()} for part in parts)
+        return LinearDraws(self.model, *mapped, thinned=False)  # type: ignore[misc]
 
     @cached_property
     def _predicting(self) -> "LinearDraws":
         """Evenly thinned draws, moved to the means of all. Those within bounds are not moved."""
-        step = self.level[..., 0].size // PREDICTION_DRAWS
-        weights, intercept = self.priors.weights, self.priors.intercept
-        bounded = (isinstance(weights, BoundedWeights) and not weights.flat) or (
-            intercept and intercept.bounded
-        )
-        if not self.thinned or step < 2 or bounded:
+        step = self.size // PREDICTION_DRAWS
+        if not self.thinned or step < 2 or self.model.bounded:
             return self
-
-        def fewer(values: np.ndarray) -> np.ndarray:
-            return values.reshape(1, self.level[..., 0].size, *values.shape[2:])[:, ::step]
-
-        def centred(values: np.ndarray) -> np.ndarray:
-            return fewer(values) + (values.mean(axis=(0, 1)) - fewer(values).mean(axis=(0, 1)))
-
-        groups = self.groups and replace(
-            self.groups, effects=centred(self.groups.effects), spreads=fewer(self.groups.spreads)
-        )
-        scalars = {name: fewer(values) for name, values in self.scalars.items()}
-        level, weights_ = centred(self.level), centred(self.weights)
-        return replace(self, level=level, weights=weights_, scalars=scalars, groups=groups)
+        fewer = self._mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, ::step].copy())
+        for key, values in fewer.coefficients.items():
+            values += self.coefficients[key].mean(axis=(0, 1)) - values.mean(axis=(0, 1))
+        return fewer
 
     @cached_property
     def _average(self) -> "LinearDraws":
         """The mean of the draws, as a posterior of one."""
-
-        def mean(values: np.ndarray) -> np.ndarray:
-            return values.mean(axis=(0, 1), keepdims=True)
-
-        scalars = {name: mean(values) for name, values in self.scalars.items()}
-        groups = self.groups and self.groups.mapped(mean)
-        level, weights = mean(self.level), mean(self.weights)
-        return replace(self, level=level, weights=weights, scalars=scalars, groups=groups)
+        return self._mapped(lambda values: values.mean(axis=(0, 1), keepdims=True))
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self._reported.mean(axis=(0, 1)), self._reported.std(axis=(0, 1))
 
     @cached_property
-    def _by_column(self) -> np.ndarray:
-        """(p, outputs·draws)."""
-        by_column = np.ascontiguousarray(self.weights.transpose(3, 2, 0, 1))
-        return by_column.reshape(self.weights.shape[3], self.level.size)
-
-    @cached_property
     def _reported(self) -> np.ndarray:
         """(chain, draw, outputs, 1 + coefficients)."""
-        joined = np.concatenate([self.level[..., None], self.weights], axis=-1)
-        flat = self.reporting @ joined.reshape(self.level.size, -1).T
-        return flat.T.reshape(*self.level.shape, -1)
+        effects = self.coefficients[self.fixed.key]
+        intercept = self.coefficients.get("intercept", np.zeros((*effects.shape[:3], 1)))
+        joined = np.concatenate([intercept, effects], axis=3)
+        return (self.reporting @ joined.reshape(intercept.size, -1).T).T.reshape(
+            *effects.shape[:3], -1
+        )
 
     @property
-    def _class_names(self) -> list[str]:
-        return list(self.classes or map(str, range(self.level.shape[2])))
+    def _classes(self) -> tuple[str, ...]:
+        """The names of the outputs, if there are several."""
+        return self.family.labels if isinstance(self.family, Categorical) else ()
 
     def _by_class(self, names: list[str]) -> list[str]:
-        if self.level.shape[2] == 1:
-            return names
-        return [f"{label}: {name}" for label in self._class_names for name in names]
+        return [f"{c}: {name}" for c in self._classes for name in names] if self._classes else names
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was worked out on demand."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
-def described(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    """The mean, sd and interval of each of the (chain, draw, parameter) draws."""
-    lower, upper = np.quantile(draws, tails(level), axis=(0, 1))
-    return {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "lower": lower, "upper": upper}
-
-
-def _prior_shapes(family: Family, size: int, rng: np.random.Generator) -> np.ndarray:
-    raw = np.linspace(-12, 30, 8001)
-    mass = np.cumsum(np.exp(family.shape_log_prior(raw)))
-    return family.shape_from(np.interp(rng.random(size) * mass[-1], mass, raw))
+def _scale_label(term: Term) -> str:
+    return f"{term.kind}_scale[{term.name}]"

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import gammaincc, gammainccinv, poch
 
+from credibly.model.families.base import NOISE
 from credibly.posterior.base import Draws, Posterior
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.draws import LinearDraws
-from credibly.posterior.linear.spectrum import Nodes, Spectrum, Tie
+from credibly.posterior.linear.left_out import ROUNDING, LeftOut
+from credibly.posterior.linear.spectrum import InterceptUpdate, Nodes, Spectrum
 from credibly.posterior.student import StudentMixture
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
@@ -25,12 +26,14 @@ EXPORTED = (4, 1000)  # chains and draws, for ArviZ
 MARGINAL_CELLS = 2**20
 
 
-@stored("exact_linear")
+@stored("posterior/exact")
 @dataclass(frozen=True)
 class ExactLinear(LinearPosterior):
     spectrum: Spectrum
     nodes: Nodes
-    mode_only: bool = False  # under method="map" the weights have no spread
+    mode_only: bool = False  # under method="map" the weights have no uncertainty
+
+    leave_one_out = "exact"
 
     @property
     def width(self) -> int:
@@ -41,69 +44,69 @@ class ExactLinear(LinearPosterior):
         return self.spectrum.given(self.nodes.scale, self.nodes.sigma)
 
     @cached_property
-    def _tie(self) -> Tie:
-        return self.spectrum.tie(self.priors, self.nodes.scale, self.nodes.sigma)
+    def _update(self) -> InterceptUpdate:
+        return self.spectrum.update(self.model, self.nodes.scale, self.nodes.sigma)
 
     @cached_property
-    def _level(self) -> tuple[float, np.ndarray]:
-        """The mean of the level, and its variance at each node, before any tie."""
-        if self.priors.intercept is None:
+    def _intercept(self) -> tuple[float, np.ndarray]:
+        """The mean of the intercept, and its variance at each node, before any update."""
+        if self.model.intercept is None:
             return 0.0, 0 * self.nodes.sigma
-        return self.spectrum.level, self.nodes.sigma**2 / self.spectrum.weight
+        return self.spectrum.target_mean, self.nodes.sigma**2 / self.spectrum.weight
 
     def combination(
         self, lead: Any, x: Any, centred: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The location and squared scale, each (rows, nodes), of lead·level + x·w.
+        """The location and squared scale, each (rows, nodes), of lead·intercept + x·w.
 
-        With `centred`, of lead·level + (x − centre)·w. `x` may be sparse.
+        With `centred`, of lead·intercept + (x − centre)·w. `x` may be sparse.
         """
         spectrum, squared_scale = self.spectrum, self.nodes.scale**2
-        shift = self.priors.scales.centre * centred
+        shift = self.fixed.centre * centred
         if centred and not sparse.issparse(x):
             x, shift = x - shift, 0 * shift
 
         def times(right: Any) -> np.ndarray:
             return x @ right - shift @ right if shift.any() else x @ right
 
-        (mean, variance), (level, level_variance) = self._given, self._level
+        (mean, variance), (intercept, intercept_variance) = self._given, self._intercept
         lead = np.reshape(lead, (-1, 1))
-        turned = times(spectrum.basis)
-        loc = turned @ mean.T + (times(spectrum.mean)[:, None] + lead * level)
-        squares = turned * turned
-        spread = squares @ variance.T + lead**2 * level_variance
-        if spectrum.unseen is not None:
-            prior = spectrum.unseen**2
+        rotated = times(spectrum.basis)
+        loc = rotated @ mean.T + (times(spectrum.mean)[:, None] + lead * intercept)
+        squares = rotated * rotated
+        squared = squares @ variance.T + lead**2 * intercept_variance
+        if spectrum.prior_sd is not None:
+            prior = spectrum.prior_sd**2
             whole = (x * x) @ prior - 2 * x @ (shift * prior) + shift**2 @ prior
-            spread += (whole - squares.sum(axis=1)).clip(0)[:, None] * squared_scale
-        if self.nodes.tied:
-            moved, narrowing = self.tie_effect(lead, x, turned, centred=bool(shift.any()))
-            loc, spread = loc + moved, (spread - narrowing).clip(0)
-        return loc, spread * (not self.mode_only)
+            squared += (whole - squares.sum(axis=1)).clip(0)[:, None] * squared_scale
+        if self.nodes.updated:
+            moved, narrowing = self._update_of(lead, x, rotated, centred=bool(shift.any()))
+            loc, squared = loc + moved, (squared - narrowing).clip(0)
+        return loc, squared * (not self.mode_only)
 
-    def tie_effect(
-        self, lead: Any, x: Any, turned: np.ndarray, centred: bool
+    def _update_of(
+        self, lead: Any, x: Any, rotated: np.ndarray, centred: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """How the tie moves `combination`'s location, and what it takes from its squared scale."""
-        spectrum, tie = self.spectrum, self._tie
-        along = tie.along @ spectrum.basis
-        shared = turned @ (self._given[1] * along).T + lead * self._level[1]
-        if spectrum.unseen is not None:
-            pulled = spectrum.unseen**2 * tie.along
-            whole = self.centred_product(x, pulled) if centred else x @ pulled
-            shared += (whole - turned @ along)[:, None] * self.nodes.scale**2
-        return shared * (tie.surprise / tie.variance), shared * shared / tie.variance
+        """How the update moves `combination`'s location, and lowers its squared scale."""
+        spectrum, update = self.spectrum, self._update
+        direction = update.direction @ spectrum.basis
+        shared = rotated @ (self._given[1] * direction).T + lead * self._intercept[1]
+        if spectrum.prior_sd is not None:
+            weighted = spectrum.prior_sd**2 * update.direction
+            whole = self.fixed.centred_product(x, weighted) if centred else x @ weighted
+            shared += (whole - rotated @ direction)[:, None] * self.nodes.scale**2
+        return shared * (update.innovation / update.variance), shared * shared / update.variance
 
     def _student(self, loc: np.ndarray, model: np.ndarray) -> StudentMixture:
         return StudentMixture(loc, model, self.nodes.sigma**2, self.nodes.weights, self.nodes.df)
 
-    def mixture(self, rows: Encoded) -> StudentMixture:
-        loc, model = self.combination(1.0, self.design.matrix(rows.values), centred=True)
-        (numbers, levels), scales = self.unknowns(rows), self.priors.scales
+    def predictive(self, rows: Encoded) -> StudentMixture:
+        loc, model = self.combination(1.0, self.fixed.matrix(rows), centred=True)
+        numbers, levels = self.fixed.unknowns(rows)
         for gap in levels:
-            effect, spread = self.combination(0.0, self.design.level_moves(gap, scales))
-            model[gap.rows] += (effect**2 + spread).sum(axis=0)
-            if self.nodes.tau is not None and self.never_varied(gap):
+            effect, squared = self.combination(0.0, self.fixed.level_moves(gap))
+            model[gap.rows] += (effect**2 + squared).sum(axis=0)
+            if self.nodes.tau is not None and self.fixed.never_varied(gap):
                 model[gap.rows] += self.nodes.scale**2
         if numbers:
             model += self._missing_variance(numbers)
@@ -111,15 +114,15 @@ class ExactLinear(LinearPosterior):
 
     def _missing_variance(self, gaps: list[Gap]) -> np.ndarray:
         """(rows, nodes): E[(Σⱼ zⱼ·aⱼ)²] over a row's missing j, with aⱼ one sd's effect."""
-        missing, scales = np.column_stack([gap.rows for gap in gaps]) * 1.0, self.priors.scales
-        moves = self.design.number_moves(gaps, scales)
+        missing = np.column_stack([gap.rows for gap in gaps]) * 1.0
+        moves = self.fixed.number_moves(gaps)
         moments = [self.combination(0.0, own) for own in moves]
-        variance = missing @ sum(effect**2 + spread for effect, spread in moments)
+        variance = missing @ sum(effect**2 + squared for effect, squared in moments)
         several = np.flatnonzero(missing.sum(axis=1) > 1)
-        if scales.correlation is None or not len(several):
+        if self.fixed.correlation is None or not len(several):
             return variance
         columns, effect = [gap.columns[0] for gap in gaps], moments[0][0]
-        between = scales.correlation[np.ix_(columns, columns)] - np.eye(len(gaps))
+        between = self.fixed.correlation[np.ix_(columns, columns)] - np.eye(len(gaps))
         for node, covariance in enumerate(self._covariances(moves[0])):
             products = np.outer(effect[:, node], effect[:, node]) + covariance * (
                 not self.mode_only
@@ -132,39 +135,43 @@ class ExactLinear(LinearPosterior):
     def _covariances(self, x: Any) -> Iterator[np.ndarray]:
         """Of x·w at each node, for a sparse x."""
         spectrum, nodes = self.spectrum, self.nodes
-        turned = x @ spectrum.basis
+        rotated = x @ spectrum.basis
         outside, shared = 0.0, np.zeros((len(nodes.weights), x.shape[0]))
-        if spectrum.unseen is not None:
+        if spectrum.prior_sd is not None:
             outside = (
-                x @ sparse.diags_array(spectrum.unseen**2) @ x.T
-            ).toarray() - turned @ turned.T
-        if nodes.tied:
+                x @ sparse.diags_array(spectrum.prior_sd**2) @ x.T
+            ).toarray() - rotated @ rotated.T
+        if nodes.updated:
             shared = (
-                x @ self._tie_covariance(np.arange(len(shared)))[:, 1:].T / self._tie.variance**0.5
+                x
+                @ self._update_covariance(np.arange(len(shared)))[:, 1:].T
+                / self._update.variance**0.5
             ).T
-        for variance, scale, tie in zip(self._given[1], nodes.scale, shared, strict=True):
-            yield (turned * variance) @ turned.T + scale**2 * outside - np.outer(tie, tie)
+        for variance, scale, update in zip(self._given[1], nodes.scale, shared, strict=True):
+            yield (rotated * variance) @ rotated.T + scale**2 * outside - np.outer(update, update)
 
     @cached_property
     def _internal_mean(self) -> np.ndarray:
-        """Of [level, w]."""
+        """Of [intercept, w]."""
         spectrum, shares = self.spectrum, self.nodes.weights
-        mean = np.append(self._level[0], spectrum.mean + spectrum.basis @ (shares @ self._given[0]))
-        if self.nodes.tied:
-            gains = shares * self._tie.surprise / self._tie.variance
-            mean += gains @ self._tie_covariance(np.arange(len(shares)))
+        mean = np.append(
+            self._intercept[0], spectrum.mean + spectrum.basis @ (shares @ self._given[0])
+        )
+        if self.nodes.updated:
+            gains = shares * self._update.innovation / self._update.variance
+            mean += gains @ self._update_covariance(np.arange(len(shares)))
         return mean
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
-        level, weights = self._internal_mean[0], self._internal_mean[1:]
+        intercept, weights = self._internal_mean[0], self._internal_mean[1:]
 
         def part(block: Encoded) -> np.ndarray:
-            return level + self.centred_product(self.design.matrix(block.values), weights)
+            return intercept + self.fixed.centred_product(self.fixed.matrix(block), weights)
 
         return Blocks(rows, part, len(weights), n_jobs).map(lambda block, _: block)
 
     def _marginals(self, combinations: sparse.csr_array) -> StudentMixture:
-        step = MARGINAL_CELLS // max(len(self.spectrum.strength), 1)
+        step = MARGINAL_CELLS // max(len(self.spectrum.singular_values), 1)
         blocks = (combinations[at : at + step] for at in range(0, combinations.shape[0], step))
         parts = [self.combination(block[:, [0]].toarray(), block[:, 1:]) for block in blocks]
         return self._student(*map(np.vstack, zip(*parts, strict=True))).expected()
@@ -183,106 +190,106 @@ class ExactLinear(LinearPosterior):
         if self.mode_only:
             return np.full((size, size), np.nan)
         lead, x = self.reporting[:, [0]].toarray(), self.reporting[:, 1:]
-        turned, variance, level_variance = x @ spectrum.basis, self._given[1], self._level[1]
-        within = (turned * (nodes.weights @ variance)) @ turned.T
-        within += (nodes.weights @ level_variance) * lead * lead.T
-        if spectrum.unseen is not None:
-            prior = sparse.diags_array(spectrum.unseen**2)
-            within += nodes.weights @ nodes.scale**2 * (x @ prior @ x.T - turned @ turned.T)
-        if nodes.tied:
-            shared = self.reporting @ self._tie_covariance(np.arange(len(nodes.weights))).T
-            within -= (shared * (nodes.weights / self._tie.variance)) @ shared.T
+        rotated = x @ spectrum.basis
+        variance = self._given[1]
+        intercept_variance = self._intercept[1]
+        within = (rotated * (nodes.weights @ variance)) @ rotated.T
+        within += (nodes.weights @ intercept_variance) * lead * lead.T
+        if spectrum.prior_sd is not None:
+            prior = sparse.diags_array(spectrum.prior_sd**2)
+            within += nodes.weights @ nodes.scale**2 * (x @ prior @ x.T - rotated @ rotated.T)
+        if nodes.updated:
+            shared = self.reporting @ self._update_covariance(np.arange(len(nodes.weights))).T
+            within -= (shared * (nodes.weights / self._update.variance)) @ shared.T
         offset = self._reported.loc - self._reported.mean()[:, None]
         within = within / (1 - 2 / nodes.df) if nodes.df > 2 else np.where(within == 0, 0, np.inf)
         return within + (offset * nodes.weights) @ offset.T
 
-    def _tie_covariance(self, chosen: np.ndarray) -> np.ndarray:
-        """(chosen nodes, 1 + p): the covariance of [level, w] with what the tie observes."""
-        spectrum, along = self.spectrum, self._tie.along
-        turned = along @ spectrum.basis
-        shared = (spectrum.basis @ (self._given[1][chosen] * turned).T).T
-        if spectrum.unseen is not None:
-            outside = spectrum.unseen**2 * along - spectrum.basis @ turned
+    def _update_covariance(self, chosen: np.ndarray) -> np.ndarray:
+        """(chosen nodes, 1 + p): the covariance of [intercept, w] with what the update observes."""
+        spectrum, direction = self.spectrum, self._update.direction
+        rotated = direction @ spectrum.basis
+        shared = (spectrum.basis @ (self._given[1][chosen] * rotated).T).T
+        if spectrum.prior_sd is not None:
+            outside = spectrum.prior_sd**2 * direction - spectrum.basis @ rotated
             shared += self.nodes.scale[chosen, None] ** 2 * outside
-        return np.column_stack([self._level[1][chosen], shared])
+        return np.column_stack([self._intercept[1][chosen], shared])
 
     def noise_scale(self) -> float:
-        df, typical = self.nodes.df, float(self.nodes.weights @ self.nodes.sigma)
-        if math.isinf(df):
-            return typical
-        # With one degree of freedom or fewer, σ has no mean.
-        return typical * math.sqrt(df / 2) / float(poch((df - 1) / 2, 0.5)) if df > 1 else math.inf
+        return self.nodes.noise_mean()
 
     def summary(self, level: float) -> pd.DataFrame:
         (mean, sd), count = self.moments(), self.reporting.shape[0]
         lower, upper = (self._reported.quantile(np.full(count, q)) for q in tails(level))
         figures = np.column_stack([mean[0], sd[0], lower, upper])
-        names = self.reported_names
-        if not isinstance(self.priors.noise, float):
-            figures, names = np.vstack([figures, self._noise_row(level)]), [*names, "noise_scale"]
-        if self.mode_only:
-            figures[:, 1:] = np.nan
-        table = pd.DataFrame(figures, names, ["mean", "sd", "lower", "upper"])
-        return table if self.priors.intercept else table.iloc[1:]
+        table = pd.DataFrame(
+            figures[self.reported], self.reported_names, ["mean", "sd", "lower", "upper"]
+        )
+        if self.model.learns_noise:
+            ends = map(self.nodes.noise_quantile, tails(level))
+            noise = [[self.nodes.noise_mean(), self.nodes.noise_sd(), *ends]]
+            table = pd.concat([table, pd.DataFrame(noise, [NOISE], table.columns)])
+        return table.assign(sd=np.nan, lower=np.nan, upper=np.nan) if self.mode_only else table
 
-    def _noise_row(self, level: float) -> list[float]:
-        nodes, mean = self.nodes, self.noise_scale()
-        square = nodes.weights @ nodes.sigma**2 / (1 - 2 / nodes.df) if nodes.df > 2 else math.inf
-        sd = math.sqrt(max(square - mean**2, 0)) if nodes.df > 2 else math.inf
-        return [mean, sd, *(self._noise_quantile(q) for q in tails(level))]
-
-    def _noise_quantile(self, q: float) -> float:
-        nodes, half = self.nodes, self.nodes.df / 2
-        if math.isinf(half):
-            order = np.argsort(nodes.sigma)
-            reached = np.cumsum(nodes.weights[order]) - nodes.weights[order] / 2
-            return float(np.interp(q, reached, nodes.sigma[order]))
-        with np.errstate(divide="ignore", over="ignore"):
-            each = nodes.sigma * np.sqrt(half / gammainccinv(half, q))
-        low, high = each.min(), each.max()
-        for _ in range(60 if np.isfinite(high) else 0):
-            middle = math.sqrt(low) * math.sqrt(high)
-            below = nodes.weights @ gammaincc(half, half * (nodes.sigma / middle) ** 2) < q
-            low, high = (middle, high) if below else (low, middle)
-        return float(high)
+    def left_out(self, rows: Encoded, y: np.ndarray, taken: np.ndarray) -> LeftOut:
+        """From each row's residual and leverage at each node. Both are summed from the parts that
+        shrinkage leaves over, so that nothing cancels."""
+        spectrum, nodes, fixed, u = self.spectrum, self.nodes, self.fixed, taken[:, None]
+        d, intercept = spectrum.singular_values, self.model.intercept is not None
+        matrix = fixed.matrix(rows)
+        rotated = fixed.centred_product(matrix, spectrum.basis)
+        left, z = rotated[:, d > 0] / d[d > 0], spectrum.projections[d > 0]
+        fitted = intercept * spectrum.target_mean + fixed.centred_product(matrix, spectrum.mean)
+        residual = (y - fitted - left @ z)[:, None]
+        kept = 1 - u * (intercept / spectrum.weight + np.vecdot(left, left)[:, None])
+        residual, kept = (np.where(kept > ROUNDING, part, 0) for part in (residual, kept))
+        shrunk = (not spectrum.flat) / (1 + np.outer(d[d > 0], nodes.scale / nodes.sigma) ** 2)
+        residual, kept = residual + (left * z) @ shrunk, kept + u * left**2 @ shrunk
+        if nodes.updated:
+            shift, narrowing = self._update_of(1.0, matrix, rotated, centred=True)
+            residual, kept = residual - shift, kept + u * narrowing / nodes.sigma**2
+        return LeftOut.of(nodes, residual, kept, u)
 
     def drawn(self, chains: int, length: int, rng: np.random.Generator) -> LinearDraws:
         """Independent draws."""
         spectrum, nodes, size = self.spectrum, self.nodes, chains * length
         require_memory(32 * size * len(spectrum.mean), f"{size:,} draws of the coefficients")
         node = rng.choice(len(nodes.weights), size, p=nodes.weights)
-        stretch = np.ones(size)
+        inflation = np.ones(size)
         if math.isfinite(nodes.df):
-            stretch = np.sqrt(nodes.df / rng.chisquare(nodes.df, size).clip(1e-100))
-        sigma, stretch = nodes.sigma[node] * stretch, stretch[:, None] * (not self.mode_only)
-        (mean, variance), (level, level_variance) = self._given, self._level
-        u = mean[node] + stretch * np.sqrt(variance[node]) * rng.standard_normal(mean[node].shape)
+            inflation = np.sqrt(nodes.df / rng.chisquare(nodes.df, size).clip(1e-100))
+        sigma, inflation = nodes.sigma[node] * inflation, inflation[:, None] * (not self.mode_only)
+        (mean, variance), (intercept, intercept_variance) = self._given, self._intercept
+        u = mean[node] + inflation * np.sqrt(variance[node]) * rng.standard_normal(mean[node].shape)
         weights = spectrum.mean + (spectrum.basis @ u.T).T
-        if spectrum.unseen is not None:
+        if spectrum.prior_sd is not None:
             z = rng.standard_normal(weights.shape)
-            turned = z / np.where(spectrum.unseen > 0, spectrum.unseen, 1) @ spectrum.basis
-            outside = z * spectrum.unseen - (spectrum.basis @ turned.T).T
-            weights += stretch * nodes.scale[node, None] * outside
-        levels = level + stretch[:, 0] * np.sqrt(level_variance[node]) * rng.standard_normal(size)
-        joined = np.column_stack([levels, weights])
-        if nodes.tied and (intercept := self.priors.intercept):
+            rotated = z / np.where(spectrum.prior_sd > 0, spectrum.prior_sd, 1) @ spectrum.basis
+            outside = z * spectrum.prior_sd - (spectrum.basis @ rotated.T).T
+            weights += inflation * nodes.scale[node, None] * outside
+        intercepts = intercept + inflation[:, 0] * np.sqrt(
+            intercept_variance[node]
+        ) * rng.standard_normal(size)
+        joined = np.column_stack([intercepts, weights])
+        if nodes.updated and (prior := self.model.intercept):
             # Matheron's rule: move each draw by the gain times what it gets wrong.
-            seen = intercept.mean + intercept.scale * stretch[:, 0] * rng.standard_normal(size)
-            miss = (seen - levels - weights @ self._tie.along) / self._tie.variance[node]
-            joined += self._tie_covariance(node) * miss[:, None]
-        scalars = {"noise_scale": sigma.reshape(chains, length)}
-        if nodes.tau is not None:
-            scalars["global_scale"] = nodes.tau[node].reshape(chains, length)
-        joined = joined.reshape(chains, length, 1, -1)
-        return LinearDraws(
-            self.design, self.priors, "gaussian", joined[..., 0], joined[..., 1:], scalars
-        )
+            observed = prior.mean + prior.sd * inflation[:, 0] * rng.standard_normal(size)
+            miss = (
+                observed - intercepts - weights @ self._update.direction
+            ) / self._update.variance[node]
+            joined += self._update_covariance(node) * miss[:, None]
+        tau = None if nodes.tau is None else nodes.tau[node].reshape(chains, length)
+        joined, sigma = joined.reshape(chains, length, -1), sigma.reshape(chains, length)
+        return LinearDraws.of_gaussian(self.model, joined, sigma, tau)
 
     def _exported(self) -> LinearDraws:
         return self.drawn(*EXPORTED, np.random.default_rng(0))
 
     def of_draws(self) -> Posterior:
         return self._exported().of_draws()
+
+    def traces(self) -> dict[str, np.ndarray]:
+        return self._exported().traces()
 
     def draws(self) -> Draws:
         return self._exported().draws()
@@ -293,4 +300,4 @@ class ExactLinear(LinearPosterior):
         return self.drawn(1, size, rng).of_draws().sample(rows, size, noise, rng, n_jobs)
 
     def prior(self, size: int, rng: np.random.Generator) -> Posterior:
-        return LinearDraws.from_prior(self.design, self.priors, "gaussian", 1, size, rng).of_draws()
+        return LinearDraws.from_prior(self.model, size, rng)

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, ndtr, softmax, stdtr
 
-from credibly.posterior.linear.exact import ExactLinear
+from credibly.posterior.linear.spectrum import Nodes
 from credibly.posterior.mixtures import log_mean_exp
-from credibly.tables.encoded import Encoded
 
 ROUNDING = 1e-9
 EDGE_WEIGHT = 1e-9  # nodes lighter than this lie at the edge of the grid
@@ -30,6 +29,24 @@ class LeftOut(NamedTuple):
     weights: np.ndarray
     unsure: np.ndarray  # rows that the grid, or float64, can't answer for
 
+    @classmethod
+    def of(cls, nodes: Nodes, residual: np.ndarray, kept: np.ndarray, u: np.ndarray) -> "LeftOut":
+        """From the (rows, nodes) r and g."""
+        noise, df = nodes.sigma**2, None
+        loss = u * residual**2 / (2 * kept)
+        if math.isinf(nodes.df):
+            gain, lost = u * np.log(noise) / 2 + loss / noise, kept == 0
+        else:
+            shape, df = nodes.df / 2, nodes.df - u
+            rate = shape * noise - loss
+            gain = shape * np.log(shape * noise) - df / 2 * np.log(rate)
+            lost = ~(rate > 1e3 * ROUNDING * shape * noise) | (df <= 0)
+            noise = 2 * rate / df
+        weights = softmax(np.log(nodes.weights) + gain - np.log(kept) / 2, axis=1)
+        unsure = lost.any(axis=1) | ~(weights @ (nodes.weights < EDGE_WEIGHT) < EDGE_SHARE)
+        scale = np.sqrt(noise * (1 + (1 - kept) / (u * kept)))
+        return cls(residual / kept, scale, df, weights, unsure)
+
     def log_density(self) -> np.ndarray:
         squares = (self.residual / self.scale) ** 2
         if (df := self.df) is None:
@@ -44,44 +61,3 @@ class LeftOut(NamedTuple):
         """At each row's target plus `shift`."""
         z = (self.residual + shift) / self.scale
         return np.vecdot(ndtr(z) if self.df is None else stdtr(self.df, z), self.weights)
-
-
-def left_out(posterior: ExactLinear, rows: Encoded, y: np.ndarray, taken: np.ndarray) -> LeftOut:
-    """`taken` is the weight that is taken from each row."""
-    nodes, u = posterior.nodes, taken[:, None]
-    residual, kept = _residual_and_kept(posterior, posterior.design.matrix(rows.values), y, u)
-    noise, df = nodes.sigma**2, None
-    loss = u * residual**2 / (2 * kept)
-    if math.isinf(nodes.df):
-        gain, lost = u * np.log(noise) / 2 + loss / noise, kept == 0
-    else:
-        shape, df = nodes.df / 2, nodes.df - u
-        rate = shape * noise - loss
-        gain = shape * np.log(shape * noise) - df / 2 * np.log(rate)
-        lost = ~(rate > 1e3 * ROUNDING * shape * noise) | (df <= 0)
-        noise = 2 * rate / df
-    weights = softmax(np.log(nodes.weights) + gain - np.log(kept) / 2, axis=1)
-    unsure = lost.any(axis=1) | ~(weights @ (nodes.weights < EDGE_WEIGHT) < EDGE_SHARE)
-    scale = np.sqrt(noise * (1 + (1 - kept) / (u * kept)))
-    return LeftOut(residual / kept, scale, df, weights, unsure)
-
-
-def _residual_and_kept(
-    posterior: ExactLinear, matrix: np.ndarray, y: np.ndarray, u: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """r and g, summed from the parts that shrinkage leaves over, so that nothing cancels."""
-    spectrum, nodes = posterior.spectrum, posterior.nodes
-    live, intercept = spectrum.strength > 0, posterior.priors.intercept is not None
-    turned = posterior.centred_product(matrix, spectrum.basis)
-    left, seen = turned[:, live] / spectrum.strength[live], spectrum.seen[live]
-    fitted = intercept * spectrum.level + posterior.centred_product(matrix, spectrum.mean)
-    residual = (y - fitted - left @ seen)[:, None]
-    kept = 1 - u * (intercept / spectrum.weight + np.vecdot(left, left)[:, None])
-    residual, kept = (np.where(kept > ROUNDING, part, 0) for part in (residual, kept))
-    shrunk = 1 / (1 + np.outer(spectrum.strength[live], nodes.scale / nodes.sigma) ** 2)
-    shrunk *= not spectrum.flat
-    residual, kept = residual + (left * seen) @ shrunk, kept + u * left**2 @ shrunk
-    if nodes.tied:
-        shift, narrowing = posterior.tie_effect(1.0, matrix, turned, centred=True)
-        residual, kept = residual - shift, kept + u * narrowing / nodes.sigma**2
-    return residual, kept

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from credibly.model.linear.prior import ImproperError
+from credibly.model.linear import ImproperError
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.storage.state import stored
 
 
-@stored("pending_linear")
+@stored("posterior/pending")
 @dataclass(frozen=True)
 class PendingLinear(LinearPosterior):
     reason: str
@@ -17,4 +17,4 @@ class PendingLinear(LinearPosterior):
         raise ImproperError(f"{self.reason} More rows, through partial_fit, may mend it.")
 
     width = property(_refuse)
-    mixture = summary = draws = prior = moments = covariance = noise_scale = _refuse
+    predictive = traces = summary = draws = prior = moments = covariance = noise_scale = _refuse

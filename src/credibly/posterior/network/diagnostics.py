@@ -20,14 +20,13 @@ _NEGLIGIBLE = 0.05**2  # of the variance of the target
 def diagnose(posterior: NetworkPosterior, rows: Encoded, y: np.ndarray) -> Diagnostics:
     """From a sample of the training rows. The figures are those of the median row."""
     chains, length = posterior.chains, posterior.size // posterior.chains
-    if posterior.model.structure.family is None:
-        mixture = posterior.mixture(rows)
+    mixture = posterior.latent(rows)
+    if posterior.model.structure.classifies:
         means = mixture.probabilities[np.arange(len(y)), y]
         noise, total = (means * (1 - means)).mean(axis=1), 0.25
         scores = mixture.log_densities(y)
     else:
-        mixture = posterior.latent(rows)
-        means, noise = mixture.family.mean(mixture.eta), mixture.noise_variance()
+        means, noise = mixture.means, mixture.noise_variance()
         latent = posterior.model.warp.latent(y)
         total, scores = float(latent.var()) or 1.0, mixture.log_densities(latent)
     by_chain = means.T.reshape(chains, length, -1)

@@ -8,33 +8,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from credibly.model.network.density import Constants, Structure, observe, parameters
+from credibly.model.families import Numeric
+from credibly.model.families.base import NOISE, Params
+from credibly.model.network.density import Parameters, family_params, parameters
 from credibly.model.network.function import ACTIVATIONS, affine, forward, hidden_features
-from credibly.model.network.inputs import InputScaling
+from credibly.model.network.model import NetworkModel
 from credibly.model.network.priors import prior_positions
-from credibly.model.warp import Warp
-from credibly.posterior.base import Draws, Posterior
-from credibly.posterior.blocks import tails
-from credibly.posterior.classes import ClassMixture
+from credibly.model.unknown_cells import GapScores, normal_scores
+from credibly.posterior.base import Draws, Posterior, described, mixture_of
 from credibly.posterior.convergence import convergence
-from credibly.posterior.gap_scores import GapScores, normal_scores
-from credibly.posterior.mixtures import DrawMixture
 from credibly.posterior.warped import WarpedMixture, noise_nodes
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
 
 _CACHED_CELLS = 2**16
-
-
-@stored("network_model")
-@dataclass(frozen=True)
-class NetworkModel:
-    """A network before any inference: its shape, its prior, and the scaling at either end."""
-
-    structure: Structure
-    constants: Constants
-    scaling: InputScaling
-    warp: Warp
 
 
 @stored("network_effects")
@@ -45,21 +33,21 @@ class Effects:
     names: tuple[str, ...]
     draws: np.ndarray  # (chain, draw, column)
     importance: np.ndarray
-    reach: np.ndarray  # how far one sd of the column typically moves the network's output
+    sensitivity: np.ndarray  # how far one sd of the column typically moves the network's output
     classes: tuple[str, ...] = ()  # of more than two, the one that each effect is about
 
 
-@stored("network_posterior")
+@stored("posterior/network", joint_seed=None)
 @dataclass(frozen=True)
 class NetworkPosterior(Posterior):
     """Arrays have a leading axis of draws, one chain after another."""
 
     model: NetworkModel
     layers: tuple[np.ndarray, ...]  # (draws, outputs, inputs + 1); float32 unless they are modes
-    noise_level: np.ndarray
-    shape: np.ndarray
+    raw_noise: np.ndarray
+    shapes: np.ndarray  # (draws, the family's shapes), through their links
     chains: int
-    effects: Effects | None = None
+    input_effects: Effects | None = None
     mode: tuple[np.ndarray, ...] = ()  # the layers at the best mode, if the method found one
     joint_seed: int | None = None  # gives each unknown cell draws of its own
 
@@ -70,40 +58,42 @@ class NetworkPosterior(Posterior):
         """From the positions, (chain, draw, dimension), that a method found."""
         flat = positions.reshape(-1, positions.shape[2])
         drawn = [parameters(model.structure, model.constants, q.astype(float), np) for q in flat]
-        layers, levels, shapes = zip(*drawn, strict=True)
+        layers, noises, shapes = zip(*drawn, strict=True)
         stacked: tuple[np.ndarray, ...] = tuple(
             np.array(layer, dtype) for layer in zip(*layers, strict=True)
         )
-        return cls(model, stacked, np.array(levels), np.array(shapes), len(positions))
+        return cls(model, stacked, np.array(noises), np.array(shapes), len(positions))
 
     @property
     def size(self) -> int:
         """The number of draws in all."""
-        return len(self.shape)
+        return len(self.raw_noise)
 
     @property
     def width(self) -> int:
         widths = self.model.structure.widths
         return max(self.size * widths[-1], widths[0])
 
-    def mixture(self, rows: Encoded) -> Any:
-        family, warp = self.model.structure.family, self.model.warp
-        if family is None:
-            return ClassMixture.of_logits(self.outputs(rows).swapaxes(0, 1))
-        latent = self.latent(rows)
-        if family.counts:
+    def predictive(self, rows: Encoded) -> Any:
+        latent, warp = self.latent(rows), self.model.warp
+        if not self.family.has_noise:
             return latent
         if warp.knots:
             return WarpedMixture(latent, warp, self.nodes)
-        return replace(latent, eta=warp.target(latent.eta), scale=warp.scale * latent.scale)
+        p = latent.params
+        scaled = {**p, "eta": warp.target(p["eta"]), NOISE: warp.scale * p[NOISE]}
+        return replace(latent, params=scaled)
 
-    def latent(self, rows: Encoded) -> DrawMixture:
-        """The mixture of a numeric target, on the network's own scale."""
+    def latent(self, rows: Encoded) -> Any:
+        """The mixture on the network's own scale, before any warp."""
+        outputs = self.outputs(rows).swapaxes(0, 1)
+        return mixture_of(self.family, self.params(outputs, rows.offset[:, None, None]))
+
+    def params(self, outputs: np.ndarray, offset: Any, draws: Any = slice(None)) -> Params:
+        """The family's, from the (rows, outputs, draws) outputs of those draws."""
+        values = Parameters([], self.raw_noise[draws], self.shapes[draws].T)
         structure, output = self.model.structure, self.model.constants.output
-        assert structure.family is not None
-        offset = rows.offset[:, None]
-        eta, scale = observe(structure, output, self.outputs(rows), self.noise_level, offset)
-        return DrawMixture(structure.family, eta, scale, self.shape)
+        return family_params(structure, output, values, outputs, offset, np)
 
     def outputs(self, rows: Encoded) -> np.ndarray:
         """(outputs, rows, draws), widened where cells are unknown or outside the training range."""
@@ -118,18 +108,18 @@ class NetworkPosterior(Posterior):
             for mask, shift in shifts:
                 summed[-len(shift[chosen]) :, :, mask] += shift[chosen]
             outputs[:, :, chosen] = self.onward(summed, rest).transpose(1, 2, 0)
-        if self.effects is not None:
+        if self.input_effects is not None:
             # A network goes on in a straight line, and its draws agree on that line far more than
-            # they should. So the spread grows with the distance (Kristiadi et al. 2021).
+            # they should. So an extra sd grows with the distance (Kristiadi et al. 2021).
             excess = self.model.scaling.excess(values)
-            spread = 1.5 * np.linalg.norm(
-                self.effects.reach * excess * (excess / (1 + excess)), axis=1
+            sd = 1.5 * np.linalg.norm(
+                self.input_effects.sensitivity * excess * (excess / (1 + excess)), axis=1
             )
             for gap in rows.gaps:  # a constant column has no weights: take it to be a typical one
-                if gap.levels and not self.model.scaling.spread[gap.columns].any():
-                    spread = np.hypot(spread, gap.rows * np.mean(self.effects.reach**2) ** 0.5)
+                if gap.levels and not self.model.scaling.sd[gap.columns].any():
+                    sd = np.hypot(sd, gap.rows * np.mean(self.input_effects.sensitivity**2) ** 0.5)
             for index in range(len(outputs) - structure.varying_noise):
-                outputs[index] += spread[:, None] * normal_scores((self.size,), (0, index))
+                outputs[index] += sd[:, None] * normal_scores((self.size,), (0, index))
         return outputs
 
     def hidden_features(self, rows: Encoded) -> np.ndarray:
@@ -154,31 +144,39 @@ class NetworkPosterior(Posterior):
     @cached_property
     def nodes(self) -> np.ndarray:
         """The quadrature nodes of each draw's noise, for means under a warp."""
-        assert self.model.structure.family is not None
-        return noise_nodes(self.model.structure.family, self.shape)
+        assert isinstance(self.family, Numeric)
+        return noise_nodes(self.family, self._shapes, self.size)
 
-    def summary(self, level: float) -> pd.DataFrame:
-        if self.effects is None:
+    @property
+    def _shapes(self) -> dict[str, np.ndarray]:
+        linked = zip(self.family.shapes, self.shapes.T, strict=True)
+        return {shape.name: shape.link.inverse(values, np) for shape, values in linked}
+
+    @property
+    def _effects(self) -> Effects:
+        if self.input_effects is None:
             raise ValueError(
                 "A network from from_weights has seen no rows, so its inputs have no effects to "
                 "summarise. Its weights are in coefs_ and intercepts_."
             )
-        draws = self.effects.draws
-        flat = draws.reshape(-1, draws.shape[2])
-        lower, upper = np.quantile(flat, tails(level), axis=0)
-        columns = {
-            "mean": flat.mean(axis=0),
-            "sd": flat.std(axis=0),
-            "lower": lower,
-            "upper": upper,
-        }
+        return self.input_effects
+
+    def summary(self, level: float) -> pd.DataFrame:
+        effects = self._effects
+        table = pd.DataFrame(described(effects.draws, level), index=list(effects.names))
         if self.size == 1:
-            columns |= dict.fromkeys(("sd", "lower", "upper"), np.full(flat.shape[1], np.nan))
-        columns["importance"] = self.effects.importance
+            table = table.assign(sd=np.nan, lower=np.nan, upper=np.nan)
+        table["importance"] = effects.importance
         if not self.mode:
-            columns |= convergence(draws)._asdict()
-        table = pd.DataFrame(columns, index=list(self.effects.names))
-        return table.assign(**{"class": self.effects.classes}) if self.effects.classes else table
+            table = table.assign(**convergence(effects.draws)._asdict())
+        return table.assign(**{"class": effects.classes}) if effects.classes else table
+
+    def columns(self, encoding: Encoding) -> pd.DataFrame:
+        table = pd.DataFrame(encoding.features).set_index("name")
+        return table.assign(sd=self.model.scaling.sd, importance=self._effects.importance)
+
+    def traces(self) -> dict[str, np.ndarray]:
+        return dict(zip(self._effects.names, self._effects.draws.transpose(2, 0, 1), strict=True))
 
     def draws(self) -> Draws:
         structure, scaling = self.model.structure, self.model.scaling
@@ -189,17 +187,13 @@ class NetworkPosterior(Posterior):
             variables[f"biases_{index}"] = layer[..., -1]
             dims[f"weights_{index}"] = (f"unit_{index}", into)
             dims[f"biases_{index}"] = (f"unit_{index}",)  # type: ignore[assignment]
-        if (family := structure.family) is not None:
-            if family.shape_name:
-                variables[family.shape_name] = self.shape
-            if family.has_scale and not structure.varying_noise and not self.model.warp.knots:
-                centre = np.zeros((1, self.size))
-                _, scale = observe(
-                    structure, self.model.constants.output, centre, self.noise_level, 0
-                )
-                variables["noise_scale"] = self.model.warp.scale * scale
+        variables |= self._shapes
+        if self.family.has_noise and not structure.varying_noise and not self.model.warp.knots:
+            noise = self.params(np.zeros((1, self.size)), 0.0)[NOISE][0]
+            variables[NOISE] = self.model.warp.scale * noise
         by_chain = {k: v.reshape(self.chains, -1, *v.shape[1:]) for k, v in variables.items()}
-        return Draws(by_chain, dict(dims), {"feature": self.effects.names} if self.effects else {})
+        coords = {"feature": self.input_effects.names} if self.input_effects else {}
+        return Draws(by_chain, dict(dims), coords)
 
     def prior(self, size: int, rng: np.random.Generator) -> "NetworkPosterior":
         positions = prior_positions(self.model.structure, self.model.constants, size, rng)
@@ -215,13 +209,13 @@ class NetworkPosterior(Posterior):
         """Masks of rows, and what unknown cells add to their sums: (draws, units, 1 or rows)."""
         scaling, scores = self.model.scaling, self._gap_scores
         for gap in (gap for gap in rows.gaps if gap.levels):
-            factor = gap.factor(scaling.spread) / scaling.scale[gap.columns, None]
+            factor = gap.factor(scaling.sd) / scaling.scale[gap.columns, None]
             for mask, z in scores.of_levels(gap, len(gap.columns)):
                 yield mask, self._first_weights(gap.columns) @ (factor @ z).T[..., None]
         if numbers := [gap for gap in rows.gaps if not gap.levels]:
             columns = np.array([gap.columns[0] for gap in numbers])
             missing = np.column_stack([gap.rows for gap in numbers])
-            moves = (missing * (scaling.spread / scaling.scale)[columns])[..., None]
+            moves = (missing * (scaling.sd / scaling.scale)[columns])[..., None]
             moves, gappy = moves * scores.of_numbers(numbers), missing.sum(axis=1) > 0
             yield gappy, self._first_weights(columns) @ moves[gappy].T
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from credibly.model.families.classes import log_probabilities
-from credibly.model.network.density import observe
 from credibly.model.network.function import affine
+from credibly.posterior.base import mixture_of
 from credibly.posterior.network.draws import Effects, NetworkPosterior
 from credibly.posterior.warped import warped_moments
 from credibly.runtime import progress, single_threaded_blas, thread_map
@@ -108,7 +107,7 @@ class _Probe:
         low, high, column = self.scaling.low[index], self.scaling.high[index], np.array([index])
         if low == high:
             return 0.0
-        step = np.inf if role in ("boolean", "missing") else self.scaling.spread[index] / 2
+        step = np.inf if role in ("boolean", "missing") else self.scaling.sd[index] / 2
         below, above = (np.clip(self.values[:, column] + s, low, high) for s in (-step, step))
         change = self._expected(self._with(column, above)) - self._expected(
             self._with(column, below)
@@ -124,14 +123,13 @@ class _Probe:
 
     def _expected(self, outputs: np.ndarray) -> np.ndarray:
         """(draws, targets, rows) in the user's units; the targets are classes, if more than two."""
-        model, outputs = self.posterior.model, outputs.astype(float)
-        family = model.structure.family
-        if family is None:
-            return np.exp(log_probabilities(outputs, axis=1))[:, -outputs.shape[1] :]
-        level, output = self.posterior.noise_level[self.draws], model.constants.output
-        eta, scale = observe(model.structure, output, outputs.transpose(1, 2, 0), level, 0.0)
-        if model.warp.knots:
-            mean, _ = warped_moments(model.warp, eta, scale, self.posterior.nodes[:, self.draws])
-        else:
-            mean = model.warp.target(family.mean(eta))
-        return mean.T[:, None]
+        posterior, warp = self.posterior, self.posterior.model.warp
+        p = posterior.params(outputs.astype(float).transpose(2, 1, 0), 0.0, self.draws)
+        mixture = mixture_of(posterior.family, p)
+        if posterior.model.structure.classifies:
+            return mixture.probabilities[:, -posterior.family.outputs :].transpose(2, 1, 0)
+        if warp.knots:
+            return warped_moments(warp, mixture.params, posterior.nodes[:, self.draws])[0].T[
+                :, None
+            ]
+        return warp.target(mixture.means).T[:, None]

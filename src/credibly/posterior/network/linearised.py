@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.model.network.function import ACTIVATIONS, SLOPES, affine
+from credibly.model.network.function import ACTIVATIONS, DERIVATIVES, affine
 from credibly.posterior.network.draws import NetworkPosterior
 from credibly.storage.state import stored
 
 
-@stored("linearised_network_posterior")
+@stored("posterior/linearised_network", joint_seed=None)
 @dataclass(frozen=True)
 class LinearisedPosterior(NetworkPosterior):
     """A draw w predicts f(x, mode) + J(x)·(w − mode) (Immer, Korzepa & Bauer 2021).
@@ -27,7 +27,8 @@ class LinearisedPosterior(NetworkPosterior):
         name = self.model.structure.activation
         centre, drawn = summed[0], summed[1:]
         for layer in later_layers:
-            hidden, change = ACTIVATIONS[name](centre, np), SLOPES[name](centre) * (drawn - centre)
+            hidden = ACTIVATIONS[name](centre, np)
+            change = DERIVATIVES[name](centre) * (drawn - centre)
             centre = affine(layer[0], hidden)
             drawn = affine(layer[1:], hidden) + layer[0, :, :-1] @ change
         return drawn

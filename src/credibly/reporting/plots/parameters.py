@@ -1,18 +1,14 @@
 """Plots of a model's parameters."""
 
-from itertools import product
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from credibly.assess.training_rows import require_model
-from credibly.estimators.base import Estimator
-from credibly.posterior.base import Draws
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
 from credibly.posterior.convergence import convergence
-from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.network.draws import NetworkPosterior
-from credibly.reporting.overview import effects, leading_model
+from credibly.reporting.overview import effects
 from credibly.reporting.plots.style import MAIN, MUTED, PALETTE, axes, intervals, label, legend
+from credibly.tables.cells import level_text
 from credibly.words import listed
 
 PRIOR_DRAWS, PRIOR_CELLS = 20_000, 10**7
@@ -35,12 +31,12 @@ def coefficients(
         most: Show no more than this many, those whose one sd has the largest effect.
         ax: Where to draw; a new figure if left out.
     """
-    model = leading_model(require_model(model))
-    table = effects(model, level)[["mean", "lower", "upper"]]
-    spreads = _spreads(model, table.index.tolist())
-    table, spreads = table[spreads > 0], spreads[spreads > 0]
-    largest = np.argsort(-np.abs(table["mean"].to_numpy() * spreads), kind="stable")[:most]
-    table = table.mul(spreads if standardize else 1, axis=0).iloc[largest]
+    _, fit = fit_of(model).leader
+    table = effects(fit, level)[["mean", "lower", "upper"]]
+    sds = _column_sds(fit, table.index.tolist())
+    table, sds = table[sds > 0], sds[sds > 0]
+    largest = np.argsort(-np.abs(table["mean"].to_numpy() * sds), kind="stable")[:most]
+    table = table.mul(sds if standardize else 1, axis=0).iloc[largest]
     ax = intervals(axes(ax), table.index.tolist(), table["mean"], table["lower"], table["upper"])
     ax.set_xlabel(
         f"effect per {'sd' if standardize else 'unit'}, with its {100 * level:g}% interval"
@@ -59,18 +55,20 @@ def prior_and_posterior(
             that is most clearly not zero.
         ax: Where to draw; a new figure if left out.
     """
-    posterior = leading_model(require_model(model))._outcome.posterior
-    if not isinstance(posterior, LinearPosterior):
+    _, fit = fit_of(model).leader
+    if not (posterior := fit.posterior).has_coefficients:
         raise ValueError(
             "A network's weights mean nothing one by one. To see its prior, plot "
             "model.sample(X, size, prior=True)."
         )
-    size = min(PRIOR_DRAWS, max(PRIOR_CELLS // posterior.moments()[0].size, 200))
-    before = _named(posterior.prior(size, np.random.default_rng(0)).draws())
-    after = {key: draws for key, draws in _named(posterior.draws()).items() if key in before}
+    after = posterior.traces()
+    size = min(PRIOR_DRAWS, max(PRIOR_CELLS // len(after), 200))
+    before = posterior.prior(size, np.random.default_rng(0)).traces()
     if name is None:
-        names = _named(posterior.draws(), "coef")
-        name = max(names, key=lambda key: abs(after[key].mean()) / (after[key].std() or np.inf))
+        names = [key for key, sd in zip(after, _column_sds(fit, list(after)), strict=True) if sd]
+        name = max(
+            names or after, key=lambda key: abs(after[key].mean()) / (after[key].std() or np.inf)
+        )
     drawn = _chosen(after, name).ravel()
     low, high = min(drawn.min(), 0), max(drawn.max(), 0)
     margin = 0.3 * (high - low) or 1.0
@@ -97,16 +95,10 @@ def traces(model: Estimator, name: str | None = None, *, ax: Axes | None = None)
             the one with the worst R-hat.
         ax: Where to draw; a new figure if left out.
     """
-    model = leading_model(require_model(model))
-    posterior = model._outcome.posterior
-    if model.method_ in ("exact", "map", "laplace"):
-        raise ValueError(f"A model fitted by method={model.method_!r} has no chains to trace.")
-    if isinstance(posterior, NetworkPosterior) and posterior.effects:
-        named = dict(
-            zip(posterior.effects.names, posterior.effects.draws.transpose(2, 0, 1), strict=True)
-        )
-    else:
-        named = _named(posterior.draws())
+    _, fit = fit_of(model).leader
+    if (method := fit.outcome.method) in ("exact", "map", "laplace"):
+        raise ValueError(f"A model fitted by method={method!r} has no chains to trace.")
+    named = fit.posterior.traces()
     if name is None:
         r_hat = convergence(np.stack(list(named.values()), axis=2)).r_hat
         name = list(named)[np.nan_to_num(r_hat).argmax()]
@@ -118,41 +110,18 @@ def traces(model: Estimator, name: str | None = None, *, ax: Axes | None = None)
     return ax
 
 
-def _named(draws: Draws, only: str | None = None) -> dict[str, np.ndarray]:
-    """(chain, draw) arrays, under the names that `summary` uses."""
-    named = {}
-    for variable, values in draws.variables.items():
-        dims = draws.dims.get(variable, ())
-        columns = values.reshape(*values.shape[:2], -1).transpose(2, 0, 1)
-        for labels, column in zip(product(*(draws.coords[d] for d in dims)), columns, strict=True):
-            at = dict(zip(dims, labels, strict=True))
-            prefix = f"{at.pop('class')}: " if "class" in at else ""
-            own = "".join(map(str, at.values()))
-            name = own if variable in ("coef", "group_effect") else variable + (own and f"[{own}]")
-            if only in (None, variable):
-                named[prefix + name] = column
-    return named
-
-
 def _chosen(named: dict[str, np.ndarray], name: str) -> np.ndarray:
     if name not in named:
         raise ValueError(f"name must be one of {listed(list(named))}; got {name!r}.")
     return named[name]
 
 
-def _spreads(model: Estimator, names: list[str]) -> np.ndarray:
+def _column_sds(fit: Fit, names: list[str]) -> np.ndarray:
     """The sd of the column behind each effect; 1 for a category, and 0 for other parameters."""
-    posterior = model._outcome.posterior
-    if isinstance(posterior, LinearPosterior):
-        columns, roles = posterior.design.names, posterior.design.roles
-        spread = posterior.priors.scales.spread
-    else:
-        assert isinstance(posterior, NetworkPosterior)
-        features, spread = model._fitted.encoding.features, posterior.model.scaling.spread
-        columns, roles = tuple(f.name for f in features), tuple(f.role for f in features)
-    indicators = np.isin(roles, ["level", "missing", "boolean"])
-    known = dict(zip(columns, np.where(indicators, 1.0, spread).tolist(), strict=False))
-    classes = getattr(posterior, "classes", ())
+    columns = fit.posterior.columns(fit.encoding)
+    known = columns["sd"].mask(columns["role"].isin(["level", "missing", "boolean"]), 1.0).to_dict()
+    labels = [] if fit.target.classes is None else fit.target.classes.tolist()
+    classes = list(map(level_text, labels))
 
     def of(name: str) -> float:
         name = next((name[len(c) + 2 :] for c in classes if name.startswith(f"{c}: ")), name)

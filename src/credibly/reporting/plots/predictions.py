@@ -9,9 +9,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from scipy.special import entr
 
-from credibly.assess.training_rows import require_model
 from credibly.errors import DataError
-from credibly.estimators.base import Classifier, Estimator, Regressor
+from credibly.estimators.base import fit_of
+from credibly.model.parameters import LOG
+from credibly.posterior.predictive import Predictive
 from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, legend
 from credibly.reporting.what_if import Probe, Varied, cells_of, common_levels
 from credibly.reporting.words import class_name
@@ -23,7 +24,7 @@ POINTS, GRID, SHOWN_ROWS = 60, 70, 300
 
 
 def bands(
-    model: Estimator,
+    model: Any,
     X: Any,
     column: Any = 0,
     y: Any = None,
@@ -46,7 +47,7 @@ def bands(
         span: The ends of a numeric axis; left out, those of the training rows.
         ax: Where to draw; a new figure if left out.
     """
-    probe, ax = Probe.of(require_model(model), X), axes(ax)
+    probe, ax = Probe.of(model, X), axes(ax)
     own = probe.column(column)
     values, places, at_rows = _axis(probe, own, span)
     rows = probe.along((own, values))
@@ -62,9 +63,9 @@ def bands(
     def line(heights: np.ndarray, colour: str) -> Any:
         return ax.plot(places, heights, "-" if joined else "o", color=colour, linewidth=1.8)[0]
 
-    target = model._fitted.target
+    target = probe.fit.target
     ax.use_sticky_edges = joined
-    if isinstance(model, Classifier):
+    if probe.fit.spec.classify:
         chances = model.predict_dist(rows)
         mean, (lower, upper) = chances.mean(), chances.mean_interval(level)
         shown = (
@@ -81,8 +82,7 @@ def bands(
         )
         ax.set(ylabel="probability", ylim=(-0.02, 1.02))
     else:
-        assert isinstance(model, Regressor)
-        predicted = model.predict_dist(rows)
+        predicted: Predictive = model.predict_dist(rows)
         outer = band(*predicted.interval(level), MAIN, 0.15)
         inner = band(*predicted.mean_interval(level), MAIN, 0.35)
         line(predicted.mean(), MAIN)
@@ -95,7 +95,7 @@ def bands(
 
 
 def decision_surface(
-    model: Estimator,
+    model: Any,
     X: Any,
     columns: tuple[Any, Any] = (0, 1),
     y: Any = None,
@@ -116,7 +116,7 @@ def decision_surface(
         uncertainty: Shade by mutual information instead: the doubt that more rows would remove.
         ax: Where to draw; a new figure if left out.
     """
-    if not isinstance(require_model(model), Classifier):
+    if not fit_of(model).spec.classify:
         raise ValueError("A decision surface is a classifier's. For a regressor, use bands.")
     probe, ax = Probe.of(model, X), axes(ax)
     pair = [column for column in map(probe.column, columns) if isinstance(column, NumberColumn)]
@@ -131,7 +131,7 @@ def decision_surface(
         doubt = entr(mean).sum(axis=1) - entr(each).sum(axis=1) @ block.shares
         return np.column_stack([agreeing, doubt, mean.max(axis=1), mean.argmax(axis=1)])
 
-    agreeing, doubt, top, best = model._blocks(rows).map(measured).T.reshape(4, GRID, GRID)
+    agreeing, doubt, top, best = probe.fit.predictive(rows).map(measured).T.reshape(4, GRID, GRID)
     classes = model.classes_
     colours = np.array([to_rgb(PALETTE[k % len(PALETTE)]) for k in range(len(classes))])
     extent = (ticks[0][0], ticks[0][-1], ticks[1][0], ticks[1][-1])
@@ -145,7 +145,7 @@ def decision_surface(
     if agreeing.min() < 0.9 < agreeing.max():
         ax.contour(*ticks, agreeing, [0.9], colors=INK, linewidths=0.7, linestyles="dashed")
     if y is not None:
-        shown = model._encoded_with_targets(Labelled.of(X, y).take(probe.rows[:SHOWN_ROWS])).y
+        shown = probe.fit.with_targets(Labelled.of(X, y).take(probe.rows[:SHOWN_ROWS])).y
         across, up = (probe.numbers(column)[:SHOWN_ROWS] for column in pair)
         ax.scatter(
             across,
@@ -199,16 +199,13 @@ def _adjusted_rows(
     curve: np.ndarray,
     joined: bool,
 ) -> None:
-    model, across = probe.model, at_rows[:SHOWN_ROWS]
-    data = model._encoded_with_targets(labelled.take(probe.rows[:SHOWN_ROWS]))
-    own, typical = (
-        model._outcome.posterior.mean(data.rows, model.n_jobs),
-        np.interp(across, places, curve),
-    )
+    fit, across = probe.fit, at_rows[:SHOWN_ROWS]
+    data = fit.with_targets(labelled.take(probe.rows[:SHOWN_ROWS]))
+    own, typical = fit.posterior.mean(data.rows, fit.spec.n_jobs), np.interp(across, places, curve)
     if probe.frame.shape[1] == 1:
         heights = data.y
     else:
-        heights = data.y * typical / own if model._counts else data.y - own + typical
+        heights = data.y * typical / own if fit.family.link is LOG else data.y - own + typical
     if not joined:
         across = across + np.random.default_rng(0).uniform(-0.12, 0.12, len(across))
     ax.scatter(across, heights, 9, INK, alpha=0.4 if len(across) > 60 else 0.9, linewidths=0)

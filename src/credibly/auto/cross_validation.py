@@ -1,0 +1,103 @@
+"""Fit each candidate on folds and on all the rows, and weigh it by the rows that it did not see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.assess.folds import Folds
+from credibly.assess.held_out import HeldOut, summarised
+from credibly.assess.scores import Baseline, Scored, log_scores, score, sum_and_error
+from credibly.auto.posterior import EncodedForEach, Member, Stacked
+from credibly.auto.stacking import stacking_weights
+from credibly.estimators.spec import Fit, Spec
+from credibly.runtime import progress, task_map, within
+from credibly.tables.training import Labelled, Training
+
+
+class FoldFit(NamedTuple):
+    """A candidate, fitted without a fold."""
+
+    fit: Fit
+    test: Training  # that fold, as it encodes it
+    log_scores: np.ndarray
+
+
+class Validated(NamedTuple):
+    fit: Fit  # of all the rows
+    folds: list[FoldFit]
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    labelled: Labelled
+    classes: Any
+    folds: Folds | None
+    n_jobs: int | None
+
+    def run(self, candidates: dict[str, Spec]) -> dict[str, Validated | ValueError]:
+        """A candidate that can't be fitted gives its error."""
+        count = len(self.folds.splits) if self.folds else 0
+        folds = range(-1, count)  # the first stands for all the rows
+        jobs = [(name, spec, fold) for name, spec in candidates.items() for fold in folds]
+        # On one machine the fits take turns, since each uses every core that it can.
+        results = iter(task_map(self._attempt, jobs, n_jobs=1))
+        found: dict[str, Validated | ValueError] = {}
+        for name in candidates:
+            own = [next(results) for _ in folds]
+            errors = [result for result in own if isinstance(result, ValueError)]
+            found[name] = errors[0] if errors else Validated(own[0], own[1:])
+        return found
+
+    def stacked(self, found: dict[str, Validated]) -> tuple[Stacked, HeldOut | None]:
+        if self.folds is None:
+            return Stacked(
+                tuple(Member(k, own.fit, 1 / len(found)) for k, own in found.items())
+            ), None
+        by_fold = list(zip(*(own.folds for own in found.values()), strict=True))
+        scores = np.vstack([np.column_stack([own.log_scores for own in fold]) for fold in by_fold])
+        rows, given = self.folds.held_rows, self.labelled.weights
+        weights = self.folds.shares * (1 if given is None else given[rows])
+        members, shares = [], stacking_weights(scores, weights)
+        for (name, own), share, column in zip(found.items(), shares, scores.T, strict=True):
+            mean, error = np.array(sum_and_error(column, weights)) / weights.sum()
+            members.append(Member(name, own.fit, float(share), float(mean), float(error)))
+        pairs = []
+        for fits, (_, test) in zip(by_fold, self.folds.splits, strict=True):
+            # With one fold only, each half of it is scored under weights that the other half set.
+            halves = np.array_split(np.arange(len(test)), min(len(test), 1 + (len(by_fold) == 1)))
+            for half in halves:
+                others = ~np.isin(rows, test[half])
+                shares = stacking_weights(scores[others], weights[others])
+                pairs.append(self._scored(fits, shares, half))
+        return Stacked(tuple(members)), summarised(pairs, self.folds)
+
+    def _attempt(self, job: tuple[str, Spec, int]) -> Any:
+        name, spec, fold = job
+        try:
+            with within(name if fold < 0 else f"{name}, fold {fold + 1}"):
+                progress("Fitting")
+                return self._fit(spec, fold)
+        except ValueError as error:
+            return error
+
+    def _fit(self, spec: Spec, fold: int) -> Fit | FoldFit:
+        if fold < 0 or self.folds is None:
+            return spec.fit(self.labelled, self.classes)
+        train, test = (self.labelled.take(rows) for rows in self.folds.splits[fold])
+        # The columns' kinds are those of the whole table, whatever this fold happens to hold.
+        like = spec.survey(self.labelled).without_identifiers()
+        fit = spec.for_a_fold().fit(train, self.classes, like)
+        data = fit.with_targets(test)
+        return FoldFit(fit, data, log_scores(fit.posterior, data, self.n_jobs))
+
+    def _scored(
+        self, fits: Sequence[FoldFit], shares: np.ndarray, rows: np.ndarray
+    ) -> tuple[Scored, Scored]:
+        progress("Scoring the mixture")
+        pairs = zip(fits, shares.tolist(), strict=True)
+        mixture = Stacked(tuple(Member("", own.fit, share) for own, share in pairs))
+        data = replace(fits[0].test, rows=EncodedForEach.of([own.test.rows for own in fits]))
+        data, baseline = data.take(rows), Baseline(fits[0].fit.target, mixture.family)
+        return score(mixture, data, self.n_jobs), score(baseline, data, self.n_jobs)

@@ -1,0 +1,136 @@
+"""Auto's posterior: its members' posteriors, each with a weight and an encoding of its own."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from credibly.batches.collections import collected
+from credibly.estimators.spec import Fit
+from credibly.model.families import Family
+from credibly.posterior.base import Posterior
+from credibly.posterior.blocks import tails
+from credibly.posterior.stacked import stacked
+from credibly.storage.state import stored
+from credibly.tables.encoded import Encoded
+from credibly.tables.frames import as_inputs
+from credibly.tables.training import Labelled, Training
+
+
+@dataclass(frozen=True)
+class EncodedForEach(Encoded):
+    """Rows as the first member encodes them, and as each one does."""
+
+    each: tuple[Encoded, ...] = ()
+
+    @classmethod
+    def of(cls, each: list[Encoded]) -> "EncodedForEach":
+        first = {field.name: getattr(each[0], field.name) for field in fields(Encoded)}
+        first["flags"] = np.any([rows.flags for rows in each], axis=0)
+        return cls(**first, each=tuple(each))
+
+    def take(self, rows: slice | np.ndarray) -> "EncodedForEach":
+        return self.of([own.take(rows) for own in self.each])
+
+
+@stored("member")
+@dataclass(frozen=True)
+class Member:
+    name: str
+    fit: Fit
+    weight: float
+    score: float = np.nan  # the mean log score of rows that it did not see
+    score_error: float = np.nan
+
+
+@stored("posterior/stacked")
+@dataclass(frozen=True)
+class Stacked(Posterior):
+    members: tuple[Member, ...]
+
+    leave_one_out = None
+
+    @property
+    def family(self) -> Family:
+        return self.members[0].fit.family
+
+    @property
+    def width(self) -> int:
+        return sum(member.fit.posterior.width for member in self.members if member.weight)
+
+    def predictive(self, rows: Encoded) -> Any:
+        posteriors, weights, each = zip(*self._used(rows), strict=True)
+        parts = [posterior.predictive(own) for posterior, own in zip(posteriors, each, strict=True)]
+        return stacked(parts, np.array(weights))
+
+    def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
+        parts = [
+            weight * posterior.mean(own, n_jobs) for posterior, weight, own in self._used(rows)
+        ]
+        return np.sum(parts, axis=0)
+
+    def sample(
+        self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
+    ) -> np.ndarray:
+        used = self._used(rows)
+        counts = rng.multinomial(size, [weight for _, weight, _ in used]).tolist()
+        parts = [
+            posterior.sample(own, count, noise, rng, n_jobs)
+            for (posterior, _, own), count in zip(used, counts, strict=True)
+            if count
+        ]
+        return rng.permutation(np.concatenate(parts))
+
+    def prior(self, size: int, rng: np.random.Generator) -> "Stacked":
+        def of(member: Member) -> Member:
+            outcome = replace(member.fit.outcome, posterior=member.fit.posterior.prior(size, rng))
+            return Member(member.name, replace(member.fit, outcome=outcome), 1 / len(self.members))
+
+        return Stacked(tuple(map(of, self.members)))
+
+    def summary(self, level: float) -> pd.DataFrame:
+        rows = [(member.weight, member.score, member.score_error) for member in self.members]
+        table = pd.DataFrame(
+            rows, [member.name for member in self.members], ["weight", "mean", "sd"]
+        )
+        table["lower"], table["upper"] = (
+            table["mean"] + table["sd"] * z for z in ndtri(tails(level))
+        )
+        table.attrs["verdict"] = "mean, sd, lower and upper are of the log score of a held-out row."
+        return table.assign(method=[member.fit.outcome.method for member in self.members])
+
+    def draws(self) -> NoReturn:
+        raise ValueError("Auto's draws belong to its members: use models_[name].to_datatree().")
+
+    def _used(self, rows: Encoded) -> list[tuple[Posterior, float, Encoded]]:
+        assert isinstance(rows, EncodedForEach)
+        pairs = zip(self.members, rows.each, strict=True)
+        return [
+            (member.fit.posterior, member.weight, own) for member, own in pairs if member.weight
+        ]
+
+
+@stored("fit/stacked")
+@dataclass(frozen=True)
+class StackedFit(Fit):
+    """Its own encoding, target and fingerprint are those of its first member."""
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        assert isinstance(self.posterior, Stacked)
+        return self.posterior.members
+
+    @property
+    def leader(self) -> tuple[str, Fit]:
+        heaviest = max(self.members, key=lambda member: member.weight)
+        return heaviest.name, heaviest.fit
+
+    def encode(self, X: Any) -> Encoded:
+        inputs = as_inputs(*collected(X))
+        self.encoding.locate(inputs, self.spec.name)
+        return EncodedForEach.of([member.fit.encode(inputs) for member in self.members])
+
+    def with_targets(self, labelled: Labelled) -> Training:
+        return replace(super().with_targets(labelled), rows=self.encode(labelled.inputs))

@@ -1,0 +1,130 @@
+"""Auto's arguments, and the steps of its fit."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from credibly.assess.folds import FEWEST_ROWS, Folds, folds_for
+from credibly.assess.held_out import HeldOut
+from credibly.auto.candidates import default_candidates, suited
+from credibly.auto.cross_validation import CrossValidation, Validated
+from credibly.auto.posterior import Stacked, StackedFit
+from credibly.estimators.spec import Fit, Spec
+from credibly.model.families import family_named
+from credibly.posterior.blocks import generator
+from credibly.posterior.diagnostics import Diagnostics
+from credibly.posterior.evidence import NoEvidenceError
+from credibly.posterior.outcome import Outcome
+from credibly.storage.state import stored
+from credibly.tables.encoding import Encoding
+from credibly.tables.training import Labelled
+
+FOLDS = 3
+WEIGHED_ROWS = 3000  # by default, no more folds are fitted once this many rows were held out
+NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
+
+
+@stored("spec/auto")
+@dataclass(frozen=True, kw_only=True)
+class AutoSpec(Spec):
+    candidates: dict[str, Spec] | None = None
+    cv: Any = None
+    device: Any = "auto"
+
+    kind = "Auto"
+
+    @property
+    def title(self) -> str:
+        return "Automatic"
+
+    @property
+    def offered(self) -> dict[str, Spec]:
+        return self.candidates or default_candidates(self, self.device)
+
+    def check(self) -> None:
+        super().check()
+        for spec in self.offered.values():
+            spec.check()
+        if self.candidates is None:
+            return
+        given = [
+            name for name in ("family", "exposure", "group_by") if getattr(self, name) is not None
+        ]
+        for name in (given + ["device"] * (self.device != "auto"))[:1]:
+            raise ValueError(f"{name} is for the default candidates. Give it to each of your own.")
+        families = [] if self.classify else [spec.family for spec in self.candidates.values()]
+        if len({family_named(name).counts for name in families}) > 1:
+            raise ValueError(
+                "A mixture can't hold both count models and continuous ones. Use compare to "
+                "choose between them."
+            )
+
+    def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> Fit:
+        classes = self.classes_of(labelled) if classes is None else classes
+        rng, cv = generator(self.random_state), self.cv
+        if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
+            labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))
+            cv = cv if isinstance(cv, Integral | str) or hasattr(cv, "split") else None
+        self.survey(labelled)  # bad cells are named before anything else trips on them
+        folds, candidates, notes = self._folds(cv, labelled, rng), self.offered, list[str]()
+        if self.candidates is None:  # the user's own are all tried
+            candidates, notes = suited(candidates, labelled, classes)
+        if folds is None:
+            notes.append("There are too few rows to hold any out, so no candidate was weighed.")
+        validation, found = CrossValidation(labelled, classes, folds, self.n_jobs), {}
+        seeded = {name: self._seeded(spec, rng) for name, spec in candidates.items()}
+        for name, result in validation.run(seeded).items():
+            if isinstance(result, Validated):
+                found[name] = result
+            elif self.candidates is None and found:
+                notes.append(f"Left out the {name} model, since it can't be fitted. {result}")
+            else:
+                raise result
+        posterior, held_out = validation.stacked(found)
+        first, outcome = posterior.members[0].fit, _outcome(posterior, held_out, notes)
+        return StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)
+
+    def evidence(self, *_: Any) -> NoReturn:
+        raise NoEvidenceError(NO_EVIDENCE)
+
+    def with_folds(self, cv: Any) -> Self:
+        return replace(self, cv=cv)
+
+    def storable(self) -> Self:
+        candidates = self.candidates and {k: spec.storable() for k, spec in self.candidates.items()}
+        cv = self.cv if isinstance(self.cv, Integral | str) else None
+        return replace(super().storable(), candidates=candidates, cv=cv)
+
+    def _folds(self, cv: Any, labelled: Labelled, rng: np.random.Generator) -> Folds | None:
+        if cv is None and len(labelled) < FEWEST_ROWS:
+            return None
+        folds = folds_for(cv, labelled, self.classify, rng, FOLDS)
+        return folds.enough_for(WEIGHED_ROWS) if cv is None else folds
+
+    def _seeded(self, spec: Spec, rng: np.random.Generator) -> Spec:
+        """With a whole number as its seed, so that the order of the fits changes nothing."""
+        seed = int(rng.integers(2**31)) if spec.random_state is None else spec.random_state
+        if not isinstance(seed, Integral):
+            seed = int(generator(deepcopy(seed)).integers(2**31))
+        n_jobs = self.n_jobs if spec.n_jobs == -1 else spec.n_jobs
+        return replace(spec, random_state=seed, n_jobs=n_jobs)
+
+
+def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> Outcome:
+    used = {member.name: member.fit.outcome for member in posterior.members if member.weight}
+
+    def of_members(lines: Any) -> list[str]:
+        return [f"{name}: {line}" for name, outcome in used.items() for line in lines(outcome)]
+
+    problems = of_members(lambda outcome: outcome.diagnostics.problems)
+    problems += held_out.check.problems if held_out else ()
+    return Outcome(
+        posterior,
+        "stacking",
+        Diagnostics(tuple(problems)),
+        (*notes, *of_members(lambda outcome: outcome.notes)),
+        tuple(of_members(lambda outcome: outcome.priors)),
+    )

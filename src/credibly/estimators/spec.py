@@ -1,0 +1,241 @@
+"""An estimator as two values: the specification that its arguments make, and the fit of that.
+
+These are all that the layers above need of an estimator. They ask them what they can do, and
+never which kind they are.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from credibly.batches.base import Batches
+from credibly.batches.census import Census
+from credibly.batches.collections import collected
+from credibly.errors import DataError
+from credibly.inference.chains import Effort
+from credibly.model.families import Family, family_named
+from credibly.model.families.classes import class_family
+from credibly.posterior.base import Posterior
+from credibly.posterior.blocks import Blocks, generator
+from credibly.posterior.evidence import Evidence
+from credibly.posterior.outcome import Outcome
+from credibly.storage.state import stored
+from credibly.tables.cells import level_text
+from credibly.tables.encode import encode
+from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import as_inputs
+from credibly.tables.survey import survey
+from credibly.tables.targets import Target, target_classes
+from credibly.tables.training import Labelled, Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(ABC):
+    """Its fields, but for `classify`, are the estimator's arguments as the user gave them."""
+
+    classify: bool
+    family: Any = None
+    exposure: Any = None
+    group_by: Any = None
+    random_state: Any = None
+    verbose: Any = 0
+    n_jobs: Any = -1
+
+    kind: ClassVar[str]
+    updates: ClassVar[bool] = False  # whether it has `update`
+
+    @property
+    def name(self) -> str:
+        """That of the estimator."""
+        return self.kind + ("Classifier" if self.classify else "Regressor")
+
+    @property
+    def title(self) -> str:
+        """Such as "Sparse linear", before "regression"."""
+        return self.kind
+
+    @property
+    def shortlists(self) -> bool:
+        """Whether its prior sets most coefficients near 0, so that the others are worth listing."""
+        return False
+
+    @property
+    def streams(self) -> bool:
+        """Whether it has `fit_batches`. Most methods need all the rows at every step."""
+        return False
+
+    def check(self) -> None:
+        """Refuse arguments that can't work, before any work is done."""
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise ValueError(f"n_jobs must be a whole number other than 0; got {self.n_jobs!r}.")
+
+    @abstractmethod
+    def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> "Fit":
+        """`classes` and `like` are those of an earlier fit, where these are some of its rows."""
+
+    @abstractmethod
+    def evidence(self, fit: "Fit", labelled: Labelled, data: Training) -> Evidence:
+        """Given the rows of `fit`. Raises `NoEvidenceError` where none could be trusted."""
+
+    def fit_batches(self, batches: Batches, census: Census) -> "Fit":
+        raise NotImplementedError
+
+    def update(self, earlier: "Fit | None", labelled: Labelled, classes: Any = None) -> "Fit":
+        raise NotImplementedError
+
+    def with_folds(self, cv: Any) -> "Spec | None":
+        """If its fit holds rows out itself, the same with these folds. Otherwise None."""
+        return None
+
+    def for_a_fold(self) -> Self:
+        """For a fit of which only the predictions will be used."""
+        return self
+
+    def storable(self) -> Self:
+        """Without what is no part of the model, such as a generator's state."""
+        return self if isinstance(self.random_state, Integral) else replace(self, random_state=None)
+
+    def survey(self, labelled: Labelled, like: Encoding | None = None) -> Encoding:
+        if like is not None:
+            like.locate(labelled.inputs, self.name)
+        roles = {"group_by": self.group_by, "exposure": self.exposure}
+        return survey(labelled.inputs, labelled.weights, **roles, like=like, n_jobs=self.n_jobs)
+
+    def classes_of(self, labelled: Labelled) -> np.ndarray | None:
+        return target_classes(labelled.y) if self.classify else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleSpec(Spec):
+    """Of one model, fitted by one method."""
+
+    prior: Any = None
+    noise: Any = None
+    method: Any = "auto"
+    chains: Any = None
+    warmup: Any = None
+    draws: Any = None
+
+    @abstractmethod
+    def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
+        """Compile the arguments to a `Model` of these rows, and run the method on it."""
+
+    @property
+    def effort(self) -> Effort:
+        return Effort(self.chains, self.warmup, self.draws, self.n_jobs)
+
+    @property
+    def has_noise(self) -> bool:
+        return not self.classify and family_named(self.family).has_noise
+
+    def family_for(self, classes: np.ndarray | None) -> Family:
+        if classes is None:
+            return family_named(self.family)
+        return class_family([level_text(label) for label in classes.tolist()])
+
+    def check(self) -> None:
+        super().check()
+        for name, least in (("chains", 1), ("warmup", 0), ("draws", 1)):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least)
+        if not (self.classify or family_named(self.family).counts) and self.exposure is not None:
+            raise ValueError('exposure is for counts: set family="poisson" or "negative_binomial".')
+
+    def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> "Fit":
+        classes = self.classes_of(labelled) if classes is None else classes
+        encoding = self.survey(labelled, like)
+        encoding = (encoding if like else encoding.without_identifiers()).settled()
+        data = self.training(labelled, encoding, classes)
+        outcome = self.infer(data, generator(self.random_state))
+        return Fit(self, encoding, data.target, data.fingerprint(self.n_jobs), outcome)
+
+    def training(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Training:
+        """Rows that went into `encoding`, as numbers."""
+        data = Training.of(labelled, encoding, classes, surveyed=True, n_jobs=self.n_jobs)
+        return _within_support(data, labelled, self.family_for(classes))
+
+    def outcome_by(self, method: str, fit: "Fit", labelled: Labelled) -> Outcome:
+        """That of `fit` if it was by this method; otherwise of a fit with the default effort."""
+        if fit.outcome.method == method:
+            return fit.outcome
+        other = replace(self, method=method, chains=None, warmup=None, draws=None)
+        return other.fit(labelled, fit.target.classes, fit.encoding).outcome
+
+
+@stored("fit")
+@dataclass(frozen=True)
+class Fit:
+    """Everything that a fit leaves behind, and all that the model file holds."""
+
+    spec: Spec
+    encoding: Encoding
+    target: Target
+    fingerprint: np.ndarray  # tells the training rows from others
+    outcome: Outcome
+    held_out: Any = None  # the scores of rows held out, where the method yields them
+    job: Any = None  # how the command line read the file, and the scores that it found
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.outcome.posterior
+
+    @property
+    def family(self) -> Family:
+        return self.posterior.family
+
+    @property
+    def leader(self) -> tuple[str | None, "Fit"]:
+        """Of a mixture of models, the heaviest and its name. Otherwise None, and this fit."""
+        return None, self
+
+    @property
+    def notes(self) -> list[str]:
+        notes = self.encoding.notes()
+        if self.target.classes is None and not self.target.variance:
+            notes.append("The target is constant, so there is nothing for the inputs to explain.")
+        return [*notes, *self.outcome.notes]
+
+    def encode(self, X: Any) -> Encoded:
+        inputs = as_inputs(*collected(X))
+        return encode(self.encoding, inputs, owner=self.spec.name, n_jobs=self.spec.n_jobs)
+
+    def with_targets(self, labelled: Labelled) -> Training:
+        """Any rows with targets, encoded as at the fit."""
+        data = Training.of(labelled, self.encoding, self.target.classes, n_jobs=self.spec.n_jobs)
+        return _within_support(data, labelled, self.family)
+
+    def predictive(self, X: Any) -> Blocks[Any]:
+        posterior = self.posterior
+        return Blocks(self.encode(X), posterior.predictive, posterior.width, self.spec.n_jobs)
+
+    def mean(self, X: Any) -> np.ndarray:
+        return self.posterior.mean(self.encode(X), self.spec.n_jobs)
+
+    def on_fold(self, labelled: Labelled) -> "Fit":
+        """The same specification on some of the rows, with the same columns and classes."""
+        return self.spec.for_a_fold().fit(labelled, self.target.classes, self.encoding)
+
+
+def _within_support(data: Training, labelled: Labelled, family: Family) -> Training:
+    support = family.support
+    for row in np.flatnonzero(~support.contains(data.y))[:1]:
+        raise DataError(
+            f"{support.rule}, but the target {data.target.name!r} holds {data.y[row]:g} in row "
+            f"{labelled.y.index[row]}. {support.remedy}"
+        )
+    return data
+
+
+def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")

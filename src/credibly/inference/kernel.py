@@ -1,0 +1,119 @@
+"""What a Markov kernel provides, and what it is given to tune itself with."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+DOUBLINGS = 4  # a run goes on to at most 16 times its first length
+
+
+@dataclass
+class State:
+    """Where some chains stand. Each field of a subclass is an array with a row for each chain."""
+
+    def copy(self) -> Self:
+        return type(self)(*(part.copy() for part in vars(self).values()))
+
+    def of_chains(self, chains: np.ndarray) -> Self:
+        return type(self)(*(part[chains] for part in vars(self).values()))
+
+    def take(self, other: Self, chains: np.ndarray) -> None:
+        """Move the chains of this mask to where they stand in `other`."""
+        for own, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            own[chains] = theirs[chains]
+
+
+class Info(NamedTuple):
+    """What a step met. A kernel leaves out what does not apply to it."""
+
+    acceptance: np.ndarray | None = None  # each chain's probability of moving
+    divergences: int | None = None
+
+
+class Schedule(NamedTuple):
+    """How long a kernel runs where the user does not say."""
+
+    chains: int
+    warmup: int
+    draws: int  # of each chain, before convergence is first judged
+    most_draws: int = 0  # up to which a run that goes on keeps more draws, before it thins them
+    doublings: int = DOUBLINGS
+
+
+class StepSize:
+    """Tuned towards a target acceptance rate by stochastic approximation (Robbins & Monro 1951)."""
+
+    def __init__(self, value: float, least: float, most: float) -> None:
+        self.value, self.adapting = value, True
+        self._least, self._most, self._logs = least, most, list[float]()
+
+    def update(self, acceptance: np.ndarray, target: float) -> None:
+        if self.adapting:
+            gain = 2 * (len(self._logs) + 3) ** -0.6
+            value = self.value * math.exp(gain * (acceptance.mean() - target))
+            self.value = min(max(value, self._least), self._most)
+            self._logs.append(math.log(self.value))
+
+    def end_window(self) -> None:
+        """Go on from the average of the window's later half, and adapt quickly again."""
+        if self._logs:
+            self.value = math.exp(np.mean(self._logs[len(self._logs) // 2 :]))
+        self._logs = []
+
+
+class Tuning:
+    """A kernel's step sizes. The driver owns them, and holds them fixed once warm-up ends."""
+
+    def __init__(self) -> None:
+        self.adapting, self.step_sizes = True, dict[object, StepSize]()
+
+    def step_size(self, name: object, start: float, most: float, least: float = 1e-6) -> StepSize:
+        if name not in self.step_sizes:
+            self.step_sizes[name] = StepSize(start, least, most)
+        self.step_sizes[name].adapting = self.adapting
+        return self.step_sizes[name]
+
+
+S = TypeVar("S", bound=State)
+
+
+class Kernel(ABC, Generic[S]):
+    """A transition that leaves the posterior alone. It moves its chains in step, as one array."""
+
+    schedule: Schedule
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator, chains: int) -> S: ...
+
+    @abstractmethod
+    def step(self, rng: np.random.Generator, state: S, tuning: Tuning) -> tuple[S, Info]:
+        """The next state. `state` stays as it is."""
+
+    @abstractmethod
+    def position(self, state: S) -> np.ndarray:
+        """(chains, dimension): what is kept of a state."""
+
+    def adapt(self, state: S, window: list[S]) -> S:
+        """Learn from a window of the warm-up, and give `state` as the changed kernel needs it."""
+        return state
+
+    def is_tuned(self, window: list[S], tuning: Tuning) -> bool:
+        """Whether a warm-up of no given length may end here."""
+        return False
+
+    def leap(self, rng: np.random.Generator, state: S, count: int) -> tuple[S, np.ndarray] | None:
+        """The (chains, count, dimension) positions of many steps, if they can be had at once."""
+        return None
+
+
+def accepts(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Metropolis's test. It refuses NaN."""
+    return rng.standard_exponential(log_ratio.shape) > -log_ratio
+
+
+def acceptance(log_ratio: np.ndarray) -> np.ndarray:
+    """The probability with which that test accepts."""
+    return np.exp(np.fmax(np.minimum(log_ratio, 0), -np.inf))

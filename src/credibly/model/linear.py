@@ -1,0 +1,187 @@
+"""A linear model: a family, and the terms whose sum is its eta."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from credibly.model.families import Family
+from credibly.model.families.base import NOISE
+from credibly.model.moments import Moments
+from credibly.model.priors import (
+    Flat,
+    Hierarchical,
+    InverseGamma,
+    Normal,
+    NormalInverseGamma,
+    Prior,
+    ScalePrior,
+    Uniform,
+)
+from credibly.model.priors.base import WIDE_NUMBERS, Scales
+from credibly.model.priors.scale import check_noise, log_scale_log_density, scale_quantile
+from credibly.model.terms.base import Term
+from credibly.model.terms.design import Design
+from credibly.model.terms.fixed import Fixed
+from credibly.model.terms.intercept import Intercept
+from credibly.model.unknown_cells import correlation_of
+from credibly.storage.state import stored
+from credibly.tables.targets import Target
+
+# All but flat on log σ, down to what float64 can resolve. A larger shape narrows the intervals
+# of small tables, and a larger scale widens those of precise ones.
+VAGUE_SHAPE = 1e-3
+VAGUE_SCALE = 1e-27
+
+
+class ImproperError(ValueError):
+    """The posterior can't be normalised: the data don't bound what the prior leaves free."""
+
+
+@stored("model/linear")
+@dataclass(frozen=True)
+class LinearModel:
+    family: Family
+    terms: tuple[Term, ...]  # any intercept, the fixed effects, then the others
+    noise: float | ScalePrior | None  # a known σ or its prior; None if the family has none
+    target_scale: float = 1.0  # the size of eta
+
+    @classmethod
+    def of(
+        cls,
+        family: Family,
+        design: Design,
+        moments: Moments,
+        target: Target,
+        *,
+        prior: Prior | None = None,
+        intercept_prior: Any = None,
+        fit_intercept: bool = True,
+        noise: Any = None,
+        others: Sequence[Term] = (),
+    ) -> "LinearModel":
+        """With priors scaled to the rows. The arguments have passed `check_priors`."""
+        prior, scale = prior or Hierarchical(), 1.0
+        noise = float(noise) if isinstance(noise, Real) else noise
+        if family.has_noise:
+            sd = math.sqrt(target.variance)
+            scale = (
+                (sd if fit_intercept else math.hypot(target.mean, sd)) or abs(target.mean) or 1.0
+            )
+            scale = max(scale, noise if isinstance(noise, float) else 0)
+        if isinstance(prior, NormalInverseGamma):
+            noise = InverseGamma(prior.shape, prior.scale)
+        elif family.has_noise and noise is None:
+            noise = _vague(scale)
+        sds = np.sqrt(moments.variance)
+        unit = design.units(sds if fit_intercept else np.hypot(moments.mean, sds))
+        scales = Scales(
+            design.names, design.sources, design.shown, unit, scale, family.has_noise, target.weight
+        )
+        correlation = None if moments.covariance is None else correlation_of(moments.covariance)
+        fixed = Fixed(
+            design, prior._on(scales), moments.mean, sds, unit, fit_intercept, correlation
+        )
+        if not fit_intercept:
+            return cls(family, (fixed, *others), noise, scale)
+        given = intercept_prior or (prior if isinstance(prior, Flat) else None)
+        typical = float(family.typical_eta(target.mean, target.weight, moments.exposure))
+        return cls(
+            family, (Intercept.of(given, typical, scales.wide), fixed, *others), noise, scale
+        )
+
+    @property
+    def intercept(self) -> Intercept | None:
+        return self.terms[0] if isinstance(self.terms[0], Intercept) else None
+
+    @property
+    def fixed(self) -> Fixed:
+        return next(term for term in self.terms if isinstance(term, Fixed))
+
+    @property
+    def others(self) -> tuple[Term, ...]:
+        return self.terms[1 + (self.intercept is not None) :]
+
+    @property
+    def learns_noise(self) -> bool:
+        return isinstance(self.noise, ScalePrior)
+
+    @property
+    def known_noise(self) -> float:
+        """σ where it is not learnt: 1 for a family without it."""
+        return self.noise if isinstance(self.noise, float) else 1.0
+
+    @property
+    def proper(self) -> bool:
+        return all(term.prior.proper for term in self.terms) and not isinstance(self.noise, Flat)
+
+    @property
+    def bounded(self) -> bool:
+        return self.fixed.prior.bounded or bool(self.intercept and self.intercept.bounded)
+
+    def with_fixed(self, **changes: Any) -> "LinearModel":
+        terms = (replace(t, **changes) if isinstance(t, Fixed) else t for t in self.terms)
+        return replace(self, terms=tuple(terms))
+
+    def with_independent_terms(self) -> "LinearModel":
+        """The same, with the intercept taken where its prior is stated."""
+        at_zero = self.intercept and self.intercept.at_zero and self.intercept.proper
+        return self.with_fixed(centred=False) if at_zero else self
+
+    def describe(self) -> tuple[str, ...]:
+        """The priors in force, a line each."""
+        lines = [line for term in self.terms for line in term.describe(self.family.has_noise)]
+        match self.noise:
+            case float(sd):
+                lines.append(f"noise σ = {sd:.4g}, known")
+            case InverseGamma(shape, scale):
+                lines.append(f"noise σ² ~ InverseGamma(shape {shape:.4g}, scale {scale:.4g})")
+            case ScalePrior():
+                lines.append(f"noise σ ~ {self.noise!r}")
+        return (*lines, *(shape.prior for shape in self.family.shapes))
+
+    def draw_auxiliary(self, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """σ and the family's shapes, from their priors."""
+        drawn = {NOISE: self._draw_noise(size, rng)} if self.family.has_noise else {}
+        return drawn | {s.name: s.link.inverse(s.draw(size, rng), np) for s in self.family.shapes}
+
+    def _draw_noise(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        if not isinstance(self.noise, ScalePrior):
+            return np.full(size, self.known_noise)
+        if self.noise != (vague := _vague(self.target_scale)):
+            return scale_quantile(self.noise, rng.random(size))
+        # Most of the vague prior lies beyond what float64 holds. Its draws stop at "wide".
+        sigma = np.geomspace(math.sqrt(vague.scale) / 10, WIDE_NUMBERS * self.target_scale, 2000)
+        mass = np.cumsum(np.exp(log_scale_log_density(vague, np.log(sigma))))
+        return np.interp(rng.random(size) * mass[-1], mass, sigma)
+
+
+def _vague(target_scale: float) -> InverseGamma:
+    return InverseGamma(VAGUE_SHAPE, VAGUE_SCALE * target_scale**2)
+
+
+def check_priors(
+    prior: Any, intercept_prior: Any, fit_intercept: bool, noise: Any, has_noise: bool
+) -> None:
+    """Refuse arguments that are not priors, or that contradict each other."""
+    if prior is not None and not isinstance(prior, Prior):
+        choices = ", ".join(f"{kind.__name__}(…)" for kind in Prior.__subclasses__())
+        raise ValueError(f"prior must be one of {choices}; got {prior!r}.")
+    if intercept_prior is not None:
+        if not fit_intercept:
+            raise ValueError("intercept_prior needs fit_intercept=True.")
+        if not isinstance(intercept_prior, Normal | Flat | Uniform):
+            raise ValueError(
+                f"intercept_prior must be Normal, Flat or Uniform; got {intercept_prior!r}."
+            )
+    check_noise(noise)
+    if isinstance(prior, NormalInverseGamma) and noise is not None:
+        raise ValueError("NormalInverseGamma covers the noise: leave noise out, or use Normal.")
+    if not has_noise and (noise is not None or isinstance(prior, NormalInverseGamma)):
+        raise ValueError(
+            "This family has no noise scale: leave noise out, and use Normal in place of "
+            "NormalInverseGamma."
+        )

@@ -1,0 +1,88 @@
+"""The prior of one term's coefficients, in numbers. Inference knows priors in this form only."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
+from credibly.storage.state import stored
+
+
+@stored("local_scales")
+@dataclass(frozen=True)
+class LocalScales:
+    """The regularised horseshoe (Piironen & Vehtari 2017).
+
+    In place of τ, a `shrunk` coefficient has 1/√(1/(τλ)² + 1/slab²), with its own λ ~ C⁺(1). The
+    others have the sd `wide`, whatever σ is.
+    """
+
+    shrunk: np.ndarray
+    slab: float | None
+    wide: float
+
+
+@stored("coefficient_prior")
+@dataclass(frozen=True)
+class CoefficientPrior:
+    """w = mean + sd·σ·τ·root·z, for standard normal z.
+
+    σ is the noise scale if the prior is `relative` and the family has one, and τ ~ `scale` is
+    learnt. Each is otherwise 1. With `bounds`, w is uniform within them instead, and `mean` and
+    `root` only tell inference where to start and in what units to work.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray  # (p,) sds, or a (p, p) square root of the covariance; 0 holds w at its mean
+    relative: bool = False
+    scale: HalfNormal | HalfCauchy | None = None
+    local: LocalScales | None = None
+    bounds: np.ndarray | None = None  # (2, p): closed, and perhaps infinite
+    sd: float = 1.0  # apart from `root`, which keeps the terms in like units for inference
+
+    @property
+    def proper(self) -> bool:
+        return self.bounds is None or bool(np.isfinite(self.bounds).all())
+
+    @property
+    def free(self) -> np.ndarray:
+        """Of a uniform prior: which coefficients it does not hold fixed."""
+        assert self.bounds is not None
+        return self.bounds[0] < self.bounds[1]
+
+    @property
+    def bounded(self) -> bool:
+        """Whether some free coefficient has a finite bound."""
+        return self.bounds is not None and bool(np.isfinite(self.bounds[:, self.free]).any())
+
+    @property
+    def flat(self) -> bool:
+        return self.bounds is not None and not self.bounded
+
+    def factor(self) -> Any:
+        """(p, q): `root` as a matrix, without its columns of zeros. Sparse, if it is diagonal."""
+        if self.root.ndim == 2:
+            return self.root[:, self.root.any(axis=0)]
+        kept = np.flatnonzero(self.root)
+        shape = (len(self.root), len(kept))
+        return sparse.csr_array((self.root[kept], (kept, np.arange(len(kept)))), shape)
+
+    def draw(
+        self, sigma: np.ndarray, outputs: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Given (size,) noise scales: (size, outputs, p) draws, and any τ of each."""
+        shape = (len(sigma), outputs, len(self.mean))
+        sigma = sigma if self.relative else np.ones_like(sigma)
+        if self.bounds is not None:
+            return rng.uniform(self.bounds[0], self.bounds[1], shape), None
+        tau = scale_quantile(self.scale, rng.random(len(sigma))) if self.scale else None
+        sd = (sigma if tau is None else sigma * tau)[:, None, None]
+        if local := self.local:
+            slab = sigma[:, None, None] * (local.slab or math.inf)
+            precision = (sd * rng.standard_cauchy(shape)) ** -2 + slab**-2
+            sd = np.where(local.shrunk, precision**-0.5, local.wide)
+        z = self.sd * sd * rng.standard_normal(shape)
+        return self.mean + (z * self.root if self.root.ndim == 1 else z @ self.root.T), tau

@@ -1,0 +1,59 @@
+"""Priors with no preference: within bounds, or anywhere."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from credibly.model.parameters import Array
+from credibly.model.priors.base import Prior, Scales
+from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.scale import ScalePrior
+from credibly.model.value import Numbers
+from credibly.storage.state import stored
+
+
+@stored("prior/uniform")
+@dataclass(frozen=True, eq=False, repr=False)
+class Uniform(Prior):
+    """No preference within closed bounds, which may be infinite. Names left out have none."""
+
+    low: Numbers = -math.inf
+    high: Numbers = math.inf
+
+    _in_data_units = _reference_levels = True
+
+    def __post_init__(self) -> None:
+        self._keep("low", finite=False)
+        self._keep("high", finite=False)
+        if isinstance(self.low, float) and isinstance(self.high, float) and self.low > self.high:
+            raise ValueError(f"Uniform's low, {self.low:g}, is above its high, {self.high:g}.")
+
+    def _on(self, scales: Scales) -> CoefficientPrior:
+        low = scales.per_column(self.low, -np.inf, "Uniform's low")
+        high = scales.per_column(self.high, np.inf, "Uniform's high")
+        for j in np.flatnonzero((low > high) | (low == np.inf) | (high == -np.inf))[:1]:
+            raise ValueError(
+                f"Uniform leaves no room for {scales.names[j]!r}: low is {low[j]:g} and "
+                f"high is {high[j]:g}."
+            )
+        mean, root = np.where(low < high, 0, low), scales.per_unit * (low < high)
+        return CoefficientPrior(mean, root, bounds=np.array([low, high]))
+
+
+@stored("prior/flat")
+@dataclass(frozen=True, eq=False, repr=False)
+class Flat(Prior, ScalePrior):
+    """No preference. Improper, so the model has no evidence. As `noise=`, it is flat on σ."""
+
+    _in_data_units = _reference_levels = True
+
+    def _on(self, scales: Scales) -> CoefficientPrior:
+        return Uniform()._on(scales)
+
+    def _log_density(self, sigma: Array, xp: Any) -> Array:
+        return xp.zeros_like(sigma)
+
+    def _quantile(self, q: np.ndarray) -> NoReturn:
+        raise ValueError("noise=Flat() is improper, so it can't be drawn from. Use HalfCauchy.")

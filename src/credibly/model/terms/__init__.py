@@ -1,0 +1,1 @@
+"""The terms whose sum is a linear model's predictor."""

@@ -1,0 +1,134 @@
+"""The columns of a linear model: the encoded ones, then a basis's terms."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.errors import DataError
+from credibly.model.bases import Basis, Columns
+from credibly.model.expansions import Expansion
+from credibly.model.matrices import as_dense
+from credibly.runtime import require_memory
+from credibly.storage.state import stored
+from credibly.tables.columns import is_empty
+from credibly.tables.encoding import Encoding
+from credibly.tables.training import Training
+
+QUANTITIES = ("number", "date", "duration")
+# Indicators are not divided by their sds, which would shrink a rare level less than a common one.
+# These give the contrast between two levels the prior of a balanced, standardised 0/1 column.
+INDICATOR_UNITS = {"level": 0.5**0.5, "missing": 0.5}
+
+
+@stored("design", references=None)
+@dataclass(frozen=True)
+class Design:
+    names: tuple[str, ...]
+    sources: tuple[str, ...]
+    roles: tuple[str, ...]  # a `Feature`'s, or "term"
+    shown: np.ndarray  # False where a coefficient is held at 0 and not reported
+    expansion: Expansion | None
+    references: tuple[int, ...] = ()  # levels that their category is reported against
+
+    @classmethod
+    def of(
+        cls, encoding: Encoding, expansion: Expansion | None, reference_levels: bool
+    ) -> "Design":
+        """`reference_levels` holds each category's first level at 0, and any empty column."""
+        features = encoding.features
+        hidden = set()
+        if reference_levels:
+            hidden |= {f for c in encoding.columns if is_empty(c) for f in c.features}
+            hidden |= set({f.source: f for f in reversed(features) if f.role == "level"}.values())
+        names, sources = (expansion.names, expansion.sources) if expansion else ((), ())
+        return cls(
+            (*(feature.name for feature in features), *names),
+            (*(feature.source for feature in features), *sources),
+            (*(feature.role for feature in features), *["term"] * len(names)),
+            np.array([feature not in hidden for feature in features] + [True] * len(names), bool),
+            expansion,
+        )
+
+    def contrasting(self, references: dict[str, str]) -> "Design":
+        """For reporting each category's levels against the one that `references` names.
+
+        With a column for every level, the data fix only their differences.
+        """
+        levels = [j for j, role in enumerate(self.roles) if role == "level"]
+        chosen = {
+            self.sources[j]: j for j in levels if self.names[j] == references.get(self.sources[j])
+        }
+        chosen |= {self.sources[j]: j for j in levels if not self.shown[j]}
+        shown, names = self.shown.copy(), list(self.names)
+        shown[list(chosen.values())] = False
+        for j, source in enumerate(self.sources):
+            if source in chosen and shown[j]:
+                names[j] += f" vs {self.names[chosen[source]][len(source) :]}"
+        return replace(self, names=tuple(names), shown=shown, references=tuple(chosen.values()))
+
+    @cached_property
+    def shown_names(self) -> list[str]:
+        return [name for name, shown in zip(self.names, self.shown, strict=True) if shown]
+
+    @cached_property
+    def _expanded(self) -> list[int]:
+        position = {name: j for j, name in enumerate(self.names) if self.roles[j] in QUANTITIES}
+        return [position[name] for name in self.expansion.inputs] if self.expansion else []
+
+    def matrix(self, values: Any) -> Any:
+        """(rows, p) from encoded values. Sparse values stay sparse."""
+        if self.expansion is None:
+            return values
+        require_memory(16 * values.shape[0] * len(self.expansion.names), "This basis")
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = self.expansion.terms(as_dense(values[:, self._expanded]))
+        if not (np.abs(terms) < 1e150).all():
+            raise DataError("The basis overflows on these rows. Lower its degree, or rescale X.")
+        if sparse.issparse(values):
+            return sparse.hstack([values, sparse.csr_array(terms)], format="csr")
+        return np.hstack([values, terms])
+
+    def units(self, sizes: np.ndarray) -> np.ndarray:
+        """What standardising divides each column by, given its sd or root mean square."""
+        scaled = {"term": 1.0} if self.expansion and self.expansion.scaled else {}
+        given = np.array([(INDICATOR_UNITS | scaled).get(role, np.nan) for role in self.roles])
+        return np.where(np.isnan(given), sizes, given) * (sizes > 0) * self.shown
+
+    def reporting(self, centre: np.ndarray) -> sparse.csr_array:
+        """T, such that T·[eta at the centre, w] is eta at x = 0, then the coefficients shown."""
+        size = 1 + len(self.names)
+        matrix = sparse.eye_array(size, format="csr")
+        if self.expansion is not None:
+            first = size - len(self.expansion.names)
+            slots = np.array([0, *(1 + j for j in self._expanded), *range(first, size)])
+            named = self.expansion.as_named().tocoo()
+            terms = sparse.coo_array(
+                (named.data, (slots[named.row], named.col)), (size, size - first)
+            )
+            matrix = sparse.hstack([matrix[:, :first], terms], format="csr")
+        uncentre = sparse.coo_array(
+            (centre, (np.zeros(size - 1, int), np.arange(1, size))), (size, size)
+        )
+        matrix = (matrix - uncentre).tocsr()
+        for reference in self.references:
+            sign = [1, *(-(source == self.sources[reference]) for source in self.sources)]
+            matrix += sparse.csr_array(np.array(sign)[:, None]) @ matrix[[1 + reference]]
+        return matrix[np.flatnonzero([True, *self.shown])]
+
+
+def expansion_for(basis: Basis | None, data: Training, centred: bool) -> Expansion | None:
+    """Fit `basis` to the numeric columns of the training rows."""
+    if basis is None:
+        return None
+    empty = {column.name for column in data.encoding.columns if is_empty(column)}
+    features = data.encoding.features
+    chosen = [j for j, f in enumerate(features) if f.role in QUANTITIES and f.source not in empty]
+    if not chosen:
+        raise DataError(f"{basis!r} needs a numeric column, and X has none. Leave the basis out.")
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    names = tuple(features[j].name for j in chosen)
+    values = as_dense(data.rows.values[:, chosen])
+    return basis._learn(Columns(values, weights, names, centred))

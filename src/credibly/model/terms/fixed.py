@@ -1,0 +1,128 @@
+"""The fixed effects: a coefficient for each column of the design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.terms.base import Matrix, Term, TermDraws
+from credibly.model.terms.design import Design
+from credibly.storage.state import stored
+from credibly.tables.encoded import Encoded, Gap
+from credibly.words import listed
+
+MOST_DESCRIBED = 12
+
+
+@stored("term/fixed")
+@dataclass(frozen=True)
+class Fixed(Term):
+    """Arrays have an entry for each column, and describe the training rows."""
+
+    design: Design
+    prior: CoefficientPrior
+    mean: np.ndarray
+    sd: np.ndarray
+    unit: np.ndarray  # what standardising divides by; 0 for a column that has no effect to show
+    centred: bool  # whether the columns are measured from their means
+    correlation: np.ndarray | None = None  # if the columns are few: for missing cells
+
+    kind, name = "coef", ""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.design.names
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return self.mean * self.centred
+
+    def matrix(self, rows: Encoded) -> Matrix:
+        return self.design.matrix(rows.values)
+
+    def unknowns(self, rows: Encoded) -> tuple[list[Gap], list[Gap]]:
+        """The rows' missing numbers, and their unknown levels."""
+        gaps = (*rows.gaps, *rows.known_gaps)
+        return [gap for gap in gaps if not gap.levels], [gap for gap in gaps if gap.levels]
+
+    def never_varied(self, gap: Gap) -> bool:
+        """Whether training saw one level only, so that just the prior speaks for another."""
+        return not self.unit[gap.columns].any()
+
+    def level_moves(self, gap: Gap) -> Any:
+        """A sparse (k, p) F: for an unknown level, eta gains z·F·w with z ~ N(0, I)."""
+        factor = sparse.csr_array(gap.factor(self.sd).T)
+        return factor @ sparse.eye_array(len(self.sd), format="csr")[gap.columns]
+
+    def number_moves(self, gaps: Sequence[Gap]) -> list[Any]:
+        """Such an F with a row for each missing number: of first differences, and with a basis
+        another of second differences. They are taken one sd either side of the average row."""
+        steps = sparse.diags_array(self.sd, format="csr")[[gap.columns[0] for gap in gaps]]
+        if self.design.expansion is None:
+            return [steps]
+        width = len(self.sd) - len(self.design.expansion.names)
+        steps, average = steps.toarray()[:, :width], self.mean[:width]
+        below, at, above = (self.design.matrix(average + sign * steps) for sign in (-1, 0, 1))
+        differences = (above - below) / 2, (above + below - 2 * at) / 2**0.5
+        return [sparse.csr_array(difference) for difference in differences]
+
+    def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
+        (numbers, levels), scores = self.unknowns(rows), draws.scores
+
+        def effects_of(moves: Any) -> np.ndarray:
+            by_column = draws.coefficients.reshape(len(self.sd), eta[0].size)
+            return (moves @ by_column).reshape(-1, *eta.shape[1:])
+
+        def without_mean(added: np.ndarray) -> np.ndarray:
+            return added - added.mean(axis=-1, keepdims=True) * (scores.joint_seed is None)
+
+        for gap in levels:
+            effects = effects_of(self.level_moves(gap))
+            if draws.scale is not None and self.never_varied(gap):
+                effects = np.eye(eta.shape[1])[..., None] * draws.scale
+            if eta.shape[1] == 1:  # a sum of normals is one normal
+                effects = np.linalg.norm(effects, axis=0, keepdims=True)
+            for mask, z in scores.of_levels(gap, len(effects)):
+                eta[mask] += without_mean((z[:, None] * effects).sum(axis=0))
+        for stream, moves in enumerate(self.number_moves(numbers) if numbers else ()):
+            missing = np.column_stack([gap.rows for gap in numbers])
+            z = scores.of_numbers(numbers, stream)
+            if len(z) == 1:
+                eta += np.tensordot(missing, without_mean(z[0][:, None] * effects_of(moves)), 1)
+            else:
+                eta += np.einsum("rgd,god->rod", z * missing[..., None], effects_of(moves))
+
+    def describe(self, has_noise: bool) -> list[str]:
+        prior, sigma = self.prior, "σ·" * (has_noise and self.prior.relative)
+        if prior.bounds is not None:
+            lines = self._by_column("Uniform({:.4g}, {:.4g})", *prior.bounds)
+            return [line.replace("Uniform(-inf, inf)", "Flat") for line in lines]
+        if prior.scale is None:
+            sd = prior.root if prior.root.ndim == 1 else np.linalg.norm(prior.root, axis=1)
+            lines = self._by_column(f"Normal(mean {{:.4g}}, sd {sigma}{{:.4g}})", prior.mean, sd)
+            return lines + ["weights are correlated as the covariance says"] * (
+                prior.root.ndim == 2
+            )
+        tau = f"τ ~ {type(prior.scale).__name__}({prior.scale.scale:.3g})"
+        if prior.local is None:
+            return [f"standardised weights ~ Normal(0, sd {sigma}τ), with {tau}"]
+        slab, wide = prior.local.slab, prior.local.wide
+        sd = "τ·λ" if slab is None else f"c·τ·λ/√(c² + τ²λ²), c = {slab:.4g}"
+        others = [self.labels[j] for j in np.flatnonzero(~prior.local.shrunk & (self.unit > 0))]
+        return [
+            f"a horseshoe: standardised weights ~ Normal(0, sd {sigma}{sd}), with "
+            f"λ ~ HalfCauchy(1) for each and {tau}"
+        ] + [f"but for {listed(others)} ~ Normal(0, sd {wide:.4g})"] * bool(others)
+
+    def _by_column(self, form: str, *numbers: np.ndarray) -> list[str]:
+        shown = np.flatnonzero(self.design.shown)
+        texts = [form.format(*(values[j] for values in numbers)) for j in shown]
+        if len(set(texts)) == 1 and len(texts) > 1:
+            return [f"each weight ~ {texts[0]}"]
+        lines = [f"{self.labels[j]} ~ {text}" for j, text in zip(shown, texts, strict=True)]
+        more = len(lines) - MOST_DESCRIBED
+        return lines[:MOST_DESCRIBED] + [f"and so on, for {more:,} more"] * (more > 0)

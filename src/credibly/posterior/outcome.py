@@ -1,0 +1,29 @@
+"""What an inference method gives back."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from credibly.posterior.base import Posterior
+from credibly.posterior.diagnostics import Diagnostics, with_problems
+from credibly.storage.state import stored
+
+
+@stored("outcome")
+@dataclass(frozen=True)
+class Outcome:
+    posterior: Posterior
+    method: str
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    notes: tuple[str, ...] = ()
+    priors: tuple[str, ...] = ()  # the priors in force, a line each
+    log_evidence: float | None = None
+    # Why the evidence can't be set against another model's: "improper" or "tuned" priors, or a
+    # "rough" approximation. None if it can.
+    evidence_caveat: str | None = None
+    row_summary: Any = None  # what `partial_fit` goes on from
+
+    def with_notes(self, *notes: str) -> "Outcome":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def with_problems(self, *problems: str) -> "Outcome":
+        return replace(self, diagnostics=with_problems(self.diagnostics, *problems))
