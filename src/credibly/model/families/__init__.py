@@ -4,6 +4,7 @@ from credibly.model.families.base import FAMILIES as FAMILIES
 from credibly.model.families.base import Family as Family
 from credibly.model.families.base import Numeric as Numeric
 from credibly.model.families.base import family_named as family_named
+from credibly.model.families.gamma import Gamma as Gamma
 from credibly.model.families.gaussian import Gaussian as Gaussian
 from credibly.model.families.negative_binomial import NegativeBinomial as NegativeBinomial
 from credibly.model.families.poisson import Poisson as Poisson
