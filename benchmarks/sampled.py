@@ -51,7 +51,9 @@ def by_credibly(problem, X, y, seed):
     start = time.perf_counter()
     model.set_params(random_state=seed).fit(X, y)
     seconds = time.perf_counter() - start
-    return seconds, [values.values for values in model.to_datatree()["posterior"].values()], 0
+    draws = [values.values for values in model.to_datatree()["posterior"].values()]
+    diverged = model.diagnostics_.divergences  # None for a kernel that follows no trajectory
+    return seconds, draws, math.nan if diverged is None else diverged
 
 
 def by_numpyro(problem, X, y, seed):
@@ -161,7 +163,8 @@ def main():
             ).median()
             ours = runs.rate if sampler == "credibly" else ours
             cells = [f"{runs.seconds:.2f}", f"{runs.ess:,.0f}", f"{runs.rate:,.1f}"]
-            cells += [f"{ours / runs.rate:.1f}×", f"{runs.r_hat:.3f}", f"{runs.diverged:.0f}"]
+            diverged = "n/a" if math.isnan(runs.diverged) else f"{runs.diverged:.0f}"
+            cells += [f"{ours / runs.rate:.1f}×", f"{runs.r_hat:.3f}", diverged]
             print_row([problem, sampler, *cells, f"{runs.process:.1f} s"])
 
 

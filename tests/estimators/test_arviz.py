@@ -1,17 +1,23 @@
-"""`to_datatree` with ArviZ 1.x, which needs Python 3.12."""
+"""`to_datatree` with the two packages whose functions ArviZ 1.x offers as its own."""
 
+from contextlib import suppress
+
+import arviz_stats as azs
 import numpy as np
 import pandas as pd
 import pytest
 
 import credibly as cr
 
-az = pytest.importorskip("arviz", minversion="1.0", reason="ArviZ 1.x is not installed")
-
 
 @pytest.mark.parametrize("kind", ["logistic", "softmax", "groups", "horseshoe"])
 def test_summary_loo_and_plots(kind, rng):
     import matplotlib.pyplot as plt
+
+    # The last arviz-plots for Python 3.11 counts on this module, which Matplotlib no longer loads.
+    with suppress(ImportError):
+        import matplotlib.style.core  # noqa: F401
+    import arviz_plots as azp
 
     plt.switch_backend("agg")
     X = pd.DataFrame(rng.normal(size=(120, 3)), columns=list("abc")).assign(g=np.arange(120) % 6)
@@ -24,12 +30,12 @@ def test_summary_loo_and_plots(kind, rng):
     }[kind]
     tree = model.set_params(random_state=0).fit(X, y).to_datatree(X, y)
 
-    table = az.summary(tree, var_names=["coef"], round_to="none")
+    table = azs.summary(tree, var_names=["coef"], round_to="none")
     np.testing.assert_allclose(table["mean"].astype(float), model.coef_.ravel())
-    assert az.loo(tree).elpd == pytest.approx(cr.loo(model, X, y).elpd, abs=0.3)
-    for plot in (az.plot_trace, az.plot_forest, az.plot_dist, az.plot_rank):
+    assert azs.loo(tree).elpd == pytest.approx(cr.loo(model, X, y).elpd, abs=0.3)
+    for plot in (azp.plot_trace, azp.plot_forest, azp.plot_dist, azp.plot_rank):
         drawn = plot(tree, var_names=["coef"], backend="matplotlib")
         assert any(axes.has_data() for axes in drawn.viz["figure"].item().axes)
-    check = az.plot_ppc_dist
+    check = azp.plot_ppc_dist
     assert check(tree, backend="matplotlib").viz["figure"].item().axes
     plt.close("all")

@@ -13,6 +13,7 @@ from credibly.posterior.mixtures import DrawMixture
 SCIPY = {
     "gaussian": lambda eta, scale, shape: stats.norm(eta, scale),
     "student_t": lambda eta, scale, shape: stats.t(shape, eta, scale),
+    "gamma": lambda eta, scale, shape: stats.gamma(shape, scale=np.exp(eta) / shape),
     "poisson": lambda eta, scale, shape: stats.poisson(np.exp(eta)),
     "negative_binomial": lambda eta, scale, shape: stats.nbinom(
         shape, shape / (shape + np.exp(eta))
