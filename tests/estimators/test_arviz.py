@@ -9,17 +9,26 @@ import pytest
 
 import credibly as cr
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated (in|since) [Mm]atplotlib")
 
-@pytest.mark.parametrize("kind", ["logistic", "softmax", "groups", "horseshoe"])
-def test_summary_loo_and_plots(kind, rng):
+
+@pytest.fixture
+def azp():
+    """The last arviz-plots for Python 3.11 needs Matplotlib's `style.core`, and colours as text."""
     import matplotlib.pyplot as plt
 
-    # The last arviz-plots for Python 3.11 counts on this module, which Matplotlib no longer loads.
     with suppress(ImportError):
         import matplotlib.style.core  # noqa: F401
-    import arviz_plots as azp
+    import arviz_plots
 
     plt.switch_backend("agg")
+    with plt.rc_context({"axes.prop_cycle": plt.cycler(color=["red", "green", "blue", "gray"])}):
+        yield arviz_plots
+    plt.close("all")
+
+
+@pytest.mark.parametrize("kind", ["logistic", "softmax", "groups", "horseshoe"])
+def test_summary_loo_and_plots(kind, rng, azp):
     X = pd.DataFrame(rng.normal(size=(120, 3)), columns=list("abc")).assign(g=np.arange(120) % 6)
     y = X["a"] - X["b"] + rng.logistic(size=120)
     model, y = {
@@ -36,6 +45,4 @@ def test_summary_loo_and_plots(kind, rng):
     for plot in (azp.plot_trace, azp.plot_forest, azp.plot_dist, azp.plot_rank):
         drawn = plot(tree, var_names=["coef"], backend="matplotlib")
         assert any(axes.has_data() for axes in drawn.viz["figure"].item().axes)
-    check = azp.plot_ppc_dist
-    assert check(tree, backend="matplotlib").viz["figure"].item().axes
-    plt.close("all")
+    assert azp.plot_ppc_dist(tree, backend="matplotlib").viz["figure"].item().axes

@@ -3,17 +3,22 @@ import hashlib
 import io
 import json
 import os
+import re
 import time
 import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import BaseEstimator
 
 import credibly as cr
-from credibly.storage.state import from_state, to_state
+from credibly.storage.state import KINDS, from_state, to_state
+from tests.saved_models.answers import FOLDER
 
 X = pd.DataFrame({"x": [0.0, 1, 2, np.nan, 4, 5] * 2, "city": list("aabbcc") * 2})
 Y = np.arange(12) % 5
@@ -73,7 +78,7 @@ def damaged(content, rng):
 def forged(content, rng):
     members = members_of(content)
     state = json.loads(members["model.json"])
-    holder, key = state, "outcome"
+    holder, key = state, list(state)[rng.integers(len(state))]
     while isinstance(holder[key], dict | list) and holder[key] and rng.random() < 0.9:
         holder = holder[key]
         key = list(holder if isinstance(holder, dict) else range(len(holder)))[
@@ -102,11 +107,34 @@ def test_a_changed_file_gives_a_clean_error(model, whole, opened, seed):
     try_one(model, whole, opened, seed)
 
 
+@given(seed=st.integers(0, 2**32))
+def test_a_changed_file_of_version_1_gives_a_clean_error(opened, seed):
+    try_an_earlier_one(opened, seed)
+
+
+def try_an_earlier_one(opened, seed):
+    rng = np.random.default_rng(seed)
+    content = rng.choice(sorted(FOLDER.glob("v1-*.credibly"))).read_bytes()
+    with suppress(cr.ModelFileError):
+        assert isinstance(opened(rng.choice([forged, damaged])(content, rng)), BaseEstimator)
+
+
+def test_the_specification_lists_every_kind_and_key():
+    page = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text("utf-8")
+    rows = re.findall(r"^\| `([\w/]+)` \|([^|]*)\|", page.split("## Records")[1], re.M)
+    cr.load(min(FOLDER.glob("*.credibly")))  # which defines every kind
+    ours = {k: v for k, v in KINDS.items() if v.holder.__module__.startswith("credibly.")}
+    # A family or prior with nothing to store needs no row of its own.
+    keyed = {name: list(kind.attributes) for name, kind in ours.items() if kind.attributes}
+    assert {name: re.findall(r"`(\w+)`", keys) for name, keys in rows} == keyed
+
+
 @pytest.mark.slow
 def test_fuzz(model, whole, opened):
     end, seed = time.monotonic() + float(os.environ.get("CREDIBLY_FUZZ_SECONDS", 20)), 0
     while time.monotonic() < end:
         try_one(model, whole, opened, seed := seed + 1)
+        try_an_earlier_one(opened, seed)
     print(f"{seed:,} files")
 
 
