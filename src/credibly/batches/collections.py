@@ -4,27 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from credibly.batches.base import Batch
 from credibly.batches.cluster import Partitioned
 from credibly.errors import DataError
 from credibly.tables.frames import as_series
+from credibly.tables.pairing import beside, collected, dask_parts, is_lazy, require_one_shuffle
 from credibly.tables.training import Labelled
 
-
-def is_lazy(table: Any) -> bool:
-    return hasattr(table, "__dask_graph__") and hasattr(table, "to_delayed")
-
-
-def collected(*tables: Any) -> tuple[Any, ...]:
-    """In memory, whether they were lazy or not."""
-    return tuple(table.compute() if is_lazy(table) else table for table in tables)
+__all__ = ["by_partition", "collected", "is_lazy", "partitioned"]
 
 
 def partitioned(X: Any, y: Any, sample_weight: Any) -> Partitioned:
     """X is lazy. The others are cut as it is, if they are not already."""
     X = _in_row_blocks(X)
-    columns = [_parts(X), _aligned(y, X, "y"), _aligned(sample_weight, X, "sample_weight")]
+    require_one_shuffle(X, y, sample_weight)
+    parts = dask_parts(X)
+    columns = [parts, _cut(y, X, parts, "y"), _cut(sample_weight, X, parts, "sample_weight")]
     return Partitioned(_read, list(zip(*columns, strict=True)))
 
 
@@ -35,10 +32,11 @@ def by_partition(function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
 
     X = _in_row_blocks(X)
     shared = delayed(_Predictor(function, like), pure=False, traverse=False)
-    sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * X.npartitions
+    parts = dask_parts(X)
+    sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
     blocks = [
         dask.array.from_delayed(shared.of(part), (size, *like.shape[1:]), meta=like)
-        for part, size in zip(_parts(X), sizes, strict=True)
+        for part, size in zip(parts, sizes, strict=True)
     ]
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
 
@@ -63,34 +61,37 @@ def _in_row_blocks(table: Any) -> Any:
     return table.rechunk({1: -1}) if hasattr(table, "chunks") and table.numblocks[1] > 1 else table
 
 
-def _parts(table: Any) -> list[Any]:
-    parts = table.to_delayed()
-    return parts.ravel().tolist() if isinstance(parts, np.ndarray) else parts
-
-
-def _aligned(column: Any, X: Any, name: str) -> list[Any]:
-    if column is None:
-        return [None] * X.npartitions
-    if is_lazy(column) and column.npartitions == X.npartitions:
+def _cut(column: Any, X: Any, parts: list[Any], name: str) -> list[Any]:
+    """A piece of `column` for each of the `parts` of X."""
+    if column is None or np.isscalar(column):
+        return [column] * len(parts)
+    if is_lazy(column) and len(pieces := dask_parts(column)) == len(parts):
         own, theirs = (getattr(table, "chunks", [[np.nan]])[0] for table in (column, X))
         if np.isnan([*own, *theirs]).any() or own == theirs:
-            return _parts(column)
-    sizes = _sizes(X)
-    length = sum(_sizes(column)) if is_lazy(column) else len(column)
-    if length != sum(sizes):
-        raise DataError(f"X has {sum(sizes):,} rows, but {name} has {length:,}. They must match.")
-    if is_lazy(column):
-        array = column if hasattr(column, "chunks") else column.to_dask_array(lengths=True)
-        array = array.compute_chunk_sizes() if np.isnan(array.shape[0]) else array
-        return _parts(array.rechunk({0: sizes}))
-    series, ends = as_series(column), np.cumsum(sizes)
-    rows = np.asarray(column) if series is None else series.iloc
-    return [rows[end - size : end] for end, size in zip(ends, sizes, strict=True)]
-
-
-def _sizes(table: Any) -> tuple[int, ...]:
+            return pieces
     import dask
 
-    if hasattr(table, "chunks") and not np.isnan(table.shape[0]):
-        return table.chunks[0]
-    return dask.compute(*(part.shape[0] for part in _parts(table)))
+    # One column fits in memory, where its length and index can be checked against all of X's.
+    column = column.compute() if is_lazy(column) else column
+    if not hasattr(X, "chunks"):
+        indexes = dask.compute(*(part.index for part in parts))
+        sizes, column = (
+            list(map(len, indexes)),
+            beside(indexes[0].append(list(indexes[1:])), column, name),
+        )
+    elif np.isnan(X.shape[0]):
+        sizes = dask.compute(*(part.shape[0] for part in parts))
+    else:
+        sizes = X.chunks[0]
+    series = as_series(column)
+    rows = np.asarray(column) if series is None else series
+    if len(rows) != sum(sizes):
+        raise DataError(
+            f"X has {sum(sizes):,} rows, but {name} has {len(rows):,}. They must match."
+        )
+    spans = [slice(end - size, end) for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
+    if series is None:
+        return [rows[span] for span in spans]
+    if isinstance(column, pd.Series | pd.DataFrame) or hasattr(X, "chunks"):
+        return [series.iloc[span] for span in spans]
+    return [series.iloc[span].set_axis(index) for span, index in zip(spans, indexes, strict=True)]

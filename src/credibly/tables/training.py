@@ -13,6 +13,7 @@ from credibly.tables.encode import encode
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
+from credibly.tables.pairing import collected
 from credibly.tables.targets import (
     Target,
     class_indices,
@@ -33,6 +34,7 @@ class Labelled:
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Labelled":
+        X, y, sample_weight = collected(X, y, sample_weight)
         inputs = as_inputs(X)
         rows = cls(
             inputs, target_column(y, inputs.labels), row_weights(sample_weight, inputs.labels)
