@@ -44,11 +44,15 @@ def reading_options(
         list[str] | None,
         Option(metavar="COL", help="Holds codes, not amounts. Repeatable."),
     ] = None,
+    last_year: Annotated[
+        int | None, Option(metavar="YEAR", help="The latest that a two-digit year can mean.")
+    ] = None,
 ) -> Any:
     from credibly.tables.reading import ReadOptions
 
+    columns = na or (), categorical or ()
     return ReadOptions(
-        sheet, separator, encoding, header_row, decimal, day_first, na or (), categorical or ()
+        sheet, separator, encoding, header_row, decimal, day_first, *columns, last_year
     )
 
 

@@ -1,6 +1,7 @@
 """The cells of one pandas column, as numbers or as the text of categories."""
 
 import re
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from credibly.errors import DataError
+from credibly.errors import DataError, FitWarning
 
 _KINDS = {
     "floating": "number",
@@ -23,8 +24,13 @@ _KINDS = {
     "period": "date",
     "timedelta": "duration",
     "timedelta64": "duration",
+    "time": "duration",  # since midnight
 }
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_BLANKS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", ".", "-", "#N/A"]
+_MANY_VALUES = 20  # more different numbers than a scale such as 1, 2, "3+" has
+_MOMENT = re.compile(r"\d{4}(Q[1-4]|-\d\d(-\d\d([ T]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)?)")
+_SPAN = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d(:[\d.]+)?")
 _DAY = pd.Timedelta(days=1)
 
 
@@ -34,21 +40,70 @@ def kind_of(column: pd.Series, name: str) -> str:
         raise DataError(f"Complex data not supported: column {name!r} holds complex numbers.")
     if column.dtype.kind in "iuf" or column.isna().all():
         return "number"
-    return _KINDS.get(types.infer_dtype(column, skipna=True), "category")
+    kind = _held(column)
+    if kind != "category" or isinstance(column.dtype, pd.CategoricalDtype):
+        return kind
+    return _kind_despite_text(column.dropna().iloc[:10_000].astype(object))
+
+
+def _held(column: pd.Series) -> str:
+    """The kind that every cell is of, as a value and not as text."""
+    if isinstance(column.dtype, pd.ArrowDtype):  # pandas infers only some of Arrow's types
+        is_dictionary = hasattr(column.dtype.pyarrow_dtype, "ordered")
+        column = column.astype("category") if is_dictionary else column.dropna()[:1].astype(object)
+    found = types.infer_dtype(column, skipna=True)
+    if found in ("mixed", "mixed-integer"):  # as pd.NA and pd.NaT make it
+        found = types.infer_dtype(column.dropna())
+    return _KINDS.get(found, "category")
+
+
+def _kind_despite_text(cells: pd.Series) -> str:
+    """Of quantities that a blank, a stray word or their being written out has made objects."""
+    is_text = cells.map(lambda cell: isinstance(cell, str)).astype(bool)
+    values, text = cells[~is_text], cells[is_text].astype(str).str.strip()
+    text = text[~text.isin(_BLANKS)]
+    if len(values) and text.empty:
+        kind = _held(values)
+        return kind if kind != "boolean" or is_text.any() else "category"
+    if _held(values) != "number":
+        return "category"
+    # Whole numbers, and a few that recur, may be codes. Measurements are neither.
+    numbers = pd.to_numeric(pd.concat([values, text.astype(object)]), errors="coerce").dropna()
+    is_measured = numbers.nunique() > max(_MANY_VALUES, len(cells) / 2) and (numbers % 1).any()
+    is_whole_column = len(values) > 0 or len(numbers) == len(text)
+    return "number" if is_measured and is_whole_column else "category"
+
+
+def as_quantities(column: pd.Series, name: str) -> np.ndarray:
+    """Numbers, or durations in days."""
+    return as_numbers(column, name, "duration" if kind_of(column, name) == "duration" else "number")
+
+
+def zone_of(column: pd.Series) -> str | None:
+    """The time zone of a column of dates, by its first: "" if it has none; None if it is empty."""
+    for cell in column.dropna().iloc[:100]:
+        if isinstance(cell, str) and _MOMENT.fullmatch(cell.strip()):
+            cell = pd.to_datetime(cell, errors="coerce")
+        if not isinstance(cell, str):
+            return str(getattr(cell, "tzinfo", None) or "")
+    return None
 
 
 def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
     """Floats, with NaN where missing. Dates count days since 1970, and durations days."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    is_arrow = isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind not in "iuf"
+    if is_arrow or isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    found = kind_of(column, name)
+    if column.dtype.kind == "O" and _held(column) == "category":
+        column = column.astype(object).mask(column.astype(str).str.strip().isin(_BLANKS), None)
+    found = kind_of(column, name) if column.dtype.kind == "c" else _held(column)
     if column.isna().all():
         return np.full(len(column), np.nan)
     timed = ("date", "duration")
     if found not in (kind, "category") and (kind in timed or found in timed):
         raise DataError(f"Column {name!r} held {kind}s at fit, but now holds {found}s.")
     if kind == "date":
-        column = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
+        column = _periods_as_starts(column)
         moments = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
         parsed = (moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / _DAY
         if found == "date":  # pandas 2 loses dates before 1678 and after 2261
@@ -57,17 +112,17 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
                 pd.Timestamp(v).asm8.astype("M8[D]").astype(float) for v in column.iloc[lost]
             ]
     elif kind == "duration":
-        parsed = pd.to_timedelta(column, errors="coerce") / _DAY
+        spans = column if column.dtype.kind == "m" else column.map(str, na_action="ignore")
+        parsed = pd.to_timedelta(spans, errors="coerce") / _DAY
     elif found == "category":
         text = column.astype(str).str.strip().str.lower()
         parsed = pd.to_numeric(text, errors="coerce")
         parsed = parsed.fillna(text.map(_TRUTH)) if kind == "boolean" else parsed
     else:
-        parsed = column
+        parsed = column.mask(column.isna(), np.nan) if column.dtype == object else column
     numbers = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
     if found == "category":
-        blank = column.isna() | (column.astype(str).str.strip() == "")
-        for row in np.flatnonzero(np.isnan(numbers) & ~blank.to_numpy())[:1]:
+        for row in np.flatnonzero(np.isnan(numbers) & column.notna().to_numpy())[:1]:
             raise DataError(
                 f"Column {name!r} should hold {kind}s, but row {column.index[row]} holds "
                 f"{column.iloc[row]!r}. Correct it, or leave the cell empty."
@@ -75,15 +130,28 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
     return numbers
 
 
+def _periods_as_starts(column: pd.Series) -> pd.Series:
+    if types.infer_dtype(column, skipna=True) != "period":
+        return column
+    return column.infer_objects().dt.to_timestamp()
+
+
 def as_levels(column: pd.Series, name: str) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the distinct texts (-1 where missing or blank), and those texts."""
     try:
         codes, values = pd.factorize(column)
-    except TypeError:
+    except (TypeError, NotImplementedError):
         raise TypeError(
             f"Column {name!r} holds lists or other containers, but each argument must be a "
             "string, a date or a number."
         ) from None
+    if values.dtype.kind == "f" and (abs(values) > 2**53).any():
+        warnings.warn(
+            f"Column {name!r} holds codes as floats, which are too long for a float to keep apart. "
+            "Read the column as text or as integers (Int64).",
+            FitWarning,
+            stacklevel=2,
+        )
     texts = pd.Series([level_text(value) or None for value in values.tolist()], dtype=object)
     merged, distinct = pd.factorize(texts)
     return np.append(merged, -1)[codes], distinct.tolist()
@@ -103,6 +171,7 @@ def level_order(level: str) -> tuple[int, int, str]:
 
 def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
     """The index of each text in `known`, ignoring case and spaces if need be; -1 if absent."""
+    texts = times_as_known(texts, known)
     exact = {level: index for index, level in enumerate(known)}
     found = [exact.get(text, -1) for text in texts]
     if -1 in found:
@@ -111,6 +180,28 @@ def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
         loose = {_folded(level): k for level, k in exact.items() if folded[_folded(level)] == 1}
         found = [exact.get(text, loose.get(_folded(text), -1)) for text in texts]
     return np.array(found, dtype=np.intp)
+
+
+def times_as_known(texts: list[str], known: tuple[str, ...]) -> list[str]:
+    """Each library has its own way to write a day, a period or a duration. Use that of `known`."""
+    new = set(texts).difference(known) if known else ()
+    times = {text: time for text in new if (time := _time_of(text)) is not None}
+    if not times:
+        return texts
+    spelling = {_time_of(level): level for level in set(known).difference(texts)}
+    return [spelling.pop(times[text], text) if text in times else text for text in texts]
+
+
+def _time_of(text: str) -> pd.Timestamp | pd.Timedelta | None:
+    try:
+        if _MOMENT.fullmatch(text):
+            moment = pd.Timestamp(text)
+            return moment.tz_convert(None) if moment.tzinfo else moment
+        if _SPAN.fullmatch(text):
+            return pd.Timedelta(text if text.count(":") == 2 else f"{text}:00")
+    except (ValueError, OverflowError):
+        pass
+    return None
 
 
 def _folded(text: str) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
-from credibly.tables.cells import as_levels, level_order
+from credibly.tables.cells import as_levels, level_order, times_as_known
 
 MAX_LEVELS = 500  # a category's rarer levels share one column
 MAX_GROUPS = 1_000_000
@@ -36,6 +36,7 @@ class NumberColumn:
     high: float
     missing: int
     fill: float
+    zone: str | None = None  # of dates: "" if they had none, and None if that is not known
 
     @property
     def features(self) -> list[Feature]:
@@ -48,7 +49,8 @@ class NumberColumn:
         weight = self.weight + other.weight
         mean = self.mean + (other.mean - self.mean) * other.weight / weight
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return NumberColumn(self.name, self.kind, weight, mean, low, high, missing, mean)
+        merged = self.name, self.kind, weight, mean, low, high, missing, mean
+        return NumberColumn(*merged, self.zone)
 
 
 @stored("category_column")
@@ -64,8 +66,12 @@ class CategoryColumn:
     grouping: bool = False
 
     @classmethod
-    def of(cls, column: pd.Series, name: str, grouping: bool) -> "CategoryColumn":
+    def of(
+        cls, column: pd.Series, name: str, grouping: bool, known: tuple[str, ...] = ()
+    ) -> "CategoryColumn":
+        """A time that is among the `known` levels is spelled as it is there."""
         codes, texts = as_levels(column, name)
+        texts = times_as_known(texts, known)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)
         tally = dict(zip(texts, counts[1:].tolist(), strict=True))
         return cls._from_tally(name, tally, int(counts[0]), grouping)

@@ -1,15 +1,16 @@
 """Turn rows into numbers, by an encoding that was learnt before."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from credibly.errors import DataError
+from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
-from credibly.tables.cells import as_levels, as_numbers, match_levels
-from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.cells import as_levels, as_numbers, as_quantities, match_levels, zone_of
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.tables.encoded import FLAGS, Encoded, Gap
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
@@ -41,6 +42,8 @@ def encode(
                 builder.exposure = _exposure(inputs.column(position), column.name)
         elif column.weight:
             numeric.append((column, position, start))
+            if not surveyed:
+                warn_of_another_zone(column, inputs, position)
         else:
             builder.set(np.arange(len(inputs)), start + 1)  # it was all missing, and stays so
         start += len(column.features)
@@ -82,6 +85,25 @@ def number_matrix(inputs: Inputs, described: list[tuple[int, str, str]]) -> Any:
         cells = inputs.column(position)
         matrix[:, index] = cells.to_numpy() if plain[index] else as_numbers(cells, name, kind)
     return matrix
+
+
+def warn_of_another_zone(column: Column, inputs: Inputs, position: int) -> None:
+    """Times without a zone count as UTC, which is a guess beside times that have another."""
+    if not isinstance(column, NumberColumn) or column.zone is None:
+        return
+    zone = zone_of(inputs.column(position))
+    if (
+        zone is not None
+        and (zone == "") != (column.zone == "")
+        and "UTC" not in (zone, column.zone)
+    ):
+        then, now = (f"the time zone {z}" if z else "no time zone" for z in (column.zone, zone))
+        warnings.warn(
+            f"Column {column.name!r} had {then} at fit, and now has {now}. Times without one were "
+            "taken as UTC. If they are local, match the fit with .dt.tz_localize().",
+            FitWarning,
+            stacklevel=2,
+        )
 
 
 def refuse_huge(values: np.ndarray, name: str, labels: pd.Index) -> None:
@@ -192,10 +214,10 @@ def _filled(matrix: Any, fills: np.ndarray) -> Any:
 
 
 def _exposure(cells: pd.Series, name: str) -> np.ndarray:
-    values = as_numbers(cells, name, "duration" if cells.dtype.kind == "m" else "number")
-    for row in np.flatnonzero(~((values > 0) & np.isfinite(values)))[:1]:
+    values = as_quantities(cells, name)
+    for row in np.flatnonzero(~((values >= 0) & np.isfinite(values)))[:1]:
         raise DataError(
-            f"The exposure {name!r} must be a positive number in every row; "
+            f"The exposure {name!r} must be a positive number, or 0, in every row; "
             f"row {cells.index[row]} holds {values[row]:g}."
         )
     return values

@@ -56,7 +56,8 @@ class Encoded:
     @property
     def offset(self) -> np.ndarray:
         """What a count model adds to its output: the log exposure."""
-        return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
+        with np.errstate(divide="ignore"):  # with no exposure, the expected count is 0
+            return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
 
     def as_in_training(self) -> "Encoded":
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""

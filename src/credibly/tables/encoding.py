@@ -66,9 +66,12 @@ class Encoding:
             if positions[index] < 0 and _is_needed(column):
                 absent.append(column.name)
         if absent:
+            hint = " If the values are unknown, add the column with empty cells."
+            if not "".join(absent).isascii():
+                hint += " If a file's letters were misread, name its encoding with --encoding."
             raise DataError(
-                f"The table lacks {listed(absent)}, which {owner} was fitted on. "
-                "If the values are unknown, add the column with empty cells."
+                f"The table lacks {listed(absent)}, which {owner} was fitted on."
+                f"{inputs.index_hint(absent) or hint}"
             )
         return positions
 

@@ -1,6 +1,7 @@
 """The one conversion at the border: anything a user may call a table, as `Inputs`."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,11 @@ class Inputs:
         values = self.data[:, [position]]
         values = values.toarray() if sparse.issparse(values) else values
         return pd.Series(values[:, 0], index=self.labels)
+
+    def index_hint(self, names: Iterable[Any]) -> str:
+        """A sentence for a message, if one of the columns that are lacking is the index."""
+        is_index = any(name is not None and name in self.labels.names for name in names)
+        return " It is the index of X: make it a column with X.reset_index()." if is_index else ""
 
     def take(self, rows: np.ndarray | slice) -> "Inputs":
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
@@ -75,13 +81,30 @@ def _as_pandas(value: Any) -> Any:
     if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple):
         return value
     if type(value).__module__.startswith("pyarrow"):  # also arrays and record batches
-        return value.to_pandas()
+        return _from_arrow(value)
     import narwhals
 
     wrapped = narwhals.from_native(value, pass_through=True, allow_series=True)
-    if isinstance(wrapped, narwhals.LazyFrame):
-        wrapped = wrapped.collect()
-    return value if wrapped is value else wrapped.to_pandas()
+    if wrapped is value:
+        return value
+    if isinstance(wrapped, narwhals.Series):
+        return _from_arrow(wrapped.to_frame().to_arrow()).iloc[:, 0]
+    wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
+    return _from_arrow(wrapped.to_arrow())
+
+
+def _from_arrow(value: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return _from_arrow(pa.table({"": value})).iloc[:, 0].rename(None)
+    # Beside a null, integers would become floats, in which long identifiers are all alike.
+    has_gaps = any(pa.types.is_integer(part.type) and part.null_count for part in value.columns)
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if has_gaps else {}
+    frame = value.to_pandas(types_mapper=exact.get)
+    # What was once a named index of pandas is a column here, and an unnamed one is row numbers.
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    return frame.reset_index(named) if named else frame
 
 
 def _as_frame_or_matrix(table: Any) -> Any:
@@ -108,10 +131,16 @@ def _as_frame_or_matrix(table: Any) -> Any:
             "X.reshape(1, -1) for one row."
         )
     _refuse_complex(array)
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biuf" and not _has_long_integers(table, array):
         return array.astype(np.float64, copy=False)
     # Rows that mix numbers with text must not have their numbers turned into text.
-    return pd.DataFrame(np.asarray(table, dtype=object) if array.dtype.kind == "U" else array)
+    return pd.DataFrame(np.asarray(table, dtype=object) if array.dtype.kind in "Uf" else array)
+
+
+def _has_long_integers(table: Any, array: np.ndarray) -> bool:
+    """Whether it may hold identifiers with more digits than a float keeps apart."""
+    may_be_whole = array.dtype.kind in "iu" or isinstance(table, list | tuple)
+    return may_be_whole and array.size > 0 and bool(array.max() > 2**53 or array.min() < -(2**53))
 
 
 def _refuse_complex(array: Any) -> None:

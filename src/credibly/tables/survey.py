@@ -1,6 +1,5 @@
 """Learn the encoding of a table's columns from its rows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
-from credibly.tables.cells import kind_of
+from credibly.tables.cells import kind_of, zone_of
 from credibly.tables.columns import (
     CategoryColumn,
     Column,
@@ -17,7 +16,7 @@ from credibly.tables.columns import (
     UnusedColumn,
     is_empty,
 )
-from credibly.tables.encode import number_matrix, refuse_huge
+from credibly.tables.encode import number_matrix, refuse_huge, warn_of_another_zone
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.scan import scan
@@ -56,10 +55,14 @@ def survey(
             columns[index] = UnusedColumn(names[index], kind)
         elif kind in ("category", "group"):
             cells = inputs.column(positions[index])
-            columns[index] = CategoryColumn.of(cells, names[index], kind == "group")
+            known = getattr(like.columns[index], "levels", ()) if like else ()
+            columns[index] = CategoryColumn.of(cells, names[index], kind == "group", known)
     numeric = [index for index in range(len(names)) if index not in columns]
     described = [(positions[index], names[index], kinds[index]) for index in numeric]
     columns.update(zip(numeric, _number_columns(inputs, described, weights, n_jobs), strict=True))
+    if like is not None:
+        for column, position in zip(like.columns, positions, strict=True):
+            warn_of_another_zone(column, inputs, position)
     named = inputs.named if like is None else like.named
     return Encoding(tuple(columns[index] for index in range(len(names))), named)
 
@@ -72,9 +75,9 @@ def _kinds(inputs: Inputs, group_by: Any, exposure: Any) -> list[str]:
                 kinds[position] = kind_of(inputs.column(position), inputs.names[position])
     groups = [group_by] if isinstance(group_by, str | Integral) else group_by
     for key in () if groups is None else groups:
-        kinds[_position(key, inputs.names, "group_by")] = "group"
+        kinds[_position(key, inputs, "group_by")] = "group"
     if exposure is not None:
-        kinds[_position(exposure, inputs.names, "exposure")] = "exposure"
+        kinds[_position(exposure, inputs, "exposure")] = "exposure"
     return kinds
 
 
@@ -88,14 +91,16 @@ def _kind_like(column: Column, inputs: Inputs, position: int) -> str:
     return kind_of(inputs.column(position), column.name) if is_empty(column) else column.kind
 
 
-def _position(key: Any, names: Sequence[str], argument: str) -> int:
+def _position(key: Any, inputs: Inputs, argument: str) -> int:
+    names = inputs.names
     if np.ndim(key) == 0:
         if str(key) in names:
             return names.index(str(key))
         if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
             return int(key)
     shown = ", ".join(map(repr, names[:12])) + (", …" if len(names) > 12 else "")
-    raise DataError(f"{argument} must name a column of X ({shown}); got {key!r}.")
+    hint = inputs.index_hint([key] if isinstance(key, str) else [])
+    raise DataError(f"{argument} must name a column of X ({shown}); got {key!r}.{hint}")
 
 
 def _number_columns(
@@ -110,8 +115,10 @@ def _number_columns(
     lows, highs, sums = (part.tolist() for part in scan(matrix, weights, n_jobs))
     total = float(len(inputs) if weights is None else weights.sum())
     columns = []
-    for index, (_, name, kind) in enumerate(described):
+    for index, (position, name, kind) in enumerate(described):
         column = NumberColumn(name, kind, total, 0.0, lows[index], highs[index], 0, 0.0)
+        if kind == "date":
+            column = replace(column, zone=zone_of(inputs.column(position)))
         summed = sums[index]
         if not -1e150 < column.low <= column.high < 1e150:
             values = matrix[:, [index]]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
-from credibly.tables.cells import as_numbers, kind_of, level_text, match_levels
+from credibly.tables.cells import as_numbers, as_quantities, kind_of, level_text, match_levels
 from credibly.tables.encode import refuse_huge
 from credibly.tables.frames import as_series
 
@@ -67,6 +67,8 @@ def target_column(y: Any, labels: pd.Index) -> pd.Series:
             raise DataError(
                 f"y must be one column; got the shape {array.shape}. Fit one model a target."
             )
+        if isinstance(y, np.ma.MaskedArray):
+            array = pd.Series(y.ravel()).to_numpy()  # a masked cell is missing
         if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
             array = np.asarray(y, dtype=object).ravel()  # so that a NaN among words stays missing
         column = pd.Series(array, copy=False)
@@ -88,7 +90,7 @@ def target_numbers(column: pd.Series, counts: bool = False) -> np.ndarray:
     if kind_of(column, name) == "date":
         raise DataError(f"The target {name!r} holds dates. Give it as days since some date.")
     try:
-        y = as_numbers(column, name, "duration" if column.dtype.kind == "m" else "number")
+        y = as_quantities(column, name)
     except DataError as error:
         raise DataError(f"{error} If the target is a class, use a classifier.") from None
     refuse_huge(y, name, column.index)

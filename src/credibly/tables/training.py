@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from credibly.errors import DataError
 from credibly.runtime import single_threaded_blas, thread_map
 from credibly.tables.cells import level_text
 from credibly.tables.encode import encode
@@ -21,6 +22,8 @@ from credibly.tables.targets import (
     target_column,
     target_numbers,
 )
+
+NEGLIGIBLE_EXPOSURE = 1e-12  # as a share of the least that is positive
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class Training:
         else:
             y = class_indices(labelled.y, classes)
         rows = encode(encoding, labelled.inputs, surveyed=surveyed, n_jobs=n_jobs)
+        rows = _exposed(rows, y, labelled.inputs.labels)
         target = Target.of(str(labelled.y.name), y, labelled.weights, classes)
         return cls(encoding, rows, y, labelled.weights, target)
 
@@ -105,3 +109,17 @@ class Training:
         with single_threaded_blas:
             sums = np.sum(thread_map(part, range(0, len(probe), step), n_jobs), axis=0)
         return np.append(probe.sum(), sums)
+
+
+def _exposed(rows: Encoded, y: np.ndarray, labels: pd.Index) -> Encoded:
+    """A row with no exposure and no event says nothing. Its likelihood is 1, with a finite log."""
+    if rows.exposure is None or rows.exposure.all():
+        return rows
+    idle = rows.exposure == 0
+    for row in np.flatnonzero(idle & (y != 0))[:1]:
+        raise DataError(
+            f"Row {labels[row]} has a count of {y[row]:g} but an exposure of 0, in which nothing "
+            "can happen. Correct it, or leave the row out."
+        )
+    least = NEGLIGIBLE_EXPOSURE * rows.exposure[~idle].min(initial=1)
+    return replace(rows, exposure=np.where(idle, least, rows.exposure))

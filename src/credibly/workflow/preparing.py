@@ -40,6 +40,10 @@ class Request:
     scheduler: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
+    def __post_init__(self) -> None:
+        # The reader must know the groups before it turns codes such as 1.1 and 1.10 into numbers.
+        object.__setattr__(self, "reading", replace(self.reading, groups=tuple(self.groups)))
+
     def resolved(self, names: Sequence[str]) -> "Request":
         """With every column named as the table names it."""
 
@@ -129,7 +133,7 @@ def prepare(table: Table, request: Request) -> Prepared:
 def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], list[str]]:
     """The columns to predict from, and a note of those that were left out."""
     special = {request.target, request.weight, request.exposure, *request.groups, *request.drop}
-    identifiers = [n for n in frame.columns if n not in special and _is_row_number(n, frame[n])]
+    identifiers = [n for n in frame.columns if n not in special and _is_row_number(n, frame)]
     unused = {request.target, request.weight, *request.drop, *identifiers}
     inputs = [name for name in frame.columns if name not in unused]
     if not inputs:
@@ -158,14 +162,20 @@ def judged(
     return Prepared(request, labelled, split_by, classify, notes, warnings)
 
 
-def _is_row_number(name: str, column: pd.Series) -> bool:
-    """Whole numbers that never repeat, under a name that says so. The encoder judges text."""
-    unnamed = name == "column 1"
+def _is_row_number(name: str, frame: pd.DataFrame) -> bool:
+    """Whole numbers that count the rows, under a name that says so. The encoder judges text."""
+    column, unnamed = frame[name], name == "column 1"
     if column.dtype.kind not in "iuf" or not (unnamed or _IDENTIFIER.search(name)):
         return False
-    if len(column) < 5 or not column.is_unique or not (column % 1 == 0).all():
+    if len(column) < 5 or not (column % 1 == 0).all():
         return False
-    return not unnamed or (column.is_monotonic_increasing and column.iloc[0] < 5)
+    if not unnamed:
+        return column.is_unique
+    if "column 2" in frame:  # no column has a name, so that says nothing
+        return column.is_unique and column.is_monotonic_increasing and column.iloc[0] < 5
+    # An index that was saved: perhaps filtered or shuffled, or counted afresh in each file.
+    is_years = column.between(1800, 2100).all()
+    return not is_years and (column.is_unique or (column.diff() == 1).mean() > 0.75)
 
 
 def _task(y: pd.Series, request: Request) -> tuple[bool, str]:

@@ -1,8 +1,8 @@
 """Read a table from a file as people save it.
 
-A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, with `layout` to
-find the table among titles and footers). `interpreter` then gives each column one meaning
-(`numbers`, `dates`, `labels`), and `reader` joins the two steps.
+A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, with `layout` and
+`body` to find the table among titles and footers). `interpreter` then gives each column one
+meaning (`kinds`, `numbers`, `dates`, `labels`), and `reader` joins the two steps.
 """
 
 from credibly.tables.reading.formats import ColumnFormat, TableFormat

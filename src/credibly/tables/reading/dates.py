@@ -6,12 +6,13 @@ and accept almost anything, while a column needs one order and a clear "not a da
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
-from credibly.tables.reading.cells import factorize, try_cast
+from credibly.tables.reading.cells import TEXT, Cells, factorize, try_cast
 from credibly.tables.reading.missing import without_words
 from credibly.tables.reading.readings import Readings
 
@@ -36,38 +37,45 @@ _MONTH_NAMES = (
     "dec december dezember dez decembre diciembre dic dicembre dezembro",
 )
 _MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, start=1) for name in names.split()}
+_MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}  # a period stands for its first day
 
 _TIME = re.compile(
     r"(?:t|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
 )
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年년]|\. ?) ?(\d\d?)(?:[-/月월]|\. ?) ?(\d\d?)[日일.]?")
-_YEAR_MONTH = re.compile(r"((?:19|20)\d\d)[-/](\d\d)")
+_ZONE = re.compile(r"(?i):\d\d[\d.,]* ?([ap]\.?m\.? ?)?(z|utc|gmt|[+-]\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
-_DAY_NAME = re.compile(
-    r"(\d\d?)(?:st|nd|rd|th|er|\.)?[-/ ]?(?:of |de )?([a-z]+)\.?,?[-/ ]?(?:de )?(\d{4}|\d\d)"
-)
-_NAME_DAY = re.compile(r"([a-z]+)\.?[-/ ](?:(\d\d?)(?:st|nd|rd|th)?(?:, ?|[-/ ]))?(\d{4})")
-_YEAR_NAME = re.compile(r"(\d{4})[-/ ]([a-z]+)(?:[-/ ](\d\d?))?")
+_PLAIN_ORDERS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})(?:[-/年년]|\. ?) ?(?P<m>\d\d?)(?:[-/月월]|\. ?) ?(?P<d>\d\d?)[日일.]?",
+        r"(?P<y>(19|20)\d\d)([-/]|[- ]?(?=q))(?P<m>\d\d|q[1-4])(?P<d>)",
+        r"(?P<d>\d\d?)(st|nd|rd|th|er|\.)?[-/ ]?(of |de )?(?P<m>[a-z]+)\.?,?[-/ ]?(de )?"
+        r"(?P<y>\d{4}|\d\d)",
+        r"(?P<m>[a-z]+)\.?[-/ ]((?P<d>\d\d?)(st|nd|rd|th)?(, ?|[-/ ]))?(?P<y>\d{4})",
+        r"(?P<y>\d{4})[-/ ](?P<m>[a-z]+)([-/ ](?P<d>\d\d?))?",
+    )
+]
+SHORT_YEAR = r"^\d\d?[-/. ]*(\d\d?[-/. ]|\pL+[-/. ]*)\d\d( |$)"
+LAST_YEAR = 2068  # that a year of two digits can stand for, as POSIX has it
 
 
-def read_dates(text: pa.ChunkedArray) -> Readings:
-    """Read trimmed text, null where missing, with the day first and with the month first."""
-    for zone in (None, "UTC"):
-        stamps = try_cast(text, pa.timestamp("us", zone))
-        if stamps is not None:
-            return from_timestamps(stamps)
-    text = without_words(text)
+def read_dates(cells: Cells, last_year: int) -> Readings:
+    """Read times, or trimmed text with the day first and with the month first."""
+    if cells.type != TEXT:
+        zone = "UTC" if getattr(cells.type, "tz", None) else None
+        stamps = cells.cast(pa.timestamp("us", zone), safe=False)
+        return Readings("date", (stamps.cast(pa.int64()).to_numpy(),), unit=zone or "")
+    if stamps := try_cast(cells, pa.timestamp("us")) or try_cast(cells, pa.timestamp("us", "UTC")):
+        return read_dates(stamps, last_year)
+    text = without_words(cells)
     distinct, codes = factorize(text)
-    both = np.array([*map(_parse, distinct.to_pylist()), _NEITHER])
-    return Readings("date", (both[codes, 0], both[codes, 1]), text)
-
-
-def from_timestamps(stamps: pa.ChunkedArray) -> Readings:
-    if not pa.types.is_timestamp(stamps.type) or stamps.type.unit != "us":
-        stamps = stamps.cast(pa.timestamp("us", getattr(stamps.type, "tz", None)), safe=False)
-    return Readings("date", (stamps.cast(pa.int64()).to_numpy(),))
+    spellings = distinct.to_pylist()
+    both = np.array([*(_parse(cell, last_year) for cell in spellings), _NEITHER])
+    zoned = {bool(_ZONE.search(cell[:60])) for cell in spellings if ":" in cell}
+    unit = "UTC" if True in zoned else ""
+    return Readings("date", (both[codes, 0], both[codes, 1]), text, unit=unit, bare=len(zoned) > 1)
 
 
 def from_numbers(numbers: np.ndarray) -> np.ndarray:
@@ -77,31 +85,16 @@ def from_numbers(numbers: np.ndarray) -> np.ndarray:
     result = np.round(days * 86_400) * 1e6
     for row in np.flatnonzero((numbers >= 1e7) & (numbers < 3e7) & (numbers == np.floor(numbers))):
         digits = str(int(numbers[row]))
-        result[row] = _midnight(digits[:4], int(digits[4:6]), digits[6:])
+        result[row] = _midnight(digits[:4], digits[4:6], digits[6:], LAST_YEAR)
     return result
 
 
-def marked_values(marks: tuple[str, ...]) -> list[float]:
+def marked_values(marks: Sequence[str]) -> list[float]:
     """The dates among the user's missing marks, so that 1900-01-01 is found in any spelling."""
-    return [first for first, second in map(_parse, marks) if first == second]
+    return [one for one, other in (_parse(mark, LAST_YEAR) for mark in marks) if one == other]
 
 
-def are_day_numbers(numbers: np.ndarray) -> bool:
-    """Whether all the numbers could be dates that lost their formatting."""
-    distinct = np.unique(numbers).astype(float)
-    return bool(distinct[0] >= 10_000 and not np.isnan(from_numbers(distinct)).any())
-
-
-def as_datetimes(microseconds: np.ndarray) -> np.ndarray:
-    if microseconds.dtype == np.int64:
-        return microseconds.astype("datetime64[us]")
-    missing = np.isnan(microseconds)
-    result = np.where(missing, 0, microseconds).astype(np.int64).view("datetime64[us]")
-    result[missing] = np.datetime64("NaT", "us")
-    return result
-
-
-def _parse(cell: str) -> tuple[float, float]:
+def _parse(cell: str, last_year: int) -> tuple[float, float]:
     if not 6 <= len(cell) <= 60:
         return _NEITHER
     if not cell.isascii():
@@ -110,47 +103,31 @@ def _parse(cell: str) -> tuple[float, float]:
     cell = _WEEKDAY.sub("", " ".join(cell.lower().split()))
     time = 0.0
     if clock := _TIME.search(cell):
-        cell, time = cell[: clock.start()], _time_of_day(*clock.groups())
+        cell, time = cell[: clock.start()], _time_of_day(clock)
     if match := _YEAR_LAST.fullmatch(cell):
-        first, mark, second, year = match.groups()
+        one, mark, other, year = match.groups()
         if mark == "." and len(year) == 2 and len(cell) < 8:  # a version, such as 1.2.10
             return _NEITHER
-        day_first, month_first = (int(second), first), (int(first), second)
-        return _midnight(year, *day_first) + time, _midnight(year, *month_first) + time
-    if match := _YEAR_FIRST.fullmatch(cell):
-        day = _midnight(match[1], int(match[2]), match[3])
-    elif match := _YEAR_MONTH.fullmatch(cell):
-        day = _midnight(match[1], int(match[2]), None)
-    elif match := _DAY_NAME.fullmatch(cell):
-        day = _midnight(match[3], _MONTHS.get(match[2], 0), match[1])
-    elif match := _NAME_DAY.fullmatch(cell):
-        day = _midnight(match[3], _MONTHS.get(match[1], 0), match[2])
-    elif match := _YEAR_NAME.fullmatch(cell):
-        day = _midnight(match[1], _MONTHS.get(match[2], 0), match[3])
-    else:
-        return _NEITHER
-    return day + time, day + time
+        day_first = _midnight(year, other, one, last_year)
+        return day_first + time, _midnight(year, one, other, last_year) + time
+    for order in _PLAIN_ORDERS:
+        if match := order.fullmatch(cell):
+            moment = _midnight(match["y"], match["m"], match["d"], last_year) + time
+            return moment, moment
+    return _NEITHER
 
 
-def _midnight(year: str, month: int, day: str | None) -> float:
-    number = int(year)
-    if len(year) == 2:
-        number += 1900 if number >= 69 else 2000  # as POSIX has it
+def _midnight(year: str, month: str, day: str | None, last_year: int) -> float:
+    full_year = int(year) if len(year) > 2 else last_year - (last_year - int(year)) % 100
     try:
-        return (date(number, month, int(day or 1)).toordinal() - _EPOCH) * _DAY
+        days = date(full_year, int(_MONTHS.get(month, month)), int(day or 1)).toordinal()
     except ValueError:
         return np.nan
+    return (days - _EPOCH) * _DAY
 
 
-def _time_of_day(
-    hour: str,
-    minute: str,
-    second: str | None,
-    half: str | None,
-    zone_sign: str | None,
-    zone_hours: str | None,
-    zone_minutes: str | None,
-) -> float:
+def _time_of_day(clock: re.Match[str]) -> float:
+    hour, minute, second, half, zone_sign, zone_hours, zone_minutes = clock.groups()
     hours, seconds = int(hour), float((second or "0").replace(",", "."))
     if hours > (12 if half else 24) or int(minute) > 59 or seconds >= 61:
         return np.nan

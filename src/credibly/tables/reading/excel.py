@@ -5,40 +5,35 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
 from credibly.tables.reading.body import Body
-from credibly.tables.reading.cells import Block, Cells, Request, text_array
+from credibly.tables.reading.cells import TEXT, Cells, try_cast, unmistakable
+from credibly.tables.reading.context import Context
 from credibly.tables.reading.layout import HEAD_ROWS, find_layout
 from credibly.tables.reading.names import name_key
 from credibly.tables.reading.options import flag
 from credibly.words import listed, shown
 
 _BYTES_PER_CELL = 100  # in calamine, as a Python object and in Arrow
+# A formula's cell, and its saved result. A result of empty text is marked t="str".
+_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v>([^<]*))?')
 
 
-def read_excel(data: bytes, request: Request) -> Iterator[Block]:
-    with _as_data_error():
-        if data.startswith(b"PK"):
-            _check_archive(data)
-        rows = _chosen_sheet(data, request)
-    head = rows[: HEAD_ROWS + (request.options.header_row or 0)]
-    layout = find_layout([[_spelled(cell) for cell in row] for row in head], request)
-    body = Body(layout, request)
-    columns = [_cells(column) for column in zip(*rows[layout.start :], strict=True)]
-    if columns:
-        yield body.trimmed(Block(body.names, columns), is_last=True)
-
-
-@contextmanager
-def _as_data_error() -> Iterator[None]:
+def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
     try:
-        yield
+        if data.getvalue().startswith(b"PK"):
+            _check_archive(data, context)
+        sheet = _chosen_sheet(data, context)
+        # Empty rows above the table count, as in the spreadsheet; empty columns do not.
+        used = [cells for cells in zip(*sheet.to_python(), strict=True) if set(cells) != {""}]
+        rows = [("",) * len(used)] * sheet.start[0] + list(zip(*used, strict=True))
+        merged = sheet.merged_cell_ranges or []
     except (DataError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in calamine is not an Exception
@@ -46,63 +41,65 @@ def _as_data_error() -> Iterator[None]:
             f"The workbook can't be opened ({shown(str(error))}). It may be damaged, cut short or "
             "locked with a password. Open it in a spreadsheet and save it again, or save it as CSV."
         ) from None
+    head = rows[: HEAD_ROWS + (context.options.header_row or 0)]
+    layout = find_layout([list(map(_spelled, row)) for row in head], context)
+    if any(layout.start <= top < bottom for (top, _), (bottom, _) in merged):
+        context.say("Merged cells count as missing below their first row. Fill them in.", warn=True)
+    body = Body(layout, context)
+    if columns := [_cells(column) for column in zip(*rows[layout.start :], strict=True)]:
+        yield body.trimmed(columns, is_last=True)
 
 
-def _check_archive(data: bytes) -> None:
-    """calamine allocates a sheet's whole rectangle at once, so measure that first."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        members = archive.infolist()
-        if not any(m.filename.startswith(("xl/", "xl\\", "content.xml")) for m in members):
+def _check_archive(data: io.BytesIO, context: Context) -> None:
+    """calamine allocates a sheet's whole rectangle at once, and does not tell of formulas."""
+    with zipfile.ZipFile(data) as archive:
+        if not any(name.startswith(("xl/", "xl\\", "content.xml")) for name in archive.namelist()):
             raise DataError("The file is a zip archive, not a workbook. Unpack the table first.")
-        if sum(member.file_size for member in members) > limits.MAX_WORKBOOK_BYTES:
-            raise DataError(
-                f"The workbook unpacks to more than the limit of "
-                f"{limits.MAX_WORKBOOK_BYTES // 2**30} GB. Save the table as CSV or Parquet."
-            )
-        for member in members:
-            if not re.fullmatch(r"xl/worksheets/[^/]*\.xml", member.filename):
-                continue
-            height = width = 0
-            with archive.open(member) as sheet:
+        if sum(member.file_size for member in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
+            raise DataError("The workbook unpacks to over 4 GB. Save the table as CSV or Parquet.")
+        for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").fullmatch, archive.namelist()):
+            height, width, results = 0, 0, {}
+            with archive.open(name) as sheet:
                 while piece := sheet.read(2**22):
                     if used := re.findall(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>', piece):
                         height = max(height, *map(int, {row for _, row in used}))
                         width = max(width, *map(_column_number, {column for column, _ in used}))
-            _check_cells(height, width)
+                    whole_cells = piece[: piece.rfind(b"</c>")]
+                    results |= {
+                        result: cell for cell, result in _FORMULA.findall(whole_cells)[::-1]
+                    }
+            limits.check_sheet(height, width)
+            # Scripts save a formula with no result, or with 0 for every one.
+            if b"" in results or set(results) == {b"0"}:
+                cell = (results.get(b"") or results[b"0"]).decode()
+                context.say(
+                    f"The workbook has formulas with no saved result, as in {cell}, which count as "
+                    "missing or as 0. Open it in a spreadsheet and save it, to compute them.",
+                    warn=True,
+                )
 
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _check_cells(height: int, width: int) -> None:
-    if height * width > limits.MAX_SHEET_CELLS:
-        raise DataError(
-            f"A sheet spans {height:,} rows and {width:,} columns, past the limit of "
-            f"{limits.MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or save "
-            "the table as CSV."
-        )
-
-
-def _chosen_sheet(data: bytes, request: Request) -> list[tuple[Any, ...]]:
+def _chosen_sheet(data: io.BytesIO, context: Context) -> Any:
     import python_calamine as calamine
 
-    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+    data.seek(0)
+    book = calamine.CalamineWorkbook.from_filelike(data)
     sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    if request.options.sheet is not None:
-        sheet = book.get_sheet_by_name(_find_sheet(request.options.sheet, names))
+    if context.options.sheet is not None:
+        sheet = book.get_sheet_by_name(_find_sheet(context.options.sheet, names))
     else:
         visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
-        sheet = _likeliest([book.get_sheet_by_name(name) for name in visible or names], request)
-    if sheet.start is None or sheet.end is None:
+        sheet = _likeliest([book.get_sheet_by_name(name) for name in visible or names], context)
+    if sheet.end is None:
         raise DataError(f"Sheet {shown(sheet.name)} is empty.")
-    _check_cells(sheet.end[0] + 1, sheet.end[1] + 1)
+    limits.check_sheet(sheet.end[0] + 1, sheet.end[1] + 1)
     limits.check_memory(_BYTES_PER_CELL * sheet.height * sheet.width)
-    # Empty rows above the table count, as in the spreadsheet; empty columns do not.
-    columns = zip(*sheet.to_python(), strict=True)
-    used = [column for column in columns if column.count("") < len(column)]
-    return [("",) * len(used)] * sheet.start[0] + list(zip(*used, strict=True))
+    return sheet
 
 
 def _find_sheet(wanted: str | int, names: list[str]) -> str:
@@ -118,40 +115,34 @@ def _find_sheet(wanted: str | int, names: list[str]) -> str:
     )
 
 
-def _likeliest(sheets: list[Any], request: Request) -> Any:
+def _likeliest(sheets: list[Any], context: Context) -> Any:
     """The sheet with the fitted table's columns, or else the first that is not much smaller."""
-    used = [sheet for sheet in sheets if sheet.end is not None] or sheets
-    candidates = used
-    if request.like is not None and len(used) > 1:
-        keys = {name_key(name) for name in request.like.names}
-        matches = [
-            len(keys & {name_key(str(c)) for row in sheet.to_python(nrows=30) for c in row})
-            for sheet in used
-        ]
-        candidates = [s for s, count in zip(used, matches, strict=True) if count == max(matches)]
-    largest = max(sheet.height * sheet.width for sheet in candidates)
-    rivals = [sheet for sheet in candidates if 4 * sheet.height * sheet.width >= largest]
-    if len(used) > 1:
-        others = listed([sheet.name for sheet in used if sheet is not rivals[0]])
-        say = request.remarks.warn if len(rivals) > 1 else request.remarks.note
-        say(f"Read sheet {shown(rivals[0].name)}, not {others}; {flag('sheet')} picks another.")
-    return rivals[0]
+    rivals = used = [sheet for sheet in sheets if sheet.end is not None] or sheets
+    if context.like is not None:
+        keys = set(map(name_key, context.like.names))
+        tops = [{name_key(str(c)) for row in s.to_python(nrows=30) for c in row} for s in used]
+        most = max(len(keys & top) for top in tops)
+        rivals = [sheet for sheet, top in zip(used, tops, strict=True) if len(keys & top) == most]
+    largest = max(sheet.height * sheet.width for sheet in rivals)
+    best, *rivals = [sheet for sheet in rivals if 4 * sheet.height * sheet.width >= largest]
+    if others := listed([sheet.name for sheet in used if sheet is not best]):
+        sentence = f"Read sheet {shown(best.name)}, not {others}; {flag('sheet')} picks another."
+        context.say(sentence, warn=bool(rivals))
+    return best
 
 
 def _cells(column: Sequence[Any]) -> Cells:
-    numbers = [float(cell) if type(cell) in (float, int) else None for cell in column]
-    values = pa.chunked_array([pa.array(numbers, pa.float64())])
-    has_numbers = values.null_count < len(values)
-    return Cells(text_array(map(_spelled, column)), values if has_numbers else None)
+    values = [float(cell) if type(cell) in (float, int) else None for cell in column]
+    numbers = pa.chunked_array([values], pa.float64())
+    if numbers.null_count == column.count("") < len(column):
+        return try_cast(numbers, pa.int64()) or numbers
+    text = pa.chunked_array([list(map(_spelled, column))], TEXT)
+    return pc.if_else(pc.match_substring(text, "."), pc.coalesce(unmistakable(numbers), text), text)
 
 
 def _spelled(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, bool):
-        return str(cell).lower()
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e18:
         return str(int(cell))
-    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
-        return str(cell.date())
-    return str(cell)
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -8,25 +8,14 @@ from credibly.storage.state import stored
 @stored("column_format")
 @dataclass(frozen=True)
 class ColumnFormat:
-    """How one column was read.
-
-    Attributes:
-        kind: "number", "date", "text", or "empty" for a column without a value.
-        unit: The sign or word that stood beside the numbers, such as "%", "$" or "kg".
-        size: The numbers' typical magnitude, to one digit. It tells 0.25 from 25 when only one of
-            two files has percent signs.
-        spellings: The spelling of each common category, which other spellings are changed to.
-        literal: Marks that mean "missing" elsewhere but are categories here, such as "NA".
-        code_width: The length of zero-padded codes, to restore zeros that a spreadsheet dropped.
-    """
-
     name: str
-    kind: str
-    unit: str = ""
-    size: float = 0.0
-    spellings: tuple[str, ...] = ()
-    literal: tuple[str, ...] = ()
-    code_width: int = 0
+    kind: str  # "number", "date", "text", or "empty" for a column without a value
+    unit: str = ""  # the sign or word beside the numbers, such as "%", "$" or "kg"
+    size: float = 0.0  # their usual magnitude, which tells 0.25 from 25 if percent signs are lost
+    spellings: tuple[str, ...] = ()  # of each common category; other spellings are changed to it
+    literal: tuple[str, ...] = ()  # marks such as "NA" that are categories here, and not missing
+    code_width: int = 0  # of zero-padded codes, to restore zeros that a spreadsheet dropped
+    zoned: bool | None = None  # whether times had a time zone; None if that is not known
 
 
 @stored("table_format")
@@ -40,6 +29,8 @@ class TableFormat:
     day_first: bool | None = None
     na: tuple[str, ...] = ()
     has_header: bool = True
+    encoding: str | None = None
+    last_year: int | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,19 +1,20 @@
 """Turn blocks of raw cells into typed columns, all read the same way."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+import time
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from credibly.errors import DataError
-from credibly.tables.reading.cells import Block, Cells, Request
+from credibly.runtime import thread_map
+from credibly.tables.reading.cells import TEXT, Cells, any_match, as_text
+from credibly.tables.reading.context import Context
 from credibly.tables.reading.conventions import Conventions
-from credibly.tables.reading.dates import as_datetimes
+from credibly.tables.reading.dates import SHORT_YEAR
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
-from credibly.tables.reading.kinds import Kinds, stray_words
+from credibly.tables.reading.kinds import Surprise, infer, read_as
 from credibly.tables.reading.labels import read_labels
 from credibly.tables.reading.missing import is_mark, likely_sentinel
 from credibly.tables.reading.names import find_column
@@ -21,187 +22,161 @@ from credibly.tables.reading.options import flag
 from credibly.tables.reading.readings import Readings
 from credibly.words import counted, listed, shown
 
-_T = TypeVar("_T")
 _ROWS_FOR_THREADS = 500_000
 _CELLS_TO_CONSOLIDATE = 5_000_000
+_MAX_SUMMED_ROWS = 20_000  # totals are typed by hand, under small tables
 
 
 class Interpreter:
     """Reads each column as at fit or, failing that, as its first block suggests."""
 
-    def __init__(self, request: Request) -> None:
-        self._options, self._like, self._remarks = request.options, request.like, request.remarks
-        at_fit = self._like or TableFormat()
-        self._na = tuple(dict.fromkeys(mark.strip() for mark in (*at_fit.na, *self._options.na)))
-        self._kinds = Kinds(self._na, self._options.decimal, self._remarks)
-        self._conventions = Conventions(self._options, self._like, self._remarks)
-        self._fitted = {column.name for column in at_fit.columns if column.kind != "empty"}
-        self._columns = {column.name: column for column in at_fit.columns}
+    def __init__(self, context: Context) -> None:
+        self._context, self._conventions = context, Conventions(context)
+        self.format = context.like or TableFormat()
+        self._known = {c.name: c for c in self.format.columns if c.kind != "empty"}
+        self._fitted = set(self._known)
         self._factors: dict[str, float] = {}
         self._first_row = 1
-        self.format = at_fit
 
-    def frame(self, block: Block) -> pd.DataFrame:
-        names = block.names
-        categorical = {find_column(name, names) for name in self._options.categorical}
+    def frame(self, block: pa.Table) -> pd.DataFrame:
+        context, options, names = self._context, self._context.options, block.column_names
+        categorical = {find_column(name, names) for name in options.categorical}
+        groups = {find_column(name, names) for name in options.groups}
 
-        def parse(position: int) -> Readings | None:
-            name = names[position]
-            return self._parse(name, block.columns[position], name in categorical)
+        def parse(name: str) -> Readings | Surprise:
+            if (known := self._known.get(name)) and known.kind != "text":
+                return read_as(known.kind, block[name], options)
+            is_text = known or name in categorical
+            return None if is_text else infer(name, block[name], options, name in groups)
 
-        parsed = _for_columns(parse, block)
-        self._conventions.observe(block, (readings for readings in parsed if readings))
-        data = {}
-        for position, (name, cells) in enumerate(zip(names, block.columns, strict=True)):
-            data[name] = self._column(name, cells, parsed[position])
-            parsed[position] = None  # frees the other convention's values
-        if self._like is None and self._first_row == 1:
-            self.format = TableFormat(
-                columns=tuple(self._columns[name] for name in names),
-                separator=block.separator,
-                decimal=self._conventions.decimal,
-                day_first=self._conventions.day_first,
-                na=self._na,
-                has_header=self._options.header_row != 0,
-            )
+        parsed = thread_map(parse, names, -1 if len(block) >= _ROWS_FOR_THREADS else 1)
+        self._conventions.observe(found for found in parsed if isinstance(found, Readings))
+        parsed.reverse()  # each is let go once it is used, with the other convention's values
+        data = {name: self._column(name, block[name], parsed.pop()) for name in names}
+        if context.like is None and self._first_row == 1:
+            columns = tuple(self._known.get(name) or ColumnFormat(name, "empty") for name in names)
+            locale = context.separator, *self._conventions.of_file()
+            rest = tuple(options.na), options.header_row != 0, context.encoding, options.last_year
+            self.format = TableFormat(columns, *locale, *rest)
+            if 5 < len(block) <= _MAX_SUMMED_ROWS and _ends_in_sums(list(data.values())):
+                remedy = "If it is a row of totals, delete it or write Total in its first cell."
+                context.say(f"The last row holds the sums of those above it. {remedy}", warn=True)
         self._first_row += len(block)
         return pd.DataFrame(data, copy=len(block) * len(names) <= _CELLS_TO_CONSOLIDATE)
 
-    def _known(self, name: str) -> ColumnFormat | None:
-        column = self._columns.get(name)
-        return column if column is not None and column.kind != "empty" else None
-
-    def _is_spare(self, name: str) -> bool:
-        """Whether the fitted model has no use for the column, so that it must not stop the read."""
-        return self._like is not None and name not in self._fitted
-
-    def _parse(self, name: str, cells: Cells, categorical: bool) -> Readings | None:
-        known = self._known(name)
-        if known is None:
-            return None if categorical else self._kinds.infer(name, cells)
-        return None if known.kind == "text" else self._kinds.read_as(known.kind, cells)
-
-    def _column(self, name: str, cells: Cells, readings: Readings | None) -> Any:
-        if readings is not None:
+    def _column(self, name: str, cells: Cells, found: Readings | Surprise) -> Any:
+        if isinstance(found, Readings):
             try:
-                values = self._typed(name, readings)
-                self._note_marks(name, cells, readings)
-                return values
+                return self._typed(name, cells, found)
             except DataError:
-                if not self._is_spare(name):
+                if self._context.like is None or name in self._fitted:
                     raise
-                self._columns.pop(name, None)
-        text, column = read_labels(
-            name, cells.as_text(), self._known(name), self._na, self._remarks
-        )
+                self._known.pop(name, None)  # the model has no use for it, so it may be anything
+        elif found:
+            self._context.say(found[0], name, warn=found[1])
+        text, column = read_labels(name, as_text(cells), self._known.get(name), self._context)
         self._settle(column)
-        self._kinds.explain(name)
         return text.to_pandas()
 
-    def _settle(self, column: ColumnFormat) -> None:
-        name = column.name
-        was_empty = name in self._columns and self._known(name) is None
-        if was_empty and column.kind in ("text", "date") and not self._is_spare(name):
+    def _settle(self, column: ColumnFormat) -> ColumnFormat:
+        """How the column is read from here on."""
+        name, is_late = column.name, self._first_row > 1 and self._context.like is None
+        if is_late and name not in self._known and column.kind != "number":
             raise DataError(
                 f"Column {shown(name)} is empty in the first {counted(self._first_row - 1, 'row')}"
                 f", which decide how a large file is read, and holds {column.kind} values later. "
                 f"Pass {flag('categorical', name)}, or move a row with a value to the top."
             )
-        self._columns[name] = column
+        return self._known.setdefault(name, column)
 
-    def _typed(self, name: str, readings: Readings) -> np.ndarray:
-        known = self._known(name)
-        if len(readings.strays):
-            self._report_strays(name, readings)
+    def _typed(self, name: str, cells: Cells, readings: Readings) -> np.ndarray:
+        self._report_unread(name, cells, readings)
         values = readings.under(self._conventions.choose(name, readings, self._first_row))
-        if readings.kind == "date":
-            if readings.unit:
-                sentence = "Read the numbers in {columns} as dates (45322 or 20240131: 2024-01-31)."
-                self._remarks.about(name, sentence)
-            self._settle(known or ColumnFormat(name, "date"))
-            return as_datetimes(values)
-
-        if known is None and np.isnan(values[0]) and np.isnan(values).all():
-            self._columns.setdefault(name, ColumnFormat(name, "empty"))
-            return np.full(len(values), np.nan)
-        if known is None:
-            self._settle(ColumnFormat(name, "number", readings.unit, _size(values)))
-        elif readings.unit != known.unit:
-            values = self._in_known_unit(values, readings.unit, known)
-        if readings.unit and self._factors.get(name, 1) == 1:
-            self._remarks.about(name, f"Read {{columns}} as numbers, without {readings.unit!r}.")
+        if np.isnan(values[0]) and np.isnan(values).all():
+            is_date = readings.kind == "date"
+            return np.full(len(values), np.datetime64("NaT", "us") if is_date else np.nan)
         if readings.bare:
-            sentence = f"Only some numbers in {{columns}} have {readings.unit!r}; check the others."
-            self._remarks.about(name, sentence, warn=True)
-        if (sentinel := likely_sentinel(values)) is not None:
-            mark = f"{sentinel:.10g}"
-            sentence = (
-                f"{mark} lies far from the other values of {{columns}}. If it stands for a missing "
-                f"value, pass {flag('na', mark)}."
+            what = repr(readings.unit) if readings.kind == "number" else "a time zone"
+            self._warn(name, f"Only some cells of {{columns}} have {what}; check the others.")
+        return (self._dates if readings.kind == "date" else self._numbers)(name, values, readings)
+
+    def _dates(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
+        zoned = readings.unit == "UTC"
+        if self._settle(ColumnFormat(name, "date", zoned=zoned)).zoned not in (zoned, None):
+            change = "have a time zone, but had none" if zoned else "have no time zone, but had one"
+            self._warn(
+                name, f"The times in {{columns}} {change} before. Those without count as UTC."
             )
-            self._remarks.about(name, sentence, warn=True)
-        return _plainest(values)
-
-    def _note_marks(self, name: str, cells: Cells, readings: Readings) -> None:
-        """Name the less usual marks that were read as missing: "-" or "none" may have meant 0."""
-        if cells.text is None or readings.readable.all():
-            return
-        marked = ~readings.readable
-        marked[readings.strays] = False
-        for cell in cells.text.filter(marked).drop_null().unique().to_pylist():
-            if is_mark(cell) and cell.strip().lower() not in ("", "na", "n/a", "nan", "null"):
-                self._remarks.about(name, f"Read {cell.strip()!r} as missing in {{columns}}.")
-
-    def _report_strays(self, name: str, readings: Readings) -> None:
-        words, kind = stray_words(readings), readings.kind
-        found = (
-            f"{counted(len(readings.strays), 'cell')} with something else: {listed(words, 3)} "
-            f"(first in row {self._first_row + readings.strays[0]:,})"
+        if readings.unit == "days":
+            self._context.say("Read numbers in {columns} as dates (45322 is 2024-01-31).", name)
+        is_future = (
+            np.fmax.reduce(values) > 1e6 * time.time() and not self._context.options.last_year
         )
-        if readings.has_few_strays:
-            self._remarks.warn(
-                f"Column {shown(name)} holds {kind}s, and {found}. Each was read as missing; "
-                f"correct it, or confirm with {flag('na', words[0])}.",
-                topic=f"strays in {name}",
+        if is_future and readings.text and any_match(readings.text, SHORT_YEAR):
+            remedy = f"Give the latest year that they can stand for with {flag('last_year')}."
+            self._warn(
+                name, f"Years of two digits put dates of {{columns}} in the future. {remedy}"
             )
-            return
-        remedy = f"Correct them or, if they mean missing, name each with {flag('na', words[0])}."
-        if name in self._fitted:
-            raise DataError(f"Column {shown(name)} held {kind}s at fit, but has {found}. {remedy}")
-        raise DataError(
-            f"Column {shown(name)} begins with {kind}s, but later has {found}. {remedy} If the "
-            f"column is text, pass {flag('categorical', name)}."
-        )
+        return values.astype("datetime64[us]")
 
-    def _in_known_unit(self, values: np.ndarray, unit: str, known: ColumnFormat) -> np.ndarray:
-        name = known.name
-        if unit and known.unit:
+    def _numbers(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
+        unit, size = readings.unit, _size(values)
+        known = self._settle(ColumnFormat(name, "number", unit, size))
+        if unit and known.unit and unit.split(",")[0] != known.unit.split(",")[0]:
             raise DataError(
                 f"Column {shown(name)} was in {shown(known.unit)}, but from row "
                 f"{self._first_row:,} of this file it is in {shown(unit)}. Convert it first."
             )
-        size = _size(values)
-        if "%" not in (unit, known.unit) or not size:
-            return values
-        if name not in self._factors:
+        if (unit == "%") != (known.unit == "%") and size:
             # 25% may have been 25 or 0.25 in the file without signs: take the one nearer in size.
-            other = 0.01 if unit else 100.0
-            ratio = size / (known.size or size)
-            self._factors[name] = min((1.0, other), key=lambda f: abs(np.log(f) + np.log(ratio)))
-            action = {1.0: "left as written", 0.01: "divided by 100", 100.0: "multiplied by 100"}
-            self._remarks.warn(
-                f"Column {shown(name)} {'has' if unit else 'lacks'} percent signs, unlike before. "
-                f"Its numbers were {action[self._factors[name]]}, which matches their earlier size."
-            )
-        return values / 100 if self._factors[name] == 0.01 else values * self._factors[name]
+            ratio, other = size / (known.size or size), 100 if unit else 0.01
+            nearer = min((1, other), key=lambda divisor: abs(np.log(ratio / divisor)))
+            divisor = self._factors.setdefault(name, nearer)
+            values = values * 100 if divisor < 1 else values / divisor
+            action = {1: "left as written", 100: "divided by 100", 0.01: "multiplied by 100"}[
+                divisor
+            ]
+            self._warn(name, f"Percent signs came or went in {{columns}}: numbers were {action}.")
+        elif unit:
+            self._context.say(f"Read {{columns}} as numbers, in {unit!r}.", name)
+        elif readings.text and any_match(readings.text, r"^\d+[KMB]$"):
+            remedy = f"If they are codes, pass {flag('categorical')}."
+            self._warn(name, f"Read K, M or B in {{columns}} as 1,000, 1e6 or 1e9. {remedy}")
+        if (sentinel := likely_sentinel(values)) is not None:
+            remedy = f"If it stands for a missing value, pass {flag('na', f'{sentinel:.10g}')}."
+            self._warn(name, f"{sentinel:.10g} lies far from the rest of {{columns}}. {remedy}")
+        return _plainest(values)
+
+    def _report_unread(self, name: str, cells: Cells, readings: Readings) -> None:
+        if cells.type == TEXT and not readings.readable.all():
+            # Name the less usual marks: "-" or "none" may have meant 0.
+            for cell in cells.filter(~readings.readable).drop_null().unique().to_pylist():
+                if is_mark(cell) and cell.strip().lower() not in ("", "na", "n/a", "nan", "null"):
+                    self._context.say(f"Read {cell.strip()!r} as missing in {{columns}}.", name)
+        if not (words := readings.stray_words()):
+            return
+        found = (
+            f"Column {shown(name)} held {readings.kind}s "
+            f"{'at fit' if name in self._fitted else 'so far'}, but has "
+            f"{counted(len(readings.strays), 'cell')} with something else: {listed(words, 3)} "
+            f"(first in row {self._first_row + readings.strays[0]:,}). Correct each, or pass "
+            f"{flag('na', words[0])} if it means missing"
+        )
+        if not readings.has_few_strays:
+            remedy = f", or {flag('categorical', name)} if the column is text"
+            raise DataError(f"{found}{'' if name in self._fitted else remedy}.")
+        self._context.say(f"{found}, as it was read here.", name, warn=True, topic="strays")
+
+    def _warn(self, name: str, sentence: str) -> None:
+        self._context.say(sentence, name, warn=True)
 
 
-def _for_columns(work: Callable[[int], _T], block: Block) -> list[_T]:
-    positions: Sequence[int] = range(len(block.names))
-    if len(block) < _ROWS_FOR_THREADS:
-        return [work(position) for position in positions]
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:  # Arrow releases the GIL
-        return list(pool.map(work, positions))
+def _ends_in_sums(columns: list[Any]) -> bool:
+    """Whether the last row is the sum of the others in two columns, or in the only one."""
+    numbers = [c.astype(float) for c in columns if c.dtype.kind in "if" and np.count_nonzero(c) > 5]
+    with np.errstate(all="ignore"):
+        sums = [abs(np.nansum(c[:-1]) - c[-1]) < 1e-6 * abs(c[-1]) for c in numbers]
+    return sum(sums) >= min(2, len(sums) or 1)
 
 
 def _size(values: np.ndarray) -> float:

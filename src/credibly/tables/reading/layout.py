@@ -1,13 +1,14 @@
 """Find the table among a sheet's or a file's rows: below titles, and above totals and footnotes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import Request
+from credibly.tables.reading.context import Context
 from credibly.tables.reading.missing import is_mark
 from credibly.tables.reading.names import name_key
 from credibly.tables.reading.options import flag
@@ -16,7 +17,7 @@ from credibly.words import counted, listed, shown
 Row = Sequence[str]
 
 HEAD_ROWS = 200
-_JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
+JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
 _RULE = re.compile(r"[-=:+_]{3,}|-")
@@ -34,19 +35,12 @@ def is_blank(cell: str) -> bool:
     return not cell.strip(" ,;\t\r\n\xa0\x1a")
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What a table's rows of data look like.
+class Shape(NamedTuple):
+    """What a table's rows of data look like."""
 
-    Attributes:
-        fill: How many cells a usual row fills.
-        typed: The columns that hold numbers or dates.
-        worded: The columns that hold other text.
-    """
-
-    fill: int
-    typed: frozenset[int]
-    worded: frozenset[int]
+    fill: int  # how many cells a usual row fills
+    typed: frozenset[int]  # the columns that hold numbers or dates
+    worded: frozenset[int]  # those that hold other text
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Shape":
@@ -55,31 +49,28 @@ class Shape:
         fills = several if len(several) >= max(2, len(fills) / 10) else fills
         fill = fills[len(fills) // 2] if fills else 0
         wide = [row for row in rows if 2 * len(_filled(row)) > fill]
-        votes: dict[int, int] = {}
+        votes = Counter[int]()
         for row in wide[len(wide) // 2 :][:30]:
-            for position, cell in _filled(row).items():
-                if not is_mark(cell):
-                    votes[position] = votes.get(position, 0) + (1 if _is_value(cell) else -1)
+            votes.update({at: 1 if _is_value(cell) else -1 for at, cell in _present(row).items()})
         typed = frozenset(position for position, vote in votes.items() if vote > 0)
         return cls(fill, typed, frozenset(votes) - typed)
 
     def is_wide(self, row: Row) -> bool:
         return 2 * len(_filled(row)) > self.fill
 
-    def count(self, row: Row) -> tuple[int, int]:
+    def tally(self, row: Row) -> tuple[int, int]:
         """How many of the row's cells in typed columns are values, and how many are words."""
-        cells = [c for at, c in _filled(row).items() if at in self.typed and not is_mark(c)]
+        cells = [cell for at, cell in _present(row).items() if at in self.typed]
         values = sum(bool(re.match(r"\W{0,3}\d", cell)) or _is_value(cell) for cell in cells)
         return values, len(cells) - values
 
     def is_wordy(self, row: Row) -> bool:
         """Whether the row has words, and only words, where data has numbers."""
-        values, words = self.count(row)
+        values, words = self.tally(row)
         return words > 0 and not values
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The header's cells, the index of the first row of data, and the look of such rows."""
 
     header: list[str]
@@ -87,21 +78,20 @@ class Layout:
     shape: Shape
 
 
-def find_layout(rows: Sequence[Row], request: Request) -> Layout:
+def find_layout(rows: Sequence[Row], context: Context) -> Layout:
     """Find the header among a table's first rows."""
     if not any(not is_blank(cell) for row in rows for cell in row):
         raise DataError("The file is empty.")
     limits.check_columns(max(map(len, rows)))
-    given, like = request.options.header_row, request.like
+    given, like = context.options.header_row, context.like
     if given and (given > len(rows) or all(map(is_blank, rows[given - 1]))):
         raise DataError(f"Row {given} is empty, so {flag('header_row', given)} can't be right.")
     shape = Shape.of(rows[max(0, (given or 0) - 1) :])
-    if given == 0 or (given is None and like and not like.has_header and _lacks_names(rows, shape)):
+    index = given - 1 if given else _find_header(rows, shape)
+    has_names = shape.is_wordy(rows[index])
+    if given == 0 or (given is None and like and not like.has_header and not has_names):
         return Layout([""] * max(map(len, rows)), 0, shape)
-    if given:
-        index = given - 1
-    else:
-        index = _find_header(rows, shape)
+    if not given:
         if like and (named := _row_with_names(rows, like.names, index)) is not None:
             index = named
         elif _is_data(rows, index, shape):
@@ -112,67 +102,66 @@ def find_layout(rows: Sequence[Row], request: Request) -> Layout:
                 f"{flag('header_row', index + 1)}."
             )
         if any(map(_filled, rows[:index])):
-            is_table = sum(shape.is_wide(r) and shape.count(r)[0] > 1 for r in rows[:index]) > 1
-            (request.remarks.warn if is_table else request.remarks.note)(
-                f"Took the column names from row {index + 1} and skipped what is above it; "
-                f"{flag('header_row')} picks another row."
-            )
+            is_table = sum(shape.is_wide(r) and shape.tally(r)[0] > 1 for r in rows[:index]) > 1
+            sentence = f"Took the column names from row {index + 1} and skipped what is above it"
+            context.say(f"{sentence}; {flag('header_row')} picks another row.", warn=is_table)
     start = index + 1
     if start + 1 < len(rows) and _is_units(rows[start], shape):
-        cells = listed(list(_filled(rows[start]).values()), 3)
-        is_sure = not shape.worded & {at for at, c in _filled(rows[start]).items() if c.isalpha()}
-        (request.remarks.note if is_sure else request.remarks.warn)(
-            f"Skipped row {start + 1}, which seems to hold units, not data: {cells}."
-        )
+        cells = _filled(rows[start])
+        units = listed(list(cells.values()), 3)
+        has_label = any(cells.get(at, "").isalpha() for at in shape.worded)
+        context.say(f"Skipped row {start + 1}, which seems to hold units: {units}.", warn=has_label)
         start += 1
     return Layout(["" if is_blank(cell) else cell for cell in rows[index]], start, shape)
 
 
-def is_body(row: Row, shape: Shape) -> bool:
-    """Whether a row near the end is surely part of the table, so that no footer is above it."""
-    cells = list(_filled(row).values())
-    if not shape.is_wide(row) or shape.is_wordy(row):
-        return False
-    return bool(shape.count(row)[0]) or len(cells) >= shape.fill > 1 or not _COMMENT.match(cells[0])
-
-
-def footer_start(rows: Sequence[Row], shape: Shape, request: Request) -> int:
-    """Where the footer begins among the `rows` that follow the last sure row of data."""
-    after_gap = False
-    for index, row in enumerate(rows):
-        filled = _filled(row)
-        if not filled:
+def footer_start(rows: Sequence[Row], shape: Shape, context: Context) -> int:
+    """Where the footer begins among a table's last rows: after the last that is surely data."""
+    after_gap, start = False, len(rows)
+    while start and not _is_body(rows[start - 1], shape):
+        start -= 1
+    for index, row in enumerate(rows[start:], start) if start else ():
+        if not (filled := _filled(row)):
             after_gap = True
             continue
         position, first = next(iter(filled.items()))
         is_prose = len(first.split()) >= (2 if position in shape.typed else 5)
         is_prose &= len(filled) < shape.fill or (position in shape.typed and shape.fill > 1)
-        is_apart = after_gap and shape.fill > 1 and not shape.count(row)[0]
+        is_apart = after_gap and shape.fill > 1
         is_apart &= " " in first or position in shape.typed or len(rows) > index + 1
-        if is_apart or _COMMENT.match(first) or (is_prose and not shape.count(row)[0]):
+        if _COMMENT.match(first) or ((is_apart or is_prose) and not shape.tally(row)[0]):
             count = counted(sum(1 for row in rows[index:] if _filled(row)), "row")
-            request.remarks.note(f"Skipped {count} below the table, from {shown(first)}.")
+            context.say(f"Skipped {count} below the table, from {shown(first)}.")
             return index
     return len(rows)
 
 
-def total_label(row: Row, shape: Shape) -> tuple[int, str] | None:
-    """The column and the word that mark the row as one of totals or averages."""
-    filled = {at: cell for at, cell in _filled(row).items() if not is_mark(cell)}
-    words = {at: cell for at, cell in filled.items() if not _is_value(cell)}
+def _is_body(row: Row, shape: Shape) -> bool:
+    cells = list(_filled(row).values())
+    if not shape.is_wide(row) or shape.is_wordy(row):
+        return False
+    return bool(shape.tally(row)[0]) or len(cells) >= shape.fill > 1 or not _COMMENT.match(cells[0])
+
+
+def total_label(row: Row, shape: Shape) -> int | None:
+    """The column whose word marks the row as one of totals or averages."""
+    filled = _present(row)
+    words = [at for at, cell in filled.items() if not _is_value(cell)]
     if len(words) != 1 or len(filled) < 2:
         return None
-    ((position, word),) = words.items()
     # "Average" is a likely category too, so it needs a second sign.
-    out_of_place = position in shape.typed or bool(shape.worded - set(filled))
-    if _TOTAL.fullmatch(word) or (out_of_place and _AVERAGE.fullmatch(word)):
-        return position, row[position]
-    return None
+    word, out_of_place = filled[words[0]], words[0] in shape.typed or shape.worded - set(filled)
+    is_total = _TOTAL.fullmatch(word) or (out_of_place and _AVERAGE.fullmatch(word))
+    return words[0] if is_total else None
 
 
 def _filled(row: Row) -> dict[int, str]:
-    cells = enumerate(row[:_JUDGED_COLUMNS])
+    cells = enumerate(row[:JUDGED_COLUMNS])
     return {position: cell.strip() for position, cell in cells if cell and not is_blank(cell)}
+
+
+def _present(row: Row) -> dict[int, str]:
+    return {position: cell for position, cell in _filled(row).items() if not is_mark(cell)}
 
 
 def _is_value(cell: str) -> bool:
@@ -183,14 +172,15 @@ def _find_header(rows: Sequence[Row], shape: Shape) -> int:
     filled = [index for index, row in enumerate(rows) if _filled(row)]
     wide = [index for index in filled if shape.is_wide(rows[index])]
     if not wide:
-        return filled[0] if filled else 0
+        return min(filled, default=0)
 
     # A gap and then a new header start another table: the longest one is the data.
     starts = [wide[0]]
     for above, index in pairwise(wide):
         follows_gap = any(not _filled(row) for row in rows[above + 1 : index])
-        if follows_gap and 2 * shape.count(rows[index])[1] > len(shape.typed):
-            starts += [index] if shape.is_wordy(rows[index]) else []
+        values, words = shape.tally(rows[index])
+        if follows_gap and not values and 2 * words > len(shape.typed):
+            starts.append(index)
     lengths = {a: sum(a <= i < b for i in wide) for a, b in pairwise([*starts, len(rows)])}
     index = max(starts, key=lambda start: lengths[start])
 
@@ -217,10 +207,10 @@ def _stands_above(row: Row, below: Row, after: Row, shape: Shape) -> bool:
     is_comment = _COMMENT.match(next(iter(here.values()))) is not None
     gain = len(set(there.values())) - len(set(here.values()))
     if shape.is_wordy(below) and not _is_units(below, shape, surely=True):
-        return gain > 0 or is_comment or shape.count(row)[0] > 0
+        return gain > 0 or is_comment or shape.tally(row)[0] > 0
     if not shape.typed and gain > 0 and len(row) < len(below) == len(after):
         return True
-    return is_comment and (gain > 0 or not shape.count(below)[0])
+    return is_comment and (gain > 0 or not shape.tally(below)[0])
 
 
 def _row_with_names(rows: Sequence[Row], names: Sequence[str], guess: int) -> int | None:
@@ -228,25 +218,23 @@ def _row_with_names(rows: Sequence[Row], names: Sequence[str], guess: int) -> in
     keys = {name_key(name) for name in names}
 
     def matches(index: int) -> int:
-        return len(keys.intersection(map(name_key, rows[index][:_JUDGED_COLUMNS])))
+        return len(keys.intersection(map(name_key, rows[index][:JUDGED_COLUMNS])))
 
     best = max([guess, *range(min(len(rows), guess + 30))], key=matches)
     return best if matches(best) > (0 if best == guess else 1) else None
 
 
-def _lacks_names(rows: Sequence[Row], shape: Shape) -> bool:
-    return not shape.is_wordy(rows[_find_header(rows, shape)])
-
-
 def _is_data(rows: Sequence[Row], index: int, shape: Shape) -> bool:
-    """Whether the would-be header has numbers where data has, other than years or a series."""
-    filled = _filled(rows[index])
-    values = [cell for at, cell in filled.items() if at in shape.typed and not is_mark(cell)]
-    if not values or not all(map(_is_value, values)):
+    """Whether a would-be header has words that recur below, or numbers that are no series."""
+    filled = _present(rows[index])
+    values = [cell for at, cell in filled.items() if at in shape.typed]
+    if not all(map(_is_value, values)):
         return False
-    below = [_filled(row) for row in rows[index + 1 :]]
-    if any(row.get(at) == filled[at] for at in shape.worded & set(filled) for row in below):
-        return True
+    below = [_filled(row) for row in rows[index + 1 :] if row != rows[index]]
+    words = shape.worded & set(filled)
+    recurring = sum(any(row.get(at) == filled[at] for row in below) for at in words)
+    if recurring or not values:
+        return bool(recurring)
     if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
         return False
     try:
@@ -264,8 +252,6 @@ def _is_units(row: Row, shape: Shape, *, surely: bool = False) -> bool:
         return len(filled) > 1
     if not shape.is_wordy(row):
         return False
-    labels = [cell for at, cell in filled.items() if at in shape.worded and not is_mark(cell)]
-    if surely:
-        return bool(shape.worded) and not labels
-    words = {cell for at, cell in filled.items() if at in shape.typed and not is_mark(cell)}
-    return not labels or len(words) > 1
+    labels = shape.worded & set(_present(row))
+    words = {cell for at, cell in _present(row).items() if at in shape.typed}
+    return bool(shape.worded and not labels) if surely else not labels or len(words) > 1

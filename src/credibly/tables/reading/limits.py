@@ -18,6 +18,14 @@ def check_columns(count: int) -> None:
         )
 
 
+def check_sheet(height: int, width: int) -> None:
+    if height * width > MAX_SHEET_CELLS:
+        raise DataError(
+            f"A sheet spans {height:,} rows and {width:,} columns, past the limit of "
+            f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or save it as CSV."
+        )
+
+
 def cell_too_long(where: str) -> DataError:
     return DataError(
         f"A cell {where} is longer than the limit of {MAX_CELL_LENGTH:,} characters. Look for a "

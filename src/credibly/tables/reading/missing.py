@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from credibly.tables.reading.cells import NO_TEXT, TEXT
+from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells
 
 # Missing in any column. Letter case counts: "Na" is sodium and "Nan" is a name.
 MARKS = frozenset(
@@ -22,7 +21,6 @@ _WORDS = frozenset(
     | {"na", "n.a", "nd", "n.d.", "n/d", "k.a.", "-nan", "??", "*", ":", "_", "0000-00-00"}
     | {mark.lower() for mark in MARKS}
 )
-_REGIONS = {"EMEA", "APAC", "LATAM"}
 _SENTINELS = frozenset(
     {-9, -99, -99.9, -99.99, -200, -888, -999, -999.9, -999.25, -999.99, -9999, -9999.9, -32768}
     | {-99999, -999999, 999, 999.9, 9999, 9999.9, 99999, 999999, 9999999, 99999999}
@@ -34,52 +32,38 @@ def is_mark(cell: str) -> bool:
     return cell.strip().lower() in _WORDS
 
 
-def without_marks(text: pa.ChunkedArray, marks: frozenset[str]) -> pa.ChunkedArray:
+def without_marks(text: Cells, marks: Collection[str]) -> Cells:
     """Trimmed text, with null for each of `marks`."""
     text = pc.utf8_trim_whitespace(text)
-    longest = max(len(mark.encode(errors="replace")) for mark in marks) if len(text) > 10_000 else 0
-    if longest and (pc.min(pc.binary_length(text)).as_py() or 0) > longest:
+    shortest = pc.min(pc.binary_length(text)).as_py() or 0
+    if shortest > max(len(mark.encode(errors="replace")) for mark in marks):
         return text
-    return _nulled(text, pc.is_in(text, _value_set(marks)))
+    return _nulled(text, pc.is_in(text, pa.array(list(marks), TEXT)))
 
 
-def without_words(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def without_words(text: Cells) -> Cells:
     """Trimmed text, with null for what is missing only among numbers or dates."""
-    return _nulled(text, pc.is_in(pc.ascii_lower(text), _value_set(_WORDS)))
+    return _nulled(text, pc.is_in(pc.ascii_lower(text), pa.array(list(_WORDS), TEXT)))
 
 
 def literal_marks(labels: Collection[str]) -> tuple[str, ...]:
     """The marks that a column's other labels show to be real: Namibia's code, or a minus."""
-    others = {label for label in labels if label not in MARKS}
-    literal = []
-    if others & _REGIONS or (
-        len(others) >= 3 and all(re.fullmatch("[A-Z]{2}", label) for label in others)
-    ):
-        literal.append("NA")
-    if others & {"+", "++"}:
-        literal += ["-", "--"]
-    return tuple(literal)
+    others = set(labels) - MARKS
+    countries = len(others) >= 3 and all(re.fullmatch("[A-Z]{2}", label) for label in others)
+    places = ("NA",) if countries or others & {"EMEA", "APAC", "LATAM"} else ()
+    return (*places, "-", "--") if others & {"+", "++"} else places
 
 
 def likely_sentinel(values: np.ndarray) -> float | None:
     """A value such as -999 that stands well apart from the rest of its column."""
-    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)):
-        if extreme not in _SENTINELS:
-            continue
-        rest = values[(values != extreme) & np.isfinite(values)]
-        if len(rest) < 3:
-            continue
-        low, high = float(rest.min()), float(rest.max())
-        gap = max(low - extreme, extreme - high)
-        if extreme < 0 <= low or (gap > high - low and gap > abs(extreme) / 2):
-            return float(extreme)
+    for extreme in sorted(_SENTINELS & {np.fmin.reduce(values), np.fmax.reduce(values)}):
+        if len(rest := values[(values != extreme) & np.isfinite(values)]) >= 3:
+            low, high = float(rest.min()), float(rest.max())
+            gap = max(low - extreme, extreme - high)
+            if extreme < 0 <= low or gap > max(high - low, abs(extreme) / 2):
+                return float(extreme)
     return None
 
 
-@lru_cache(maxsize=16)
-def _value_set(marks: frozenset[str]) -> pa.Array:
-    return pa.array(sorted(marks), TEXT)
-
-
-def _nulled(text: pa.ChunkedArray, flags: pa.ChunkedArray) -> pa.ChunkedArray:
+def _nulled(text: Cells, flags: Cells) -> Cells:
     return pc.if_else(flags, NO_TEXT, text) if pc.any(flags).as_py() else text

@@ -1,18 +1,13 @@
 """What the user can tell the reader."""
 
+import codecs
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from credibly.errors import DataError
 
-_SEPARATOR_NAMES = {
-    "comma": ",",
-    "semicolon": ";",
-    "tab": "\t",
-    "\\t": "\t",
-    "pipe": "|",
-    "space": " ",
-}
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
+_DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
 @dataclass(frozen=True)
@@ -27,36 +22,34 @@ class ReadOptions:
     day_first: bool | None = None
     na: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    last_year: int | None = None
+    groups: Sequence[str] = ()  # columns that name groups, in which 1.1 and 1.10 are two names
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "na", _strings(self.na))
-        object.__setattr__(self, "categorical", _strings(self.categorical))
+        settle = vars(self).update  # which a frozen class allows
+        settle(na=_strings(self.na), categorical=_strings(self.categorical))
         if self.separator is not None:
-            separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
-            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
-                raise DataError(
-                    f"{flag('separator')} must be one ASCII character, or comma, semicolon, tab, "
-                    f"pipe or space; got {self.separator!r}."
-                )
-            object.__setattr__(self, "separator", separator)
+            mark = _SEPARATORS.get(self.separator.lower(), self.separator)
+            if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
+                self._refuse("separator", "one ASCII character, or comma, semicolon, tab or space")
+            settle(separator=mark)
         if self.decimal is not None:
-            decimal = {"point": ".", "comma": ","}.get(self.decimal.lower(), self.decimal)
-            if decimal not in (".", ","):
-                raise DataError(f"{flag('decimal')} must be '.' or ','; got {self.decimal!r}.")
-            object.__setattr__(self, "decimal", decimal)
+            if self.decimal.lower() not in _DECIMALS:
+                self._refuse("decimal", "'.' or ','")
+            settle(decimal=_DECIMALS[self.decimal.lower()])
         if self.header_row is not None and self.header_row < 0:
-            raise DataError(
-                f"{flag('header_row')} counts from 1, and 0 means that there is no header; "
-                f"got {self.header_row}."
-            )
+            self._refuse("header_row", "a row from 1, or 0 if there is no header")
+        if self.last_year is not None and not 1000 <= self.last_year <= 9999:
+            self._refuse("last_year", "a year of four digits")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
             except (LookupError, ValueError):
-                raise DataError(
-                    f"{flag('encoding')} got {self.encoding!r}, which is not a known encoding. "
-                    "Usual ones are utf-8, cp1252, utf-16 and shift_jis."
-                ) from None
+                self._refuse("encoding", "a known encoding, such as utf-8, cp1252 or shift_jis")
+            settle(encoding=codecs.lookup(self.encoding).name)
+
+    def _refuse(self, option: str, wanted: str) -> None:
+        raise DataError(f"{flag(option)} must be {wanted}; got {getattr(self, option)!r}.")
 
 
 def flag(option: str, value: str | int | None = None) -> str:
@@ -72,8 +65,6 @@ def flag(option: str, value: str | int | None = None) -> str:
 
 
 def _strings(given: object) -> tuple[str, ...]:
-    if given is None:
-        return ()
     if isinstance(given, str) or not isinstance(given, Iterable):
-        return (str(given),)
-    return tuple(str(item) for item in given)
+        return () if given is None else (str(given),)
+    return tuple(map(str, given))

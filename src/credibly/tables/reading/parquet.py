@@ -2,80 +2,99 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import TEXT, Block, Cells, Request, is_numeric, text_array
+from credibly.tables.reading.cells import TEXT, Cells, as_text, is_numeric, try_cast
+from credibly.tables.reading.context import Context
 from credibly.tables.reading.names import distinct_names
 from credibly.words import shown
 
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
-def read_parquet(source: BinaryIO, request: Request) -> Iterator[Block]:
-    import pyarrow.parquet
 
+def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
+    pa.array(pd.array([], "period[D]"))  # until then, Arrow takes pandas' periods for integers
     try:
-        # Without a buffer, Arrow loads a row group at once, however large it is.
-        file = pyarrow.parquet.ParquetFile(source, buffer_size=2**16, pre_buffer=False)
-        fields = _data_fields(file.schema_arrow, request)
-        names = distinct_names([file.schema_arrow.names[at] for at in fields], request.remarks)
-        total, size = file.metadata.num_rows, unpacked_size(file.metadata)
-        if request.whole:
-            limits.check_memory(size)
-        rows = max(1, request.block_bytes * total // max(1, size))
-        done = 0
-        groups = np.array_split(np.arange(file.num_row_groups), request.part[1])[request.part[0]]
+        # Without a buffer, Arrow loads a row group at once. In nanoseconds, 9999 would be 1816.
+        file = pq.ParquetFile(
+            source, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
+        schema, size = file.schema_arrow, measured(source)[1]
+        limits.check_columns(len(schema))
+        limits.check_memory(size if context.whole else 0)
+        fields = _data_fields(schema, context)
+        # pandas stores an evenly spaced index as its start and step, outside the columns.
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+        ranges = [
+            i for i in indexes if isinstance(i, dict) and i["name"] not in (None, *schema.names)
+        ]
+        names = distinct_names([*fields.values(), *(str(i["name"]) for i in ranges)], context)
+        groups = np.array_split(np.arange(file.num_row_groups), context.part[1])[context.part[0]]
+        done = sum(file.metadata.row_group(at).num_rows for at in range(min(groups, default=0)))
+        rows = max(1, context.block_bytes * file.metadata.num_rows // max(1, size))
         for batch in file.iter_batches(batch_size=rows, row_groups=groups.tolist()):
             batch.validate(full=True)
-            done += batch.num_rows
             columns = [_cells(pa.chunked_array([batch.column(at)])) for at in fields]
-            yield Block(names, columns, fraction=min(1.0, done / max(1, total)))
-    except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
+            columns += [i["start"] + i["step"] * (done + np.arange(len(batch))) for i in ranges]
+            done += len(batch)
+            yield pa.table(columns, names)
+    except DataError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError, TypeError, LookupError) as error:
         raise DataError(
             f"The Parquet file can't be read ({shown(str(error))}). It may be damaged or cut "
             "short; export it again."
         ) from None
 
 
-def unpacked_size(metadata: "pa.parquet.FileMetaData") -> int:
-    groups = (metadata.row_group(index) for index in range(metadata.num_row_groups))
-    stored = sum(group.total_byte_size for group in groups)
-    return max(stored, 8 * metadata.num_rows * metadata.num_columns)
+def measured(source: BinaryIO | Path) -> tuple[int, int]:
+    """The number of row groups, and roughly their bytes once unpacked."""
+    file = pq.read_metadata(source)
+    stored = sum(file.row_group(at).total_byte_size for at in range(file.num_row_groups))
+    return file.num_row_groups, max(stored, 8 * file.num_rows * file.num_columns)
 
 
-def _data_fields(schema: pa.Schema, request: Request) -> list[int]:
-    limits.check_columns(len(schema))
-    fields = []
+def _data_fields(schema: pa.Schema, context: Context) -> dict[int, str]:
+    """The position and name of each column to read. An unnamed index is first, as in a CSV file."""
+    fields: dict[int, str] = {}
     for position, field in enumerate(schema):
         if pa.types.is_nested(field.type):
             sentence = "Left out {columns}: a cell there holds a list or a record, not one value."
-            request.remarks.about(field.name, sentence, warn=True)
-        elif not re.fullmatch(r"__index_level_\d+__", field.name):  # pandas' unnamed index
-            fields.append(position)
+            context.say(sentence, field.name, warn=True)
+        elif not _UNNAMED_INDEX.fullmatch(field.name):
+            fields[position] = field.name
+        elif not pa.types.is_integer(field.type):  # or else it holds row numbers
+            fields = {position: ""} | fields
     return fields
 
 
-def _cells(column: pa.ChunkedArray) -> Cells:
+def _cells(column: Cells) -> Cells:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return Cells(_cells(column.cast(kind.value_type)).as_text(), is_category=True)
+        return as_text(_cells(column.cast(kind.value_type))).dictionary_encode()
     if pa.types.is_float16(kind):
-        return Cells(None, column.cast(pa.float64()))
+        return column.cast(pa.float64())
     if pa.types.is_duration(kind):
         days = column.to_numpy() / np.timedelta64(1, "D")
-        return Cells(None, pa.chunked_array([pa.array(days, from_pandas=True)]))
+        return pa.chunked_array([pa.array(days, from_pandas=True)])
     if is_numeric(column) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return Cells(None, column)
+        return column
     if pa.types.is_decimal(kind):
-        text = column.cast(TEXT)
-        return Cells(text, text.cast(pa.float64()))
-    try:
-        if not isinstance(kind, pa.BaseExtensionType):
-            return Cells(column.cast(TEXT))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        pass
-    cells = (cell.hex() if isinstance(cell, bytes) else cell for cell in column.to_pylist())
-    return Cells(text_array(None if cell is None else str(cell) for cell in cells))
+        return column.cast(TEXT).cast(pa.float64()) if kind.scale else column.cast(TEXT)
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "pandas.period":
+        return pa.chunked_array([pa.array(column.to_pandas().dt.start_time)])
+    if isinstance(kind, pa.BaseExtensionType):  # such as intervals and UUIDs
+        values = column.to_pandas() if "pandas" in kind.extension_name else column.to_pylist()
+    elif try_cast(column, TEXT):
+        return as_text(column)
+    else:  # bytes that are not text
+        values = [cell and cell.hex() for cell in column.to_pylist()]
+    return pa.chunked_array([[None if pd.isna(v) is True else str(v) for v in values]], TEXT)

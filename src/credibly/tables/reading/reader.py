@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
+import pyarrow as pa
 
 from credibly.errors import DataError, FitWarning
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import TEXT, Block, Request, concatenated
+from credibly.tables.reading.cells import TEXT, concatenated
+from credibly.tables.reading.context import Context
 from credibly.tables.reading.formats import TableFormat
 from credibly.tables.reading.interpreter import Interpreter
 from credibly.tables.reading.names import find_column, renamed_like
 from credibly.tables.reading.options import ReadOptions
-from credibly.tables.reading.remarks import Remarks
 from credibly.tables.reading.sources import Source, read_blocks
 
 BLOCK_BYTES = 2**24
@@ -22,23 +23,14 @@ _DEFAULTS = ReadOptions()
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A table, or one chunk of it, and how it was read.
+    """A table, or one chunk of it, and how it was read."""
 
-    Attributes:
-        frame: Numbers, dates and text, with NaN or NaT where missing. Its index counts from 0.
-        notes: What was decided. A chunk has only those that no earlier chunk had.
-        warnings: What may be wrong, likewise.
-        format: What to pass as `like` to read another file the same way; `like` itself, if given.
-        verbatim: The columns asked for as they stand in the file, row for row with `frame`.
-        fraction: How much of the input has been read, if that is known.
-    """
-
-    frame: pd.DataFrame
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    format: TableFormat
-    verbatim: pd.DataFrame
-    fraction: float | None = None
+    frame: pd.DataFrame  # numbers, dates and text, with NaN or NaT where missing; indexed from 0
+    notes: tuple[str, ...]  # what was decided; in a chunk, only what no earlier chunk had
+    warnings: tuple[str, ...]  # what may be wrong, likewise
+    format: TableFormat  # to pass as `like` with another file; `like` itself, if that was given
+    verbatim: pd.DataFrame  # the columns asked for as they stand in the file
+    fraction: float | None = None  # how much of the input has been read
 
 
 def read_table(
@@ -52,6 +44,7 @@ def read_table(
     day_first: bool | None = None,
     na: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    last_year: int | None = None,
 ) -> pd.DataFrame:
     """Read a file as the command line does. What is left as None is decided from the file.
 
@@ -66,6 +59,7 @@ def read_table(
         day_first: Whether 03/04/2020 is 3 April.
         na: More marks for a missing value, such as "-999".
         categorical: Columns to keep as text, whatever they look like.
+        last_year: The latest year that a year of two digits can stand for; by default 2068.
 
     Returns:
         A table of numbers, dates and text, with NaN or NaT where a value is missing.
@@ -77,7 +71,7 @@ def read_table(
         FitWarning: Something was probably misread, such as -999 for a missing value.
     """
     options = ReadOptions(
-        sheet, separator, encoding, header_row, decimal, day_first, na, categorical
+        sheet, separator, encoding, header_row, decimal, day_first, na, categorical, last_year
     )
     table = read(path, options)
     for sentence in table.warnings:
@@ -93,13 +87,8 @@ def read(
     verbatim: Sequence[str] = (),
 ) -> Table:
     """Read a whole table; with `like`, each column as it was read at fit."""
-    request = Request(options, like, verbatim, Remarks(), BLOCK_BYTES, whole=True)
-    blocks, size = [], 0
-    for block in _blocks(path, request):
-        blocks.append(block)
-        size += sum(cells.nbytes for cells in block.columns)
-        limits.check_memory(size)
-    return _table(replace(concatenated(blocks), fraction=1.0), Interpreter(request), request)
+    context = Context(_with_saved(options, like), like, verbatim, BLOCK_BYTES, whole=True)
+    return next(_tables(path, context))
 
 
 def read_chunks(
@@ -109,43 +98,46 @@ def read_chunks(
     like: TableFormat | None = None,
     verbatim: Sequence[str] = (),
     part: tuple[int, int] = (0, 1),
+    learning: bool = False,
 ) -> Iterator[Table]:
     """Read a table in bounded memory, every chunk under the format decided on the first.
 
     A column of whole numbers is int64 in a chunk without gaps, and float64 otherwise. `part` is
-    which to read of the shares that `count_parts` counts.
+    which to read of the shares that `count_parts` counts. For a model that is `learning` the rows,
+    new categories are refused if their letters rest on a guess of the encoding.
     """
-    request = Request(options, like, verbatim, Remarks(), BLOCK_BYTES, False, part)
-    interpreter = Interpreter(request)
-    waiting: list[Block] = []
-    size = 0
-    for block in _blocks(path, request):
+    options = _with_saved(options, like)
+    return _tables(path, Context(options, like, verbatim, BLOCK_BYTES, False, part, learning))
+
+
+def _with_saved(options: ReadOptions, like: TableFormat | None) -> ReadOptions:
+    saved = like or TableFormat()
+    na = dict.fromkeys(mark.strip() for mark in (*saved.na, *options.na))
+    return replace(options, na=list(na), last_year=options.last_year or saved.last_year)
+
+
+def _tables(path: Source, context: Context) -> Iterator[Table]:
+    interpreter, names, size = Interpreter(context), None, 0
+    waiting: list[pa.Table] = []
+    for block in read_blocks(path, context):
+        names = names or renamed_like(block.column_names, interpreter.format.names)
+        waiting.append(block.rename_columns(names))
+        limits.check_memory(size := size + block.nbytes)
         # Small files of a folder are read together, so that no decision rests on a few rows.
-        waiting.append(block)
-        size += sum(cells.nbytes for cells in block.columns)
-        if 4 * size >= BLOCK_BYTES:
-            yield _table(concatenated(waiting), interpreter, request)
+        if not context.whole and 4 * size >= BLOCK_BYTES:
+            yield _table(concatenated(waiting), interpreter, context)
             waiting, size = [], 0
-    if waiting:
-        yield _table(concatenated(waiting), interpreter, request)
-
-
-def _blocks(path: Source, request: Request) -> Iterator[Block]:
-    names = None
-    for block in read_blocks(path, request):
-        names = names or renamed_like(block.names, request.like.names if request.like else ())
-        yield replace(block, names=names)
-    if names is None and request.part[1] == 1:
+    if names is None and context.part[1] == 1:
         raise DataError("The table has no rows of data.")
+    if waiting:
+        yield _table(concatenated(waiting), interpreter, context)
 
 
-def _table(block: Block, interpreter: Interpreter, request: Request) -> Table:
+def _table(block: pa.Table, interpreter: Interpreter, context: Context) -> Table:
     kept = {}
-    for wanted in request.verbatim:
-        name = find_column(wanted, block.names)
-        array = block.columns[block.names.index(name)].array
-        kept[name] = array.to_pandas(types_mapper=None if array.type == TEXT else pd.ArrowDtype)
+    for name in (find_column(wanted, block.column_names) for wanted in context.verbatim):
+        cells = block[name].cast(TEXT) if pa.types.is_dictionary(block[name].type) else block[name]
+        kept[name] = cells.to_pandas(types_mapper=None if cells.type == TEXT else pd.ArrowDtype)
     frame = interpreter.frame(block)
-    notes, cautions = request.remarks.take()
     verbatim = pd.DataFrame(kept, index=frame.index)
-    return Table(frame, notes, cautions, interpreter.format, verbatim, block.fraction)
+    return Table(frame, *context.remarks(), interpreter.format, verbatim, context.fraction)

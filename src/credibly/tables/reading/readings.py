@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
-from credibly.tables.reading.cells import as_mask
+from credibly.tables.reading.cells import Cells, as_mask
 
 # Words in up to this share of a column's cells are slips; more, and the column is text.
 STRAY_SHARE = 0.05
@@ -17,22 +16,14 @@ class Readings:
     """A column read as numbers or as dates (microseconds since 1970), under both conventions.
 
     Convention 0 is the decimal point, or the day first; 1 is the decimal comma, or the month first.
-
-    Attributes:
-        values: One array for each convention, NaN where it can't read the cell; or a single array
-            if there is no doubt.
-        text: The cells that were parsed, null where missing; None if the file gave typed values.
-        proven: The convention that a single array was read under, if any cell depended on it.
-        unit: The sign or word beside the numbers.
-        bare: Some numbers have that unit and some have none.
     """
 
     kind: str
-    values: tuple[np.ndarray, ...]
-    text: pa.ChunkedArray | None = None
-    proven: int | None = None
-    unit: str = ""
-    bare: bool = False
+    values: tuple[np.ndarray, ...]  # under each, NaN where unreadable; one array if beyond doubt
+    text: Cells | None = None  # null where missing; None if every cell was read
+    proven: int | None = None  # the convention that a single array depended on
+    unit: str = ""  # the sign or word beside the numbers; "UTC" for times that had a zone
+    bare: bool = False  # some cells have that unit, and some have none
 
     @cached_property
     def readable(self) -> np.ndarray:
@@ -48,25 +39,19 @@ class Readings:
     @cached_property
     def ambiguous(self) -> np.ndarray:
         """The rows that both conventions can read, with different results."""
-        if len(self.values) == 1:
-            return np.empty(0, int)
-        first, second = self.values
+        first, second = self._both
         return np.flatnonzero((first < second) | (first > second))
 
     @cached_property
     def witnesses(self) -> tuple[np.ndarray, ...]:
         """For each convention, the rows that it alone can read."""
-        if len(self.values) == 1:
-            return np.empty(0, int), np.empty(0, int)
-        first, second = (np.isnan(values) for values in self.values)
+        first, second = map(np.isnan, self._both)
         return np.flatnonzero(second & ~first), np.flatnonzero(first & ~second)
 
     @property
     def evidence(self) -> set[int]:
         """The conventions that some cell needs."""
-        if self.proven is not None:
-            return {self.proven}
-        return {convention for convention, rows in enumerate(self.witnesses) if len(rows)}
+        return {c for c, rows in enumerate(self.witnesses) if len(rows) or c == self.proven}
 
     @property
     def stray_share(self) -> float:
@@ -77,8 +62,15 @@ class Readings:
     def has_few_strays(self) -> bool:
         return self.stray_share <= (0.2 if len(self.strays) == 1 else STRAY_SHARE)
 
+    @property
+    def _both(self) -> tuple[np.ndarray, ...]:
+        return self.values if len(self.values) == 2 else (np.empty(0), np.empty(0))
+
     def cell(self, row: int) -> str:
         return "" if self.text is None else self.text[int(row)].as_py() or ""
+
+    def stray_words(self) -> list[str]:
+        return list(dict.fromkeys(map(self.cell, self.strays[:1000])))
 
     def under(self, convention: int) -> np.ndarray:
         """The values, with `convention` deciding the ambiguous cells."""

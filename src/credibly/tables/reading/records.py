@@ -2,8 +2,6 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
@@ -22,22 +20,19 @@ def records(
     `first_line` numbers the lines in messages. `cut` says that the last record may be incomplete.
     """
     if separator == " ":
-        lines = [line.strip() + "\n" for line in lines]
+        lines = [line.strip().replace("\t", " ") + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
     ends: list[int] = []
-    with _long_fields():
-        while len(rows) != most:
-            start = reader.line_num
+    usual_limit = csv.field_size_limit(limits.MAX_CELL_LENGTH)
+    try:
+        while len(rows) != most and (start := reader.line_num) < len(lines):
             try:
-                row = next(reader)
-            except StopIteration:
-                break
+                rows.append(next(reader))
             except csv.Error as error:
                 if "limit" in str(error):
                     raise limits.cell_too_long(f"on line {first_line + start:,}") from None
-                is_open = "end of data" in str(error)
-                if is_open and cut:
+                if (is_open := "end of data" in str(error)) and cut:
                     break
                 if is_open or reader.line_num > start + 1:
                     raise DataError(
@@ -45,16 +40,8 @@ def records(
                         "rows after it can't be told apart. Remove it, or close it."
                     ) from None
                 # Text after a closing quote, as in "Big" Joe, harms no other cell.
-                row = next(csv.reader([lines[start]], delimiter=separator, skipinitialspace=True))
-            rows.append(row)
+                rows += csv.reader([lines[start]], delimiter=separator, skipinitialspace=True)
             ends.append(reader.line_num)
-    return rows, ends
-
-
-@contextmanager
-def _long_fields() -> Iterator[None]:
-    before = csv.field_size_limit(limits.MAX_CELL_LENGTH)
-    try:
-        yield
     finally:
-        csv.field_size_limit(before)
+        csv.field_size_limit(usual_limit)
+    return rows, ends

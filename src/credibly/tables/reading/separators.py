@@ -6,17 +6,18 @@
 import re
 from collections import Counter
 
+from credibly.tables.reading.spaced import is_spaced
+
 _CANDIDATES = "\t;|,"  # the comma is last: it has other uses
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"(?![^\s,;|])')
 _COMMA_NUMBER = re.compile(r"[-+]?\d[\d.]*(,\d+)?|[-+]?\d{1,3}(,\d{3})+(\.\d+)?|NA")
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,eE+-]*")
 # No text has it, so each line is one field.
 NO_SEPARATOR = "\x1f"
 
 
 def find_separator(sample: str) -> str:
     """The separator that splits most lines alike, from the earliest line on."""
-    lines = [line for line in re.split("[\r\n]+", _QUOTED.sub("q", sample)) if line.strip()][:200]
+    lines = [line for line in re.split("[\r\n]+", _QUOTED.sub('"q"', sample)) if line.strip()][:200]
     lines = [line for line in lines if not line.startswith(("#", "```"))] or lines
     found = {}
     for separator in _CANDIDATES:
@@ -28,9 +29,8 @@ def find_separator(sample: str) -> str:
         # The header is the first line that splits as the one below it does.
         pairs = zip(counts, [*counts[1:], usual], strict=True)
         start = next((i for i, pair in enumerate(pairs) if min(pair) >= usual), len(lines))
-        if 2 * sum(map(bool, counts[start:])) >= len(lines) - start or 2 * tally.total() > len(
-            lines
-        ):
+        is_common = 2 * tally.total() > len(lines)
+        if is_common or 2 * sum(map(bool, counts[start:])) >= len(lines) - start > 0:
             found[separator] = (start, tally[usual])
     if found:
         most = max(alike for _, alike in found.values())
@@ -38,16 +38,6 @@ def find_separator(sample: str) -> str:
         best = min(close, key=lambda separator: found[separator][0])
         if best != "," or "," in lines[0]:
             return best
-        if not _is_spaced(lines) and not all(_COMMA_NUMBER.fullmatch(x.strip()) for x in lines[1:]):
+        if not is_spaced(lines) and not all(_COMMA_NUMBER.fullmatch(x.strip()) for x in lines[1:]):
             return best if 2 * found[best][1] >= len(lines) - found[best][0] > 1 else NO_SEPARATOR
-    return " " if _is_spaced(lines) else NO_SEPARATOR
-
-
-def _is_spaced(lines: list[str]) -> bool:
-    rows = [line.split() for line in lines]
-    widths = {len(row) for row in rows[1:]}
-    if len(widths) != 1 or len(rows[0]) < 2 or widths.pop() - len(rows[0]) not in (0, 1):
-        return False
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in rows[-1])
-    may_be_a_name = len(rows[-1]) == 2 and "  " not in lines[-1]  # as "Room 12" is
-    return numbers >= (2 if may_be_a_name else 1)
+    return " " if is_spaced(lines) else NO_SEPARATOR
