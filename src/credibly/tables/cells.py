@@ -41,20 +41,25 @@ def kind_of(column: pd.Series, name: str) -> str:
     if column.dtype.kind in "iuf" or column.isna().all():
         return "number"
     kind = _held(column)
-    if kind != "category" or isinstance(column.dtype, pd.CategoricalDtype):
+    if kind != "category" or _is_declared_category(column):
         return kind
     return _kind_despite_text(column.dropna().iloc[:10_000].astype(object))
 
 
 def _held(column: pd.Series) -> str:
     """The kind that every cell is of, as a value and not as text."""
+    if _is_declared_category(column):
+        return "category"
     if isinstance(column.dtype, pd.ArrowDtype):  # pandas infers only some of Arrow's types
-        is_dictionary = hasattr(column.dtype.pyarrow_dtype, "ordered")
-        column = column.astype("category") if is_dictionary else column.dropna()[:1].astype(object)
+        column = column.dropna().iloc[:1].astype(object)
     found = types.infer_dtype(column, skipna=True)
     if found in ("mixed", "mixed-integer"):  # as pd.NA and pd.NaT make it
         found = types.infer_dtype(column.dropna())
     return _KINDS.get(found, "category")
+
+
+def _is_declared_category(column: pd.Series) -> bool:
+    return str(column.dtype).startswith(("category", "dictionary<"))
 
 
 def _kind_despite_text(cells: pd.Series) -> str:

@@ -115,7 +115,9 @@ def _as_frame_or_matrix(table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, dict) or (isinstance(table, list) and table and type(table[0]) is dict):
-        return pd.DataFrame(table)
+        frame = pd.DataFrame(table)  # in which a None turns the integers beside it into floats
+        is_lossy = (frame.select_dtypes("float").abs() > 2**53).any(axis=None)
+        return pd.DataFrame(table, dtype=object) if is_lossy else frame
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
     try:

@@ -30,9 +30,13 @@ def test_encodings(load, encoding):
 
 
 def test_rows_in_two_encodings(load):
-    table = load("name,n\nMüller,1\nSøren,2\n".encode() + "José,3\n".encode("cp1252"))
-    assert table.frame["name"].tolist() == ["Müller", "Søren", "José"]
-    assert "--encoding" in table.warnings[0]
+    with pytest.raises(DataError, match=r"two encodings.*--encoding"):
+        load("name,n\nMüller,1\nSøren,2\n".encode() + "José,3\n".encode("cp1252"))
+
+
+@pytest.mark.parametrize("word", ["Bodø", "José", "Größe", "Zürich", "5 €", "m²", "Côte-Ste"])
+def test_a_lone_accent_is_western(load, word):
+    assert load(with_words([word, "Oslo"]).encode("cp1252")).frame["name"][0] == word
 
 
 def test_a_given_encoding_is_used_or_refused(load):

@@ -1,7 +1,7 @@
 """Read a table from a file as people save it.
 
-A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, with `layout` and
-`body` to find the table among titles and footers). `interpreter` then gives each column one
+A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, with `layout` to
+find the table among titles and footers). `interpreter` then gives each column one
 meaning (`kinds`, `numbers`, `dates`, `labels`), and `reader` joins the two steps.
 """
 
@@ -11,15 +11,5 @@ from credibly.tables.reading.options import ReadOptions
 from credibly.tables.reading.reader import Table, read, read_chunks, read_table
 from credibly.tables.reading.sources import count_parts, size_in_memory
 
-__all__ = [
-    "ColumnFormat",
-    "ReadOptions",
-    "Table",
-    "TableFormat",
-    "count_parts",
-    "find_column",
-    "read",
-    "read_chunks",
-    "read_table",
-    "size_in_memory",
-]
+__all__ = ["ColumnFormat", "ReadOptions", "Table", "TableFormat"]
+__all__ += ["count_parts", "find_column", "read", "read_chunks", "read_table", "size_in_memory"]

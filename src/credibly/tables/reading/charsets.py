@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from credibly.errors import DataError
 from credibly.tables.reading.cells import TEXT, try_cast
-from credibly.tables.reading.context import Context
-from credibly.tables.reading.options import flag
+from credibly.tables.reading.options import Context, flag
 
 _WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # Central European and Turkish are left out: a few names can't tell them from Western European.
@@ -36,16 +35,15 @@ def utf8_pieces(stream: io.BufferedReader, context: Context) -> Iterator[tuple[b
         if encoding and not (is_utf8 and encoding == "utf-8"):
             decoder = decoder or codecs.getincrementaldecoder(encoding)()
             if not encoding.startswith("utf-8"):
-                context.encoding = encoding
-                context.say(
-                    f"Read the file as {encoding}. If letters look wrong, pass {flag('encoding')}."
-                )
+                context.encoding = None if "utf" in encoding else encoding
+                remedy = f" If its letters look wrong, pass {flag('encoding')}."
+                context.say(f"Read the file as {encoding}.{'' if 'utf' in encoding else remedy}")
             try:
                 data = decoder.decode(data, is_last).encode()
             except UnicodeError:
                 raise DataError(
-                    f"The file is not valid {encoding} text. It may be cut short; otherwise "
-                    f"name its encoding with {flag('encoding')}, such as utf-8 or cp1252."
+                    f"The file is not valid {encoding}. It may be cut short, in two encodings, or "
+                    f"not text; otherwise name its encoding with {flag('encoding')}."
                 ) from None
         data = data.removeprefix(codecs.BOM_UTF8)
         yield data.replace(b"\0", b"") if b"\0" in data else data, is_last
@@ -60,13 +58,13 @@ def _encoding_of(data: bytes, context: Context) -> str:
     """Of bytes that are not plain UTF-8: the fitted file's, or else chardet's guess."""
     import chardet
 
-    at_fit = context.like and context.like.encoding
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8"
-    if at_fit and not at_fit.startswith("utf") and not _is_wide(data):
-        return at_fit
     # Columns of numbers would drown the few letters that tell.
     words = [cell for cell in dict.fromkeys(re.split(b'[\r\n,;\t"]', data)) if not cell.isascii()]
+    if not _is_wide(data):
+        if 2 * sum("\ufffd" not in word.decode(errors="replace") for word in words) >= len(words):
+            return "utf-8"  # with some damage, which another encoding would spread to the rest
+        if context.like and context.like.encoding:
+            return context.like.encoding
     sample, among = (data, _WIDE) if _is_wide(data) else (b" ".join(words), LEGACY)
     found = chardet.detect(sample, include_encodings=among, compat_names=False)
     return (found["confidence"] > _LEAST_CONFIDENCE and found["encoding"]) or "cp1252"

@@ -7,14 +7,14 @@ and accept almost anything, while a column needs one order and a clear "not a da
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
 
 from credibly.tables.reading.cells import TEXT, Cells, factorize, try_cast
+from credibly.tables.reading.conventions import Readings
 from credibly.tables.reading.missing import without_words
-from credibly.tables.reading.readings import Readings
 
 _DAY = 86_400e6
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -40,8 +40,8 @@ _MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, start=1) for name in 
 _MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}  # a period stands for its first day
 
 _TIME = re.compile(
-    r"(?:t|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
+    r"(?:t|,? (?:at )?)(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?$"
 )
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _ZONE = re.compile(r"(?i):\d\d[\d.,]* ?([ap]\.?m\.? ?)?(z|utc|gmt|[+-]\d\d)")
@@ -103,7 +103,7 @@ def _parse(cell: str, last_year: int) -> tuple[float, float]:
     cell = _WEEKDAY.sub("", " ".join(cell.lower().split()))
     time = 0.0
     if clock := _TIME.search(cell):
-        cell, time = cell[: clock.start()], _time_of_day(clock)
+        cell, time = cell[: clock.start()], _time_of_day(*clock.groups())
     if match := _YEAR_LAST.fullmatch(cell):
         one, mark, other, year = match.groups()
         if mark == "." and len(year) == 2 and len(cell) < 8:  # a version, such as 1.2.10
@@ -126,12 +126,12 @@ def _midnight(year: str, month: str, day: str | None, last_year: int) -> float:
     return (days - _EPOCH) * _DAY
 
 
-def _time_of_day(clock: re.Match[str]) -> float:
-    hour, minute, second, half, zone_sign, zone_hours, zone_minutes = clock.groups()
-    hours, seconds = int(hour), float((second or "0").replace(",", "."))
-    if hours > (12 if half else 24) or int(minute) > 59 or seconds >= 61:
+def _time_of_day(clock: str, half: str | None, zone: str | None) -> float:
+    """Microseconds since midnight in UTC."""
+    hour, rest = clock.split(":", 1)
+    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+    try:
+        moment = datetime.fromisoformat(f"1970-01-01T00:{rest}{zone or 'Z'}")
+    except ValueError:
         return np.nan
-    if half:
-        hours = hours % 12 + (12 if half == "p" else 0)
-    offset = (int(zone_hours or 0) * 60 + int(zone_minutes or 0)) * (-1 if zone_sign == "-" else 1)
-    return round(((hours * 60 + int(minute) - offset) * 60 + seconds) * 1e6)
+    return round((3600 * hours + moment.timestamp()) * 1e6) if int(hour) <= 24 else np.nan

@@ -12,19 +12,29 @@ from pyarrow import csv
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
-from credibly.tables.reading.body import Body, empty_rows
 from credibly.tables.reading.cells import TEXT, Cells, try_cast
 from credibly.tables.reading.charsets import utf8_pieces
-from credibly.tables.reading.codes import why_codes
-from credibly.tables.reading.context import Context
-from credibly.tables.reading.layout import HEAD_ROWS, Layout, find_layout, is_blank
+from credibly.tables.reading.fields import (
+    NO_SEPARATOR,
+    aligned_as_tabs,
+    count_titles,
+    find_separator,
+    records,
+    split_lines,
+)
+from credibly.tables.reading.kinds import why_codes
+from credibly.tables.reading.layout import (
+    HEAD_ROWS,
+    Body,
+    Layout,
+    empty_rows,
+    find_layout,
+    is_blank,
+)
 from credibly.tables.reading.missing import without_marks
 from credibly.tables.reading.names import name_key
 from credibly.tables.reading.numbers import proves_point
-from credibly.tables.reading.options import flag
-from credibly.tables.reading.records import records, split_lines
-from credibly.tables.reading.separators import NO_SEPARATOR, find_separator
-from credibly.tables.reading.spaced import aligned_as_tabs
+from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, shown
 
 _HEAD_BYTES = 2**16
@@ -100,8 +110,11 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
     if at_fit and at_fit not in ",;\t| " and all(at_fit in line for line in lines[:2]):
         separator = separator or at_fit  # one that was given at the fit, since none would be found
     separator = separator or find_separator("".join(lines[max(0, given - 1) :][: 2 * HEAD_ROWS]))
+    if separator == " " and not given and (skipped := count_titles(lines)):
+        context.say(f"Skipped the titles above line {skipped + 1}; {flag('header_row')} overrides.")
     may_align = separator in (" ", "|", NO_SEPARATOR) and is_last and len(data) < _ALIGNED_BYTES
-    if may_align and not given and (aligned := aligned_as_tabs(split_lines(data.decode()))):
+    aligned = may_align and not given and aligned_as_tabs(split_lines(data.decode())[skipped:])
+    if aligned:
         context.say("The columns are aligned with spaces.")
         separator, lines, data, skipped = "\t", aligned, "".join(aligned).encode(), 0
     elif separator in _SEPARATOR_NAMES:

@@ -12,17 +12,15 @@ import pyarrow.compute as pc
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
-from credibly.tables.reading.body import Body
 from credibly.tables.reading.cells import TEXT, Cells, try_cast, unmistakable
-from credibly.tables.reading.context import Context
-from credibly.tables.reading.layout import HEAD_ROWS, find_layout
+from credibly.tables.reading.layout import HEAD_ROWS, Body, find_layout
 from credibly.tables.reading.names import name_key
-from credibly.tables.reading.options import flag
+from credibly.tables.reading.options import Context, flag
 from credibly.words import listed, shown
 
 _BYTES_PER_CELL = 100  # in calamine, as a Python object and in Arrow
-# A formula's cell, and its saved result. A result of empty text is marked t="str".
-_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v>([^<]*))?')
+# The saved result of a formula. One that is text, and so may be empty, is marked t="str".
+_FORMULA = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v>([^<]*))?')
 
 
 def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
@@ -52,31 +50,19 @@ def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
 
 def _check_archive(data: io.BytesIO, context: Context) -> None:
     """calamine allocates a sheet's whole rectangle at once, and does not tell of formulas."""
-    with zipfile.ZipFile(data) as archive:
-        if not any(name.startswith(("xl/", "xl\\", "content.xml")) for name in archive.namelist()):
-            raise DataError("The file is a zip archive, not a workbook. Unpack the table first.")
-        if sum(member.file_size for member in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
-            raise DataError("The workbook unpacks to over 4 GB. Save the table as CSV or Parquet.")
-        for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").fullmatch, archive.namelist()):
-            height, width, results = 0, 0, {}
-            with archive.open(name) as sheet:
-                while piece := sheet.read(2**22):
-                    if used := re.findall(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>', piece):
-                        height = max(height, *map(int, {row for _, row in used}))
-                        width = max(width, *map(_column_number, {column for column, _ in used}))
-                    whole_cells = piece[: piece.rfind(b"</c>")]
-                    results |= {
-                        result: cell for cell, result in _FORMULA.findall(whole_cells)[::-1]
-                    }
-            limits.check_sheet(height, width)
-            # Scripts save a formula with no result, or with 0 for every one.
-            if b"" in results or set(results) == {b"0"}:
-                cell = (results.get(b"") or results[b"0"]).decode()
-                context.say(
-                    f"The workbook has formulas with no saved result, as in {cell}, which count as "
-                    "missing or as 0. Open it in a spreadsheet and save it, to compute them.",
-                    warn=True,
-                )
+    archive = zipfile.ZipFile(data)
+    if not any(name.startswith(("xl/", "xl\\", "content.xml")) for name in archive.namelist()):
+        raise DataError("The file is a zip archive, not a workbook. Unpack the table first.")
+    limits.check_memory(2 * sum(member.file_size for member in archive.infolist()))
+    for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").fullmatch, archive.namelist()):
+        sheet = archive.read(name)
+        if used := re.findall(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>', sheet):
+            columns, rows = map(set, zip(*used, strict=True))
+            limits.check_span(max(map(int, rows)), max(map(_column_number, columns)))
+        # Scripts save a formula with no result, or with 0 for every one.
+        if b"" in (results := set(_FORMULA.findall(sheet))) or results == {b"0"}:
+            sentence = "The workbook has formulas with no saved result, read as missing or 0."
+            context.say(f"{sentence} Open it in a spreadsheet and save it again.", warn=True)
 
 
 def _column_number(letters: bytes) -> int:
@@ -90,29 +76,21 @@ def _chosen_sheet(data: io.BytesIO, context: Context) -> Any:
     book = calamine.CalamineWorkbook.from_filelike(data)
     sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    if context.options.sheet is not None:
-        sheet = book.get_sheet_by_name(_find_sheet(context.options.sheet, names))
-    else:
-        visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
-        sheet = _likeliest([book.get_sheet_by_name(name) for name in visible or names], context)
+    chosen = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible] or names
+    if (wanted := context.options.sheet) is not None:
+        chosen = [name for name in names if name_key(name) == name_key(str(wanted))]
+        if not chosen or isinstance(wanted, int):
+            chosen = [name for at, name in enumerate(names, start=1) if str(at) == str(wanted)]
+    if not chosen:
+        raise DataError(
+            f"There is no sheet {shown(wanted)}. {flag('sheet')} takes a position, from 1, or one "
+            f"of the names {listed(names, 20)}."
+        )
+    sheet = _likeliest([book.get_sheet_by_name(name) for name in chosen], context)
     if sheet.end is None:
         raise DataError(f"Sheet {shown(sheet.name)} is empty.")
-    limits.check_sheet(sheet.end[0] + 1, sheet.end[1] + 1)
-    limits.check_memory(_BYTES_PER_CELL * sheet.height * sheet.width)
+    limits.check_memory(_BYTES_PER_CELL * (sheet.end[0] + 1) * sheet.width)
     return sheet
-
-
-def _find_sheet(wanted: str | int, names: list[str]) -> str:
-    if isinstance(wanted, str):
-        for name in sorted(names, key=lambda name: name != wanted):
-            if name_key(name) == name_key(wanted):
-                return name
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    raise DataError(
-        f"There is no sheet {shown(str(wanted))}. {flag('sheet')} takes a position, from 1, or "
-        f"one of the names {listed(names, 20)}."
-    )
 
 
 def _likeliest(sheets: list[Any], context: Context) -> Any:

@@ -10,16 +10,14 @@ import pyarrow as pa
 from credibly.errors import DataError
 from credibly.runtime import thread_map
 from credibly.tables.reading.cells import TEXT, Cells, any_match, as_text
-from credibly.tables.reading.context import Context
-from credibly.tables.reading.conventions import Conventions
+from credibly.tables.reading.conventions import Conventions, Readings
 from credibly.tables.reading.dates import SHORT_YEAR
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
 from credibly.tables.reading.kinds import Surprise, infer, read_as
 from credibly.tables.reading.labels import read_labels
 from credibly.tables.reading.missing import is_mark, likely_sentinel
 from credibly.tables.reading.names import find_column
-from credibly.tables.reading.options import flag
-from credibly.tables.reading.readings import Readings
+from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, listed, shown
 
 _ROWS_FOR_THREADS = 500_000

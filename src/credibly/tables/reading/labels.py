@@ -11,11 +11,10 @@ from credibly.errors import DataError
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells
 from credibly.tables.reading.charsets import LEGACY
-from credibly.tables.reading.context import Context
 from credibly.tables.reading.formats import ColumnFormat
 from credibly.tables.reading.missing import MARKS, literal_marks, without_marks
 from credibly.tables.reading.names import tidy
-from credibly.tables.reading.options import flag
+from credibly.tables.reading.options import Context, flag
 from credibly.words import shown
 
 # With more distinct texts than this, a column holds names or prose, which are only trimmed.
@@ -35,9 +34,8 @@ def read_labels(
     is_prose = len(text[: 2 * _MAX_LABELS].unique()) > _MAX_LABELS
     if is_prose or len(tally := pc.value_counts(text.drop_null())) > _MAX_LABELS:
         text = without_marks(text, MARKS.union(context.options.na))
-        if known and known.code_width:
-            padded = pc.ascii_lpad(text, known.code_width, "0")
-            text = pc.if_else(pc.ascii_is_decimal(text), padded, text)
+        if known and (width := known.code_width):
+            text = pc.if_else(pc.ascii_is_decimal(text), pc.ascii_lpad(text, width, "0"), text)
         return text, known or ColumnFormat(name, "text", code_width=_code_width(text))
 
     cells = tally.field("values").to_pylist()
@@ -74,7 +72,7 @@ def read_labels(
 def _check_letters(labels: set[str], known: ColumnFormat, context: Context) -> None:
     """Refuse categories that an encoding, which this file did not state, may have garbled."""
     used, like = context.encoding, context.like
-    if not like or not used or used.startswith("utf") or context.options.encoding:
+    if not like or not used or context.options.encoding:
         return
     for label in sorted(label for label in labels - set(known.spellings) if not label.isascii()):
         raw, others = label.encode(used, "ignore"), [*LEGACY, "cp1250", "cp1254", "cp1257"]

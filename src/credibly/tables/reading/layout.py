@@ -3,21 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from credibly.errors import DataError
 from credibly.tables.reading import limits
-from credibly.tables.reading.context import Context
+from credibly.tables.reading.cells import TEXT, Cells, as_mask, as_text
+from credibly.tables.reading.formats import TableFormat
 from credibly.tables.reading.missing import is_mark
-from credibly.tables.reading.names import name_key
-from credibly.tables.reading.options import flag
+from credibly.tables.reading.names import distinct_names, name_key
+from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, listed, shown
 
 Row = Sequence[str]
 
 HEAD_ROWS = 200
-JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
+_JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
 _RULE = re.compile(r"[-=:+_]{3,}|-")
@@ -28,6 +33,7 @@ _COMMENT = re.compile(
 )
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计):?")
 _AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max|all|overall|total .*):?")
+_MAX_FOOTER_ROWS = 1024
 
 
 def is_blank(cell: str) -> bool:
@@ -71,10 +77,8 @@ class Shape(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The header's cells, the index of the first row of data, and the look of such rows."""
-
     header: list[str]
-    start: int
+    start: int  # the index of the first row of data
     shape: Shape
 
 
@@ -82,29 +86,24 @@ def find_layout(rows: Sequence[Row], context: Context) -> Layout:
     """Find the header among a table's first rows."""
     if not any(not is_blank(cell) for row in rows for cell in row):
         raise DataError("The file is empty.")
-    limits.check_columns(max(map(len, rows)))
-    given, like = context.options.header_row, context.like
+    limits.check_span(len(rows), width := max(map(len, rows)))
+    given, like = context.options.header_row, context.like or TableFormat()
     if given and (given > len(rows) or all(map(is_blank, rows[given - 1]))):
         raise DataError(f"Row {given} is empty, so {flag('header_row', given)} can't be right.")
-    shape = Shape.of(rows[max(0, (given or 0) - 1) :])
-    index = given - 1 if given else _find_header(rows, shape)
-    has_names = shape.is_wordy(rows[index])
-    if given == 0 or (given is None and like and not like.has_header and not has_names):
-        return Layout([""] * max(map(len, rows)), 0, shape)
-    if not given:
-        if like and (named := _row_with_names(rows, like.names, index)) is not None:
-            index = named
-        elif _is_data(rows, index, shape):
-            raise DataError(
-                f"Row {index + 1} looks like data, not column names: "
-                f"{listed(list(_filled(rows[index]).values()), 4)}. If the table has no header, "
-                f"pass {flag('header_row', 0)}; otherwise give the header's row, as in "
-                f"{flag('header_row', index + 1)}."
-            )
-        if any(map(_filled, rows[:index])):
-            is_table = sum(shape.is_wide(r) and shape.tally(r)[0] > 1 for r in rows[:index]) > 1
-            sentence = f"Took the column names from row {index + 1} and skipped what is above it"
-            context.say(f"{sentence}; {flag('header_row')} picks another row.", warn=is_table)
+    shape, known = Shape.of(rows[max(0, (given or 0) - 1) :]), set(map(name_key, like.names))
+    index = given - 1 if given else _find_header(rows, shape, known)
+    if given == 0 or not (given or like.has_header or shape.is_wordy(rows[index])):
+        return Layout([""] * width, 0, shape)
+    if not given and known.isdisjoint(map(name_key, rows[index])) and _is_data(rows[index:], shape):
+        raise DataError(
+            f"Row {index + 1} looks like data, not column names: {listed(rows[index], 4)}. If the "
+            f"table has no header, pass {flag('header_row', 0)}; otherwise give the header's row, "
+            f"as in {flag('header_row', index + 1)}."
+        )
+    if not given and any(map(_filled, rows[:index])):
+        is_table = sum(shape.is_wide(row) and shape.tally(row)[0] > 1 for row in rows[:index]) > 1
+        sentence = f"Took the column names from row {index + 1} and skipped what is above it"
+        context.say(f"{sentence}; {flag('header_row')} picks another row.", warn=is_table)
     start = index + 1
     if start + 1 < len(rows) and _is_units(rows[start], shape):
         cells = _filled(rows[start])
@@ -115,35 +114,88 @@ def find_layout(rows: Sequence[Row], context: Context) -> Layout:
     return Layout(["" if is_blank(cell) else cell for cell in rows[index]], start, shape)
 
 
-def footer_start(rows: Sequence[Row], shape: Shape, context: Context) -> int:
-    """Where the footer begins among a table's last rows: after the last that is surely data."""
-    after_gap, start = False, len(rows)
-    while start and not _is_body(rows[start - 1], shape):
-        start -= 1
-    for index, row in enumerate(rows[start:], start) if start else ():
-        if not (filled := _filled(row)):
-            after_gap = True
-            continue
-        position, first = next(iter(filled.items()))
-        is_prose = len(first.split()) >= (2 if position in shape.typed else 5)
-        is_prose &= len(filled) < shape.fill or (position in shape.typed and shape.fill > 1)
-        is_apart = after_gap and shape.fill > 1
-        is_apart &= " " in first or position in shape.typed or len(rows) > index + 1
-        if _COMMENT.match(first) or ((is_apart or is_prose) and not shape.tally(row)[0]):
-            count = counted(sum(1 for row in rows[index:] if _filled(row)), "row")
-            context.say(f"Skipped {count} below the table, from {shown(first)}.")
-            return index
-    return len(rows)
+def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
+    """Of the rows down to where the data begins, the one that names the most columns."""
+    wide = [index for index, row in enumerate(rows) if shape.is_wide(row)] or [0]
+    # A gap and then a new header start another table: the longest one is the data.
+    tables = [wide[:1]]
+    for above, index in pairwise(wide):
+        values, words = shape.tally(rows[index])
+        if not all(map(_filled, rows[above:index])) and not values and 2 * words > len(shape.typed):
+            tables.append([])
+        tables[-1].append(index)
+    table = max(tables, key=len)
+
+    candidates = table[:1]
+    for above, index in pairwise(table):
+        is_preamble = _is_comment(rows[above]) or len(rows[above]) < len(rows[index])
+        if not (shape.is_wordy(rows[index]) or (is_preamble and not shape.tally(rows[index])[0])):
+            break
+        candidates.append(index)
+    # A header that leaves most columns unnamed is still the header, if only data follows it.
+    above = rows[table[0] - 1] if table[0] else ()
+    if len(_filled(above)) > 1 and shape.is_wordy(above) and _is_data(rows[table[0] :], shape):
+        candidates = [table[0] - 1]
+
+    def merit(index: int) -> tuple[int, ...]:
+        row, names = rows[index], set(_filled(rows[index]).values())
+        is_plain = not _is_comment(row) and not shape.tally(row)[0]
+        # A list of "key, value" is as wide as the header of a narrow table, which ends it.
+        order = index if len(candidates) > 2 and len(names) == 2 else -index
+        matches = len(known.intersection(map(name_key, names)))
+        return matches, index in candidates, is_plain, len(names), order
+
+    fitted = [index for index in range(min(len(rows), table[0] + 30)) if merit(index)[0] > 1]
+    return max([*candidates, *fitted], key=merit)
 
 
-def _is_body(row: Row, shape: Shape) -> bool:
-    cells = list(_filled(row).values())
-    if not shape.is_wide(row) or shape.is_wordy(row):
+def _is_data(rows: Sequence[Row], shape: Shape) -> bool:
+    """Whether the first row has words that recur below it, or numbers that are no series."""
+    first, *below = (_present(row) for at, row in enumerate(rows) if not at or row != rows[0])
+    values = [cell for at, cell in first.items() if at in shape.typed]
+    if not all(map(_is_value, values)):
         return False
-    return bool(shape.tally(row)[0]) or len(cells) >= shape.fill > 1 or not _COMMENT.match(cells[0])
+    if any(row.get(at) == first[at] for at in shape.worded & set(first) for row in below):
+        return True
+    if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
+        return False
+    try:
+        steps = [b - a for a, b in pairwise(float(value.replace(",", ".")) for value in values)]
+    except ValueError:
+        return True
+    counts_up = values[0] in ("0", "1") and set(steps) == {1}
+    return not (counts_up or (len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0)))
 
 
-def total_label(row: Row, shape: Shape) -> int | None:
+def _is_units(row: Row, shape: Shape) -> bool:
+    """Whether a row under the header holds units, or a rule, rather than data."""
+    if (filled := _filled(row)) and all(map(_RULE.fullmatch, filled.values())):
+        return len(filled) > 1
+    words = {cell for at, cell in _present(row).items() if at in shape.typed}
+    return shape.is_wordy(row) and (len(words) > 1 or shape.worded.isdisjoint(_present(row)))
+
+
+def _footer_start(rows: Sequence[Row], shape: Shape) -> int:
+    """Where the footer begins among a table's last rows: below the last that is surely data."""
+    start = len(rows)
+    for index in reversed(range(1, len(rows))):
+        row, filled = rows[index], _filled(rows[index])
+        values, is_full = shape.tally(row)[0], len(filled) >= shape.fill > 1
+        could_be_data = shape.is_wide(row) and not shape.is_wordy(row)
+        if could_be_data and (values or is_full or not _is_comment(row)):
+            break
+        for position, first in list(filled.items())[:1]:
+            is_misplaced = position in shape.typed
+            is_prose = len(first.split()) >= (2 if is_misplaced else 5)
+            is_prose &= shape.fill > 1 and (is_misplaced or not is_full)
+            is_apart = shape.fill > 1 and not _filled(rows[index - 1])
+            is_apart &= " " in first or is_misplaced or index + 1 < len(rows)
+            if _is_comment(row) or ((is_apart or is_prose) and not values):
+                start = index
+    return start
+
+
+def _total_label(row: Row, shape: Shape) -> int | None:
     """The column whose word marks the row as one of totals or averages."""
     filled = _present(row)
     words = [at for at, cell in filled.items() if not _is_value(cell)]
@@ -156,8 +208,7 @@ def total_label(row: Row, shape: Shape) -> int | None:
 
 
 def _filled(row: Row) -> dict[int, str]:
-    cells = enumerate(row[:JUDGED_COLUMNS])
-    return {position: cell.strip() for position, cell in cells if cell and not is_blank(cell)}
+    return {at: cell.strip() for at, cell in enumerate(row[:_JUDGED_COLUMNS]) if not is_blank(cell)}
 
 
 def _present(row: Row) -> dict[int, str]:
@@ -168,90 +219,85 @@ def _is_value(cell: str) -> bool:
     return len(cell) <= 40 and _VALUE.fullmatch(cell) is not None
 
 
-def _find_header(rows: Sequence[Row], shape: Shape) -> int:
-    filled = [index for index, row in enumerate(rows) if _filled(row)]
-    wide = [index for index in filled if shape.is_wide(rows[index])]
-    if not wide:
-        return min(filled, default=0)
+def _is_comment(row: Row) -> bool:
+    return _COMMENT.match(next(iter(_filled(row).values()), "")) is not None
 
-    # A gap and then a new header start another table: the longest one is the data.
-    starts = [wide[0]]
-    for above, index in pairwise(wide):
-        follows_gap = any(not _filled(row) for row in rows[above + 1 : index])
-        values, words = shape.tally(rows[index])
-        if follows_gap and not values and 2 * words > len(shape.typed):
-            starts.append(index)
-    lengths = {a: sum(a <= i < b for i in wide) for a, b in pairwise([*starts, len(rows)])}
-    index = max(starts, key=lambda start: lengths[start])
 
-    # Above a narrow table, a list of "key, value" is as wide as the header that ends it.
-    wordy = list(takewhile(lambda i: shape.is_wordy(rows[i]), (i for i in wide if i >= index)))
-    if len(wordy) > 2 and all(len(_filled(rows[i])) == 2 for i in wordy[:-1]):
-        index = wordy[-1]
+class Body:
+    """Drops empty rows, repeats of the header, footers, and empty columns that have no name."""
 
-    # Export details and group names stand above the header and name fewer columns.
-    for below, after in pairwise(i for i in wide if i > index):
-        if not _stands_above(rows[index], rows[below], rows[after], shape):
+    def __init__(self, layout: Layout, context: Context) -> None:
+        self._layout, self._context = layout, context
+        # A file saved twice, with two separators, has a run of the second one after each line.
+        *others, last = layout.header
+        self._padding = last[-1:] if last.endswith((",", ";")) else ""
+        self.names = distinct_names([*others, last.rstrip(self._padding)], context)
+        self.end = 0  # how many rows of the latest block stood above the footer
+        self._dropped: set[int] | None = None
+
+    def trimmed(self, columns: list[Cells], *, is_last: bool) -> pa.Table:
+        if self._padding and columns[-1].type == TEXT:
+            columns = [*columns[:-1], pc.utf8_rtrim(columns[-1], self._padding)]
+        block, empty = pa.table(columns, self.names), empty_rows(columns)
+        self.end = self._end(block, np.flatnonzero(~empty)) if is_last else len(block)
+        block, empty = block[: self.end], empty[: self.end]
+        # In one column of rows to predict, an empty line is a row whose only cell is missing.
+        if empty.any() and (len(self.names) > 1 or self._context.like is None):
+            self._context.say(f"Skipped {counted(int(empty.sum()), 'empty row')}.", topic="gaps")
+            block = block.filter(~empty)
+        block = self._without_repeats(block)
+        return self._without_unnamed(block) if len(block) else block
+
+    def _without_repeats(self, block: pa.Table) -> pa.Table:
+        """Files joined end to end repeat their header."""
+        named = [pair for pair in zip(self._layout.header, block.columns, strict=True) if pair[0]]
+        if not named or len(self.names) == 1 or any(cells.type != TEXT for _, cells in named):
+            return block
+        repeats = np.ones(len(block), bool)
+        for name, cells in named:
+            if not (repeats := repeats & as_mask(pc.equal(cells, name))).any():
+                return block
+        self._context.say("Skipped rows that repeat the header.")
+        return block.filter(~repeats)
+
+    def _end(self, block: pa.Table, filled: np.ndarray) -> int:
+        """The number of rows above the footer and the totals."""
+        shape, end = self._layout.shape, int(filled[-1]) + 1 if len(filled) else 0
+        top = max(0, end - _MAX_FOOTER_ROWS)
+        last = [as_text(cells[top:end]).fill_null("") for cells in block.columns[:_JUDGED_COLUMNS]]
+        rows = list(zip(*(cells.to_pylist() for cells in last), strict=True))
+        if footer := rows[(start := _footer_start(rows, shape)) :]:
+            first = shown(" ".join(footer[0]).strip())
+            self._context.say(f"Skipped the rows below the table, from {first}.")
+        filled = filled[filled < top + start]
+        while len(filled) > 2 and filled[-1] >= top:
+            if (at := _total_label(row := rows[filled[-1] - top], shape)) is None:
+                break
+            if pc.sum(pc.equal(as_text(block[at]), row[at])).as_py() > 1:
+                break  # a category like any other
+            self._context.say(f"Skipped the closing row {shown(row[at].strip())}.")
+            filled = filled[:-1]
+        return int(filled[-1]) + 1 if len(filled) else 0
+
+    def _without_unnamed(self, block: pa.Table) -> pa.Table:
+        unnamed = [position for position, name in enumerate(self._layout.header) if not name]
+        empty = {position for position in unnamed if empty_rows([block[position]]).all()}
+        self._dropped = empty if self._dropped is None else self._dropped
+        if late := self._dropped - empty:
+            raise DataError(
+                f"Column {min(late) + 1} has no name and starts empty, but has values later. Give "
+                f"it a name in the header, or check {flag('separator')}."
+            )
+        return block.select([at for at in range(len(self.names)) if at not in self._dropped])
+
+
+def empty_rows(columns: list[Cells]) -> np.ndarray:
+    empty = np.ones(len(columns[0]), bool)
+    # Typed columns go first: they know their nulls, and one full column ends the search.
+    for cells in sorted(columns, key=lambda cells: cells.type == TEXT):
+        if not empty.any():
             break
-        index = below
-
-    # A header that leaves most columns unnamed is still the header, if only data follows it.
-    if index - 1 in filled and shape.is_wordy(rows[index - 1]) and _is_data(rows, index, shape):
-        return index - 1 if len(_filled(rows[index - 1])) > 1 else index
-    return index
-
-
-def _stands_above(row: Row, below: Row, after: Row, shape: Shape) -> bool:
-    """Whether `row` is a preamble, judged by the two rows that follow it."""
-    here, there = _filled(row), _filled(below)
-    is_comment = _COMMENT.match(next(iter(here.values()))) is not None
-    gain = len(set(there.values())) - len(set(here.values()))
-    if shape.is_wordy(below) and not _is_units(below, shape, surely=True):
-        return gain > 0 or is_comment or shape.tally(row)[0] > 0
-    if not shape.typed and gain > 0 and len(row) < len(below) == len(after):
-        return True
-    return is_comment and (gain > 0 or not shape.tally(below)[0])
-
-
-def _row_with_names(rows: Sequence[Row], names: Sequence[str], guess: int) -> int | None:
-    """The row that has the most of the fitted table's names; `guess` wins a tie."""
-    keys = {name_key(name) for name in names}
-
-    def matches(index: int) -> int:
-        return len(keys.intersection(map(name_key, rows[index][:JUDGED_COLUMNS])))
-
-    best = max([guess, *range(min(len(rows), guess + 30))], key=matches)
-    return best if matches(best) > (0 if best == guess else 1) else None
-
-
-def _is_data(rows: Sequence[Row], index: int, shape: Shape) -> bool:
-    """Whether a would-be header has words that recur below, or numbers that are no series."""
-    filled = _present(rows[index])
-    values = [cell for at, cell in filled.items() if at in shape.typed]
-    if not all(map(_is_value, values)):
-        return False
-    below = [_filled(row) for row in rows[index + 1 :] if row != rows[index]]
-    words = shape.worded & set(filled)
-    recurring = sum(any(row.get(at) == filled[at] for row in below) for at in words)
-    if recurring or not values:
-        return bool(recurring)
-    if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
-        return False
-    try:
-        steps = [b - a for a, b in pairwise(float(value.replace(",", ".")) for value in values)]
-    except ValueError:
-        return True
-    counts_up = values[0] in ("0", "1") and set(steps) == {1}
-    return not (counts_up or (len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0)))
-
-
-def _is_units(row: Row, shape: Shape, *, surely: bool = False) -> bool:
-    """Whether a row under the header holds units, or a rule, rather than data."""
-    filled = _filled(row)
-    if filled and all(_RULE.fullmatch(cell) for cell in filled.values()):
-        return len(filled) > 1
-    if not shape.is_wordy(row):
-        return False
-    labels = shape.worded & set(_present(row))
-    words = {cell for at, cell in _present(row).items() if at in shape.typed}
-    return bool(shape.worded and not labels) if surely else not labels or len(words) > 1
+        cells = cells if empty.all() else cells.filter(empty)
+        blank = cells.type == TEXT and pc.match_substring_regex(cells, r"^[\s,;\x{a0}\x1a]*$")
+        empty[empty] = as_mask(blank or cells.is_null())
+    return empty

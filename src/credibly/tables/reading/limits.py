@@ -7,22 +7,15 @@ MAX_COLUMNS = 100_000
 MAX_CELL_LENGTH = 10_000_000
 MAX_LINE_BYTES = 64 * 2**20
 MAX_SHEET_CELLS = 100_000_000
-MAX_WORKBOOK_BYTES = 4 * 2**30
 
 
-def check_columns(count: int) -> None:
-    if count > MAX_COLUMNS:
+def check_span(rows: int, columns: int) -> None:
+    """Of a table's first rows, or of a sheet from A1 to its last cell."""
+    if columns > MAX_COLUMNS or rows * columns > MAX_SHEET_CELLS:
         raise DataError(
-            f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. If its rows and "
-            "columns are swapped, transpose it; otherwise save only the columns that you need."
-        )
-
-
-def check_sheet(height: int, width: int) -> None:
-    if height * width > MAX_SHEET_CELLS:
-        raise DataError(
-            f"A sheet spans {height:,} rows and {width:,} columns, past the limit of "
-            f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or save it as CSV."
+            f"The table spans {rows:,} rows and {columns:,} columns, and the limit is "
+            f"{MAX_COLUMNS:,} columns, or {MAX_SHEET_CELLS:,} cells of a sheet. Delete stray cells "
+            "far from the table, or transpose it if its rows and columns are swapped."
         )
 
 
@@ -37,7 +30,6 @@ def check_memory(needed: int) -> None:
     """Refuse cells that take over half of the memory: interpreting them makes a second copy."""
     if needed > memory_size() / 2:
         raise DataError(
-            f"The table needs more than {needed / 1e9:.1f} GB, over half of this machine's "
-            f"{memory_size() / 1e9:.1f} GB of memory. credibly fit --model linear reads a CSV or "
-            "Parquet file in pieces. Otherwise use fewer rows or columns, or a larger machine."
+            f"The table needs more than {needed / 1e9:.1f} GB, over half of this machine's memory. "
+            "Use fewer rows or columns, or CSV or Parquet with --model linear, which streams."
         )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from credibly.errors import DataError
-from credibly.tables.reading.context import Context
+from credibly.tables.reading.options import Context
 from credibly.words import listed, shown
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))

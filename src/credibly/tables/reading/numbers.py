@@ -22,10 +22,8 @@ from credibly.tables.reading.cells import (
     factorize,
     try_cast,
 )
+from credibly.tables.reading.conventions import DECIMAL_MARKS, Readings
 from credibly.tables.reading.missing import without_words
-from credibly.tables.reading.readings import Readings
-
-DECIMAL_MARKS = (".", ",")
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _BARE = rf"^[+-]?[\d.,]*\d[.,]?{_EXPONENT}$"

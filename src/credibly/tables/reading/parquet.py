@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from credibly.errors import DataError
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, as_text, is_numeric, try_cast
-from credibly.tables.reading.context import Context
 from credibly.tables.reading.names import distinct_names
+from credibly.tables.reading.options import Context
 from credibly.words import shown
 
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
@@ -27,24 +27,25 @@ def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
         file = pq.ParquetFile(
             source, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
-        schema, size = file.schema_arrow, measured(source)[1]
-        limits.check_columns(len(schema))
+        schema, total, size = file.schema_arrow, file.metadata.num_rows, measured(source)[1]
+        limits.check_span(1, len(schema))
         limits.check_memory(size if context.whole else 0)
         fields = _data_fields(schema, context)
         # pandas stores an evenly spaced index as its start and step, outside the columns.
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-        ranges = [
-            i for i in indexes if isinstance(i, dict) and i["name"] not in (None, *schema.names)
-        ]
+        ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
+        ranges = [i for i in ranges if len(range(i["start"], i["stop"], i["step"])) == total]
+        ranges = [i for i in ranges if i["name"] not in schema.names]
         names = distinct_names([*fields.values(), *(str(i["name"]) for i in ranges)], context)
         groups = np.array_split(np.arange(file.num_row_groups), context.part[1])[context.part[0]]
         done = sum(file.metadata.row_group(at).num_rows for at in range(min(groups, default=0)))
-        rows = max(1, context.block_bytes * file.metadata.num_rows // max(1, size))
+        rows = max(1, context.block_bytes * total // max(1, size))
         for batch in file.iter_batches(batch_size=rows, row_groups=groups.tolist()):
             batch.validate(full=True)
             columns = [_cells(pa.chunked_array([batch.column(at)])) for at in fields]
             columns += [i["start"] + i["step"] * (done + np.arange(len(batch))) for i in ranges]
             done += len(batch)
+            context.fraction = min(1.0, done / max(1, total))
             yield pa.table(columns, names)
     except DataError:
         raise
@@ -66,7 +67,8 @@ def _data_fields(schema: pa.Schema, context: Context) -> dict[int, str]:
     """The position and name of each column to read. An unnamed index is first, as in a CSV file."""
     fields: dict[int, str] = {}
     for position, field in enumerate(schema):
-        if pa.types.is_nested(field.type):
+        is_interval = getattr(field.type, "extension_name", None) == "pandas.interval"
+        if pa.types.is_nested(getattr(field.type, "storage_type", field.type)) and not is_interval:
             sentence = "Left out {columns}: a cell there holds a list or a record, not one value."
             context.say(sentence, field.name, warn=True)
         elif not _UNNAMED_INDEX.fullmatch(field.name):
@@ -80,21 +82,17 @@ def _cells(column: Cells) -> Cells:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return as_text(_cells(column.cast(kind.value_type))).dictionary_encode()
-    if pa.types.is_float16(kind):
-        return column.cast(pa.float64())
     if pa.types.is_duration(kind):
-        days = column.to_numpy() / np.timedelta64(1, "D")
-        return pa.chunked_array([pa.array(days, from_pandas=True)])
+        return pa.chunked_array([pa.array(column.to_pandas() / pd.Timedelta(days=1))])
+    if pa.types.is_float16(kind) or (pa.types.is_decimal(kind) and kind.scale):
+        return column.cast(TEXT).cast(pa.float64())
     if is_numeric(column) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return column
-    if pa.types.is_decimal(kind):
-        return column.cast(TEXT).cast(pa.float64()) if kind.scale else column.cast(TEXT)
-    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "pandas.period":
+    if (extension := getattr(kind, "extension_name", None)) == "pandas.period":
         return pa.chunked_array([pa.array(column.to_pandas().dt.start_time)])
-    if isinstance(kind, pa.BaseExtensionType):  # such as intervals and UUIDs
-        values = column.to_pandas() if "pandas" in kind.extension_name else column.to_pylist()
-    elif try_cast(column, TEXT):
+    if not extension and try_cast(column, TEXT):
         return as_text(column)
-    else:  # bytes that are not text
-        values = [cell and cell.hex() for cell in column.to_pylist()]
-    return pa.chunked_array([[None if pd.isna(v) is True else str(v) for v in values]], TEXT)
+    # Intervals, UUIDs and raw bytes can at most be categories.
+    values = column.to_pandas() if extension == "pandas.interval" else pd.Series(column.to_pylist())
+    spelled = (v.hex() if isinstance(v, bytes) else str(v) for v in values)
+    return pa.chunked_array([pa.array(list(spelled), TEXT, mask=values.isna().to_numpy())])

@@ -10,11 +10,10 @@ import pyarrow as pa
 from credibly.errors import DataError, FitWarning
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, concatenated
-from credibly.tables.reading.context import Context
 from credibly.tables.reading.formats import TableFormat
 from credibly.tables.reading.interpreter import Interpreter
 from credibly.tables.reading.names import find_column, renamed_like
-from credibly.tables.reading.options import ReadOptions
+from credibly.tables.reading.options import Context, ReadOptions
 from credibly.tables.reading.sources import Source, read_blocks
 
 BLOCK_BYTES = 2**24
@@ -130,6 +129,7 @@ def _tables(path: Source, context: Context) -> Iterator[Table]:
     if names is None and context.part[1] == 1:
         raise DataError("The table has no rows of data.")
     if waiting:
+        context.fraction = 1.0
         yield _table(concatenated(waiting), interpreter, context)
 
 

@@ -17,11 +17,10 @@ import pyarrow as pa
 from credibly.errors import DataError
 from credibly.tables.reading import limits, parquet
 from credibly.tables.reading.cells import TEXT
-from credibly.tables.reading.context import Context
 from credibly.tables.reading.delimited import read_delimited
 from credibly.tables.reading.excel import read_excel
 from credibly.tables.reading.names import renamed_like
-from credibly.tables.reading.options import flag
+from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, listed, shown
 
 Source = str | os.PathLike[str]
@@ -127,8 +126,10 @@ def _file_blocks(source: Source, context: Context) -> Iterator[pa.Table]:
             stack.callback((stream := io.BufferedReader(file)).detach)
             size = Path(source).expanduser().stat().st_size if os.fspath(source) != "-" else 0
             for block in filter(len, _parsed(stream, context)):
-                context.fraction = min(1.0, file.tell() / size) if size else None
+                if context.fraction is None and size:
+                    context.fraction = min(1.0, file.tell() / size)
                 yield block
+                context.fraction = None
     except FileNotFoundError:
         raise DataError(f"There is no file {label}.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):

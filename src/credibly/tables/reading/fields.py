@@ -1,0 +1,136 @@
+"""Split a text file's lines into fields.
+
+`csv.Sniffer` is misled by title rows and by decimal commas, which are the cases that matter.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import pairwise
+
+from credibly.errors import DataError
+from credibly.tables.reading import limits
+from credibly.tables.reading.missing import is_mark
+
+_CANDIDATES = "\t;|,"  # the comma is last: it has other uses
+_QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"(?![^\s,;|])')
+_COMMA_NUMBER = re.compile(r"[-+]?\d[\d.]*(,\d+)?|[-+]?\d{1,3}(,\d{3})+(\.\d+)?|NA")
+# No text has it, so each line is one field.
+NO_SEPARATOR = "\x1f"
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,eE+-]*")
+_WORD = re.compile(r'"[^"]*"|\S+')
+_BOX_RULE = re.compile(r"\s*[+|]-+[+|]\s*")  # Stata's frame, and its line under each fifth row
+
+
+def find_separator(sample: str) -> str:
+    """The separator that splits most lines alike, from the earliest line on."""
+    lines = [line for line in re.split("[\r\n]+", _QUOTED.sub('"q"', sample)) if line.strip()][:200]
+    lines = [line for line in lines if not line.startswith(("#", "```"))] or lines
+    found = {}
+    for separator in _CANDIDATES:
+        counts = [line.count(separator) for line in lines]
+        tally = Counter(count for count in counts if count)
+        if not tally or (tally.total() == 1 and len(lines) > 2):
+            continue
+        usual = max(tally, key=lambda count: (tally[count], count))
+        # The header is the first line that splits as the one below it does.
+        pairs = zip(counts, [*counts[1:], usual], strict=True)
+        start = next((i for i, pair in enumerate(pairs) if min(pair) >= usual), len(lines))
+        is_common = 2 * tally.total() > len(lines)
+        if is_common or 2 * sum(map(bool, counts[start:])) >= len(lines) - start > 0:
+            found[separator] = (start, tally[usual])
+    if found:
+        most = max(alike for _, alike in found.values())
+        close = [separator for separator in found if found[separator][1] >= 0.6 * most]
+        best = min(close, key=lambda separator: found[separator][0])
+        if best != "," or "," in lines[0]:
+            return best
+        if not _is_spaced(lines) and not all(_COMMA_NUMBER.fullmatch(x.strip()) for x in lines[1:]):
+            return best if 2 * found[best][1] >= len(lines) - found[best][0] > 1 else NO_SEPARATOR
+    return " " if _is_spaced(lines) else NO_SEPARATOR
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether a header and all the lines below it, which hold numbers, have as many words."""
+    rows = [_WORD.findall(line) for line in lines]
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    numbers = [sum(bool(_NUMBER.fullmatch(word)) for word in row) for row in rows[-5:]]
+    needed = 2 if width == 2 and "  " not in lines[-1] else 1  # "Room 12" is one cell
+    is_quoted = bool(lines) and all(re.search(r'" +\S|\S +"', line) for line in lines)
+    is_even = len(rows) > 1 and width > 1 and count >= min(len(rows) - 1, 0.7 * len(rows))
+    return is_even and (max(numbers) >= needed or is_quoted)
+
+
+def count_titles(lines: list[str]) -> int:
+    """The lines above the header, whose words would otherwise pass for names of columns."""
+    rows = [_WORD.findall(line) for line in lines[:200]]
+    numbers = [sum(bool(_NUMBER.fullmatch(word)) for word in row) for row in rows]
+    usual = sorted(zip(numbers, map(len, rows), strict=True))[len(rows) // 2]
+    first = next(at for at, row in enumerate(rows) if numbers[at] >= usual[0])
+    words = [at for at in range(first) if rows[at] and rows[at][-1][0] not in "(<[-"]  # not units
+    full = [at for at in words if not numbers[at] and usual[1] - len(rows[at]) in (0, 1)]
+    return max((at for at in full if not any(map(is_mark, rows[at]))), default=0)
+
+
+def aligned_as_tabs(lines: list[str]) -> list[str] | None:
+    """The lines with tabs between their cells, if they stand in columns of fixed width.
+
+    Unlike splitting at spaces, this keeps "Mazda RX4" whole and sees a cell that is blank.
+    """
+    if any(map(_BOX_RULE.fullmatch, lines[:20])):
+        lines = [line.replace("|", " ") for line in lines if line.lstrip(" .0123456789")[:1] == "|"]
+    lines = [line.rstrip() for line in lines if line.strip(" -\r\n")]
+    if len(lines) < 3 or "  " not in "".join(lines[:9]) or re.search('[\t"|;,]', lines[0]):
+        return None
+    inked = {at for line in lines for at, letter in enumerate(line) if letter != " "}
+    stripes = "".join("x" if at in inked else " " for at in range(max(inked) + 1))
+    spans = [match.span() for match in re.finditer("x+", stripes)]
+    named = [start for start, end in spans if lines[0][start:end].strip()]
+    # What lies left of the first name is one column, of row names. Other gaps are inside a cell.
+    starts = sorted({spans[0][0], *named})
+    cuts = list(pairwise([*starts, len(stripes)]))
+    rows = [[line[start:end].strip() for start, end in cuts] for line in lines]
+    # A title, or a cell that overflows, bridges the gap between two columns.
+    is_bridged = len(cuts) < 2 or any("  " in cell for row in rows for cell in row)
+    return None if is_bridged else ["\t".join(row) + "\n" for row in rows]
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. `str.splitlines` would also break at form feeds and the like."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def records(
+    lines: list[str], separator: str, first_line: int, *, most: int | None = None, cut: bool = False
+) -> tuple[list[list[str]], list[int]]:
+    """The records, and for each the number of lines up to its end.
+
+    `first_line` numbers the lines in messages. `cut` says that the last record may be incomplete.
+    """
+    if separator == " ":
+        lines = [line.strip().replace("\t", " ") + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows: list[list[str]] = []
+    ends: list[int] = []
+    usual_limit = csv.field_size_limit(limits.MAX_CELL_LENGTH)
+    try:
+        while len(rows) != most and (start := reader.line_num) < len(lines):
+            try:
+                rows.append(next(reader))
+            except csv.Error as error:
+                if "limit" in str(error):
+                    raise limits.cell_too_long(f"on line {first_line + start:,}") from None
+                if (is_open := "end of data" in str(error)) and cut:
+                    break
+                if is_open or reader.line_num > start + 1:
+                    raise DataError(
+                        f"A quotation mark on line {first_line + start:,} is never closed, so the "
+                        "rows after it can't be told apart. Remove it, or close it."
+                    ) from None
+                # Text after a closing quote, as in "Big" Joe, harms no other cell.
+                rows += csv.reader([lines[start]], delimiter=separator, skipinitialspace=True)
+            ends.append(reader.line_num)
+    finally:
+        csv.field_size_limit(usual_limit)
+    return rows, ends

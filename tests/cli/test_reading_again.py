@@ -1,0 +1,90 @@
+"""How a file was read is saved with the model, and serves the next file."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import credibly as cr
+from credibly.tables.reading import ReadOptions, read, read_chunks
+
+TOWNS = ["Łódź", "Gdańsk", "Wrocław"]
+FIT = ("fit", "t.csv", "--target", "y", "--model", "linear", "--out", "m")
+
+
+def save(names, path="t.csv", column="town", index=False, **options):
+    k = np.arange(60) % len(names)
+    y = 10 * k + np.random.default_rng(0).normal(size=60).round(2)
+    table = pd.DataFrame({column: np.array(names)[k], "y": y}).sample(frac=1, random_state=0)
+    table.to_csv(path, index=index, **options)
+
+
+def levels():
+    return set(cr.load("m")._fitted.encoding.columns[0].levels)
+
+
+@pytest.mark.parametrize("later", ["cp1250", "utf-8", "utf-8-sig", "utf-16"])
+def test_the_encoding_serves_later_files_unless_they_are_plainly_another(credibly, later):
+    save(TOWNS, encoding="cp1250")
+    assert "cp1250" in "".join(vars(credibly(*FIT, "--encoding", "cp1250")).values())
+    save(TOWNS, "later.csv", encoding=later)
+    predicted = pd.read_csv(io.StringIO(credibly("predict", "m", "later.csv").out))
+    assert not predicted["new_category"].any()
+    credibly("update", "m", "later.csv")
+    assert levels() == set(TOWNS)
+
+
+def test_an_update_does_not_save_garbled_levels(credibly):
+    save(TOWNS)
+    credibly(*FIT)
+    save(TOWNS, "later.csv", encoding="cp1250")
+    before = Path("m").read_bytes()
+    assert "--encoding" in credibly("update", "m", "later.csv", status=2).err
+    assert Path("m").read_bytes() == before
+    credibly("update", "m", "later.csv", "--encoding", "cp1250")
+    assert levels() == set(TOWNS)
+
+
+def test_new_levels_are_not_learnt_on_a_guess(credibly):
+    save(["Oslo", "Bern"])
+    save(TOWNS, "later.csv", encoding="cp1250")
+    like = read("t.csv").format
+    with pytest.raises(cr.DataError, match="--encoding"):
+        list(read_chunks("later.csv", like=like, learning=True))
+    (table,) = read_chunks("later.csv", ReadOptions(encoding="cp1250"), like=like, learning=True)
+    assert set(table.frame["town"]) == set(TOWNS)
+
+
+def test_japanese(credibly):
+    cities = ["東京", "大阪", "名古屋", "札幌"]
+    save(cities, column="都市", encoding="cp932")
+    assert "cp932" in "".join(vars(credibly(*FIT, "--group", "都市")).values())
+    assert levels() == set(cities)
+
+
+def test_a_column_lost_to_the_encoding(credibly):
+    save(TOWNS, column="miejscowość", encoding="cp1250")
+    assert "--encoding" in credibly(*FIT, "--group", "miejscowość", status=2).err
+
+
+def test_a_separator_that_was_given(credibly):
+    save(TOWNS, sep=":")
+    credibly(*FIT, "--separator", ":")
+    assert len(credibly("predict", "m", "t.csv").out.splitlines()) == 61
+
+
+@pytest.mark.parametrize(
+    "codes", [["1.10", "1.2", "1.20"], ["1200000000000000001", "7", "1200000000000000002"]]
+)
+def test_groups_that_would_be_one_float(credibly, codes):
+    save(codes)
+    credibly(*FIT, "--group", "town")
+    assert levels() == set(codes)
+
+
+def test_saved_row_numbers_are_no_input_though_shuffled(credibly):
+    save(TOWNS, index=True)
+    credibly(*FIT)
+    assert list(cr.load("m").feature_names_in_) == ["town"]

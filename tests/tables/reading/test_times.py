@@ -1,0 +1,65 @@
+"""Two-digit years, durations, times of day, periods and zones."""
+
+import datetime
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from credibly.tables.reading import read
+
+BIRTHS = ["25/03/55", "14-Jul-68", "30/01/69"]
+
+
+def test_two_digit_years_in_the_future_name_the_flag(column):
+    assert "--last-year" in column(BIRTHS)[1].warnings[0]
+    assert not column(["25/03/15", "30/01/69", "25/03/1955"])[1].warnings
+
+
+def test_the_last_year_is_used_and_saved(column):
+    values, table = column(BIRTHS, last_year=2010)
+    assert [value.year for value in values] == [1955, 1968, 1969]
+    assert not table.warnings
+    assert column(["25/03/11"], like=table.format)[0][0].year == 1911
+
+
+@pytest.mark.parametrize(
+    ("cells", "hours"),
+    [
+        (["1:30:00", "26:15:00", "-0:45:00"], [1.5, 26.25, -0.75]),
+        (["1 days 02:00:00", "-1 days +23:00:00", "2 days, 0:00:01.8"], [26, -1, 48.0005]),
+        (["12:30 AM", "1:30 pm"], [0.5, 13.5]),
+        ([f"{hour}:30" for hour in range(24)], [hour + 0.5 for hour in range(24)]),
+        (["37:30", "8:00"], [37.5, 8]),
+    ],
+)
+def test_durations_and_times_of_day_are_days(column, cells, hours):
+    assert column(cells)[0] == pytest.approx([hour / 24 for hour in hours])
+
+
+def test_minutes_beside_hours_are_not_taken_for_hours(column):
+    cells = ["58:10", "59:30", "1:02:10", "1:05:00", "1:07:00"]
+    values, table = column(cells)
+    assert values == cells
+    assert "'58:10'" in table.warnings[0]
+
+
+def test_times_with_and_without_a_zone(column):
+    zoned, naive = "2024-03-01T06:00+01:00", "2024-03-01 06:00"
+    assert "time zone" in column([zoned, naive])[1].warnings[0]
+    for first, later in [(zoned, naive), (naive, zoned)]:
+        like = column([first])[1].format
+        assert "time zone" in column([later], like=like)[1].warnings[0]
+        assert not column([first], like=like)[1].warnings
+
+
+def test_far_dates_as_spark_writes_them(tmp_path):
+    ends = [datetime.datetime(1, 1, 1), datetime.datetime(9999, 12, 31)]
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(pa.table({"end": ends}), tmp_path / "t", **options)
+    assert read(tmp_path / "t").frame["end"].tolist() == ends
+
+
+def test_a_quarter_is_its_first_day(column):
+    assert column(["2024Q3", "2024-Q1"])[0] == list(pd.to_datetime(["2024-07-01", "2024-01-01"]))
