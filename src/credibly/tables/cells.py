@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from credibly.errors import DataError, FitWarning
+from credibly.tables.marks import MARKS
 
 _KINDS = {
     "floating": "number",
@@ -27,7 +28,6 @@ _KINDS = {
     "time": "duration",  # since midnight
 }
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_BLANKS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", ".", "-", "#N/A"]
 _MANY_VALUES = 20  # more different numbers than a scale such as 1, 2, "3+" has
 _MOMENT = re.compile(r"\d{4}(Q[1-4]|-\d\d(-\d\d([ T]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)?)")
 _SPAN = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d(:[\d.]+)?")
@@ -66,7 +66,7 @@ def _kind_despite_text(cells: pd.Series) -> str:
     """Of quantities that a blank, a stray word or their being written out has made objects."""
     is_text = cells.map(lambda cell: isinstance(cell, str)).astype(bool)
     values, text = cells[~is_text], cells[is_text].astype(str).str.strip()
-    text = text[~text.isin(_BLANKS)]
+    text = text[~text.isin(MARKS)]
     if len(values) and text.empty:
         kind = _held(values)
         return kind if kind != "boolean" or is_text.any() else "category"
@@ -100,7 +100,7 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
     if is_arrow or isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if column.dtype.kind == "O" and _held(column) == "category":
-        column = column.astype(object).mask(column.astype(str).str.strip().isin(_BLANKS), None)
+        column = column.astype(object).mask(column.astype(str).str.strip().isin(MARKS), None)
     found = kind_of(column, name) if column.dtype.kind == "c" else _held(column)
     if column.isna().all():
         return np.full(len(column), np.nan)

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
-from credibly.tables.cells import match_levels
 from credibly.tables.columns import (
     MAX_LEVELS,
     CategoryColumn,
@@ -21,6 +20,7 @@ from credibly.tables.columns import (
     merge_columns,
 )
 from credibly.tables.frames import Inputs
+from credibly.tables.names import renamed_like
 from credibly.words import listed
 
 
@@ -57,14 +57,9 @@ class Encoding:
             return [inputs.names.index(n) if shuffled else int(n) for n in numbers]
         if inputs.names == self.column_names:
             return list(range(len(self.columns)))
-        positions = match_levels(list(self.column_names), inputs.names).tolist()
-        own, absent = set(self.column_names), []
-        for index, column in enumerate(self.columns):
-            found = inputs.names[positions[index]]
-            if found != column.name and found in own:  # another column, that differs only in case
-                positions[index] = -1
-            if positions[index] < 0 and _is_needed(column):
-                absent.append(column.name)
+        here = {name: at for at, name in enumerate(renamed_like(inputs.names, self.column_names))}
+        positions = [here.get(name, -1) for name in self.column_names]
+        absent = [c.name for c in self.columns if c.name not in here and _is_needed(c)]
         if absent:
             hint = " If the values are unknown, add the column with empty cells."
             if not "".join(absent).isascii():

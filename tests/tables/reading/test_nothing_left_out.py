@@ -29,9 +29,9 @@ def test_an_unnamed_index_is_a_column_unless_it_numbers_the_rows(tmp_path):
     assert list(read(tmp_path / "shuffled").frame) == list(read(tmp_path / "folder").frame) == ["x"]
 
 
-def test_intervals_are_categories(tmp_path):
+def test_intervals_are_left_out_by_name(tmp_path):
     TABLE.assign(band=pd.cut(TABLE["x"], [0, 2, 4]).astype("interval")).to_parquet(tmp_path / "t")
-    assert read(tmp_path / "t").frame["band"].nunique() == 2
+    assert "Left out 'band'" in read(tmp_path / "t").warnings[0]
 
 
 def test_other_files_of_a_folder_are_named(tmp_path):

@@ -5,8 +5,8 @@ find the table among titles and footers). `interpreter` then gives each column o
 meaning (`kinds`, `numbers`, `dates`, `labels`), and `reader` joins the two steps.
 """
 
+from credibly.tables.names import find_column
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
-from credibly.tables.reading.names import find_column
 from credibly.tables.reading.options import ReadOptions
 from credibly.tables.reading.reader import Table, read, read_chunks, read_table
 from credibly.tables.reading.sources import count_parts, size_in_memory

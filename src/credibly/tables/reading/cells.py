@@ -5,12 +5,13 @@ where the file itself declares a category.
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 TEXT = pa.large_string()
 NO_TEXT = pa.scalar(None, TEXT)
 

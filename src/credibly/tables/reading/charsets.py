@@ -12,6 +12,8 @@ from credibly.tables.reading.cells import TEXT, try_cast
 from credibly.tables.reading.options import Context, flag
 
 _WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# UTF-16 and UTF-32 have a byte-order mark, or zeros beside the first letters.
+_WIDE_START = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(.\0){3}|(\0.){3}")
 # Central European and Turkish are left out: a few names can't tell them from Western European.
 LEGACY = ["cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "koi8-r", "cp932", "euc-jp"]
 LEGACY += ["gb18030", "cp949", "big5"]
@@ -30,8 +32,8 @@ def utf8_pieces(stream: io.BufferedReader, context: Context) -> Iterator[tuple[b
             data += stream.read(b"\x80" <= stream.peek(1)[:1] <= b"\xbf")
         is_last = not stream.peek(1)
         is_utf8 = not decoder and (data.isascii() or try_cast(pa.array([data]), TEXT) is not None)
-        if encoding is None and (not is_utf8 or not data.isascii() or _is_wide(data)):
-            encoding = "utf-8" if is_utf8 and not _is_wide(data) else _encoding_of(data, context)
+        if encoding is None and ((is_wide := _WIDE_START.match(data)) or not data.isascii()):
+            encoding = "utf-8" if is_utf8 and not is_wide else _encoding_of(data, context)
         if encoding and not (is_utf8 and encoding == "utf-8"):
             decoder = decoder or codecs.getincrementaldecoder(encoding)()
             if not encoding.startswith("utf-8"):
@@ -49,22 +51,17 @@ def utf8_pieces(stream: io.BufferedReader, context: Context) -> Iterator[tuple[b
         yield data.replace(b"\0", b"") if b"\0" in data else data, is_last
 
 
-def _is_wide(data: bytes) -> bool:
-    """UTF-16 and UTF-32 have a byte-order mark, or zeros beside the first letters."""
-    return re.match(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(.\0){3}|(\0.){3}", data) is not None
-
-
 def _encoding_of(data: bytes, context: Context) -> str:
     """Of bytes that are not plain UTF-8: the fitted file's, or else chardet's guess."""
     import chardet
 
     # Columns of numbers would drown the few letters that tell.
     words = [cell for cell in dict.fromkeys(re.split(b'[\r\n,;\t"]', data)) if not cell.isascii()]
-    if not _is_wide(data):
+    if not _WIDE_START.match(data):
         if 2 * sum("\ufffd" not in word.decode(errors="replace") for word in words) >= len(words):
             return "utf-8"  # with some damage, which another encoding would spread to the rest
         if context.like and context.like.encoding:
             return context.like.encoding
-    sample, among = (data, _WIDE) if _is_wide(data) else (b" ".join(words), LEGACY)
+    sample, among = (data, _WIDE) if _WIDE_START.match(data) else (b" ".join(words), LEGACY)
     found = chardet.detect(sample, include_encodings=among, compat_names=False)
     return (found["confidence"] > _LEAST_CONFIDENCE and found["encoding"]) or "cp1252"

@@ -15,10 +15,7 @@ from credibly.words import shown
 # Words in up to this share of a column's cells are slips; more, and the column is text.
 STRAY_SHARE = 0.05
 DECIMAL_MARKS = (".", ",")
-_WORDS = {
-    "number": ("a decimal point", "a decimal comma"),
-    "date": ("the day first", "the month first"),
-}
+_WORDS = {"number": ("a decimal point", "a decimal comma"), "date": ("days first", "months first")}
 _FLAGS = {"number": "--decimal point or --decimal comma (decimal=)", "date": flag("day_first")}
 
 
@@ -43,20 +40,18 @@ class Readings:
     @cached_property
     def strays(self) -> np.ndarray:
         """The rows whose cell is neither missing nor readable."""
-        if self.text is None:
-            return np.empty(0, int)
-        return np.flatnonzero(as_mask(self.text.is_valid()) & ~self.readable)
+        return np.flatnonzero(as_mask(self.text.is_valid()) & ~self.readable if self.text else [])
 
     @cached_property
     def ambiguous(self) -> np.ndarray:
         """The rows that both conventions can read, with different results."""
-        first, second = self._both
-        return np.flatnonzero((first < second) | (first > second))
+        first, *second = self.values
+        return np.flatnonzero((first < second[0]) | (first > second[0]) if second else [])
 
     @cached_property
     def witnesses(self) -> tuple[np.ndarray, ...]:
         """For each convention, the rows that it alone can read."""
-        first, second = map(np.isnan, self._both)
+        first, second = np.isnan(self.values if len(self.values) == 2 else ([], []))
         return np.flatnonzero(second & ~first), np.flatnonzero(first & ~second)
 
     @property
@@ -73,10 +68,6 @@ class Readings:
     def has_few_strays(self) -> bool:
         return self.stray_share <= (0.2 if len(self.strays) == 1 else STRAY_SHARE)
 
-    @property
-    def _both(self) -> tuple[np.ndarray, ...]:
-        return self.values if len(self.values) == 2 else (np.empty(0), np.empty(0))
-
     def cell(self, row: int) -> str:
         return "" if self.text is None else self.text[int(row)].as_py() or ""
 
@@ -85,10 +76,8 @@ class Readings:
 
     def under(self, convention: int) -> np.ndarray:
         """The values, with `convention` deciding the ambiguous cells."""
-        if len(self.values) == 1:
-            return self.values[0]
-        chosen = self.values[convention]
-        return np.where(np.isnan(chosen), self.values[1 - convention], chosen)
+        chosen, *other = self.values[::-1] if convention else self.values
+        return np.where(np.isnan(chosen), other[0], chosen) if other else chosen
 
 
 class Conventions:
@@ -124,9 +113,8 @@ class Conventions:
 
         def refusal(rows: np.ndarray, reason: str) -> DataError:
             cell = len(rows) and f"{shown(readings.cell(rows[0]))} (row {first_row + rows[0]:,})"
-            return DataError(
-                f"In column {shown(name)}, {cell or 'a later row'} {reason}. Pass {_FLAGS[kind]}."
-            )
+            where = f"In column {shown(name)}, {cell or 'a later row'}"
+            return DataError(f"{where} {reason}. Pass {_FLAGS[kind]}.")
 
         words, chosen = _WORDS[kind], self._chosen.get(name)
         if chosen is not None:
@@ -184,7 +172,5 @@ class Conventions:
 
 
 def _stated(source: ReadOptions | TableFormat) -> dict[str, set[int]]:
-    return {
-        "number": set() if source.decimal is None else {DECIMAL_MARKS.index(source.decimal)},
-        "date": set() if source.day_first is None else {int(not source.day_first)},
-    }
+    number = set() if source.decimal is None else {DECIMAL_MARKS.index(source.decimal)}
+    return {"number": number, "date": set() if source.day_first is None else {1 - source.day_first}}

@@ -6,7 +6,6 @@ and accept almost anything, while a column needs one order and a clear "not a da
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from datetime import date, datetime
 
 import numpy as np
@@ -46,18 +45,15 @@ _TIME = re.compile(
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _ZONE = re.compile(r"(?i):\d\d[\d.,]* ?([ap]\.?m\.? ?)?(z|utc|gmt|[+-]\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
-_PLAIN_ORDERS = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?P<y>\d{4})(?:[-/年년]|\. ?) ?(?P<m>\d\d?)(?:[-/月월]|\. ?) ?(?P<d>\d\d?)[日일.]?",
-        r"(?P<y>(19|20)\d\d)([-/]|[- ]?(?=q))(?P<m>\d\d|q[1-4])(?P<d>)",
-        r"(?P<d>\d\d?)(st|nd|rd|th|er|\.)?[-/ ]?(of |de )?(?P<m>[a-z]+)\.?,?[-/ ]?(de )?"
-        r"(?P<y>\d{4}|\d\d)",
-        r"(?P<m>[a-z]+)\.?[-/ ]((?P<d>\d\d?)(st|nd|rd|th)?(, ?|[-/ ]))?(?P<y>\d{4})",
-        r"(?P<y>\d{4})[-/ ](?P<m>[a-z]+)([-/ ](?P<d>\d\d?))?",
-    )
-]
-SHORT_YEAR = r"^\d\d?[-/. ]*(\d\d?[-/. ]|\pL+[-/. ]*)\d\d( |$)"
+_PLAIN_ORDERS = (
+    r"(?P<y>\d{4})(?:[-/年년]|\. ?) ?(?P<m>\d\d?)(?:[-/月월]|\. ?) ?(?P<d>\d\d?)[日일.]?",
+    r"(?P<y>(19|20)\d\d)([-/]|[- ]?(?=q))(?P<m>\d\d|q[1-4])(?P<d>)",
+    r"(?P<d>\d\d?)(st|nd|rd|th|er|\.)?[-/ ]?(of |de )?(?P<m>[a-z]+)\.?,?[-/ ]?(de )?"
+    r"(?P<y>\d{4}|\d\d)",
+    r"(?P<m>[a-z]+)\.?[-/ ]((?P<d>\d\d?)(st|nd|rd|th)?(, ?|[-/ ]))?(?P<y>\d{4})",
+    r"(?P<y>\d{4})[-/ ](?P<m>[a-z]+)([-/ ](?P<d>\d\d?))?",
+)
+SHORT_YEAR = r"^\d\d?([-/. ]+\d\d?[-/. ]+|[-/. ]*\pL+[-/. ]*)\d\d(,? |$)"
 LAST_YEAR = 2068  # that a year of two digits can stand for, as POSIX has it
 
 
@@ -89,11 +85,6 @@ def from_numbers(numbers: np.ndarray) -> np.ndarray:
     return result
 
 
-def marked_values(marks: Sequence[str]) -> list[float]:
-    """The dates among the user's missing marks, so that 1900-01-01 is found in any spelling."""
-    return [one for one, other in (_parse(mark, LAST_YEAR) for mark in marks) if one == other]
-
-
 def _parse(cell: str, last_year: int) -> tuple[float, float]:
     if not 6 <= len(cell) <= 60:
         return _NEITHER
@@ -111,7 +102,7 @@ def _parse(cell: str, last_year: int) -> tuple[float, float]:
         day_first = _midnight(year, other, one, last_year)
         return day_first + time, _midnight(year, one, other, last_year) + time
     for order in _PLAIN_ORDERS:
-        if match := order.fullmatch(cell):
+        if match := re.fullmatch(order, cell):
             moment = _midnight(match["y"], match["m"], match["d"], last_year) + time
             return moment, moment
     return _NEITHER

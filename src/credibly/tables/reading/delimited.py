@@ -11,28 +11,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from credibly.errors import DataError
+from credibly.tables.names import name_key
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import TEXT, Cells, try_cast
+from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, try_cast
 from credibly.tables.reading.charsets import utf8_pieces
-from credibly.tables.reading.fields import (
-    NO_SEPARATOR,
-    aligned_as_tabs,
-    count_titles,
-    find_separator,
-    records,
-    split_lines,
-)
+from credibly.tables.reading.fields import NO_SEPARATOR, as_tabs, find_separator, records
 from credibly.tables.reading.kinds import why_codes
-from credibly.tables.reading.layout import (
-    HEAD_ROWS,
-    Body,
-    Layout,
-    empty_rows,
-    find_layout,
-    is_blank,
-)
-from credibly.tables.reading.missing import without_marks
-from credibly.tables.reading.names import name_key
+from credibly.tables.reading.layout import HEAD_ROWS, Layout, empty_rows, is_blank
 from credibly.tables.reading.numbers import proves_point
 from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, shown
@@ -42,7 +27,6 @@ _TYPED_BYTES = 2**22  # a block this large is worth parsing straight to numbers
 _ALIGNED_BYTES = 2**21  # no larger table is printed on a screen
 _MARKS = ["", "NA"]
 _NOT_A_TABLE = re.compile(r'\s*(?:(\[\s*)?\{\s*"[^"\n]*"\s*:|(?i:<!doctype|<html|<\?xml|<table))')
-_SEPARATOR_NAMES = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 def read_delimited(
@@ -84,6 +68,10 @@ def _record_end(data: bytes, before: int) -> int:
     return end if end and quotes % 2 == 0 else last
 
 
+def _lines(data: bytes) -> list[str]:
+    return [line.decode(errors="ignore") for line in data.splitlines(keepends=True)]
+
+
 def _count(data: bytes | memoryview, byte: bytes) -> int:
     """Several times faster than `bytes.count`."""
     codes = np.frombuffer(data, np.uint8)
@@ -98,27 +86,15 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
     given, size = context.options.header_row or 0, _HEAD_BYTES
     while size < len(data) and data.count(b"\n", 0, size) < given + 20:
         size *= 4
-    lines = split_lines(data[:size].decode(errors="ignore"))
+    lines = _lines(data[:size])
     lines = lines[:-1] if size < len(data) and len(lines) > 1 else lines
     if _NOT_A_TABLE.match("".join(lines[:5])):
         raise DataError("The file is JSON, HTML or XML. Save the table as CSV, Excel or Parquet.")
 
-    separator, skipped = context.options.separator, 0
-    if lines and (declared := re.fullmatch(r'"?sep=([\t -!#-~])"?[,;]*\s*', lines[0])):
-        separator, skipped = separator or declared[1], 1
-    at_fit = context.like and context.like.separator
-    if at_fit and at_fit not in ",;\t| " and all(at_fit in line for line in lines[:2]):
-        separator = separator or at_fit  # one that was given at the fit, since none would be found
-    separator = separator or find_separator("".join(lines[max(0, given - 1) :][: 2 * HEAD_ROWS]))
-    if separator == " " and not given and (skipped := count_titles(lines)):
-        context.say(f"Skipped the titles above line {skipped + 1}; {flag('header_row')} overrides.")
+    separator, skipped = find_separator(lines, context)
     may_align = separator in (" ", "|", NO_SEPARATOR) and is_last and len(data) < _ALIGNED_BYTES
-    aligned = may_align and not given and aligned_as_tabs(split_lines(data.decode())[skipped:])
-    if aligned:
-        context.say("The columns are aligned with spaces.")
+    if may_align and not given and (aligned := as_tabs(_lines(data)[skipped:])):
         separator, lines, data, skipped = "\t", aligned, "".join(aligned).encode(), 0
-    elif separator in _SEPARATOR_NAMES:
-        context.say(f"Fields are separated by {_SEPARATOR_NAMES[separator]}.")
     context.separator = "," if separator == NO_SEPARATOR else separator
 
     head, cut = ["\n"] * skipped + lines[skipped:], size < len(data) or not is_last
@@ -129,13 +105,7 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
             "Each line is one quoted cell. Split the cells with a spreadsheet's Text to Columns "
             f"or, if the table does have one column, pass {flag('separator', 'comma')}."
         )
-    layout = find_layout(rows, context)
-    below = [row for row in rows[layout.start :] if row]
-    if below and all(len(row) == len(layout.header) + 1 for row in below):
-        if all(is_blank(row[-1]) for row in below):
-            layout.header.append("")
-        elif separator != "," and len({row[0] for row in below}) == len(below):
-            layout.header.insert(0, "")  # R writes a name before each row, and none above them
+    layout = Layout(rows, context, row_names=separator != ",")
     consumed = ends[layout.start - 1] if layout.start else skipped
     offset = sum(len(line.encode()) for line in lines[:consumed])
     return _Parser(separator, layout, consumed + 1, context), data[offset:]
@@ -143,21 +113,18 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
 
 class _Parser:
     def __init__(self, separator: str, layout: Layout, line: int, context: Context) -> None:
-        self._separator, self._line, self._context = separator, line, context
-        self._header, self._body = layout.header, Body(layout, context)
+        self._separator, self._layout, self._line, self._context = separator, layout, line, context
         self._types: dict[str, pa.DataType] = {}
-        options, like = context.options, context.like
-        texts = [column.name for column in like.columns if column.kind == "text"] if like else []
-        self._texts = {name_key(n) for n in (*texts, *context.verbatim, *options.categorical)}
-        self._texts |= set(map(name_key, options.groups))
+        self._has_breaks = False  # inside cells; Arrow is slower if it must allow for them
+        fitted = [c.name for c in context.like.columns if c.kind == "text"] if context.like else []
+        asked = (*context.verbatim, *context.options.categorical, *context.options.groups)
+        self._texts = set(map(name_key, (*fitted, *asked)))
 
     def block(self, data: bytes, is_last: bool) -> pa.Table:
-        lines = _count(data, b"\n") or _count(data, b"\r")
-        columns = self._with_arrow(data, lines + (not data.endswith((b"\n", b"\r"))))
+        columns = self._with_arrow(data)
         columns, uneven = (columns, {}) if columns else self._with_python(data)
-        self._line += lines
-        block = self._body.trimmed(columns, is_last=is_last)
-        self._report([row for at, row in uneven.items() if at < self._body.end], len(block))
+        block = self._layout.trimmed(columns, is_last=is_last)
+        self._report([row for at, row in uneven.items() if at < self._layout.end], len(block))
         if self._types and all(cells.type == TEXT for cells in columns):
             block = self._typed(block)  # a footer must not turn a large file into text
         self._context.has_points |= pa.float64() in block.schema.types
@@ -165,7 +132,7 @@ class _Parser:
 
     def _report(self, uneven: list[tuple[int, list[str]]], rows: int) -> None:
         for line, cells in uneven:
-            if len(cells) > (width := len(self._header)):
+            if len(cells) > (width := len(self._layout.header)):
                 raise DataError(
                     f"Line {line:,} has {len(cells):,} fields, but the header has {width:,}: "
                     f"{shown(self._separator.join(cells))}. A cell that holds the separator needs "
@@ -180,32 +147,36 @@ class _Parser:
                 topic="short rows",
             )
 
-    def _with_arrow(self, data: bytes, lines: int) -> list[Cells] | None:
+    def _with_arrow(self, data: bytes) -> list[Cells] | None:
         # Arrow lets an unclosed quote pass, and takes a quote after a space for plain text.
         quotes = _count(data, b'"') if b'"' in data else 0
-        spaced = f'{self._separator} "'.encode() in data[:_HEAD_BYTES]
-        if self._separator == " " or spaced or quotes % 2:
+        if self._separator == " " or quotes % 2 or f'{self._separator} "'.encode() in data[: 2**16]:
             return None
         if len(data) >= _TYPED_BYTES and not self._types:
-            start = self._parse(data[: _record_end(data[: 2**18], 2**18)], {}, quotes)
-            self._typed(start or pa.table({}))
-        table = self._parse(data, self._types, quotes)
-        # As text, a row of NA is told from an empty row, which is skipped.
-        if self._types and (not table or empty_rows(table.columns).any()):
-            table = self._parse(data, {}, quotes)
-        if table and len(table) != lines:  # two stray quotes can swallow the rows between them
-            for cells in (cells for cells in table.columns if cells.type == TEXT):
-                broken = cells.filter(pc.match_substring_regex(cells, "[\r\n]"))
-                most = pc.max(pc.count_substring(broken, self._separator)).as_py()
-                if most is not None and most >= table.num_columns - 1:
+            start = data[: _record_end(data[: 2**18], 2**18)]
+            self._typed(self._parse(start, {}, True) or pa.table({}))
+        ends = quotes and (_count(data, b"\n") or _count(data, b"\r"))
+        lines = ends and ends + (not data.endswith((b"\n", b"\r")))  # 0 if each is a row for sure
+        table = self._parse(data, self._types, self._has_breaks) if self._types else None
+        is_sure = table and (self._has_breaks or lines in (0, len(table)))
+        if not table or not is_sure or empty_rows(table.columns).any():
+            table = self._parse(data, {}, quotes > 0)  # as text, a row of NA is not an empty row
+        if not table:
+            return None
+        self._has_breaks = lines not in (0, len(table))
+        for cells in table.columns if self._has_breaks else ():
+            if cells.type == TEXT:  # two stray quotes can swallow the rows between them
+                broken = cells.filter(pc.match_substring_regex(cells, "[\r\n]")).to_pylist()
+                if any(cell.count(self._separator) >= table.num_columns - 1 for cell in broken):
                     return None
-        return table.columns if table else None
+        self._line += lines or len(table)
+        return table.columns
 
-    def _parse(self, data: bytes, types: dict[str, pa.DataType], quotes: int) -> pa.Table | None:
-        names, size = self._body.names, max(2**20, 2**12 * len(self._header))
+    def _parse(self, data: bytes, types: dict[str, pa.DataType], breaks: bool) -> pa.Table | None:
+        names, size = self._layout.names, max(2**20, 2**12 * len(self._layout.names))
         reading = csv.ReadOptions(column_names=names, block_size=size, use_threads=len(data) > size)
         parsing = csv.ParseOptions(
-            delimiter=self._separator, newlines_in_values=quotes > 0, ignore_empty_lines=False
+            delimiter=self._separator, newlines_in_values=breaks, ignore_empty_lines=False
         )
         types = dict.fromkeys(names, TEXT) | types
         converting = csv.ConvertOptions(column_types=types, null_values=_MARKS, check_utf8=False)
@@ -225,22 +196,23 @@ class _Parser:
 
     def _with_python(self, data: bytes) -> tuple[list[Cells], dict[int, tuple[int, list[str]]]]:
         """The columns; and by position, the line and cells of each row that has another width."""
-        width = len(self._header)
-        rows, ends = records(split_lines(data.decode()), self._separator, self._line)
+        width = len(self._layout.header)
+        rows, ends = records(_lines(data), self._separator, self._line)
         limits.check_memory(16 * width * len(rows))
-        named = max((at + 1 for at, name in enumerate(self._header) if name), default=width)
+        named = max((at + 1 for at, name in enumerate(self._layout.header) if name), default=width)
         uneven = {}
         for index, row in enumerate(rows):
             if len(row) != width:
                 if not all(map(is_blank, row if len(row) < named else row[width:])):
                     uneven[index] = self._line + (ends[index - 1] if index else 0), row
                 rows[index] = row[:width] + [""] * (width - len(row))
+        self._line += max(ends, default=0)
         columns = zip(*rows, strict=True) if rows else [()] * width
         return [pa.chunked_array([column], TEXT) for column in columns], uneven
 
 
 def _plain(cells: Cells, decimal: str | None) -> Cells | None:
-    text = without_marks(cells, _MARKS)
+    text = pc.if_else(pc.is_in(cells, pa.array(_MARKS, TEXT)), NO_TEXT, cells)
     if not (floats := try_cast(text, pa.float64())):
         return try_cast(text, pa.timestamp("us"))
     # Digits that are all of one length may be postcodes, whose leading zeros are still to come.

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from credibly.errors import DataError
+from credibly.tables.names import name_key
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, try_cast, unmistakable
-from credibly.tables.reading.layout import HEAD_ROWS, Body, find_layout
-from credibly.tables.reading.names import name_key
+from credibly.tables.reading.layout import HEAD_ROWS, Layout
 from credibly.tables.reading.options import Context, flag
 from credibly.words import listed, shown
 
@@ -40,12 +40,11 @@ def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
             "locked with a password. Open it in a spreadsheet and save it again, or save it as CSV."
         ) from None
     head = rows[: HEAD_ROWS + (context.options.header_row or 0)]
-    layout = find_layout([list(map(_spelled, row)) for row in head], context)
+    layout = Layout([list(map(_spelled, row)) for row in head], context)
     if any(layout.start <= top < bottom for (top, _), (bottom, _) in merged):
         context.say("Merged cells count as missing below their first row. Fill them in.", warn=True)
-    body = Body(layout, context)
     if columns := [_cells(column) for column in zip(*rows[layout.start :], strict=True)]:
-        yield body.trimmed(columns, is_last=True)
+        yield layout.trimmed(columns, is_last=True)
 
 
 def _check_archive(data: io.BytesIO, context: Context) -> None:
@@ -58,15 +57,13 @@ def _check_archive(data: io.BytesIO, context: Context) -> None:
         sheet = archive.read(name)
         if used := re.findall(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>', sheet):
             columns, rows = map(set, zip(*used, strict=True))
-            limits.check_span(max(map(int, rows)), max(map(_column_number, columns)))
+            last = max(columns, key=lambda letters: (len(letters), letters))
+            width = sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
+            limits.check_span(max(map(int, rows)), width)
         # Scripts save a formula with no result, or with 0 for every one.
         if b"" in (results := set(_FORMULA.findall(sheet))) or results == {b"0"}:
             sentence = "The workbook has formulas with no saved result, read as missing or 0."
             context.say(f"{sentence} Open it in a spreadsheet and save it again.", warn=True)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _chosen_sheet(data: io.BytesIO, context: Context) -> Any:
@@ -113,7 +110,8 @@ def _cells(column: Sequence[Any]) -> Cells:
     values = [float(cell) if type(cell) in (float, int) else None for cell in column]
     numbers = pa.chunked_array([values], pa.float64())
     if numbers.null_count == column.count("") < len(column):
-        return try_cast(numbers, pa.int64()) or numbers
+        is_short = all(abs(value or 0) < 2**53 for value in values)  # or it would pass for a code
+        return (is_short and try_cast(numbers, pa.int64())) or numbers
     text = pa.chunked_array([list(map(_spelled, column))], TEXT)
     return pc.if_else(pc.match_substring(text, "."), pc.coalesce(unmistakable(numbers), text), text)
 

@@ -4,26 +4,44 @@
 """
 
 import csv
-import io
 import re
 from collections import Counter
 from itertools import pairwise
 
 from credibly.errors import DataError
+from credibly.tables.marks import is_mark
 from credibly.tables.reading import limits
-from credibly.tables.reading.missing import is_mark
+from credibly.tables.reading.options import Context, flag
 
 _CANDIDATES = "\t;|,"  # the comma is last: it has other uses
+_NAMES = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(?:""[^"]*)*"(?![^\s,;|])')
 _COMMA_NUMBER = re.compile(r"[-+]?\d[\d.]*(,\d+)?|[-+]?\d{1,3}(,\d{3})+(\.\d+)?|NA")
 # No text has it, so each line is one field.
 NO_SEPARATOR = "\x1f"
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,eE+-]*")
+_NUMBER = re.compile(r"(?<!\S)[-+]?[.,]?\d[\d.,eE+-]*(?!\S)")
 _WORD = re.compile(r'"[^"]*"|\S+')
 _BOX_RULE = re.compile(r"\s*[+|]-+[+|]\s*")  # Stata's frame, and its line under each fifth row
 
 
-def find_separator(sample: str) -> str:
+def find_separator(lines: list[str], context: Context) -> tuple[str, int]:
+    """The separator, and how many lines at the top are no rows under it."""
+    given, top = context.options.separator, max(0, (context.options.header_row or 0) - 1)
+    if lines and (declared := re.fullmatch(r'"?sep=([\t -!#-~])"?[,;]*\s*', lines[0])):
+        return given or declared[1], 1
+    at_fit = context.like and context.like.separator
+    if at_fit and at_fit not in f"{_CANDIDATES} " and all(at_fit in line for line in lines[:2]):
+        given = given or at_fit  # it was given at the fit, since it would not be found
+    separator = given or _likeliest("".join(lines[top:][:400]))
+    if separator in _NAMES and not given:
+        context.say(f"Fields are separated by {_NAMES[separator]}.")
+    may_have_titles = lines and separator == " " and context.options.header_row is None
+    if skipped := _count_titles(lines) if may_have_titles else 0:
+        context.say(f"Skipped the titles above line {skipped + 1}; {flag('header_row')} overrides.")
+    return separator, skipped
+
+
+def _likeliest(sample: str) -> str:
     """The separator that splits most lines alike, from the earliest line on."""
     lines = [line for line in re.split("[\r\n]+", _QUOTED.sub('"q"', sample)) if line.strip()][:200]
     lines = [line for line in lines if not line.startswith(("#", "```"))] or lines
@@ -55,25 +73,25 @@ def _is_spaced(lines: list[str]) -> bool:
     """Whether a header and all the lines below it, which hold numbers, have as many words."""
     rows = [_WORD.findall(line) for line in lines]
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    numbers = [sum(bool(_NUMBER.fullmatch(word)) for word in row) for row in rows[-5:]]
+    numbers = [len(_NUMBER.findall(line)) for line in lines[-5:]]
     needed = 2 if width == 2 and "  " not in lines[-1] else 1  # "Room 12" is one cell
     is_quoted = bool(lines) and all(re.search(r'" +\S|\S +"', line) for line in lines)
     is_even = len(rows) > 1 and width > 1 and count >= min(len(rows) - 1, 0.7 * len(rows))
     return is_even and (max(numbers) >= needed or is_quoted)
 
 
-def count_titles(lines: list[str]) -> int:
+def _count_titles(lines: list[str]) -> int:
     """The lines above the header, whose words would otherwise pass for names of columns."""
     rows = [_WORD.findall(line) for line in lines[:200]]
-    numbers = [sum(bool(_NUMBER.fullmatch(word)) for word in row) for row in rows]
-    usual = sorted(zip(numbers, map(len, rows), strict=True))[len(rows) // 2]
-    first = next(at for at, row in enumerate(rows) if numbers[at] >= usual[0])
+    numbers = [len(_NUMBER.findall(line)) for line in lines[:200]]
+    usual, width = sorted(zip(numbers, map(len, rows), strict=True))[len(rows) // 2]
+    first = next(at for at, count in enumerate(numbers) if count >= usual)
     words = [at for at in range(first) if rows[at] and rows[at][-1][0] not in "(<[-"]  # not units
-    full = [at for at in words if not numbers[at] and usual[1] - len(rows[at]) in (0, 1)]
+    full = [at for at in words if not numbers[at] and width - len(rows[at]) in (0, 1)]
     return max((at for at in full if not any(map(is_mark, rows[at]))), default=0)
 
 
-def aligned_as_tabs(lines: list[str]) -> list[str] | None:
+def as_tabs(lines: list[str]) -> list[str] | None:
     """The lines with tabs between their cells, if they stand in columns of fixed width.
 
     Unlike splitting at spaces, this keeps "Mazda RX4" whole and sees a cell that is blank.
@@ -94,11 +112,6 @@ def aligned_as_tabs(lines: list[str]) -> list[str] | None:
     # A title, or a cell that overflows, bridges the gap between two columns.
     is_bridged = len(cuts) < 2 or any("  " in cell for row in rows for cell in row)
     return None if is_bridged else ["\t".join(row) + "\n" for row in rows]
-
-
-def split_lines(text: str) -> list[str]:
-    """Lines with their ends. `str.splitlines` would also break at form feeds and the like."""
-    return io.StringIO(text, newline="").readlines()
 
 
 def records(

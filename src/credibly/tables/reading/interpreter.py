@@ -9,19 +9,20 @@ import pyarrow as pa
 
 from credibly.errors import DataError
 from credibly.runtime import thread_map
+from credibly.tables.marks import is_mark, likely_sentinel
+from credibly.tables.names import find_column
 from credibly.tables.reading.cells import TEXT, Cells, any_match, as_text
 from credibly.tables.reading.conventions import Conventions, Readings
 from credibly.tables.reading.dates import SHORT_YEAR
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
 from credibly.tables.reading.kinds import Surprise, infer, read_as
 from credibly.tables.reading.labels import read_labels
-from credibly.tables.reading.missing import is_mark, likely_sentinel
-from credibly.tables.reading.names import find_column
 from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, listed, shown
 
 _ROWS_FOR_THREADS = 500_000
 _CELLS_TO_CONSOLIDATE = 5_000_000
+_RESCALED = {1: "numbers were left as written", 100: "divided by 100", 0.01: "multiplied by 100"}
 _MAX_SUMMED_ROWS = 20_000  # totals are typed by hand, under small tables
 
 
@@ -53,9 +54,9 @@ class Interpreter:
         data = {name: self._column(name, block[name], parsed.pop()) for name in names}
         if context.like is None and self._first_row == 1:
             columns = tuple(self._known.get(name) or ColumnFormat(name, "empty") for name in names)
-            locale = context.separator, *self._conventions.of_file()
-            rest = tuple(options.na), options.header_row != 0, context.encoding, options.last_year
-            self.format = TableFormat(columns, *locale, *rest)
+            locale = context.separator, *self._conventions.of_file(), tuple(options.na)
+            has_header, year = options.header_row != 0, options.last_year
+            self.format = TableFormat(columns, *locale, has_header, context.encoding, year)
             if 5 < len(block) <= _MAX_SUMMED_ROWS and _ends_in_sums(list(data.values())):
                 remedy = "If it is a row of totals, delete it or write Total in its first cell."
                 context.say(f"The last row holds the sums of those above it. {remedy}", warn=True)
@@ -101,20 +102,14 @@ class Interpreter:
     def _dates(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
         zoned = readings.unit == "UTC"
         if self._settle(ColumnFormat(name, "date", zoned=zoned)).zoned not in (zoned, None):
-            change = "have a time zone, but had none" if zoned else "have no time zone, but had one"
-            self._warn(
-                name, f"The times in {{columns}} {change} before. Those without count as UTC."
-            )
+            self._warn(name, "A time zone came or went in {columns}. Times without count as UTC.")
         if readings.unit == "days":
             self._context.say("Read numbers in {columns} as dates (45322 is 2024-01-31).", name)
-        is_future = (
-            np.fmax.reduce(values) > 1e6 * time.time() and not self._context.options.last_year
-        )
-        if is_future and readings.text and any_match(readings.text, SHORT_YEAR):
+        is_future = np.fmax.reduce(values) > 1e6 * time.time()
+        may_be_early = is_future and readings.text and not self._context.options.last_year
+        if may_be_early and any_match(readings.text, SHORT_YEAR):
             remedy = f"Give the latest year that they can stand for with {flag('last_year')}."
-            self._warn(
-                name, f"Years of two digits put dates of {{columns}} in the future. {remedy}"
-            )
+            self._warn(name, f"Two-digit years put dates of {{columns}} in the future. {remedy}")
         return values.astype("datetime64[us]")
 
     def _numbers(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
@@ -131,10 +126,7 @@ class Interpreter:
             nearer = min((1, other), key=lambda divisor: abs(np.log(ratio / divisor)))
             divisor = self._factors.setdefault(name, nearer)
             values = values * 100 if divisor < 1 else values / divisor
-            action = {1: "left as written", 100: "divided by 100", 0.01: "multiplied by 100"}[
-                divisor
-            ]
-            self._warn(name, f"Percent signs came or went in {{columns}}: numbers were {action}.")
+            self._warn(name, f"Percent signs came or went in {{columns}}: {_RESCALED[divisor]}.")
         elif unit:
             self._context.say(f"Read {{columns}} as numbers, in {unit!r}.", name)
         elif readings.text and any_match(readings.text, r"^\d+[KMB]$"):
@@ -185,8 +177,7 @@ def _size(values: np.ndarray) -> float:
 
 def _plainest(values: np.ndarray) -> np.ndarray:
     """Whole numbers as integers, however the file spelled them; and never Arrow's own memory."""
-    if values.dtype.kind == "f" and all(
-        ((part == np.floor(part)) & (np.abs(part) < 2**53)).all() for part in (values[:64], values)
-    ):
+    parts = (values[:64], values) if values.dtype.kind == "f" else ()
+    if parts and all(((part == np.floor(part)) & (abs(part) < 2**53)).all() for part in parts):
         return values.astype(np.int64)
     return values if values.flags.writeable else values.copy()

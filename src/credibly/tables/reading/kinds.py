@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from credibly.tables.reading import dates, numbers
 from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, any_match, as_text, is_numeric
 from credibly.tables.reading.conventions import Readings
-from credibly.tables.reading.missing import MARKS, without_marks
+from credibly.tables.reading.missing import without_marks
 from credibly.tables.reading.options import ReadOptions, flag
 from credibly.words import listed
 
@@ -31,7 +31,8 @@ def infer(name: str, cells: Cells, options: ReadOptions, is_group: bool) -> Read
     """The column as numbers or dates, unless it is text."""
     if pa.types.is_dictionary(cells.type):
         return None
-    if is_numeric(cells) and (is_group or _has_long_integers(cells)):
+    ends = pc.min_max(cells).as_py().values() if pa.types.is_integer(cells.type) else ()
+    if (is_group and is_numeric(cells)) or any(abs(end or 0) > 2**53 for end in ends):
         cells = as_text(cells)
     if cells.type == TEXT:
         found = _of_text(cells, options, is_group)
@@ -44,20 +45,15 @@ def infer(name: str, cells: Cells, options: ReadOptions, is_group: bool) -> Read
     return found
 
 
-def _has_long_integers(cells: Cells) -> bool:
-    ends = pc.min_max(cells).as_py().values() if pa.types.is_integer(cells.type) else ()
-    return any(abs(end or 0) > 2**53 for end in ends)
-
-
 def _of_text(cells: Cells, options: ReadOptions, is_group: bool) -> Readings | Surprise:
-    kinds, marks = ["number", "date"], MARKS.union(options.na)
+    kinds = ["number", "date"]
     if len(cells) > 4 * _PROBED_ROWS:  # rows from all over the column spare most of the work
         starts = np.linspace(0, len(cells) - 16, _PROBED_ROWS // 16).astype(int)
         probe = pa.chunked_array([part for at in starts for part in cells.slice(at, 16).chunks])
-        probe = without_marks(probe, marks)
+        probe = without_marks(probe, options.na)
         kinds = [kind for kind in kinds if _parse(kind, probe, options).stray_share < 0.8]
     for kind in kinds:
-        text = without_marks(cells, marks)
+        text = without_marks(cells, options.na)
         if kind == "number" and is_group and any_match(text, r"[^-\d.]|\.\d*[1-9]"):
             continue
         readings = _parse(kind, text, options)
@@ -86,7 +82,7 @@ def _despite_strays(readings: Readings) -> Readings | Surprise:
 def read_as(kind: str, cells: Cells, options: ReadOptions) -> Readings:
     """The column as numbers or as dates, whatever it looks like."""
     is_typed = is_numeric(cells) if kind == "number" else pa.types.is_temporal(cells.type)
-    cells = cells if is_typed else without_marks(as_text(cells), MARKS.union(options.na))
+    cells = cells if is_typed else without_marks(as_text(cells), options.na)
     readings = _parse(kind, cells, options)
     if kind == "number" or readings.text is None or not len(readings.strays):
         return readings
@@ -104,9 +100,12 @@ def _parse(kind: str, cells: Cells, options: ReadOptions) -> Readings:
         whole = pa.types.is_signed_integer(cells.type) and not cells.null_count
         chunks = cells.cast(pa.int64() if whole else pa.float64(), safe=False).chunks
         readings = Readings(kind, (np.concatenate([part.to_numpy(False) for part in chunks]),))
-    marks = (dates if kind == "date" else numbers).marked_values(options.na)
-    if not marks or not (marked := np.isin(readings.under(0), marks)).any():
+    # The user's marks are read too, so that -200 covers -200,0, and a date all its spellings.
+    marks = [mark for mark in options.na if kind == "date" or re.fullmatch(r"[-+\d.,eE]+", mark)]
+    if not marks:
         return readings
+    meant = _parse(kind, pa.chunked_array([marks], TEXT), ReadOptions()).under(0)
+    marked = np.isin(readings.under(0), meant)
     values = tuple(np.where(marked, np.nan, part) for part in readings.values)
     text = readings.text and pc.if_else(marked, NO_TEXT, readings.text)
     return replace(readings, values=values, text=text)
@@ -114,18 +113,17 @@ def _parse(kind: str, cells: Cells, options: ReadOptions) -> Readings:
 
 def why_codes(text: Cells, decimal: str | None) -> tuple[str, bool] | None:
     """If the trimmed cells are codes, a sentence that says why, and whether that is in doubt."""
-    has_fractions = any_match(text[:1000], r"\d[.,]\d")
-    if not has_fractions and _has_lossy_digits(text):
+    lossy = r"^\d+$" if (pc.min(pc.binary_length(text)).as_py() or 0) >= 16 else _LOSSY
+    if not any_match(text[:1000], r"\d[.,]\d") and any_match(text, lossy):
         return _KEPT + "digits with leading zeros, or very many, are codes.", False
     if len(text[: 2 * _MOST_CODES].unique()) > _MOST_CODES:
         return None
     cells = set(text.unique().drop_null()[:_MOST_CODES].to_pylist())
 
-    def only(pattern: str, besides: str = r"\d+") -> list[str]:
+    def only(pattern: str) -> list[str]:
         """The cells that match, if all the others are whole numbers."""
-        if not all(re.fullmatch(f"{pattern}|{besides}", cell) for cell in cells):
-            return []
-        return sorted(cell for cell in cells if re.fullmatch(pattern, cell))
+        fits = all(re.fullmatch(rf"{pattern}|\d+", cell) for cell in cells)
+        return [cell for cell in cells if re.fullmatch(pattern, cell)] if fits else []
 
     if only(r"\d[KMB]|\d+E\d+") or (only(r"\d+[MB]") and not only(r"\d+M")):
         return _KEPT + "digits with a letter, such as 2B or 1E3, are codes.", False
@@ -146,8 +144,3 @@ def why_codes(text: Cells, decimal: str | None) -> tuple[str, bool] | None:
         remedy = f"If they are numbers, pass {flag('decimal', 'point')}."
         return f"{_KEPT}as numbers, codes such as 1.1 and 1.10 would be one. {remedy}", True
     return None
-
-
-def _has_lossy_digits(text: Cells) -> bool:
-    shortest = pc.min(pc.binary_length(text)).as_py() or 0
-    return any_match(text, r"^\d+$" if shortest >= 16 else _LOSSY)

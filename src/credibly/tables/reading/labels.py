@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from credibly.errors import DataError
+from credibly.tables.marks import MARKS, literal_marks
+from credibly.tables.names import tidy
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells
 from credibly.tables.reading.charsets import LEGACY
 from credibly.tables.reading.formats import ColumnFormat
-from credibly.tables.reading.missing import MARKS, literal_marks, without_marks
-from credibly.tables.reading.names import tidy
+from credibly.tables.reading.missing import without_marks
 from credibly.tables.reading.options import Context, flag
 from credibly.words import shown
 
@@ -33,7 +34,7 @@ def read_labels(
         raise limits.cell_too_long(f"of column {shown(name)}")
     is_prose = len(text[: 2 * _MAX_LABELS].unique()) > _MAX_LABELS
     if is_prose or len(tally := pc.value_counts(text.drop_null())) > _MAX_LABELS:
-        text = without_marks(text, MARKS.union(context.options.na))
+        text = without_marks(text, context.options.na)
         if known and (width := known.code_width):
             text = pc.if_else(pc.ascii_is_decimal(text), pc.ascii_lpad(text, width, "0"), text)
         return text, known or ColumnFormat(name, "text", code_width=_code_width(text))
@@ -71,8 +72,7 @@ def read_labels(
 
 def _check_letters(labels: set[str], known: ColumnFormat, context: Context) -> None:
     """Refuse categories that an encoding, which this file did not state, may have garbled."""
-    used, like = context.encoding, context.like
-    if not like or not used or context.options.encoding:
+    if not (like := context.like) or not (used := context.encoding) or context.options.encoding:
         return
     for label in sorted(label for label in labels - set(known.spellings) if not label.isascii()):
         raw, others = label.encode(used, "ignore"), [*LEGACY, "cp1250", "cp1254", "cp1257"]
@@ -100,18 +100,17 @@ def _spellings(counts: Counter[str], known: ColumnFormat) -> dict[str, str]:
 
     def usual(label: str, key: str) -> str:
         first, *others = alike[key]
-        if label in settled:
-            return label
         if is_boolean and key in _TRUTH:
             return _TRUTH[key]
-        if code := _as_code(label, known.code_width, settled):
+        if label not in settled and (code := _as_code(label, known.code_width, settled)):
             return code
-        if not others or settled.intersection(others):
+        if label == first or settled.intersection(others):
             return label
         # Codes such as aB3 and Ab3, and genotypes such as Aa and AABb, differ by case alone.
         is_code = re.fullmatch(r"\S*\d\S*|..?", key) and key not in _SHORT_WORDS
         is_mixed = sum(bool(re.search("[a-z][A-Z]|[A-Z]{2}[a-z]", x)) for x in alike[key]) > 1
-        is_slip = first in settled or 10 * counts[label] <= counts[first]
+        is_retyped = first in settled and (label.islower() or label.isupper())
+        is_slip = is_retyped or 10 * counts[label] <= counts[first]
         return label if is_mixed or (is_code and not is_slip) else first
 
     return {label: usual(label, _key(label)) for label in counts}

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from credibly.errors import DataError
+from credibly.tables.marks import is_mark
+from credibly.tables.names import distinct_names, name_key, tidy
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, as_mask, as_text
 from credibly.tables.reading.formats import TableFormat
-from credibly.tables.reading.missing import is_mark
-from credibly.tables.reading.names import distinct_names, name_key
 from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, listed, shown
 
@@ -76,14 +76,8 @@ class Shape(NamedTuple):
         return words > 0 and not values
 
 
-class Layout(NamedTuple):
-    header: list[str]
-    start: int  # the index of the first row of data
-    shape: Shape
-
-
-def find_layout(rows: Sequence[Row], context: Context) -> Layout:
-    """Find the header among a table's first rows."""
+def _find_start(rows: Sequence[Row], context: Context) -> tuple[list[str], int, Shape]:
+    """The header, the index of the first row of data, and the look of such rows."""
     if not any(not is_blank(cell) for row in rows for cell in row):
         raise DataError("The file is empty.")
     limits.check_span(len(rows), width := max(map(len, rows)))
@@ -93,7 +87,7 @@ def find_layout(rows: Sequence[Row], context: Context) -> Layout:
     shape, known = Shape.of(rows[max(0, (given or 0) - 1) :]), set(map(name_key, like.names))
     index = given - 1 if given else _find_header(rows, shape, known)
     if given == 0 or not (given or like.has_header or shape.is_wordy(rows[index])):
-        return Layout([""] * width, 0, shape)
+        return [""] * width, 0, shape
     if not given and known.isdisjoint(map(name_key, rows[index])) and _is_data(rows[index:], shape):
         raise DataError(
             f"Row {index + 1} looks like data, not column names: {listed(rows[index], 4)}. If the "
@@ -111,7 +105,7 @@ def find_layout(rows: Sequence[Row], context: Context) -> Layout:
         has_label = any(cells.get(at, "").isalpha() for at in shape.worded)
         context.say(f"Skipped row {start + 1}, which seems to hold units: {units}.", warn=has_label)
         start += 1
-    return Layout(["" if is_blank(cell) else cell for cell in rows[index]], start, shape)
+    return ["" if is_blank(cell) else cell for cell in rows[index]], start, shape
 
 
 def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
@@ -133,8 +127,8 @@ def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
             break
         candidates.append(index)
     # A header that leaves most columns unnamed is still the header, if only data follows it.
-    above = rows[table[0] - 1] if table[0] else ()
-    if len(_filled(above)) > 1 and shape.is_wordy(above) and _is_data(rows[table[0] :], shape):
+    top = rows[table[0] - 1] if table[0] else ()
+    if len(_filled(top)) > 1 and shape.is_wordy(top) and _is_data(rows[table[0] :], shape):
         candidates = [table[0] - 1]
 
     def merit(index: int) -> tuple[int, ...]:
@@ -151,18 +145,16 @@ def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
 
 def _is_data(rows: Sequence[Row], shape: Shape) -> bool:
     """Whether the first row has words that recur below it, or numbers that are no series."""
-    first, *below = (_present(row) for at, row in enumerate(rows) if not at or row != rows[0])
+    first, below = _present(rows[0]), (_present(row) for row in rows if row != rows[0])
     values = [cell for at, cell in first.items() if at in shape.typed]
     if not all(map(_is_value, values)):
         return False
-    if any(row.get(at) == first[at] for at in shape.worded & set(first) for row in below):
+    if any(row.get(at) == first[at] for row in below for at in shape.worded & set(first)):
         return True
     if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
         return False
-    try:
-        steps = [b - a for a, b in pairwise(float(value.replace(",", ".")) for value in values)]
-    except ValueError:
-        return True
+    numbers = [float(v.replace(",", ".")) for v in values if re.fullmatch(r"-?\d+([.,]\d*)?", v)]
+    steps = [b - a for a, b in pairwise(numbers)] if len(numbers) == len(values) else []
     counts_up = values[0] in ("0", "1") and set(steps) == {1}
     return not (counts_up or (len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0)))
 
@@ -223,15 +215,25 @@ def _is_comment(row: Row) -> bool:
     return _COMMENT.match(next(iter(_filled(row).values()), "")) is not None
 
 
-class Body:
-    """Drops empty rows, repeats of the header, footers, and empty columns that have no name."""
+class Layout:
+    """Found from a table's first rows. It trims each block to the rows and columns of data."""
 
-    def __init__(self, layout: Layout, context: Context) -> None:
-        self._layout, self._context = layout, context
+    def __init__(self, rows: Sequence[Row], context: Context, *, row_names: bool = False) -> None:
+        """With `row_names`, rows may have a cell more than the header, at the start, as in R."""
+        self._context = context
+        self.header, self.start, self._shape = _find_start(rows, context)
+        below = [row for row in rows[self.start :] if row]
+        if below and all(len(row) == len(self.header) + 1 for row in below):
+            if all(is_blank(row[-1]) for row in below):
+                self.header.append("")
+            elif row_names and len({row[0] for row in below}) == len(below):
+                self.header.insert(0, "")
         # A file saved twice, with two separators, has a run of the second one after each line.
-        *others, last = layout.header
+        *others, last = self.header
         self._padding = last[-1:] if last.endswith((",", ";")) else ""
-        self.names = distinct_names([*others, last.rstrip(self._padding)], context)
+        self.names = distinct_names(given := [*others, last.rstrip(self._padding)])
+        if repeats := [n for n, c in zip(self.names, given, strict=True) if c and n != tidy(c)]:
+            context.say(f"Repeated column names were numbered: {listed(repeats)}.")
         self.end = 0  # how many rows of the latest block stood above the footer
         self._dropped: set[int] | None = None
 
@@ -250,19 +252,18 @@ class Body:
 
     def _without_repeats(self, block: pa.Table) -> pa.Table:
         """Files joined end to end repeat their header."""
-        named = [pair for pair in zip(self._layout.header, block.columns, strict=True) if pair[0]]
-        if not named or len(self.names) == 1 or any(cells.type != TEXT for _, cells in named):
-            return block
-        repeats = np.ones(len(block), bool)
-        for name, cells in named:
-            if not (repeats := repeats & as_mask(pc.equal(cells, name))).any():
+        repeats = np.full(len(block), len(self.names) > 1 and any(self.header))
+        for name, cells in zip(self.header, block.columns, strict=True):
+            if name:
+                repeats &= cells.type == TEXT and as_mask(pc.equal(cells, name))
+            if not repeats.any():
                 return block
         self._context.say("Skipped rows that repeat the header.")
         return block.filter(~repeats)
 
     def _end(self, block: pa.Table, filled: np.ndarray) -> int:
         """The number of rows above the footer and the totals."""
-        shape, end = self._layout.shape, int(filled[-1]) + 1 if len(filled) else 0
+        shape, end = self._shape, int(filled[-1]) + 1 if len(filled) else 0
         top = max(0, end - _MAX_FOOTER_ROWS)
         last = [as_text(cells[top:end]).fill_null("") for cells in block.columns[:_JUDGED_COLUMNS]]
         rows = list(zip(*(cells.to_pylist() for cells in last), strict=True))
@@ -271,16 +272,15 @@ class Body:
             self._context.say(f"Skipped the rows below the table, from {first}.")
         filled = filled[filled < top + start]
         while len(filled) > 2 and filled[-1] >= top:
-            if (at := _total_label(row := rows[filled[-1] - top], shape)) is None:
-                break
-            if pc.sum(pc.equal(as_text(block[at]), row[at])).as_py() > 1:
-                break  # a category like any other
+            at = _total_label(row := rows[filled[-1] - top], shape)
+            if at is None or pc.sum(pc.equal(as_text(block[at]), row[at])).as_py() > 1:
+                break  # a word that recurs is a category like any other
             self._context.say(f"Skipped the closing row {shown(row[at].strip())}.")
             filled = filled[:-1]
         return int(filled[-1]) + 1 if len(filled) else 0
 
     def _without_unnamed(self, block: pa.Table) -> pa.Table:
-        unnamed = [position for position, name in enumerate(self._layout.header) if not name]
+        unnamed = [position for position, name in enumerate(self.header) if not name]
         empty = {position for position in unnamed if empty_rows([block[position]]).all()}
         self._dropped = empty if self._dropped is None else self._dropped
         if late := self._dropped - empty:
@@ -294,7 +294,7 @@ class Body:
 def empty_rows(columns: list[Cells]) -> np.ndarray:
     empty = np.ones(len(columns[0]), bool)
     # Typed columns go first: they know their nulls, and one full column ends the search.
-    for cells in sorted(columns, key=lambda cells: cells.type == TEXT):
+    for cells in sorted(columns, key=lambda cells: (cells.type == TEXT, cells.null_count)):
         if not empty.any():
             break
         cells = cells if empty.all() else cells.filter(empty)

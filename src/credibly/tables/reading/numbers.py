@@ -7,21 +7,12 @@ to be told the locale, and which one it is can only be seen from the whole colum
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from credibly.tables.reading.cells import (
-    NO_TEXT,
-    TEXT,
-    Cells,
-    any_match,
-    as_mask,
-    factorize,
-    try_cast,
-)
+from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, any_match, factorize, try_cast
 from credibly.tables.reading.conventions import DECIMAL_MARKS, Readings
 from credibly.tables.reading.missing import without_words
 
@@ -56,7 +47,6 @@ _DASHES = dict.fromkeys(map(ord, "−–‐‑"), "-")
 _CLOCK = re.compile(
     r"(?:(-?\d+) days?,? \+?)?(-)?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AaPp])[Mm])?"
 )
-DAYS = "days"
 
 
 def read_numbers(text: Cells, *, doubt_points: bool = False) -> Readings:
@@ -71,7 +61,7 @@ def read_numbers(text: Cells, *, doubt_points: bool = False) -> Readings:
             return Readings("number", (plain.to_numpy(),), proven=0)
     text = without_words(text)
     distinct, codes = factorize(text)
-    dressed = as_mask(pc.invert(pc.match_substring_regex(distinct, _BARE)))
+    dressed = ~pc.match_substring_regex(distinct, _BARE).to_numpy(zero_copy_only=False)
     counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
     numbers = [_undress(cell) for cell in distinct.filter(dressed).to_pylist()]
 
@@ -86,11 +76,10 @@ def read_numbers(text: Cells, *, doubt_points: bool = False) -> Readings:
     kept = pa.array([digits if own in ("", unit) else None for digits, own in numbers], TEXT)
     distinct = pc.replace_with_mask(distinct, dressed, kept)
     values = tuple(np.append(_under(distinct, mark), np.nan)[codes] for mark in (0, 1))
-    if unit.startswith(DAYS):  # the points are our own, and say nothing of the file
+    if unit.startswith("days"):  # the points are our own, and say nothing of the file
         values = values[:1]
-    return Readings(
-        "number", values, text, unit=unit, bare=bool(unit and unitless and not is_money)
-    )
+    is_partial = bool(unit and unitless and not is_money)
+    return Readings("number", values, text, unit=unit, bare=is_partial)
 
 
 def proves_point(text: Cells) -> bool:
@@ -98,28 +87,17 @@ def proves_point(text: Cells) -> bool:
     return any_match(text[:100], _PROVES_POINT) or any_match(text, _PROVES_POINT)
 
 
-def marked_values(marks: Sequence[str]) -> list[float]:
-    """The numbers among the user's missing marks, so that -200 also covers -200,0."""
-    plain = (mark.replace(",", ".") for mark in marks if not re.search(r",\d{3}", mark))
-    return [float(mark) for mark in plain if re.fullmatch(rf"[+-]?\d+(\.\d*)?{_EXPONENT}", mark)]
-
-
 def _under(bare: pa.Array, convention: int) -> np.ndarray:
     valid = pc.if_else(pc.match_substring_regex(bare, _VALID[convention]), bare, NO_TEXT)
     valid = pc.replace_substring(valid, DECIMAL_MARKS[1 - convention], "")
-    if convention == 1:
-        valid = pc.replace_substring(valid, ",", ".")
-    return valid.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return pc.replace_substring(valid, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def _undress(cell: str) -> tuple[str | None, str]:
     """A number as its sign, digits, points and commas, and its unit; None if it is no number."""
-    if len(cell) > 60:
+    if len(cell) > 60 or re.search("[0-9][²³¹⁰-⁹¼-¾⅐-⅞]", cell):  # which would turn into digits
         return None, ""
-    if not cell.isascii():
-        if re.search("[0-9][²³¹⁰-⁹¼-¾⅐-⅞]", cell):  # these would turn into more digits
-            return None, ""
-        cell = unicodedata.normalize("NFKC", cell).translate(_DASHES).strip("\u200b\u200e\ufeff")
+    cell = unicodedata.normalize("NFKC", cell).translate(_DASHES).strip("\u200b\u200e\ufeff")
     if clock := _CLOCK.fullmatch(cell):
         return _days(clock)
     cell = cell.removeprefix("'")
@@ -147,5 +125,5 @@ def _days(clock: re.Match[str]) -> tuple[str, str]:
     hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half in "Pp")
     part = (3600 * hour + 60 * int(minutes) + float(seconds.replace(",", "."))) / 86_400
     # Beside 1:02:10, 59:30 is in minutes; another unit keeps it from being read as hours.
-    unit = DAYS if clock[5] or clock[6] else f"{DAYS}, from h:mm"
+    unit = "days" if clock[5] or clock[6] else "days, from h:mm"
     return repr(int(days) + (-part if minus == "-" else part)), unit

@@ -81,7 +81,6 @@ class Context:
     whole: bool
     part: tuple[int, int] = (0, 1)  # which of how many shares of the input
     learning: bool = False  # whether new categories will be saved in a model
-
     separator: str | None = None  # that of a text file, which hints at its locale
     encoding: str | None = None  # if it is not one of Unicode's
     has_points: bool = False  # the parser has itself read numbers with a decimal point
@@ -97,9 +96,6 @@ class Context:
 
     def remarks(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The notes and the warnings since the last call."""
-        notes: list[str] = []
-        warnings: list[str] = []
-        for (sentence, warn), columns in self._unsaid.items():
-            (warnings if warn else notes).append(sentence.replace("{columns}", listed(columns)))
-        self._unsaid = {}
-        return tuple(notes), tuple(warnings)
+        unsaid, self._unsaid = self._unsaid.items(), {}
+        said = {text.replace("{columns}", listed(names)): warn for (text, warn), names in unsaid}
+        return tuple(text for text in said if not said[text]), tuple(filter(said.get, said))

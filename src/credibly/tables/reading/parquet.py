@@ -8,12 +8,11 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from credibly.errors import DataError
+from credibly.tables.names import distinct_names
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, as_text, is_numeric, try_cast
-from credibly.tables.reading.names import distinct_names
 from credibly.tables.reading.options import Context
 from credibly.words import shown
 
@@ -21,6 +20,8 @@ _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
 
 def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
+    import pyarrow.parquet as pq
+
     pa.array(pd.array([], "period[D]"))  # until then, Arrow takes pandas' periods for integers
     try:
         # Without a buffer, Arrow loads a row group at once. In nanoseconds, 9999 would be 1816.
@@ -32,11 +33,10 @@ def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
         limits.check_memory(size if context.whole else 0)
         fields = _data_fields(schema, context)
         # pandas stores an evenly spaced index as its start and step, outside the columns.
-        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-        ranges = [i for i in indexes if isinstance(i, dict) and i["name"] is not None]
+        indexes, taken = (schema.pandas_metadata or {}).get("index_columns", []), schema.names
+        ranges = [i for i in indexes if isinstance(i, dict) and i["name"] not in (None, *taken)]
         ranges = [i for i in ranges if len(range(i["start"], i["stop"], i["step"])) == total]
-        ranges = [i for i in ranges if i["name"] not in schema.names]
-        names = distinct_names([*fields.values(), *(str(i["name"]) for i in ranges)], context)
+        names = distinct_names([*fields.values(), *(str(i["name"]) for i in ranges)])
         groups = np.array_split(np.arange(file.num_row_groups), context.part[1])[context.part[0]]
         done = sum(file.metadata.row_group(at).num_rows for at in range(min(groups, default=0)))
         rows = max(1, context.block_bytes * total // max(1, size))
@@ -58,6 +58,8 @@ def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
 
 def measured(source: BinaryIO | Path) -> tuple[int, int]:
     """The number of row groups, and roughly their bytes once unpacked."""
+    import pyarrow.parquet as pq
+
     file = pq.read_metadata(source)
     stored = sum(file.row_group(at).total_byte_size for at in range(file.num_row_groups))
     return file.num_row_groups, max(stored, 8 * file.num_rows * file.num_columns)
@@ -67,9 +69,8 @@ def _data_fields(schema: pa.Schema, context: Context) -> dict[int, str]:
     """The position and name of each column to read. An unnamed index is first, as in a CSV file."""
     fields: dict[int, str] = {}
     for position, field in enumerate(schema):
-        is_interval = getattr(field.type, "extension_name", None) == "pandas.interval"
-        if pa.types.is_nested(getattr(field.type, "storage_type", field.type)) and not is_interval:
-            sentence = "Left out {columns}: a cell there holds a list or a record, not one value."
+        if pa.types.is_nested(getattr(field.type, "storage_type", field.type)):
+            sentence = "Left out {columns}: a cell there holds a list, a record or an interval."
             context.say(sentence, field.name, warn=True)
         elif not _UNNAMED_INDEX.fullmatch(field.name):
             fields[position] = field.name
@@ -92,7 +93,5 @@ def _cells(column: Cells) -> Cells:
         return pa.chunked_array([pa.array(column.to_pandas().dt.start_time)])
     if not extension and try_cast(column, TEXT):
         return as_text(column)
-    # Intervals, UUIDs and raw bytes can at most be categories.
-    values = column.to_pandas() if extension == "pandas.interval" else pd.Series(column.to_pylist())
-    spelled = (v.hex() if isinstance(v, bytes) else str(v) for v in values)
-    return pa.chunked_array([pa.array(list(spelled), TEXT, mask=values.isna().to_numpy())])
+    values = [v.hex() if isinstance(v, bytes) else v for v in column.to_pylist()]  # or UUIDs
+    return pa.chunked_array([[None if value is None else str(value) for value in values]], TEXT)

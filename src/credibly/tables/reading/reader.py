@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 
 from credibly.errors import DataError, FitWarning
+from credibly.tables.names import find_column, renamed_like
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, concatenated
 from credibly.tables.reading.formats import TableFormat
 from credibly.tables.reading.interpreter import Interpreter
-from credibly.tables.reading.names import find_column, renamed_like
 from credibly.tables.reading.options import Context, ReadOptions
 from credibly.tables.reading.sources import Source, read_blocks
 
@@ -69,10 +69,8 @@ def read_table(
     Warns:
         FitWarning: Something was probably misread, such as -999 for a missing value.
     """
-    options = ReadOptions(
-        sheet, separator, encoding, header_row, decimal, day_first, na, categorical, last_year
-    )
-    table = read(path, options)
+    layout, values = (sheet, separator, encoding, header_row), (decimal, day_first, na, categorical)
+    table = read(path, ReadOptions(*layout, *values, last_year))
     for sentence in table.warnings:
         warnings.warn(sentence, FitWarning, stacklevel=2)
     return table.frame
@@ -86,8 +84,7 @@ def read(
     verbatim: Sequence[str] = (),
 ) -> Table:
     """Read a whole table; with `like`, each column as it was read at fit."""
-    context = Context(_with_saved(options, like), like, verbatim, BLOCK_BYTES, whole=True)
-    return next(_tables(path, context))
+    return next(_tables(path, Context(options, like, verbatim, BLOCK_BYTES, whole=True)))
 
 
 def read_chunks(
@@ -105,21 +102,17 @@ def read_chunks(
     which to read of the shares that `count_parts` counts. For a model that is `learning` the rows,
     new categories are refused if their letters rest on a guess of the encoding.
     """
-    options = _with_saved(options, like)
     return _tables(path, Context(options, like, verbatim, BLOCK_BYTES, False, part, learning))
 
 
-def _with_saved(options: ReadOptions, like: TableFormat | None) -> ReadOptions:
-    saved = like or TableFormat()
-    na = dict.fromkeys(mark.strip() for mark in (*saved.na, *options.na))
-    return replace(options, na=list(na), last_year=options.last_year or saved.last_year)
-
-
 def _tables(path: Source, context: Context) -> Iterator[Table]:
+    saved, given = context.like or TableFormat(), context.options
+    na = list(dict.fromkeys(mark.strip() for mark in (*saved.na, *given.na)))
+    context.options = replace(given, na=na, last_year=given.last_year or saved.last_year)
     interpreter, names, size = Interpreter(context), None, 0
     waiting: list[pa.Table] = []
     for block in read_blocks(path, context):
-        names = names or renamed_like(block.column_names, interpreter.format.names)
+        names = names or renamed_like(block.column_names, saved.names)
         waiting.append(block.rename_columns(names))
         limits.check_memory(size := size + block.nbytes)
         # Small files of a folder are read together, so that no decision rests on a few rows.

@@ -15,12 +15,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from credibly.errors import DataError
+from credibly.tables.names import renamed_like
 from credibly.tables.reading import limits, parquet
 from credibly.tables.reading.cells import TEXT
 from credibly.tables.reading.delimited import read_delimited
 from credibly.tables.reading.excel import read_excel
-from credibly.tables.reading.names import renamed_like
-from credibly.tables.reading.options import Context, flag
+from credibly.tables.reading.options import Context
 from credibly.words import counted, listed, shown
 
 Source = str | os.PathLike[str]
@@ -29,14 +29,13 @@ PART_BYTES = 2**26
 _GZIP, _PARQUET = b"\x1f\x8b", re.compile(rb"PAR1[^\w,;\t]")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_ARCHIVES = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
-_TABLE = re.compile(r"(?i)([^._][^/]*/|[^/]*=[^/]*/)*[^._][^/]*\.([ct]sv(\.gz)?|parquet|pq)")
+_TABLE = re.compile(r"(?i)(?!(.*/)?[._]).*\.([ct]sv(\.gz)?|parquet|pq)")
 _BOOKKEEPING = re.compile(r"(^|/)(\.|_(SUCCESS|(common_)?metadata|committed|started))")
 
 
 def read_blocks(source: Source, context: Context) -> Iterator[pa.Table]:
     """The input's blocks of rows, none empty, all with the same columns in the same order."""
-    folder = Path(source).expanduser()
-    if os.fspath(source) == "-" or not folder.is_dir():
+    if os.fspath(source) == "-" or not (folder := Path(source).expanduser()).is_dir():
         yield from _file_blocks(source, context)
         return
     files, others = _listing(folder)
@@ -67,8 +66,7 @@ def read_blocks(source: Source, context: Context) -> Iterator[pa.Table]:
 
 def count_parts(path: Source) -> int:
     """The shares that the input can be read in: a folder's files, or runs of row groups."""
-    target = Path(path).expanduser()
-    if target.is_dir():
+    if (target := Path(path).expanduser()).is_dir():
         return len(_listing(target)[0])
     with suppress(OSError, pa.ArrowException):
         groups, size = parquet.measured(target)
@@ -79,10 +77,9 @@ def count_parts(path: Source) -> int:
 def size_in_memory(path: Source) -> int | None:
     """Roughly how many bytes the table takes once read; None for a pipe or a bad file."""
     target = Path(path).expanduser()
-    if os.fspath(path) == "-" or not (target.is_dir() or target.is_file()):
-        return None
-    if target.is_dir():
-        return sum(size_in_memory(target / file) or 0 for file in _listing(target)[0])
+    if os.fspath(path) == "-" or not target.is_file():
+        files = _listing(target)[0] if target.is_dir() else []
+        return sum(size_in_memory(target / file) or 0 for file in files) or None
     with suppress(OSError, zlib.error, ValueError, pa.ArrowException), target.open("rb") as file:
         size, start = target.stat().st_size, file.read(2**16)
         if _PARQUET.match(start):
@@ -113,18 +110,16 @@ def _with_partitions(block: pa.Table, file: str) -> pa.Table:
 
 
 def _file_blocks(source: Source, context: Context) -> Iterator[pa.Table]:
-    label = "standard input" if os.fspath(source) == "-" else repr(os.fspath(source))
+    is_piped, path = os.fspath(source) == "-", Path(source).expanduser()
+    label = "standard input" if is_piped else repr(os.fspath(source))
+    if is_piped and (sys.stdin is None or sys.stdin.isatty()):
+        raise DataError("Nothing is piped to standard input. Name a file instead of '-'.")
     try:
         with ExitStack() as stack:
-            if os.fspath(source) != "-":
-                file: Any = stack.enter_context(Path(source).expanduser().open("rb"))
-            elif sys.stdin is None or sys.stdin.isatty():
-                raise DataError("Nothing is piped to standard input. Name a file instead of '-'.")
-            else:
-                file = sys.stdin.buffer
+            file: Any = sys.stdin.buffer if is_piped else stack.enter_context(path.open("rb"))
             # A second buffer waits until it is full, so that `peek` is sure even of a pipe.
             stack.callback((stream := io.BufferedReader(file)).detach)
-            size = Path(source).expanduser().stat().st_size if os.fspath(source) != "-" else 0
+            size = 0 if is_piped else path.stat().st_size
             for block in filter(len, _parsed(stream, context)):
                 if context.fraction is None and size:
                     context.fraction = min(1.0, file.tell() / size)
@@ -147,8 +142,6 @@ def _parsed(stream: Any, context: Context) -> Iterator[pa.Table]:
         return read_excel(_in_memory(stream), context)
     if start.startswith(_OTHER_ARCHIVES):
         raise DataError("The file is compressed with something other than gzip. Unpack it first.")
-    if context.options.sheet is not None:
-        context.say(f"The file is not a workbook, so {flag('sheet')} has no effect.")
     if _PARQUET.match(start):
         return parquet.read_parquet(stream if can_seek else _in_memory(stream), context)
     return read_delimited(stream, context, may_block=not is_file)

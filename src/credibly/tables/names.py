@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from credibly.errors import DataError
-from credibly.tables.reading.options import Context
 from credibly.words import listed, shown
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))
@@ -25,9 +24,8 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     """The column called `name`: exactly, or else ignoring letter case and spaces."""
     names, key = list(columns), name_key(name)
     keys = {column: name_key(str(column)) for column in names}
-    matches = [n for n in (name, tidy(name)) if n in keys][:1] or [
-        n for n in keys if keys[n] == key
-    ]
+    exact = [column for column in (name, tidy(name)) if column in keys]
+    matches = exact[:1] or [column for column in keys if keys[column] == key]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -40,7 +38,7 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     raise DataError(f"There is no column {shown(name)}. {hint}")
 
 
-def distinct_names(header: Sequence[str], context: Context) -> list[str]:
+def distinct_names(header: Sequence[str]) -> list[str]:
     """Tidy names, with "column 3" for a blank one and "x (2)" for a repeat."""
     given = [tidy(cell) for cell in header]
     taken, copies = set(given), Counter[str]()
@@ -50,8 +48,6 @@ def distinct_names(header: Sequence[str], context: Context) -> list[str]:
         while name in names or (name != cell and name in taken):
             copies[base] += 1
             name = f"{base} ({copies[base] + 1})"
-        if cell and name != cell:
-            context.say("Repeated column names were numbered: {columns}.", name)
         names[name] = None
     return list(names)
 
@@ -59,6 +55,6 @@ def distinct_names(header: Sequence[str], context: Context) -> list[str]:
 def renamed_like(names: Sequence[str], known: Sequence[str]) -> list[str]:
     """`names`, with each one that can only mean one of the `known` names changed to it."""
     here, there = set(names).difference(known), set(known).difference(names)
-    rivals = Counter(map(name_key, [*here, *there]))
-    meant = {name_key(name): name for name in there if rivals[name_key(name)] == 2}
+    ours, theirs = Counter(map(name_key, here)), Counter(map(name_key, there))
+    meant = {key: name for name in there if ours[key := name_key(name)] == theirs[key] == 1}
     return [meant.get(name_key(name), name) if name in here else name for name in names]
