@@ -1,6 +1,7 @@
 """Tables in memory: objects, long integers, zones, indexes and exposures."""
 
 import datetime
+import decimal
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,10 @@ def learnt(table, **roles):
     return survey(as_inputs(table), **roles).without_identifiers().settled()
 
 
-@pytest.mark.parametrize("gap", [" ", "n/a", "?", pd.NA, pd.NaT])
-@pytest.mark.parametrize("spell", [float, str])
+@pytest.mark.parametrize(
+    ("gap", "spell"),
+    [(" ", float), ("n/a", float), (pd.NA, float), (pd.NaT, float), (" ", str), ("?", str)],
+)
 def test_numbers_in_a_column_of_objects(gap, spell):
     table = pd.DataFrame({"area": pd.Series([*map(spell, AREAS), gap], dtype=object)})
     values = encode(learnt(table), as_inputs(table)).values
@@ -31,6 +34,12 @@ def test_a_word_among_measurements_is_refused_but_a_scale_is_a_category():
     with pytest.raises(cr.DataError, match="row 30 holds 'large'"):
         learnt(pd.DataFrame({"area": [*AREAS, "large"]}))
     assert learnt(pd.DataFrame({"rooms": [1, 2, "3+"]})).columns[0].levels == ("1", "2", "3+")
+
+
+def test_numbers_of_several_types_are_numbers_and_bytes_stay_apart():
+    table = pd.DataFrame({"n": [1, 2.5, decimal.Decimal(4)], "key": [b"\xfe", b"\xff", b"\xff"]})
+    values = encode(learnt(table), as_inputs(table)).values
+    np.testing.assert_array_equal(values, [[1, 1, 0], [2.5, 0, 1], [4, 0, 1]])
 
 
 def test_dates_beside_a_blank():

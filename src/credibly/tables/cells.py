@@ -3,6 +3,8 @@
 import re
 import warnings
 from collections import Counter
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,7 +45,7 @@ def kind_of(column: pd.Series, name: str) -> str:
     kind = _held(column)
     if kind != "category" or _is_declared_category(column):
         return kind
-    return _kind_despite_text(column.dropna().iloc[:10_000].astype(object))
+    return _kind_despite_text(column.dropna())
 
 
 def _held(column: pd.Series) -> str:
@@ -54,7 +56,9 @@ def _held(column: pd.Series) -> str:
         column = column.dropna().iloc[:1].astype(object)
     found = types.infer_dtype(column, skipna=True)
     if found in ("mixed", "mixed-integer"):  # as pd.NA and pd.NaT make it
-        found = types.infer_dtype(column.dropna())
+        cells = column.dropna()
+        is_numeric = all(isinstance(cell, Real | Decimal) for cell in cells)
+        found = "floating" if is_numeric else types.infer_dtype(cells)
     return _KINDS.get(found, "category")
 
 
@@ -63,20 +67,24 @@ def _is_declared_category(column: pd.Series) -> bool:
 
 
 def _kind_despite_text(cells: pd.Series) -> str:
-    """Of quantities that a blank, a stray word or their being written out has made objects."""
-    is_text = cells.map(lambda cell: isinstance(cell, str)).astype(bool)
-    values, text = cells[~is_text], cells[is_text].astype(str).str.strip()
-    text = text[~text.isin(MARKS)]
-    if len(values) and text.empty:
-        kind = _held(values)
-        return kind if kind != "boolean" or is_text.any() else "category"
-    if _held(values) != "number":
-        return "category"
+    """Of quantities that a blank or a stray word among them has turned into objects or text."""
+    if types.infer_dtype(cells) == "string":
+        if not cells.iloc[:100].str.contains(r"\d\.\d").any():
+            return "category"
+        values, text = cells.iloc[:0].astype(object), cells.drop_duplicates()
+    else:
+        is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
+        values, text = cells[~is_text].astype(object), cells[is_text].drop_duplicates()
+    text = text.astype(str).str.strip().astype(object)
+    words = text[~text.isin(MARKS)]
+    if len(values) and (words.empty or _held(values) != "number"):
+        return _held(values) if words.empty else "category"
     # Whole numbers, and a few that recur, may be codes. Measurements are neither.
-    numbers = pd.to_numeric(pd.concat([values, text.astype(object)]), errors="coerce").dropna()
-    is_measured = numbers.nunique() > max(_MANY_VALUES, len(cells) / 2) and (numbers % 1).any()
-    is_whole_column = len(values) > 0 or len(numbers) == len(text)
-    return "number" if is_measured and is_whole_column else "category"
+    written = pd.to_numeric(words, errors="coerce").astype(float)
+    numbers = pd.concat([values.astype(float), written.dropna()])
+    is_measured = numbers.nunique() > _MANY_VALUES and (numbers % 1).any()
+    is_only_blanks = len(words) < len(text) and written.nunique() == words.nunique()
+    return "number" if is_measured and (len(values) or is_only_blanks) else "category"
 
 
 def as_quantities(column: pd.Series, name: str) -> np.ndarray:
@@ -166,7 +174,8 @@ def level_text(value: Any) -> str:
     """A category's name. 1, 1.0 and " 1" are the same category."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return text.strip()
 
 
 def level_order(level: str) -> tuple[int, int, str]:

@@ -59,4 +59,5 @@ def test_a_table_of_text_without_a_header_keeps_its_first_row(load):
         load(text)
     table = load(text, header_row=0)
     assert len(table.frame) == len(load(text, like=table.format).frame) == 4
+    assert len(load("red,size,ok\n" + text).frame) == 4  # one name may be a category too
     assert len(load("colour,size,ok\n" + text).frame) == 4

@@ -110,6 +110,9 @@ PIECES += [
     "k",
     "\ufeff",
     "-999",
+    "1:30:00",
+    "1,2,3",
+    "+--+",
 ]
 
 
@@ -136,7 +139,9 @@ def seed_files():
     frame, workbook = pd.DataFrame(rows, columns=NAMES), io.BytesIO()
     frame.to_excel(workbook, index=False)
     binary = [gzip.compress(files[0]), frame.to_parquet(compression=None), workbook.getvalue()]
-    return files * 2 + binary
+    printed = frame.to_string().encode()
+    indexed = frame.rename_axis("row").assign(month=pd.Period("2020-01")).to_parquet()
+    return [*files * 2, *binary, printed, indexed]
 
 
 def mutated(data, chance):

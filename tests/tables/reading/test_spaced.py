@@ -16,6 +16,22 @@ Fiat 128 S 32.4   4
 2    Valiant 18.1   6
 3 Fiat 128 S 32.4   4
 """,
+    "R, under a title": """\
+Road tests of the year
+
+      make  mpg cyl
+ Mazda RX4 21.0   6
+   Valiant 18.1   6
+Fiat 128 S 32.4   4
+""",
+    "tibble": """\
+# A tibble: 3 x 3
+  make         mpg   cyl
+  <chr>      <dbl> <dbl>
+1 Mazda RX4   21       6
+2 Valiant     18.1     6
+3 Fiat 128 S  32.4     4
+""",
     "write.table": """\
 "make" "mpg" "cyl"
 "1" "Mazda RX4" 21 6
@@ -47,6 +63,10 @@ def test_printed_tables(load, program):
     assert table.frame.iloc[:, -3:].to_numpy().T.tolist() == list(CARS.values())
     assert list(table.frame)[-2:] == ["mpg", "cyl"]
     assert not table.warnings
+
+
+def test_one_column_of_words_and_numbers_is_not_split(load):
+    assert load("address\n12 High St\n14 Low St\n15 Mid St\n").frame.shape == (3, 1)
 
 
 def test_a_blank_cell_does_not_shift_its_row(load):

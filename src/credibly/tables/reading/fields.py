@@ -35,8 +35,8 @@ def find_separator(lines: list[str], context: Context) -> tuple[str, int]:
     separator = given or _likeliest("".join(lines[top:][:400]))
     if separator in _NAMES and not given:
         context.say(f"Fields are separated by {_NAMES[separator]}.")
-    may_have_titles = lines and separator == " " and context.options.header_row is None
-    if skipped := _count_titles(lines) if may_have_titles else 0:
+    is_printed = separator == " " or (separator == NO_SEPARATOR and "  " in "".join(lines[:9]))
+    if skipped := _count_titles(lines) if is_printed and context.options.header_row is None else 0:
         context.say(f"Skipped the titles above line {skipped + 1}; {flag('header_row')} overrides.")
     return separator, skipped
 
@@ -77,15 +77,16 @@ def _is_spaced(lines: list[str]) -> bool:
     needed = 2 if width == 2 and "  " not in lines[-1] else 1  # "Room 12" is one cell
     is_quoted = bool(lines) and all(re.search(r'" +\S|\S +"', line) for line in lines)
     is_even = len(rows) > 1 and width > 1 and count >= min(len(rows) - 1, 0.7 * len(rows))
-    return is_even and (max(numbers) >= needed or is_quoted)
+    is_one_column = is_even and len(rows[0]) == 1 and _NUMBER.search(lines[1])  # of addresses, say
+    return is_even and not is_one_column and (max(numbers) >= needed or is_quoted)
 
 
 def _count_titles(lines: list[str]) -> int:
     """The lines above the header, whose words would otherwise pass for names of columns."""
-    rows = [_WORD.findall(line) for line in lines[:200]]
-    numbers = [len(_NUMBER.findall(line)) for line in lines[:200]]
+    rows = [_WORD.findall(line) for line in lines[:200]] or [[]]
+    numbers = [sum(map(bool, map(_NUMBER.match, row))) for row in rows]
     usual, width = sorted(zip(numbers, map(len, rows), strict=True))[len(rows) // 2]
-    first = next(at for at, count in enumerate(numbers) if count >= usual)
+    first = next((at for at, pair in enumerate(pairwise(numbers)) if min(pair) >= usual), 0)
     words = [at for at in range(first) if rows[at] and rows[at][-1][0] not in "(<[-"]  # not units
     full = [at for at in words if not numbers[at] and width - len(rows[at]) in (0, 1)]
     return max((at for at in full if not any(map(is_mark, rows[at]))), default=0)

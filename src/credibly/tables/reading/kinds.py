@@ -22,7 +22,7 @@ _PROBED_ROWS = 256
 _MAX_SCALE_STEPS = 10
 _RAREST_STEP = 0.01  # a word in fewer of the cells is a stray, however few the numbers
 # A leading zero, a telephone number, or more significant digits than a float holds.
-_LOSSY = r"^(0\d+|\+\d{9,}|-?[1-9]\d{14,}[1-9]0*)$"
+_LOSSY = r"^(0\d+|\+\d{9,}|-?[1-9]\d{14,}[1-9]0*(\.0)?)$"
 _MOST_CODES = 5000  # only so many distinct cells are looked at one by one
 _KEPT = "Kept {columns} as text: "
 
@@ -114,7 +114,7 @@ def _parse(kind: str, cells: Cells, options: ReadOptions) -> Readings:
 def why_codes(text: Cells, decimal: str | None) -> tuple[str, bool] | None:
     """If the trimmed cells are codes, a sentence that says why, and whether that is in doubt."""
     lossy = r"^\d+$" if (pc.min(pc.binary_length(text)).as_py() or 0) >= 16 else _LOSSY
-    if not any_match(text[:1000], r"\d[.,]\d") and any_match(text, lossy):
+    if not any_match(text[:1000], r"[.,]\d*[1-9]") and any_match(text, lossy):
         return _KEPT + "digits with leading zeros, or very many, are codes.", False
     if len(text[: 2 * _MOST_CODES].unique()) > _MOST_CODES:
         return None

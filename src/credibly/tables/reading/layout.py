@@ -25,7 +25,7 @@ HEAD_ROWS = 200
 _JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
-_RULE = re.compile(r"[-=:+_]{3,}|-")
+_RULE = re.compile(r"[-=:+_]{3,}|-|<[a-z]+>")  # or the types under the names of a tibble
 _COMMENT = re.compile(
     r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$"
     r"|(?i:(data )?sources?|(foot)?notes?|quelle)(:| \d|$)"
@@ -149,7 +149,9 @@ def _is_data(rows: Sequence[Row], shape: Shape) -> bool:
     values = [cell for at, cell in first.items() if at in shape.typed]
     if not all(map(_is_value, values)):
         return False
-    if any(row.get(at) == first[at] for row in below for at in shape.worded & set(first)):
+    words = shape.worded & set(first)
+    recurring = {at for row in below for at in words if row.get(at) == first[at]}
+    if recurring and (values or 2 * len(recurring) >= len(words)):
         return True
     if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
         return False
