@@ -63,6 +63,8 @@ def test_columns_computed_apart_after_a_shuffle_are_refused(scheduler, shuffle):
         for use in (Labelled.of, cr.LinearRegressor().fit):
             with pytest.raises(cr.DataError, match="persist"):
                 use(X, y)
+    with pytest.raises(cr.DataError, match="persist"):
+        partitioned(table[["x"]], table["y"].repartition(npartitions=2), None)
     table = table.persist()
     assert count_paired(Labelled.of(table[["x"]].values, table["y"].values, table["w"])) == 2000
 

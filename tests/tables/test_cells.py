@@ -5,6 +5,7 @@ import decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -88,6 +89,17 @@ def test_a_named_index():
         learnt(table, group_by="shop")
 
 
+def test_a_bare_number_is_no_duration():
+    first = learnt(pd.DataFrame({"took": pd.to_timedelta([1, 2], "D")}))
+    with pytest.raises(cr.DataError, match="should hold durations, but row 1 holds '5'"):
+        encode(first, as_inputs(pd.DataFrame({"took": ["12:00:00", "5"]})))
+
+
+def test_python_objects_in_polars():
+    table = pl.DataFrame({"n": pl.Series([1.5, 2.5], dtype=pl.Object)})
+    assert learnt(table).columns[0].mean == 2
+
+
 def test_a_masked_target_is_missing():
     with pytest.raises(cr.DataError, match="missing"):
         cr.LinearRegressor().fit(np.eye(3), np.ma.masked_equal([1.0, -999, 2], -999))
@@ -100,5 +112,6 @@ def test_no_exposure_and_no_event_says_nothing(rng):
     expected = model.fit(X[4:], y[4:]).coef_
     np.testing.assert_allclose(model.fit(X, y).coef_, expected, atol=1e-3)
     assert model.predict(X[:1])[0] == 0
+    assert model.predict_dist(X[:1]).logpdf([0])[0] == pytest.approx(0)
     with pytest.raises(cr.DataError, match="count of 1 but an exposure of 0"):
         model.fit(X, y + 1)

@@ -73,6 +73,7 @@ def _cut(column: Any, X: Any, parts: list[Any], name: str) -> list[Any]:
 
     # One column fits in memory, where its length and index can be checked against all of X's.
     column = column.compute() if is_lazy(column) else column
+    require_one_shuffle(X, column)
     if not hasattr(X, "chunks"):
         indexes = dask.compute(*(part.index for part in parts))
         sizes, column = (

@@ -125,7 +125,10 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
                 pd.Timestamp(v).asm8.astype("M8[D]").astype(float) for v in column.iloc[lost]
             ]
     elif kind == "duration":
-        spans = column if column.dtype.kind == "m" else column.map(str, na_action="ignore")
+        spans = column
+        if column.dtype.kind != "m":
+            spans = column.map(str, na_action="ignore")
+            spans = spans.mask(pd.to_numeric(spans, errors="coerce").notna())  # or 5 would be 5 ns
         parsed = pd.to_timedelta(spans, errors="coerce") / _DAY
     elif found == "category":
         text = column.astype(str).str.strip().str.lower()

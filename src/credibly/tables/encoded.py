@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 FLAGS = ("outside_range", "new_category", "missing_input")
+LOG_OF_ZERO = -1000.0  # its exponential is exactly 0, and 0 times it is not NaN, as with -inf
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ class Encoded:
     @property
     def offset(self) -> np.ndarray:
         """What a count model adds to its output: the log exposure."""
-        with np.errstate(divide="ignore"):  # with no exposure, the expected count is 0
-            return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
+        if self.exposure is None:
+            return np.zeros(len(self))
+        return np.log(self.exposure, out=np.full(len(self), LOG_OF_ZERO), where=self.exposure > 0)
 
     def as_in_training(self) -> "Encoded":
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""

@@ -87,10 +87,12 @@ def _as_pandas(value: Any) -> Any:
     wrapped = narwhals.from_native(value, pass_through=True, allow_series=True)
     if wrapped is value:
         return value
-    if isinstance(wrapped, narwhals.Series):
-        return _from_arrow(wrapped.to_frame().to_arrow()).iloc[:, 0]
     wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
-    return _from_arrow(wrapped.to_arrow())
+    table = wrapped.to_frame() if isinstance(wrapped, narwhals.Series) else wrapped
+    if narwhals.Object in table.schema.dtypes():  # Arrow would get their addresses in memory
+        return wrapped.to_pandas()
+    frame = _from_arrow(table.to_arrow())
+    return frame if table is wrapped else frame.iloc[:, 0]
 
 
 def _from_arrow(value: Any) -> Any:
