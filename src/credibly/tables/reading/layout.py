@@ -1,16 +1,22 @@
 """Find the table among a sheet's or a file's rows: below titles, and above totals and footnotes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from credibly.errors import DataError
+from credibly.tables.marks import is_mark
+from credibly.tables.names import distinct_names, name_key, tidy
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import Request
-from credibly.tables.reading.missing import is_mark
-from credibly.tables.reading.names import name_key
-from credibly.tables.reading.options import flag
+from credibly.tables.reading.cells import TEXT, Cells, as_mask, as_text
+from credibly.tables.reading.formats import TableFormat
+from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, listed, shown
 
 Row = Sequence[str]
@@ -19,7 +25,7 @@ HEAD_ROWS = 200
 _JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
-_RULE = re.compile(r"[-=:+_]{3,}|-")
+_RULE = re.compile(r"[-=:+_]{3,}|-|<[a-z]+>")  # or the types under the names of a tibble
 _COMMENT = re.compile(
     r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$"
     r"|(?i:(data )?sources?|(foot)?notes?|quelle)(:| \d|$)"
@@ -27,6 +33,7 @@ _COMMENT = re.compile(
 )
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计):?")
 _AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max|all|overall|total .*):?")
+_MAX_FOOTER_ROWS = 1024
 
 
 def is_blank(cell: str) -> bool:
@@ -34,19 +41,12 @@ def is_blank(cell: str) -> bool:
     return not cell.strip(" ,;\t\r\n\xa0\x1a")
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What a table's rows of data look like.
+class Shape(NamedTuple):
+    """What a table's rows of data look like."""
 
-    Attributes:
-        fill: How many cells a usual row fills.
-        typed: The columns that hold numbers or dates.
-        worded: The columns that hold other text.
-    """
-
-    fill: int
-    typed: frozenset[int]
-    worded: frozenset[int]
+    fill: int  # how many cells a usual row fills
+    typed: frozenset[int]  # the columns that hold numbers or dates
+    worded: frozenset[int]  # those that hold other text
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Shape":
@@ -55,217 +55,251 @@ class Shape:
         fills = several if len(several) >= max(2, len(fills) / 10) else fills
         fill = fills[len(fills) // 2] if fills else 0
         wide = [row for row in rows if 2 * len(_filled(row)) > fill]
-        votes: dict[int, int] = {}
+        votes = Counter[int]()
         for row in wide[len(wide) // 2 :][:30]:
-            for position, cell in _filled(row).items():
-                if not is_mark(cell):
-                    votes[position] = votes.get(position, 0) + (1 if _is_value(cell) else -1)
+            votes.update({at: 1 if _is_value(cell) else -1 for at, cell in _present(row).items()})
         typed = frozenset(position for position, vote in votes.items() if vote > 0)
         return cls(fill, typed, frozenset(votes) - typed)
 
     def is_wide(self, row: Row) -> bool:
         return 2 * len(_filled(row)) > self.fill
 
-    def count(self, row: Row) -> tuple[int, int]:
+    def tally(self, row: Row) -> tuple[int, int]:
         """How many of the row's cells in typed columns are values, and how many are words."""
-        cells = [c for at, c in _filled(row).items() if at in self.typed and not is_mark(c)]
+        cells = [cell for at, cell in _present(row).items() if at in self.typed]
         values = sum(bool(re.match(r"\W{0,3}\d", cell)) or _is_value(cell) for cell in cells)
         return values, len(cells) - values
 
     def is_wordy(self, row: Row) -> bool:
         """Whether the row has words, and only words, where data has numbers."""
-        values, words = self.count(row)
+        values, words = self.tally(row)
         return words > 0 and not values
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The header's cells, the index of the first row of data, and the look of such rows."""
-
-    header: list[str]
-    start: int
-    shape: Shape
-
-
-def find_layout(rows: Sequence[Row], request: Request) -> Layout:
-    """Find the header among a table's first rows."""
+def _find_start(rows: Sequence[Row], context: Context) -> tuple[list[str], int, Shape]:
+    """The header, the index of the first row of data, and the look of such rows."""
     if not any(not is_blank(cell) for row in rows for cell in row):
         raise DataError("The file is empty.")
-    limits.check_columns(max(map(len, rows)))
-    given, like = request.options.header_row, request.like
+    limits.check_span(len(rows), width := max(map(len, rows)))
+    given, like = context.options.header_row, context.like or TableFormat()
     if given and (given > len(rows) or all(map(is_blank, rows[given - 1]))):
         raise DataError(f"Row {given} is empty, so {flag('header_row', given)} can't be right.")
-    shape = Shape.of(rows[max(0, (given or 0) - 1) :])
-    if given == 0 or (given is None and like and not like.has_header and _lacks_names(rows, shape)):
-        return Layout([""] * max(map(len, rows)), 0, shape)
-    if given:
-        index = given - 1
-    else:
-        index = _find_header(rows, shape)
-        if like and (named := _row_with_names(rows, like.names, index)) is not None:
-            index = named
-        elif _is_data(rows, index, shape):
-            raise DataError(
-                f"Row {index + 1} looks like data, not column names: "
-                f"{listed(list(_filled(rows[index]).values()), 4)}. If the table has no header, "
-                f"pass {flag('header_row', 0)}; otherwise give the header's row, as in "
-                f"{flag('header_row', index + 1)}."
-            )
-        if any(map(_filled, rows[:index])):
-            is_table = sum(shape.is_wide(r) and shape.count(r)[0] > 1 for r in rows[:index]) > 1
-            (request.remarks.warn if is_table else request.remarks.note)(
-                f"Took the column names from row {index + 1} and skipped what is above it; "
-                f"{flag('header_row')} picks another row."
-            )
+    shape, known = Shape.of(rows[max(0, (given or 0) - 1) :]), set(map(name_key, like.names))
+    index = given - 1 if given else _find_header(rows, shape, known)
+    if given == 0 or not (given or like.has_header or shape.is_wordy(rows[index])):
+        return [""] * width, 0, shape
+    if not given and known.isdisjoint(map(name_key, rows[index])) and _is_data(rows[index:], shape):
+        raise DataError(
+            f"Row {index + 1} looks like data, not column names: {listed(rows[index], 4)}. If the "
+            f"table has no header, pass {flag('header_row', 0)}; otherwise give the header's row, "
+            f"as in {flag('header_row', index + 1)}."
+        )
+    if not given and any(map(_filled, rows[:index])):
+        is_table = sum(shape.is_wide(row) and shape.tally(row)[0] > 1 for row in rows[:index]) > 1
+        sentence = f"Took the column names from row {index + 1} and skipped what is above it"
+        context.say(f"{sentence}; {flag('header_row')} picks another row.", warn=is_table)
     start = index + 1
     if start + 1 < len(rows) and _is_units(rows[start], shape):
-        cells = listed(list(_filled(rows[start]).values()), 3)
-        is_sure = not shape.worded & {at for at, c in _filled(rows[start]).items() if c.isalpha()}
-        (request.remarks.note if is_sure else request.remarks.warn)(
-            f"Skipped row {start + 1}, which seems to hold units, not data: {cells}."
-        )
+        cells = _filled(rows[start])
+        units = listed(list(cells.values()), 3)
+        has_label = any(cells.get(at, "").isalpha() for at in shape.worded)
+        context.say(f"Skipped row {start + 1}, which seems to hold units: {units}.", warn=has_label)
         start += 1
-    return Layout(["" if is_blank(cell) else cell for cell in rows[index]], start, shape)
+    return ["" if is_blank(cell) else cell for cell in rows[index]], start, shape
 
 
-def is_body(row: Row, shape: Shape) -> bool:
-    """Whether a row near the end is surely part of the table, so that no footer is above it."""
-    cells = list(_filled(row).values())
-    if not shape.is_wide(row) or shape.is_wordy(row):
+def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
+    """Of the rows down to where the data begins, the one that names the most columns."""
+    wide = [index for index, row in enumerate(rows) if shape.is_wide(row)] or [0]
+    # A gap and then a new header start another table: the longest one is the data.
+    tables = [wide[:1]]
+    for above, index in pairwise(wide):
+        values, words = shape.tally(rows[index])
+        if not all(map(_filled, rows[above:index])) and not values and 2 * words > len(shape.typed):
+            tables.append([])
+        tables[-1].append(index)
+    table = max(tables, key=len)
+
+    candidates = table[:1]
+    for above, index in pairwise(table):
+        is_preamble = _is_comment(rows[above]) or len(rows[above]) < len(rows[index])
+        if not (shape.is_wordy(rows[index]) or (is_preamble and not shape.tally(rows[index])[0])):
+            break
+        candidates.append(index)
+    # A header that leaves most columns unnamed is still the header, if only data follows it.
+    top = rows[table[0] - 1] if table[0] else ()
+    if len(_filled(top)) > 1 and shape.is_wordy(top) and _is_data(rows[table[0] :], shape):
+        candidates = [table[0] - 1]
+
+    def merit(index: int) -> tuple[int, ...]:
+        row, names = rows[index], set(_filled(rows[index]).values())
+        is_plain = not _is_comment(row) and not shape.tally(row)[0]
+        # A list of "key, value" is as wide as the header of a narrow table, which ends it.
+        order = index if len(candidates) > 2 and len(names) == 2 else -index
+        matches = len(known.intersection(map(name_key, names)))
+        return matches, index in candidates, is_plain, len(names), order
+
+    fitted = [index for index in range(min(len(rows), table[0] + 30)) if merit(index)[0] > 1]
+    return max([*candidates, *fitted], key=merit)
+
+
+def _is_data(rows: Sequence[Row], shape: Shape) -> bool:
+    """Whether the first row has words that recur below it, or numbers that are no series."""
+    first, below = _present(rows[0]), (_present(row) for row in rows if row != rows[0])
+    values = [cell for at, cell in first.items() if at in shape.typed]
+    if not all(map(_is_value, values)):
         return False
-    return bool(shape.count(row)[0]) or len(cells) >= shape.fill > 1 or not _COMMENT.match(cells[0])
+    words = shape.worded & set(first)
+    recurring = {at for row in below for at in words if row.get(at) == first[at]}
+    if recurring and (values or 2 * len(recurring) >= len(words)):
+        return True
+    if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
+        return False
+    numbers = [float(v.replace(",", ".")) for v in values if re.fullmatch(r"-?\d+([.,]\d*)?", v)]
+    steps = [b - a for a, b in pairwise(numbers)] if len(numbers) == len(values) else []
+    counts_up = values[0] in ("0", "1") and set(steps) == {1}
+    return not (counts_up or (len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0)))
 
 
-def footer_start(rows: Sequence[Row], shape: Shape, request: Request) -> int:
-    """Where the footer begins among the `rows` that follow the last sure row of data."""
-    after_gap = False
-    for index, row in enumerate(rows):
-        filled = _filled(row)
-        if not filled:
-            after_gap = True
-            continue
-        position, first = next(iter(filled.items()))
-        is_prose = len(first.split()) >= (2 if position in shape.typed else 5)
-        is_prose &= len(filled) < shape.fill or (position in shape.typed and shape.fill > 1)
-        is_apart = after_gap and shape.fill > 1 and not shape.count(row)[0]
-        is_apart &= " " in first or position in shape.typed or len(rows) > index + 1
-        if is_apart or _COMMENT.match(first) or (is_prose and not shape.count(row)[0]):
-            count = counted(sum(1 for row in rows[index:] if _filled(row)), "row")
-            request.remarks.note(f"Skipped {count} below the table, from {shown(first)}.")
-            return index
-    return len(rows)
+def _is_units(row: Row, shape: Shape) -> bool:
+    """Whether a row under the header holds units, or a rule, rather than data."""
+    if (filled := _filled(row)) and all(map(_RULE.fullmatch, filled.values())):
+        return len(filled) > 1
+    words = {cell for at, cell in _present(row).items() if at in shape.typed}
+    return shape.is_wordy(row) and (len(words) > 1 or shape.worded.isdisjoint(_present(row)))
 
 
-def total_label(row: Row, shape: Shape) -> tuple[int, str] | None:
-    """The column and the word that mark the row as one of totals or averages."""
-    filled = {at: cell for at, cell in _filled(row).items() if not is_mark(cell)}
-    words = {at: cell for at, cell in filled.items() if not _is_value(cell)}
+def _footer_start(rows: Sequence[Row], shape: Shape) -> int:
+    """Where the footer begins among a table's last rows: below the last that is surely data."""
+    start = len(rows)
+    for index in reversed(range(1, len(rows))):
+        row, filled = rows[index], _filled(rows[index])
+        values, is_full = shape.tally(row)[0], len(filled) >= shape.fill > 1
+        could_be_data = shape.is_wide(row) and not shape.is_wordy(row)
+        if could_be_data and (values or is_full or not _is_comment(row)):
+            break
+        for position, first in list(filled.items())[:1]:
+            is_misplaced = position in shape.typed
+            is_prose = len(first.split()) >= (2 if is_misplaced else 5)
+            is_prose &= shape.fill > 1 and (is_misplaced or not is_full)
+            is_apart = shape.fill > 1 and not _filled(rows[index - 1])
+            is_apart &= " " in first or is_misplaced or index + 1 < len(rows)
+            if _is_comment(row) or ((is_apart or is_prose) and not values):
+                start = index
+    return start
+
+
+def _total_label(row: Row, shape: Shape) -> int | None:
+    """The column whose word marks the row as one of totals or averages."""
+    filled = _present(row)
+    words = [at for at, cell in filled.items() if not _is_value(cell)]
     if len(words) != 1 or len(filled) < 2:
         return None
-    ((position, word),) = words.items()
     # "Average" is a likely category too, so it needs a second sign.
-    out_of_place = position in shape.typed or bool(shape.worded - set(filled))
-    if _TOTAL.fullmatch(word) or (out_of_place and _AVERAGE.fullmatch(word)):
-        return position, row[position]
-    return None
+    word, out_of_place = filled[words[0]], words[0] in shape.typed or shape.worded - set(filled)
+    is_total = _TOTAL.fullmatch(word) or (out_of_place and _AVERAGE.fullmatch(word))
+    return words[0] if is_total else None
 
 
 def _filled(row: Row) -> dict[int, str]:
-    cells = enumerate(row[:_JUDGED_COLUMNS])
-    return {position: cell.strip() for position, cell in cells if cell and not is_blank(cell)}
+    return {at: cell.strip() for at, cell in enumerate(row[:_JUDGED_COLUMNS]) if not is_blank(cell)}
+
+
+def _present(row: Row) -> dict[int, str]:
+    return {position: cell for position, cell in _filled(row).items() if not is_mark(cell)}
 
 
 def _is_value(cell: str) -> bool:
     return len(cell) <= 40 and _VALUE.fullmatch(cell) is not None
 
 
-def _find_header(rows: Sequence[Row], shape: Shape) -> int:
-    filled = [index for index, row in enumerate(rows) if _filled(row)]
-    wide = [index for index in filled if shape.is_wide(rows[index])]
-    if not wide:
-        return filled[0] if filled else 0
+def _is_comment(row: Row) -> bool:
+    return _COMMENT.match(next(iter(_filled(row).values()), "")) is not None
 
-    # A gap and then a new header start another table: the longest one is the data.
-    starts = [wide[0]]
-    for above, index in pairwise(wide):
-        follows_gap = any(not _filled(row) for row in rows[above + 1 : index])
-        if follows_gap and 2 * shape.count(rows[index])[1] > len(shape.typed):
-            starts += [index] if shape.is_wordy(rows[index]) else []
-    lengths = {a: sum(a <= i < b for i in wide) for a, b in pairwise([*starts, len(rows)])}
-    index = max(starts, key=lambda start: lengths[start])
 
-    # Above a narrow table, a list of "key, value" is as wide as the header that ends it.
-    wordy = list(takewhile(lambda i: shape.is_wordy(rows[i]), (i for i in wide if i >= index)))
-    if len(wordy) > 2 and all(len(_filled(rows[i])) == 2 for i in wordy[:-1]):
-        index = wordy[-1]
+class Layout:
+    """Found from a table's first rows. It trims each block to the rows and columns of data."""
 
-    # Export details and group names stand above the header and name fewer columns.
-    for below, after in pairwise(i for i in wide if i > index):
-        if not _stands_above(rows[index], rows[below], rows[after], shape):
+    def __init__(self, rows: Sequence[Row], context: Context, *, row_names: bool = False) -> None:
+        """With `row_names`, rows may have a cell more than the header, at the start, as in R."""
+        self._context = context
+        self.header, self.start, self._shape = _find_start(rows, context)
+        below = [row for row in rows[self.start :] if row]
+        if below and all(len(row) == len(self.header) + 1 for row in below):
+            if all(is_blank(row[-1]) for row in below):
+                self.header.append("")
+            elif row_names and len({row[0] for row in below}) == len(below):
+                self.header.insert(0, "")
+        # A file saved twice, with two separators, has a run of the second one after each line.
+        *others, last = self.header
+        self._padding = last[-1:] if last.endswith((",", ";")) else ""
+        self.names = distinct_names(given := [*others, last.rstrip(self._padding)])
+        if repeats := [n for n, c in zip(self.names, given, strict=True) if c and n != tidy(c)]:
+            context.say(f"Repeated column names were numbered: {listed(repeats)}.")
+        self.end = 0  # how many rows of the latest block stood above the footer
+        self._dropped: set[int] | None = None
+
+    def trimmed(self, columns: list[Cells], *, is_last: bool) -> pa.Table:
+        if self._padding and columns[-1].type == TEXT:
+            columns = [*columns[:-1], pc.utf8_rtrim(columns[-1], self._padding)]
+        block, empty = pa.table(columns, self.names), empty_rows(columns)
+        self.end = self._end(block, np.flatnonzero(~empty)) if is_last else len(block)
+        block, empty = block[: self.end], empty[: self.end]
+        # In one column of rows to predict, an empty line is a row whose only cell is missing.
+        if empty.any() and (len(self.names) > 1 or self._context.like is None):
+            self._context.say(f"Skipped {counted(int(empty.sum()), 'empty row')}.", topic="gaps")
+            block = block.filter(~empty)
+        block = self._without_repeats(block)
+        return self._without_unnamed(block) if len(block) else block
+
+    def _without_repeats(self, block: pa.Table) -> pa.Table:
+        """Files joined end to end repeat their header."""
+        repeats = np.full(len(block), len(self.names) > 1 and any(self.header))
+        for name, cells in zip(self.header, block.columns, strict=True):
+            if name:
+                repeats &= cells.type == TEXT and as_mask(pc.equal(cells, name))
+            if not repeats.any():
+                return block
+        self._context.say("Skipped rows that repeat the header.")
+        return block.filter(~repeats)
+
+    def _end(self, block: pa.Table, filled: np.ndarray) -> int:
+        """The number of rows above the footer and the totals."""
+        shape, end = self._shape, int(filled[-1]) + 1 if len(filled) else 0
+        top = max(0, end - _MAX_FOOTER_ROWS)
+        last = [as_text(cells[top:end]).fill_null("") for cells in block.columns[:_JUDGED_COLUMNS]]
+        rows = list(zip(*(cells.to_pylist() for cells in last), strict=True))
+        if footer := rows[(start := _footer_start(rows, shape)) :]:
+            first = shown(" ".join(footer[0]).strip())
+            self._context.say(f"Skipped the rows below the table, from {first}.")
+        filled = filled[filled < top + start]
+        while len(filled) > 2 and filled[-1] >= top:
+            at = _total_label(row := rows[filled[-1] - top], shape)
+            if at is None or pc.sum(pc.equal(as_text(block[at]), row[at])).as_py() > 1:
+                break  # a word that recurs is a category like any other
+            self._context.say(f"Skipped the closing row {shown(row[at].strip())}.")
+            filled = filled[:-1]
+        return int(filled[-1]) + 1 if len(filled) else 0
+
+    def _without_unnamed(self, block: pa.Table) -> pa.Table:
+        unnamed = [position for position, name in enumerate(self.header) if not name]
+        empty = {position for position in unnamed if empty_rows([block[position]]).all()}
+        self._dropped = empty if self._dropped is None else self._dropped
+        if late := self._dropped - empty:
+            raise DataError(
+                f"Column {min(late) + 1} has no name and starts empty, but has values later. Give "
+                f"it a name in the header, or check {flag('separator')}."
+            )
+        return block.select([at for at in range(len(self.names)) if at not in self._dropped])
+
+
+def empty_rows(columns: list[Cells]) -> np.ndarray:
+    empty = np.ones(len(columns[0]), bool)
+    # Typed columns go first: they know their nulls, and one full column ends the search.
+    for cells in sorted(columns, key=lambda cells: (cells.type == TEXT, cells.null_count)):
+        if not empty.any():
             break
-        index = below
-
-    # A header that leaves most columns unnamed is still the header, if only data follows it.
-    if index - 1 in filled and shape.is_wordy(rows[index - 1]) and _is_data(rows, index, shape):
-        return index - 1 if len(_filled(rows[index - 1])) > 1 else index
-    return index
-
-
-def _stands_above(row: Row, below: Row, after: Row, shape: Shape) -> bool:
-    """Whether `row` is a preamble, judged by the two rows that follow it."""
-    here, there = _filled(row), _filled(below)
-    is_comment = _COMMENT.match(next(iter(here.values()))) is not None
-    gain = len(set(there.values())) - len(set(here.values()))
-    if shape.is_wordy(below) and not _is_units(below, shape, surely=True):
-        return gain > 0 or is_comment or shape.count(row)[0] > 0
-    if not shape.typed and gain > 0 and len(row) < len(below) == len(after):
-        return True
-    return is_comment and (gain > 0 or not shape.count(below)[0])
-
-
-def _row_with_names(rows: Sequence[Row], names: Sequence[str], guess: int) -> int | None:
-    """The row that has the most of the fitted table's names; `guess` wins a tie."""
-    keys = {name_key(name) for name in names}
-
-    def matches(index: int) -> int:
-        return len(keys.intersection(map(name_key, rows[index][:_JUDGED_COLUMNS])))
-
-    best = max([guess, *range(min(len(rows), guess + 30))], key=matches)
-    return best if matches(best) > (0 if best == guess else 1) else None
-
-
-def _lacks_names(rows: Sequence[Row], shape: Shape) -> bool:
-    return not shape.is_wordy(rows[_find_header(rows, shape)])
-
-
-def _is_data(rows: Sequence[Row], index: int, shape: Shape) -> bool:
-    """Whether the would-be header has numbers where data has, other than years or a series."""
-    filled = _filled(rows[index])
-    values = [cell for at, cell in filled.items() if at in shape.typed and not is_mark(cell)]
-    if not values or not all(map(_is_value, values)):
-        return False
-    below = [_filled(row) for row in rows[index + 1 :]]
-    if any(row.get(at) == filled[at] for at in shape.worded & set(filled) for row in below):
-        return True
-    if all(re.fullmatch(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[/.]\d\d?[/.]\d+", v) for v in values):
-        return False
-    try:
-        steps = [b - a for a, b in pairwise(float(value.replace(",", ".")) for value in values)]
-    except ValueError:
-        return True
-    counts_up = values[0] in ("0", "1") and set(steps) == {1}
-    return not (counts_up or (len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0)))
-
-
-def _is_units(row: Row, shape: Shape, *, surely: bool = False) -> bool:
-    """Whether a row under the header holds units, or a rule, rather than data."""
-    filled = _filled(row)
-    if filled and all(_RULE.fullmatch(cell) for cell in filled.values()):
-        return len(filled) > 1
-    if not shape.is_wordy(row):
-        return False
-    labels = [cell for at, cell in filled.items() if at in shape.worded and not is_mark(cell)]
-    if surely:
-        return bool(shape.worded) and not labels
-    words = {cell for at, cell in filled.items() if at in shape.typed and not is_mark(cell)}
-    return not labels or len(words) > 1
+        cells = cells if empty.all() else cells.filter(empty)
+        blank = cells.type == TEXT and pc.match_substring_regex(cells, r"^[\s,;\x{a0}\x1a]*$")
+        empty[empty] = as_mask(blank or cells.is_null())
+    return empty
