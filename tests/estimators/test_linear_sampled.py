@@ -176,6 +176,7 @@ def test_unknown_cells_widen_a_prediction(rng):
     assert ((upper - lower)[1:, 1] > 2 * (upper - lower)[0, 1]).all()
 
 
+@pytest.mark.filterwarnings("ignore:The chains have not converged")  # the run is cut short
 def test_the_seed_decides_whatever_the_threads(rng, monkeypatch):
     monkeypatch.setattr("credibly.inference.glm.rows.THREAD_CELLS", 1000)
     monkeypatch.setattr("credibly.inference.glm.rows.TILE_CELLS", 1000)

@@ -138,7 +138,9 @@ def test_class_probabilities_are_recovered(classes, rng):
     truth = softmax(logits, axis=1)
     y = np.array(["a", "b", "c"])[(rng.random((1500, 1)) > truth.cumsum(axis=1)).sum(axis=1)]
     model = cr.NetworkClassifier(**SHORT).fit(X[:500], y[:500])
-    assert np.abs(model.predict_proba(X[500:]) - truth[500:]).mean() < 0.06
+    # What 500 rows leave unknown, and its Monte Carlo sd, over the seeds of a run this short.
+    usual, monte_carlo_sd = {2: (0.061, 0.004), 3: (0.046, 0.002)}[classes]
+    assert np.abs(model.predict_proba(X[500:]) - truth[500:]).mean() < usual + 4 * monte_carlo_sd
     assert model.summary().importance["x2"] < 0.05
     assert ("class" in model.summary()) == (classes > 2)
 

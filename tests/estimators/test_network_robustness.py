@@ -50,8 +50,11 @@ def test_gross_outliers_move_neither_mean_nor_interval(rows, rng, base, wild):
     y = f + 0.3 * noise
     y[:8] += rng.choice(wild, 8)
     model = fitted(X[TRAIN], y[TRAIN])
-    assert np.median(np.abs(model.predict(X[TEST]) - f[TEST])) < 0.15
-    assert np.median(np.diff(model.predict_interval(X[TEST]))) < 2
+    # Over the sampler's seeds, the error is 0.06 to 0.07, with a Monte Carlo sd of 0.006.
+    assert np.median(np.abs(model.predict(X[TEST]) - f[TEST])) < 0.07 + 4 * 0.006
+    widths = np.diff(model.predict_interval(X[TEST]))
+    assert np.median(widths) < 2
+    assert np.quantile(widths, 0.9) < 3  # not even near the outliers
 
 
 def test_a_skewed_positive_target_keeps_its_mean_and_its_sign(rows):

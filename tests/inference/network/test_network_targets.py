@@ -10,6 +10,7 @@ def test_resolution(rng):
     assert resolution(np.append(whole, 5.01)) == pytest.approx(1, abs=0.02)
     assert resolution(np.round(rng.normal(size=500), 2)) == pytest.approx(0.01, rel=1e-4)
     assert resolution(rng.normal(size=500)) < 1e-3
+    assert resolution(np.append(rng.normal(size=500), 1e9)) < 1e-3
     assert resolution(np.ones(5)) == 0
 
 

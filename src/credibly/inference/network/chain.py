@@ -24,6 +24,7 @@ Moves = Generator[Move, tuple[State, Trace], Result]
 
 WEIGHT_RATE, SCALE_RATE = 0.2, 0.1
 _ROTATE_EVERY, _REMEMBERED = 25, 50  # steps of Adam
+_HEAVY_START = -4.0  # a Student-t then starts with 2.2 degrees of freedom, in place of 14
 _FROZEN_STEP, _FROZEN_SHARE, _RUNAWAY = 1e-3, 0.3, 1e3
 
 
@@ -36,6 +37,7 @@ class Plan:
     spacing: int  # steps from one draw to the next
     call: int  # steps between looks at Ctrl-C
     batch: int | None = None  # the rows of a minibatch
+    heavy_tails: bool = False  # whether the noise's shapes start low
 
     @property
     def steps(self) -> int:
@@ -98,7 +100,7 @@ def _optimised(
 ) -> Moves[State]:
     """A random start, after the plan's steps of Adam, whose rate falls to 0 at their end."""
     size = structure.dimension
-    start, rates = _start(structure, rng, caution)
+    start, rates = _start(structure, plan, rng, caution)
     zeros, no_noise = np.zeros(size, np.float32), np.zeros((BLOCK, size), np.float32)
     state = State(start, zeros, zeros, np.float32(np.nan), zeros)
     axes = unit_metric(structure.shapes, size)
@@ -125,7 +127,7 @@ def _optimised(
 
 
 def _start(
-    structure: Structure, rng: np.random.Generator, caution: float
+    structure: Structure, plan: Plan, rng: np.random.Generator, caution: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A random position, and Adam's rate for each of its coordinates."""
     places = np.arange(structure.dimension)
@@ -134,7 +136,8 @@ def _start(
     rates = np.where(is_weight, WEIGHT_RATE, SCALE_RATE) / caution
     # Free from the start, the noise would explain away whatever the mean has not yet learnt.
     if structure.family.has_noise:
-        rates[hyperparameters_of(structure, places).shapes] = 0.0
+        shapes = hyperparameters_of(structure, places).shapes
+        rates[shapes], start[shapes] = 0.0, _HEAVY_START * plan.heavy_tails
     if structure.varying_noise:
         matrices(structure, start)[-1][-1] = matrices(structure, rates)[-1][-1] = 0.0
     return start.astype(np.float32), rates.astype(np.float32)

@@ -1,6 +1,7 @@
 """Run independent chains: in threads, on a cluster, or as one batch on a GPU."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -19,6 +20,7 @@ from credibly.model.network.density import Constants, Structure
 from credibly.runtime import progress, require_memory, single_threaded_blas, task_map
 
 _ATTEMPTS = 3
+_WILD = 30.0  # sd of the target
 _REMEDY = "Keep standardize=True and the default prior, and look for extreme values in the table."
 
 
@@ -34,6 +36,10 @@ def run_chains(
     `new_tuner(caution)` makes a tuner whose steps are shorter for a larger `caution`.
     """
     structure = problem.structure
+    # A wild target pulls so hard on the tails that the metric all but freezes them. Until they
+    # gave way, a varying noise would swell around that row, and widen its neighbours' intervals.
+    y, unit = problem.rows.y, problem.constants.output.noise_unit
+    plan = replace(plan, heavy_tails=bool(0 < _WILD * unit < np.abs(y - np.median(y)).max()))
     require_memory(
         plan.chains * structure.dimension * (16 * plan.draws + 128 * BLOCK),
         f"Sampling a network of {structure.weight_count:,} weights",

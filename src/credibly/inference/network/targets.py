@@ -17,13 +17,16 @@ _GAIN = 0.03  # in log likelihood a row, that a logarithm must earn
 
 def resolution(y: np.ndarray) -> float:
     """The step in which `y` is recorded: the smallest gap, or the typical one if most rows tie."""
-    values, counts = np.unique(np.round((y - y.min()) / (np.ptp(y) or 1), 9), return_counts=True)
+    # Not the range: beside one wild value, all the others would pass for ties.
+    low, high = np.quantile(y, [0.1, 0.9])
+    span = high - low or np.ptp(y) or 1.0
+    values, counts = np.unique(np.round((y - low) / span, 9), return_counts=True)
     if len(values) < 2:
         return 0.0
     gaps = np.diff(values)
     nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     typical = np.median(np.repeat(np.where(counts > 2, nearest, 0.0), counts))
-    return float(max(gaps.min(), typical) * np.ptp(y))
+    return float(max(gaps.min(), typical) * span)
 
 
 def spike(y: np.ndarray, weights: np.ndarray) -> tuple[float, float] | None:
