@@ -155,6 +155,22 @@ def task_map(
     return list(Parallel(n_jobs=-1, batch_size=1)(delayed(run)(item) for item in items))
 
 
+def forked_from_jax() -> bool:
+    """Whether JAX had started its threads in a process that this one is a fork of."""
+    return bool(_jax_parents - {os.getpid()})
+
+
+def _note_jax() -> None:
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    if bridge and getattr(bridge, "backends_are_initialized", lambda: True)():
+        _jax_parents.add(os.getpid())
+
+
+_jax_parents: set[int] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_jax)
+
+
 def require_memory(
     needed: float, task: str, remedy: str = "Use fewer rows or columns, or a larger machine."
 ) -> None:

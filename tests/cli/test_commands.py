@@ -243,3 +243,8 @@ def test_update_warns_of_rows_that_are_not_more_of_the_same(credibly, houses):
     problems = json.loads(credibly("update", "m", "new.csv", "--json").out)["problems"]
     assert "predicted the new rows badly" in problems[0]
     assert "'shop' looked like an identifier" in problems[1]
+
+
+def test_show_says_that_given_weights_have_no_effects(credibly):
+    cr.NetworkRegressor.from_weights([[[2.0]]], noise=1).save("m")
+    assert "from_weights" in credibly("show", "m", status=2).err

@@ -55,6 +55,16 @@ def test_new_levels_are_not_learnt_on_a_guess(credibly):
         list(read_chunks("later.csv", like=like, learning=True))
     (table,) = read_chunks("later.csv", ReadOptions(encoding="cp1250"), like=like, learning=True)
     assert set(table.frame["town"]) == set(TOWNS)
+    credibly(*FIT)
+    assert "--encoding" in credibly("update", "m", "later.csv", status=2).err
+
+
+def test_a_model_from_python_knows_its_levels_garbled(credibly):
+    save(TOWNS)
+    table = pd.read_csv("t.csv")
+    cr.LinearRegressor().fit(table[["town"]], table["y"]).save("m")
+    save(TOWNS, "later.csv", encoding="cp1250")
+    assert "--encoding" in credibly("predict", "m", "later.csv", status=2).err
 
 
 def test_japanese(credibly):

@@ -9,7 +9,8 @@ from scipy.special import betainc, ndtr
 
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
 from credibly.assess.training_rows import are_training_rows
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.base import Estimator
+from credibly.estimators.pipeline import fit_through_steps
 from credibly.estimators.spec import Fit
 from credibly.storage.state import stored
 from credibly.tables.training import Labelled, Training
@@ -80,7 +81,7 @@ class Check:
 
 def check(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Check:
     """Calibration and scores on the rows X and y, which the model should not have seen."""
-    fit = fit_of(model)
+    fit = fit_through_steps(model)
     data = fit.with_targets(Labelled.of(X, y, sample_weight))
     found = check_of(*scored_by(fit, data))
     return with_problem(found, SEEN) if are_training_rows(fit, data) else found
@@ -92,7 +93,7 @@ def with_problem(check: Check, problem: str) -> Check:
 
 def scored_by(fit: Fit, data: Training) -> tuple[Scored, Scored]:
     """The scores of the model and of its baseline."""
-    baseline = Baseline(fit.target, fit.family)
+    baseline = Baseline.of(fit, data)
     return score(fit.posterior, data, fit.spec.n_jobs), score(baseline, data, fit.spec.n_jobs)
 
 

@@ -12,7 +12,8 @@ from credibly.assess.training_rows import training_rows
 from credibly.assess.verdict import verdict
 from credibly.errors import DataError
 from credibly.estimators.annotated import Annotated
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.base import Estimator
+from credibly.estimators.pipeline import fit_through_steps
 from credibly.estimators.spec import Fit
 from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.posterior.evidence import Evidence, NoEvidenceError
@@ -28,7 +29,8 @@ def compare(
     """Compare fitted models by held-out prediction and by evidence.
 
     Args:
-        models: Estimators by name, all fitted on the rows X and y. Each takes its own columns of X.
+        models: Estimators or Pipelines by name, all fitted on the rows X and y. Each takes its
+            own columns of X.
         X: The training rows.
         y: Their targets.
         cv: The folds, as in `loo`. Left out, rows are left out one at a time if that is reliable
@@ -43,8 +45,9 @@ def compare(
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError('Give the models by name, as in {"line": first, "parabola": second}.')
-    fits = {name: fit_of(model) for name, model in models.items()}
-    return compare_fits(fits, Labelled.of(X, y, sample_weight), cv)
+    labelled = Labelled.of(X, y, sample_weight)
+    fits = {name: fit_through_steps(model, labelled) for name, model in models.items()}
+    return compare_fits(fits, labelled, cv)
 
 
 def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.DataFrame:
@@ -112,7 +115,7 @@ def _evidence(fit: Fit, labelled: Labelled, data: Training) -> Evidence:
     if fit.posterior.has_coefficients or fit.outcome.log_evidence is not None:
         progress("Weighing the evidence")
         try:
-            return fit.spec.evidence(fit, labelled, data)
+            return fit.evidence(labelled, data)
         except NoEvidenceError:
             pass
     return Evidence(np.nan, np.nan, "")

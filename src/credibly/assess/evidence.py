@@ -3,7 +3,8 @@
 from typing import Any
 
 from credibly.assess.training_rows import training_rows
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.base import Estimator
+from credibly.estimators.pipeline import fit_through_steps
 from credibly.posterior.evidence import Evidence
 from credibly.runtime import progress
 from credibly.tables.training import Labelled
@@ -20,6 +21,7 @@ def evidence(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Evi
         ValueError: A prior is improper, the fit or the estimate did not converge, or the rows
             are not those of the fit.
     """
-    fit, labelled = fit_of(model), Labelled.of(X, y, sample_weight)
+    labelled = Labelled.of(X, y, sample_weight)
+    fit = fit_through_steps(model, labelled)
     progress("Weighing the evidence")
-    return fit.spec.evidence(fit, labelled, training_rows(fit, labelled))
+    return fit.evidence(labelled, training_rows(fit, labelled))

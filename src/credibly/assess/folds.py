@@ -1,6 +1,6 @@
 """Split rows into folds that give an honest picture of new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -22,6 +22,17 @@ class Folds:
     splits: tuple[Split, ...]
     how: str  # completes "rows held out …"
     random: bool = False
+    # (folds, rows): the share of each row's weight that a fold holds out, where rows stand for
+    # several observations. Such a row is on both sides of a split.
+    parts: np.ndarray | None = None
+
+    def sides(self, labelled: Labelled, fold: int) -> tuple[Labelled, Labelled]:
+        """The rows to learn from, and those to predict. The latter count by `shares`."""
+        train, test = self.splits[fold]
+        if self.parts is None:
+            return labelled.take(train), labelled.take(test)
+        left = replace(labelled, weights=labelled.weights * (1 - self.parts[fold]))
+        return left.take(train), labelled.take(test)
 
     @property
     def held_rows(self) -> np.ndarray:
@@ -30,12 +41,16 @@ class Folds:
     @property
     def shares(self) -> np.ndarray:
         """What each of `held_rows` counts for: a row that is held out twice is still one row."""
+        if self.parts is not None:
+            return self.parts[self.parts > 0]
         return 1 / np.bincount(self.held_rows)[self.held_rows]
 
     def enough_for(self, rows: int) -> "Folds":
         """As few of the folds as hold out `rows` rows between them."""
         held = np.cumsum([len(test) for _, test in self.splits])
-        return Folds(self.splits[: int(np.searchsorted(held, rows)) + 1], self.how, self.random)
+        kept = slice(int(np.searchsorted(held, rows)) + 1)
+        parts = None if self.parts is None else self.parts[kept]
+        return replace(self, splits=self.splits[kept], parts=parts)
 
 
 def folds_for(
@@ -71,7 +86,8 @@ def folds_for(
 
 def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.Generator) -> Folds:
     """Folds that each hold a fair share of every class, or of the target's range."""
-    units = _copies(labelled)
+    records = _copies(labelled)
+    units = np.arange(len(labelled)) if records is None else records
     first = np.unique(units, return_index=True)[1]
     if len(first) < 2:
         raise DataError("There are too few rows to hold any out.")
@@ -82,7 +98,14 @@ def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.
     deals = rng.permuted(np.tile(np.arange(count), (-(-len(first) // count), 1)), axis=1)
     fold = np.empty(len(first), dtype=int)
     fold[order] = deals.ravel()[: len(first)]
-    return Folds(_splits(fold[units]), "at random", random=True)
+    if records is not None or labelled.weights is None or labelled.weights.max() < 2:
+        return Folds(_splits(fold[units]), "at random", random=True)
+    # A row's other copies go anywhere. Dealt evenly, they would give each fold the answer.
+    copies = np.floor(labelled.weights).clip(1).astype(int)
+    held = rng.multinomial(copies - 1, np.full(count, 1 / count)) + np.eye(count)[fold]
+    parts = held.T / copies
+    splits = tuple((np.flatnonzero(part < 1), np.flatnonzero(part > 0)) for part in parts)
+    return Folds(splits, "at random", True, parts)
 
 
 def folds_by(column: pd.Series, name: str, count: int, rng: np.random.Generator) -> Folds:
@@ -118,13 +141,13 @@ def _splits(fold: np.ndarray) -> tuple[Split, ...]:
     return tuple((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold))
 
 
-def _copies(labelled: Labelled) -> np.ndarray:
+def _copies(labelled: Labelled) -> np.ndarray | None:
     """A number for each row, shared by copies of one record, which must stay in one fold.
 
-    In coarse or designed data equal rows are separate observations. That shows in rows that share
-    their inputs but not their target.
+    None for coarse or designed data, where equal rows are separate observations. That shows in
+    rows that share their inputs but not their target.
     """
-    data, apart = labelled.inputs.data, np.arange(len(labelled))
+    data = labelled.inputs.data
     if sparse.issparse(data):
         inputs = pd.util.hash_array(data @ np.random.default_rng(0).random(data.shape[1]))
     else:
@@ -132,4 +155,4 @@ def _copies(labelled: Labelled) -> np.ndarray:
         inputs = pd.util.hash_pandas_object(table, index=False).to_numpy()
     whole = inputs + 31 * pd.util.hash_pandas_object(labelled.y, index=False).to_numpy()
     records, distinct = pd.factorize(whole)[0], len(pd.unique(inputs))
-    return records if distinct >= 20 and distinct > 0.95 * (records.max() + 1) else apart
+    return records if distinct >= 20 and distinct > 0.95 * (records.max() + 1) else None

@@ -1,13 +1,13 @@
 """Score a model on its training rows, each predicted by a copy that was fitted without it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from credibly.assess.calibration import Check, check_of, scored_by, with_problem
-from credibly.assess.folds import Folds, Split
+from credibly.assess.folds import Folds
 from credibly.assess.scores import Scored, serial_correlation
 from credibly.estimators.spec import Fit
 from credibly.runtime import progress, task_map, within
@@ -27,26 +27,23 @@ class HeldOut:
 
 
 def across_folds(
-    fit: Fit,
-    labelled: Labelled,
-    splits: Sequence[Split],
-    measure: Callable[[Fit, Training], Result],
+    fit: Fit, labelled: Labelled, folds: Folds, measure: Callable[[Fit, Training], Result]
 ) -> list[Result]:
     """For each split, `measure` of a copy fitted on its first rows, and of the other rows."""
 
     def run(number: int) -> Result:
-        with within(f"Fold {number + 1} of {len(splits)}"):
+        with within(f"Fold {number + 1} of {len(folds.splits)}"):
             progress("Fitting")
-            train, test = (labelled.take(rows) for rows in splits[number])
+            train, test = folds.sides(labelled, number)
             copy = fit.on_fold(train)
             return measure(copy, copy.with_targets(test))
 
     # On one machine, each fit already uses every core.
-    return task_map(run, range(len(splits)), n_jobs=1)
+    return task_map(run, range(len(folds.splits)), n_jobs=1)
 
 
 def held_out(fit: Fit, labelled: Labelled, folds: Folds) -> HeldOut:
-    return summarised(across_folds(fit, labelled, folds.splits, scored_by), folds)
+    return summarised(across_folds(fit, labelled, folds, scored_by), folds)
 
 
 def scored_rows(fit: Fit) -> int:
@@ -60,7 +57,8 @@ def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
     order, weights = folds.held_rows, model.weights * folds.shares
     check = check_of(replace(model, weights=weights), replace(baseline, weights=weights))
     check = replace(check, rows=len(np.unique(order)))
-    if folds.random and (correlation := serial_correlation(model, order)):
+    # A table of counts is sorted by its cells, which alone makes neighbours alike.
+    if folds.random and folds.parts is None and (correlation := serial_correlation(model, order)):
         problem = (
             f"Neighbouring rows have similar errors (correlation {correlation:.2f}), as in dated "
             "or grouped data. Random folds then flatter the model, and its intervals may be too "

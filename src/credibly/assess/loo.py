@@ -11,7 +11,8 @@ from credibly.assess.folds import Folds, folds_for
 from credibly.assess.scores import sum_and_error
 from credibly.assess.training_rows import training_rows
 from credibly.errors import FitWarning
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.base import Estimator
+from credibly.estimators.pipeline import fit_through_steps
 from credibly.estimators.spec import Fit
 from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.tables.training import Labelled, Training
@@ -42,7 +43,8 @@ def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = N
     """The leave-one-out log score: in closed form for exact models, otherwise by PSIS.
 
     Args:
-        model: A fitted estimator.
+        model: A fitted estimator, or a Pipeline that ends in one. If its steps learn from the
+            target, all of it is fitted again on folds.
         X: The rows that it was fitted on.
         y: Their targets.
         sample_weight: Their weights, if the fit had any. One copy of a row is left out at a time.
@@ -53,7 +55,8 @@ def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = N
     Warns:
         FitWarning: Some Pareto k are above 0.7, as is usual for networks. Use `cv`.
     """
-    fit, labelled = fit_of(model), Labelled.of(X, y, sample_weight)
+    labelled = Labelled.of(X, y, sample_weight)
+    fit = fit_through_steps(model, labelled)
     data = training_rows(fit, labelled)
     if cv is not None or not leaves_one_out(fit):
         return k_fold(fit, labelled, data, folds_of(cv, fit, labelled))
@@ -70,7 +73,8 @@ def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = N
 
 
 def leaves_one_out(fit: Fit) -> bool:
-    return fit.posterior.leave_one_out is not None and fit.outcome.method != "map"
+    able = fit.posterior.leave_one_out is not None and fit.outcome.method != "map"
+    return able and not fit.inputs_saw_targets
 
 
 def leave_one_out(
@@ -94,7 +98,7 @@ def leave_one_out(
 
 
 def k_fold(fit: Fit, labelled: Labelled, data: Training, folds: Folds, binned: bool = False) -> Loo:
-    return _loo_of(pointwise.by_folds(fit, labelled, folds.splits, binned), data, "k-fold")
+    return _loo_of(pointwise.by_folds(fit, labelled, folds, binned), data, "k-fold")
 
 
 def _loo_of(scores: np.ndarray, data: Training, method: str, k: Any = None) -> Loo:

@@ -1,14 +1,13 @@
 """The log score of each training row, by a model that did not see it."""
 
 import warnings
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from credibly.assess.folds import Split
+from credibly.assess.folds import Folds
 from credibly.assess.held_out import across_folds
 from credibly.assess.scores import log_score, log_scores
 from credibly.estimators.spec import Fit
@@ -58,13 +57,13 @@ def by_importance(
     return scores, k
 
 
-def by_folds(fit: Fit, labelled: Labelled, splits: Sequence[Split], binned: bool) -> np.ndarray:
+def by_folds(fit: Fit, labelled: Labelled, folds: Folds, binned: bool) -> np.ndarray:
     """A row in several folds gets its mean score, and one in none NaN."""
-    scores = across_folds(fit, labelled, splits, partial(_of_new_rows, binned=binned))
-    rows = np.concatenate([test for _, test in splits])
+    scores = across_folds(fit, labelled, folds, partial(_of_new_rows, binned=binned))
+    rows, shares = folds.held_rows, folds.shares
     with np.errstate(invalid="ignore"):
-        total = np.bincount(rows, np.concatenate(scores), len(labelled))
-        return total / np.bincount(rows, minlength=len(labelled))
+        total = np.bincount(rows, shares * np.concatenate(scores), len(labelled))
+        return total / np.bincount(rows, shares, len(labelled))
 
 
 def by_refitting(fit: Fit, labelled: Labelled, row: int, binned: bool) -> float:

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from credibly.estimators.spec import Fit
 from credibly.model.families import Family
+from credibly.model.families.gamma import ALPHA, Gamma
 from credibly.model.families.negative_binomial import PHI, NegativeBinomial
+from credibly.model.families.support import POSITIVE
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
@@ -107,11 +110,17 @@ def _of_numbers(block: Mixture, y: np.ndarray, rng: np.random.Generator) -> np.n
 
 @dataclass(frozen=True)
 class Baseline:
-    """Predicts every row alike: the training shares of the classes, or the target's moments."""
+    """Ignores the inputs: the classes' shares, one rate of counts, or the target's moments."""
 
     target: Target
     family: Family
     width = 1
+
+    @classmethod
+    def of(cls, fit: Fit, data: Training) -> "Baseline":
+        """A file of version 1 kept nothing of the exposure, so there `data` gives the rate."""
+        forgotten = fit.target.exposed is None and data.target.exposed is not None
+        return cls(data.target if forgotten else fit.target, fit.family)
 
     def predictive(self, rows: Encoded) -> Any:
         target, ones = self.target, np.ones((len(rows), 1))
@@ -119,9 +128,17 @@ class Baseline:
             shares = (target.class_weights + 0.5) / (target.class_weights + 0.5).sum()
             return ClassMixture(np.log(ones * shares)[:, :, None])
         if self.family.counts:
-            mean = target.mean + 0.5 / target.weight
-            shape = mean**2 / max(target.variance - mean, 1e-6 * mean)
-            return DrawMixture(NegativeBinomial(), {"eta": np.log(mean) * ones, PHI: shape})
+            exposure, scatter = 1.0, target.variance  # that is the mean of (y − rate·e)²/e
+            if target.exposed is not None:
+                exposure, square = target.exposed
+                scatter = square - target.mean**2 / exposure
+            rate = (target.mean + 0.5 / target.weight) / exposure
+            shape = rate**2 * exposure / max(scatter - rate, 1e-6 * rate)
+            eta = np.log(rate) + rows.offset[:, None]
+            return DrawMixture(NegativeBinomial(), {"eta": eta, PHI: shape})
+        if self.family.support is POSITIVE:  # or skew alone would pass for an effect of the inputs
+            shape = 1 / max(target.variance / target.mean**2, 1e-12)
+            return DrawMixture(Gamma(), {"eta": np.log(target.mean) * ones, ALPHA: shape})
         df = max(target.weight - 1, 1)
         variance = max(target.variance, (1e-14 * target.mean) ** 2, 1e-200) * target.weight / df
         model = variance / target.weight * ones

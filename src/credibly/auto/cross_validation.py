@@ -52,9 +52,8 @@ class CrossValidation:
 
     def stacked(self, found: dict[str, Validated]) -> tuple[Stacked, HeldOut | None]:
         if self.folds is None:
-            return Stacked(
-                tuple(Member(k, own.fit, 1 / len(found)) for k, own in found.items())
-            ), None
+            equal = (Member(name, own.fit, 1 / len(found)) for name, own in found.items())
+            return Stacked(tuple(equal)), None
         by_fold = list(zip(*(own.folds for own in found.values()), strict=True))
         scores = np.vstack([np.column_stack([own.log_scores for own in fold]) for fold in by_fold])
         rows, given = self.folds.held_rows, self.labelled.weights
@@ -63,14 +62,17 @@ class CrossValidation:
         for (name, own), share, column in zip(found.items(), shares, scores.T, strict=True):
             mean, error = np.array(sum_and_error(column, weights)) / weights.sum()
             members.append(Member(name, own.fit, float(share), float(mean), float(error)))
-        pairs = []
+        pairs, first = [], 0
         for fits, (_, test) in zip(by_fold, self.folds.splits, strict=True):
             # With one fold only, each half of it is scored under weights that the other half set.
             halves = np.array_split(np.arange(len(test)), min(len(test), 1 + (len(by_fold) == 1)))
             for half in halves:
                 others = ~np.isin(rows, test[half])
+                if self.folds.parts is not None:  # a row's other copies are other observations
+                    others = ~np.isin(np.arange(len(rows)), first + half)
                 shares = stacking_weights(scores[others], weights[others])
                 pairs.append(self._scored(fits, shares, half))
+            first += len(test)
         return Stacked(tuple(members)), summarised(pairs, self.folds)
 
     def _attempt(self, job: tuple[str, Spec, int]) -> Any:
@@ -85,7 +87,7 @@ class CrossValidation:
     def _fit(self, spec: Spec, fold: int) -> Fit | FoldFit:
         if fold < 0 or self.folds is None:
             return spec.fit(self.labelled, self.classes)
-        train, test = (self.labelled.take(rows) for rows in self.folds.splits[fold])
+        train, test = self.folds.sides(self.labelled, fold)
         # The columns' kinds are those of the whole table, whatever this fold happens to hold.
         like = spec.survey(self.labelled).without_identifiers()
         fit = spec.for_a_fold().fit(train, self.classes, like)

@@ -66,7 +66,7 @@ def request_options(
         str | None,
         Option(
             metavar="NAME",
-            help="gaussian, student_t (outliers), poisson or negative_binomial (counts).",
+            help="gaussian, student_t (outliers), gamma (amounts), poisson or negative_binomial.",
         ),
     ] = None,
     group: Annotated[

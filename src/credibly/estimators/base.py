@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from inspect import signature
 from typing import Any, ClassVar, Self
@@ -26,7 +26,9 @@ from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.runtime import line_printer, listening
 from credibly.storage.model_file import write_model
+from credibly.tables.targets import known_class_indices, target_numbers
 from credibly.tables.training import Labelled
+from credibly.words import listed
 
 
 def spec_of(model: Any) -> Spec:
@@ -77,6 +79,21 @@ class Estimator(BaseEstimator):
             else:
                 fit = spec.fit(Labelled.of(*collected(X, y, sample_weight)))
         return self._keep(fit)
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `basis__degree` or `prior__scale` sets a new basis or prior."""
+        inner: dict[str, dict[str, Any]] = {}
+        for key in [key for key in params if "__" in key]:
+            argument, _, name = key.partition("__")
+            inner.setdefault(argument, {})[name] = params.pop(key)
+        super().set_params(**params)
+        for argument, changes in inner.items():
+            value: Any = getattr(self, argument, None)
+            known = [field.name for field in fields(value)] if is_dataclass(value) else []
+            if unknown := [name for name in changes if name not in known]:
+                raise ValueError(f"{argument}={value!r} has no parameter {listed(unknown)}.")
+            setattr(self, argument, replace(value, **changes))
+        return self
 
     def sample(
         self, X: Any, size: int, noise: bool = True, prior: bool = False, random_state: Any = None
@@ -204,7 +221,8 @@ class Estimator(BaseEstimator):
 class Regressor(RegressorMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictive means. `check` also scores the uncertainty."""
-        return float(super().score(*collected(X, y, sample_weight)))
+        rows = Labelled.of(X, y, sample_weight)
+        return float(super().score(rows.inputs, target_numbers(rows.y), rows.weights))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean of each row; with `return_std`, also its sd, noise included."""
@@ -238,7 +256,10 @@ class Regressor(RegressorMixin, Estimator):
 class Classifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose likeliest class is right. `check` also scores the uncertainty."""
-        return float(super().score(*collected(X, y, sample_weight)))
+        rows = Labelled.of(X, y, sample_weight)
+        likeliest = self.predict_proba(rows.inputs).argmax(axis=1)
+        right = likeliest == known_class_indices(rows.y, self.classes_)
+        return float(np.average(right, weights=rows.weights))
 
     @property
     def classes_(self) -> np.ndarray:

@@ -181,6 +181,11 @@ class Fit:
     job: Any = None  # how the command line read the file, and the scores that it found
 
     @property
+    def inputs_saw_targets(self) -> bool:
+        """Whether the inputs were made with the help of the targets, as by a Pipeline's steps."""
+        return False
+
+    @property
     def posterior(self) -> Posterior:
         return self.outcome.posterior
 
@@ -215,6 +220,9 @@ class Fit:
 
     def mean(self, X: Any) -> np.ndarray:
         return self.posterior.mean(self.encode(X), self.spec.n_jobs)
+
+    def evidence(self, labelled: Labelled, data: Training) -> Evidence:
+        return self.spec.evidence(self, labelled, data)
 
     def on_fold(self, labelled: Labelled) -> "Fit":
         """The same specification on some of the rows, with the same columns and classes."""

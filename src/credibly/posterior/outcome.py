@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from credibly.posterior.base import Posterior
 from credibly.posterior.diagnostics import Diagnostics, with_problems
 from credibly.storage.state import stored
@@ -21,6 +23,7 @@ class Outcome:
     # "rough" approximation. None if it can.
     evidence_caveat: str | None = None
     row_summary: Any = None  # what `partial_fit` goes on from
+    distinct_rows: np.ndarray | None = None  # a key for each, while they are few: to tell copies
 
     def with_notes(self, *notes: str) -> "Outcome":
         return replace(self, notes=(*self.notes, *notes))

@@ -27,10 +27,11 @@ class Target:
     variance: float = 0.0
     classes: np.ndarray | None = None
     class_weights: np.ndarray | None = None
+    exposed: np.ndarray | None = None  # the means of the exposure e and of y²/e, if rows have one
 
     @classmethod
     def of(
-        cls, name: str, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
+        cls, name: str, y: np.ndarray, weights: Any, classes: Any, exposure: Any = None
     ) -> "Target":
         """`y` holds numbers, or indices into `classes`."""
         weight = float(len(y) if weights is None else weights.sum())
@@ -38,7 +39,10 @@ class Target:
             shares = np.bincount(y, weights, minlength=len(classes)).astype(float)
             return cls(name, weight, classes=classes, class_weights=shares)
         mean = float(y[0] + np.average(y - y[0], weights=weights))
-        return cls(name, weight, mean, float(np.average((y - mean) ** 2, weights=weights)))
+        target = cls(name, weight, mean, float(np.average((y - mean) ** 2, weights=weights)))
+        if exposure is None:
+            return target
+        return replace(target, exposed=np.average([exposure, y * y / exposure], 1, weights))
 
     def merged(self, other: "Target") -> "Target":
         weight = self.weight + other.weight
@@ -47,7 +51,10 @@ class Target:
             return replace(self, weight=weight, class_weights=shares)
         share, step = other.weight / weight, other.mean - self.mean
         variance = (1 - share) * (self.variance + share * step**2) + share * other.variance
-        return Target(self.name, weight, self.mean + share * step, variance)
+        exposed = None
+        if self.exposed is not None and other.exposed is not None:
+            exposed = (1 - share) * self.exposed + share * other.exposed
+        return Target(self.name, weight, self.mean + share * step, variance, exposed=exposed)
 
 
 def target_column(y: Any, labels: pd.Index) -> pd.Series:
@@ -85,7 +92,7 @@ def target_column(y: Any, labels: pd.Index) -> pd.Series:
     return column
 
 
-def target_numbers(column: pd.Series, counts: bool = False) -> np.ndarray:
+def target_numbers(column: pd.Series) -> np.ndarray:
     name = str(column.name)
     if kind_of(column, name) == "date":
         raise DataError(f"The target {name!r} holds dates. Give it as days since some date.")
@@ -96,11 +103,6 @@ def target_numbers(column: pd.Series, counts: bool = False) -> np.ndarray:
     refuse_huge(y, name, column.index)
     for row in np.flatnonzero(np.isnan(y))[:1]:
         raise DataError(f"The target {name!r} is missing (blank) in row {column.index[row]}.")
-    for row in np.flatnonzero((y < 0) | (y != np.floor(y)))[:1] if counts else ():
-        raise DataError(
-            f"A count must be a whole number, 0 or more, but the target {name!r} holds {y[row]:g} "
-            f"in row {column.index[row]}. For rates, give the counts and an exposure column."
-        )
     return y
 
 
@@ -135,14 +137,19 @@ def target_classes(column: pd.Series) -> np.ndarray:
         ) from None
 
 
-def class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:
+def known_class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Each row's index into `classes`, or −1."""
     codes, values = pd.factorize(column)
     index = pd.Index(classes).get_indexer(pd.Index(np.asarray(values)))
     if (index < 0).any():
         known = tuple(map(level_text, classes.tolist()))
         loose = match_levels([level_text(value) for value in values.tolist()], known)
         index = np.where(index < 0, loose, index)
-    index = np.append(index, -1)[codes]
+    return np.append(index, -1)[codes]
+
+
+def class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:
+    index = known_class_indices(column, classes)
     for row in np.flatnonzero(index < 0)[:1]:
         raise DataError(
             f"Row {column.index[row]} has the class {level_text(column.iloc[row])!r}, which is not "

@@ -69,23 +69,20 @@ class Training:
         encoding: Encoding,
         classes: np.ndarray | None,
         *,
-        counts: bool = False,
         surveyed: bool = False,
         n_jobs: int | None = -1,
     ) -> "Training":
-        if classes is None:
-            y = target_numbers(labelled.y, counts)
-        else:
-            y = class_indices(labelled.y, classes)
+        y = target_numbers(labelled.y) if classes is None else class_indices(labelled.y, classes)
         rows = encode(encoding, labelled.inputs, surveyed=surveyed, n_jobs=n_jobs)
         rows = _exposed(rows, y, labelled.inputs.labels)
-        target = Target.of(str(labelled.y.name), y, labelled.weights, classes)
+        target = Target.of(str(labelled.y.name), y, labelled.weights, classes, rows.exposure)
         return cls(encoding, rows, y, labelled.weights, target)
 
     def take(self, rows: np.ndarray) -> "Training":
         weights = None if self.weights is None else self.weights[rows]
-        target = Target.of(self.target.name, self.y[rows], weights, self.target.classes)
-        return Training(self.encoding, self.rows.take(rows), self.y[rows], weights, target)
+        taken, y = self.rows.take(rows), self.y[rows]
+        target = Target.of(self.target.name, y, weights, self.target.classes, taken.exposure)
+        return Training(self.encoding, taken, y, weights, target)
 
     def fingerprint(self, n_jobs: int | None = -1) -> np.ndarray:
         """Sums that tell these rows from others, whatever their order. They add up over chunks.

@@ -8,8 +8,8 @@ import pandas as pd
 from credibly.estimators.spec import Fit
 from credibly.reporting.job import Job
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
+from credibly.tables.marks import MARKS
 from credibly.tables.reading import ColumnFormat, Table, TableFormat
-from credibly.tables.reading.missing import MARKS
 
 
 def job_of(fit: Fit) -> Job:
@@ -61,10 +61,10 @@ def inputs_for(fit: Fit, frame: pd.DataFrame, others: Sequence[str | None] = ())
 def _format(column: Column) -> ColumnFormat:
     if isinstance(column, CategoryColumn):
         literal = tuple(sorted(MARKS.intersection(column.levels)))
-        return ColumnFormat(column.name, "text", literal=literal)
+        return ColumnFormat(column.name, "text", spellings=column.levels, literal=literal)
     if isinstance(column, NumberColumn) and not is_empty(column):
-        return ColumnFormat(
-            column.name, {"date": "date", "boolean": "text"}.get(column.kind, "number")
-        )
+        kind = {"date": "date", "boolean": "text"}.get(column.kind, "number")
+        zoned = None if column.zone is None else bool(column.zone)
+        return ColumnFormat(column.name, kind, zoned=zoned)
     exposure = isinstance(column, UnusedColumn) and column.reason == "exposure"
     return ColumnFormat(column.name, "number" if exposure else "empty")

@@ -44,7 +44,7 @@ def update_file(
         notes: list[str] = []
         warnings, added, left_out = list(job.warnings), 0, 0
         like = format_for(fit, [fit.target.name, job.weight])
-        for chunk in numbered(read_chunks(path, options, like=like)):
+        for chunk in numbered(read_chunks(path, options, like=like, learning=True)):
             progress("Updating", chunk.fraction)
             names = list(chunk.frame.columns)
             weight = weight or job.weight

@@ -50,7 +50,7 @@ class LinearArguments(SingleSpec):
             matrix, moments = matrix_and_moments(design, data)
             model = self.model(design, data.encoding, data.target, moments)
             outcome = self._approximately(model, moments, observations(model, data, matrix), rng)
-        return checked_for_copies(self.described(outcome, data.encoding), data)
+        return checked_for_copies(self.described(outcome, data.encoding), data, data.target.weight)
 
     def model(
         self, design: Design, encoding: Encoding, target: Target, moments: Moments

@@ -11,6 +11,7 @@ import numpy as np
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
 from credibly.estimators.linear.arguments import LinearArguments, matrix_and_moments, observations
+from credibly.estimators.linear.copies import checked_for_copies
 from credibly.estimators.spec import Fit
 from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import merged
@@ -31,7 +32,8 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
     classes = target_classes(census.targets) if spec.classify else None
     worker, encoding = replace(spec, n_jobs=1) if batches.spread else spec, census.encoding
     encode = partial(worker.training, encoding=encoding, classes=classes)
-    design = spec.design(encoding, spec.expansion(encode(census.sample)))
+    sample = encode(census.sample)
+    design = spec.design(encoding, spec.expansion(sample))
 
     def totals_of(rows: Labelled) -> _Totals:
         data = encode(rows)
@@ -58,7 +60,8 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
         note = f"The basis was placed on a random sample of {len(census.sample):,} rows."
         outcome = outcome.with_notes(note)
     ran = replace(spec, method=outcome.method)  # so that folds in memory are fitted alike
-    return Fit(ran, encoding, target, fingerprint, spec.described(outcome, encoding))
+    outcome = checked_for_copies(spec.described(outcome, encoding), sample, target.weight)
+    return Fit(ran, encoding, target, fingerprint, outcome)
 
 
 class _Totals(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.estimators.linear.arguments import LinearArguments, matrix_and_moments, observations
+from credibly.estimators.linear.copies import checked_for_copies
 from credibly.estimators.spec import Fit
 from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import Summary, merged
@@ -49,6 +50,8 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
         data = replace(data, target=earlier.target.merged(data.target))
     route = _exactly if spec.solves_exactly else _by_laplace
     outcome = spec.described(route(spec, design, data, earlier, columns), encoding)
+    before = earlier.outcome if earlier else None
+    outcome = checked_for_copies(outcome, data, data.target.weight, before)
     if repeating := encoding.repeating_identifiers(labelled.inputs):
         outcome = outcome.with_problems(
             f"{listed(repeating)} looked like an identifier in the first rows and was left out, "

@@ -41,6 +41,8 @@ def fit(
     before: Quadratic | None = None,
 ) -> Outcome:
     """`rows_in` gives the `Rows` in any coordinates. `before` stands for earlier rows."""
+    if method == "mcmc":
+        problem.require_rows_for_noise(1 + 1e-6)  # the intercept takes one
     with single_threaded_blas:
         rows = rows_in(problem.coordinates)
         latent, one_pass, values = problem.latent, rows.expand, rows.values

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly.errors import DataError
 from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.latent import Block, Hyperparameter, Latent
 from credibly.inference.glm.likelihood import Likelihood
@@ -145,11 +146,23 @@ class Problem:
 
         return [Hyperparameter(log_prior, math.log(self.noise_start)), *found]
 
+    def require_rows_for_noise(self, least: float) -> None:
+        """With fewer, a vague prior leaves σ to roam over dozens of decades, and chains with it."""
+        if self._vague_noise and self.weight < least:
+            raise DataError(
+                f"The rows' weights sum to {self.weight:g}, too little to learn the noise. Weight "
+                "k means k copies of a row, so scale them to sum to the number of rows. Or add "
+                "rows, or give noise a value or a prior such as HalfNormal."
+            )
+
+    @property
+    def _vague_noise(self) -> bool:
+        return getattr(self.model.noise, "shape", 1.0) < 0.5
+
     def _refuse_too_few_rows(self, flat: int) -> None:
-        noise = self.model.noise
+        noise, vague = self.model.noise, self._vague_noise
         if not self.model.learns_noise or self.model.proper:
             return
-        vague = getattr(noise, "shape", 1.0) < 0.5
         if self.weight < flat + (1 if vague else 2 if isinstance(noise, Flat) else 0):
             raise ImproperError(
                 f"The posterior is improper: with flat priors, {self.weight:g} rows can't bound "

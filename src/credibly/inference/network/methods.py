@@ -15,7 +15,7 @@ from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.network.draws import NetworkPosterior
 from credibly.posterior.network.linearised import LinearisedPosterior
 from credibly.posterior.outcome import Outcome
-from credibly.runtime import single_threaded_blas
+from credibly.runtime import forked_from_jax, single_threaded_blas
 
 AT_MODE = ("map", "laplace")
 # Each is a module with `sample(problem, effort, rng)`. It is imported, with JAX, when it runs.
@@ -23,6 +23,11 @@ SAMPLERS = ("mcmc", "nuts", "minibatch")
 
 
 def sampled(method: str, problem: Problem, effort: Effort, rng: np.random.Generator) -> Found:
+    if forked_from_jax():
+        raise ValueError(
+            "A network can't be sampled in a fork of a process that has already run JAX: it would "
+            'hang. Start workers with multiprocessing.get_context("spawn"), or through joblib.'
+        )
     sampler = importlib.import_module(f"credibly.inference.network.{method}")
     return sampler.sample(problem, effort, rng)
 

@@ -2,9 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -60,13 +60,16 @@ class Program:
         return (self._arguments[3] or TILE) if self.batched else TILE
 
     def __call__(self, argument: Any) -> Any:
-        return (self._ready.get(None) or self._prepare(None, argument))(argument)
+        with _settings():
+            return (self._ready.get(None) or self._prepare(None, argument))(argument)
 
     def together(self, arguments: list[Any]) -> list[Any]:
         """The result for each of `arguments`, from one batched call."""
         count = len(arguments)
         stacked = jax.tree.map(lambda *parts: np.stack(parts), *arguments)
-        results = jax.device_get((self._ready.get(count) or self._prepare(count, stacked))(stacked))
+        with _settings():
+            program = self._ready.get(count) or self._prepare(count, stacked)
+            results = jax.device_get(program(stacked))
         return [jax.tree.map(lambda part, i=i: part[i], results) for i in range(count)]
 
     def _prepare(self, count: int | None, example: Any) -> Callable[[Any], Any]:
@@ -81,6 +84,21 @@ class Program:
                 build = partial(_compile, function, structure, arguments, count is not None)
                 self._ready[count] = partial(_shared(key, build), *data)
         return self._ready[count]
+
+
+@contextmanager
+def _settings() -> Iterator[None]:
+    """What the programs assume, whatever the user has set. It holds in this thread only."""
+    with (
+        # A GPU would otherwise round matrix products to 10 bits, which swamps the energy error.
+        jax.default_matmul_precision("highest"),
+        jax.enable_x64(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),  # a step that overflows is undone
+        jax.debug_infs(False),
+    ):
+        yield
 
 
 def _shared(key: Any, build: Callable[[], Any]) -> Any:
@@ -106,9 +124,7 @@ def _compile(function: Callable[..., Any], structure: Any, arguments: Any, batch
         return function(structure, *arguments)
 
     traced = jax.vmap(network_program, (None, None, 0)) if batched else network_program
-    # A GPU would otherwise round matrix products to 10 bits, which swamps the energy error. Both
-    # settings hold in this thread only.
-    with jax.default_matmul_precision("highest"), jax.enable_x64(False):
+    with _settings():
         lowered = jax.jit(traced).lower(*arguments)
         with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know an option
             return lowered.compile(_CPU_OPTIONS)

@@ -34,6 +34,7 @@ def sampled(
 ) -> Outcome:
     model, count = problem.model, len(observed.y)
     size = _require_room(problem, count, effort.chains or CHAINS)
+    problem.require_rows_for_noise(1 - 1e-6)
     with single_threaded_blas:
         rows = problem.coordinates.rows(observed, effort.n_jobs)
         kernel: ShrinkageKernel
