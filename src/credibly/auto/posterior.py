@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from credibly.batches.collections import collected
 from credibly.estimators.spec import Fit
 from credibly.model.families import Family
 from credibly.posterior.base import Posterior
@@ -16,6 +15,7 @@ from credibly.posterior.stacked import stacked
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 from credibly.tables.frames import as_inputs
+from credibly.tables.pairing import collected
 from credibly.tables.training import Labelled, Training
 
 

@@ -10,15 +10,13 @@ from credibly.batches.base import Batch
 from credibly.batches.cluster import Partitioned
 from credibly.errors import DataError
 from credibly.tables.frames import as_series
-from credibly.tables.pairing import beside, collected, dask_parts, is_lazy, require_one_shuffle
+from credibly.tables.pairing import beside, dask_parts, is_lazy, require_one_shuffle
 from credibly.tables.training import Labelled
-
-__all__ = ["by_partition", "collected", "is_lazy", "partitioned"]
 
 
 def partitioned(X: Any, y: Any, sample_weight: Any) -> Partitioned:
     """X is lazy. The others are cut as it is, if they are not already."""
-    X = _in_row_blocks(X)
+    _require_table(X)
     require_one_shuffle(X, y, sample_weight)
     parts = dask_parts(X)
     columns = [parts, _cut(y, X, parts, "y"), _cut(sample_weight, X, parts, "sample_weight")]
@@ -30,7 +28,7 @@ def by_partition(function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
     import dask.array
     from dask import delayed
 
-    X = _in_row_blocks(X)
+    _require_table(X)
     shared = delayed(_Predictor(function, like), pure=False, traverse=False)
     parts = dask_parts(X)
     sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
@@ -55,10 +53,9 @@ def _read(number: int, X: Any, y: Any, weights: Any) -> list[Batch]:
     return [Batch(Labelled.of(X, y, weights), (number, 0))]
 
 
-def _in_row_blocks(table: Any) -> Any:
+def _require_table(table: Any) -> None:
     if table.ndim != 2:
         raise DataError(f"X must be a table of rows and columns; got {table.ndim} dimension(s).")
-    return table.rechunk({1: -1}) if hasattr(table, "chunks") and table.numblocks[1] > 1 else table
 
 
 def _cut(column: Any, X: Any, parts: list[Any], name: str) -> list[Any]:
@@ -76,10 +73,8 @@ def _cut(column: Any, X: Any, parts: list[Any], name: str) -> list[Any]:
     require_one_shuffle(X, column)
     if not hasattr(X, "chunks"):
         indexes = dask.compute(*(part.index for part in parts))
-        sizes, column = (
-            list(map(len, indexes)),
-            beside(indexes[0].append(list(indexes[1:])), column, name),
-        )
+        sizes = list(map(len, indexes))
+        column = beside(indexes[0].append(list(indexes[1:])), column, name)
     elif np.isnan(X.shape[0]):
         sizes = dask.compute(*(part.shape[0] for part in parts))
     else:

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 import credibly
 from credibly.batches.census import take_census
-from credibly.batches.collections import by_partition, collected, is_lazy, partitioned
+from credibly.batches.collections import by_partition, partitioned
 from credibly.errors import FitWarning
 from credibly.estimators.annotated import Annotated
 from credibly.estimators.spec import Fit, Spec, require_count
@@ -26,6 +26,7 @@ from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.runtime import line_printer, listening
 from credibly.storage.model_file import write_model
+from credibly.tables.pairing import collected, is_lazy
 from credibly.tables.targets import known_class_indices, target_numbers
 from credibly.tables.training import Labelled
 from credibly.words import listed

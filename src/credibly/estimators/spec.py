@@ -14,7 +14,6 @@ import numpy as np
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
-from credibly.batches.collections import collected
 from credibly.errors import DataError
 from credibly.inference.chains import Effort
 from credibly.model.families import Family, family_named
@@ -29,6 +28,7 @@ from credibly.tables.encode import encode
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import as_inputs
+from credibly.tables.pairing import collected
 from credibly.tables.survey import survey
 from credibly.tables.targets import Target, target_classes
 from credibly.tables.training import Labelled, Training

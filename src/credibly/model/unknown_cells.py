@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from credibly.tables.encoded import Gap
+from credibly.tables.encoded import MissingValue
 
 MOST_CORRELATED = 256  # columns, beyond which missing cells are taken as independent
 
 
 @dataclass(frozen=True)
-class GapScores:
+class ImputationScores:
     """Without `joint_seed` all rows share their scores, so that a row's answer does not depend on
     its neighbours. With it, rows must be `told_apart`, and each unknown has its own."""
 
@@ -21,14 +21,14 @@ class GapScores:
     draws: int
     joint_seed: int | None = None
 
-    def of_numbers(self, gaps: Sequence[Gap], stream: int = 0) -> np.ndarray:
-        """(1 or rows, gaps, draws). Those of stream 0 are correlated as the columns are."""
-        columns = [int(gap.columns[0]) for gap in gaps]
+    def of_numbers(self, unknowns: Sequence[MissingValue], stream: int = 0) -> np.ndarray:
+        """(1 or rows, unknowns, draws). Those of stream 0 are correlated as the columns are."""
+        columns = [int(unknown.columns[0]) for unknown in unknowns]
         correlation = None if stream else self.correlation
         if self.joint_seed is not None:
-            assert gaps[0].codes is not None
-            seed = (self.joint_seed, stream, int(gaps[0].codes[0]))
-            scores = normal_scores((len(gaps[0].rows), len(gaps), self.draws), seed)
+            assert unknowns[0].codes is not None
+            seed = (self.joint_seed, stream, int(unknowns[0].codes[0]))
+            scores = normal_scores((len(unknowns[0].rows), len(unknowns), self.draws), seed)
             return (
                 scores
                 if correlation is None
@@ -38,15 +38,17 @@ class GapScores:
             return self._correlated[None, columns]
         return np.array([[normal_scores((self.draws,), (2, stream, column)) for column in columns]])
 
-    def of_levels(self, gap: Gap, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def of_levels(
+        self, unknown: MissingValue, count: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Masks of rows, each with its (count, draws) scores."""
-        shape, column = (count, self.draws), int(gap.columns[0])
-        if self.joint_seed is None or gap.codes is None:
-            yield gap.rows, normal_scores(shape, (0, column))
+        shape, column = (count, self.draws), int(unknown.columns[0])
+        if self.joint_seed is None or unknown.codes is None:
+            yield unknown.rows, normal_scores(shape, (0, column))
             return
-        for code in np.unique(gap.codes[gap.rows]).tolist():
+        for code in np.unique(unknown.codes[unknown.rows]).tolist():
             seed = (self.joint_seed, 2, column, code)
-            yield gap.rows & (gap.codes == code), normal_scores(shape, seed)
+            yield unknown.rows & (unknown.codes == code), normal_scores(shape, seed)
 
     @cached_property
     def _correlated(self) -> np.ndarray:

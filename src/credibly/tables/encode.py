@@ -11,7 +11,7 @@ from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
 from credibly.tables.cells import as_levels, as_numbers, as_quantities, match_levels, zone_of
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
-from credibly.tables.encoded import FLAGS, Encoded, Gap
+from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.scan import scan
@@ -56,13 +56,13 @@ def encode(
         low, high, _ = scan(matrix, None, n_jobs)
         least, most = np.array([_usual_range(column) for column in columns]).T
         unusual = np.flatnonzero(~((low >= least) & (high <= most))).tolist()
-    has_gaps = False
+    has_missing = False
     for index in unusual:
         values = matrix[:, [index]]
         values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
         refuse_huge(values, columns[index].name, inputs.labels)
-        has_gaps |= builder.add_unusual(columns[index], values, numeric[index][2])
-    if has_gaps:
+        has_missing |= builder.add_unusual(columns[index], values, numeric[index][2])
+    if has_missing:
         matrix = _filled(matrix, np.array([column.fill for column in columns]))
     return builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
 
@@ -117,14 +117,14 @@ def refuse_huge(values: np.ndarray, name: str, labels: pd.Index) -> None:
 
 
 class _Builder:
-    """Collects the indicator cells, flags and gaps of the rows, column by column."""
+    """Collects the indicator cells, flags and unknowns of the rows, column by column."""
 
     def __init__(self, rows: int, width: int) -> None:
         self.shape = (rows, width)
         self.flags = np.zeros((rows, len(FLAGS)), dtype=bool)
         self.cells: list[list[np.ndarray]] = []
-        self.gaps: list[Gap] = []
-        self.known_gaps: list[Gap] = []
+        self.unknowns: list[MissingValue] = []
+        self.filled_in: list[MissingValue] = []
         self.groups: list[np.ndarray] = []
         self.new_groups: list[np.ndarray] = []
         self.exposure: np.ndarray | None = None
@@ -154,10 +154,12 @@ class _Builder:
         if unknown.any():
             slots = start + np.arange(width)
             self.set(np.flatnonzero(unknown)[:, None], slots, 1 / width)
-            self.gaps.append(Gap(column.name, unknown, slots, True, codes))
+            self.unknowns.append(MissingValue(column.name, unknown, slots, True, codes))
         # A pooled level has no effect of its own, so it is as unknown as a new one.
         if (pooled := np.append(column.pooled, False)[level]).any():
-            self.known_gaps.append(Gap(column.name, pooled, start + np.arange(own), True, codes))
+            self.filled_in.append(
+                MissingValue(column.name, pooled, start + np.arange(own), True, codes)
+            )
 
     def add_unusual(self, column: NumberColumn, values: np.ndarray, start: int) -> bool:
         """Flag a number column's odd cells, and say whether any is missing."""
@@ -167,8 +169,8 @@ class _Builder:
         if not missing.any():
             return False
         self.flags[:, MISSING] |= missing
-        gap = Gap(column.name, missing, np.array([start]), levels=False)
-        (self.known_gaps if column.missing else self.gaps).append(gap)
+        unknown = MissingValue(column.name, missing, np.array([start]), levels=False)
+        (self.filled_in if column.missing else self.unknowns).append(unknown)
         if column.missing:
             self.set(np.flatnonzero(missing), start + 1)
         return True
@@ -177,8 +179,8 @@ class _Builder:
         return Encoded(
             numbers if len(slots) == self.shape[1] else self._matrix(numbers, slots),
             self.flags,
-            tuple(self.gaps),
-            tuple(self.known_gaps),
+            tuple(self.unknowns),
+            tuple(self.filled_in),
             tuple(self.groups),
             tuple(self.new_groups),
             self.exposure,

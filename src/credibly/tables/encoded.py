@@ -12,11 +12,11 @@ LOG_OF_ZERO = -1000.0  # its exponential is exactly 0, and 0 times it is not NaN
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingValue:
     """Rows for which one table column is unknown: a missing cell, or a category never seen.
 
     Their encoded values stand at the average. A prediction is widened by moving those values by
-    `factor(spread) @ z`, where z is standard normal.
+    `factor(sd) @ z`, where z is standard normal.
     """
 
     source: str
@@ -25,19 +25,19 @@ class Gap:
     levels: bool
     codes: np.ndarray | None = None  # for each row, what tells one unknown level from another
 
-    def take(self, rows: slice | np.ndarray) -> "Gap":
+    def take(self, rows: slice | np.ndarray) -> "MissingValue":
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, rows=self.rows[rows], codes=codes)
 
-    def factor(self, spread: np.ndarray) -> np.ndarray:
-        """(k, k), for the k `columns`. `spread` is the training sd of every encoded column.
+    def factor(self, sd: np.ndarray) -> np.ndarray:
+        """(k, k), for the k `columns`. `sd` is the training sd of every encoded column.
 
         For a linear model, a new level's effect then has the variance s²(1 + 1/k), where s² is
         the sample variance of the known levels' effects: one more draw from their population.
         """
         k = len(self.columns)
         if not self.levels:
-            return np.diag(spread[self.columns])
+            return np.diag(sd[self.columns])
         return (np.eye(k) - 1 / k) * np.sqrt((1 + 1 / k) / (k - 1)) if k > 1 else np.ones((1, 1))
 
 
@@ -45,8 +45,8 @@ class Gap:
 class Encoded:
     values: Any  # (rows, features) float64, dense or CSR; may be the user's own array: read only
     flags: np.ndarray  # (rows, 3), in the order of FLAGS
-    gaps: tuple[Gap, ...] = ()  # of a kind that training never saw
-    known_gaps: tuple[Gap, ...] = ()  # missing numbers beside an indicator, and pooled levels
+    unknowns: tuple[MissingValue, ...] = ()  # of a kind that training never saw
+    filled_in: tuple[MissingValue, ...] = ()  # numbers beside an indicator, and pooled levels
     groups: tuple[np.ndarray, ...] = ()  # each row's level of each grouping column; -1 if new
     new_groups: tuple[np.ndarray, ...] = ()  # tells new levels apart, for joint draws; else -1
     exposure: np.ndarray | None = None
@@ -63,7 +63,7 @@ class Encoded:
 
     def as_in_training(self) -> "Encoded":
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""
-        return replace(self, known_gaps=())
+        return replace(self, filled_in=())
 
     def told_apart(self) -> "Encoded":
         """For joint draws: rows share an unknown only where they name the same new level."""
@@ -72,12 +72,12 @@ class Encoded:
         def apart(codes: np.ndarray | None) -> np.ndarray:
             return alone if codes is None else np.where(codes < 0, codes.max() + 1 + alone, codes)
 
-        gaps, known = (
-            tuple(replace(gap, codes=apart(gap.codes)) for gap in own)
-            for own in (self.gaps, self.known_gaps)
+        unknowns, known = (
+            tuple(replace(unknown, codes=apart(unknown.codes)) for unknown in own)
+            for own in (self.unknowns, self.filled_in)
         )
         new_groups = tuple(map(apart, self.new_groups))
-        return replace(self, gaps=gaps, known_gaps=known, new_groups=new_groups)
+        return replace(self, unknowns=unknowns, filled_in=known, new_groups=new_groups)
 
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
@@ -86,14 +86,14 @@ class Encoded:
         return pd.DataFrame(self.flags, columns=list(FLAGS))
 
     def take(self, rows: slice | np.ndarray) -> "Encoded":
-        def kept(gaps: tuple[Gap, ...]) -> tuple[Gap, ...]:
-            return tuple(gap.take(rows) for gap in gaps if gap.rows[rows].any())
+        def kept(unknowns: tuple[MissingValue, ...]) -> tuple[MissingValue, ...]:
+            return tuple(unknown.take(rows) for unknown in unknowns if unknown.rows[rows].any())
 
         return Encoded(
             self.values[rows],
             self.flags[rows],
-            kept(self.gaps),
-            kept(self.known_gaps),
+            kept(self.unknowns),
+            kept(self.filled_in),
             tuple(codes[rows] for codes in self.groups),
             tuple(codes[rows] for codes in self.new_groups),
             None if self.exposure is None else self.exposure[rows],

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from credibly.batches.collections import collected
 from credibly.estimators.base import Classifier, Estimator, Regressor
 from credibly.estimators.linear.shortlist import shortlist
 from credibly.estimators.linear.spec import LinearSpec
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.tables.pairing import collected
 from credibly.tables.targets import target_classes
 from credibly.tables.training import Labelled
 

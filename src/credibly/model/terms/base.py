@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.model.priors.coefficients import CoefficientPrior
-from credibly.model.unknown_cells import GapScores
+from credibly.model.unknown_cells import ImputationScores
 from credibly.tables.encoded import Encoded
 
 Matrix = Any  # dense, or sparse by rows
@@ -20,7 +20,7 @@ class TermDraws(NamedTuple):
 
     coefficients: np.ndarray  # (columns, outputs, draws)
     scale: np.ndarray | None  # (draws,): σ·τ, if it is learnt
-    scores: GapScores
+    scores: ImputationScores
 
 
 class Term(ABC):

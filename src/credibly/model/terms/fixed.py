@@ -12,7 +12,7 @@ from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.terms.base import Matrix, Term, TermDraws
 from credibly.model.terms.design import Design
 from credibly.storage.state import stored
-from credibly.tables.encoded import Encoded, Gap
+from credibly.tables.encoded import Encoded, MissingValue
 from credibly.words import listed
 
 MOST_DESCRIBED = 12
@@ -44,24 +44,26 @@ class Fixed(Term):
     def matrix(self, rows: Encoded) -> Matrix:
         return self.design.matrix(rows.values)
 
-    def unknowns(self, rows: Encoded) -> tuple[list[Gap], list[Gap]]:
+    def missing_values(self, rows: Encoded) -> tuple[list[MissingValue], list[MissingValue]]:
         """The rows' missing numbers, and their unknown levels."""
-        gaps = (*rows.gaps, *rows.known_gaps)
-        return [gap for gap in gaps if not gap.levels], [gap for gap in gaps if gap.levels]
+        unknowns = (*rows.unknowns, *rows.filled_in)
+        numbers = [unknown for unknown in unknowns if not unknown.levels]
+        return numbers, [unknown for unknown in unknowns if unknown.levels]
 
-    def never_varied(self, gap: Gap) -> bool:
+    def never_varied(self, unknown: MissingValue) -> bool:
         """Whether training saw one level only, so that just the prior speaks for another."""
-        return not self.unit[gap.columns].any()
+        return not self.unit[unknown.columns].any()
 
-    def level_moves(self, gap: Gap) -> Any:
+    def level_moves(self, unknown: MissingValue) -> Any:
         """A sparse (k, p) F: for an unknown level, eta gains z·F·w with z ~ N(0, I)."""
-        factor = sparse.csr_array(gap.factor(self.sd).T)
-        return factor @ sparse.eye_array(len(self.sd), format="csr")[gap.columns]
+        factor = sparse.csr_array(unknown.factor(self.sd).T)
+        return factor @ sparse.eye_array(len(self.sd), format="csr")[unknown.columns]
 
-    def number_moves(self, gaps: Sequence[Gap]) -> list[Any]:
+    def number_moves(self, unknowns: Sequence[MissingValue]) -> list[Any]:
         """Such an F with a row for each missing number: of first differences, and with a basis
         another of second differences. They are taken one sd either side of the average row."""
-        steps = sparse.diags_array(self.sd, format="csr")[[gap.columns[0] for gap in gaps]]
+        columns = [unknown.columns[0] for unknown in unknowns]
+        steps = sparse.diags_array(self.sd, format="csr")[columns]
         if self.design.expansion is None:
             return [steps]
         width = len(self.sd) - len(self.design.expansion.names)
@@ -71,7 +73,7 @@ class Fixed(Term):
         return [sparse.csr_array(difference) for difference in differences]
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
-        (numbers, levels), scores = self.unknowns(rows), draws.scores
+        (numbers, levels), scores = self.missing_values(rows), draws.scores
 
         def effects_of(moves: Any) -> np.ndarray:
             by_column = draws.coefficients.reshape(len(self.sd), eta[0].size)
@@ -80,16 +82,16 @@ class Fixed(Term):
         def without_mean(added: np.ndarray) -> np.ndarray:
             return added - added.mean(axis=-1, keepdims=True) * (scores.joint_seed is None)
 
-        for gap in levels:
-            effects = effects_of(self.level_moves(gap))
-            if draws.scale is not None and self.never_varied(gap):
+        for unknown in levels:
+            effects = effects_of(self.level_moves(unknown))
+            if draws.scale is not None and self.never_varied(unknown):
                 effects = np.eye(eta.shape[1])[..., None] * draws.scale
             if eta.shape[1] == 1:  # a sum of normals is one normal
                 effects = np.linalg.norm(effects, axis=0, keepdims=True)
-            for mask, z in scores.of_levels(gap, len(effects)):
+            for mask, z in scores.of_levels(unknown, len(effects)):
                 eta[mask] += without_mean((z[:, None] * effects).sum(axis=0))
         for stream, moves in enumerate(self.number_moves(numbers) if numbers else ()):
-            missing = np.column_stack([gap.rows for gap in numbers])
+            missing = np.column_stack([unknown.rows for unknown in numbers])
             z = scores.of_numbers(numbers, stream)
             if len(z) == 1:
                 eta += np.tensordot(missing, without_mean(z[0][:, None] * effects_of(moves)), 1)

@@ -13,7 +13,7 @@ from credibly.model.families.classes import Categorical
 from credibly.model.linear import LinearModel
 from credibly.model.parameters import IDENTITY
 from credibly.model.terms.base import Term, TermDraws
-from credibly.model.unknown_cells import GapScores
+from credibly.model.unknown_cells import ImputationScores
 from credibly.posterior.base import Draws, described, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
@@ -168,7 +168,7 @@ class LinearDraws(LinearPosterior):
 
     @cached_property
     def _by_term(self) -> list[tuple[Term, TermDraws]]:
-        scores, found = GapScores(self.fixed.correlation, self.size, self.joint_seed), []
+        scores, found = ImputationScores(self.fixed.correlation, self.size, self.joint_seed), []
         for term in self.model.terms:
             by_column = np.ascontiguousarray(self.coefficients[term.key].transpose(3, 2, 0, 1))
             by_column = by_column.reshape(*by_column.shape[:2], self.size)

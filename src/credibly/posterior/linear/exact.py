@@ -20,7 +20,7 @@ from credibly.posterior.linear.spectrum import InterceptUpdate, Nodes, Spectrum
 from credibly.posterior.student import StudentMixture
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
-from credibly.tables.encoded import Encoded, Gap
+from credibly.tables.encoded import Encoded, MissingValue
 
 EXPORTED = (4, 1000)  # chains and draws, for ArviZ
 MARGINAL_CELLS = 2**20
@@ -102,27 +102,27 @@ class ExactLinear(LinearPosterior):
 
     def predictive(self, rows: Encoded) -> StudentMixture:
         loc, model = self.combination(1.0, self.fixed.matrix(rows), centred=True)
-        numbers, levels = self.fixed.unknowns(rows)
-        for gap in levels:
-            effect, squared = self.combination(0.0, self.fixed.level_moves(gap))
-            model[gap.rows] += (effect**2 + squared).sum(axis=0)
-            if self.nodes.tau is not None and self.fixed.never_varied(gap):
-                model[gap.rows] += self.nodes.scale**2
+        numbers, levels = self.fixed.missing_values(rows)
+        for unknown in levels:
+            effect, squared = self.combination(0.0, self.fixed.level_moves(unknown))
+            model[unknown.rows] += (effect**2 + squared).sum(axis=0)
+            if self.nodes.tau is not None and self.fixed.never_varied(unknown):
+                model[unknown.rows] += self.nodes.scale**2
         if numbers:
             model += self._missing_variance(numbers)
         return self._student(loc, model)
 
-    def _missing_variance(self, gaps: list[Gap]) -> np.ndarray:
+    def _missing_variance(self, unknowns: list[MissingValue]) -> np.ndarray:
         """(rows, nodes): E[(Σⱼ zⱼ·aⱼ)²] over a row's missing j, with aⱼ one sd's effect."""
-        missing = np.column_stack([gap.rows for gap in gaps]) * 1.0
-        moves = self.fixed.number_moves(gaps)
+        missing = np.column_stack([unknown.rows for unknown in unknowns]) * 1.0
+        moves = self.fixed.number_moves(unknowns)
         moments = [self.combination(0.0, own) for own in moves]
         variance = missing @ sum(effect**2 + squared for effect, squared in moments)
         several = np.flatnonzero(missing.sum(axis=1) > 1)
         if self.fixed.correlation is None or not len(several):
             return variance
-        columns, effect = [gap.columns[0] for gap in gaps], moments[0][0]
-        between = self.fixed.correlation[np.ix_(columns, columns)] - np.eye(len(gaps))
+        columns, effect = [unknown.columns[0] for unknown in unknowns], moments[0][0]
+        between = self.fixed.correlation[np.ix_(columns, columns)] - np.eye(len(unknowns))
         for node, covariance in enumerate(self._covariances(moves[0])):
             products = np.outer(effect[:, node], effect[:, node]) + covariance * (
                 not self.mode_only

@@ -14,7 +14,7 @@ from credibly.model.network.density import Parameters, family_params, parameters
 from credibly.model.network.function import ACTIVATIONS, affine, forward, hidden_features
 from credibly.model.network.model import NetworkModel
 from credibly.model.network.priors import prior_positions
-from credibly.model.unknown_cells import GapScores, normal_scores
+from credibly.model.unknown_cells import ImputationScores, normal_scores
 from credibly.posterior.base import Draws, Posterior, described, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.warped import WarpedMixture, noise_nodes
@@ -98,7 +98,7 @@ class NetworkPosterior(Posterior):
     def outputs(self, rows: Encoded) -> np.ndarray:
         """(outputs, rows, draws), widened where cells are unknown or outside the training range."""
         structure, values = self.model.structure, rows.dense()
-        x, shifts = self.model.scaling.inputs(values), list(self._gap_shifts(rows))
+        x, shifts = self.model.scaling.inputs(values), list(self._unknown_shifts(rows))
         outputs = np.empty((structure.widths[-1], len(rows), self.size))
         step = max(1, _CACHED_CELLS // (max(1, len(rows)) * max(structure.widths[1:])))
         for start in range(0, self.size, step):
@@ -115,9 +115,10 @@ class NetworkPosterior(Posterior):
             sd = 1.5 * np.linalg.norm(
                 self.input_effects.sensitivity * excess * (excess / (1 + excess)), axis=1
             )
-            for gap in rows.gaps:  # a constant column has no weights: take it to be a typical one
-                if gap.levels and not self.model.scaling.sd[gap.columns].any():
-                    sd = np.hypot(sd, gap.rows * np.mean(self.input_effects.sensitivity**2) ** 0.5)
+            for unknown in rows.unknowns:  # a constant column has no weights: take a typical one's
+                if unknown.levels and not self.model.scaling.sd[unknown.columns].any():
+                    typical = np.mean(self.input_effects.sensitivity**2) ** 0.5
+                    sd = np.hypot(sd, unknown.rows * typical)
             for index in range(len(outputs) - structure.varying_noise):
                 outputs[index] += sd[:, None] * normal_scores((self.size,), (0, index))
         return outputs
@@ -205,23 +206,23 @@ class NetworkPosterior(Posterior):
         joint = replace(self, joint_seed=int(rng.integers(2**63)))
         return Posterior.sample(joint, rows.told_apart(), size, noise, rng, n_jobs)
 
-    def _gap_shifts(self, rows: Encoded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _unknown_shifts(self, rows: Encoded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Masks of rows, and what unknown cells add to their sums: (draws, units, 1 or rows)."""
-        scaling, scores = self.model.scaling, self._gap_scores
-        for gap in (gap for gap in rows.gaps if gap.levels):
-            factor = gap.factor(scaling.sd) / scaling.scale[gap.columns, None]
-            for mask, z in scores.of_levels(gap, len(gap.columns)):
-                yield mask, self._first_weights(gap.columns) @ (factor @ z).T[..., None]
-        if numbers := [gap for gap in rows.gaps if not gap.levels]:
-            columns = np.array([gap.columns[0] for gap in numbers])
-            missing = np.column_stack([gap.rows for gap in numbers])
+        scaling, scores = self.model.scaling, self._imputation_scores
+        for unknown in (unknown for unknown in rows.unknowns if unknown.levels):
+            factor = unknown.factor(scaling.sd) / scaling.scale[unknown.columns, None]
+            for mask, z in scores.of_levels(unknown, len(unknown.columns)):
+                yield mask, self._first_weights(unknown.columns) @ (factor @ z).T[..., None]
+        if numbers := [unknown for unknown in rows.unknowns if not unknown.levels]:
+            columns = np.array([unknown.columns[0] for unknown in numbers])
+            missing = np.column_stack([unknown.rows for unknown in numbers])
             moves = (missing * (scaling.sd / scaling.scale)[columns])[..., None]
-            moves, gappy = moves * scores.of_numbers(numbers), missing.sum(axis=1) > 0
-            yield gappy, self._first_weights(columns) @ moves[gappy].T
+            moves, incomplete = moves * scores.of_numbers(numbers), missing.sum(axis=1) > 0
+            yield incomplete, self._first_weights(columns) @ moves[incomplete].T
 
     def _first_weights(self, columns: np.ndarray) -> np.ndarray:
         return self.layers[0][..., columns]
 
     @cached_property
-    def _gap_scores(self) -> GapScores:
-        return GapScores(self.model.scaling.correlation, self.size, self.joint_seed)
+    def _imputation_scores(self) -> ImputationScores:
+        return ImputationScores(self.model.scaling.correlation, self.size, self.joint_seed)
