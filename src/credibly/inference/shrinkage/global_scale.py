@@ -7,6 +7,7 @@ with the free ones: those that the rows can hardly see. The move is reversible.
 
 import numpy as np
 
+from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.kernel import accepts
 from credibly.inference.shrinkage.collapsed import inverse_density
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
@@ -18,6 +19,14 @@ ANCHORS = np.array([-1.5, 0.0, 1.5])
 EDGES = np.linspace(-7, 5, 49)
 CELLS = (EDGES[1:] + EDGES[:-1]) / 2
 PARABOLA = np.linalg.solve(np.vander(ANCHORS).T, np.vander(CELLS.clip(-3, 3), 3).T)
+
+
+def walk_global(
+    hierarchy: Hierarchy, state: Shrunk, marginal: Marginal, visible: np.ndarray, walk: RandomWalk
+) -> None:
+    """A random walk: with few local scales, it gains more for its time than overrelaxation."""
+    line, shift = Line(hierarchy, state, marginal, visible, walk.rng), walk.steps(len(state.hyper))
+    line.move(shift, walk.accepts(line.log_ratio(shift)))
 
 
 def overrelax_global(

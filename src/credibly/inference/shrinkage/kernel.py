@@ -12,7 +12,7 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.rows import Rows
 from credibly.inference.kernel import DOUBLINGS, Info, Kernel, Schedule, Tuning
 from credibly.inference.shrinkage import centred, collapsed
-from credibly.inference.shrinkage.global_scale import overrelax_global
+from credibly.inference.shrinkage.global_scale import overrelax_global, walk_global
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
 from credibly.inference.shrinkage.marginal import Columns, Marginal
 from credibly.inference.shrinkage.random_walk import RandomWalk
@@ -104,8 +104,11 @@ class ShrinkageKernel(Kernel[Shrunk]):
         """A reversible move of the scales with the coefficients integrated out, and fresh ones."""
         hierarchy, given = self.hierarchy, (self.hierarchy, state, marginal)
         wide = hierarchy.count > max(FEW, 4 * len(marginal.root))
+        visible = VISIBLE * self.sweep.resolution
         moves: list[Callable[[], None]] = [
-            partial(overrelax_global, *given, VISIBLE * self.sweep.resolution, rng),
+            partial(overrelax_global, *given, visible, rng)
+            if hierarchy.count > FEW
+            else partial(walk_global, *given, visible, RandomWalk.of("global", tuning, rng)),
             *(
                 partial(collapsed.move_term_scale, *given, term, RandomWalk.of(term, tuning, rng))
                 for term in range(len(hierarchy.scaled_terms))
