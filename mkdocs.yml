@@ -26,6 +26,7 @@ nav:
   - index.md
   - Models:
       - choosing-a-model.md
+      - formulas.md
       - priors.md
       - sampled-linear-models.md
       - sparse-models.md
@@ -45,5 +46,6 @@ nav:
   - Benchmarks:
       - benchmarks/linear-and-files.md
       - benchmarks/sampled.md
+      - benchmarks/formulas.md
       - benchmarks/networks.md
       - benchmarks/auto.md

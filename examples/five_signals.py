@@ -1,4 +1,4 @@
-"""The horseshoe finds 5 signals among 1,000 columns, from 100 rows."""
+"""The horseshoe finds 5 signals among 300 columns, from 100 rows."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,8 +6,8 @@ import numpy as np
 import credibly as cr
 
 rng = np.random.default_rng(0)
-X, truth = rng.normal(size=(100, 1000)), np.zeros(1000)
-truth[[50, 250, 450, 650, 850]] = [3, -2.5, 2, -1.5, 1]
+X, truth = rng.normal(size=(100, 300)), np.zeros(300)
+truth[[50, 100, 150, 200, 250]] = [3, -2.5, 2, -1.5, 1]
 y = X @ truth + rng.normal(size=100)
 
 # One scale for all weights shrinks the signals with the noise. The horseshoe's prior has a spike
@@ -18,7 +18,7 @@ for ax, (name, prior) in zip(axes, priors.items(), strict=True):
     model = cr.LinearRegressor(prior=prior, random_state=0).fit(X, y)
     print(f"{name}: the shortlist is {model.shortlist().index.tolist()}")
     table = model.summary().loc[model.coef_names_]
-    ax.vlines(np.arange(1000), table["lower"], table["upper"], label="90% interval")
+    ax.vlines(np.arange(300), table["lower"], table["upper"], label="90% interval")
     ax.plot(np.flatnonzero(truth), truth[truth != 0], "C1x", label="true signal")
     ax.set(title=name, ylabel="coefficient")
 axes[1].set_xlabel("column")

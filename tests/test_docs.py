@@ -53,7 +53,7 @@ def test_page(page, capsys):
             r"linear: .*0\.5 0\.5 0\.5 0\.5.\ntwo ReLU.*0\.9\d 0\.9\d 0\. +0\. +.\nno .*0\.5 0\.5",
         ),
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.\nlaplace: .* 0\.[1-9].*\nmcmc: .* 0\.[1-9]"),
-        ("five_signals", r"horseshoe: .*\['x50', 'x250', 'x450', 'x650', 'x850'\]"),
+        ("five_signals", r"horseshoe: .*\['x50', 'x100', 'x150', 'x200', 'x250'\]"),
     ],
 )
 def test_example(name, lesson, capsys, monkeypatch):

@@ -14,6 +14,7 @@ from .errors import FitWarning as FitWarning
 from .errors import ModelFileError as ModelFileError
 from .estimators.linear.estimators import LinearClassifier as LinearClassifier
 from .estimators.linear.estimators import LinearRegressor as LinearRegressor
+from .estimators.linear.fit import fit as fit
 from .estimators.network.estimators import NetworkClassifier as NetworkClassifier
 from .estimators.network.estimators import NetworkRegressor as NetworkRegressor
 from .model.bases import RBF as RBF
@@ -21,6 +22,7 @@ from .model.bases import Polynomial as Polynomial
 from .model.bases import ReLU as ReLU
 from .model.bases import Spline as Spline
 from .model.priors import ARD as ARD
+from .model.priors import LKJ as LKJ
 from .model.priors import Flat as Flat
 from .model.priors import HalfCauchy as HalfCauchy
 from .model.priors import HalfNormal as HalfNormal
@@ -30,6 +32,7 @@ from .model.priors import InverseGamma as InverseGamma
 from .model.priors import Normal as Normal
 from .model.priors import NormalInverseGamma as NormalInverseGamma
 from .model.priors import Uniform as Uniform
+from .model.priors import Weak as Weak
 from .reporting.page import report as report
 from .tables.reading import read_table as read_table
 from .workflow.loading import load as load

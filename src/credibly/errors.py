@@ -5,6 +5,10 @@ class DataError(ValueError):
     """The table can't be used as it is. The message names the cause and the remedy."""
 
 
+class FormulaError(DataError):
+    """A mistake in a formula. Two further lines may show the place, with a mark beneath it."""
+
+
 class ModelFileError(ValueError):
     """The file is not a whole model file that this version can read."""
 

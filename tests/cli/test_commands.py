@@ -99,7 +99,7 @@ def test_a_model_from_python_predicts_files(credibly, houses, as_array):
         (("fit", "absent.csv", "--target", "price"), "absent.csv"),
         ((*FIT, "--out", "houses.csv"), "would be lost"),
         ((*FIT, "--out", "nowhere/m"), "no folder"),
-        ((*FIT, "--family", "gamma"), "family must be one of"),
+        ((*FIT, "--family", "normal"), "family must be one of"),
         ((*FIT, "--family", "poisson"), "whole number"),
         ((*FIT, "--weight", "town"), "should hold numbers"),
         ((*FIT, "--drop", "price"), "one role"),

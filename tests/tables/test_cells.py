@@ -17,8 +17,9 @@ from credibly.tables.survey import survey
 AREAS = np.arange(30) * 1.25
 
 
-def learnt(table, **roles):
-    return survey(as_inputs(table), **roles).without_identifiers().settled()
+def learnt(table, grouped=False):
+    roles = {0: "group"} if grouped else {}
+    return survey(as_inputs(table), roles=roles).without_identifiers().settled()
 
 
 @pytest.mark.parametrize(
@@ -51,12 +52,12 @@ def test_dates_beside_a_blank():
 @pytest.mark.parametrize("hold", [list, lambda rows: np.array(rows, np.int64)])
 def test_long_integers_in_rows_stay_apart(hold):
     rows = [[2**60 + k, 1.0 if hold is list else 1] for k in range(3)]
-    assert len(learnt(hold(rows), group_by=0).groups[0].levels) == 3
+    assert len(learnt(hold(rows), grouped=True).groups[0].levels) == 3
 
 
 def test_long_codes_that_are_already_floats_are_warned_of():
     with pytest.warns(cr.FitWarning, match="too long for a float"):
-        learnt(pd.DataFrame({"shop": [2.0**60, np.nan]}), group_by="shop")
+        learnt(pd.DataFrame({"shop": [2.0**60, np.nan]}), grouped=True)
 
 
 def test_times_that_gain_or_lose_a_zone_are_warned_of(recwarn):
@@ -75,7 +76,7 @@ def test_times_that_gain_or_lose_a_zone_are_warned_of(recwarn):
 
 def test_a_day_is_one_group_in_an_update_too():
     days = pd.DataFrame({"day": pd.to_datetime(["2024-03-01", "2024-03-02"])})
-    first = learnt(days, group_by="day")
+    first = learnt(days, grouped=True)
     for later in (days["day"].dt.date, days["day"].dt.to_period("D"), days["day"].astype(str)):
         merged = first.merged(survey(as_inputs(later.to_frame()), like=first))
         assert merged.groups[0].counts.tolist() == [2, 2]
@@ -86,7 +87,7 @@ def test_a_named_index():
     assert set(as_inputs(pa.table(table)).names) == {"shop", "x"}
     assert as_inputs(pa.table(table.rename_axis(None))).names == ("x",)
     with pytest.raises(cr.DataError, match="reset_index"):
-        learnt(table, group_by="shop")
+        cr.LinearRegressor(group_by="shop").fit(table, [0, 1])
 
 
 def test_a_bare_number_is_no_duration():

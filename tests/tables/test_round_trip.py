@@ -38,6 +38,12 @@ KINDS = {
     "clock": (st.times().map(lambda time: time.replace(microsecond=0, fold=0)), object),
 }
 GROUPS = ["long", "dotted", "ticked", "shift"]
+
+
+def grouped(inputs):
+    return survey(inputs, roles={inputs.names.index(name): "group" for name in GROUPS})
+
+
 ROW = st.tuples(*(cells for cells, _ in KINDS.values()))
 
 
@@ -106,14 +112,14 @@ ROUTES = {
 def test_every_kind_of_column_comes_back_the_same(tmp_path, route, table):
     y = np.arange(len(table))
     given, back = (Labelled.of(X, y).inputs for X in (table, ROUTES[route](table, tmp_path)))
-    encoding = survey(given, group_by=GROUPS).settled()
+    encoding = grouped(given).settled()
     expected, found = encode(encoding, given), encode(encoding, back)
     np.testing.assert_allclose(found.dense(), expected.dense(), rtol=1e-13, atol=1e-9)
     np.testing.assert_array_equal(found.groups, expected.groups)
     for name, group in zip(GROUPS, encoding.groups, strict=True):
         assert len(group.levels) == table[name].nunique()
     # Learnt from the other side, the columns are of the same kinds and have as many levels.
-    relearnt = survey(back, group_by=GROUPS).settled()
+    relearnt = grouped(back).settled()
     assert [f.role for f in relearnt.features] == [f.role for f in encoding.features]
     assert len(encoding.merged(survey(back, like=encoding)).features) == len(encoding.features)
 
@@ -124,7 +130,7 @@ def test_a_shuffled_dask_frame_comes_back_the_same(table):
     lazy = dd.from_pandas(table.assign(row=range(len(table))), 2).shuffle("row")
     rows = Labelled.of(lazy[list(KINDS)], lazy["row"])
     given = Labelled.of(table.iloc[rows.y], rows.y).inputs
-    encoding = survey(given, group_by=GROUPS).settled()
+    encoding = grouped(given).settled()
     expected, found = encode(encoding, given), encode(encoding, rows.inputs)
     np.testing.assert_allclose(found.dense(), expected.dense())
     np.testing.assert_array_equal(found.groups, expected.groups)

@@ -10,10 +10,10 @@ from scipy.special import betainc, ndtr
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
 from credibly.assess.training_rows import are_training_rows
 from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps
+from credibly.estimators.pipeline import fit_through_steps, labelled_for
 from credibly.estimators.spec import Fit
 from credibly.storage.state import stored
-from credibly.tables.training import Labelled, Training
+from credibly.tables.training import Training
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 BINS = 10
@@ -79,10 +79,10 @@ class Check:
         return "\n\n".join([f"Check on {self.rows:,} rows", *tables, *self.problems])
 
 
-def check(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Check:
+def check(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> Check:
     """Calibration and scores on the rows X and y, which the model should not have seen."""
     fit = fit_through_steps(model)
-    data = fit.with_targets(Labelled.of(X, y, sample_weight))
+    data = fit.with_targets(labelled_for(model, X, y, sample_weight))
     found = check_of(*scored_by(fit, data))
     return with_problem(found, SEEN) if are_training_rows(fit, data) else found
 

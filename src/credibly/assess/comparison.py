@@ -13,18 +13,23 @@ from credibly.assess.verdict import verdict
 from credibly.errors import DataError
 from credibly.estimators.annotated import Annotated
 from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps
+from credibly.estimators.pipeline import fit_through_steps, labelled_for, target_name
 from credibly.estimators.spec import Fit
 from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.posterior.evidence import Evidence, NoEvidenceError
 from credibly.runtime import progress, within
 from credibly.tables.training import Labelled, Training
+from credibly.words import counted
 
 REFITS = 5  # for more rows than this with a high Pareto k, folds are cheaper
 
 
 def compare(
-    models: Mapping[Any, Estimator], X: Any, y: Any, cv: Any = None, sample_weight: Any = None
+    models: Mapping[Any, Estimator],
+    X: Any,
+    y: Any = None,
+    cv: Any = None,
+    sample_weight: Any = None,
 ) -> pd.DataFrame:
     """Compare fitted models by held-out prediction and by evidence.
 
@@ -32,7 +37,7 @@ def compare(
         models: Estimators or Pipelines by name, all fitted on the rows X and y. Each takes its
             own columns of X.
         X: The training rows.
-        y: Their targets.
+        y: Their targets, unless the formulas name them.
         cv: The folds, as in `loo`. Left out, rows are left out one at a time if that is reliable
             for every model, and otherwise all are fitted again on the same five folds.
         sample_weight: The weights, if the fits had any.
@@ -45,7 +50,9 @@ def compare(
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError('Give the models by name, as in {"line": first, "parabola": second}.')
-    labelled = Labelled.of(X, y, sample_weight)
+    if y is None and len({target_name(model) for model in models.values()}) > 1:
+        raise ValueError("These models do not all name the same target, so they can't be compared.")
+    labelled = labelled_for(next(iter(models.values())), X, y, sample_weight)
     fits = {name: fit_through_steps(model, labelled) for name, model in models.items()}
     return compare_fits(fits, labelled, cv)
 
@@ -53,6 +60,7 @@ def compare(
 def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.DataFrame:
     if len({fit.spec.classify for fit in fits.values()}) > 1:
         raise ValueError("Classifiers and regressors can't be compared. Give one kind.")
+    fits, labelled, remark = _on_common_rows(fits, labelled)
     data = {name: _training_rows(name, fit, labelled) for name, fit in fits.items()}
     counts = any(fit.family.counts for fit in fits.values())
     binned = {name: counts and not fit.family.counts for name, fit in fits.items()}
@@ -73,7 +81,23 @@ def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.Dat
         index=pd.Index(order, name="model", tupleize_cols=False),
     )
     troubled = [name for name in order if not fits[name].outcome.diagnostics.ok]
-    return Annotated.of(table, verdict=verdict(table, how, troubled), how=how)
+    return Annotated.of(table, verdict=verdict(table, how, troubled) + remark, how=how)
+
+
+def _on_common_rows(
+    fits: Mapping[Any, Fit], labelled: Labelled
+) -> tuple[Mapping[Any, Fit], Labelled, str]:
+    """Where some dropped incomplete rows, those that kept more are fitted again without them."""
+    masks = {name: fit.complete(labelled) for name, fit in fits.items()}
+    if all(mask is None for mask in masks.values()):
+        return fits, labelled, ""
+    common = np.all([mask for mask in masks.values() if mask is not None], axis=0)
+    rows, same = labelled.only_complete(common), {}
+    for name, fit in fits.items():
+        _training_rows(name, fit, fit.kept(labelled))
+        with within(str(name)):
+            same[name] = fit if np.array_equal(masks[name], common) else fit.on_fold(rows)  # type: ignore[arg-type]
+    return same, rows, f" All are compared on the {counted(len(rows), 'row')} that every one kept."
 
 
 def _training_rows(name: Any, fit: Fit, labelled: Labelled) -> Training:

@@ -4,13 +4,12 @@ from typing import Any
 
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps
+from credibly.estimators.pipeline import fit_through_steps, labelled_for
 from credibly.posterior.evidence import Evidence
 from credibly.runtime import progress
-from credibly.tables.training import Labelled
 
 
-def evidence(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Evidence:
+def evidence(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> Evidence:
     """The log evidence of a fitted model: exact where possible, otherwise by bridge sampling.
 
     X, y and `sample_weight` are those of the fit. A linear model that was fitted by `map` or
@@ -21,7 +20,8 @@ def evidence(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> Evi
         ValueError: A prior is improper, the fit or the estimate did not converge, or the rows
             are not those of the fit.
     """
-    labelled = Labelled.of(X, y, sample_weight)
+    labelled = labelled_for(model, X, y, sample_weight)
     fit = fit_through_steps(model, labelled)
+    labelled = fit.kept(labelled)
     progress("Weighing the evidence")
     return fit.evidence(labelled, training_rows(fit, labelled))

@@ -1,5 +1,6 @@
 """Split rows into folds that give an honest picture of new rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -54,9 +55,17 @@ class Folds:
 
 
 def folds_for(
-    cv: Any, labelled: Labelled, classify: bool, rng: np.random.Generator, count: int = 5
+    cv: Any,
+    labelled: Labelled,
+    classify: bool,
+    rng: np.random.Generator,
+    count: int = 5,
+    groups: Collection[str] = (),
 ) -> Folds:
-    """`cv` is None, a number of folds, a column's name, a splitter, or (train, test) pairs."""
+    """`cv` is None, a number of folds, a column's name, a splitter, or (train, test) pairs.
+
+    `groups` are columns that are known to hold groups, whatever their values look like.
+    """
     if isinstance(cv, Folds):
         return cv
     if cv is None or isinstance(cv, Integral):
@@ -66,7 +75,8 @@ def folds_for(
     if isinstance(cv, str):
         if cv not in labelled.inputs.names:
             raise DataError(f"cv names the column {cv!r}, which X does not have.")
-        return folds_by(labelled.inputs.column(labelled.inputs.names.index(cv)), cv, count, rng)
+        column = labelled.inputs.column(labelled.inputs.names.index(cv))
+        return folds_by(column, cv, count, rng, cv in groups)
     try:
         rows = np.arange(len(labelled))
         if hasattr(cv, "split"):
@@ -108,12 +118,15 @@ def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.
     return Folds(splits, "at random", True, parts)
 
 
-def folds_by(column: pd.Series, name: str, count: int, rng: np.random.Generator) -> Folds:
+def folds_by(
+    column: pd.Series, name: str, count: int, rng: np.random.Generator, grouping: bool = False
+) -> Folds:
     """Dates, and numbers that seldom repeat, are predicted from earlier ones. Others are groups."""
     kind = kind_of(column, name)
     if kind == "category" and column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
         kind = "date"
-    if kind == "date" or (kind != "category" and column.nunique() > column.count() / 2):
+    is_time = kind == "date" or (kind != "category" and column.nunique() > column.count() / 2)
+    if is_time and not grouping:
         times = as_numbers(column, name, kind)
         # The later half is predicted, a stretch at a time, each from all that came before it.
         known = times[~np.isnan(times)]

@@ -12,7 +12,7 @@ from credibly.assess.scores import sum_and_error
 from credibly.assess.training_rows import training_rows
 from credibly.errors import FitWarning
 from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps
+from credibly.estimators.pipeline import fit_through_steps, labelled_for
 from credibly.estimators.spec import Fit
 from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.tables.training import Labelled, Training
@@ -39,24 +39,26 @@ class Loo:
     pareto_k: np.ndarray = field(repr=False)
 
 
-def loo(model: Estimator, X: Any, y: Any, sample_weight: Any = None, cv: Any = None) -> Loo:
+def loo(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, cv: Any = None) -> Loo:
     """The leave-one-out log score: in closed form for exact models, otherwise by PSIS.
 
     Args:
         model: A fitted estimator, or a Pipeline that ends in one. If its steps learn from the
             target, all of it is fitted again on folds.
         X: The rows that it was fitted on.
-        y: Their targets.
+        y: Their targets, unless a formula names them.
         sample_weight: Their weights, if the fit had any. One copy of a row is left out at a time.
-        cv: Fit the model again on folds instead: their number, the name of a column of dates or
-            groups, a scikit-learn splitter, or (train, test) pairs of row numbers. Auto and
-            a `map` fit have no draws to weigh, and get five folds by default.
+        cv: Fit the model again on folds instead: their number, the name of a column of dates, or
+            of groups that are then held out whole, a scikit-learn splitter, or (train, test) pairs
+            of row numbers. Auto and a `map` fit have no draws to weigh, and get five folds by
+            default.
 
     Warns:
         FitWarning: Some Pareto k are above 0.7, as is usual for networks. Use `cv`.
     """
-    labelled = Labelled.of(X, y, sample_weight)
+    labelled = labelled_for(model, X, y, sample_weight)
     fit = fit_through_steps(model, labelled)
+    labelled = fit.kept(labelled)
     data = training_rows(fit, labelled)
     if cv is not None or not leaves_one_out(fit):
         return k_fold(fit, labelled, data, folds_of(cv, fit, labelled))
@@ -108,7 +110,8 @@ def _loo_of(scores: np.ndarray, data: Training, method: str, k: Any = None) -> L
 
 def folds_of(cv: Any, fit: Fit, labelled: Labelled) -> Folds:
     """The same for every model, so that scores can be compared row by row."""
-    return folds_for(cv, labelled, fit.spec.classify, np.random.default_rng(0))
+    groups = [column.name for column in fit.encoding.groups]
+    return folds_for(cv, labelled, fit.spec.classify, np.random.default_rng(0), groups=groups)
 
 
 def scored_sum(scores: np.ndarray, data: Training) -> tuple[float, float]:

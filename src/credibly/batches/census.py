@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -38,16 +38,27 @@ class Found:
     warnings: tuple[str, ...]
 
 
-def take_census(batches: Batches, group_by: Any, exposure: Any) -> tuple[Census, Found]:
+class Surveyor(Protocol):
+    """An estimator's arguments, which say how columns are taken."""
+
+    def survey(self, labelled: Labelled) -> Encoding: ...
+
+    def without_identifiers(self, encoding: Encoding) -> Encoding: ...
+
+    def settled(self, encoding: Encoding) -> Encoding: ...
+
+
+def take_census(batches: Batches, surveyor: Surveyor) -> tuple[Census, Found]:
     first = some(batches.first())
-    like = survey(first.inputs, first.weights, group_by=group_by, exposure=exposure)
+    like = surveyor.survey(first)
     if len(first) >= ENOUGH_TO_TELL_IDENTIFIERS:  # else their tally would grow with the rows
-        like = like.without_identifiers()
+        like = surveyor.without_identifiers(like)
     size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(like.columns), 1000))
     count = partial(_of_batch, like=like, size=size, n_jobs=1 if batches.spread else -1)
     found = some(batches.folded(count, partial(_merged, size=size), "Surveying the columns"))
     census = some(found.census)
-    return replace(census, encoding=census.encoding.without_identifiers().settled()), found
+    encoding = surveyor.settled(surveyor.without_identifiers(census.encoding))
+    return replace(census, encoding=encoding), found
 
 
 def _of_batch(batch: Batch, like: Encoding, size: int, n_jobs: int) -> Found:

@@ -179,7 +179,7 @@ def compare(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Fit the linear, sparse and network models, and say which the data support."""
+    """Fit the three kinds of model, or several formulas, and say which the data support."""
     from credibly.cli import printing
     from credibly.workflow.assessing import compare_file
 

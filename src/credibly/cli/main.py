@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from credibly.cli import terminal
 from credibly.cli.commands import app
+from credibly.errors import FormulaError
 from credibly.runtime import interruptible
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -53,6 +54,8 @@ def run(arguments: list[str] | None = None) -> int:
         terminal.fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError:
         terminal.fail("Out of memory. Use fewer rows or columns, or --model linear.")
+    except FormulaError as error:
+        terminal.fail(*str(error).rsplit("\n", 2))
     except (ValueError, ImportError) as error:
         terminal.fail(" ".join(str(error).splitlines()))
     return BAD_INPUT

@@ -57,7 +57,13 @@ def reading_options(
 
 
 def request_options(
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    target: Annotated[
+        str | None, Option(metavar="COL", help="The column to predict, unless a formula names it.")
+    ] = None,
+    formula: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help='Such as "y ~ x + (1 | g)". compare takes several.'),
+    ] = None,
     task: Annotated[
         Literal["regression", "classification"] | None,
         Option(help="Left out, it follows from the target."),
@@ -77,6 +83,14 @@ def request_options(
         str | None, Option(metavar="COL", help="The time or size that a count grows with.")
     ] = None,
     weight: Weight = None,
+    prior: Annotated[
+        Literal["weak", "shrink", "flat"] | None,
+        Option(help="On a linear model's effects. Left out, weak with a formula, else shrink."),
+    ] = None,
+    missing: Annotated[
+        Literal["auto", "indicator", "drop", "impute"],
+        Option(help="What a linear model does with missing inputs. auto imputes with a formula."),
+    ] = "auto",
     split_by: Annotated[
         str | None,
         Option(metavar="COL", help="Hold out later dates or whole groups, not random rows."),
@@ -93,7 +107,8 @@ def request_options(
     from credibly.workflow.preparing import Request
 
     roles = (group or (), exposure, weight, split_by, drop or ())
-    return Request(target, task, family, *roles, seed, device, scheduler)
+    linear = {"formulas": formula or (), "prior": prior, "missing": missing}
+    return Request(target or "", task, family, *roles, seed, device, scheduler, **linear)  # type: ignore[arg-type]
 
 
 def sharing(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:

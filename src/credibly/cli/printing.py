@@ -31,12 +31,15 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
         terminal.warn(*view.problems)
         return
     terminal.console().print(plain(view.title, "bold"))
+    if view.formula:
+        terminal.console().print(plain(view.formula))
     most = len(view.columns) + len(view.effects) if in_full else MOST_ROWS
     _table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
     if view.candidates is not None:
         _table("Candidates", *candidate_rows(view.candidates), "lrr")
     omitted = len(view.effects) - most
     _table(f"Effects: {view.effects_meaning}", *effect_rows(view, most), "lrrrr", omitted)
+    print_list("Smooths", view.smooths)
     if view.shortlist is not None:
         rule = f"Shortlist: the columns whose {100 * level:g}% interval excludes zero"
         _table(rule, None, [[listed(view.shortlist, most) or "none"]], "l")
@@ -164,6 +167,9 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "task": "regression" if classes is None else "classification",
         "method": view.method,
         "target": view.target,
+        "formula": view.formula,
+        "family": fit_of(model).family.name,
+        "edf": fit_of(model).outcome.edf,
         "classes": None if classes is None else classes.tolist(),
         "rows": view.rows,
         "columns": [dict(zip(("name", "kind", "detail"), c, strict=True)) for c in view.columns],

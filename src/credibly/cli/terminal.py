@@ -32,8 +32,11 @@ def warn(*sentences: str) -> None:
     _say("Warning: ", "yellow", sentences)
 
 
-def fail(sentence: str) -> None:
+def fail(sentence: str, *picture: str) -> None:
+    """The lines of `picture` must stay one above the other."""
     _say("Error: ", "red", (sentence,))
+    for line in picture:
+        console(stderr=True).print(plain(line), soft_wrap=True)
 
 
 def _say(label: str, style: str, sentences: tuple[str, ...]) -> None:

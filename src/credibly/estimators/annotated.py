@@ -2,13 +2,14 @@
 
 import html
 import textwrap
+from collections.abc import Sequence
 from typing import Any, Self
 
 import pandas as pd
 
 
 class Annotated(pd.DataFrame):
-    """A pandas table that shows the `priors` or the `verdict` of its `attrs` beneath it."""
+    """A pandas table that also shows the `edf`, `priors`, `notes` and `verdict` of its `attrs`."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, **attrs: Any) -> Self:
@@ -18,17 +19,30 @@ class Annotated(pd.DataFrame):
 
     def __repr__(self) -> str:
         parts = [super().__repr__()]
-        if priors := self.attrs.get("priors"):
-            parts.append("\n  ".join(["Priors:", *priors]))
+        parts += ["\n  ".join([title, *lines]) for title, lines in self._lists()]
         if verdict := self.attrs.get("verdict"):
             parts.append(textwrap.fill(verdict, 88))
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str | None:
         page = super()._repr_html_()
-        if page and (priors := self.attrs.get("priors")):
-            items = "".join(f"<li>{html.escape(line)}</li>" for line in priors)
-            page += f"<p>Priors:</p><ul>{items}</ul>"
+        for title, lines in self._lists() if page else ():
+            items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
+            page += f"<p>{title}</p><ul>{items}</ul>"
         if page and (verdict := self.attrs.get("verdict")):
             page += f"<p>{html.escape(verdict)}</p>"
         return page
+
+    def _lists(self) -> list[tuple[str, Sequence[str]]]:
+        lists = {
+            "Smooths:": smooth_lines(self.attrs.get("edf", {})),
+            "Priors:": self.attrs.get("priors", ()),
+            "Notes:": self.attrs.get("notes", ()),
+        }
+        return [(title, lines) for title, lines in lists.items() if lines]
+
+
+def smooth_lines(edf: dict[str, float]) -> list[str]:
+    return [
+        f"{name}: {value:.1f} effective degrees of freedom (edf)" for name, value in edf.items()
+    ]

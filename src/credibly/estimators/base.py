@@ -26,9 +26,8 @@ from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.runtime import line_printer, listening
 from credibly.storage.model_file import write_model
-from credibly.tables.pairing import collected, is_lazy
+from credibly.tables.pairing import is_lazy
 from credibly.tables.targets import known_class_indices, target_numbers
-from credibly.tables.training import Labelled
 from credibly.words import listed
 
 
@@ -63,22 +62,22 @@ class Estimator(BaseEstimator):
     verbose: int
     n_jobs: int | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the posterior from the rows X and their targets y.
 
         X is an array, or a pandas, Polars, Arrow or Dask table that may hold text, dates and gaps.
-        Weight k in `sample_weight` means k copies of the row.
+        Weight k in `sample_weight` means k copies of the row. Where a formula names the target,
+        y may be left out.
         """
         spec = self._spec()
         spec.check()
         with self._showing_progress():
+            fit = None
             if is_lazy(X) and spec.streams:
-                batches = partitioned(X, y, sample_weight)
-                fit = spec.fit_batches(
-                    batches, take_census(batches, spec.group_by, spec.exposure)[0]
-                )
-            else:
-                fit = spec.fit(Labelled.of(*collected(X, y, sample_weight)))
+                batches = partitioned(X, spec.lazy_target(X, y), sample_weight)
+                if spec.streams_rows(census := take_census(batches, spec)[0]):
+                    fit = spec.fit_batches(batches, census)
+            fit = fit or spec.fit(spec.labelled(X, y, sample_weight))
         return self._keep(fit)
 
     def set_params(self, **params: Any) -> Self:
@@ -118,14 +117,16 @@ class Estimator(BaseEstimator):
         """A table of the posterior, with equal-tailed intervals. It prints the priors in force."""
         tails(level)
         table = self._outcome.posterior.summary(level)
-        return Annotated.of(table, level=level, priors=self._outcome.priors)
+        edf = {"edf": dict(self._outcome.edf)} if self._outcome.edf else {}
+        notes = {"notes": self.notes_} if self._fitted.spec.formula else {}
+        return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **notes)
 
     def to_datatree(self, X: Any = None, y: Any = None) -> Any:
         """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood."""
         posterior, name = self._outcome.posterior, self._fitted.target.name
-        if y is None:
+        if y is None and self._fitted.spec.target not in getattr(X, "columns", ()):
             return to_datatree(posterior, None if X is None else fit_of(self).encode(X), None, name)
-        data = fit_of(self).with_targets(Labelled.of(X, y))
+        data = fit_of(self).with_targets(self._spec().labelled(X, y))
         return to_datatree(posterior, data.rows, data.y, name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -220,9 +221,9 @@ class Estimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, Estimator):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictive means. `check` also scores the uncertainty."""
-        rows = Labelled.of(X, y, sample_weight)
+        rows = self._spec().labelled(X, y, sample_weight)
         return float(super().score(rows.inputs, target_numbers(rows.y), rows.weights))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -255,9 +256,9 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows whose likeliest class is right. `check` also scores the uncertainty."""
-        rows = Labelled.of(X, y, sample_weight)
+        rows = self._spec().labelled(X, y, sample_weight)
         likeliest = self.predict_proba(rows.inputs).argmax(axis=1)
         right = likeliest == known_class_indices(rows.y, self.classes_)
         return float(np.average(right, weights=rows.weights))

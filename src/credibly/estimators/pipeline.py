@@ -7,12 +7,25 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from credibly.estimators.base import fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import fit_of, spec_of
+from credibly.estimators.spec import Fit, Spec
 from credibly.model.matrices import as_dense
 from credibly.posterior.evidence import HELD_OUT, Evidence, NoEvidenceError
 from credibly.tables.frames import as_inputs
 from credibly.tables.training import Labelled, Training
+
+
+def labelled_for(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+    """For an estimator or a Pipeline, whose formula may name the target."""
+    return _last_spec(model).labelled(X, y, sample_weight)
+
+
+def target_name(model: Any) -> str | None:
+    return _last_spec(model).target
+
+
+def _last_spec(model: Any) -> Spec:
+    return _last_spec(model[-1]) if hasattr(model, "named_steps") else spec_of(model)
 
 
 def fit_through_steps(model: Any, labelled: Labelled | None = None) -> Fit:
@@ -41,6 +54,9 @@ class PipelineFit(Fit):
     @property
     def inputs_saw_targets(self) -> bool:
         return self.supervised
+
+    def complete(self, labelled: Labelled) -> np.ndarray | None:
+        return self.last.complete(self._transformed(labelled))
 
     def with_targets(self, labelled: Labelled) -> Training:
         return self.last.with_targets(self._transformed(labelled))

@@ -27,9 +27,9 @@ from credibly.tables.cells import level_text
 from credibly.tables.encode import encode
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
-from credibly.tables.frames import as_inputs
+from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
-from credibly.tables.survey import survey
+from credibly.tables.survey import position_of, survey
 from credibly.tables.targets import Target, target_classes
 from credibly.tables.training import Labelled, Training
 
@@ -47,6 +47,7 @@ class Spec(ABC):
     n_jobs: Any = -1
 
     kind: ClassVar[str]
+    formula: ClassVar[Any] = None  # an argument of the linear estimators alone
     updates: ClassVar[bool] = False  # whether it has `update`
 
     @property
@@ -60,6 +61,11 @@ class Spec(ABC):
         return self.kind
 
     @property
+    def target(self) -> str | None:
+        """The column of X that holds the target, if y may be left out."""
+        return None
+
+    @property
     def shortlists(self) -> bool:
         """Whether its prior sets most coefficients near 0, so that the others are worth listing."""
         return False
@@ -68,6 +74,10 @@ class Spec(ABC):
     def streams(self) -> bool:
         """Whether it has `fit_batches`. Most methods need all the rows at every step."""
         return False
+
+    def streams_rows(self, census: Census) -> bool:
+        """Whether it still does, once the rows were surveyed."""
+        return True
 
     def check(self) -> None:
         """Refuse arguments that can't work, before any work is done."""
@@ -103,8 +113,37 @@ class Spec(ABC):
     def survey(self, labelled: Labelled, like: Encoding | None = None) -> Encoding:
         if like is not None:
             like.locate(labelled.inputs, self.name)
-        roles = {"group_by": self.group_by, "exposure": self.exposure}
-        return survey(labelled.inputs, labelled.weights, **roles, like=like, n_jobs=self.n_jobs)
+        roles = None if like else self.roles(labelled.inputs)
+        return survey(labelled.inputs, labelled.weights, roles=roles, like=like, n_jobs=self.n_jobs)
+
+    def roles(self, inputs: Inputs) -> dict[int, str]:
+        """Of the columns that are not plain inputs, by position."""
+        groups = [self.group_by] if isinstance(self.group_by, str | Integral) else self.group_by
+        roles = {
+            position_of(key, inputs, "group_by"): "group"
+            for key in (() if groups is None else groups)
+        }
+        if self.exposure is not None:
+            roles[position_of(self.exposure, inputs, "exposure")] = "exposure"
+        return roles
+
+    def without_identifiers(self, encoding: Encoding) -> Encoding:
+        return encoding.without_identifiers()
+
+    def settled(self, encoding: Encoding, earlier: Encoding | None = None) -> Encoding:
+        """Ready for use, in a way that agrees with `earlier`."""
+        return encoding.settled(earlier)
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+        return Labelled.of(X, y, sample_weight)
+
+    def lazy_target(self, X: Any, y: Any) -> Any:
+        """y, for a Dask collection X."""
+        return y
+
+    def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
+        """A mask of the rows that a fit would keep, if it drops those with missing cells."""
+        return None
 
     def classes_of(self, labelled: Labelled) -> np.ndarray | None:
         return target_classes(labelled.y) if self.classify else None
@@ -149,9 +188,11 @@ class SingleSpec(Spec):
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> "Fit":
         classes = self.classes_of(labelled) if classes is None else classes
         encoding = self.survey(labelled, like)
-        encoding = (encoding if like else encoding.without_identifiers()).settled()
+        encoding = self.settled(encoding if like else self.without_identifiers(encoding))
+        if (complete := self.complete(encoding, labelled)) is not None:
+            return self.fit(labelled.only_complete(complete), classes, encoding)
         data = self.training(labelled, encoding, classes)
-        outcome = self.infer(data, generator(self.random_state))
+        outcome = self.infer(data, generator(self.random_state)).with_notes(*labelled.notes)
         return Fit(self, encoding, data.target, data.fingerprint(self.n_jobs), outcome)
 
     def training(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Training:
@@ -208,6 +249,14 @@ class Fit:
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))
         return encode(self.encoding, inputs, owner=self.spec.name, n_jobs=self.spec.n_jobs)
+
+    def complete(self, labelled: Labelled) -> np.ndarray | None:
+        return self.spec.complete(self.encoding, labelled)
+
+    def kept(self, labelled: Labelled) -> Labelled:
+        """Of the rows that it was given, those that it was fitted on."""
+        complete = self.complete(labelled)
+        return labelled if complete is None else labelled.only_complete(complete)
 
     def with_targets(self, labelled: Labelled) -> Training:
         """Any rows with targets, encoded as at the fit."""

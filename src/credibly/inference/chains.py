@@ -114,7 +114,7 @@ def sample(
 
     def watch(positions: np.ndarray) -> tuple[np.ndarray, Sequence[str]]:
         latest[:] = [posterior_of(positions)]
-        return latest[0].parameters()
+        return latest[0].watched()
 
     with single_threaded_blas:
         chains = Chains(kernel, count, rng)

@@ -8,6 +8,8 @@ from scipy.special import expit, log_expit, logit
 
 from credibly.inference.exact.summary import summarise
 from credibly.inference.glm.coordinates import Observations
+from credibly.inference.glm.latent_gaussian import standardised
+from credibly.inference.glm.mode import averaged
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.transport import fitted_transport
 from credibly.model.families.base import NOISE
@@ -57,6 +59,8 @@ def _gaussian(posterior: LinearDraws, observed: Observations, n_jobs: int | None
     """In the sampler's coordinates, where the draws are nearly standard normal."""
     problem = _problem(posterior, observed, in_row_space=True)
     rows, points = problem.coordinates.rows(observed, n_jobs), problem.points(posterior)
+    if not problem.latent.only_scales:
+        return standardised(averaged(problem.latent, rows, points), rows, points)
     transport = fitted_transport(problem.latent, rows, points)
     return transport.coordinates(points), lambda z: transport.log_density(rows, z)
 

@@ -19,6 +19,7 @@ from credibly.model.expansions import (
     RadialBasis,
     ReLUBasis,
     SplineBasis,
+    distinct_knots,
 )
 from credibly.model.value import Value
 from credibly.storage.state import stored
@@ -121,9 +122,7 @@ class Spline(Basis):
                 found = columns.quantiles(column, np.arange(1, inner + 1) / (inner + 1))
             else:
                 found = self.knots
-            found = np.unique([column.min(), *found, column.max()])
-            # Knots that all but coincide would make the curvature penalty singular.
-            knots.append(found[np.diff(found, prepend=-np.inf) > 1e-4 * np.ptp(found) / inner])
+            knots.append(distinct_knots(np.array([column.min(), *found, column.max()])))
         return SplineBasis.through(columns.names, knots)
 
 

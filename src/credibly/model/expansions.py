@@ -97,6 +97,12 @@ class SplineBasis(Expansion):
         return np.hstack(parts)
 
 
+def distinct_knots(knots: np.ndarray) -> np.ndarray:
+    """Sorted, and without any that all but coincide, which would make the penalty singular."""
+    found = np.unique(knots)
+    return found[np.diff(found, prepend=-np.inf) > 1e-4 * np.ptp(found) / max(len(knots) - 2, 1)]
+
+
 def _demmler_reinsch(knots: np.ndarray) -> np.ndarray:
     """Heights at the knots of splines that have equal curvature ∫f''², and no straight part.
 

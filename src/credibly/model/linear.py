@@ -10,9 +10,12 @@ import numpy as np
 
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE
+from credibly.model.imputation import Imputer
 from credibly.model.moments import Moments
 from credibly.model.priors import (
     Flat,
+    HalfCauchy,
+    HalfNormal,
     Hierarchical,
     InverseGamma,
     Normal,
@@ -48,6 +51,8 @@ class LinearModel:
     terms: tuple[Term, ...]  # any intercept, the fixed effects, then the others
     noise: float | ScalePrior | None  # a known σ or its prior; None if the family has none
     target_scale: float = 1.0  # the size of eta
+    imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
+    formula: str | None = None
 
     @classmethod
     def of(
@@ -64,23 +69,16 @@ class LinearModel:
         others: Sequence[Term] = (),
     ) -> "LinearModel":
         """With priors scaled to the rows. The arguments have passed `check_priors`."""
-        prior, scale = prior or Hierarchical(), 1.0
-        noise = float(noise) if isinstance(noise, Real) else noise
-        if family.has_noise:
-            sd = math.sqrt(target.variance)
-            scale = (
-                (sd if fit_intercept else math.hypot(target.mean, sd)) or abs(target.mean) or 1.0
-            )
-            scale = max(scale, noise if isinstance(noise, float) else 0)
+        prior, noise = prior or Hierarchical(), float(noise) if isinstance(noise, Real) else noise
+        scale = size_of_eta(family, target, fit_intercept, noise)
         if isinstance(prior, NormalInverseGamma):
             noise = InverseGamma(prior.shape, prior.scale)
         elif family.has_noise and noise is None:
             noise = _vague(scale)
         sds = np.sqrt(moments.variance)
-        unit = design.units(sds if fit_intercept else np.hypot(moments.mean, sds))
-        scales = Scales(
-            design.names, design.sources, design.shown, unit, scale, family.has_noise, target.weight
-        )
+        size = sds if fit_intercept else np.hypot(moments.mean, sds)
+        unit, named = design.units(size), (design.names, design.sources, design.shown)
+        scales = Scales(*named, unit, size, scale, family.has_noise, target.weight)
         correlation = None if moments.covariance is None else correlation_of(moments.covariance)
         fixed = Fixed(
             design, prior._on(scales), moments.mean, sds, unit, fit_intercept, correlation
@@ -122,6 +120,11 @@ class LinearModel:
     def bounded(self) -> bool:
         return self.fixed.prior.bounded or bool(self.intercept and self.intercept.bounded)
 
+    @property
+    def updates(self) -> bool:
+        """Whether later rows can be added. A formula's groups and knots are set by the first."""
+        return not (self.formula and self.others)
+
     def with_fixed(self, **changes: Any) -> "LinearModel":
         terms = (replace(t, **changes) if isinstance(t, Fixed) else t for t in self.terms)
         return replace(self, terms=tuple(terms))
@@ -139,6 +142,8 @@ class LinearModel:
                 lines.append(f"noise σ = {sd:.4g}, known")
             case InverseGamma(shape, scale):
                 lines.append(f"noise σ² ~ InverseGamma(shape {shape:.4g}, scale {scale:.4g})")
+            case HalfNormal() | HalfCauchy():
+                lines.append(f"noise σ ~ {type(self.noise).__name__}(scale={self.noise.scale:.4g})")
             case ScalePrior():
                 lines.append(f"noise σ ~ {self.noise!r}")
         return (*lines, *(shape.prior for shape in self.family.shapes))
@@ -157,6 +162,15 @@ class LinearModel:
         sigma = np.geomspace(math.sqrt(vague.scale) / 10, WIDE_NUMBERS * self.target_scale, 2000)
         mass = np.cumsum(np.exp(log_scale_log_density(vague, np.log(sigma))))
         return np.interp(rng.random(size) * mass[-1], mass, sigma)
+
+
+def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> float:
+    """The unit of default priors: the target's sd if eta is in its units, and otherwise 1."""
+    if not family.has_noise:
+        return 1.0
+    sd = math.sqrt(target.variance)
+    size = (sd if intercept else math.hypot(target.mean, sd)) or abs(target.mean) or 1.0
+    return max(size, float(noise) if isinstance(noise, Real) else 0)
 
 
 def _vague(target_scale: float) -> InverseGamma:

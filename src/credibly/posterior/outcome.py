@@ -24,6 +24,9 @@ class Outcome:
     evidence_caveat: str | None = None
     row_summary: Any = None  # what `partial_fit` goes on from
     distinct_rows: np.ndarray | None = None  # a key for each, while they are few: to tell copies
+    edf: dict[str, float] = field(
+        default_factory=dict
+    )  # each smooth's effective degrees of freedom
 
     def with_notes(self, *notes: str) -> "Outcome":
         return replace(self, notes=(*self.notes, *notes))

@@ -10,13 +10,14 @@ import pandas as pd
 
 from credibly.assess.calibration import Check
 from credibly.assess.held_out import HeldOut
+from credibly.estimators.annotated import smooth_lines
 from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
 from credibly.model.parameters import LOG
 from credibly.posterior.blocks import tails
 from credibly.reporting.job import Job
 from credibly.reporting.words import SCORE_NAMES, class_name, estimate, number, short
-from credibly.tables.columns import CategoryColumn, Column, NumberColumn
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.words import counted
 
 METHODS = {
@@ -38,6 +39,8 @@ class Overview:
     target: str
     rows: float
     method: str
+    formula: str | None
+    smooths: list[str]
     columns: list[tuple[str, str, str]]  # name, kind, detail
     effects: pd.DataFrame  # the summary
     effects_meaning: str
@@ -69,7 +72,13 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
         target=target.name,
         rows=target.weight,
         method=model.method_,
-        columns=[(column.name, *_described(column)) for column in fit.encoding.columns],
+        formula=fit.spec.formula,
+        smooths=smooth_lines(fit.outcome.edf),
+        columns=[
+            (column.name, *_described(column))
+            for column in fit.encoding.columns
+            if column != UnusedColumn(column.name, "unused")
+        ],
         effects=effects(leader, level),
         effects_meaning=meaning,
         level=level,

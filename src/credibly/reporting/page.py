@@ -25,14 +25,22 @@ MOST_FINDINGS, MOST_ROWS = 6, 60
 
 
 def report(
-    model: Estimator, X: Any, y: Any, path: str | os.PathLike[str], sample_weight: Any = None
+    model: Estimator,
+    X: Any,
+    y: Any = None,
+    path: str | os.PathLike[str] | None = None,
+    sample_weight: Any = None,
 ) -> None:
     """Write one HTML page that works offline: what was found, and whether to trust it.
 
     X, y and `sample_weight` are those of the fit. Unless the model has held-out scores already,
     as Auto does, it is fitted again on folds to get them. The plots show up to 300 of the rows.
+    Where a formula names the target, leave y out and give `path` by name.
     """
-    fit, labelled = fit_of(model), Labelled.of(X, y, sample_weight)
+    if path is None:
+        raise TypeError('report needs a file to write, such as path="report.html".')
+    fit = fit_of(model)
+    labelled = fit.kept(fit.spec.labelled(X, y, sample_weight))
     training_rows(fit, labelled)
     view = overview(model, LEVEL)
     if view.held_out is None and len(labelled) >= FEWEST_ROWS:
@@ -52,7 +60,7 @@ def write_report(
 
     probe, scores = Probe.of(model, labelled.inputs), view.held_out
     found = associations(probe, LEVEL)
-    y = labelled.y.iloc[probe.rows]
+    y = labelled.y.iloc[probe.rows].reset_index(drop=True)
     environment = Environment(
         loader=PackageLoader("credibly.reporting"),
         autoescape=True,

@@ -186,7 +186,15 @@ def _varying(groups: Record | None, family: str | None, has_noise: bool) -> list
     scale = _record(kind, scale=2.5 if family is None else 1.0)
     pairs = zip(groups.values["names"], groups.values["levels"], strict=True) if groups else ()
     return [
-        _record("term/varying", name=name, levels=levels, grouping=index, scale=scale)
+        _record(
+            "term/varying",
+            grouping=_record(
+                "grouping",
+                factors=(_record("variable/factor", name=name, levels=levels, grouping=index),),
+            ),
+            covariance=_record("covariance_prior", scales=(scale,), sets=(1,), concentration=1.0),
+            relative=True,
+        )
         for index, (name, levels) in enumerate(pairs)
     ]
 

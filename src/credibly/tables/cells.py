@@ -173,6 +173,15 @@ def as_levels(column: pd.Series, name: str) -> tuple[np.ndarray, list[str]]:
     return np.append(merged, -1)[codes], distinct.tolist()
 
 
+def declared_levels(column: pd.Series) -> tuple[str, ...]:
+    """Those of a pandas or Arrow category, in its own order. Other columns declare none."""
+    if not _is_declared_category(column):
+        return ()
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = column.array.__arrow_array__().to_pandas()
+    return tuple(map(level_text, column.cat.categories.tolist()))
+
+
 def level_text(value: Any) -> str:
     """A category's name. 1, 1.0 and " 1" are the same category."""
     if isinstance(value, float | np.floating) and float(value).is_integer():

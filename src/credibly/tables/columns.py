@@ -1,14 +1,14 @@
 """What is known about each column of the training rows. Two such records can be merged."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
-from credibly.tables.cells import as_levels, level_order, times_as_known
+from credibly.tables.cells import as_levels, declared_levels, level_order, times_as_known
 
 MAX_LEVELS = 500  # a category's rarer levels share one column
 MAX_GROUPS = 1_000_000
@@ -37,6 +37,7 @@ class NumberColumn:
     missing: int
     fill: float
     zone: str | None = None  # of dates: "" if they had none, and None if that is not known
+    indicator: bool = True  # whether missing cells get one. If not, they are left to be imputed.
 
     @property
     def features(self) -> list[Feature]:
@@ -50,7 +51,7 @@ class NumberColumn:
         mean = self.mean + (other.mean - self.mean) * other.weight / weight
         low, high = min(self.low, other.low), max(self.high, other.high)
         merged = self.name, self.kind, weight, mean, low, high, missing, mean
-        return NumberColumn(*merged, self.zone)
+        return NumberColumn(*merged, self.zone, self.indicator)
 
 
 @stored("category_column")
@@ -64,6 +65,8 @@ class CategoryColumn:
     pooled: np.ndarray  # whether each level shares the "other" column
     missing: int
     grouping: bool = False
+    declared: tuple[str, ...] = ()  # the order of the levels, if the column's type gave one
+    indicator: bool = True
 
     @classmethod
     def of(
@@ -73,8 +76,9 @@ class CategoryColumn:
         codes, texts = as_levels(column, name)
         texts = times_as_known(texts, known)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)
-        tally = dict(zip(texts, counts[1:].tolist(), strict=True))
-        return cls._from_tally(name, tally, int(counts[0]), grouping)
+        tally = {text: n for text, n in zip(texts, counts[1:].tolist(), strict=True) if n}
+        found = cls._from_tally(name, tally, int(counts[0]), grouping)
+        return found if grouping else replace(found, declared=declared_levels(column))
 
     @classmethod
     def _from_tally(
@@ -95,6 +99,16 @@ class CategoryColumn:
         return features + _missing_feature(self)
 
     @property
+    def order(self) -> list[int]:
+        """The places of the levels: as they were declared, or else sorted, numbers as numbers."""
+        rank: Any = pd.to_numeric(pd.Series(self.levels, dtype=object), errors="coerce")
+        if self.declared:
+            rank = pd.Series(self.levels).map({level: j for j, level in enumerate(self.declared)})
+        elif rank.isna().any():
+            return list(range(len(self.levels)))
+        return np.argsort(rank.to_numpy(float), kind="stable").tolist()
+
+    @property
     def is_identifier(self) -> bool:
         """Whether the rows hardly ever share a value, so that there is nothing to learn."""
         rows, alone = int(self.counts.sum()), int((self.counts == 1).sum())
@@ -110,7 +124,8 @@ class CategoryColumn:
             raise DataError(
                 f"Column {self.name!r} has more than {MAX_GROUPS:,} different values. Drop it."
             )
-        return self._from_tally(self.name, tally, self.missing + other.missing, self.grouping)
+        found = self._from_tally(self.name, tally, self.missing + other.missing, self.grouping)
+        return replace(found, declared=self.declared, indicator=self.indicator)
 
     def capped(self, earlier: "CategoryColumn | None" = None) -> "CategoryColumn":
         """With all but the commonest levels pooled. Levels of `earlier` stay as they were."""
@@ -126,7 +141,8 @@ class CategoryColumn:
 @stored("unused_column")
 @dataclass(frozen=True)
 class UnusedColumn:
-    """A column with no place in the matrix: an "identifier", or the "exposure" of counts."""
+    """A column with no place in the matrix: an "identifier", the "exposure" of counts, or one
+    that a formula leaves "unused"."""
 
     name: str
     reason: str
@@ -160,4 +176,9 @@ def merge_columns(first: Column, second: Column) -> Column:
 
 
 def _missing_feature(column: NumberColumn | CategoryColumn) -> list[Feature]:
-    return [Feature(f"{column.name}[missing]", column.name, "missing")] if column.missing else []
+    return [Feature(f"{column.name}[missing]", column.name, "missing")] * is_indicated(column)
+
+
+def is_indicated(column: NumberColumn | CategoryColumn) -> bool:
+    """Whether it has an indicator of its missing cells."""
+    return column.indicator and column.missing > 0

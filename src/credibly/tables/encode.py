@@ -10,7 +10,7 @@ from scipy import sparse
 from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
 from credibly.tables.cells import as_levels, as_numbers, as_quantities, match_levels, zone_of
-from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_indicated
 from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
@@ -44,7 +44,7 @@ def encode(
             numeric.append((column, position, start))
             if not surveyed:
                 warn_of_another_zone(column, inputs, position)
-        else:
+        elif column.indicator:
             builder.set(np.arange(len(inputs)), start + 1)  # it was all missing, and stays so
         start += len(column.features)
 
@@ -148,13 +148,13 @@ class _Builder:
         slot = np.where(column.pooled, own, np.cumsum(~column.pooled) - 1)
         known = np.flatnonzero(level >= 0)
         self.set(known, start + slot[level[known]])
-        if column.missing:
+        if is_indicated(column):
             self.set(np.flatnonzero(missing), start + width)
-        unknown = new if column.missing else new | missing
+        unknown = new if is_indicated(column) else new | missing
         if unknown.any():
             slots = start + np.arange(width)
             self.set(np.flatnonzero(unknown)[:, None], slots, 1 / width)
-            self.unknowns.append(MissingValue(column.name, unknown, slots, True, codes))
+            self.unknowns.append(MissingValue(column.name, unknown, slots, True, codes, new))
         # A pooled level has no effect of its own, so it is as unknown as a new one.
         if (pooled := np.append(column.pooled, False)[level]).any():
             self.filled_in.append(
@@ -170,8 +170,8 @@ class _Builder:
             return False
         self.flags[:, MISSING] |= missing
         unknown = MissingValue(column.name, missing, np.array([start]), levels=False)
-        (self.filled_in if column.missing else self.unknowns).append(unknown)
-        if column.missing:
+        (self.filled_in if is_indicated(column) else self.unknowns).append(unknown)
+        if is_indicated(column):
             self.set(np.flatnonzero(missing), start + 1)
         return True
 

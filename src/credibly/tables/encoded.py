@@ -24,10 +24,11 @@ class MissingValue:
     columns: np.ndarray  # positions in the encoded matrix
     levels: bool
     codes: np.ndarray | None = None  # for each row, what tells one unknown level from another
+    new: np.ndarray | None = None  # a mask of the rows that hold a new level, not a missing one
 
     def take(self, rows: slice | np.ndarray) -> "MissingValue":
-        codes = None if self.codes is None else self.codes[rows]
-        return replace(self, rows=self.rows[rows], codes=codes)
+        codes, new = (None if own is None else own[rows] for own in (self.codes, self.new))
+        return replace(self, rows=self.rows[rows], codes=codes, new=new)
 
     def factor(self, sd: np.ndarray) -> np.ndarray:
         """(k, k), for the k `columns`. `sd` is the training sd of every encoded column.

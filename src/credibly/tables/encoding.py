@@ -1,5 +1,6 @@
 """How a table's columns become numbers: learnt at `fit`, and saved with the model."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from credibly.tables.columns import (
     NumberColumn,
     UnusedColumn,
     is_empty,
+    is_indicated,
     merge_columns,
 )
 from credibly.tables.frames import Inputs
@@ -82,14 +84,21 @@ class Encoding:
         pairs = zip(self.columns, other.columns, strict=True)
         return replace(self, columns=tuple(merge_columns(*pair) for pair in pairs))
 
-    def without_identifiers(self) -> "Encoding":
+    def without_identifiers(self, but: Collection[str] = ()) -> "Encoding":
         columns = tuple(
             UnusedColumn(c.name, "identifier")
-            if isinstance(c, CategoryColumn) and c.is_identifier
+            if isinstance(c, CategoryColumn) and c.is_identifier and c.name not in but
             else c
             for c in self.columns
         )
         return replace(self, columns=columns)
+
+    def without_indicators(self) -> "Encoding":
+        """With missing cells left unknown."""
+        columns = (
+            c if isinstance(c, UnusedColumn) else replace(c, indicator=False) for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
     def repeating_identifiers(self, inputs: Inputs) -> list[str]:
         """The columns that were left out as identifiers, and whose values repeat in `inputs`."""
@@ -101,12 +110,14 @@ class Encoding:
             and inputs.column(at).count() > max(20, 2 * inputs.column(at).nunique())
         ]
 
-    def settled(self, earlier: "Encoding | None" = None, keep_fills: bool = False) -> "Encoding":
+    def settled(
+        self, earlier: "Encoding | None" = None, keep_fills: bool = False, pool: bool = True
+    ) -> "Encoding":
         """Ready for use: rare levels are pooled, in a way that agrees with `earlier`."""
         columns: list[Column] = []
         for index, column in enumerate(self.columns):
             before = earlier.columns[index] if earlier else None
-            if isinstance(column, CategoryColumn):
+            if isinstance(column, CategoryColumn) and pool:
                 column = column.capped(before if isinstance(before, CategoryColumn) else None)
             elif (
                 keep_fills and isinstance(column, NumberColumn) and isinstance(before, NumberColumn)
@@ -150,10 +161,10 @@ class Encoding:
             "Empty, so left out: {}.": [c.name for c in self.columns if is_empty(c)],
             "Constant, so the data can't show an effect: {}.": constant,
             "Missing numbers are filled with the mean, beside an indicator, in {}.": [
-                c.name for c in numbers if c.missing
+                c.name for c in numbers if is_indicated(c)
             ],
             "Missing cells are a category of their own in {}.": [
-                c.name for c in texts if c.missing
+                c.name for c in texts if is_indicated(c)
             ],
             "Dates are counted in days in {}.": [c.name for c in numbers if c.kind == "date"],
             f"All but the {MAX_LEVELS} commonest levels are pooled in {{}}; group_by (--group) "

@@ -1,5 +1,6 @@
 """Learn the encoding of a table's columns from its rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -22,20 +23,21 @@ from credibly.tables.frames import Inputs
 from credibly.tables.scan import scan
 
 MAX_COLUMNS = 1_000_000
+INPUT_KINDS = ("number", "boolean", "date", "duration", "category", "group")
 
 
 def survey(
     inputs: Inputs,
     weights: np.ndarray | None = None,
     *,
-    group_by: Any = None,
-    exposure: Any = None,
+    roles: Mapping[int, str] | None = None,
     like: Encoding | None = None,
     n_jobs: int | None = -1,
 ) -> Encoding:
     """The record of these rows, to be merged with others or `settled` for use.
 
-    With `like`, columns are found and read as they were there.
+    `roles` gives the kind of some columns by position: "group", "category", or the reason of an
+    `UnusedColumn`. With `like`, columns are found and read as they were there.
     """
     if len(inputs.names) > MAX_COLUMNS:
         raise DataError(
@@ -44,14 +46,14 @@ def survey(
         )
     if like is None:
         names, positions = inputs.names, list(range(len(inputs.names)))
-        kinds = _kinds(inputs, group_by, exposure)
+        kinds = _kinds(inputs, roles or {})
     else:
         names, positions = like.column_names, like.locate(inputs)
         kinds = [_kind_like(c, inputs, at) for c, at in zip(like.columns, positions, strict=True)]
 
     columns: dict[int, Column] = {}
     for index, kind in enumerate(kinds):
-        if kind in ("identifier", "exposure"):
+        if kind not in INPUT_KINDS:
             columns[index] = UnusedColumn(names[index], kind)
         elif kind in ("category", "group"):
             cells = inputs.column(positions[index])
@@ -67,17 +69,12 @@ def survey(
     return Encoding(tuple(columns[index] for index in range(len(names))), named)
 
 
-def _kinds(inputs: Inputs, group_by: Any, exposure: Any) -> list[str]:
-    kinds = ["number"] * len(inputs.names)
+def _kinds(inputs: Inputs, roles: Mapping[int, str]) -> list[str]:
+    kinds = [roles.get(position, "number") for position in range(len(inputs.names))]
     if inputs.is_frame:
         for position, dtype in enumerate(inputs.data.dtypes):
-            if dtype.kind not in "iuf":
+            if dtype.kind not in "iuf" and position not in roles:
                 kinds[position] = kind_of(inputs.column(position), inputs.names[position])
-    groups = [group_by] if isinstance(group_by, str | Integral) else group_by
-    for key in () if groups is None else groups:
-        kinds[_position(key, inputs, "group_by")] = "group"
-    if exposure is not None:
-        kinds[_position(exposure, inputs, "exposure")] = "exposure"
     return kinds
 
 
@@ -91,7 +88,7 @@ def _kind_like(column: Column, inputs: Inputs, position: int) -> str:
     return kind_of(inputs.column(position), column.name) if is_empty(column) else column.kind
 
 
-def _position(key: Any, inputs: Inputs, argument: str) -> int:
+def position_of(key: Any, inputs: Inputs, argument: str) -> int:
     names = inputs.names
     if np.ndim(key) == 0:
         if str(key) in names:

@@ -22,6 +22,7 @@ from credibly.tables.targets import (
     target_column,
     target_numbers,
 )
+from credibly.words import counted
 
 NEGLIGIBLE_EXPOSURE = 1e-12  # as a share of the least that is positive
 
@@ -34,6 +35,7 @@ class Labelled:
     y: pd.Series
     weights: np.ndarray | None
     kept: np.ndarray | None = None  # a mask of the rows that were given, if any are gone
+    notes: tuple[str, ...] = ()  # on rows that were left out
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Labelled":
@@ -44,7 +46,18 @@ class Labelled:
         )
         if rows.weights is None or rows.weights.all():
             return rows
-        return replace(rows.take(np.flatnonzero(rows.weights)), kept=rows.weights > 0)
+        return rows.only(rows.weights > 0)
+
+    def only(self, mask: np.ndarray, *notes: str) -> "Labelled":
+        kept = np.ones(len(self), bool) if self.kept is None else self.kept.copy()
+        kept[kept] = mask
+        return replace(self.take(np.flatnonzero(mask)), kept=kept, notes=(*self.notes, *notes))
+
+    def only_complete(self, complete: np.ndarray) -> "Labelled":
+        if not complete.any():
+            raise DataError('Every row has a missing cell, so missing="drop" leaves none.')
+        note = f"Left out {np.sum(~complete):,} of {counted(len(self), 'row')} for missing cells."
+        return self.only(complete, note)
 
     def __len__(self) -> int:
         return len(self.inputs)

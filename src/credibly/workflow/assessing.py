@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from credibly.assess.calibration import Check, check
@@ -16,7 +17,7 @@ from credibly.runtime import progress, within
 from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes
 from credibly.workflow.fitting import whole_table
-from credibly.workflow.models import offered
+from credibly.workflow.models import linear_specs, offered
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import Request, labelled_rows, left_out_note, prepare
 
@@ -39,18 +40,25 @@ def compare_file(path: str, request: Request, names: Sequence[str]) -> Compared:
         progress("Reading")
         prepared = prepare(whole_table(path, request), request)
         rows, notes, warnings = prepared.labelled, prepared.notes, prepared.warnings
-        specs = offered(prepared.request, prepared.classify)
-        specs = {name: specs[name] for name in names or specs if name != "auto"}
-        if not names:
+        request, classify = prepared.request, prepared.classify
+        specs = {name: spec for name, spec in offered(request, classify).items() if name != "auto"}
+        specs = {name: specs[name] for name in names or (() if request.formulas else specs)}
+        if request.formulas and names:
+            raise DataError("Compare either formulas or kinds of model: leave --model out.")
+        if request.formulas or "linear" in specs:
+            specs |= linear_specs(request, classify)
+        if not names and not request.formulas:
             classes = target_classes(rows.y) if prepared.classify else None
             specs, left_out = suited(specs, rows, classes)
             notes += left_out
-        folds = prepared.request.split_by and prepared.folds(FOLDS)
         fits = {}
         for name, spec in specs.items():
             with within(name):
                 fits[name] = fit = spec.fit(rows)
             warnings += [f"{name}: {problem}" for problem in fit.outcome.diagnostics.problems]
+        masks = [mask for fit in fits.values() if (mask := fit.complete(rows)) is not None]
+        common = prepared.only(np.all(masks, axis=0) if masks else None)
+        folds = request.split_by and common.folds(FOLDS)
         return Compared(compare_fits(fits, rows, folds), notes, warnings)
 
 

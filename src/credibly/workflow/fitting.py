@@ -12,13 +12,15 @@ from credibly.estimators.spec import Fit
 from credibly.reporting.job import Job
 from credibly.reporting.overview import overview
 from credibly.reporting.page import LEVEL, write_report
-from credibly.runtime import progress
-from credibly.tables.reading import Table, read
+from credibly.runtime import progress, require_memory
+from credibly.tables.reading import Table, read, size_in_memory
 from credibly.tables.training import Labelled
-from credibly.workflow.models import build
+from credibly.workflow.models import build, model_for
 from credibly.workflow.new_rows import numbered
 from credibly.workflow.preparing import Prepared, Request, prepare
 from credibly.workflow.streaming import should_stream, surveyed_file
+
+COPIES = 4  # of the table, that a fit in memory makes
 
 
 class FittedFile(NamedTuple):
@@ -32,9 +34,11 @@ class FittedFile(NamedTuple):
 def fit_file(path: str, request: Request, model_name: str) -> FittedFile:
     with connected(request.scheduler):
         progress("Reading")
-        if should_stream(path, request, model_name):
-            return _fit_stream(path, request, model_name)
-        return fit_table(whole_table(path, request), request, model_name)
+        model_name = model_for(request, model_name)
+        streamed = should_stream(path, request, model_name) and _fit_stream(
+            path, request, model_name
+        )
+        return streamed or fit_table(whole_table(path, request), request, model_name)
 
 
 def whole_table(path: str, request: Request) -> Table:
@@ -51,12 +55,19 @@ def fit_table(table: Table, request: Request, model_name: str) -> FittedFile:
         fit = replace(validating.fit(rows), spec=spec.with_folds(split_by) or spec)
         return fitted_file(fit, _job(table, prepared, None, []), rows)
     fit = spec.fit(rows)
-    return fitted_file(fit, _job(table, prepared, *_scores(fit, prepared)), rows)
+    prepared = prepared.only(fit.complete(rows))
+    return fitted_file(fit, _job(table, prepared, *_scores(fit, prepared)), prepared.labelled)
 
 
-def _fit_stream(path: str, request: Request, model_name: str) -> FittedFile:
+def _fit_stream(path: str, request: Request, model_name: str) -> FittedFile | None:
+    """None if these rows turn out to be needed all at once."""
     first, prepared, batches, census = surveyed_file(path, request)
-    fit = build("linear", prepared.request, prepared.classify).fit_batches(batches, census)
+    spec = build("linear", prepared.request, prepared.classify)
+    if not spec.streams_rows(census):
+        remedy = "Rows with missing cells are read in batches only under --missing indicator."
+        require_memory(COPIES * (size_in_memory(path) or 0), "Holding all the rows", remedy)
+        return None
+    fit = spec.fit_batches(batches, census)
     scores, notes = _scores(fit, prepared)
     if model_name == "auto":
         notes.append("The table is too large for memory, so only the linear model was fitted.")

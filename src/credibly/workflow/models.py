@@ -1,11 +1,15 @@
 """The models that the command line offers by name."""
 
 from dataclasses import replace
+from typing import Any
 
 from credibly.auto.spec import AutoSpec
 from credibly.errors import DataError
 from credibly.estimators.spec import Spec
+from credibly.model.priors import Flat, Hierarchical, Prior, Weak
 from credibly.workflow.preparing import Request
+
+PRIORS: dict[str | None, Prior] = {"weak": Weak(), "shrink": Hierarchical(), "flat": Flat()}
 
 
 def offered(request: Request, classify: bool) -> dict[str, Spec]:
@@ -23,10 +27,37 @@ def offered(request: Request, classify: bool) -> dict[str, Spec]:
     return {"auto": auto, **single}
 
 
+def linear_specs(request: Request, classify: bool, name: str = "linear") -> dict[str, Spec]:
+    """The model `name`, with the flags that only a linear one takes: one for each formula."""
+    spec: Any = offered(request, classify)[name]
+    spec = replace(spec, prior=PRIORS.get(request.prior) or spec.prior, missing=request.missing)
+    specs = {text: replace(spec, formula=text) for text in request.formulas} or {name: spec}
+    for own in specs.values():
+        own.check()
+    return specs
+
+
+def model_for(request: Request, name: str) -> str:
+    """A flag of the linear model's turns auto into that."""
+    given = {
+        "formula": request.formulas,
+        "prior": request.prior,
+        "missing": request.missing != "auto",
+    }
+    flags = [flag for flag, value in given.items() if value]
+    if flags and (name == "network" or (name == "sparse" and request.prior)):
+        raise DataError(f"--{flags[-1]} is for --model linear, not {name}.")
+    return "linear" if flags and name == "auto" else name
+
+
 def build(name: str, request: Request, classify: bool) -> Spec:
     if name == "network" and request.groups:
         raise DataError(
             "--group works with --model linear, sparse or auto. A network takes the column as a "
             "category: leave --group out, and pass --categorical if it holds numbers."
         )
-    return offered(request, classify)[name]
+    if name not in ("linear", "sparse"):
+        return offered(request, classify)[name]
+    if len(request.formulas) > 1:
+        raise DataError("fit takes one formula. To set several against each other, use compare.")
+    return next(iter(linear_specs(request, classify, name).values()))

@@ -30,7 +30,7 @@ def format_for(fit: Fit, also: Collection[str | None] = ()) -> TableFormat:
     """Only the model's inputs, and the columns `also`, must hold what they held at the fit."""
     known = job_of(fit).format
     columns = fit.encoding.columns
-    unused = {c.name for c in columns if isinstance(c, UnusedColumn) and c.reason == "identifier"}
+    unused = {c.name for c in columns if isinstance(c, UnusedColumn) and c.reason != "exposure"}
     needed = {*fit.encoding.column_names, *also} - unused
     spared = (c if c.name in needed else ColumnFormat(c.name, "empty") for c in known.columns)
     return replace(known, columns=tuple(spared))

@@ -9,6 +9,8 @@ import pandas as pd
 
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.errors import DataError
+from credibly.estimators.targets import CLASS_FAMILIES, chosen_family
+from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.tables.cells import kind_of, level_text
 from credibly.tables.reading import ReadOptions, Table, find_column
 from credibly.tables.training import Labelled
@@ -39,13 +41,36 @@ class Request:
     device: str = "auto"
     scheduler: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
+    formulas: Sequence[str] = ()
+    prior: str | None = None
+    missing: str = "auto"
 
     def __post_init__(self) -> None:
+        named = {name.value for text in self.formulas if (name := target_of(text))}
+        if len(targets := sorted((named | {self.target}) - {""})) != 1:
+            raise DataError(
+                f"There can be one target, and {listed(targets)} are named."
+                if targets
+                else 'Name the target, with --target COL or with --formula "y ~ x".'
+            )
+        object.__setattr__(self, "target", targets[0])
         # The reader must know the groups before it turns codes such as 1.1 and 1.10 into numbers.
-        object.__setattr__(self, "reading", replace(self.reading, groups=tuple(self.groups)))
+        groups = (*self.groups, *(name for name, role in self.roles.items() if role != "input"))
+        object.__setattr__(self, "reading", replace(self.reading, groups=groups))
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Of the columns that the formulas name. One is an input if any of them takes it so."""
+        each = [item for text in self.formulas for item in Formula.of(text, None).roles.items()]
+        return dict(sorted(each, key=lambda item: item[1] == "input"))
 
     def resolved(self, names: Sequence[str]) -> "Request":
         """With every column named as the table names it."""
+
+        for text in self.formulas:
+            Formula.of(text, [name for name in names if name not in self.drop])
+            if target := target_of(text):
+                require_column(target, names)
 
         def found(name: str | None) -> str | None:
             return None if name is None else find_column(name, names)
@@ -94,13 +119,19 @@ class Prepared:
     notes: list[str]
     warnings: list[str]
 
+    def only(self, complete: np.ndarray | None) -> "Prepared":
+        if complete is None:
+            return self
+        split_by = None if self.split_by is None else self.split_by[complete]
+        return replace(self, labelled=self.labelled.only_complete(complete), split_by=split_by)
+
     def folds(self, count: int) -> Folds | None:
         rng, name = np.random.default_rng(self.request.seed), self.request.split_by
         if len(self.labelled) < FEWEST_ROWS:
             return None
         if name is None:
             return random_folds(self.labelled, count, self.classify, rng)
-        return folds_by(self.split_by, name, count, rng)
+        return folds_by(self.split_by, name, count, rng, self.request.roles.get(name) == "group")
 
 
 def labelled_rows(frame: pd.DataFrame, target: str, weight: str | None) -> Rows:
@@ -133,9 +164,16 @@ def prepare(table: Table, request: Request) -> Prepared:
 def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], list[str]]:
     """The columns to predict from, and a note of those that were left out."""
     special = {request.target, request.weight, request.exposure, *request.groups, *request.drop}
-    identifiers = [n for n in frame.columns if n not in special and _is_row_number(n, frame)]
-    unused = {request.target, request.weight, *request.drop, *identifiers}
-    inputs = [name for name in frame.columns if name not in unused]
+    others = [name for name in frame.columns if name not in special | set(request.roles)]
+    unused = {request.target, request.weight, *request.drop}
+    if request.formulas:
+        used = {name for text in request.formulas for name in Formula.of(text, None, others).roles}
+        unused |= set(others) - used - {request.split_by}
+        others = [name for name in others if name in used]
+    identifiers = [name for name in others if _is_row_number(name, frame)]
+    inputs = [name for name in frame.columns if name not in unused and name not in identifiers]
+    if not inputs and request.formulas:
+        inputs = [request.target]  # y ~ 1 needs none, but a table has a column
     if not inputs:
         raise DataError(f"There is no column to predict {request.target!r} from.")
     note = f"Left out as row numbers or identifiers: {listed(identifiers)}."
@@ -150,9 +188,15 @@ def judged(
     warnings: list[str],
 ) -> Prepared:
     """With the task decided, and a warning of any column that gives the target away."""
-    classify, reason = _task(labelled.y, request)
-    notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
-    plain = labelled.inputs.data.drop(columns=[request.exposure, *request.groups], errors="ignore")
+    if request.family in CLASS_FAMILIES or (request.formulas and request.task is None):
+        choice = chosen_family(labelled.y, vars(request))
+        request = replace(request, family=None if choice.classify else choice.family)
+        classify, notes = choice.classify, [*notes, *choice.notes]
+    else:
+        classify, reason = _task(labelled.y, request)
+        notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
+    apart = [request.target, request.exposure, *request.reading.groups]
+    plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
     if leaks := giveaways(plain, labelled.y, classify):
         warnings = [
             *warnings,

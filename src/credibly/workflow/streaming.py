@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +11,11 @@ from credibly.batches.base import Batch, Batches, Streamed
 from credibly.batches.census import Census, take_census
 from credibly.batches.cluster import Partitioned
 from credibly.errors import DataError
+from credibly.estimators.spec import Spec
 from credibly.runtime import memory_size
 from credibly.tables.reading import Table, TableFormat, count_parts, read_chunks, size_in_memory
 from credibly.tables.training import Labelled
+from credibly.workflow.models import build
 from credibly.workflow.new_rows import numbered
 from credibly.workflow.preparing import (
     Prepared,
@@ -40,6 +42,8 @@ def should_stream(path: str, request: Request, model_name: str) -> bool:
     size = size_in_memory(path)
     if size is None or model_name not in ("linear", "auto"):
         return False
+    if not _surveyor(request).streams:
+        return False
     if model_name == "auto":
         return size > AUTO_SHARE * memory_size()
     return size > STREAMED_BYTES or request.scheduler is not None
@@ -60,7 +64,7 @@ def surveyed_file(path: str, request: Request) -> Surveyed:
     else:
         reader = _Reader(whole_path, request, inputs, first.format, count_parts(path))
         batches = Partitioned(reader.read, [()] * reader.parts)
-    census, found = take_census(batches, list(request.groups), request.exposure)
+    census, found = take_census(batches, _surveyor(request))
     notes = [*first.notes, *found.notes, *left_out_note(found.left_out, request.target), *notes]
     notes.append(f"Read {census.rows:,} rows in batches, never all in memory at once.")
     prepared = judged(
@@ -71,6 +75,11 @@ def surveyed_file(path: str, request: Request) -> Surveyed:
         list(dict.fromkeys([*first.warnings, *found.warnings])),
     )
     return Surveyed(first, prepared, batches, census)
+
+
+def _surveyor(request: Request) -> Spec:
+    """How the columns are taken does not depend on the target, which is not yet judged."""
+    return build("linear", replace(request, family=None), classify=False)
 
 
 @dataclass(frozen=True)

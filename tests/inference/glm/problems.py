@@ -44,7 +44,7 @@ def model_of(name, classes, levels, width, sd, prior, intercept_prior):
         prior=prior,
         intercept_prior=intercept_prior,
         noise=InverseGamma(3, 2) if family.has_noise else None,
-        others=[Varying.of(column, j, family) for j, column in enumerate(columns)],
+        others=[Varying.of_column(column, j, family) for j, column in enumerate(columns)],
     ).with_independent_terms()
 
 

@@ -26,7 +26,7 @@ def simulate(problem, arrays, rng):
     drawn = {"intercept": rng.normal(0.3, 1, (outputs, 1))}
     drawn["coef"] = sigma * scales["coef"] / 4 * rng.normal(size=(outputs, len(model.fixed.labels)))
     for term in model.others:
-        scales[term.key] = scale_quantile(term.scale, rng.random())
+        scales[term.key] = scale_quantile(term.prior.scale, rng.random())
         drawn[term.key] = rng.normal(0, sigma * scales[term.key], (outputs, len(term.levels)))
     eta = sum(values @ arrays.matrices[key].T for key, values in drawn.items())
     y = targets_of(model.family, eta, auxiliary, rng)
@@ -49,7 +49,7 @@ def least_p_value(kind, replicates, move):
                 hyper,
                 hyper**2,
                 theta[:, [0, -1]],
-                latent.log_prior(theta, hyper)[0],
+                latent.log_prior(theta, hyper),
                 rows.values(theta, hyper[:, : latent.auxiliary]),
             ]
         )

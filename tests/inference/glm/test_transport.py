@@ -36,9 +36,9 @@ def test_gradient_inverse_and_jacobian(parts, rng):
     np.testing.assert_allclose(gradient[0], numeric, atol=1e-5)
     np.testing.assert_allclose(transport.coordinates(transport.points(z)), z, atol=1e-8)
     theta, hyper = np.split(transport.points(z[:1]), [latent.size], axis=1)
-    plain = rows.values(theta, hyper[:, : latent.auxiliary]) + latent.log_prior(theta, hyper)[0]
+    plain = rows.values(theta, hyper[:, : latent.auxiliary]) + latent.log_prior(theta, hyper)
     jacobian = np.linalg.slogdet(differences(transport.points, z[0]))[1]
-    assert whole[0] == pytest.approx(plain[0] + latent.log_hyperprior(hyper)[0].sum() + jacobian)
+    assert whole[0] == pytest.approx(plain[0] + latent.log_hyperpriors(hyper).sum() + jacobian)
 
 
 def test_the_scales_maximise_the_evidence(parts):

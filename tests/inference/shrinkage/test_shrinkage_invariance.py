@@ -20,6 +20,7 @@ from credibly.inference.shrinkage.gaussian import CollapsedGibbs
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk, normal_terms
 from credibly.inference.shrinkage.marginal import SINGLE_SIGNAL, Columns, Marginal, log_density
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs, polya_gamma
+from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.model.priors import Horseshoe, Normal
 from credibly.model.priors.scale import scale_quantile
 from tests.inference.glm.problems import auxiliary_of, model_of, observed_by, point_of, targets_of
@@ -64,7 +65,7 @@ def simulate(problem, arrays, rng):
     shrunk, (intercept, first) = rng.normal(0, sd), rng.normal(0, [[1], [WIDE]], (2, outputs))
     drawn = {"intercept": intercept[:, None], "coef": np.vstack([first, shrunk]).T}
     for term in model.others:
-        scales[term.key] = scale_quantile(term.scale, rng.random())
+        scales[term.key] = scale_quantile(term.prior.scale, rng.random())
         drawn[term.key] = rng.normal(0, sigma * scales[term.key], (outputs, len(term.levels)))
     eta = sum(values @ arrays.matrices[key].T for key, values in drawn.items())
     plain = np.vstack([intercept, first, *(drawn[term.key].T for term in model.others)])
@@ -95,6 +96,13 @@ def sweeps(kernel, rng, state, tuning):
     marginal = kernel._marginal(state, rng)
     kernel.sweep(state, marginal, rng)
     state.coef = marginal.draw(rng)
+
+
+def walks(kernel, rng, state, tuning):
+    for _ in range(5):
+        walk, marginal = RandomWalk.of("global", tuning, rng), kernel._marginal(state, rng)
+        global_scale.walk_global(kernel.hierarchy, state, marginal, 0.3, walk)
+    state.coef = kernel._marginal(state, rng).draw(rng)
 
 
 def overrelaxations(kernel, rng, state, tuning):
@@ -158,6 +166,7 @@ def test_each_kind_of_chain(kind, replicates):
         ("wide grouped softmax", trajectories),
         ("wide grouped softmax", auxiliary_moves),
         ("wide gaussian", overrelaxations),
+        ("wide gaussian", walks),
         ("wide gaussian", sweeps),
     ],
 )

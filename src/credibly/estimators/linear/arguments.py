@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from credibly.estimators.formula.learning import Learner
+from credibly.estimators.linear.columns import LinearColumns
 from credibly.estimators.linear.copies import checked_for_copies
-from credibly.estimators.spec import SingleSpec, require_choice
+from credibly.estimators.linear.layout import Layout, columns_to_impute, layout_of, outcome_columns
+from credibly.estimators.spec import require_choice
 from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import Summary, summary_of_rows
 from credibly.inference.glm import methods as glm
@@ -15,64 +18,124 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.shrinkage import methods as shrinkage
 from credibly.model.bases import Basis
 from credibly.model.expansions import Expansion
-from credibly.model.linear import LinearModel, check_priors
+from credibly.model.formula.syntax import parse
+from credibly.model.imputation import ImputedColumn, Imputer, imputations
+from credibly.model.linear import ImproperError, LinearModel, check_priors, size_of_eta
 from credibly.model.moments import Moments
-from credibly.model.priors import ARD, Flat, Hierarchical, Horseshoe, Prior, Uniform
+from credibly.model.priors import (
+    ARD,
+    Flat,
+    HalfCauchy,
+    Hierarchical,
+    Horseshoe,
+    Prior,
+    Uniform,
+    Weak,
+)
+from credibly.model.priors.groups import GroupPriors
 from credibly.model.terms.base import Matrix
 from credibly.model.terms.design import Design, expansion_for
-from credibly.model.terms.varying import Varying
+from credibly.model.terms.varying import Varying, usual_group_scale
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.pooled import pooled
 from credibly.posterior.outcome import Outcome
+from credibly.runtime import within
 from credibly.tables.encoding import Encoding
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
+from credibly.words import counted, listed
 
 AT_MODE = ("map", "laplace")
+EXACT_IMPUTATIONS, IMPUTATIONS = 40, 10  # how many completed tables are fitted
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearArguments(SingleSpec):
+class LinearArguments(LinearColumns):
     """`LinearSpec` adds the other ways to come by rows: in chunks, and in batches."""
 
     intercept_prior: Any = None
     fit_intercept: Any = True
     basis: Any = None
+    group_prior: Any = None
+    correlation_prior: Any = None
 
     kind = "Linear"
 
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
-        design = self.design(data.encoding, self.expansion(data))
-        if self.solves_exactly:
-            summary = self.summary(design, data)
-            model = self.model(design, data.encoding, data.target, exact.moments_of(summary))
-            outcome = exact.fit(model, summary, self.method, self.effort, rng)
-        else:
-            matrix, moments = matrix_and_moments(design, data)
-            model = self.model(design, data.encoding, data.target, moments)
-            outcome = self._approximately(model, moments, observations(model, data, matrix), rng)
-        return checked_for_copies(self.described(outcome, data.encoding), data, data.target.weight)
+        if self.missing_rule != "impute" or not data.rows.unknowns:
+            layout = self.layout(data)
+            return self.described(self._solved(layout, data, rng), data.encoding, layout)
+        count = EXACT_IMPUTATIONS if self.solves_exactly else IMPUTATIONS
+        columns, family = self._imputed_columns(data), self.family_for(data.target.classes)
+        tables = imputations(data, columns, outcome_columns(data, family), rng)
+        layout = self.layout(next(tables), columns=columns)
 
-    def model(
-        self, design: Design, encoding: Encoding, target: Target, moments: Moments
-    ) -> LinearModel:
-        family = self.family_for(target.classes)
-        return LinearModel.of(
+        def solved(number: int) -> Outcome:
+            with within(f"Imputation {number + 1} of {count}"):
+                return self._solved(layout, next(tables), rng)
+
+        outcome = pooled(map(solved, range(count)), count, rng)
+        return self.described(outcome, data.encoding, layout).with_notes(_imputed(data, count))
+
+    def layout(self, data: Training, total: float | None = None, columns: Any = None) -> Layout:
+        """`data` holds complete rows, or a sample of rows whose weight is `total`."""
+        family, fit_intercept = self.family_for(data.target.classes), bool(self.fit_intercept)
+        if self.formula is None:
+            centred = fit_intercept and not self._prior._in_data_units
+            layout = self.plain_layout(data, expansion_for(self.basis, data, centred))
+        else:
+            formula = self.formula_on(data.encoding)
+            fixed = formula.fixed._replace(intercept=formula.fixed.intercept and fit_intercept)
+            size = size_of_eta(family, data.target, True, self.noise)
+            groups = GroupPriors(
+                self.group_prior, self.correlation_prior, size * usual_group_scale(family)
+            )
+            given = replace(formula, fixed=fixed), parse(self.formula).right, Learner(data, total)
+            layout = layout_of(*given, family, size, groups, net=not self._prior._in_data_units)
+        varying = [term for term in layout.others if isinstance(term, Varying)]
+        self._group_priors.require_known([name for term in varying for name in term.scale_names])
+        if self.formula is None and self.missing_rule != "impute":
+            return layout
+        return layout._replace(imputer=Imputer.of(data, columns or self._imputed_columns(data)))
+
+    def plain_layout(self, data: Training, expansion: Expansion | None) -> Layout:
+        """Without a formula: every encoded column, and an intercept for each group."""
+        family, groups = self.family_for(data.target.classes), enumerate(data.encoding.groups)
+        return Layout(
+            Design.of(data.encoding, expansion, self._prior._reference_levels),
+            bool(self.fit_intercept),
+            tuple(Varying.of_column(own, j, family, self._group_priors) for j, own in groups),
+        )
+
+    def model(self, layout: Layout, target: Target, moments: Moments) -> LinearModel:
+        family, noise = self.family_for(target.classes), self.noise
+        saturated = layout.others or len(layout.design.names) + 1 >= target.weight
+        if self.formula and family.has_noise and noise is None and saturated:
+            # The terms can fit every row, so a prior that is flat on log σ would let σ sink to 0.
+            noise = HalfCauchy(size_of_eta(family, target, True, None))
+        model = LinearModel.of(
             family,
-            design,
+            layout.design,
             moments,
             target,
-            prior=self.prior,
+            prior=self._prior,
             intercept_prior=self.intercept_prior,
-            fit_intercept=bool(self.fit_intercept),
-            noise=self.noise,
-            others=[Varying.of(column, j, family) for j, column in enumerate(encoding.groups)],
+            fit_intercept=layout.intercept,
+            noise=noise,
+            others=layout.others,
         )
+        return replace(model, imputer=layout.imputer, formula=self.formula)
 
     @property
     def solves_exactly(self) -> bool:
         """Whether the model will be one that `inference.exact` can solve."""
         grouped = self.group_by is not None and np.size(self.group_by) > 0
-        return self.family == "gaussian" and not grouped and not self.shortlists
+        return self.family == "gaussian" and not (grouped or self.has_others or self.shortlists)
+
+    @property
+    def has_others(self) -> bool:
+        """Whether the formula has a smooth or a varying term."""
+        return bool(self.written and (self.written.smooths or self.written.varying))
 
     @property
     def shortlists(self) -> bool:
@@ -82,17 +145,10 @@ class LinearArguments(SingleSpec):
     def title(self) -> str:
         return "Sparse linear" if self.shortlists else "Linear"
 
-    def expansion(self, data: Training) -> Expansion | None:
-        centred = self.fit_intercept and not self._prior._in_data_units
-        return expansion_for(self.basis, data, centred)
-
-    def design(self, encoding: Encoding, expansion: Expansion | None) -> Design:
-        return Design.of(encoding, expansion, self._prior._reference_levels)
-
     def summary(self, design: Design, data: Training) -> Summary:
         return summary_of_rows(data.rows.values, data.y, data.weights, design.matrix, self.n_jobs)
 
-    def described(self, outcome: Outcome, encoding: Encoding) -> Outcome:
+    def described(self, outcome: Outcome, encoding: Encoding, layout: Layout) -> Outcome:
         """With the priors in force, and what else holds whatever the method."""
         assert isinstance(outcome.posterior, LinearPosterior)
         model, priors = outcome.posterior.model, list(outcome.posterior.model.describe())
@@ -101,19 +157,23 @@ class LinearArguments(SingleSpec):
             priors.insert(
                 0, f"ARD(): {'a horseshoe, as it is sampled' if model.fixed.prior.local else tuned}"
             )
-        if outcome.method in AT_MODE and any(term.prior.scale for term in model.terms):
+        if outcome.method in AT_MODE and any(term.prior.learnt for term in model.terms):
             priors.append("learnt scales are set by the evidence, not integrated out")
         caveat = outcome.evidence_caveat if model.proper else "improper"
         unknown = "Rows with no value in {!r} were fitted as those of an average group."
         notes = [unknown.format(column.name) for column in encoding.groups if column.missing]
-        return replace(outcome, priors=tuple(priors), evidence_caveat=caveat).with_notes(*notes)
+        return replace(outcome, priors=tuple(priors), evidence_caveat=caveat).with_notes(
+            *layout.notes, *notes
+        )
 
     def check(self) -> None:
         super().check()
         require_choice("method", self.method, ("auto", "exact", *AT_MODE, "mcmc"))
-        check_priors(
-            self.prior, self.intercept_prior, self.fit_intercept, self.noise, self.has_noise
-        )
+        intercept = self.fit_intercept and (not self.written or self.written.fixed.intercept)
+        check_priors(self.prior, self.intercept_prior, intercept, self.noise, self.has_noise)
+        self._group_priors.check()
+        if self.basis is not None and self.formula is not None:
+            raise ValueError("With a formula, leave basis out, and write s(x) or poly(x, 2) in it.")
         if self.basis is not None and not isinstance(self.basis, Basis):
             raise ValueError(
                 f"basis must be Polynomial, Spline, RBF or ReLU; got {self.basis!r}. "
@@ -132,8 +192,8 @@ class LinearArguments(SingleSpec):
     def _check_approximate(self) -> None:
         if self.method == "exact":
             raise ValueError(
-                'method="exact" is for the Gaussian family without groups, under a Gaussian, flat '
-                'or uniform prior. Here, use method="mcmc", or leave method out.'
+                'method="exact" is for the Gaussian family without groups or smooths, under a '
+                'Gaussian, flat or uniform prior. Here, use method="mcmc", or leave method out.'
             )
         if isinstance(self.prior, Horseshoe) and self.method in AT_MODE:
             raise ValueError(
@@ -147,7 +207,31 @@ class LinearArguments(SingleSpec):
 
     @property
     def _prior(self) -> Prior:
-        return self.prior or Hierarchical()
+        return self.prior or (Hierarchical() if self.formula is None else Weak())
+
+    @property
+    def _group_priors(self) -> GroupPriors:
+        return GroupPriors(self.group_prior, self.correlation_prior)
+
+    def _imputed_columns(self, data: Training) -> tuple[ImputedColumn, ...]:
+        return columns_to_impute(data, self.formula and self.formula_on(data.encoding))
+
+    def _solved(self, layout: Layout, data: Training, rng: np.random.Generator) -> Outcome:
+        try:
+            if self.solves_exactly:
+                summary = self.summary(layout.design, data)
+                model = self.model(layout, data.target, exact.moments_of(summary))
+                outcome = exact.fit(model, summary, self.method, self.effort, rng)
+            else:
+                matrix, moments = matrix_and_moments(layout.design, data)
+                model = self.model(layout, data.target, moments)
+                outcome = self._approximately(
+                    model, moments, observations(model, data, matrix), rng
+                )
+        except ImproperError as error:
+            raise ImproperError(" ".join([str(error), *layout.notes])) from None
+        outcome = outcome if model.proper else replace(outcome, evidence_caveat="improper")
+        return checked_for_copies(outcome, data, data.target.weight)
 
     def _approximately(
         self, model: LinearModel, moments: Moments, observed: Observations, rng: np.random.Generator
@@ -165,6 +249,16 @@ class LinearArguments(SingleSpec):
             return shrinkage.sampled(Problem.of(model, moments), observed, self.effort, rng)
         tuned, notes = shrinkage.tuned(Problem.of(model, moments), observed, self.effort)
         return replace(from_mode(tuned), evidence_caveat="tuned").with_notes(*notes)
+
+
+def _imputed(data: Training, count: int) -> str:
+    unknowns = data.rows.unknowns
+    rows = np.any([unknown.rows for unknown in unknowns], axis=0).sum()
+    return (
+        f"Imputed missing cells of {listed([unknown.source for unknown in unknowns])} in {rows:,} "
+        f"of {counted(len(data.y), 'row')}, from the other columns and the target. The posterior "
+        f"pools {count} imputations."
+    )
 
 
 def matrix_and_moments(design: Design, data: Training) -> tuple[Matrix, Moments]:

@@ -11,10 +11,11 @@ import pandas as pd
 from credibly.estimators.base import Classifier, Estimator, Regressor
 from credibly.estimators.linear.shortlist import shortlist
 from credibly.estimators.linear.spec import LinearSpec
+from credibly.model.terms.varying import Varying
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.tables.pairing import collected
+from credibly.posterior.linear.draws import LinearDraws
 from credibly.tables.targets import target_classes
-from credibly.tables.training import Labelled
+from credibly.words import listed
 
 
 class Linear(Estimator):
@@ -83,6 +84,29 @@ class Linear(Estimator):
         """
         return shortlist(self._posterior, self._fitted.encoding, level)
 
+    def group_effects(self, name: str | None = None, level: float = 0.9) -> pd.DataFrame:
+        """How each group's intercept and slopes differ from the population's.
+
+        `name` is the grouping, as in `group_scale[name]`; it can be left out if there is only one.
+        The table has the columns `level`, `term`, `mean`, `sd`, `lower` and `upper`, and for more
+        than two classes `class`.
+        """
+        posterior = self._posterior
+        terms = {term.name: term for term in posterior.model.others if isinstance(term, Varying)}
+        if not isinstance(posterior, LinearDraws) or not terms:
+            raise ValueError("This model has no groups. Add (1 | g) to a formula, or use group_by.")
+        name = next(iter(terms)) if name is None and len(terms) == 1 else str(name)
+        if name not in terms:
+            raise ValueError(f"name must be one of {listed(list(terms))}; got {name!r}.")
+        return posterior.group_effects(terms[name], level)
+
+    def __str__(self) -> str:
+        """With a formula, once fitted: that, the family and the priors in force."""
+        if not (self.__sklearn_is_fitted__() and self._fitted.spec.formula):
+            return repr(self)
+        lines = [f"Formula: {self._fitted.spec.formula}", f"Family: {self._fitted.family.name}"]
+        return "\n".join([*lines, "\n  ".join(["Priors:", *self._outcome.priors])])
+
     @property
     def _posterior(self) -> LinearPosterior:
         posterior = self._outcome.posterior
@@ -104,7 +128,7 @@ class Linear(Estimator):
         if earlier and sample_weight is not None and not np.any(np.asarray(sample_weight)):
             return self
         with self._showing_progress():
-            rows = Labelled.of(*collected(X, y, sample_weight))
+            rows = spec.labelled(X, y, sample_weight)
             if spec.classify and not earlier:
                 named = rows.y if classes is None else pd.Series(classes, name=rows.y.name)
                 classes = target_classes(named)
@@ -117,7 +141,8 @@ class LinearRegressor(Linear, Regressor):
     """Bayesian linear regression: exact where a closed form exists, and otherwise sampled.
 
     Args:
-        prior: On the coefficients, never the intercept. The default is `Hierarchical()`.
+        prior: On the coefficients, never the intercept. The default is `Hierarchical()`, or with
+            a formula `Weak()`.
         intercept_prior: `Normal`, `Flat` or `Uniform`, on the value at x = 0. Left out, it is flat
             under `prior=Flat()`, and otherwise a wide Normal at the column means.
         fit_intercept: Without an intercept, nothing is centred.
@@ -133,6 +158,12 @@ class LinearRegressor(Linear, Regressor):
         random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
         verbose: Whether to write progress to standard error.
         n_jobs: How many cores to use; -1 is all.
+        formula: Such as `"y ~ a*b + s(x) + (x | g)"`. Left out, every column of X is an input.
+        group_prior: `HalfNormal` or `HalfCauchy` on the sds between groups, in the units of the
+            linear predictor: one for all, or a dict by the summary's row names.
+        correlation_prior: `LKJ`, on the correlations of a group's coefficients. Left out, `LKJ(2)`.
+        missing: For missing inputs: "impute", "drop" their rows, or the mean and an "indicator".
+            "auto" imputes with a formula, and otherwise uses indicators.
     """
 
     prior: Any = None
@@ -150,8 +181,12 @@ class LinearRegressor(Linear, Regressor):
     random_state: Any = None
     verbose: int = 0
     n_jobs: int | None = -1
+    formula: str | None = None
+    group_prior: Any = None
+    correlation_prior: Any = None
+    missing: str = "auto"
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A chunk that fails leaves the model as it was.
 
         For an exact model, any split into chunks gives the posterior and evidence of one `fit`.
@@ -188,8 +223,14 @@ class LinearClassifier(Linear, Classifier):
     random_state: Any = None
     verbose: int = 0
     n_jobs: int | None = -1
+    formula: str | None = None
+    group_prior: Any = None
+    correlation_prior: Any = None
+    missing: str = "auto"
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn from more rows, approximately, through Laplace's approximation.
 
         `classes` lists every class, and is needed if the first chunk lacks some.

@@ -19,6 +19,7 @@ from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.runtime import single_threaded_blas
 from credibly.storage.state import stored
+from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.training import Labelled, Training
 
 FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
@@ -33,7 +34,19 @@ class LinearSpec(LinearArguments):
 
     @property
     def streams(self) -> bool:
-        return self.solves_exactly or not (self.shortlists or self.method == "mcmc")
+        return self.solves_exactly or not (
+            self.shortlists or self.has_others or self.method == "mcmc"
+        )
+
+    def streams_rows(self, census: Census) -> bool:
+        """Not if cells must be dropped or imputed, or the levels of a number found."""
+        columns = [c for c in census.encoding.columns if not isinstance(c, UnusedColumn)]
+        if self.missing_rule != "indicator" and any(c.missing and not is_empty(c) for c in columns):
+            return False
+        factors = (
+            {v.inner.value for v in self.written.variables if v.is_factor} if self.written else ()
+        )
+        return not any(isinstance(c, NumberColumn) and c.name in factors for c in columns)
 
     def fit_batches(self, batches: Batches, census: Census) -> Fit:
         return streamed.fit_batches(self, batches, census)
@@ -51,6 +64,8 @@ class LinearSpec(LinearArguments):
         if not fit.posterior.model.proper or fit.posterior.noiseless:
             raise NoEvidenceError(IMPROPER)
         outcome = fit.outcome
+        if self.missing_rule == "impute" and data.rows.unknowns:
+            raise NoEvidenceError(f"A fit that imputes missing cells has no evidence. {HELD_OUT}")
         if outcome.method in AT_MODE:
             outcome = self.outcome_by("laplace", fit, labelled)
             if outcome.evidence_caveat != "tuned" and isinstance(outcome.posterior, LinearDraws):

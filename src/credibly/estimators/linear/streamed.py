@@ -33,7 +33,9 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
     worker, encoding = replace(spec, n_jobs=1) if batches.spread else spec, census.encoding
     encode = partial(worker.training, encoding=encoding, classes=classes)
     sample = encode(census.sample)
-    design = spec.design(encoding, spec.expansion(sample))
+    is_whole = len(census.sample) == census.rows
+    layout = spec.layout(sample, sample.target.weight * census.rows / len(census.sample))
+    design = layout.design
 
     def totals_of(rows: Labelled) -> _Totals:
         data = encode(rows)
@@ -45,10 +47,10 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
     target, fingerprint, found = batches.total(totals_of, _Totals.merged, "Summarising rows")
     rng = generator(spec.random_state)
     if spec.solves_exactly:
-        model = spec.model(design, encoding, target, exact.moments_of(found))
+        model = spec.model(layout, target, exact.moments_of(found))
         outcome = exact.fit(model, found, spec.method, spec.effort, rng)
     else:
-        problem = Problem.of(spec.model(design, encoding, target, found), found)
+        problem = Problem.of(spec.model(layout, target, found), found)
         method, passes = "map" if spec.method == "map" else "laplace", list[str]()
         rows_in = partial(_PassedRows, batches, encode, problem.model, worker.n_jobs, passes)
         outcome = glm.fit(problem, found, rows_in, method, spec.effort, rng)
@@ -56,11 +58,13 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
             f"The rows were read in batches, in {len(passes)} passes of Newton's method."
             + " The posterior is Laplace's approximation." * (method == "laplace")
         )
-    if spec.basis is not None and len(census.sample) < census.rows:
-        note = f"The basis was placed on a random sample of {len(census.sample):,} rows."
-        outcome = outcome.with_notes(note)
+    if (spec.basis or spec.formula) and not is_whole:
+        what = "basis was placed" if spec.basis else "formula's columns were learnt and examined"
+        outcome = outcome.with_notes(
+            f"The {what} on a random sample of {len(census.sample):,} rows."
+        )
     ran = replace(spec, method=outcome.method)  # so that folds in memory are fitted alike
-    outcome = checked_for_copies(spec.described(outcome, encoding), sample, target.weight)
+    outcome = checked_for_copies(spec.described(outcome, encoding, layout), sample, target.weight)
     return Fit(ran, encoding, target, fingerprint, outcome)
 
 

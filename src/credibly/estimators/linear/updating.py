@@ -6,25 +6,29 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from credibly.errors import DataError
 from credibly.estimators.linear.arguments import LinearArguments, matrix_and_moments, observations
 from credibly.estimators.linear.copies import checked_for_copies
+from credibly.estimators.linear.layout import Layout
 from credibly.estimators.spec import Fit
 from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import Summary, merged
 from credibly.inference.glm import methods as glm
 from credibly.inference.glm.earlier_rows import MOST_WIDE_COEFFICIENTS, EarlierRows
 from credibly.inference.glm.problem import Problem
+from credibly.model.formula.variables import Factor
 from credibly.model.linear import ImproperError, LinearModel
-from credibly.model.terms.design import Design
 from credibly.posterior.blocks import generator
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.pending import PendingLinear
+from credibly.posterior.linear.pooled import PooledDraws
 from credibly.posterior.outcome import Outcome
 from credibly.tables.encoding import Encoding
 from credibly.tables.training import Labelled, Training
 from credibly.words import listed
 
 ENOUGH_TO_TELL_IDENTIFIERS = 1000  # rows of a first chunk
+WITH_GAPS = 'Fit all the rows at once, or use missing="drop" (--missing drop) from the first.'
 UPDATED = (
     "Updated through Laplace's approximation: earlier rows count by a quadratic summary, so the "
     "result is approximate, and its check covers only the latest rows."
@@ -37,19 +41,31 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
             "partial_fit can't work under this prior, which needs all the rows at once. Use fit, "
             "or the prior Hierarchical() or Normal()."
         )
+    if spec.has_others or (spec.formula and spec.group_by is not None):
+        raise ValueError(
+            "A formula with varying terms or smooths can't be updated, since its groups, knots and "
+            "priors are set by all the rows. Fit it again on all of them."
+        )
+    if earlier and isinstance(earlier.posterior, PooledDraws):
+        raise ValueError(f"This model pools imputations, so it can't be updated. {WITH_GAPS}")
     encoding = _encoding(spec, earlier, labelled)
+    if (complete := spec.complete(encoding, labelled)) is not None:
+        return update(spec, earlier, labelled.only_complete(complete), classes)
     data = spec.training(labelled, encoding, earlier.target.classes if earlier else classes)
+    if data.rows.unknowns:
+        sources = listed([unknown.source for unknown in data.rows.unknowns])
+        raise DataError(f"{sources} has missing cells, which an update can't impute. {WITH_GAPS}")
     fingerprint, columns = data.fingerprint(spec.n_jobs), None
     if earlier is None:
-        design = spec.design(encoding, spec.expansion(data))
+        layout = spec.layout(data)
     else:
-        design = spec.design(encoding, _model_of(earlier).fixed.design.expansion)
         features = encoding.carry(earlier.encoding)
         fingerprint += np.append(earlier.fingerprint[0], earlier.fingerprint[1:] @ features)
-        columns = _with_identity(features, len(design.names) - len(encoding.features))
+        layout, columns = _later_layout(spec, earlier, data, features)
         data = replace(data, target=earlier.target.merged(data.target))
     route = _exactly if spec.solves_exactly else _by_laplace
-    outcome = spec.described(route(spec, design, data, earlier, columns), encoding)
+    outcome = spec.described(route(spec, layout, data, earlier, columns), encoding, layout)
+    outcome = outcome.with_notes(*labelled.notes)
     before = earlier.outcome if earlier else None
     outcome = checked_for_copies(outcome, data, data.target.weight, before)
     if repeating := encoding.repeating_identifiers(labelled.inputs):
@@ -63,21 +79,44 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
 def _encoding(spec: LinearArguments, earlier: Fit | None, labelled: Labelled) -> Encoding:
     if earlier:
         encoding = earlier.encoding.merged(spec.survey(labelled, like=earlier.encoding))
-        return encoding.settled(earlier.encoding, keep_fills=spec.basis is not None)
+        return spec.settled(encoding, earlier.encoding)
     encoding, enough = spec.survey(labelled), len(labelled) >= ENOUGH_TO_TELL_IDENTIFIERS
-    return (encoding.without_identifiers() if enough else encoding).settled()
+    return spec.settled(spec.without_identifiers(encoding) if enough else encoding)
+
+
+def _later_layout(
+    spec: LinearArguments, earlier: Fit, data: Training, features: Any
+) -> tuple[Layout, Any]:
+    """And the matrix that takes the earlier design's columns to this one's."""
+    model = _model_of(earlier)
+    design, known = model.fixed.design, set(earlier.encoding.features)
+    if design.products is None and model.imputer is None:
+        layout = spec.plain_layout(data, design.expansion)
+        return layout, _with_identity(features, len(layout.design.names) - features.shape[1])
+    new = [feature.name for feature in data.encoding.features if feature not in known]
+    factors = (
+        [v for v in design.products.variables if isinstance(v, Factor)] if design.products else []
+    )
+    if new := new or [v.name for v in factors if (v.codes(data.rows)[0] < 0).any()]:
+        raise DataError(
+            f"{listed(new)} is new, and this model's columns were set by its first rows. Fit it "
+            "again on all the rows."
+        )
+    others = spec.plain_layout(data, None).others
+    layout = Layout(design, model.intercept is not None, others, model.imputer)
+    return layout, sparse.eye_array(len(design.names), format="csr")
 
 
 def _exactly(
-    spec: LinearArguments, design: Design, data: Training, earlier: Fit | None, columns: Any
+    spec: LinearArguments, layout: Layout, data: Training, earlier: Fit | None, columns: Any
 ) -> Outcome:
-    """The earlier design matrix, times `columns`, is that of the same rows in `design`."""
-    summary = spec.summary(design, data)
+    """The earlier design matrix, times `columns`, is that of the same rows in `layout`."""
+    summary = spec.summary(layout.design, data)
     if earlier:
         if not isinstance(before := earlier.outcome.row_summary, Summary):
             raise ValueError("The model's arguments have changed since it was fitted: call fit.")
         summary = merged(before.mapped(_with_identity(columns, 1)), summary)
-    model = spec.model(design, data.encoding, data.target, exact.moments_of(summary))
+    model = spec.model(layout, data.target, exact.moments_of(summary))
     try:
         return exact.fit(model, summary, spec.method, spec.effort, generator(spec.random_state))
     except ImproperError as error:
@@ -88,9 +127,9 @@ def _exactly(
 
 
 def _by_laplace(
-    spec: LinearArguments, design: Design, data: Training, earlier: Fit | None, columns: Any
+    spec: LinearArguments, layout: Layout, data: Training, earlier: Fit | None, columns: Any
 ) -> Outcome:
-    matrix, moments = matrix_and_moments(design, data)
+    matrix, moments = matrix_and_moments(layout.design, data)
     kept, before = earlier and earlier.outcome.row_summary, None
     if isinstance(kept, EarlierRows):
         moments = kept.moments.mapped(columns).merged(moments)
@@ -100,9 +139,9 @@ def _by_laplace(
             f"method, or has more than {MOST_WIDE_COEFFICIENTS:,} coefficients and fewer rows. "
             "Fit it again on all the rows, or use partial_fit from the first chunk on."
         )
-    model = spec.model(design, data.encoding, data.target, moments)
+    model = spec.model(layout, data.target, moments)
     # In the span of a first chunk's rows, a large model could keep no summary for the next.
-    small = len(design.names) * model.family.contrasts.shape[1] <= MOST_WIDE_COEFFICIENTS
+    small = len(layout.design.names) * model.family.contrasts.shape[1] <= MOST_WIDE_COEFFICIENTS
     problem = Problem.of(model, moments, matrix if small and not earlier else None)
     if earlier and isinstance(kept, EarlierRows):
         before = kept.under(_model_of(earlier), problem.model, columns)

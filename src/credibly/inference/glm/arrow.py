@@ -1,113 +1,181 @@
-"""Cholesky factors of an arrowhead matrix: its leading block, a grouping column's, is diagonal.
+"""Cholesky factors of an arrowhead matrix, whose leading part is block diagonal.
 
-Time and memory are then linear in that column's levels. With several outputs the diagonal holds
-a small block for each level. SciPy has no sparse Cholesky factorisation.
+That part is a grouping's, with a small block for each group, so time and memory are linear in the
+groups. SciPy has no sparse Cholesky factorisation. Several matrices are factored at once, one for
+each of some values of the hyperparameters, and vectors are rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from credibly.inference.glm.latent import Precision
 from credibly.model.matrices import as_dense
+
+SMALL_BORDER = 2**17  # cells, up to which a sparse border is quicker when made dense
 
 
 @dataclass(frozen=True)
 class Arrow:
-    """[[diagonal, border], [borderᵀ, corner]]."""
+    """[[blocks, border], [borderᵀ, corner]]."""
 
-    diagonal: np.ndarray  # (levels, outputs, outputs)
+    blocks: np.ndarray  # (width, width, groups)
     border: Any
     corner: np.ndarray
 
     @classmethod
-    def of(cls, information: Any, lead: int, outputs: int) -> "Arrow":
-        diagonal = np.zeros((lead // outputs, outputs, outputs))
+    def of(cls, information: Any, lead: int, width: int) -> "Arrow":
+        blocks = np.zeros((width, width, lead // width))
         if not lead:
-            return cls(diagonal, np.zeros((0, information.shape[0])), as_dense(information))
+            return cls(blocks, np.zeros((0, information.shape[0])), as_dense(information))
         cells = sparse.coo_array(information[:lead, :lead])
-        diagonal[cells.row // outputs, cells.row % outputs, cells.col % outputs] = cells.data
+        blocks[cells.row % width, cells.col % width, cells.row // width] = cells.data
         border = information[:lead, lead:]
-        if 4 * border.nnz >= lead * border.shape[1]:
+        if lead * border.shape[1] <= max(4 * border.nnz, SMALL_BORDER):
             border = border.toarray()
-        return cls(diagonal, border, as_dense(information[lead:, lead:]))
+        return cls(blocks, border, as_dense(information[lead:, lead:]))
 
-    def factor(self, precision: np.ndarray, ratio: float = 1.0) -> "Factor":
-        """Of ratio·self + diag(precision), whose leading block has one precision throughout."""
-        lead = self.border.shape[0]
-        corner = ratio * self.corner + np.diag(precision[lead:])
-        whitener, border, totals = np.zeros((0, 0)), self.border, np.zeros(0)
+    def factor(self, precision: Precision, ratio: np.ndarray) -> "Factor":
+        """Of ratio·self + precision, for (points,) ratios. It is NaN where that has none."""
+        lead, size = self.border.shape
+        blocks = ratio[:, None, None, None] * self.blocks
+        corner = ratio[:, None, None] * self.corner
+        corner[:, range(size), range(size)] += precision.diagonal[:, lead:]
         if lead:
-            values, vectors = self._eigen
-            totals = ratio * values + precision[0]
-            levels = np.arange(len(totals) + 1)
-            blocks = vectors / np.sqrt(totals)[:, None, :]
-            whitener = sparse.bsr_array((blocks, levels[:-1], levels)).tocsr()
-            border = ratio * (whitener.T @ self.border)
-            corner -= as_dense(border.T @ border)
-        return Factor(whitener, totals.ravel(), border, _cholesky(corner))
+            blocks += precision.diagonal[:, :1, None, None] * np.eye(len(self.blocks))[..., None]
+        for span, matrix in precision.blocks:
+            if span.start < lead:
+                blocks += matrix[..., None]
+            else:
+                places = np.arange(span.start, span.stop).reshape(-1, matrix.shape[1]) - lead
+                corner[:, places[:, :, None], places[:, None]] += matrix[:, None]
+        whiteners = _inverse_roots(blocks)
+        if lead and size:
+            corner -= ratio[:, None, None] ** 2 * self._eliminated(whiteners)
+        if len(corner) > 3 * size:
+            inverse = np.ascontiguousarray(_inverse_roots(corner.T[None])[0].transpose(2, 0, 1))
+        else:
+            inverse = np.array([_inverse_root(own) for own in corner])
+        logs = np.log(np.diagonal(whiteners, 0, 1, 2)).sum(axis=(1, 2))
+        logs += np.log(np.diagonal(inverse, 0, 1, 2)).sum(axis=1)
+        return Factor(self.border, ratio, whiteners, inverse, -logs)
 
-    @cached_property
-    def _eigen(self) -> tuple[np.ndarray, np.ndarray]:
-        values, vectors = np.linalg.eigh(self.diagonal)
-        return values.clip(0), vectors
+    def _eliminated(self, whiteners: np.ndarray) -> np.ndarray:
+        """borderᵀ·blocks⁻¹·border: what the Schur complement takes from the corner."""
+        if sparse.issparse(self.border):
+            each = (block_diagonal(own.transpose(2, 0, 1)) @ self.border for own in whiteners)
+            return np.array([(own.T @ own).toarray() for own in each])
+        points, width, _, groups = whiteners.shape
+        left = whiteners.transpose(3, 1, 0, 2).reshape(groups, -1, width)
+        right = self.border.reshape(groups, width, -1)
+        whitened = left * right if width == 1 else left @ right
+        whitened = whitened.reshape(groups * width, points, -1).transpose(1, 0, 2)
+        return whitened.mT @ whitened
 
 
 @dataclass(frozen=True)
 class Factor:
-    """L = [[whitener⁻ᵀ, 0], [borderᵀ, lower]], so that L·Lᵀ is the whole precision."""
+    """L = [[W⁻¹, 0], [ratio·(W·border)ᵀ, inverse⁻¹]], where W is block diagonal, and L·Lᵀ is the
+    whole precision. A factor of one point serves any number of vectors."""
 
-    whitener: Any
-    totals: np.ndarray  # the eigenvalues of the leading block
     border: Any
-    lower: np.ndarray
+    ratio: np.ndarray
+    whiteners: np.ndarray  # (points, width, width, groups): the blocks of W
+    inverse: np.ndarray  # (points, size, size)
+    log_determinant: np.ndarray  # of L
 
     @property
     def lead(self) -> int:
-        return len(self.totals)
+        return self.border.shape[0]
 
-    @cached_property
-    def inverse(self) -> np.ndarray:
-        """lower⁻¹."""
-        return lapack.dtrtri(self.lower, lower=1)[0] if len(self.lower) else self.lower
-
-    @property
-    def log_determinant(self) -> float:
-        """Of L."""
-        return float(0.5 * np.log(self.totals).sum() + np.log(self.lower.diagonal()).sum())
-
-    def whiten(self, vector: np.ndarray) -> np.ndarray:
+    def whiten(self, vectors: np.ndarray) -> np.ndarray:
         """L⁻¹·vector."""
-        first = self.whitener.T @ vector[: self.lead]
-        return np.concatenate([first, self.inverse @ (vector[self.lead :] - self.border.T @ first)])
+        first, rest = vectors[:, : self.lead], vectors[:, self.lead :]
+        if self.lead:
+            first = self._by_blocks(first)
+            rest = rest - self.ratio[:, None] * (self._by_blocks(first, True) @ self.border)
+        return np.concatenate([first, _times(self.inverse, rest)], axis=1)
 
     def colour(self, z: np.ndarray) -> np.ndarray:
-        """L⁻ᵀ·z, for a vector or for columns: standard normal ones get the covariance (LLᵀ)⁻¹."""
-        rest = self.inverse.T @ z[self.lead :]
-        return np.concatenate([self.whitener @ (z[: self.lead] - self.border @ rest), rest])
+        """L⁻ᵀ·z: standard normal vectors get the covariance (LLᵀ)⁻¹."""
+        first, rest = z[:, : self.lead], _times(self.inverse.mT, z[:, self.lead :])
+        if self.lead:
+            coupled = self._by_blocks(self.ratio[:, None] * (self.border @ rest.T).T)
+            first = self._by_blocks(first - coupled, True)
+        return np.concatenate([first, rest], axis=1)
+
+    def where(self, points: np.ndarray, other: Self) -> Self:
+        """With the factors of `other` at this mask of points."""
+        names = ("ratio", "whiteners", "inverse", "log_determinant")
+        merged = {name: getattr(self, name).copy() for name in names}
+        for name, values in merged.items():
+            values[points] = getattr(other, name)[points]
+        return replace(self, **merged)
 
     @cached_property
     def responses(self) -> np.ndarray:
-        """The columns of L⁻ᵀ beyond the leading block."""
-        rest = self.inverse.T
-        return np.concatenate([-(self.whitener @ (self.border @ rest)), rest])
+        """Of a factor of one point: the columns of L⁻ᵀ beyond the leading part."""
+        rest = self.inverse[0].T
+        whitener = block_diagonal(self.whiteners[0].transpose(2, 0, 1))
+        return np.concatenate([-self.ratio * (whitener.T @ whitener @ self.border @ rest), rest])
 
-    def variances(self) -> np.ndarray:
-        """The diagonal of the covariance."""
-        variances = np.einsum("ij,ij->i", self.responses, self.responses)
-        if self.lead:
-            variances[: self.lead] += self.whitener.power(2).sum(axis=1)
-        return variances
+    def covariance(self, span: slice, width: int) -> np.ndarray:
+        """Of a factor of one point: that of each run of `width` coordinates, summed over `span`."""
+        runs = self.responses[span].reshape((span.stop - span.start) // width, width, -1)
+        total = np.einsum("jak,jbk->ab", runs, runs)
+        if span.start < self.lead:
+            own = np.einsum("iaj,ibj->ab", self.whiteners[0], self.whiteners[0])
+            total += own if width == len(own) else own.trace()
+        return total
+
+    def _by_blocks(self, vectors: np.ndarray, transposed: bool = False) -> np.ndarray:
+        """W·vector, or Wᵀ·vector."""
+        width = self.whiteners.shape[1]
+        if width == 1:
+            return self.whiteners[:, 0, 0] * vectors
+        blocks = self.whiteners.swapaxes(1, 2) if transposed else self.whiteners
+        runs = np.ascontiguousarray(vectors.reshape(len(vectors), -1, width).mT)
+        return np.einsum("pabj,pbj->paj", blocks, runs).mT.reshape(vectors.shape)
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
+def block_diagonal(blocks: np.ndarray) -> sparse.csr_array:
+    """Of (groups, width, width) blocks."""
+    places, side = np.arange(len(blocks) + 1), len(blocks) * blocks.shape[1]
+    return sparse.bsr_array(
+        (np.ascontiguousarray(blocks), places[:-1], places), (side, side)
+    ).tocsr()
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return vectors @ matrices[0].T if len(matrices) == 1 else np.matvec(matrices, vectors)
+
+
+def _inverse_roots(matrices: np.ndarray) -> np.ndarray:
+    """L⁻¹ of very many small matrices, (points, width, width, groups), which it overwrites.
+
+    This is Gaussian elimination a column at a time, in all of them at once.
+    """
+    inverse = np.zeros(matrices.shape)
+    for j in range(matrices.shape[1]):
+        scale = matrices[:, j, j, None] ** -0.5
+        inverse[:, j, j] = 1
+        inverse[:, j, : j + 1] *= scale
+        if j + 1 < matrices.shape[1]:
+            column = (matrices[:, j + 1 :, j] * scale)[:, :, None]
+            inverse[:, j + 1 :, : j + 1] -= column * inverse[:, None, j, : j + 1]
+            matrices[:, j + 1 :, j + 1 :] -= column * column.swapaxes(1, 2)
+    return inverse
+
+
+def _inverse_root(matrix: np.ndarray) -> np.ndarray:
     """Rounding can leave a direction that only the prior bounds slightly negative."""
     for jitter in (0, 1e-13, 1e-10, 1e-7):
-        try:
-            return np.linalg.cholesky(matrix + np.diag(jitter * matrix.diagonal()))
-        except np.linalg.LinAlgError:
-            continue
-    raise np.linalg.LinAlgError("The precision is not positive definite.")
+        raised = matrix + np.diag(jitter * matrix.diagonal()) if jitter else matrix
+        lower, failed = lapack.dpotrf(raised.T, lower=1)
+        if not failed:
+            return lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
+    return np.full_like(matrix, np.nan)

@@ -39,7 +39,7 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Coordinates:
-    """θ holds the terms with one column a row first, the largest leading, since `Arrow` needs
+    """θ holds the terms that have a `block_size` first, the largest leading, since `Arrow` needs
     that. It ends with the intercept and the fixed effects."""
 
     likelihood: Likelihood
@@ -48,7 +48,7 @@ class Coordinates:
     @classmethod
     def of(cls, model: LinearModel, standardised: bool = True) -> "Coordinates":
         """Unless `standardised`, θ holds the coefficients themselves."""
-        others = sorted(model.others, key=lambda t: -t.one_column_a_row * len(t.labels))
+        others = sorted(model.others, key=lambda t: -bool(t.block_size) * len(t.labels))
         placements, start = [], 0
         for term in (*others, *model.terms[: len(model.terms) - len(others)]):
             root = term.prior.factor() if standardised else sparse.eye_array(len(term.labels))
@@ -70,9 +70,9 @@ class Coordinates:
 
     @property
     def lead(self) -> int:
-        """The columns at the head of θ whose information is diagonal."""
+        """The columns at the head of θ whose information is block diagonal."""
         first = self.placements[0]
-        return first.span.stop * first.term.one_column_a_row
+        return first.span.stop * bool(first.term.block_size)
 
     def in_row_space(self, matrix: Matrix) -> "Coordinates":
         """Without the directions that the fixed effects' `matrix` doesn't show, if it is wide."""

@@ -47,16 +47,17 @@ class Independent(Kernel[Position]):
         centre = hmc.gradient(np.vstack([z, -z]), False)[1].mean(axis=0)
         if not centre @ centre < 4:
             return None
-        kernel = cls(
-            hmc.schedule._replace(warmup=0, doublings=0),  # if that is too short, HMC takes over
-            partial(hmc.transport.log_density, hmc.rows),
-            centre,
-            len(hmc.transport.latent.hyperparameters),
-        )
-        weights = _normalised(kernel._log_weights(kernel._proposed(TRIAL, rng)))
+        density, latent = partial(hmc.transport.log_density, hmc.rows), hmc.transport.latent
+        return cls(hmc.schedule, density, centre, len(latent.hyperparameters)).if_suited(rng)
+
+    @np.errstate(all="ignore")
+    def if_suited(self, rng: np.random.Generator) -> "Independent | None":
+        weights = _normalised(self._log_weights(self._proposed(TRIAL, rng)))
         acceptance = np.minimum(weights, weights[:, None]).mean()
-        kernel.proposals = 1 if acceptance > AMPLE_ACCEPTANCE else 2
-        return kernel if acceptance > LEAST_ACCEPTANCE and weights.max() < MOST_WEIGHT / 2 else None
+        self.proposals = 1 if acceptance > AMPLE_ACCEPTANCE else 2
+        # If that run is too short, the other kernel takes over.
+        self.schedule = self.schedule._replace(warmup=0, doublings=0)
+        return self if acceptance > LEAST_ACCEPTANCE and weights.max() < MOST_WEIGHT / 2 else None
 
     def start(self, rng: np.random.Generator, chains: int) -> Position:
         return self.leap(rng, Position(self._proposed(chains, rng)), SETTLING)[0]

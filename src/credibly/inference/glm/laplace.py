@@ -53,7 +53,7 @@ class Laplace(NamedTuple):
         mode = self.mode
         joint = mode.expansion.value + self._log_prior(mode.theta[None], mode.hyper[None])[0]
         dimension = mode.latent.size + mode.latent.auxiliary
-        volume = np.log(self.root.diagonal()).sum() - mode.factor.log_determinant
+        volume = np.log(self.root.diagonal()).sum() - mode.factor.log_determinant[0]
         return float(joint + volume + 0.5 * dimension * math.log(2 * math.pi))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -87,21 +87,21 @@ class Laplace(NamedTuple):
         mode, size = self.mode, self.mode.latent.size
         hyper = np.tile(mode.hyper, (len(z), 1))
         hyper[:, : len(self.root)] += z[:, size:] @ self.root.T
-        return np.hstack([mode.theta + mode.factor.colour(z[:, :size].T).T, hyper])
+        return np.hstack([mode.theta + mode.factor.colour(z[:, :size]), hyper])
 
     def _log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         latent = self.mode.latent
-        auxiliary = latent.log_hyperprior(hyper)[0][:, : latent.auxiliary].sum(axis=1)
-        return latent.log_prior(theta, hyper)[0] + auxiliary
+        auxiliary = latent.log_hyperpriors(hyper)[:, : latent.auxiliary].sum(axis=1)
+        return latent.log_prior(theta, hyper) + auxiliary
 
 
 def _gaussian(problem: Problem, mode: Mode) -> Gaussian:
     """The intercept and fixed effects come last in θ, so the factor's end gives their marginal."""
     coordinates, fixed = problem.coordinates, problem.coordinates.fixed
     size = problem.likelihood.outputs * (fixed.root.shape[1] + bool(problem.model.intercept))
-    first = len(mode.factor.inverse) - size
+    first = mode.factor.inverse.shape[1] - size
     columns = np.zeros((max(size, 1), mode.latent.size))
-    columns[:size, mode.latent.size - size :] = mode.factor.inverse[first:, first:]
+    columns[:size, mode.latent.size - size :] = mode.factor.inverse[0, first:, first:]
 
     def joined(found: dict[str, np.ndarray]) -> np.ndarray:
         effects = found[fixed.term.key]

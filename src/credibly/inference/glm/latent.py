@@ -1,4 +1,4 @@
-"""The prior as inference sees it: blocks of θ that are N(0, sd²) or flat, and hyperparameters."""
+"""The prior as inference sees it: blocks of θ that are Gaussian or flat, and hyperparameters."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from credibly.model.priors.groups import CovariancePrior
 
 NUDGES = np.array([[0.0], [1e-5], [-1e-5]])
 
@@ -18,6 +20,24 @@ class Block(NamedTuple):
     span: slice
     log_sd: float = 0.0  # infinite if flat
     hyperparameter: int | None = None  # which hyperparameter is added to `log_sd`
+    # In place of an sd, the prior of the covariance of each group's coefficients, and the place
+    # of its first hyperparameter.
+    covariance: tuple[CovariancePrior, int] | None = None
+
+
+class Precision(NamedTuple):
+    """That of θ under the prior, at each of some points."""
+
+    diagonal: np.ndarray  # (points, size); 0 where `blocks` have it
+    blocks: list[tuple[slice, np.ndarray]]  # (points, width, width), for each run in the span
+    log_constant: np.ndarray  # the prior's log density at θ = 0
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        product = self.diagonal * theta
+        for span, matrix in self.blocks:
+            runs = theta[:, span].reshape(len(theta), -1, matrix.shape[1])
+            product[:, span] = (runs @ matrix).reshape(len(product), -1)
+        return product
 
 
 class Hyperparameter(NamedTuple):
@@ -34,7 +54,10 @@ class Latent:
     hyperparameters: tuple[Hyperparameter, ...]
     auxiliary: int  # how many of the hyperparameters belong to the family
     outputs: int
-    lead: int  # the size of the first block, if it is of groups and so has diagonal information
+    lead: (
+        int  # the size of the first block, if it is of groups and so has block diagonal information
+    )
+    lead_width: int  # the size of each group's part of that
 
     @property
     def size(self) -> int:
@@ -51,7 +74,9 @@ class Latent:
     @cached_property
     def picks(self) -> np.ndarray:
         """(blocks, hyperparameters): which hyperparameter sets each block's sd."""
-        chosen = np.array([-1 if index is None else index for _, _, index in self.blocks])
+        chosen = np.array(
+            [-1 if b.hyperparameter is None else b.hyperparameter for b in self.blocks]
+        )
         return (chosen[:, None] == np.arange(len(self.hyperparameters))).astype(float)
 
     @cached_property
@@ -69,27 +94,62 @@ class Latent:
     def log_joint(self, log_likelihood: Values, points: np.ndarray) -> np.ndarray:
         """The log density of the rows and each of the points, with every constant."""
         theta, hyper = points[:, : self.size], points[:, self.size :]
-        prior = self.log_prior(theta, hyper)[0] + self.log_hyperprior(hyper)[0].sum(axis=1)
+        prior = self.log_prior(theta, hyper) + self.log_hyperpriors(hyper).sum(axis=1)
         return prior + log_likelihood(theta, hyper[:, : self.auxiliary])
 
-    def precision(self, hyper: np.ndarray) -> np.ndarray:
-        """Of each coordinate of θ."""
-        return np.exp(-2 * (self._log_sds + hyper @ self.picks.T)) @ self.members.T
+    @property
+    def only_scales(self) -> bool:
+        """Whether the prior's precision is diagonal."""
+        return not any(block.covariance for block in self.blocks)
 
-    def log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> tuple[Any, ...]:
-        """log p(θ | hyper), and its gradients by both; at one point or a batch."""
-        by_theta = -self.precision(hyper) * theta
+    def precision(self, hyper: np.ndarray) -> Precision:
+        """At (points, hyperparameters)."""
+        blocks, log_constant = [], self._constant - hyper @ self._counts
+        for span, *_, covariance in self.blocks:
+            if covariance:
+                prior, first = covariance
+                matrix, half_log = prior.precision(hyper[:, first : first + prior.size])
+                blocks.append(
+                    (span, np.kron(matrix, np.eye(self.outputs)) if self.outputs > 1 else matrix)
+                )
+                log_constant = log_constant + half_log * (span.stop - span.start) / len(
+                    prior.scales
+                )
+        return Precision(self._diagonal(hyper), blocks, log_constant)
+
+    def log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+        """log p(θ | hyper), at each of a batch of points."""
+        precision = self.precision(hyper)
+        return precision.log_constant - 0.5 * np.vecdot(precision.times(theta), theta)
+
+    def log_prior_gradient(self, theta: np.ndarray, hyper: np.ndarray) -> tuple[Any, ...]:
+        """`log_prior`, and its gradients by both, where there are `only_scales`."""
+        by_theta = -self._diagonal(hyper) * theta
         squares = (by_theta * theta) @ self.members
         value = self._constant + 0.5 * squares.sum(axis=-1) - hyper @ self._counts
         return value, by_theta, -(squares @ self.picks) - self._counts
 
-    def log_hyperprior(self, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log prior of each of the (points, hyperparameters), and the gradient of their sum."""
+    def log_hyperpriors(self, hyper: np.ndarray) -> np.ndarray:
+        """The log prior of each of the (points, hyperparameters)."""
+        values = hyper @ self._relation
+        for index, hyperparameter in enumerate(self.hyperparameters):
+            values[:, index] = hyperparameter.log_density(values[:, index])
+        return values
+
+    def log_hyperprior_gradient(self, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`log_hyperpriors`, and the gradient of their sum."""
         own = hyper @ self._relation
         values = np.empty((3, *hyper.shape))
         for index, hyperparameter in enumerate(self.hyperparameters):
             values[:, :, index] = hyperparameter.log_density(own[:, index] + NUDGES)
         return values[0], (values[1] - values[2]) @ self._relation.T / 2e-5
+
+    def _diagonal(self, hyper: np.ndarray) -> np.ndarray:
+        return np.exp(-2 * (self._log_sds + hyper @ self.picks.T)) @ self._plain_members
+
+    @cached_property
+    def _plain_members(self) -> np.ndarray:
+        return (self.members * [not block.covariance for block in self.blocks]).T
 
     @cached_property
     def _log_sds(self) -> np.ndarray:

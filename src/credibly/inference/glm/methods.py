@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,27 @@ from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.earlier_rows import EarlierRows
 from credibly.inference.glm.independent import Independent
 from credibly.inference.glm.laplace import by_laplace
-from credibly.inference.glm.mode import MOST_PASSES, Mode, find_mode
+from credibly.inference.glm.latent_gaussian import LatentGaussian, factoring_work
+from credibly.inference.glm.mode import MOST_PASSES, Mode, averaged, find_mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import SplitHMC
-from credibly.inference.kernel import Schedule
+from credibly.inference.kernel import Kernel, Schedule
+from credibly.model.families import Gaussian
 from credibly.model.moments import Moments
+from credibly.model.terms.smooth import Smooth
 from credibly.posterior.linear.approximate import LinearMode
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import single_threaded_blas
+from credibly.words import listed
 
 # The chains move as one matrix, so more of them cost less than longer ones.
 SCHEDULE = Schedule(chains=8, warmup=150, draws=500)
 MANY_PARAMETERS = 1000  # beyond which half as many draws are kept
+CHEAP = 2e6  # multiplications
+NEARLY_ALL = 0.9
 NOT_FOUND = (
     f'The mode was not found in {MOST_PASSES} steps. Use a narrower prior, or method="mcmc".'
 )
@@ -64,27 +71,83 @@ def fit(
         else:
             point = np.concatenate([mode.theta, mode.hyper])[None, None]
             outcome = Outcome(problem.posterior(point, None, LinearMode), "map")
-        summary = EarlierRows.of(problem, moments, mode, rows_in, before)
+        smoothed = with_degrees_of_freedom(outcome, problem, rows if method == "mcmc" else mode)
+        outcome, summary = smoothed, None
+        if problem.model.updates:
+            summary = EarlierRows.of(problem, moments, mode, rows_in, before)
     outcome = outcome if mode.converged or method == "mcmc" else outcome.with_problems(NOT_FOUND)
-    return replace(outcome, row_summary=summary, notes=_notes(problem, mode))
+    return replace(outcome, row_summary=summary).with_notes(*_notes(problem, mode))
 
 
 def _sampled(
     problem: Problem, mode: Mode, rows: Rows, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
-    """By split HMC; but where the transport leaves little to correct, by independent proposals."""
+    """Each kernel yields to independent proposals where its map leaves little to correct."""
     halved = 1 + (problem.reported > MANY_PARAMETERS)
-    hmc = SplitHMC.about(mode, rows, SCHEDULE._replace(draws=SCHEDULE.draws // halved), rng)
+    schedule, independent = SCHEDULE._replace(draws=SCHEDULE.draws // halved), None
 
-    def posterior_of(z: np.ndarray) -> LinearDraws:
-        return problem.posterior(np.stack([hmc.transport.points(chain) for chain in z]), rng)
+    def run(kernel: Kernel, points_of: Callable[[np.ndarray], np.ndarray]) -> Outcome:
+        def posterior_of(positions: np.ndarray) -> LinearDraws:
+            return problem.posterior(np.stack([points_of(chain) for chain in positions]), rng)
 
-    if effort.warmup is None and (independent := Independent.in_place_of(hmc, rng)):
-        posterior, diagnostics = sample(independent, posterior_of, problem.reported, effort, rng)
-        if independent.covers and (diagnostics.ok or effort.draws):
-            return Outcome(posterior, "mcmc", diagnostics)
-    posterior, diagnostics = sample(hmc, posterior_of, problem.reported, effort, rng)
-    return Outcome(posterior, "mcmc", diagnostics)
+        posterior, diagnostics = sample(kernel, posterior_of, problem.reported, effort, rng)
+        return Outcome(posterior, "mcmc", diagnostics)
+
+    if _factors_afresh(problem):
+        blocks = LatentGaussian.about(mode, rows, rng)
+        usual, points_of = (
+            partial(run, blocks, np.asarray),
+            partial(blocks.with_coefficients, rng=rng),
+        )
+        if effort.warmup is None and blocks.is_exact:
+            independent = Independent(schedule, blocks.log_density, 0 * mode.hyper, 0).if_suited(
+                rng
+            )
+    else:
+        hmc = SplitHMC.about(mode, rows, schedule, rng)
+        points_of = partial(lambda z: hmc.transport.points(z))  # which warm-up replaces
+        usual = partial(run, hmc, points_of)
+        independent = Independent.in_place_of(hmc, rng) if effort.warmup is None else None
+    if independent:
+        outcome = run(independent, points_of)
+        if independent.covers and (outcome.diagnostics.ok or effort.draws):
+            return outcome
+    return usual()
+
+
+def _factors_afresh(problem: Problem) -> bool:
+    """Whether block updates serve, which factor the precision at every proposal.
+
+    They alone can learn a covariance. With Gaussian noise their marginal is exact, and that makes
+    them up to a hundred times quicker on small tables. Elsewhere the transport wins, as it factors
+    only once: about twice for classes and counts, and more for large crossed groupings.
+    """
+    is_gaussian = isinstance(problem.model.family, Gaussian) and any(
+        t.prior.learnt for t in problem.model.others
+    )
+    return not problem.latent.only_scales or (
+        is_gaussian and factoring_work(problem.latent) < CHEAP
+    )
+
+
+def with_degrees_of_freedom(outcome: Outcome, problem: Problem, at: Mode | Rows) -> Outcome:
+    """Of each smooth, with its straight part: at the mode, or on the rows about the draws."""
+    if not any(isinstance(term, Smooth) for term in problem.model.others):
+        return outcome
+    assert isinstance(outcome.posterior, LinearDraws)
+    mode = (
+        at
+        if isinstance(at, Mode)
+        else averaged(problem.latent, at, problem.points(outcome.posterior))
+    )
+    terms = [own.term for own in problem.coordinates.placements if own.span.stop > own.span.start]
+    found = zip(terms, mode.degrees_of_freedom() / problem.latent.outputs, strict=True)
+    edf = {term.name: 1 + float(own) for term, own in found if isinstance(term, Smooth)}
+    full = [
+        t.name for t in terms if t.name in edf and edf[t.name] > 1 + NEARLY_ALL * len(t.labels) > 3
+    ]
+    note = f"The smooth {listed(full)} uses nearly all its knots, and may need more: raise its k."
+    return replace(outcome, edf=edf).with_notes(*[note] * bool(full))
 
 
 def _notes(problem: Problem, mode: Mode) -> tuple[str, ...]:

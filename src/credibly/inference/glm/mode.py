@@ -13,8 +13,9 @@ from scipy.optimize import minimize
 
 from credibly.errors import DataError
 from credibly.inference.glm.arrow import Arrow, Factor
-from credibly.inference.glm.latent import Latent
+from credibly.inference.glm.latent import Latent, Precision
 from credibly.inference.glm.quadratic import Quadratic
+from credibly.inference.glm.rows import Rows
 from credibly.model.linear import ImproperError
 from credibly.model.matrices import as_dense
 from credibly.runtime import progress
@@ -23,6 +24,8 @@ from credibly.runtime import progress
 OnePass = Callable[[np.ndarray, np.ndarray], Quadratic]
 
 MOST_PASSES = 300
+NUDGE = 1e-5
+AVERAGED = 48  # draws
 PROPER_PRIORS = "a proper prior, such as the default or Normal(), for the weights and the intercept"
 COLLINEAR = (
     "The posterior is improper: the prior is flat, and some columns are constant, collinear or "
@@ -35,11 +38,15 @@ SEPARATED = (
 
 
 class Conditional(NamedTuple):
-    """The Gaussian that an expansion gives θ, at given hyperparameters."""
+    """The Gaussians that an expansion gives θ, at each of some values of the hyperparameters."""
 
+    precision: Precision  # the prior's
     factor: Factor
-    step: np.ndarray  # from the point of the expansion to the mean
-    decrement: float  # that step's squared length, in sds
+    whitened: np.ndarray  # the step from the point of the expansion to the mean, in sds
+
+    @property
+    def step(self) -> np.ndarray:
+        return self.factor.colour(self.whitened)
 
 
 @dataclass(frozen=True)
@@ -57,32 +64,50 @@ class Mode:
 
     @cached_property
     def factor(self) -> Factor:
-        return self.conditional(self.hyper).factor
+        return self.conditional(self.hyper[None]).factor
 
     def conditional(self, hyper: np.ndarray) -> Conditional:
-        precision, ratio = self.latent.precision(hyper), self.expansion.precision_ratio(hyper)
+        """At (points, hyperparameters)."""
+        precision = self.latent.precision(hyper)
+        ratio = self.expansion.precision_ratio(hyper) * np.ones(len(hyper))
         factor = self._arrow.factor(precision, ratio)
-        whitened = factor.whiten(ratio * self.expansion.gradient - precision * self.theta)
-        return Conditional(factor, factor.colour(whitened), float(whitened @ whitened))
+        gradient = ratio[:, None] * self.expansion.gradient
+        if self.theta.any():
+            gradient -= precision.times(self.theta[None])
+        return Conditional(precision, factor, factor.whiten(gradient))
+
+    def newton_step(self, hyper: np.ndarray) -> tuple[np.ndarray, float]:
+        """To the mean of θ, given `hyper`; and its squared length in sds."""
+        found = self.conditional(hyper[None])
+        if np.isnan(found.factor.log_determinant[0]):
+            raise np.linalg.LinAlgError("The precision is not positive definite.")
+        return found.step[0], float(np.sum(found.whitened**2))
 
     def marginal(self, hyper: np.ndarray) -> tuple[float, np.ndarray]:
         """The log posterior of `hyper`, with θ integrated out of the expansion; its gradient.
 
-        The information is held where it was measured, as in MacKay's (1992) evidence framework.
+        The information is held where it was measured, as in MacKay's (1992) evidence framework. By
+        Fisher's identity, the gradient is that of the log joint density, averaged over θ.
         """
         progress("Setting scales")
-        latent = self.latent
-        factor, step, _ = self.conditional(hyper)
-        value, _, by_auxiliary, _ = self.expansion.at(self.theta + step, hyper[: latent.auxiliary])
-        prior, _, gradient = latent.log_prior(self.theta + step, hyper)
-        priors, by_prior = latent.log_hyperprior(hyper[None])
-        # Each coordinate's precision is shared between the prior and the rows.
-        undetermined = factor.variances() * latent.precision(hyper)
-        gradient += by_prior[0] + undetermined @ latent.members @ latent.picks
+        latent, given = self.latent, self.conditional(hyper[None])
+        theta, count = self.theta + given.step[0], len(hyper)
+        value, _, by_auxiliary, _ = self.expansion.at(theta, hyper[: latent.auxiliary])
+        around = latent.precision(hyper + NUDGE * np.vstack([np.eye(count), -np.eye(count)]))
+        expected = around.log_constant - 0.5 * around.times(theta[None]) @ theta
+        expected -= 0.5 * _prior_shares(latent, around, given.factor).sum(axis=1)
+        priors, (gradient,) = latent.log_hyperprior_gradient(hyper[None])
+        gradient += (expected[:count] - expected[count:]) / (2 * NUDGE)
         gradient[: latent.auxiliary] += by_auxiliary
         if self.expansion.learns_noise:
-            gradient[0] += latent.size - undetermined.sum()
-        return float(value + prior + priors.sum() - factor.log_determinant), gradient
+            gradient[0] += latent.size - _prior_shares(latent, given.precision, given.factor).sum()
+        value += latent.log_prior(theta[None], hyper[None])[0] + priors.sum()
+        return float(value - given.factor.log_determinant[0]), gradient
+
+    def degrees_of_freedom(self) -> np.ndarray:
+        """Of each block: how many of its coordinates the rows determine, and not the prior."""
+        precision, factor, _ = self.conditional(self.hyper[None])
+        return self.latent.members.sum(axis=0) - _prior_shares(self.latent, precision, factor)[0]
 
     def hyper_precision(self) -> np.ndarray:
         """Minus the Hessian of `marginal`, kept positive."""
@@ -96,7 +121,24 @@ class Mode:
 
     @cached_property
     def _arrow(self) -> Arrow:
-        return Arrow.of(self.expansion.information, self.latent.lead, self.latent.outputs)
+        return Arrow.of(self.expansion.information, self.latent.lead, self.latent.lead_width)
+
+
+def _prior_shares(latent: Latent, precision: Precision, factor: Factor) -> np.ndarray:
+    """(points, blocks): the trace of the prior's precision times the covariance of `factor`."""
+    matrices = {span.start: matrix for span, matrix in precision.blocks}
+    shares = np.empty((len(precision.diagonal), len(latent.blocks)))
+    for index, (span, *_) in enumerate(latent.blocks):
+        matrix = matrices.get(span.start, precision.diagonal[:, span.start, None, None])
+        shares[:, index] = (matrix * factor.covariance(span, matrix.shape[1])).sum(axis=(1, 2))
+    return shares
+
+
+def averaged(latent: Latent, rows: Rows, points: np.ndarray) -> Mode:
+    """In place of the mode: the average expansion over some of the (draws, dimension) `points`."""
+    few = points[np.linspace(0, len(points) - 1, min(len(points), AVERAGED)).astype(int)]
+    expansion = rows.expand(few[:, : latent.size], few[:, latent.size :][:, : latent.auxiliary])
+    return Mode(latent, expansion, points[:, latent.size :].mean(axis=0))
 
 
 def find_mode(latent: Latent, one_pass: OnePass, rough: bool = False) -> Mode:
@@ -124,7 +166,7 @@ def _newton(latent: Latent, one_pass: OnePass, rough: bool) -> Mode:
     for _ in range(MOST_PASSES):
         progress("Finding the mode")
         hyper = mode.hyper
-        _, step, decrement = mode.conditional(hyper)
+        step, decrement = mode.newton_step(hyper)
         # Where nothing bounds θ, the steps gain less and less, but do not get shorter.
         moving = step[flat] @ first @ step[flat] > 1e-4 and not mode.expansion.learns_noise
         drifting = drifting + 1 if moving and decrement < 1e-7 else 0
@@ -141,7 +183,7 @@ def _newton(latent: Latent, one_pass: OnePass, rough: bool) -> Mode:
                 radius = min(radius, max(np.abs(change).max(), 1e-5)) / 2
             elif np.abs(change).max() > 0.99 * radius:
                 radius = min(1.5 * radius, 2.0)
-            last_change, step = change, mode.conditional(hyper).step
+            last_change, step = change, mode.newton_step(hyper)[0]
         mode = _stepped(mode, one_pass, step, hyper)
     return Mode(latent, mode.expansion, mode.hyper, converged=False)
 
@@ -161,7 +203,7 @@ def _stepped(mode: Mode, one_pass: OnePass, step: np.ndarray, hyper: np.ndarray)
     latent, auxiliary = mode.latent, hyper[: mode.latent.auxiliary]
 
     def density(expansion: Quadratic) -> float:
-        return float(expansion.value + latent.log_prior(expansion.theta, hyper)[0])
+        return float(expansion.value + latent.log_prior(expansion.theta[None], hyper[None])[0])
 
     here = mode.expansion.moved(mode.theta, auxiliary)
     measured = (auxiliary == mode.expansion.auxiliary).all()

@@ -71,30 +71,56 @@ class Problem:
 
     @cached_property
     def scaled_terms(self) -> list[Term]:
-        """Those that learn a scale, in the order of the hyperparameters."""
-        return [term for term in self.model.terms if term.prior.scale and term.prior.root.any()]
+        """Those that learn a scale or a covariance, in the order of the hyperparameters."""
+        return [term for term in self.model.terms if term.prior.learnt and term.prior.root.any()]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of the first hyperparameter of each of those, by its key."""
+        starts = np.cumsum(
+            [len(self.likelihood.links), *(t.prior.learnt for t in self.scaled_terms)]
+        )
+        return dict(zip((term.key for term in self.scaled_terms), starts.tolist(), strict=False))
 
     @cached_property
     def latent(self) -> Latent:
         model, outputs = self.model, self.likelihood.outputs
-        hyperparameters, log_known = self._auxiliary(), math.log(model.known_noise)
-        places = {term.key: j for j, term in enumerate(self.scaled_terms, len(hyperparameters))}
-        for prior in (term.prior for term in self.scaled_terms):
-            shift, relative = log_known * prior.relative, prior.relative and model.learns_noise
-            start = SCALE_START + (math.log(self.noise_start) if relative else shift)
-            log_prior = partial(_log_scale_prior, prior.scale, shift)
-            hyperparameters.append(Hyperparameter(log_prior, start, relative))
-        blocks = []
+        hyperparameters, blocks = self._auxiliary(), []
+        for term in self.scaled_terms:
+            hyperparameters += self._hyperparameters(term)
         for term, span, *_ in self.coordinates.placements:
             span, prior = slice(span.start * outputs, span.stop * outputs), term.prior
-            log_sd, place = math.inf if prior.flat else math.log(prior.sd), places.get(term.key)
+            log_sd, place = (
+                math.inf if prior.flat else math.log(prior.sd),
+                self.places.get(term.key),
+            )
             if place is None and prior.relative:
-                log_sd, place = log_sd + log_known, 0 if model.learns_noise else None
-            blocks += [Block(span, log_sd, place)] * (span.stop > span.start)
+                log_sd, place = (
+                    log_sd + math.log(model.known_noise),
+                    0 if model.learns_noise else None,
+                )
+            if prior.covariance:
+                blocks.append(Block(span, covariance=(prior.covariance, self.places[term.key])))
+            elif span.stop > span.start:
+                blocks.append(Block(span, log_sd, place))
         auxiliary, lead = len(self.likelihood.links), outputs * self.coordinates.lead
-        latent = Latent(tuple(blocks), tuple(hyperparameters), auxiliary, outputs, lead)
+        width = outputs * max(self.coordinates.placements[0].term.block_size, 1)
+        latent = Latent(tuple(blocks), tuple(hyperparameters), auxiliary, outputs, lead, width)
         self._refuse_too_few_rows(int(latent.flat.sum()))
         return latent
+
+    def _hyperparameters(self, term: Term) -> list[Hyperparameter]:
+        prior, model = term.prior, self.model
+        if prior.covariance:
+            starts = [SCALE_START + math.log(scale.scale) for scale in prior.covariance.scales]
+            starts += [0.0] * len(prior.covariance.pairs)
+            return list(map(Hyperparameter, prior.covariance.log_densities, starts))
+        assert prior.scale is not None
+        shift = math.log(model.known_noise) if prior.relative else 0.0
+        relative = prior.relative and model.learns_noise
+        size = shift if prior.relative else math.log(min(prior.scale.scale, model.target_scale))
+        start = SCALE_START + (math.log(self.noise_start) if relative else size)
+        return [Hyperparameter(partial(_log_scale_prior, prior.scale, shift), start, relative)]
 
     def posterior(
         self,
@@ -104,7 +130,7 @@ class Problem:
         **more: Any,
     ) -> LinearDraws:
         """Of (chain, draw, dimension) points. `rng` draws what the rows leave to the prior."""
-        lead, size, first = points.shape[:2], self.latent.size, self.latent.auxiliary
+        lead, size = points.shape[:2], self.latent.size
         theta, hyper = points[..., :size].reshape(-1, size), points[..., size:]
         null_space, row_space = None, self.coordinates.fixed.row_space
         if rng is not None and row_space is not None:
@@ -115,10 +141,11 @@ class Problem:
         found = self.coordinates.coefficients(theta, null_space)
         coefficients = {key: v.reshape(*lead, *v.shape[1:]) for key, v in found.items()}
         auxiliary = {k: np.full(lead, v) for k, v in self.likelihood.named(hyper).items()}
-        scales = {
-            term.key: np.exp(hyper[..., j]) / _unit_of(term, auxiliary)
-            for j, term in enumerate(self.scaled_terms, first)
-        }
+        scales = {}
+        for term, j in zip(self.scaled_terms, self.places.values(), strict=True):
+            own = hyper[..., j : j + term.prior.learnt]
+            is_tau = not term.prior.covariance
+            scales[term.key] = np.exp(own[..., 0]) / _unit_of(term, auxiliary) if is_tau else own
         return kind(self.model, coefficients, auxiliary, scales, **more)
 
     def points(self, drawn: LinearDraws) -> np.ndarray:
@@ -126,12 +153,15 @@ class Problem:
         flat = {k: v.reshape(drawn.size, *v.shape[2:]) for k, v in drawn.coefficients.items()}
         hyper = [link.of(drawn.auxiliary[name]) for name, link in self.likelihood.links.items()]
         for term in self.scaled_terms:
-            hyper.append(np.log(drawn.scales[term.key] * _unit_of(term, drawn.auxiliary)))
-        return np.column_stack([self.coordinates.theta(flat), *(v.ravel() for v in hyper)])
+            own, is_tau = drawn.scales[term.key], not term.prior.covariance
+            hyper.append(np.log(own * _unit_of(term, drawn.auxiliary)) if is_tau else own)
+        return np.hstack(
+            [self.coordinates.theta(flat), *(v.reshape(drawn.size, -1) for v in hyper)]
+        )
 
     def fixed_sd(self, hyper: np.ndarray) -> np.ndarray:
         """The prior sd of the standardised fixed effects, at each of (…, hyperparameters)."""
-        _, log_sd, index = self.latent.blocks[-1]
+        _, log_sd, index, _ = self.latent.blocks[-1]
         return np.exp(log_sd + (np.zeros(hyper.shape[:-1]) if index is None else hyper[..., index]))
 
     def _auxiliary(self) -> list[Hyperparameter]:

@@ -1,6 +1,7 @@
 """What one pass over some rows leaves behind: their log likelihood, expanded about a point."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,10 +59,7 @@ class Quadratic:
         half_squares = precision_ratio * (
             self.half_squares - ((self.gradient - lost / 2) * step).sum(axis=-1)
         )
-        linear, concave = self.auxiliary_gradient.copy(), self._concave()
-        if self.learns_noise:
-            linear[0] -= 2 * self.half_squares
-            concave[0, 0] = 0
+        linear, concave = self._auxiliary_terms
         value = (
             self.value
             + self.half_squares
@@ -77,6 +75,12 @@ class Quadratic:
             by_auxiliary,
             half_squares,
         )
+
+    def at_centre(self, auxiliary: np.ndarray) -> np.ndarray:
+        """The value at the θ of the expansion, for a batch of `auxiliary`."""
+        change, (linear, concave) = auxiliary - self.auxiliary, self._auxiliary_terms
+        value = self.value + self.half_squares * (1 - self.precision_ratio(auxiliary))
+        return value + np.vecdot(linear - change @ concave / 2, change)
 
     def moved(self, theta: np.ndarray, auxiliary: np.ndarray) -> "Quadratic":
         """The same function, expanded about another point."""
@@ -106,6 +110,15 @@ class Quadratic:
             gradient=matrix.T @ here.gradient,
             information=as_dense(information) if dense else sparse.csr_array(information),
         )
+
+    @cached_property
+    def _auxiliary_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The linear and quadratic terms in the auxiliary parameters, without what A gives."""
+        linear, concave = self.auxiliary_gradient.copy(), self._concave()
+        if self.learns_noise:
+            linear[0] -= 2 * self.half_squares
+            concave[0, 0] = 0
+        return linear, concave
 
     def _concave(self) -> np.ndarray:
         """The auxiliary parameters' information, raised where the expansion would have no peak."""

@@ -64,6 +64,26 @@ def transition(
     return proposed, error
 
 
+def trajectory(
+    gradient: Gradient,
+    state: Point,
+    rng: np.random.Generator,
+    tuning: Tuning,
+    length: float = QUARTER_TURN,
+) -> tuple[Point, Info, int]:
+    """A `transition` of this length, in as many steps as the tuned step size needs."""
+    step_size = tuning.step_size("hmc", QUARTER_TURN / 2, QUARTER_TURN, least=1e-4)
+    steps = min(math.ceil(length / step_size.value - 0.005), MOST_STEPS)
+    # Random sizes avoid resonance, and a rare short one frees a chain from a stiff spot.
+    jitter = rng.random((len(state.z), 1))
+    jitter = np.where(jitter < 0.02, 0.1 + 20 * jitter, 0.88 + 0.24 * jitter)
+    sizes = min(step_size.value, length / steps) * jitter
+    state, error = transition(gradient, state, sizes, steps, rng)
+    chances = acceptance(-error)
+    step_size.update(chances, ONE_STEP_ACCEPTANCE if steps == 1 else TARGET_ACCEPTANCE)
+    return state, Info(chances, int(np.count_nonzero(error > DIVERGENT_ERROR))), steps
+
+
 @dataclass
 class SplitHMC(Kernel[Point]):
     """Warm-up fits the transport to the draws, and the trajectory's length to what it misses."""
@@ -101,22 +121,14 @@ class SplitHMC(Kernel[Point]):
         return state
 
     def step(self, rng: np.random.Generator, state: Point, tuning: Tuning) -> tuple[Point, Info]:
-        step_size = tuning.step_size("hmc", QUARTER_TURN / 2, QUARTER_TURN, least=1e-4)
-        steps = min(math.ceil(self.length / step_size.value - 0.005), MOST_STEPS)
-        # Random sizes avoid resonance, and a rare short one frees a chain from a stiff spot.
-        jitter = rng.random((len(state.z), 1))
-        jitter = np.where(jitter < 0.02, 0.1 + 20 * jitter, 0.88 + 0.24 * jitter)
-        sizes = min(step_size.value, self.length / steps) * jitter
-        state, error = transition(self.gradient, state, sizes, steps, rng)
-        chances = acceptance(-error)
-        step_size.update(chances, ONE_STEP_ACCEPTANCE if steps == 1 else TARGET_ACCEPTANCE)
+        state, info, steps = trajectory(self.gradient, state, rng, tuning, self.length)
         transport, latent = self.transport, self.transport.latent
         scaled = len(latent.hyperparameters) > latent.auxiliary
         if steps > 3 and scaled and not self.rows.likelihood.learns_noise:
             log_scale_sd = float(np.linalg.norm(transport.root[latent.auxiliary]))
             points = rescaled(latent, self.rows, transport.points(state.z), log_scale_sd, rng)
             state = Point.at(self.gradient, transport.coordinates(points))
-        return state, Info(chances, int(np.count_nonzero(error > DIVERGENT_ERROR)))
+        return state, info
 
     def position(self, state: Point) -> np.ndarray:
         return state.z

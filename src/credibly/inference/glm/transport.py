@@ -17,9 +17,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
+from credibly.inference.glm.arrow import block_diagonal
 from credibly.inference.glm.latent import Latent
-from credibly.inference.glm.mode import Mode
+from credibly.inference.glm.mode import Mode, averaged
 from credibly.inference.glm.rows import Rows
 
 
@@ -54,23 +56,29 @@ class Transport:
     def of(cls, mode: Mode, covariance: np.ndarray) -> "Transport":
         """About `mode`, whose hyperparameters have the given covariance."""
         latent, factor, expansion = mode.latent, mode.factor, mode.expansion
-        lead, precision = factor.lead, latent.precision(mode.hyper)
+        lead, (precision,) = factor.lead, latent.precision(mode.hyper[None]).diagonal
         natural = expansion.gradient + expansion.information @ mode.theta
-        linear = factor.whiten(expansion.precision_ratio(mode.hyper) * natural)
+        (linear,) = factor.whiten(factor.ratio * natural[None])
         undetermined = np.empty(latent.size)  # 1 − κ
         through = np.zeros((len(latent.blocks), latent.size))
-        stages = []
-        for index, (span, _, _) in enumerate(latent.blocks):
-            if span.start < lead:
-                undetermined[span] = precision[span] / factor.totals
-                inverse = factor.whitener.T.multiply(factor.totals[:, None])
-                stages.append(Stage.of(span, factor.whitener, inverse.tocsr(), factor.border))
+        stages, (corner,) = [], factor.inverse
+        lower = lapack.dtrtri(corner, lower=1)[0] if len(corner) else corner
+        for index, (span, *_) in enumerate(latent.blocks):
+            if span.start < lead:  # as below, but a group at a time
+                blocks = factor.whiteners[0].transpose(2, 0, 1)
+                shares, axes = np.linalg.eigh(precision[0] * blocks @ blocks.mT)
+                undetermined[span] = shares.ravel()
+                linear[span] = block_diagonal(axes.mT) @ linear[span]
+                blocks = blocks.mT @ axes
+                basis, inverse = block_diagonal(blocks), block_diagonal(np.linalg.inv(blocks))
+                coupling = factor.ratio[0] * (basis.T.tocsr() @ factor.border)
+                stages.append(Stage.of(span, basis, inverse, coupling))
                 continue
             own = slice(span.start - lead, span.stop - lead)
-            whitener = factor.inverse[own, own]
+            whitener = corner[own, own]
             undetermined[span], axes = np.linalg.eigh(precision[span.start] * whitener @ whitener.T)
             linear[span] = axes.T @ linear[span]
-            inverse, coupling = np.split(axes.T @ factor.lower[own.start :, own].T, [len(axes)], 1)
+            inverse, coupling = np.split(axes.T @ lower[own.start :, own].T, [len(axes)], 1)
             stages.append(Stage.of(span, whitener.T @ axes, inverse, coupling))
             before = slice(span.start)
             energy = precision[before, None] * (factor.responses[before, own] @ axes) ** 2
@@ -90,7 +98,7 @@ class Transport:
             noise_shares,
             mode.hyper,
             root,
-            float(np.log(root.diagonal()).sum() - factor.log_determinant),
+            float(np.log(root.diagonal()).sum() - factor.log_determinant[0]),
         )
 
     def __post_init__(self) -> None:
@@ -131,7 +139,7 @@ class Transport:
         if not len(self.centre):
             theta, _ = self._theta(z, None)
             total, by_theta, _ = rows.gradient(theta, z[:, size:], value)
-            prior, by_prior, _ = latent.log_prior(theta, z[:, size:])
+            prior, by_prior, _ = latent.log_prior_gradient(theta, z[:, size:])
             return total + prior, self._back(by_theta + by_prior, None)
         change = z[:, size:] @ self.root.T
         hyper = self.centre + change
@@ -141,8 +149,8 @@ class Transport:
         theta, b = self._theta(noise, gain)
 
         total, by_theta, by_auxiliary = rows.gradient(theta, hyper[:, : latent.auxiliary], value)
-        prior, by_prior, by_hyper = latent.log_prior(theta, hyper)
-        priors, by_priors = latent.log_hyperprior(hyper)
+        prior, by_prior, by_hyper = latent.log_prior_gradient(theta, hyper)
+        priors, by_priors = latent.log_hyperprior_gradient(hyper)
         by_hyper += by_priors
         by_hyper[:, : latent.auxiliary] += by_auxiliary
         if value:
@@ -187,10 +195,7 @@ class Transport:
 
 def fitted_transport(latent: Latent, rows: Rows, points: np.ndarray) -> Transport:
     """The transport that suits (draws, dimension) `points` from the posterior."""
-    hyper = points[:, latent.size :]
-    few = points[np.linspace(0, len(points) - 1, min(len(points), 48)).astype(int)]
-    expansion = rows.expand(few[:, : latent.size], few[:, latent.size :][:, : latent.auxiliary])
-    centre = hyper.mean(axis=0)
-    covariance = (hyper - centre).T @ (hyper - centre) / len(hyper)
-    covariance += np.diag(0.02 * covariance.diagonal() + 1e-10)
-    return Transport.of(Mode(latent, expansion, centre), covariance)
+    mode = averaged(latent, rows, points)
+    moved = points[:, latent.size :] - mode.hyper
+    covariance = moved.T @ moved / len(moved)
+    return Transport.of(mode, covariance + np.diag(0.02 * covariance.diagonal() + 1e-10))

@@ -7,11 +7,11 @@ with the free ones: those that the rows can hardly see. The move is reversible.
 
 import numpy as np
 
-from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.kernel import accepts
 from credibly.inference.shrinkage.collapsed import inverse_density
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
 from credibly.inference.shrinkage.marginal import Marginal, diagonal, log_density, routine
+from credibly.inference.shrinkage.random_walk import RandomWalk
 
 MOST_CANCELLED = 1e6
 # About the anchor, in units of the labels' own sd of log τ.

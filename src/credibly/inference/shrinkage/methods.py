@@ -6,6 +6,7 @@ import numpy as np
 
 from credibly.inference.chains import Effort, sample
 from credibly.inference.glm.coordinates import Observations
+from credibly.inference.glm.methods import with_degrees_of_freedom
 from credibly.inference.glm.mode import find_mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.shrinkage.auxiliary_gradient import AuxiliaryGradient
@@ -46,7 +47,8 @@ def sampled(
             few = isinstance(model.family, Bernoulli) and count <= max(size, FEW_ROWS)
             kernel = (PolyaGammaGibbs if few else AuxiliaryGradient)(problem, rows, start)
     found = sample(kernel, lambda points: problem.posterior(points, None), size, effort, rng)
-    return Outcome(found[0], "mcmc", found[1])
+    with single_threaded_blas:
+        return with_degrees_of_freedom(Outcome(found[0], "mcmc", found[1]), problem, rows)
 
 
 def tuned(
@@ -91,9 +93,14 @@ def tuned(
 def _require_room(problem: Problem, rows: int, chains: int) -> int:
     """Returns the number of coefficients."""
     model, free = problem.model, problem.likelihood.outputs
+    if any(term.prior.covariance for term in model.others):
+        raise ValueError(
+            "Under Horseshoe and ARD, a group can have one varying coefficient. For more, use "
+            "Weak(), Hierarchical() or Normal()."
+        )
     if (levels := sum(len(term.labels) for term in model.others) * free) > MOST_LEVELS:
         raise ValueError(
-            f"Under Horseshoe and ARD, group_by may add {MOST_LEVELS} intercepts, and here it adds "
+            f"Under Horseshoe and ARD, groups may add {MOST_LEVELS} intercepts, and here they add "
             f"{levels:,}. Use Hierarchical() or Normal(), which take any number."
         )
     size = problem.coordinates.columns * model.family.outputs

@@ -22,6 +22,7 @@ NOISE = "noise_scale"
 class Family(ABC):
     """p(y | parameters). Methods that take `xp` work on NumPy and JAX arrays alike."""
 
+    name: ClassVar[str]
     support: ClassVar[Support] = REAL
     link: ClassVar[Link] = IDENTITY
     # Whether it has the parameter `NOISE`, σ. The model gives σ its prior, and learnt scales are
@@ -81,8 +82,6 @@ class Family(ABC):
 
 class Numeric(Family):
     """A family for a target that is a number."""
-
-    name: ClassVar[str]
 
     @abstractmethod
     def cdf(self, y: Array, p: Params) -> Array:

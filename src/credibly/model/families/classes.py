@@ -38,6 +38,8 @@ def class_family(labels: Sequence[str]) -> Classes:
 class Bernoulli(Classes):
     """Eta is the logit of the second class. With the margin m = ±eta, log p = −log(1 + e⁻ᵐ)."""
 
+    name = "bernoulli"
+
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         return -xp.logaddexp(0.0, (1 - 2 * y) * p["eta"])
 
@@ -74,6 +76,8 @@ class Categorical(Classes):
     """The softmax of one logit a class. The data say nothing of the logits' sum."""
 
     labels: tuple[str, ...]
+
+    name = "categorical"
 
     @cached_property
     def contrasts(self) -> np.ndarray:

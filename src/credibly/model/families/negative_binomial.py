@@ -1,6 +1,7 @@
 """Counts with the mean μ = exp(eta) and the variance μ + μ²/φ: a gamma mixture of Poissons."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class NegativeBinomial(Poisson):
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         phi = p[PHI]
-        ways = -special(xp).betaln(y + 1, phi) - xp.log(y + phi)
+        ways = _by_count(lambda k: -special(xp).betaln(k + 1, phi) - xp.log(k + phi), y, phi)
         logit = p["eta"] - xp.log(phi)
         return ways - y * xp.logaddexp(0, -logit) - phi * xp.logaddexp(0, logit)
 
@@ -31,7 +32,8 @@ class NegativeBinomial(Poisson):
         phi = p[PHI]
         ratio = np.exp(p["eta"]) / phi
         by_eta = (y - phi * ratio) / (1 + ratio)
-        by_log_phi = phi * (digamma(y + phi) - digamma(phi) - np.log1p(ratio)) - by_eta
+        rises = _by_count(lambda k: digamma(k + phi) - digamma(phi), y, phi)
+        by_log_phi = phi * (rises - np.log1p(ratio)) - by_eta
         return {"eta": by_eta, PHI: by_log_phi}
 
     def information(self, y: Array, p: Params) -> Array:
@@ -48,3 +50,11 @@ class NegativeBinomial(Poisson):
 
     def sample(self, rng: np.random.Generator, p: Params) -> Array:
         return rng.poisson(rng.gamma(p[PHI], self.mean(p) / p[PHI])).astype(float)
+
+
+def _by_count(function: Callable[[Array], Array], y: Array, phi: Array) -> Array:
+    """`function` of y. Where rows lie along the last axis, it is taken once for each count."""
+    if not isinstance(y, np.ndarray) or y.ndim != 1 or np.shape(phi)[-1:] != (1,):
+        return function(y)
+    counts, which = np.unique(y, return_inverse=True)
+    return function(counts)[..., which]

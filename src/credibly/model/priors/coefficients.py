@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from credibly.model.priors.groups import CovariancePrior
 from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
 from credibly.storage.state import stored
 
@@ -31,8 +32,9 @@ class CoefficientPrior:
     """w = mean + sd·σ·τ·root·z, for standard normal z.
 
     σ is the noise scale if the prior is `relative` and the family has one, and τ ~ `scale` is
-    learnt. Each is otherwise 1. With `bounds`, w is uniform within them instead, and `mean` and
-    `root` only tell inference where to start and in what units to work.
+    learnt. Each is otherwise 1. With `covariance`, z is instead N(0, Σ) in each run of as many
+    coefficients as Σ has rows, and Σ is learnt. With `bounds`, w is uniform within them instead,
+    and `mean` and `root` only tell inference where to start and in what units to work.
     """
 
     mean: np.ndarray
@@ -42,6 +44,12 @@ class CoefficientPrior:
     local: LocalScales | None = None
     bounds: np.ndarray | None = None  # (2, p): closed, and perhaps infinite
     sd: float = 1.0  # apart from `root`, which keeps the terms in like units for inference
+    covariance: CovariancePrior | None = None
+
+    @property
+    def learnt(self) -> int:
+        """How many hyperparameters it has."""
+        return self.covariance.size if self.covariance else int(self.scale is not None)
 
     @property
     def proper(self) -> bool:
@@ -73,11 +81,16 @@ class CoefficientPrior:
     def draw(
         self, sigma: np.ndarray, outputs: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Given (size,) noise scales: (size, outputs, p) draws, and any τ of each."""
+        """Given (size,) noise scales: (size, outputs, p) draws, and any τ of each, or the
+        hyperparameters of its Σ."""
         shape = (len(sigma), outputs, len(self.mean))
         sigma = sigma if self.relative else np.ones_like(sigma)
         if self.bounds is not None:
             return rng.uniform(self.bounds[0], self.bounds[1], shape), None
+        if self.covariance:
+            h = self.covariance.draw(len(sigma), rng)
+            z = rng.standard_normal(shape).reshape(len(h), -1, len(self.covariance.scales))
+            return (z @ self.covariance.root(h).mT).reshape(shape), h
         tau = scale_quantile(self.scale, rng.random(len(sigma))) if self.scale else None
         sd = (sigma if tau is None else sigma * tau)[:, None, None]
         if local := self.local:

@@ -22,6 +22,10 @@ class ScalePrior(Value, ABC):
     def _quantile(self, q: np.ndarray) -> np.ndarray: ...
 
 
+def in_words(prior: "HalfNormal | HalfCauchy") -> str:
+    return f"{type(prior).__name__}({prior.scale:.4g})"
+
+
 def scale_log_density(prior: ScalePrior, sigma: Array, xp: Any = np) -> Array:
     """The log density of σ (not of σ² or log σ), for NumPy or JAX arrays."""
     return prior._log_density(sigma, xp)

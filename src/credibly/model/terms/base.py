@@ -19,14 +19,14 @@ class TermDraws(NamedTuple):
     """What a term is given to predict with."""
 
     coefficients: np.ndarray  # (columns, outputs, draws)
-    scale: np.ndarray | None  # (draws,): σ·τ, if it is learnt
+    scale: np.ndarray | None  # if it is learnt: (draws,) σ·τ, or the hyperparameters of a Σ
     scores: ImputationScores
 
 
 class Term(ABC):
     """Adds (matrix − centre)·w to eta. Subclasses are frozen `@stored` dataclasses.
 
-    The summary shows w under `labels`, and a learnt σ·τ as `KIND_scale[name]`.
+    The summary shows `reported_scales`, and without a formula also w under `labels`.
     """
 
     name: str  # unique among a model's terms of its kind
@@ -34,9 +34,12 @@ class Term(ABC):
 
     kind: ClassVar[str]
     scale_axis: ClassVar[str] = "term"  # along which ArviZ gets the scales of terms of this kind
-    # Whether a row has a value in one column at most. The coefficients' Fisher information is then
-    # diagonal, and a fit's cost is linear in their number.
-    one_column_a_row: ClassVar[bool] = False
+
+    @property
+    def block_size(self) -> int:
+        """If its columns come in runs, and a row has values in one run at most, their length. The
+        Fisher information is then block diagonal, and a fit's cost is linear in the runs."""
+        return 0
 
     @property
     @abstractmethod
@@ -62,6 +65,14 @@ class Term(ABC):
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:  # noqa: B027
         """Widen the (rows, outputs, draws) eta of rows for which `matrix` had to guess."""
+
+    def reported(self, coefficients: np.ndarray) -> np.ndarray:
+        """(…, columns) coefficients, as a reader gets them."""
+        return coefficients
+
+    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows that a summary makes of what `TermDraws.scale` holds."""
+        return {f"{self.kind}_scale[{self.name}]": scale}
 
     def centred_product(self, matrix: Matrix, right: Any) -> np.ndarray:
         """(matrix − centre) @ right, without making a sparse matrix dense."""

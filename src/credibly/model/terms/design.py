@@ -1,4 +1,4 @@
-"""The columns of a linear model: the encoded ones, then a basis's terms."""
+"""The columns of a linear model: the encoded ones and then a basis's terms, or a formula's."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from scipy import sparse
 from credibly.errors import DataError
 from credibly.model.bases import Basis, Columns
 from credibly.model.expansions import Expansion
+from credibly.model.formula.variables import Products
 from credibly.model.matrices import as_dense
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
@@ -21,6 +22,7 @@ QUANTITIES = ("number", "date", "duration")
 # Indicators are not divided by their sds, which would shrink a rare level less than a common one.
 # These give the contrast between two levels the prior of a balanced, standardised 0/1 column.
 INDICATOR_UNITS = {"level": 0.5**0.5, "missing": 0.5}
+EMPTY_CELL_UNIT = 0.5
 
 
 @stored("design", references=None)
@@ -28,10 +30,12 @@ INDICATOR_UNITS = {"level": 0.5**0.5, "missing": 0.5}
 class Design:
     names: tuple[str, ...]
     sources: tuple[str, ...]
-    roles: tuple[str, ...]  # a `Feature`'s, or "term"
+    roles: tuple[str, ...]  # a `Feature`'s, or "term"; "cell" for a product of categories
     shown: np.ndarray  # False where a coefficient is held at 0 and not reported
     expansion: Expansion | None
     references: tuple[int, ...] = ()  # levels that their category is reported against
+    products: Products | None = None  # a formula's columns, in place of the encoded ones
+    net: Any = None  # a sparse T, if inference works on those columns times T
 
     @classmethod
     def of(
@@ -79,7 +83,10 @@ class Design:
         return [position[name] for name in self.expansion.inputs] if self.expansion else []
 
     def matrix(self, values: Any) -> Any:
-        """(rows, p) from encoded values. Sparse values stay sparse."""
+        """(rows, p) from encoded values. Sparse values stay sparse, but for a formula."""
+        if self.products is not None:
+            columns = self.products.matrix(values)
+            return columns if self.net is None else columns @ self.net
         if self.expansion is None:
             return values
         require_memory(16 * values.shape[0] * len(self.expansion.names), "This basis")
@@ -95,12 +102,16 @@ class Design:
         """What standardising divides each column by, given its sd or root mean square."""
         scaled = {"term": 1.0} if self.expansion and self.expansion.scaled else {}
         given = np.array([(INDICATOR_UNITS | scaled).get(role, np.nan) for role in self.roles])
-        return np.where(np.isnan(given), sizes, given) * (sizes > 0) * self.shown
+        units = np.where(np.isnan(given), sizes, given) * (sizes > 0) * self.shown
+        # An empty cell of an interaction is not known to have no effect, so it keeps a prior.
+        return np.where((units == 0) & (np.array(self.roles) == "cell"), EMPTY_CELL_UNIT, units)
 
     def reporting(self, centre: np.ndarray) -> sparse.csr_array:
         """T, such that T·[eta at the centre, w] is eta at x = 0, then the coefficients shown."""
         size = 1 + len(self.names)
         matrix = sparse.eye_array(size, format="csr")
+        if self.net is not None:
+            matrix = sparse.block_diag([sparse.eye_array(1), self.net], format="csr")
         if self.expansion is not None:
             first = size - len(self.expansion.names)
             slots = np.array([0, *(1 + j for j in self._expanded), *range(first, size)])

@@ -46,7 +46,8 @@ class Fixed(Term):
 
     def missing_values(self, rows: Encoded) -> tuple[list[MissingValue], list[MissingValue]]:
         """The rows' missing numbers, and their unknown levels."""
-        unknowns = (*rows.unknowns, *rows.filled_in)
+        # A formula's columns are not the encoded ones. Its model imputes what is unknown.
+        unknowns = () if self.design.products else (*rows.unknowns, *rows.filled_in)
         numbers = [unknown for unknown in unknowns if not unknown.levels]
         return numbers, [unknown for unknown in unknowns if unknown.levels]
 
@@ -99,6 +100,10 @@ class Fixed(Term):
                 eta += np.einsum("rgd,god->rod", z * missing[..., None], effects_of(moves))
 
     def describe(self, has_noise: bool) -> list[str]:
+        net = "where interactions and powers count net of the simpler terms of their columns"
+        return self._prior_lines(has_noise) + [net] * (self.design.net is not None)
+
+    def _prior_lines(self, has_noise: bool) -> list[str]:
         prior, sigma = self.prior, "σ·" * (has_noise and self.prior.relative)
         if prior.bounds is not None:
             lines = self._by_column("Uniform({:.4g}, {:.4g})", *prior.bounds)

@@ -1,5 +1,6 @@
-"""Varying intercepts: one for each level of a grouping column, from a common Gaussian."""
+"""Varying intercepts and slopes: each group has its own, from a common Gaussian."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,70 +9,185 @@ from scipy import sparse
 
 from credibly.errors import DataError
 from credibly.model.families import Family
+from credibly.model.formula.variables import Factor, Grouping, Products
 from credibly.model.parameters import LOG
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.gaussian import LOGIT_SCALE
+from credibly.model.priors.groups import LKJ, CovariancePrior, GroupPriors
+from credibly.model.priors.scale import in_words
 from credibly.model.terms.base import Matrix, Term, TermDraws
 from credibly.model.unknown_cells import normal_scores
 from credibly.storage.state import stored
 from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoded import Encoded
 
+INTERCEPT = Products((), ((),))
+
+
+def usual_group_scale(family: Family) -> float:
+    """Under a log link a new group's mean is proportional to E exp(s²/2), which a tail any heavier
+    than that of N⁺(0, 1) would make infinite."""
+    return 1.0 if family.link is LOG or family.has_noise else LOGIT_SCALE
+
 
 @stored("term/varying")
 @dataclass(frozen=True)
 class Varying(Term):
-    """Each level's intercept is N(0, (σ·s)²), with s ~ `scale`."""
+    """A group's coefficients for `columns` − `origin` are N(0, Σ). They lie group after group."""
 
-    name: str
-    levels: tuple[str, ...]
-    grouping: int  # its place among the table's grouping columns
-    scale: HalfNormal | HalfCauchy
+    grouping: Grouping
+    covariance: CovariancePrior
+    columns: Products = INTERCEPT
+    origin: np.ndarray | None = None
+    relative: bool = False  # whether the sd of a lone intercept is in units of σ
 
-    kind, scale_axis, one_column_a_row = "group", "grouping", True
+    kind, scale_axis = "group", "grouping"
 
     @classmethod
-    def of(cls, column: CategoryColumn, grouping: int, family: Family) -> "Varying":
+    def of_column(
+        cls, column: CategoryColumn, place: int, family: Family, given: GroupPriors | None = None
+    ) -> "Varying":
+        """The intercepts that `group_by` asks for. `place` is among the grouping columns."""
         if not column.levels:
             raise DataError(f"The grouping column {column.name!r} is empty. Leave it out.")
-        # Under a log link a new group's mean is proportional to E exp(s²/2), which a tail any
-        # heavier than that of N⁺(0, 1) would make infinite.
-        light = HalfNormal(1.0 if family.link is LOG else LOGIT_SCALE)
-        return cls(
-            column.name, column.levels, grouping, HalfCauchy(1.0) if family.has_noise else light
-        )
+        scale = given and given.given_for(column.name)
+        usual = HalfCauchy(1.0) if family.has_noise else HalfNormal(usual_group_scale(family))
+        grouping = Grouping((Factor(column.name, column.levels, grouping=place),))
+        return cls(grouping, CovariancePrior((scale or usual,), (1,), 1.0), relative=scale is None)
+
+    @classmethod
+    def of(
+        cls,
+        grouping: Grouping,
+        columns: Products,
+        sets: tuple[int, ...],
+        mean: np.ndarray,
+        sd: np.ndarray,
+        priors: GroupPriors,
+    ) -> "Varying":
+        """`mean` and `sd` are those of the columns.
+
+        Slopes that are correlated with an intercept are measured from their columns' means, so
+        that default priors do not depend on where those are 0. A prior that the user gave is
+        about the sds and correlations as they are reported, so it leaves the columns as they are.
+        """
+        given = [priors.given_for(name) for name in _scale_names(grouping, columns)]
+        member = np.repeat(np.arange(len(sets)), sets)
+        is_intercept = np.array(columns.names) == "intercept"
+        beside = np.isin(member, member[is_intercept]) & ~is_intercept
+        size = np.where(beside & (sd > 0), sd, np.hypot(mean, sd))
+        usual = priors.unit / np.where(size > 0, size, 1)
+        origin = mean * beside
+        if any(given) or priors.correlation is not None:
+            usual[is_intercept] = np.hypot(priors.unit, np.linalg.norm(origin * usual))
+            origin = 0 * origin
+        scales = tuple(own or HalfNormal(float(s)) for own, s in zip(given, usual, strict=True))
+        covariance = CovariancePrior(scales, sets, (priors.correlation or LKJ()).concentration)
+        return cls(grouping, covariance, columns, origin if origin.any() else None)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.grouping.name
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.grouping.levels
+
+    @property
+    def block_size(self) -> int:
+        return len(self.columns.names)
+
+    @property
+    def scale_names(self) -> list[str]:
+        return _scale_names(self.grouping, self.columns)
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(len(self.levels))
-        return CoefficientPrior(0 * ones, ones, relative=True, scale=self.scale)
+        ones = np.ones(len(self.levels) * self.block_size)
+        if self.block_size > 1:
+            return CoefficientPrior(0 * ones, ones, covariance=self.covariance)
+        return CoefficientPrior(0 * ones, ones, self.relative, self.covariance.scales[0])
 
     @cached_property
     def labels(self) -> list[str]:
-        return [f"{self.name}[{level}]" for level in self.levels]
+        slopes = [f", {name}" * (name != "intercept") for name in self.columns.names]
+        return [f"{self.name}[{level}{slope}]" for level in self.levels for slope in slopes]
 
     def matrix(self, rows: Encoded) -> Matrix:
-        """A row whose level is new or missing has no entry."""
-        codes = rows.groups[self.grouping]
-        starts, known = np.append(0, np.cumsum(codes >= 0)), codes[codes >= 0]
-        return sparse.csr_array((np.ones(len(known)), known, starts), (len(rows), len(self.levels)))
+        """A row whose group is new or missing has no entry."""
+        codes, size = self.grouping.codes(rows)[0], self.block_size
+        known = codes >= 0
+        places = codes[known, None] * size + np.arange(size)
+        cells = self._columns(rows)[known].ravel(), places.ravel()
+        starts = size * np.append(0, np.cumsum(known))
+        return sparse.csr_array((*cells, starts), (len(rows), len(self.levels) * size))
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
-        """A new level's intercept is drawn from the population."""
-        new, seed = rows.groups[self.grouping] < 0, draws.scores.joint_seed
-        if not new.any():
+        """A new group's coefficients are drawn from the population."""
+        (codes, apart), seed = self.grouping.codes(rows), draws.scores.joint_seed
+        if not (new := codes < 0).any():
             return
+        shape, stream = (self.block_size, *eta.shape[1:]), self._stream
         if seed is None:
-            z = normal_scores(eta.shape[1:], (1, self.grouping))
+            z = normal_scores(shape, (1, stream))[None]
         else:
-            codes, which = np.unique(rows.new_groups[self.grouping][new], return_inverse=True)
-            each = (np.random.default_rng([seed, self.grouping, code]) for code in codes)
-            z = np.array([rng.normal(size=eta.shape[1:]) for rng in each])[which]
-        eta[new] += z * draws.scale
+            groups, which = np.unique(apart[new].astype(np.uint64), axis=0, return_inverse=True)
+            each = (np.random.default_rng([seed, stream, *own]) for own in groups.tolist())
+            z = np.array([rng.normal(size=shape) for rng in each])[which.ravel()]
+        assert draws.scale is not None
+        loadings = np.einsum("rq,dqk->rkd", self._columns(rows)[new], self._roots(draws.scale))
+        eta[new] += (loadings[:, :, None] * z).sum(axis=1)
+
+    def reported(self, coefficients: np.ndarray) -> np.ndarray:
+        if self.origin is None:
+            return coefficients
+        by_group = coefficients.reshape(*coefficients.shape[:-1], -1, self.block_size)
+        return (by_group @ self._to_zero.T).reshape(coefficients.shape)
+
+    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
+        root, names = self._to_zero @ self._roots(scale), self.columns.names
+        sd = np.linalg.norm(root, axis=-1)
+        found = {f"group_scale[{name}]": sd[..., j] for j, name in enumerate(self.scale_names)}
+        for j, k, _ in self.covariance.pairs:
+            product = np.vecdot(root[..., j, :], root[..., k, :])
+            label = f"group_correlation[{self.name}, {names[j]}, {names[k]}]"
+            found[label] = product / (sd[..., j] * sd[..., k])
+        return found
 
     def describe(self, has_noise: bool) -> list[str]:
-        return [
-            f"intercepts of {self.name} ~ Normal(0, sd {'σ·' * has_noise}s), with s ~ "
-            f"{type(self.scale).__name__}({self.scale.scale:g})"
-        ]
+        lines, sigma = [], "σ·" * (has_noise and self.relative)
+        for name, scale in zip(self.columns.names, self.covariance.scales, strict=True):
+            what = "intercepts" if name == "intercept" else f"slopes on {name}"
+            at = ", at the column means," * (name == "intercept" and self.origin is not None)
+            normal = f"Normal(0, sd {sigma}s), with s ~ {in_words(scale)}"
+            lines.append(f"{what} of {self.name}{at} ~ {normal}")
+        correlated = f"their correlations ~ LKJ({self.covariance.concentration:g})"
+        return lines + [correlated] * bool(self.covariance.pairs)
+
+    def _columns(self, rows: Encoded) -> np.ndarray:
+        matrix = self.columns.matrix(rows.values)
+        return matrix if self.origin is None else matrix - self.origin
+
+    def _roots(self, scale: np.ndarray) -> np.ndarray:
+        return self.covariance.root(scale) if self.block_size > 1 else scale[..., None, None]
+
+    @property
+    def _to_zero(self) -> np.ndarray:
+        """It takes a group's intercept from the origin to where the columns are 0."""
+        matrix = np.eye(self.block_size)
+        if self.origin is not None:
+            matrix[self.columns.names.index("intercept")] -= self.origin
+        return matrix
+
+    @property
+    def _stream(self) -> int:
+        """A number of its own among a model's groupings, for its random numbers."""
+        first, *others = self.grouping.factors
+        return (
+            zlib.crc32(self.name.encode()) if others or first.grouping is None else first.grouping
+        )
+
+
+def _scale_names(grouping: Grouping, columns: Products) -> list[str]:
+    return [grouping.name + f", {name}" * (name != "intercept") for name in columns.names]

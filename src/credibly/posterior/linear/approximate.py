@@ -76,7 +76,7 @@ class LinearLaplace(LinearDraws):
             figures[name][: len(mean)] = exact
         table = pd.DataFrame(figures, index=names)
         first = len(mean) + len(self.auxiliary)
-        table.iloc[first : first + len(self.scales), 1:] = np.nan  # set by the evidence
+        table.iloc[first : first + len(self._reported_scales), 1:] = np.nan  # set by the evidence
         return table
 
     @cached_property

@@ -1,5 +1,6 @@
 """A linear model's posterior, held as draws."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,9 +11,11 @@ import pandas as pd
 
 from credibly.model.families.base import NOISE
 from credibly.model.families.classes import Categorical
+from credibly.model.imputation import COMPLETIONS
 from credibly.model.linear import LinearModel
 from credibly.model.parameters import IDENTITY
 from credibly.model.terms.base import Term, TermDraws
+from credibly.model.terms.varying import Varying
 from credibly.model.unknown_cells import ImputationScores
 from credibly.posterior.base import Draws, described, mixture_of
 from credibly.posterior.convergence import convergence
@@ -22,6 +25,7 @@ from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 
 PREDICTION_DRAWS = 1000
+WATCHED = 16  # of the coefficients of each term that the summary leaves out
 Named = dict[str, np.ndarray]
 
 
@@ -32,7 +36,7 @@ class LinearDraws(LinearPosterior):
 
     coefficients: Named  # by each term's key: (chain, draw, outputs, columns)
     auxiliary: Named  # σ and the family's shapes, by name: (chain, draw)
-    scales: Named  # the τ of each term that learnt one, by its key: (chain, draw)
+    scales: Named  # the τ of each term that learnt one, by its key: (chain, draw); or a Σ's h
     thinned: bool = True
     joint_seed: int | None = None  # gives each new group and unknown cell draws of its own
 
@@ -51,7 +55,7 @@ class LinearDraws(LinearPosterior):
             coefficients[term.key], tau = term.prior.draw(sigma, model.family.outputs, rng)
             scales |= {} if tau is None else {term.key: tau}
         drawn = LinearDraws(model, coefficients, auxiliary, scales, thinned=False)
-        return drawn._mapped(lambda values: values[None])
+        return drawn.mapped(lambda values: values[None])
 
     @classmethod
     def of_gaussian(
@@ -87,8 +91,9 @@ class LinearDraws(LinearPosterior):
         return self._predicting._predictive(rows)
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
-        linear = self.family.link is IDENTITY  # the mean of the draws then predicts their mean
-        return LinearPosterior.mean(self._average if linear else self, rows, n_jobs)
+        # Under this link, the mean of the draws predicts their mean.
+        linear = self.family.link is IDENTITY and not (self.model.imputer and rows.unknowns)
+        return LinearPosterior.mean(self.average if linear else self, rows, n_jobs)
 
     def sample(
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
@@ -116,10 +121,29 @@ class LinearDraws(LinearPosterior):
         others, scalars = self.model.others, self.auxiliary | self._reported_scales
         parts = [self._reported[..., self.reported], *scalars.values()]
         names = [*self._by_class(self.reported_names), *scalars]
-        if others:
+        if others and not self.model.formula:
             parts.append(self._joined(others))
             names += self._by_class([label for term in others for label in term.labels])
         return np.concatenate([part.reshape(*self.shape, -1) for part in parts], axis=2), names
+
+    def watched(self) -> tuple[np.ndarray, list[str]]:
+        """What must converge: the `parameters`, and a spread of the coefficients not among them."""
+        draws, names = self.parameters()
+        parts = [draws]
+        for term in self.model.others if self.model.formula else ():
+            chosen = np.unique(np.linspace(0, len(term.labels) - 1, WATCHED).astype(int))
+            parts.append(self.coefficients[term.key][..., chosen].reshape(*self.shape, -1))
+            names += self._by_class([term.labels[j] for j in chosen])
+        return np.concatenate(parts, axis=2), names
+
+    def group_effects(self, term: Varying, level: float) -> pd.DataFrame:
+        draws = self._joined([term]).reshape(*self.shape, -1)
+        axes = {"class": self._classes or [""], "level": term.levels, "term": term.columns.names}
+        table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
+        figures = described(draws, level)
+        if self.size == 1:
+            figures |= dict.fromkeys(("sd", "lower", "upper"), np.full(len(table), np.nan))
+        return table.assign(**figures).drop(columns=[] if self._classes else "class")
 
     def summary(self, level: float) -> pd.DataFrame:
         draws, names = self.parameters()
@@ -139,16 +163,30 @@ class LinearDraws(LinearPosterior):
         add("coef", self._reported[..., 1:], "feature")
         if self.model.intercept:
             add("intercept", self._reported[..., 0])
-        scalars = self.auxiliary | self._reported_scales
         for kind in dict.fromkeys(term.kind for term in self.model.others):
             terms = [term for term in self.model.others if term.kind == kind]
-            add(f"{kind}_effect", self._joined(terms), kind)
-            found.coords[kind] = [label for term in terms for label in term.labels]
-            if learnt := [term for term in terms if term.key in self.scales]:
-                scales = [scalars.pop(_scale_label(term)) for term in learnt]
-                found.variables[f"{kind}_scale"] = np.stack(scales, axis=2)
-                found.dims[f"{kind}_scale"] = (learnt[0].scale_axis,)
-                found.coords[learnt[0].scale_axis] = [term.name for term in learnt]
+            if self.model.formula and isinstance(terms[0], Varying):
+                for term in (term for term in terms if isinstance(term, Varying)):
+                    name = term.name.replace("/", "_")  # which a tree would read as a path
+                    axes = {f"{name}_level": term.levels, f"{name}_term": term.columns.names}
+                    values = self._joined([term])
+                    add(
+                        f"group_effect[{name}]",
+                        values.reshape(*values.shape[:3], len(term.levels), -1),
+                        *axes,
+                    )
+                    found.coords.update(axes)
+            else:
+                add(f"{kind}_effect", self._joined(terms), kind)
+                found.coords[kind] = [label for term in terms for label in term.labels]
+        # The rows KIND_scale[NAME] become the variable KIND_scale, along an axis of the names.
+        scalars = self.auxiliary | self._reported_scales
+        along = {f"{term.kind}_scale": term.scale_axis for term in self.model.others}
+        for variable in dict.fromkeys(label.partition("[")[0] for label in scalars if "[" in label):
+            labels = [label for label in scalars if label.startswith(f"{variable}[")]
+            found.variables[variable] = np.stack([scalars.pop(label) for label in labels], axis=2)
+            found.dims[variable] = (along.get(variable, "pair"),)
+            found.coords[found.dims[variable][0]] = [own[len(variable) + 1 : -1] for own in labels]
         return replace(found, variables=found.variables | scalars)
 
     def _predictive(self, rows: Encoded) -> Any:
@@ -157,8 +195,12 @@ class LinearDraws(LinearPosterior):
             by_column = draws.coefficients.reshape(len(term.labels), self.width)
             eta += term.centred_product(term.matrix(rows), by_column)
         eta = eta.reshape(len(rows), self.family.outputs, -1)
+        imputed = self.model.imputer is not None and rows.unknowns
+        if imputed:
+            self._impute(eta, rows)
         for term, draws in self._by_term:
-            term.add_unknowns(eta, rows, draws)
+            if not (imputed and term is self.fixed):
+                term.add_unknowns(eta, rows, draws)
         if self.noiseless:
             return PointMixture(eta[:, 0])
         if rows.exposure is not None:
@@ -166,13 +208,33 @@ class LinearDraws(LinearPosterior):
         auxiliary = {name: values.ravel() for name, values in self.auxiliary.items()}
         return mixture_of(self.family, {**auxiliary, "eta": eta})
 
+    def _impute(self, eta: np.ndarray, rows: Encoded) -> None:
+        """Give incomplete rows the eta of their completions. The draws take turns at those, or
+        where they are fewer, each gets the average of some."""
+        assert self.model.imputer is not None
+        places, completed = self.model.imputer.completions(rows, self.joint_seed)
+        count, turns = len(places), min(self.size, COMPLETIONS)
+        totals = np.zeros((count, *eta.shape[1:]))
+        for term, draws in self._by_term:
+            matrix = term.matrix(completed)
+            for index in range(COMPLETIONS):
+                own = draws.coefficients[..., index % turns :: turns]
+                some = matrix[index * count : (index + 1) * count]
+                product = term.centred_product(
+                    some, own.reshape(len(own), math.prod(own.shape[1:]))
+                )
+                totals[..., index % turns :: turns] += product.reshape(count, *own.shape[1:])
+        shared = np.bincount(np.arange(COMPLETIONS) % turns)
+        eta[places] = totals / shared[np.arange(self.size) % turns]
+
     @cached_property
     def _by_term(self) -> list[tuple[Term, TermDraws]]:
         scores, found = ImputationScores(self.fixed.correlation, self.size, self.joint_seed), []
         for term in self.model.terms:
             by_column = np.ascontiguousarray(self.coefficients[term.key].transpose(3, 2, 0, 1))
             by_column = by_column.reshape(*by_column.shape[:2], self.size)
-            scale = self._sd(term).ravel() if term.key in self.scales else None
+            scale = self._sd(term) if term.key in self.scales else None
+            scale = None if scale is None else scale.reshape(self.size, *scale.shape[2:])
             found.append((term, TermDraws(by_column, scale, scores)))
         return found
 
@@ -184,13 +246,14 @@ class LinearDraws(LinearPosterior):
     def _reported_scales(self) -> Named:
         """The fixed effects' τ as it is, and those of the other terms in the units of eta."""
         found = {"global_scale": self.scales[key]} if (key := self.fixed.key) in self.scales else {}
-        learnt = [term for term in self.model.others if term.key in self.scales]
-        return found | {_scale_label(term): self._sd(term) for term in learnt}
+        for term in (term for term in self.model.others if term.key in self.scales):
+            found |= term.reported_scales(self._sd(term))
+        return found
 
     def _joined(self, terms: Sequence[Term]) -> np.ndarray:
-        return np.concatenate([self.coefficients[term.key] for term in terms], axis=3)
+        return np.concatenate([t.reported(self.coefficients[t.key]) for t in terms], axis=3)
 
-    def _mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "LinearDraws":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "LinearDraws":
         parts = (self.coefficients, self.auxiliary, self.scales)
         mapped: Any = ({key: function(values) for key, values in part.items()} for part in parts)
         return LinearDraws(self.model, *mapped, thinned=False)  # type: ignore[misc]
@@ -201,15 +264,15 @@ class LinearDraws(LinearPosterior):
         step = self.size // PREDICTION_DRAWS
         if not self.thinned or step < 2 or self.model.bounded:
             return self
-        fewer = self._mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, ::step].copy())
+        fewer = self.mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, ::step].copy())
         for key, values in fewer.coefficients.items():
             values += self.coefficients[key].mean(axis=(0, 1)) - values.mean(axis=(0, 1))
         return fewer
 
     @cached_property
-    def _average(self) -> "LinearDraws":
+    def average(self) -> "LinearDraws":
         """The mean of the draws, as a posterior of one."""
-        return self._mapped(lambda values: values.mean(axis=(0, 1), keepdims=True))
+        return self.mapped(lambda values: values.mean(axis=(0, 1), keepdims=True))
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -236,7 +299,3 @@ class LinearDraws(LinearPosterior):
     def __getstate__(self) -> dict[str, Any]:
         """Without what was worked out on demand."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-
-def _scale_label(term: Term) -> str:
-    return f"{term.kind}_scale[{term.name}]"

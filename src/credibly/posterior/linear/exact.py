@@ -102,6 +102,13 @@ class ExactLinear(LinearPosterior):
 
     def predictive(self, rows: Encoded) -> StudentMixture:
         loc, model = self.combination(1.0, self.fixed.matrix(rows), centred=True)
+        if self.model.imputer and rows.unknowns:
+            # The completions' mixture is taken as one Student-t at each node, with its moments.
+            places, completed = self.model.imputer.completions(rows, None)
+            each = self.combination(1.0, self.fixed.matrix(completed), centred=True)
+            locs, models = (part.reshape(-1, len(places), part.shape[1]) for part in each)
+            loc[places], model[places] = locs.mean(axis=0), models.mean(axis=0) + locs.var(axis=0)
+            return self._student(loc, model)
         numbers, levels = self.fixed.missing_values(rows)
         for unknown in levels:
             effect, squared = self.combination(0.0, self.fixed.level_moves(unknown))
@@ -163,6 +170,8 @@ class ExactLinear(LinearPosterior):
         return mean
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
+        if self.model.imputer and rows.unknowns:
+            return super().mean(rows, n_jobs)
         intercept, weights = self._internal_mean[0], self._internal_mean[1:]
 
         def part(block: Encoded) -> np.ndarray:
@@ -201,6 +210,7 @@ class ExactLinear(LinearPosterior):
         if nodes.updated:
             shared = self.reporting @ self._update_covariance(np.arange(len(nodes.weights))).T
             within -= (shared * (nodes.weights / self._update.variance)) @ shared.T
+        np.fill_diagonal(within, within.diagonal().clip(0))  # which rounding can take below 0
         offset = self._reported.loc - self._reported.mean()[:, None]
         within = within / (1 - 2 / nodes.df) if nodes.df > 2 else np.where(within == 0, 0, np.inf)
         return within + (offset * nodes.weights) @ offset.T

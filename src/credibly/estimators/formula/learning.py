@@ -1,0 +1,166 @@
+"""Learn a formula's variables from the training rows: their levels, centres and polynomials."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from credibly.model.formula.algebra import MOST_TERMS, Effects, Product, Variable
+from credibly.model.formula.functions import evaluate, expression_of
+from credibly.model.formula.syntax import Node
+from credibly.model.formula.variables import Factor, Grouping, Number, Products
+from credibly.model.matrices import as_dense
+from credibly.tables.cells import level_text, match_levels
+from credibly.tables.columns import CategoryColumn, is_empty
+from credibly.tables.training import Training
+from credibly.words import listed, shown
+
+Learnt = Number | Factor
+
+
+class Learner:
+    """`data` holds the training rows, or a sample of rows that have the weight `total`."""
+
+    def __init__(self, data: Training, total: float | None = None) -> None:
+        self.data, self.values = data, data.rows.values
+        self.weights = np.ones(len(data.y)) if data.weights is None else data.weights
+        self.weights = self.weights * ((total or data.target.weight) / data.target.weight)
+        self.columns = {column.name: column for column in data.encoding.columns}
+        widths = [len(column.features) for column in data.encoding.columns]
+        self.starts = dict(zip(self.columns, np.cumsum([0, *widths]).tolist(), strict=False))
+        self._known: dict[Variable, Learnt] = {}
+
+    def learnt(self, variable: Variable) -> Learnt:
+        """The same object each time."""
+        if variable not in self._known:
+            for name in (node for node in variable.inner.walk() if node.kind == "name"):
+                if is_empty(self.columns[name.value]):
+                    name.refuse(f"The column {shown(name.value)} has no value in any row.")
+            plain = variable.node.kind == "name"
+            is_text = plain and isinstance(self.columns[variable.node.value], CategoryColumn)
+            is_factor = variable.is_factor or is_text
+            self._known[variable] = self.factor(variable) if is_factor else self.number(variable)
+        return self._known[variable]
+
+    def number(self, variable: Variable) -> Number:
+        inner = variable.inner
+        for name in (node for node in inner.walk() if node.kind == "name"):
+            if isinstance(column := self.columns[name.value], CategoryColumn):
+                name.refuse(
+                    f"A number is needed here, and {shown(name.value)} holds categories, such as "
+                    f"{listed(column.levels[:2])}."
+                )
+        number = Number(variable.node.label, {name: self.starts[name] for name in variable.columns})
+        if inner.kind != "name":
+            number = replace(number, expression=inner.text, scalings=self._scalings(inner.text))
+        x = number.numbers(self.values)
+        if not variable.degree:
+            return number
+        if len(np.unique(x)) <= variable.degree:
+            variable.node.refuse("The degree must be less than the number of different values.")
+        return replace(number, recurrence=_recurrence(x, self.weights, variable.degree))
+
+    def factor(self, variable: Variable) -> Factor:
+        name = variable.inner.value
+        column, start = self.columns[name], self.starts[name]
+        if isinstance(column, CategoryColumn):
+            if not column.levels:
+                variable.inner.refuse(f"The column {shown(name)} has no value in any row.")
+            if column.grouping:
+                groups = [own.name for own in self.data.encoding.groups]
+                return Factor(name, column.levels, grouping=groups.index(name))
+            order = _referenced(column.order, column.levels, variable.reference)
+            return Factor(
+                name, tuple(column.levels[j] for j in order), tuple(start + j for j in order)
+            )
+        values = np.unique(self._column(name))
+        levels = tuple(map(level_text, values.tolist()))
+        order = _referenced(list(range(len(levels))), levels, variable.reference)
+        return Factor(name, tuple(levels[j] for j in order), number=start, values=values[order])
+
+    def grouping(self, variables: Product) -> Grouping:
+        factors = tuple(self.factor(variable) for variable in variables)
+        if len(factors) == 1:
+            return Grouping(factors)
+        codes = np.column_stack([factor.codes(self.data.rows)[0] for factor in factors])
+        return Grouping(factors, np.unique(codes[(codes >= 0).all(axis=1)], axis=0))
+
+    def terms(self, effects: Effects) -> list[tuple[Learnt, ...]]:
+        """An intercept is the product of nothing."""
+        terms = [tuple(map(self.learnt, term)) for term in effects.terms]
+        return [()] * effects.intercept + terms
+
+    def _column(self, name: str) -> np.ndarray:
+        return as_dense(self.values[:, [self.starts[name]]])[:, 0]
+
+    def _scalings(self, expression: str) -> dict[str, tuple[float, float]]:
+        found, weights = {}, self.weights
+
+        def scaling(node: Node, x: np.ndarray) -> tuple[float, float]:
+            x = np.broadcast_to(x, weights.shape)
+            mean = float(np.average(x, weights=weights))
+            variance = weights @ (x - mean) ** 2 / max(weights.sum() - 1, weights.sum() / 2)
+            found[node.label] = mean, math.sqrt(variance) if np.ptp(x) else 1.0
+            return found[node.label]
+
+        with np.errstate(all="ignore"):
+            evaluate(expression_of(expression), self._column, scaling)
+        return found
+
+
+def products_of(
+    terms: Sequence[tuple[Learnt, ...]], node: Node, most: int = MOST_TERMS
+) -> Products:
+    """With factors coded by R's rule: one loses its reference level where the rest of its term is
+    in the model. An error points at `node`."""
+    variables = {_key(variable): variable for term in terms for variable in term}
+    places, coded, width = {key: j for j, key in enumerate(variables)}, [], 0
+    seen: set[frozenset[object]] = set()
+    for term in terms:
+        keys = {_key(variable): variable for variable in term}
+        if frozenset(keys) in seen:
+            continue
+        parts = []
+        for key, variable in keys.items():
+            is_contrast = isinstance(variable, Factor) and frozenset(keys) - {key} in seen
+            parts.append((places[key], int(is_contrast)))
+        coded.append(tuple(parts))
+        seen.add(frozenset(keys))
+        if len(term) == 1 and isinstance(term[0], Factor):
+            seen.add(frozenset())  # all the levels of a first factor stand in for an intercept
+        sizes = (len(v.labels) - first for v, (_, first) in zip(keys.values(), parts, strict=True))
+        if (width := width + math.prod(sizes)) > most:
+            node.refuse(
+                f"With {':'.join(getattr(v, 'name', '') or v.labels[0] for v in term)}, this makes "
+                f"{width:,} columns, and the limit is {most:,}. For a category with many levels, "
+                "write (1 | g)."
+            )
+    return Products(tuple(variables.values()), tuple(coded))
+
+
+def _key(variable: Learnt) -> object:
+    """g and factor(g) are one variable."""
+    return (variable.name,) if isinstance(variable, Factor) else variable.label
+
+
+def _referenced(order: list[int], levels: tuple[str, ...], reference: Node | None) -> list[int]:
+    if reference is None:
+        return order
+    text = reference.value if reference.kind == "text" else reference.label
+    (first,) = match_levels([text], levels).tolist()
+    if first < 0:
+        reference.refuse(f"There is no such level. The levels are {listed(levels)}.")
+    return [first, *(j for j in order if j != first)]
+
+
+def _recurrence(x: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarray:
+    """Of polynomials orthonormal on these rows, as R's poly() gives, by Stieltjes' method."""
+    a, b = [0.0], [math.sqrt(weights.sum())]
+    before, latest = 0 * x, 0 * x + 1 / b[0]
+    for _ in range(degree):
+        a.append(float(weights @ (x * latest**2)))
+        following = (x - a[-1]) * latest - b[-1] * before
+        b.append(math.sqrt(weights @ following**2))
+        before, latest = latest, following / b[-1]
+    return np.array([a, b])

@@ -1,0 +1,44 @@
+"""`credibly.fit`: a formula and a table in, and the linear estimator that suits them out."""
+
+from dataclasses import replace
+from typing import Any
+
+from credibly.estimators.base import estimator_of, fit_of
+from credibly.estimators.linear.estimators import LinearClassifier, LinearRegressor
+from credibly.estimators.linear.spec import LinearSpec
+from credibly.estimators.targets import chosen_family
+from credibly.tables.frames import as_inputs
+from credibly.tables.pairing import collected, is_lazy
+
+
+def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any) -> Any:
+    """Fit a formula, such as `"y ~ x + (x | g)"`, to a table.
+
+    Args:
+        formula: The target, a `~`, and the terms.
+        data: A pandas, Polars, Arrow or Dask table, or a dict of columns.
+        sample_weight: Weight k means k copies of the row.
+        **arguments: Those of `LinearRegressor` or `LinearClassifier`. `family` may also be
+            "bernoulli" or "categorical". Left out, it follows from the target, and a note says so.
+
+    Returns:
+        A fitted `LinearRegressor`, or for classes a `LinearClassifier`.
+    """
+    spec = LinearSpec(classify=True, formula=formula)
+    spec.check()
+    if spec.target is None:
+        raise ValueError(f'The formula needs a target on its left side, as in "y {formula}".')
+    if is_lazy(data):
+        y = spec.lazy_target(data, None).drop_duplicates().compute().dropna()
+    else:
+        data, _, sample_weight = collected(data, None, sample_weight)
+        data = as_inputs(data)  # a lazy query then runs once
+        y = spec.labelled(data, None).y
+    choice = chosen_family(y, arguments)
+    arguments = {key: value for key, value in arguments.items() if key != "family"}
+    if choice.classify:
+        model: Any = LinearClassifier(formula=formula, **arguments)
+    else:
+        model = LinearRegressor(formula=formula, family=choice.family, **arguments)
+    found = fit_of(model.fit(data, None, sample_weight))
+    return estimator_of(found.spec, replace(found, outcome=found.outcome.with_notes(*choice.notes)))

@@ -1,0 +1,261 @@
+"""Block updates of a latent Gaussian model (after Rue & Held 2005), for any prior precision Q(h).
+
+An expansion of the likelihood makes θ Gaussian given the hyperparameters h, with the precision
+Q(h) + information = L·Lᵀ. Write θ = mean(h) + L(h)⁻ᵀ·z. The posterior of h and z is then
+
+    marginal(h) · exp(−|z|²/2) · exp(remainder(θ)),
+
+where the marginal is that under the expansion, and the remainder is what the expansion misses of
+the log likelihood. So z is nearly standard normal whatever h is, and there is no funnel. A step
+moves h with z held, by Metropolis–Hastings, and z with h held, by split HMC. Neither needs a
+gradient by h. With Gaussian noise there is no remainder, and z is drawn afresh.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.inference.glm.arrow import Factor
+from credibly.inference.glm.copula import Copula
+from credibly.inference.glm.latent import Latent, Precision
+from credibly.inference.glm.mode import Mode, averaged
+from credibly.inference.glm.rows import Rows
+from credibly.inference.glm.split_hmc import FEWEST_TO_ADAPT, Point, trajectory
+from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning, acceptance, accepts
+from credibly.model.families import Gaussian
+from credibly.runtime import stop_if_interrupted
+
+BLOCK = 5  # the most hyperparameters that are proposed at once
+WALK_ACCEPTANCE = 0.35
+BATCH_CELLS = 2**21
+ROUNDS, TRIALS, MOST_TRIAL_WORK = 4, 400, 5e8  # of the importance sampling that fits the copula
+
+
+@dataclass
+class Place(State):
+    points: np.ndarray  # θ, and then the hyperparameters
+
+
+class Frame(NamedTuple):
+    """For each chain: the hyperparameters, and the Gaussian of θ that goes with them."""
+
+    scores: np.ndarray  # under the copula
+    hyper: np.ndarray
+    precision: Precision
+    factor: Factor
+    whitened: np.ndarray  # Lᵀ·mean
+    peak: np.ndarray  # of the expansion less θᵀQθ/2, which at any z is this less |z|²/2
+    log_weight: np.ndarray  # the log marginal, less the copula's log density
+
+
+def _where(chains: np.ndarray, theirs: Any, own: Any) -> Any:
+    """`own`, with the chains of this mask taken from `theirs`, throughout a frame's parts."""
+    if isinstance(own, np.ndarray):
+        return np.where(chains, theirs.T, own.T).T
+    if isinstance(own, Factor):
+        return own.where(chains, theirs)
+    if isinstance(own, slice):
+        return own
+    parts = map(partial(_where, chains), theirs, own)
+    return type(own)(*parts) if hasattr(own, "_fields") else type(own)(parts)
+
+
+@dataclass
+class LatentGaussian(Kernel[Place]):
+    schedule: Schedule
+    mode: Mode
+    copula: Copula
+    exact_rows: Rows
+    rows: Rows  # in float32, where that is exact enough
+    is_exact: bool = False  # whether the expansion is the log likelihood itself
+    _fresh_acceptance: dict[int, deque[float]] = field(default_factory=dict)  # late in warm-up
+    # What the last step worked out about the state that it gave. Only time depends on it.
+    _last: tuple[Place, Frame, np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def about(cls, mode: Mode, rows: Rows, rng: np.random.Generator) -> "LatentGaussian":
+        """Adaptive importance sampling fits the copula to the marginal, which needs no rows."""
+        copula = Copula.like_gaussian(mode.hyper, np.linalg.inv(mode.hyper_precision()))
+        kernel = cls(schedule_for(mode.latent, rows), _about_zero(mode), copula, rows, rows)
+        kernel.is_exact = isinstance(rows.likelihood.family, Gaussian)
+        for _ in range(ROUNDS * (TRIALS * factoring_work(mode.latent) < MOST_TRIAL_WORK)):
+            scores = 1.1 * rng.standard_normal((TRIALS, len(mode.hyper)))
+            logs = kernel.log_density(scores) + 0.5 * np.vecdot(scores, scores) / 1.1**2
+            weights = np.exp(logs - logs.max())
+            weights = weights.clip(max=np.quantile(weights, 0.98)) + 1e-300
+            kernel.copula = kernel.copula.refitted(
+                kernel.copula.hyper(scores)[0], weights / weights.mean()
+            )
+        return kernel
+
+    def start(self, rng: np.random.Generator, chains: int) -> Place:
+        """From the approximation, drawn in where the true density is far lower."""
+        size, count = self.mode.latent.size, len(self.mode.hyper)
+        scores, z = rng.standard_normal((chains, count)), rng.standard_normal((chains, size))
+        for _ in range(30):
+            frame = self.frame(scores)
+            weights = frame.log_weight + self.remainder(frame, z)
+            if not (far := ~(weights > np.fmax.reduce(weights) - size / 2 - 20)).any():
+                break
+            scores[far], z[far] = 0.6 * scores[far], 0.6 * z[far]
+        return self._placed(frame, z)
+
+    def step(self, rng: np.random.Generator, state: Place, tuning: Tuning) -> tuple[Place, Info]:
+        if self._last and self._last[0] is state:
+            _, frame, z, remainder = self._last
+        else:
+            frame, z = self.located(state.points)
+            remainder = self.remainder(frame, z)
+        blocks = np.array_split(np.arange(frame.hyper.shape[1]), -(-frame.hyper.shape[1] // BLOCK))
+        for block, is_first in product(blocks, (True, False)):
+            # Fresh scores leap far. A random walk frees a chain from where those are seldom drawn,
+            # so the second move is a walk as often as fresh ones are refused.
+            rates = self._fresh_acceptance.setdefault(block[0], deque([0.0], maxlen=20))
+            is_fresh = is_first or rng.random() < sum(rates) / len(rates)
+            scores, noise = frame.scores.copy(), rng.standard_normal((len(z), len(block)))
+            walk = tuning.step_size(block[0], 1.0, most=2.5, least=0.01)
+            scores[:, block] = noise if is_fresh else scores[:, block] + walk.value * noise
+            proposed = self.frame(scores)
+            there = self.remainder(proposed, z)
+            log_ratio = proposed.log_weight + there - frame.log_weight - remainder
+            if not is_fresh:
+                log_ratio += 0.5 * (frame.scores**2 - scores**2).sum(axis=1)
+                walk.update(acceptance(log_ratio), WALK_ACCEPTANCE)
+            elif tuning.adapting:
+                rates.append(acceptance(log_ratio).mean())
+            taken = accepts(log_ratio, rng)
+            frame, remainder = _where(taken, proposed, frame), np.where(taken, there, remainder)
+        if self.is_exact:
+            z, info = rng.standard_normal(z.shape), Info()
+        else:
+            point = Point(
+                z, remainder - 0.5 * np.vecdot(z, z), self._gradient(frame, z, False)[1] + z
+            )
+            point, info, _ = trajectory(lambda *at: self._gradient(frame, *at), point, rng, tuning)
+            z, remainder = point.z, point.log_density + 0.5 * np.vecdot(point.z, point.z)
+        self._last = self._placed(frame, z), frame, z, remainder
+        return self._last[0], info
+
+    def position(self, state: Place) -> np.ndarray:
+        return state.points
+
+    def adapt(self, state: Place, window: list[Place]) -> Place:
+        points, latent = np.vstack([own.points for own in window]), self.mode.latent
+        if len(points) < FEWEST_TO_ADAPT:
+            return state
+        self.copula, self._last = self.copula.refitted(points[:, latent.size :]), None
+        if not self.is_exact:
+            self.mode = _about_zero(averaged(latent, self.exact_rows, points))
+            theta, hyper = np.split(points[:: 1 + len(points) // 24], [latent.size], axis=1)
+            self.rows = self.exact_rows.fastest(theta, hyper[:, : latent.auxiliary])
+        return state
+
+    def frame(self, scores: np.ndarray) -> Frame:
+        stop_if_interrupted()
+        hyper, log_density = self.copula.hyper(scores)
+        latent, (precision, factor, whitened) = self.mode.latent, self.mode.conditional(hyper)
+        peak = self.mode.expansion.at_centre(hyper[:, : latent.auxiliary])
+        peak += 0.5 * np.vecdot(whitened, whitened)
+        prior = precision.log_constant + latent.log_hyperpriors(hyper).sum(axis=1)
+        log_weight = peak + prior - factor.log_determinant - log_density
+        return Frame(scores, hyper, precision, factor, whitened, peak, log_weight)
+
+    def log_density(self, scores: np.ndarray) -> np.ndarray:
+        """The marginal of any number of scores, up to a constant."""
+        weights = self.in_batches(lambda some: self.frame(some).log_weight, scores)
+        return np.where(np.isnan(weights), -np.inf, weights) - 0.5 * np.vecdot(scores, scores)
+
+    def with_coefficients(self, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Points whose θ is drawn from the Gaussian that goes with the scores."""
+
+        def points(some: np.ndarray) -> np.ndarray:
+            z = rng.standard_normal((len(some), self.mode.latent.size))
+            return self._placed(self.frame(some), z).points
+
+        return self.in_batches(points, scores)
+
+    def in_batches(self, function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> Any:
+        latent = self.mode.latent
+        step = 1 + BATCH_CELLS // (
+            latent.size * (latent.size - latent.lead + 2 * latent.lead_width)
+        )
+        return np.concatenate([function(values[j : j + step]) for j in range(0, len(values), step)])
+
+    def located(self, points: np.ndarray) -> tuple[Frame, np.ndarray]:
+        """The frames and the z of (chains, dimension) points."""
+        theta, hyper = np.split(points, [self.mode.latent.size], axis=1)
+        frame = self.frame(self.copula.scores(hyper))
+        # Lᵀ·θ is L⁻¹ of the whole precision times θ.
+        product = frame.factor.ratio[:, None] * (self.mode.expansion.information @ theta.T).T
+        product += frame.precision.times(theta)
+        return frame, frame.factor.whiten(product) - frame.whitened
+
+    def remainder(self, frame: Frame, z: np.ndarray) -> np.ndarray:
+        if self.is_exact:
+            return np.zeros(len(z))
+        theta = self._theta(frame, z)
+        true = self.rows.values(theta, frame.hyper[:, : self.mode.latent.auxiliary])
+        squares = np.vecdot(z, z) - np.vecdot(frame.precision.times(theta), theta)
+        return true + 0.5 * squares - frame.peak
+
+    def _gradient(self, frame: Frame, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
+        """The remainder less |z|²/2 (if `value`), and its gradient."""
+        stop_if_interrupted()
+        theta, auxiliary = self._theta(frame, z), frame.hyper[:, : self.mode.latent.auxiliary]
+        true, by_theta, _ = self.rows.gradient(theta, auxiliary, value)
+        by_prior = frame.precision.times(theta)
+        gradient = frame.factor.whiten(by_theta - by_prior)
+        return true - 0.5 * np.vecdot(by_prior, theta) - frame.peak, gradient
+
+    def _theta(self, frame: Frame, z: np.ndarray) -> np.ndarray:
+        return frame.factor.colour(frame.whitened + z)
+
+    def _placed(self, frame: Frame, z: np.ndarray) -> Place:
+        return Place(np.hstack([self._theta(frame, z), frame.hyper]))
+
+
+def factoring_work(latent: Latent) -> float:
+    """About how many multiplications the factor of one point takes, were its border dense."""
+    rest = latent.size - latent.lead
+    return latent.lead * (rest + 10 * latent.lead_width) ** 2 + rest**3
+
+
+def schedule_for(latent: Latent, rows: Rows) -> Schedule:
+    """The chains move as one array, so while a step is cheap, more of them cost little."""
+    passes = 0 if isinstance(rows.likelihood.family, Gaussian) else 500 * len(rows.y)
+    work = factoring_work(latent) + passes
+    chains = 16 if work < 1e6 else 8 if work < 1e8 else 4
+    return Schedule(chains, warmup=60, draws=300, most_draws=600)
+
+
+def _about_zero(mode: Mode) -> Mode:
+    """The same expansion. About any other θ, a tiny sd would make two huge terms cancel."""
+    return replace(mode, expansion=mode.expansion.moved(0 * mode.theta, mode.expansion.auxiliary))
+
+
+def standardised(mode: Mode, rows: Rows, points: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Draws as the kernel's z and scores, which are nearly standard normal; and the log joint
+    density of the rows and a batch of such coordinates, with every constant."""
+    size = mode.latent.size
+    copula = Copula.like_gaussian(mode.hyper, np.cov(points[:, size:], rowvar=False))
+    copula = copula.refitted(points[:, size:])
+    kernel = LatentGaussian(Schedule(0, 0, 0), _about_zero(mode), copula, rows, rows)
+
+    def coordinates(some: np.ndarray) -> np.ndarray:
+        frame, z = kernel.located(some)
+        return np.hstack([z, frame.scores])
+
+    def log_density(some: np.ndarray) -> np.ndarray:
+        frame, z = kernel.frame(some[:, size:]), some[:, :size]
+        normal = -0.5 * np.vecdot(some, some) - kernel.copula.log_constant
+        normal -= 0.5 * frame.scores.shape[1] * math.log(2 * math.pi)
+        return frame.log_weight + kernel.remainder(frame, z) + normal
+
+    return kernel.in_batches(coordinates, points), partial(kernel.in_batches, log_density)

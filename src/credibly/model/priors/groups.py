@@ -1,0 +1,135 @@
+"""Priors on how coefficients vary between groups."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from credibly.model.priors.scale import (
+    HalfCauchy,
+    HalfNormal,
+    log_scale_log_density,
+    scale_quantile,
+)
+from credibly.model.value import Value
+from credibly.storage.state import stored
+from credibly.words import listed
+
+MOST_ANGLE = 8.0  # a correlation within 1e-7 of ±1, beyond which Σ could not be inverted
+
+
+@stored("prior/lkj")
+@dataclass(frozen=True, eq=False, repr=False)
+class LKJ(Value):
+    """A prior on a correlation matrix R, in proportion to det(R)^(concentration − 1).
+
+    1 is uniform, and more favours weak correlations (Lewandowski, Kurowicka & Joe 2009).
+    """
+
+    concentration: float = 2.0
+
+    def __post_init__(self) -> None:
+        self._require_positive("concentration")
+
+
+@stored("covariance_prior")
+@dataclass(frozen=True)
+class CovariancePrior:
+    """Of the covariance Σ of each group's q coefficients.
+
+    Its hyperparameters h are the q log sds, then the atanh of each pair's canonical partial
+    correlation. Under LKJ those are independent, and each is a stretched Beta(β, β).
+    """
+
+    scales: tuple[HalfNormal | HalfCauchy, ...]  # the priors of the sds
+    sets: tuple[int, ...]  # the lengths of runs of coefficients that are correlated
+    concentration: float
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int, float]]:
+        """Each correlated pair, with its β."""
+        ends = np.cumsum(self.sets).tolist()
+        return [
+            (first, second, self.concentration + (end - first - 2) / 2)
+            for size, end in zip(self.sets, ends, strict=True)
+            for first in range(end - size, end)
+            for second in range(first + 1, end)
+        ]
+
+    @property
+    def size(self) -> int:
+        return len(self.scales) + len(self.pairs)
+
+    @property
+    def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        sds = [partial(log_scale_log_density, scale) for scale in self.scales]
+        return [*sds, *(partial(_log_partial_density, beta) for *_, beta in self.pairs)]
+
+    def root(self, h: np.ndarray) -> np.ndarray:
+        """The (…, q, q) Cholesky factor of Σ."""
+        q = len(self.scales)
+        root, left = np.zeros((*h.shape[:-1], q, q)), np.exp(h[..., :q].clip(-200, 200))
+        for index, (first, second, _) in enumerate(self.pairs, q):
+            angle = h[..., index].clip(-MOST_ANGLE, MOST_ANGLE)
+            root[..., second, first] = left[..., second] * np.tanh(angle)
+            left[..., second] /= np.cosh(angle)
+        root[..., range(q), range(q)] = left
+        return root
+
+    def precision(self, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Σ⁻¹, and half its log determinant."""
+        root = self.root(h)
+        diagonal, inverse = np.diagonal(root, 0, -2, -1), np.zeros_like(root)
+        for j in range(len(self.scales)):  # forward substitution, for all the points at once
+            inverse[..., j, j] = 1
+            inverse[..., j, :] -= (root[..., j, :j, None] * inverse[..., :j, :]).sum(axis=-2)
+            inverse[..., j, :] /= diagonal[..., j, None]
+        return inverse.mT @ inverse, -np.log(diagonal).sum(axis=-1)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        sds = [np.log(scale_quantile(scale, rng.random(size))) for scale in self.scales]
+        partials = [2 * rng.beta(beta, beta, size) - 1 for *_, beta in self.pairs]
+        return np.column_stack([*sds, *np.arctanh(np.clip(partials, -1 + 1e-12, 1 - 1e-12))])
+
+
+def _log_partial_density(beta: float, angle: np.ndarray) -> np.ndarray:
+    return -2 * beta * (np.logaddexp(angle, -angle) - math.log(2)) - betaln(0.5, beta)
+
+
+@dataclass(frozen=True)
+class GroupPriors:
+    """The arguments `group_prior` and `correlation_prior`."""
+
+    scales: Any
+    correlation: Any
+    unit: float = 1.0  # the scale of the default HalfNormal, for an intercept
+
+    def check(self) -> None:
+        given = self.scales.values() if isinstance(self.scales, Mapping) else [self.scales]
+        if self.scales is not None and not all(
+            isinstance(p, HalfNormal | HalfCauchy) for p in given
+        ):
+            raise ValueError(
+                "group_prior must be HalfNormal or HalfCauchy, or a dict of them by the summary's "
+                f"row names; got {self.scales!r}."
+            )
+        if self.correlation is not None and not isinstance(self.correlation, LKJ):
+            raise ValueError(f"correlation_prior must be LKJ(…); got {self.correlation!r}.")
+
+    def given_for(self, name: str) -> HalfNormal | HalfCauchy | None:
+        """For the row `group_scale[name]`, which a key may also give as just the name."""
+        if not isinstance(self.scales, Mapping):
+            return self.scales
+        return self.scales.get(f"group_scale[{name}]", self.scales.get(name))
+
+    def require_known(self, names: Sequence[str]) -> None:
+        rows = [f"group_scale[{name}]" for name in names]
+        if not rows and (self.scales, self.correlation) != (None, None):
+            raise ValueError("group_prior and correlation_prior need groups: (1 | g), or group_by.")
+        for key in self.scales if isinstance(self.scales, Mapping) else ():
+            if key not in (*rows, *names):
+                raise ValueError(f"group_prior names {key!r}, and the rows are {listed(rows, 12)}.")

@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import credibly as cr
+from credibly.workflow import streaming
+
+
+@pytest.fixture
+def trial(tmp_path, rng):
+    site = np.arange(160) % 8
+    table = pd.DataFrame({"site": [f"1.{k}" for k in (1, 10, 2, 20, 3, 30, 4, 40)] * 20})
+    table = table.assign(arm=rng.choice(["drug", "control"], 160), age=rng.normal(50, 9, 160))
+    table["y"] = 2 * (table["arm"] == "drug") + np.sin(site) + rng.normal(size=160)
+    table.assign(remark="n/a").to_csv(tmp_path / "trial.csv", index=False)
+    return table
+
+
+def effects_of(output):
+    return {row["name"]: row for row in json.loads(output.out)["effects"]}
+
+
+def test_a_formula_is_fitted_saved_and_used(credibly, trial):
+    formula = "y ~ arm + s(age, k=5) + (1 | site)"
+    fitted = credibly("fit", "trial.csv", "--formula", formula, "--out", "m", "--report", "r.html")
+    assert formula in fitted.out
+    assert "effective degrees of freedom" in fitted.out
+    assert "The family is gaussian" in fitted.err
+    shown = effects_of(credibly("show", "m", "--json"))
+    assert abs(shown["arm[drug]"]["mean"] - 2) < 3 * shown["arm[drug]"]["sd"]
+    assert len(cr.load("m").group_effects("site")) == 8  # 1.1 and 1.10 are two sites
+
+    trial.drop(columns="y").to_csv("new.csv", index=False)
+    credibly("predict", "m", "new.csv", "--out", "p.csv")
+    np.testing.assert_allclose(pd.read_csv("p.csv")["mean"], cr.load("m").predict(trial), atol=1e-4)
+    assert "fitted on" in credibly("check", "m", "trial.csv").out
+    assert "can't be updated" in credibly("update", "m", "trial.csv", status=2).err
+
+
+def test_formulas_are_compared(credibly, trial):
+    flags = [part for own in ("y ~ 1", "y ~ arm", "y ~ age") for part in ("--formula", own)]
+    found = json.loads(credibly("compare", "trial.csv", *flags, "--split-by", "site", "--json").out)
+    assert found["models"][0]["model"] == "y ~ arm"
+    assert "whole groups" in found["how"]
+
+
+def test_the_prior_and_missing_flags_ask_for_the_linear_model(credibly, trial):
+    gappy = trial.assign(age=trial["age"].mask(trial.index < 10)).drop(columns="site")
+    gappy.to_csv("gappy.csv", index=False)
+    flags = ("--target", "y", "--prior", "flat", "--missing", "drop", "--json")
+    fitted = credibly("fit", "gappy.csv", *flags)
+    assert "Left out 10 of 160 rows" in fitted.err
+    expected = cr.fit("y ~ .", gappy.dropna(), prior=cr.Flat()).coef_[1]
+    assert effects_of(fitted)["age"]["mean"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("gaps", [0, 10])
+def test_a_large_file_streams_unless_it_must_be_imputed(credibly, trial, monkeypatch, gaps):
+    trial.assign(age=trial["age"].mask(trial.index < gaps)).to_csv("t.csv", index=False)
+    command = ("fit", "t.csv", "--formula", "y ~ arm*poly(age, 2)", "--json")
+    held = effects_of(credibly(*command))
+    monkeypatch.setattr(streaming, "STREAMED_BYTES", 0)
+    streamed = credibly(*command)
+    assert ("in batches" in streamed.err) == (not gaps)
+    for name, row in effects_of(streamed).items():
+        assert row == pytest.approx(held[name])
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--formula", "y ~ arm + aeg"], "Did you mean 'age'?\n  y ~ arm + aeg\n            ^^^"),
+        (["--formula", "y ~ arm", "--target", "age"], "one target"),
+        (["--formula", "y ~ arm", "--formula", "y ~ age"], "use compare"),
+        (["--formula", "y ~ arm", "--model", "network"], "--model linear"),
+        ([], "--target COL"),
+    ],
+)
+def test_mistakes_are_named(credibly, trial, flags, said):
+    assert said in credibly("fit", "trial.csv", *flags, status=2).err
