@@ -138,16 +138,16 @@ def by_nutpie(case, seed):
     import pymc as pm
 
     y, X, x, codes = arrays(case)
-    half = 2 * case.unit
+    half, counts = 2 * case.unit, [int(own.max()) + 1 for own in codes]
     with pm.Model() as model:
         # For one pair, LKJ(2) is a stretched Beta(2, 2).
         rho, scales = 2 * pm.Beta("correlation", 2, 2) - 1, pm.HalfNormal("scales", half, shape=2)
-        z = pm.Normal("z", shape=(2, codes[0].max() + 1))
+        z = pm.Normal("z", shape=(2, counts[0]))
         slopes = scales[1] * (rho * z[0] + (1 - rho**2) ** 0.5 * z[1])
         eta = X @ pm.Normal("coef", 0, 10 * case.unit, shape=X.shape[1])
         eta += (scales[0] * z[0])[codes[0]] + slopes[codes[0]] * x
         if case.crossed:
-            eta += pm.HalfNormal("scale", half) * pm.Normal("u", shape=codes[1].max() + 1)[codes[1]]
+            eta += pm.HalfNormal("scale", half) * pm.Normal("u", shape=counts[1])[codes[1]]
         if case.family == "gaussian":
             pm.Normal("y", eta, pm.HalfNormal("noise", half), observed=y)
         elif case.family == "negative_binomial":
