@@ -27,6 +27,7 @@ nav:
   - Models:
       - choosing-a-model.md
       - formulas.md
+      - targets.md
       - priors.md
       - sampled-linear-models.md
       - sparse-models.md

@@ -90,16 +90,13 @@ def by_credibly(case, seed):
 
 def by_numpyro(case, seed):
     import jax
-    import numpyro
     from numpyro import deterministic, sample
     from numpyro import distributions as dist
-    from numpyro.infer import MCMC, NUTS
 
-    numpyro.set_host_device_count(CORES)
     y, X, x, codes = arrays(case)
-    half = dist.HalfNormal(2 * case.unit)
 
     def model():
+        half = dist.HalfNormal(2 * case.unit)
         root = sample("root", dist.LKJCholesky(2, 2.0))
         deterministic("correlation", root[1, 0])
         z = sample("z", dist.Normal().expand([codes[0].max() + 1, 2]))
@@ -119,6 +116,16 @@ def by_numpyro(case, seed):
         else:
             likelihood = dist.Bernoulli(logits=eta)
         sample("y", likelihood, obs=y)
+
+    return timed_numpyro(model, seed)
+
+
+def timed_numpyro(model, seed):
+    import jax
+    import numpyro
+    from numpyro.infer import MCMC, NUTS
+
+    numpyro.set_host_device_count(CORES)
 
     def chain(key):
         run = MCMC(NUTS(model), num_warmup=PEER_WARMUP, num_samples=PEER_DRAWS, progress_bar=False)

@@ -19,7 +19,7 @@ from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.posterior.evidence import Evidence, NoEvidenceError
 from credibly.runtime import progress, within
 from credibly.tables.training import Labelled, Training
-from credibly.words import counted
+from credibly.words import counted, listed
 
 REFITS = 5  # for more rows than this with a high Pareto k, folds are cheaper
 
@@ -62,8 +62,12 @@ def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.Dat
         raise ValueError("Classifiers and regressors can't be compared. Give one kind.")
     fits, labelled, remark = _on_common_rows(fits, labelled)
     data = {name: _training_rows(name, fit, labelled) for name, fit in fits.items()}
-    counts = any(fit.family.counts for fit in fits.values())
-    binned = {name: counts and not fit.family.counts for name, fit in fits.items()}
+    binned = _on_one_scale(fits, data)
+    if rounded := [name for name in fits if binned[name]]:
+        remark += (
+            f" A density can't be set against a probability, so for {listed(rounded)} each row is "
+            "scored by the probability of rounding to its value."
+        )
     scores, how = _held_out(fits, labelled, data, binned, cv)
     order = sorted(fits, key=lambda name: -scores[name].elpd)
     best = scores[order[0]].pointwise
@@ -98,6 +102,27 @@ def _on_common_rows(
         with within(str(name)):
             same[name] = fit if np.array_equal(masks[name], common) else fit.on_fold(rows)  # type: ignore[arg-type]
     return same, rows, f" All are compared on the {counted(len(rows), 'row')} that every one kept."
+
+
+def _on_one_scale(fits: Mapping[Any, Fit], data: dict[Any, Training]) -> dict[Any, bool]:
+    """Which models must be scored on whole numbers, so that all give each row a probability."""
+    first = next(iter(data.values()))
+    if not all(np.array_equal(own.rows.censoring, first.rows.censoring) for own in data.values()):
+        raise ValueError(
+            "These models take different rows as censored, so one would give a probability where "
+            "another gives a density. Give them all the same censored or event."
+        )
+    seen = first.y[first.rows.censoring == 0]
+    atoms = {name: fit.family.support.atoms(seen) for name, fit in fits.items()}
+    if len({own.tobytes() for own in atoms.values()}) == 1:
+        return dict.fromkeys(fits, False)
+    if (first.y != np.floor(first.y)).any():
+        raise ValueError(
+            f"{listed([name for name, own in atoms.items() if own.any()])} gives each 0 a "
+            "probability, where another model gives it a density, and those can't be compared. "
+            'Give all of them zeros="hurdle", or set their CRPS side by side with check.'
+        )
+    return {name: not fit.family.counts for name, fit in fits.items()}
 
 
 def _training_rows(name: Any, fit: Fit, labelled: Labelled) -> Training:

@@ -49,7 +49,8 @@ def by_importance(
         def cdf(shift: float) -> np.ndarray:
             return np.vecdot(block.cdfs(y + shift), np.exp(log_weights))
 
-        return np.stack([log_score(logsumexp(log_weights + densities, axis=1), cdf, binned), k])
+        log_density = logsumexp(log_weights + densities, axis=1)
+        return np.stack([log_score(log_density, cdf, binned, data.rows.censoring[span]), k])
 
     scores, k = Blocks(data.rows.as_in_training(), drawn.predictive, drawn.width, 1).map(
         part, axis=1

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from credibly.estimators.baseline import baseline_params
 from credibly.estimators.spec import Fit
-from credibly.model.families import Family
-from credibly.model.families.gamma import ALPHA, Gamma
+from credibly.model.families import Family, Numeric
 from credibly.model.families.negative_binomial import PHI, NegativeBinomial
-from credibly.model.families.support import POSITIVE
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
@@ -48,9 +47,9 @@ def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
 
     def part(block: Any, span: slice) -> np.ndarray:
         y, rng = data.y[span], np.random.default_rng(span.start)
-        return (
-            _of_classes(block, y) if isinstance(block, ClassMixture) else _of_numbers(block, y, rng)
-        )
+        if isinstance(block, ClassMixture):
+            return _of_classes(block, y)
+        return _of_numbers(block, y, data.rows.censoring[span], rng)
 
     blocks = Blocks(data.rows, posterior.predictive, max(posterior.width, CRPS_DRAWS), n_jobs)
     table = blocks.map(part)
@@ -68,21 +67,23 @@ def log_scores(
         y = data.y[span]
         if isinstance(block, ClassMixture):
             return np.log(block.mean()[np.arange(len(y)), y])
-        return log_score(block.logpdf(y), lambda shift: block.cdf(y + shift), binned)
+        return log_score(
+            block.logpdf(y), lambda shift: block.cdf(y + shift), binned, data.rows.censoring[span]
+        )
 
     return Blocks(data.rows, posterior.predictive, posterior.width, n_jobs).map(part)
 
 
 def log_score(
-    log_density: np.ndarray, cdf: Callable[[float], np.ndarray], binned: bool
+    log_density: np.ndarray, cdf: Callable[[float], np.ndarray], binned: bool, side: Any = 0
 ) -> np.ndarray:
     """If `binned`, log(F(y + ½) − F(y − ½)): a continuous model's score beside a count model.
 
-    `cdf` takes the step from y.
+    `cdf` takes the step from y. A row that is censored on some `side` has no end there.
     """
     if not binned:
         return log_density
-    mass = cdf(0.5) - cdf(-0.5)
+    mass = np.where(side > 0, 1, cdf(0.5)) - np.where(side < 0, 0, cdf(-0.5))
     # Where the difference is lost to rounding, the density stands in for it.
     return np.where(mass > 1e-11, np.log(mass.clip(1e-11)), log_density.clip(max=np.log(1e-11)))
 
@@ -95,22 +96,28 @@ def _of_classes(block: ClassMixture, y: np.ndarray) -> np.ndarray:
     return np.column_stack([np.log(right), np.full(len(y), np.nan), brier, mean])
 
 
-def _of_numbers(block: Mixture, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    log_density, pit = block.logpdf(y), block.cdf(y)
-    if block.discrete:  # spread over the jump, so that a right model gives uniform values
-        pit = pit - rng.random(len(y)) * np.exp(log_density)
+def _of_numbers(
+    block: Mixture, y: np.ndarray, side: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """What is predicted for a censored row is censored as the row was, before it is scored."""
+    log_density, pit = block.logpdf(y), np.where(side > 0, 1.0, block.cdf(y))
+    if (atoms := block.atoms(y) | (side != 0)).any():
+        # Spread over the jump, so that a right model gives uniform values.
+        pit = pit - rng.random(len(y)) * np.exp(np.where(atoms, log_density, -np.inf))
+    ends = np.where(side < 0, y, -np.inf), np.where(side > 0, y, np.inf)
     picks = (np.arange(CRPS_DRAWS)[:, None] + rng.random((CRPS_DRAWS, len(y)))) / CRPS_DRAWS
-    draws = np.sort(block.sample(rng, picks) - y, axis=0)
+    draws = np.sort(block.sample(rng, picks).clip(*ends) - y, axis=0)
     # CRPS = E|Y − y| − ½·E|Y − Y′|, and sorted draws give the second term as one sum.
     ranks = 2 * np.arange(CRPS_DRAWS) - CRPS_DRAWS + 1
     with np.errstate(invalid="ignore", over="ignore"):
         crps = np.abs(draws).mean(axis=0) - ranks @ draws / (CRPS_DRAWS * (CRPS_DRAWS - 1))
-    return np.column_stack([log_density, pit.clip(0, 1), crps, block.mean()])
+    return np.column_stack([log_density, pit.clip(0, 1), crps, block.mean().clip(*ends)])
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """Ignores the inputs: the classes' shares, one rate of counts, or the target's moments."""
+    """Ignores the inputs: the classes' shares, one rate of counts, the target's moments, or for any
+    other kind of target the same family."""
 
     target: Target
     family: Family
@@ -127,6 +134,8 @@ class Baseline:
         if target.class_weights is not None:
             shares = (target.class_weights + 0.5) / (target.class_weights + 0.5).sum()
             return ClassMixture(np.log(ones * shares)[:, :, None])
+        if target.baseline and isinstance(self.family, Numeric):
+            return DrawMixture(self.family, baseline_params(self.family, target.baseline, rows))
         if self.family.counts:
             exposure, scatter = 1.0, target.variance  # that is the mean of (y − rate·e)²/e
             if target.exposed is not None:
@@ -136,9 +145,6 @@ class Baseline:
             shape = rate**2 * exposure / max(scatter - rate, 1e-6 * rate)
             eta = np.log(rate) + rows.offset[:, None]
             return DrawMixture(NegativeBinomial(), {"eta": eta, PHI: shape})
-        if self.family.support is POSITIVE:  # or skew alone would pass for an effect of the inputs
-            shape = 1 / max(target.variance / target.mean**2, 1e-12)
-            return DrawMixture(Gamma(), {"eta": np.log(target.mean) * ones, ALPHA: shape})
         df = max(target.weight - 1, 1)
         variance = max(target.variance, (1e-14 * target.mean) ** 2, 1e-200) * target.weight / df
         model = variance / target.weight * ones

@@ -13,7 +13,6 @@ from credibly.auto.candidates import default_candidates, suited
 from credibly.auto.cross_validation import CrossValidation, Validated
 from credibly.auto.posterior import Stacked, StackedFit
 from credibly.estimators.spec import Fit, Spec
-from credibly.model.families import family_named
 from credibly.posterior.blocks import generator
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.evidence import NoEvidenceError
@@ -27,7 +26,7 @@ WEIGHED_ROWS = 3000  # by default, no more folds are fitted once this many rows 
 NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
 
 
-@stored("spec/auto")
+@stored("spec/auto", zeros=None, trials=None, se=None, censored=None, event=None, ordered=None)
 @dataclass(frozen=True, kw_only=True)
 class AutoSpec(Spec):
     candidates: dict[str, Spec] | None = None
@@ -55,15 +54,21 @@ class AutoSpec(Spec):
         ]
         for name in (given + ["device"] * (self.device != "auto"))[:1]:
             raise ValueError(f"{name} is for the default candidates. Give it to each of your own.")
-        families = [] if self.classify else [spec.family for spec in self.candidates.values()]
-        if len({family_named(name).counts for name in families}) > 1:
+        own = [] if self.classify else list(self.candidates.values())
+        for name in ("trials", "se", "censored", "event", "ordered"):
+            if any(getattr(spec, name) is not None for spec in self.candidates.values()):
+                raise ValueError(
+                    f"A mixture can't hold a model with {name}. Use compare to choose."
+                )
+        supports = [spec.family_for(None).support for spec in own]
+        if len({(support.discrete, support.zero) for support in supports}) > 1:
             raise ValueError(
-                "A mixture can't hold both count models and continuous ones. Use compare to "
-                "choose between them."
+                "A mixture can't hold both count models and continuous ones, nor amounts with and "
+                "without a hurdle. Use compare to choose between them."
             )
 
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> Fit:
-        classes = self.classes_of(labelled) if classes is None else classes
+        classes = self.classes_of(labelled.y) if classes is None else classes
         rng, cv = generator(self.random_state), self.cv
         if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
             labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))

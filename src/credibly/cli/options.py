@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import csv
 import functools
 import inspect
 from collections.abc import Callable
@@ -72,7 +73,8 @@ def request_options(
         str | None,
         Option(
             metavar="NAME",
-            help="gaussian, student_t (outliers), gamma (amounts), poisson or negative_binomial.",
+            help="gaussian, student_t, lognormal, gamma, weibull, beta, poisson, "
+            "negative_binomial, binomial; or for classes bernoulli, categorical or ordinal.",
         ),
     ] = None,
     group: Annotated[
@@ -81,6 +83,26 @@ def request_options(
     ] = None,
     exposure: Annotated[
         str | None, Option(metavar="COL", help="The time or size that a count grows with.")
+    ] = None,
+    zeros: Annotated[
+        Literal["inflated", "hurdle"] | None, Option(help="For more zeros than the family gives.")
+    ] = None,
+    trials: Annotated[
+        str | None, Option(metavar="COL", help="Out of how many the target counts successes.")
+    ] = None,
+    se: Annotated[
+        str | None, Option(metavar="COL", help="Each row's known standard error.")
+    ] = None,
+    censored: Annotated[
+        str | None,
+        Option(metavar="COL", help="0 seen, 1 or right (at least), -1 or left (at most)."),
+    ] = None,
+    event: Annotated[
+        str | None,
+        Option(metavar="COL", help="1 if the target was seen, 0 if it is right-censored."),
+    ] = None,
+    ordered: Annotated[
+        str | None, Option(metavar="A,B,C", help="The classes, from the lowest to the highest.")
     ] = None,
     weight: Weight = None,
     prior: Annotated[
@@ -107,8 +129,18 @@ def request_options(
     from credibly.workflow.preparing import Request
 
     roles = (group or (), exposure, weight, split_by, drop or ())
-    linear = {"formulas": formula or (), "prior": prior, "missing": missing}
-    return Request(target or "", task, family, *roles, seed, device, scheduler, **linear)  # type: ignore[arg-type]
+    linear: dict[str, Any] = {
+        "formulas": formula or (),
+        "prior": prior,
+        "missing": missing,
+        "zeros": zeros,
+    }
+    linear |= {"trials": trials, "se": se, "censored": censored, "event": event}
+    # As a line of CSV, so that a class with a comma can go in quotes.
+    linear["ordered"] = (
+        None if ordered is None else next(csv.reader([ordered], skipinitialspace=True))
+    )
+    return Request(target or "", task, family, *roles, seed, device, scheduler, **linear)
 
 
 def sharing(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:

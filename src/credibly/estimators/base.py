@@ -265,7 +265,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        """The classes, sorted."""
+        """The classes, sorted; if they are ordered, from the lowest to the highest."""
         return np.asarray(self._fitted.target.classes)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -14,33 +14,36 @@ import numpy as np
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
-from credibly.errors import DataError
+from credibly.estimators.baseline import with_baseline
+from credibly.estimators.response import (
+    COLUMN_ARGUMENTS,
+    ResponseArguments,
+    require_informative,
+    within_support,
+)
 from credibly.inference.chains import Effort
-from credibly.model.families import Family, family_named
-from credibly.model.families.classes import class_family
+from credibly.model.families import Family
+from credibly.model.parameters import LOG
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks, generator
 from credibly.posterior.evidence import Evidence
+from credibly.posterior.mixtures import CAP
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
-from credibly.tables.cells import level_text
 from credibly.tables.encode import encode
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
 from credibly.tables.survey import position_of, survey
-from credibly.tables.targets import Target, target_classes
+from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spec(ABC):
+class Spec(ResponseArguments, ABC):
     """Its fields, but for `classify`, are the estimator's arguments as the user gave them."""
 
-    classify: bool
-    family: Any = None
-    exposure: Any = None
     group_by: Any = None
     random_state: Any = None
     verbose: Any = 0
@@ -108,7 +111,8 @@ class Spec(ABC):
 
     def storable(self) -> Self:
         """Without what is no part of the model, such as a generator's state."""
-        return self if isinstance(self.random_state, Integral) else replace(self, random_state=None)
+        spec = replace(self, ordered=list(self.ordered)) if np.ndim(self.ordered) else self
+        return spec if isinstance(self.random_state, Integral) else replace(spec, random_state=None)
 
     def survey(self, labelled: Labelled, like: Encoding | None = None) -> Encoding:
         if like is not None:
@@ -123,8 +127,12 @@ class Spec(ABC):
             position_of(key, inputs, "group_by"): "group"
             for key in (() if groups is None else groups)
         }
-        if self.exposure is not None:
-            roles[position_of(self.exposure, inputs, "exposure")] = "exposure"
+        for role in (role for role in COLUMN_ARGUMENTS if getattr(self, role) is not None):
+            if (at := position_of(getattr(self, role), inputs, role)) in roles:
+                raise ValueError(
+                    f"The column {inputs.names[at]!r} can't be both {roles[at]} and {role}."
+                )
+            roles[at] = role
         return roles
 
     def without_identifiers(self, encoding: Encoding) -> Encoding:
@@ -144,9 +152,6 @@ class Spec(ABC):
     def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
         """A mask of the rows that a fit would keep, if it drops those with missing cells."""
         return None
-
-    def classes_of(self, labelled: Labelled) -> np.ndarray | None:
-        return target_classes(labelled.y) if self.classify else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,37 +173,30 @@ class SingleSpec(Spec):
     def effort(self) -> Effort:
         return Effort(self.chains, self.warmup, self.draws, self.n_jobs)
 
-    @property
-    def has_noise(self) -> bool:
-        return not self.classify and family_named(self.family).has_noise
-
-    def family_for(self, classes: np.ndarray | None) -> Family:
-        if classes is None:
-            return family_named(self.family)
-        return class_family([level_text(label) for label in classes.tolist()])
-
     def check(self) -> None:
         super().check()
         for name, least in (("chains", 1), ("warmup", 0), ("draws", 1)):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name), least)
-        if not (self.classify or family_named(self.family).counts) and self.exposure is not None:
-            raise ValueError('exposure is for counts: set family="poisson" or "negative_binomial".')
+        self.check_response()
 
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> "Fit":
-        classes = self.classes_of(labelled) if classes is None else classes
+        classes = self.classes_of(labelled.y) if classes is None else classes
         encoding = self.survey(labelled, like)
         encoding = self.settled(encoding if like else self.without_identifiers(encoding))
         if (complete := self.complete(encoding, labelled)) is not None:
             return self.fit(labelled.only_complete(complete), classes, encoding)
-        data = self.training(labelled, encoding, classes)
+        data, family = self.training(labelled, encoding, classes), self.family_for(classes)
+        require_informative(data, family)
+        data = with_baseline(data, family)
         outcome = self.infer(data, generator(self.random_state)).with_notes(*labelled.notes)
+        outcome = outcome.with_notes(*_unbounded_mean(outcome.posterior, data.rows))
         return Fit(self, encoding, data.target, data.fingerprint(self.n_jobs), outcome)
 
     def training(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Training:
         """Rows that went into `encoding`, as numbers."""
         data = Training.of(labelled, encoding, classes, surveyed=True, n_jobs=self.n_jobs)
-        return _within_support(data, labelled, self.family_for(classes))
+        return within_support(data, labelled, self.family_for(classes))
 
     def outcome_by(self, method: str, fit: "Fit", labelled: Labelled) -> Outcome:
         """That of `fit` if it was by this method; otherwise of a fit with the default effort."""
@@ -261,7 +259,7 @@ class Fit:
     def with_targets(self, labelled: Labelled) -> Training:
         """Any rows with targets, encoded as at the fit."""
         data = Training.of(labelled, self.encoding, self.target.classes, n_jobs=self.spec.n_jobs)
-        return _within_support(data, labelled, self.family)
+        return within_support(data, labelled, self.family)
 
     def predictive(self, X: Any) -> Blocks[Any]:
         posterior = self.posterior
@@ -278,14 +276,16 @@ class Fit:
         return self.spec.for_a_fold().fit(labelled, self.target.classes, self.encoding)
 
 
-def _within_support(data: Training, labelled: Labelled, family: Family) -> Training:
-    support = family.support
-    for row in np.flatnonzero(~support.contains(data.y))[:1]:
-        raise DataError(
-            f"{support.rule}, but the target {data.target.name!r} holds {data.y[row]:g} in row "
-            f"{labelled.y.index[row]}. {support.remedy}"
-        )
-    return data
+def _unbounded_mean(posterior: Posterior, rows: Encoded) -> list[str]:
+    if posterior.family.support.link is not LOG:
+        return []
+    mixture = posterior.predictive(rows.take(slice(20)))
+    note = (
+        "These rows leave so much doubt about the upper tail that the predictive mean is infinite, "
+        f"or rests on a few draws. So it counts no draw as more than {CAP:g} times the median one "
+        "(or 4 sds of eta above it, if that is more). Quantiles and intervals need no such cap."
+    )
+    return [note] * bool((mixture.capped_means < mixture.means).any())
 
 
 def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:

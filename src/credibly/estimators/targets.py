@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from credibly.errors import DataError
+from credibly.estimators.response import ResponseArguments
 from credibly.estimators.spec import require_choice
 from credibly.model.families import FAMILIES
+from credibly.model.families.support import COUNTS
 from credibly.tables.cells import kind_of
+from credibly.tables.targets import is_ordered, target_numbers
 
-CLASS_FAMILIES = ("bernoulli", "categorical")
+CLASS_FAMILIES = ("bernoulli", "categorical", "ordinal")
 
 
 class Choice(NamedTuple):
@@ -32,10 +35,23 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
                 f'The family "bernoulli" is for two classes, and {name!r} has {count:,} values. '
                 'For more, use "categorical".'
             )
+        if given != "ordinal" and arguments.get("ordered") is not None:
+            raise ValueError(f'ordered is for the family "ordinal", not {given!r}.')
         return Choice(given)
     kind = kind_of(y, name)
-    if arguments.get("exposure") is not None:
+    for_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "event"))
+    if ResponseArguments(classify=True, ordered=arguments.get("ordered")).is_ordered:
+        family, reason = "ordinal", "the classes are ordered"
+    elif arguments.get("trials") is not None:
+        family, reason = "binomial", "there are trials"
+    elif arguments.get("exposure") is not None:
         family, reason = "negative_binomial", "there is an exposure"
+    elif arguments.get("zeros") is not None:
+        whole = COUNTS.contains(target_numbers(y)).all()
+        family = "negative_binomial" if whole else "gamma"
+        reason = f"{name!r} holds {'whole numbers' if whole else 'amounts'} with extra zeros"
+    elif is_ordered(y):
+        family, reason = "ordinal", f"{name!r} holds ordered categories"
     elif kind in ("category", "boolean"):
         if count > max(20, len(y) / 2):
             raise DataError(
@@ -43,7 +59,7 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
                 'many for classes, and not numbers. If they are classes, use "categorical".'
             )
         family, reason = CLASS_FAMILIES[count > 2], f"{name!r} holds {count} classes"
-    elif kind == "number" and count == 2 and y.isin([0, 1]).all():
+    elif kind == "number" and count == 2 and y.isin([0, 1]).all() and not for_numbers:
         family, reason = "bernoulli", f"{name!r} holds 0 and 1"
     else:
         family, reason = "gaussian", f"{name!r} holds numbers"

@@ -51,7 +51,7 @@ def joint_density(posterior: LinearDraws, observed: Observations, n_jobs: int | 
 
 def _problem(posterior: LinearDraws, observed: Observations, in_row_space: bool) -> Problem:
     matrix = observed.matrices[posterior.fixed.key]
-    moments = Moments.of(matrix, *observed[1:])
+    moments = Moments.of(matrix, *observed[1:4])
     return Problem.of(posterior.model, moments, matrix if in_row_space else None)
 
 

@@ -1,7 +1,7 @@
-"""A linear model: a family, and the terms whose sum is its eta."""
+"""A linear model: a family, and the terms whose sums are its eta and any other predictors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -12,6 +12,8 @@ from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.imputation import Imputer
 from credibly.model.moments import Moments
+from credibly.model.parameters import Parameter
+from credibly.model.predictors import predictable
 from credibly.model.priors import (
     Flat,
     HalfCauchy,
@@ -32,6 +34,7 @@ from credibly.model.terms.fixed import Fixed
 from credibly.model.terms.intercept import Intercept
 from credibly.model.unknown_cells import correlation_of
 from credibly.storage.state import stored
+from credibly.tables.encoded import SE, TRIALS
 from credibly.tables.targets import Target
 
 # All but flat on log σ, down to what float64 can resolve. A larger shape narrows the intervals
@@ -49,7 +52,7 @@ class ImproperError(ValueError):
 class LinearModel:
     family: Family
     terms: tuple[Term, ...]  # any intercept, the fixed effects, then the others
-    noise: float | ScalePrior | None  # a known σ or its prior; None if the family has none
+    noise: float | ScalePrior | None  # a known σ or its prior; None if there is no one σ
     target_scale: float = 1.0  # the size of eta
     imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
     formula: str | None = None
@@ -71,22 +74,20 @@ class LinearModel:
         """With priors scaled to the rows. The arguments have passed `check_priors`."""
         prior, noise = prior or Hierarchical(), float(noise) if isinstance(noise, Real) else noise
         scale = size_of_eta(family, target, fit_intercept, noise)
-        if isinstance(prior, NormalInverseGamma):
+        if SE in target.known or any(term.predictor == "noise" for term in others):
+            noise = None  # each row has its own
+        elif isinstance(prior, NormalInverseGamma):
             noise = InverseGamma(prior.shape, prior.scale)
         elif family.has_noise and noise is None:
             noise = _vague(scale)
-        sds = np.sqrt(moments.variance)
-        size = sds if fit_intercept else np.hypot(moments.mean, sds)
-        unit, named = design.units(size), (design.names, design.sources, design.shown)
-        scales = Scales(*named, unit, size, scale, family.has_noise, target.weight)
-        correlation = None if moments.covariance is None else correlation_of(moments.covariance)
-        fixed = Fixed(
-            design, prior._on(scales), moments.mean, sds, unit, fit_intercept, correlation
+        fixed, scales = fixed_effects(
+            design, moments, prior, fit_intercept, scale, family.has_noise, target.weight
         )
         if not fit_intercept:
             return cls(family, (fixed, *others), noise, scale)
         given = intercept_prior or (prior if isinstance(prior, Flat) else None)
-        typical = float(family.typical_eta(target.mean, target.weight, moments.exposure))
+        size = target.known.get(TRIALS, moments.exposure)
+        typical = float(family.typical_eta(target.mean, target.weight, size))
         return cls(
             family, (Intercept.of(given, typical, scales.wide), fixed, *others), noise, scale
         )
@@ -104,12 +105,25 @@ class LinearModel:
         return self.terms[1 + (self.intercept is not None) :]
 
     @property
+    def predictors(self) -> tuple[str, ...]:
+        """Those beside eta."""
+        return tuple(dict.fromkeys(term.predictor for term in self.terms if term.predictor))
+
+    @property
+    def shapes(self) -> tuple[Parameter, ...]:
+        """Those of the family's that have no predictor."""
+        predicted = [predictable(self.family)[name].parameter for name in self.predictors]
+        return tuple(shape for shape in self.family.shapes if shape.name not in predicted)
+
+    @property
     def learns_noise(self) -> bool:
         return isinstance(self.noise, ScalePrior)
 
     @property
     def known_noise(self) -> float:
-        """σ where it is not learnt: 1 for a family without it."""
+        """σ where it is known, and 1 where it is learnt. If there is no one σ, the size of eta."""
+        if self.noise is None:
+            return self.target_scale
         return self.noise if isinstance(self.noise, float) else 1.0
 
     @property
@@ -125,8 +139,12 @@ class LinearModel:
         """Whether later rows can be added. A formula's groups and knots are set by the first."""
         return not (self.formula and self.others)
 
+    def unit_of(self, term: Term, auxiliary: Mapping[str, np.ndarray]) -> Any:
+        """What the term's τ is relative to."""
+        return auxiliary.get(NOISE, self.known_noise) if term.prior.relative else 1.0
+
     def with_fixed(self, **changes: Any) -> "LinearModel":
-        terms = (replace(t, **changes) if isinstance(t, Fixed) else t for t in self.terms)
+        terms = (replace(t, **changes) if t is self.fixed else t for t in self.terms)
         return replace(self, terms=tuple(terms))
 
     def with_independent_terms(self) -> "LinearModel":
@@ -136,7 +154,17 @@ class LinearModel:
 
     def describe(self) -> tuple[str, ...]:
         """The priors in force, a line each."""
-        lines = [line for term in self.terms for line in term.describe(self.family.has_noise)]
+        lines = [
+            f"in {term.predictor} ~ …: {line}" if term.predictor else line
+            for term in self.terms
+            for line in term.describe(self.family.has_noise)
+        ]
+        if self.family.has_thresholds:
+            lines[0] = (
+                lines[0]
+                .replace("value at", "middle threshold at")
+                .replace("intercept", "middle threshold")
+            )
         match self.noise:
             case float(sd):
                 lines.append(f"noise σ = {sd:.4g}, known")
@@ -146,12 +174,14 @@ class LinearModel:
                 lines.append(f"noise σ ~ {type(self.noise).__name__}(scale={self.noise.scale:.4g})")
             case ScalePrior():
                 lines.append(f"noise σ ~ {self.noise!r}")
-        return (*lines, *(shape.prior for shape in self.family.shapes))
+            case None if self.family.has_noise and any(t.prior.relative for t in self.terms):
+                lines.append(f"each row has its own noise, so σ above is {self.known_noise:.4g}")
+        return (*lines, *dict.fromkeys(shape.prior for shape in self.shapes))
 
     def draw_auxiliary(self, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """σ and the family's shapes, from their priors."""
-        drawn = {NOISE: self._draw_noise(size, rng)} if self.family.has_noise else {}
-        return drawn | {s.name: s.link.inverse(s.draw(size, rng), np) for s in self.family.shapes}
+        drawn = {NOISE: self._draw_noise(size, rng)} if self.noise is not None else {}
+        return drawn | {s.name: s.link.inverse(s.draw(size, rng), np) for s in self.shapes}
 
     def _draw_noise(self, size: int, rng: np.random.Generator) -> np.ndarray:
         if not isinstance(self.noise, ScalePrior):
@@ -164,11 +194,23 @@ class LinearModel:
         return np.interp(rng.random(size) * mass[-1], mass, sigma)
 
 
+def fixed_effects(
+    design: Design, moments: Moments, prior: Prior, centred: bool, *target: Any
+) -> tuple[Fixed, Scales]:
+    """`target` holds the rest of the `Scales`."""
+    sds = np.sqrt(moments.variance)
+    size = sds if centred else np.hypot(moments.mean, sds)
+    unit = design.units(size)
+    scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
+    correlation = None if moments.covariance is None else correlation_of(moments.covariance)
+    return Fixed(design, prior._on(scales), moments.mean, sds, unit, centred, correlation), scales
+
+
 def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> float:
     """The unit of default priors: the target's sd if eta is in its units, and otherwise 1."""
-    if not family.has_noise:
+    if not family.in_target_units:
         return 1.0
-    sd = math.sqrt(target.variance)
+    sd = max(math.sqrt(target.variance), target.known.get(SE, 0.0))
     size = (sd if intercept else math.hypot(target.mean, sd)) or abs(target.mean) or 1.0
     return max(size, float(noise) if isinstance(noise, Real) else 0)
 

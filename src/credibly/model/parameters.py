@@ -1,5 +1,6 @@
 """Links, and the auxiliary parameters of a family: those that no predictor gives."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -32,9 +33,24 @@ class Parameter:
     log_prior: Callable[[Array, Any], Array]  # of the linked value, normalised; takes NumPy or JAX
     prior: str  # the same in words
     link: Link = LOG
+    start: float = 1.0  # through the link: where a linear model's search for the mode begins
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Linked values from the prior, by inverting its distribution function on a grid."""
         grid = np.linspace(-30, 30, 12_001)
         mass = np.cumsum(np.exp(self.log_prior(grid, np)))
         return np.interp(rng.random(size) * mass[-1], mass, grid)
+
+
+def precision_like(name: str) -> Parameter:
+    """One whose 1/√ is about a coefficient of variation, so its prior needs no units."""
+    return Parameter(
+        name, lambda v, xp: -v / 2 - xp.exp(-v / 2) - math.log(2), f"1/√{name} ~ Exponential(1)"
+    )
+
+
+def softplus(x: Array, xp: Any) -> Array:
+    """log(1 + eˣ), several times quicker than NumPy's logaddexp."""
+    if xp is not np:
+        return xp.logaddexp(0.0, x)
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))

@@ -1,8 +1,9 @@
 """The predictive distributions of a block of rows: mixtures over what the posterior allows."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,12 @@ from scipy.special import ndtri
 
 from credibly.model.families import Numeric
 from credibly.model.families.base import Params
-from credibly.posterior.quantiles import continuous_quantile, count_quantile
+from credibly.model.moments import MAD_TO_SD
+from credibly.model.parameters import IDENTITY, LOG
+from credibly.posterior.quantiles import OnLink, continuous_quantile, count_quantile
+from credibly.tables.encoded import CENSORED, TRIALS
+
+CAP = 20.0  # times the median draw's mean: the least at which another draw's is capped
 
 
 class Mixture(ABC):
@@ -58,6 +64,10 @@ class Mixture(ABC):
         """For 0 < q < 1."""
         return (count_quantile if self.discrete else continuous_quantile)(self, q)
 
+    def atoms(self, y: np.ndarray) -> Any:
+        """Where `logpdf` is of a probability, and not of a density."""
+        return self.discrete
+
     def support(self) -> tuple[Any, Any]:
         """The quantiles at 0 and 1."""
         return -np.inf, np.inf
@@ -87,15 +97,44 @@ class DrawMixture(Mixture):
     def means(self) -> np.ndarray:
         return self.family.mean(self.params)
 
+    @cached_property
+    def capped_means(self) -> np.ndarray:
+        return self._capped(self.means, 1)
+
     def mean(self) -> np.ndarray:
-        return self.means.mean(axis=1)
+        return self.capped_means.mean(axis=1)
 
     def model_variance(self) -> np.ndarray:
-        return self.means.var(axis=1)
+        return self.capped_means.var(axis=1)
 
     def noise_variance(self) -> np.ndarray:
-        variance = self.family.variance(self.params)
-        return np.broadcast_to(variance, self.params["eta"].shape).mean(axis=1)
+        variance = np.broadcast_to(self.family.variance(self.params), self.params["eta"].shape)
+        return self._capped(variance, 2).mean(axis=1)
+
+    def _capped(self, values: np.ndarray, power: int) -> np.ndarray:
+        """An amount's moments are exponential in parameters whose posterior has polynomial tails.
+        On a few rows their average would be infinite, and that over draws set by the largest."""
+        if self.family.support.link is not LOG or (values.max(1) <= CAP * values.min(1)).all():
+            return values
+        eta, middle = self.params["eta"], partial(np.median, axis=1, keepdims=True)
+        reach = np.maximum(4 * MAD_TO_SD * middle(np.abs(eta - middle(eta))), math.log(CAP))
+        return np.minimum(values, middle(values) * np.exp(power * reach.clip(max=100)))
+
+    def atoms(self, y: np.ndarray) -> Any:
+        return self.family.support.atoms(y)
+
+    def quantile(self, q: np.ndarray) -> np.ndarray:
+        support = self.family.support
+        if support.link is IDENTITY:
+            return super().quantile(q)
+        found = np.zeros(len(q))
+        rows = np.flatnonzero(q > self.cdf(found))  # beyond any atom at 0
+        if len(rows):
+            some = self.take(rows)
+            eta = some.params["eta"]
+            linked = OnLink(some, support, np.median(eta, axis=1), 1 + eta.std(axis=1))
+            found[rows] = linked.target(continuous_quantile(linked, q[rows]))
+        return found
 
     def cdfs(self, y: np.ndarray) -> np.ndarray:
         """(rows, draws): each row's distribution function under each draw."""
@@ -108,7 +147,8 @@ class DrawMixture(Mixture):
         """(rows, draws): the log likelihood of each row under each draw."""
         with np.errstate(all="ignore"):
             values = self.family.log_prob(y[:, None], self.params)
-        values[~self.family.support.contains(y) & ~np.isnan(y)] = -np.inf
+        seen = np.ravel(self.params.get(CENSORED, 0)) == 0
+        values[~self.family.support.contains(y) & ~np.isnan(y) & seen] = -np.inf
         return values
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
@@ -119,7 +159,8 @@ class DrawMixture(Mixture):
         return self.family.sample(rng, {k: pick(v, shape, picks) for k, v in self.params.items()})
 
     def support(self) -> tuple[Any, Any]:
-        return self.family.support.low, self.family.support.high
+        high = self.params[TRIALS][:, 0] if self.family.has_trials else self.family.support.high
+        return self.family.support.low, high
 
     def expected(self) -> Mixture:
         return PointMixture(self.means)

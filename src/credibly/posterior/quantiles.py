@@ -1,10 +1,38 @@
 """Quantiles of all the rows of a `Mixture` at once, by root finding."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.model.families.support import Support
+
 MAX_STEPS = 200
+
+
+class OnLink(NamedTuple):
+    """A mixture of amounts or shares, on the scale of their logs or logits. A search there stays
+    inside the support, and reaches a quantile of any size in a few steps."""
+
+    mixture: Any
+    support: Support
+    start: np.ndarray
+    stride: np.ndarray
+
+    def target(self, z: np.ndarray) -> np.ndarray:
+        return self.support.inside(self.support.link.inverse(z.clip(-750, 700), np))
+
+    def guess(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.start, self.stride
+
+    def cdf(self, z: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.mixture.cdf(self.target(z))
+
+    def logpdf(self, z: np.ndarray) -> np.ndarray:
+        return self.mixture.logpdf(self.target(z)) + self.support.log_slope(self.target(z))
+
+    def take(self, rows: np.ndarray) -> "OnLink":
+        return self._replace(mixture=self.mixture.take(rows))
 
 
 def continuous_quantile(mixture: Any, q: np.ndarray) -> np.ndarray:

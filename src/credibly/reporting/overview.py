@@ -13,7 +13,6 @@ from credibly.assess.held_out import HeldOut
 from credibly.estimators.annotated import smooth_lines
 from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
-from credibly.model.parameters import LOG
 from credibly.posterior.blocks import tails
 from credibly.reporting.job import Job
 from credibly.reporting.words import SCORE_NAMES, class_name, estimate, number, short
@@ -141,8 +140,9 @@ def effects(fit: Fit, level: float) -> pd.DataFrame:
 def effects_meaning(fit: Fit) -> str:
     target, linear = fit.target, fit.posterior.has_coefficients
     if target.classes is None:
-        logged = linear and fit.family.link is LOG
-        what = f"the log of expected {target.name}" if logged else target.name
+        what = fit.family.meaning.format(target.name) if linear else target.name
+    elif fit.family.has_thresholds:
+        what = f"the log-odds of a higher {target.name}"
     else:
         which = (
             class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"

@@ -75,7 +75,7 @@ class Probe:
             else:
                 row[column.name] = (
                     cells.dropna().sort_values().iloc[cells.count() // 2 :].tolist()[:1]
-                    if column.reason == "exposure"
+                    if column.is_needed
                     else [None]
                 )
         return pd.DataFrame(row)

@@ -232,7 +232,8 @@ def _earlier_rows(old: dict[str, Any], groups: Record | None) -> Record:
         information=matrix,
         auxiliary_gradient=old["scalar_gradient"],
         auxiliary_information=old["scalar_curvature"],
-        **_some(old, "theta", "value", "gradient", "learns_noise"),
+        **_some(old, "theta", "value", "gradient"),
+        power=-2.0 * old["learns_noise"],
     )
     keys = [f"group[{name}]" for name in (groups.values["names"] if groups else ())]
     terms = (*keys, "intercept", "coef")

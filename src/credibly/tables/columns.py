@@ -141,11 +141,16 @@ class CategoryColumn:
 @stored("unused_column")
 @dataclass(frozen=True)
 class UnusedColumn:
-    """A column with no place in the matrix: an "identifier", the "exposure" of counts, or one
-    that a formula leaves "unused"."""
+    """A column with no place in the matrix: an "identifier", one that a formula leaves "unused",
+    or one that is named by the argument "exposure", "trials", "se", "censored" or "event"."""
 
     name: str
     reason: str
+
+    @property
+    def is_needed(self) -> bool:
+        """To predict."""
+        return self.reason in ("exposure", "trials", "se")
 
     @property
     def features(self) -> list[Feature]:

@@ -9,11 +9,12 @@ from scipy import sparse
 
 from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
-from credibly.tables.cells import as_levels, as_numbers, as_quantities, match_levels, zone_of
+from credibly.tables.cells import as_levels, as_numbers, match_levels, zone_of
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_indicated
 from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
+from credibly.tables.response import known_numbers
 from credibly.tables.scan import scan
 
 RANGE_MARGIN = 0.2  # of the training range, beyond which a value is flagged
@@ -38,8 +39,8 @@ def encode(
         if isinstance(column, CategoryColumn):
             builder.add_category(column, inputs.column(position), start)
         elif isinstance(column, UnusedColumn):
-            if column.reason == "exposure":
-                builder.exposure = _exposure(inputs.column(position), column.name)
+            if column.is_needed:
+                builder.known[column.reason] = known_numbers(inputs.column(position), column)
         elif column.weight:
             numeric.append((column, position, start))
             if not surveyed:
@@ -127,7 +128,7 @@ class _Builder:
         self.filled_in: list[MissingValue] = []
         self.groups: list[np.ndarray] = []
         self.new_groups: list[np.ndarray] = []
-        self.exposure: np.ndarray | None = None
+        self.known: dict[str, np.ndarray] = {}
 
     def set(self, rows: np.ndarray, columns: Any, value: float = 1.0) -> None:
         self.cells.append([part.ravel() for part in np.broadcast_arrays(rows, columns, value)])
@@ -183,7 +184,8 @@ class _Builder:
             tuple(self.filled_in),
             tuple(self.groups),
             tuple(self.new_groups),
-            self.exposure,
+            self.known.pop("exposure", None),
+            self.known,
         )
 
     def _matrix(self, numbers: Any, slots: np.ndarray) -> Any:
@@ -213,13 +215,3 @@ def _filled(matrix: Any, fills: np.ndarray) -> Any:
     matrix = matrix.copy()
     matrix.data = np.where(np.isnan(matrix.data), fills[matrix.indices], matrix.data)
     return matrix
-
-
-def _exposure(cells: pd.Series, name: str) -> np.ndarray:
-    values = as_quantities(cells, name)
-    for row in np.flatnonzero(~((values >= 0) & np.isfinite(values)))[:1]:
-        raise DataError(
-            f"The exposure {name!r} must be a positive number, or 0, in every row; "
-            f"row {cells.index[row]} holds {values[row]:g}."
-        )
-    return values

@@ -1,6 +1,6 @@
 """Rows as numbers, with a record of what is unknown or unusual about them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 FLAGS = ("outside_range", "new_category", "missing_input")
+TRIALS, SE, CENSORED = "trials", "se", "censored"
 LOG_OF_ZERO = -1000.0  # its exponential is exactly 0, and 0 times it is not NaN, as with -inf
 
 
@@ -51,6 +52,8 @@ class Encoded:
     groups: tuple[np.ndarray, ...] = ()  # each row's level of each grouping column; -1 if new
     new_groups: tuple[np.ndarray, ...] = ()  # tells new levels apart, for joint draws; else -1
     exposure: np.ndarray | None = None
+    # Each row's TRIALS and SE, if the model has them. Beside a target, also how that is CENSORED.
+    known: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -61,6 +64,11 @@ class Encoded:
         if self.exposure is None:
             return np.zeros(len(self))
         return np.log(self.exposure, out=np.full(len(self), LOG_OF_ZERO), where=self.exposure > 0)
+
+    @property
+    def censoring(self) -> np.ndarray:
+        """0 for a target that was seen, 1 for one that is at least as given, and −1 for at most."""
+        return self.known.get(CENSORED, np.zeros(len(self)))
 
     def as_in_training(self) -> "Encoded":
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""
@@ -98,4 +106,5 @@ class Encoded:
             tuple(codes[rows] for codes in self.groups),
             tuple(codes[rows] for codes in self.new_groups),
             None if self.exposure is None else self.exposure[rows],
+            {name: values[rows] for name, values in self.known.items()},
         )

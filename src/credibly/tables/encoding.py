@@ -179,7 +179,7 @@ class Encoding:
 
 def _is_needed(column: Column) -> bool:
     if isinstance(column, UnusedColumn):
-        return column.reason == "exposure"
+        return column.is_needed
     return not is_empty(column)
 
 

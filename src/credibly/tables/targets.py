@@ -1,7 +1,7 @@
 """The target column and the row weights: checked, and turned into numbers."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,17 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
-from credibly.tables.cells import as_numbers, as_quantities, kind_of, level_text, match_levels
+from credibly.tables.cells import (
+    as_numbers,
+    as_quantities,
+    declared_levels,
+    kind_of,
+    level_text,
+    match_levels,
+)
 from credibly.tables.encode import refuse_huge
 from credibly.tables.frames import as_series
+from credibly.words import listed
 
 MAX_CLASSES = 1000
 
@@ -28,10 +36,20 @@ class Target:
     classes: np.ndarray | None = None
     class_weights: np.ndarray | None = None
     exposed: np.ndarray | None = None  # the means of the exposure e and of y²/e, if rows have one
+    known: dict[str, float] = field(default_factory=dict)  # the means of `Encoded.known`
+    # The family's parameters, through their links, that fit best without the inputs. It is empty
+    # where the moments above give the baseline.
+    baseline: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, name: str, y: np.ndarray, weights: Any, classes: Any, exposure: Any = None
+        cls,
+        name: str,
+        y: np.ndarray,
+        weights: Any,
+        classes: Any,
+        exposure: Any = None,
+        known: Any = None,
     ) -> "Target":
         """`y` holds numbers, or indices into `classes`."""
         weight = float(len(y) if weights is None else weights.sum())
@@ -40,6 +58,9 @@ class Target:
             return cls(name, weight, classes=classes, class_weights=shares)
         mean = float(y[0] + np.average(y - y[0], weights=weights))
         target = cls(name, weight, mean, float(np.average((y - mean) ** 2, weights=weights)))
+        if known:
+            means = {name: float(np.average(own, weights=weights)) for name, own in known.items()}
+            target = replace(target, known=means)
         if exposure is None:
             return target
         return replace(target, exposed=np.average([exposure, y * y / exposure], 1, weights))
@@ -54,7 +75,12 @@ class Target:
         exposed = None
         if self.exposed is not None and other.exposed is not None:
             exposed = (1 - share) * self.exposed + share * other.exposed
-        return Target(self.name, weight, self.mean + share * step, variance, exposed=exposed)
+        known, baseline = (
+            {name: own + share * (later.get(name, own) - own) for name, own in earlier.items()}
+            for earlier, later in ((self.known, other.known), (self.baseline, other.baseline))
+        )
+        mean = self.mean + share * step
+        return Target(self.name, weight, mean, variance, None, None, exposed, known, baseline)
 
 
 def target_column(y: Any, labels: pd.Index) -> pd.Series:
@@ -135,6 +161,45 @@ def target_classes(column: pd.Series) -> np.ndarray:
         raise DataError(
             f"Unknown label type: the target {name!r} mixes text and numbers. Make them all text."
         ) from None
+
+
+def ordered_classes(column: pd.Series, ordered: Any) -> np.ndarray:
+    """From the lowest to the highest: as listed, or if `ordered` is True as the column has them."""
+    found, name = target_classes(column), str(column.name)
+    texts = tuple(map(level_text, found.tolist()))
+    if ordered is True:
+        ordered = (
+            declared_levels(column) if is_ordered(column) else _evident_order(found, texts, name)
+        )
+    levels = list(ordered)
+    places = match_levels(list(texts), tuple(map(level_text, levels)))
+    for row in np.flatnonzero(places[known_class_indices(column, found)] < 0)[:1]:
+        raise DataError(
+            f"Row {column.index[row]} has the class {level_text(column.iloc[row])!r}, which is not "
+            f"among the ordered ones: {listed([level_text(level) for level in levels], 12)}."
+        )
+    if len(levels) == len(found):
+        return found[np.argsort(places)]  # in the column's own type
+    classes = pd.Series(levels, dtype=object)
+    return (pd.to_numeric(classes) if found.dtype.kind in "iuf" else classes).to_numpy()
+
+
+def is_ordered(column: pd.Series) -> bool:
+    """Whether it is an ordered category, of pandas or of Arrow."""
+    return bool(getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "ordered", False))
+
+
+def _evident_order(found: np.ndarray, texts: tuple[str, ...], name: str) -> list[Any]:
+    """That of numbers, of labels that start with one, and of single letters."""
+    if found.dtype.kind != "O" or all(len(text) == 1 for text in texts):
+        return found.tolist()
+    ranks = pd.Series(texts).str.extract(r"^(-?\d+(?:\.\d+)?)")[0].astype(float)
+    if ranks.isna().any() or not ranks.is_unique:
+        raise DataError(
+            f"The classes of {name!r} have no evident order: {listed(texts, 12)}. List them from "
+            "the lowest to the highest, as ordered=[…] (--ordered A,B,C)."
+        )
+    return found[ranks.argsort().to_numpy()].tolist()
 
 
 def known_class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
+from credibly.tables.response import idle_rows, with_censoring
 from credibly.tables.targets import (
     Target,
     class_indices,
@@ -24,7 +25,7 @@ from credibly.tables.targets import (
 )
 from credibly.words import counted
 
-NEGLIGIBLE_EXPOSURE = 1e-12  # as a share of the least that is positive
+NEGLIGIBLE_WEIGHT = 1e-30  # of a row that says nothing, so that it sets no prior's scale either
 
 
 @dataclass(frozen=True)
@@ -87,25 +88,35 @@ class Training:
     ) -> "Training":
         y = target_numbers(labelled.y) if classes is None else class_indices(labelled.y, classes)
         rows = encode(encoding, labelled.inputs, surveyed=surveyed, n_jobs=n_jobs)
-        rows = _exposed(rows, y, labelled.inputs.labels)
-        target = Target.of(str(labelled.y.name), y, labelled.weights, classes, rows.exposure)
-        return cls(encoding, rows, y, labelled.weights, target)
+        rows, weights = with_censoring(rows, encoding, labelled.inputs), labelled.weights
+        rows, idle = idle_rows(rows, y, labelled.inputs.labels)
+        if idle.any():
+            weights = np.where(idle, NEGLIGIBLE_WEIGHT, 1.0 if weights is None else weights)
+            # They borrow another row's inputs, since wild ones could overflow at any weight.
+            borrowed = rows.take(np.where(idle, idle.argmin(), np.arange(len(y))))
+            rows = replace(borrowed, exposure=rows.exposure, known=rows.known)
+        target = Target.of(str(labelled.y.name), y, weights, classes, rows.exposure, rows.known)
+        return cls(encoding, rows, y, weights, target)
 
     def take(self, rows: np.ndarray) -> "Training":
         weights = None if self.weights is None else self.weights[rows]
         taken, y = self.rows.take(rows), self.y[rows]
-        target = Target.of(self.target.name, y, weights, self.target.classes, taken.exposure)
+        target = Target.of(
+            self.target.name, y, weights, self.target.classes, taken.exposure, taken.known
+        )
         return Training(self.encoding, taken, y, weights, target)
 
     def fingerprint(self, n_jobs: int | None = -1) -> np.ndarray:
         """Sums that tell these rows from others, whatever their order. They add up over chunks.
 
-        Each row counts by its weight, times a number in [1, 2) hashed from its target, groups and
-        exposure. The first sum is of those numbers, and the rest of the encoded columns times them.
+        Each row counts by its weight, times a number in [1, 2) hashed from its target, groups,
+        exposure and the like. The first sum is of those numbers, and the rest of the encoded
+        columns times them.
         """
         keys = pd.util.hash_array(self.y + 0.0)
-        if self.rows.exposure is not None:
-            keys = pd.util.hash_array(keys ^ self.rows.exposure.view(np.uint64))
+        for values in (self.rows.exposure, *self.rows.known.values()):
+            if values is not None:
+                keys = pd.util.hash_array(keys ^ values.view(np.uint64))
         for column, codes in zip(self.encoding.groups, self.rows.groups, strict=True):
             names = [zlib.crc32(level_text(level).encode()) for level in column.levels]
             keys = pd.util.hash_array(keys ^ np.array([*names, 0], dtype=np.uint64)[codes])
@@ -119,17 +130,3 @@ class Training:
         with single_threaded_blas:
             sums = np.sum(thread_map(part, range(0, len(probe), step), n_jobs), axis=0)
         return np.append(probe.sum(), sums)
-
-
-def _exposed(rows: Encoded, y: np.ndarray, labels: pd.Index) -> Encoded:
-    """A row with no exposure and no event says nothing. Its likelihood is 1, with a finite log."""
-    if rows.exposure is None or rows.exposure.all():
-        return rows
-    idle = rows.exposure == 0
-    for row in np.flatnonzero(idle & (y != 0))[:1]:
-        raise DataError(
-            f"Row {labels[row]} has a count of {y[row]:g} but an exposure of 0, in which nothing "
-            "can happen. Correct it, or leave the row out."
-        )
-    least = NEGLIGIBLE_EXPOSURE * rows.exposure[~idle].min(initial=1)
-    return replace(rows, exposure=np.where(idle, least, rows.exposure))

@@ -17,7 +17,7 @@ from credibly.runtime import progress, within
 from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes
 from credibly.workflow.fitting import whole_table
-from credibly.workflow.models import linear_specs, offered
+from credibly.workflow.models import beyond_networks, linear_specs, offered
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import Request, labelled_rows, left_out_note, prepare
 
@@ -43,6 +43,10 @@ def compare_file(path: str, request: Request, names: Sequence[str]) -> Compared:
         request, classify = prepared.request, prepared.classify
         specs = {name: spec for name, spec in offered(request, classify).items() if name != "auto"}
         specs = {name: specs[name] for name in names or (() if request.formulas else specs)}
+        if flags := beyond_networks(request):
+            if "network" in names:
+                raise DataError(f"--{flags[0]} is for --model linear or sparse, not network.")
+            specs.pop("network", None)
         if request.formulas and names:
             raise DataError("Compare either formulas or kinds of model: leave --model out.")
         if request.formulas or "linear" in specs:

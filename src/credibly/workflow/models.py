@@ -16,14 +16,19 @@ def offered(request: Request, classify: bool) -> dict[str, Spec]:
     """Auto, and its candidates."""
     auto = AutoSpec(
         classify=classify,
-        family=request.family,
+        family=None if request.trials else request.family,  # Auto itself takes no trials
         exposure=request.exposure,
         group_by=list(request.groups) or None,
         device=request.device,
         random_state=request.seed,
     )
     auto.check()
-    single = {name: replace(spec, random_state=request.seed) for name, spec in auto.offered.items()}
+    given: dict[str, Any] = {"zeros": request.zeros, "ordered": request.ordered, **request.response}
+    given |= {"family": request.family} if request.trials else {}
+    single = {
+        name: replace(spec, random_state=request.seed, **given)
+        for name, spec in auto.offered.items()
+    }
     return {"auto": auto, **single}
 
 
@@ -37,17 +42,24 @@ def linear_specs(request: Request, classify: bool, name: str = "linear") -> dict
     return specs
 
 
+def beyond_networks(request: Request) -> list[str]:
+    """The flags that ask for a kind of target that no network takes."""
+    flags = [flag for flag in ("se", "censored", "event", "ordered") if getattr(request, flag)]
+    flags += ["family ordinal"] * (request.family == "ordinal")
+    return flags + ["zeros inflated"] * (request.zeros == "inflated")
+
+
 def model_for(request: Request, name: str) -> str:
     """A flag of the linear model's turns auto into that."""
-    given = {
+    given: dict[str, Any] = {
         "formula": request.formulas,
         "prior": request.prior,
         "missing": request.missing != "auto",
     }
-    flags = [flag for flag, value in given.items() if value]
+    flags = [*beyond_networks(request), *(flag for flag, value in given.items() if value)]
     if flags and (name == "network" or (name == "sparse" and request.prior)):
         raise DataError(f"--{flags[-1]} is for --model linear, not {name}.")
-    return "linear" if flags and name == "auto" else name
+    return "linear" if (flags or request.zeros or request.trials) and name == "auto" else name
 
 
 def build(name: str, request: Request, classify: bool) -> Spec:
@@ -57,7 +69,8 @@ def build(name: str, request: Request, classify: bool) -> Spec:
             "category: leave --group out, and pass --categorical if it holds numbers."
         )
     if name not in ("linear", "sparse"):
-        return offered(request, classify)[name]
+        (spec := offered(request, classify)[name]).check()
+        return spec
     if len(request.formulas) > 1:
         raise DataError("fit takes one formula. To set several against each other, use compare.")
     return next(iter(linear_specs(request, classify, name).values()))

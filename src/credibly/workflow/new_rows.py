@@ -30,7 +30,7 @@ def format_for(fit: Fit, also: Collection[str | None] = ()) -> TableFormat:
     """Only the model's inputs, and the columns `also`, must hold what they held at the fit."""
     known = job_of(fit).format
     columns = fit.encoding.columns
-    unused = {c.name for c in columns if isinstance(c, UnusedColumn) and c.reason != "exposure"}
+    unused = {c.name for c in columns if isinstance(c, UnusedColumn) and not c.is_needed}
     needed = {*fit.encoding.column_names, *also} - unused
     spared = (c if c.name in needed else ColumnFormat(c.name, "empty") for c in known.columns)
     return replace(known, columns=tuple(spared))
@@ -66,5 +66,5 @@ def _format(column: Column) -> ColumnFormat:
         kind = {"date": "date", "boolean": "text"}.get(column.kind, "number")
         zoned = None if column.zone is None else bool(column.zone)
         return ColumnFormat(column.name, kind, zoned=zoned)
-    exposure = isinstance(column, UnusedColumn) and column.reason == "exposure"
-    return ColumnFormat(column.name, "number" if exposure else "empty")
+    is_needed = isinstance(column, UnusedColumn) and column.is_needed
+    return ColumnFormat(column.name, "number" if is_needed else "empty")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.errors import DataError
+from credibly.estimators.response import COLUMN_ARGUMENTS
 from credibly.estimators.targets import CLASS_FAMILIES, chosen_family
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.tables.cells import kind_of, level_text
@@ -44,6 +45,12 @@ class Request:
     formulas: Sequence[str] = ()
     prior: str | None = None
     missing: str = "auto"
+    zeros: str | None = None
+    trials: str | None = None
+    se: str | None = None
+    censored: str | None = None
+    event: str | None = None
+    ordered: Sequence[str] | bool | None = None
 
     def __post_init__(self) -> None:
         named = {name.value for text in self.formulas if (name := target_of(text))}
@@ -64,6 +71,11 @@ class Request:
         each = [item for text in self.formulas for item in Formula.of(text, None).roles.items()]
         return dict(sorted(each, key=lambda item: item[1] == "input"))
 
+    @property
+    def response(self) -> dict[str, str]:
+        """The columns that say how the target came about, by their flags."""
+        return {flag: name for flag in COLUMN_ARGUMENTS if (name := getattr(self, flag))}
+
     def resolved(self, names: Sequence[str]) -> "Request":
         """With every column named as the table names it."""
 
@@ -80,13 +92,16 @@ class Request:
             target=find_column(self.target, names),
             groups=[find_column(name, names) for name in self.groups],
             drop=[find_column(name, names) for name in self.drop],
-            exposure=found(self.exposure),
             weight=found(self.weight),
             split_by=found(self.split_by),
         )
+        request = replace(
+            request,
+            **{flag: found(name) for flag, name in self.response.items()},  # type: ignore[arg-type]
+        )
         roles = [
             request.target,
-            request.exposure,
+            *request.response.values(),
             request.weight,
             *request.groups,
             *set(request.drop),
@@ -95,7 +110,7 @@ class Request:
             if name is not None and roles.count(name) > 1:
                 raise DataError(
                     f"The column {name!r} is given to more than one of --target, --group, "
-                    "--exposure, --weight and --drop. It can have one role."
+                    "--exposure, --weight, --drop and the like. It can have one role."
                 )
         return request
 
@@ -163,7 +178,8 @@ def prepare(table: Table, request: Request) -> Prepared:
 
 def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], list[str]]:
     """The columns to predict from, and a note of those that were left out."""
-    special = {request.target, request.weight, request.exposure, *request.groups, *request.drop}
+    special = {request.target, request.weight, *request.groups, *request.drop}
+    special |= set(request.response.values())
     others = [name for name in frame.columns if name not in special | set(request.roles)]
     unused = {request.target, request.weight, *request.drop}
     if request.formulas:
@@ -188,14 +204,20 @@ def judged(
     warnings: list[str],
 ) -> Prepared:
     """With the task decided, and a warning of any column that gives the target away."""
-    if request.family in CLASS_FAMILIES or (request.formulas and request.task is None):
+    implied = request.zeros or request.ordered or set(request.response) - {"exposure"}
+    if request.family in CLASS_FAMILIES or implied or (request.formulas and request.task is None):
         choice = chosen_family(labelled.y, vars(request))
-        request = replace(request, family=None if choice.classify else choice.family)
+        ordered = request.ordered or choice.family == "ordinal" or None
+        request = replace(
+            request, family=None if choice.classify else choice.family, ordered=ordered
+        )
+        if request.task == ("regression" if choice.classify else "classification"):
+            raise DataError(f"The family {choice.family} is not for --task {request.task}.")
         classify, notes = choice.classify, [*notes, *choice.notes]
     else:
         classify, reason = _task(labelled.y, request)
         notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
-    apart = [request.target, request.exposure, *request.reading.groups]
+    apart = [request.target, *request.response.values(), *request.reading.groups]
     plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
     if leaks := giveaways(plain, labelled.y, classify):
         warnings = [

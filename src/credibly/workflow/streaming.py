@@ -79,7 +79,9 @@ def surveyed_file(path: str, request: Request) -> Surveyed:
 
 def _surveyor(request: Request) -> Spec:
     """How the columns are taken does not depend on the target, which is not yet judged."""
-    return build("linear", replace(request, family=None), classify=False)
+    family = "binomial" if request.trials else None
+    plain = replace(request, family=family, zeros=None, ordered=None)
+    return build("linear", plain, classify=False)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def test_expansions_add_up_over_chunks_sparse_or_dense(parts):
     def chunk(span, form):
         matrices = {key: matrix[span] for key, matrix in arrays.matrices.items()}
         matrices["coef"] = form(matrices["coef"])
-        part = type(arrays)(matrices, *(part[span] for part in arrays[1:]))
+        part = type(arrays)(matrices, *(part[span] for part in arrays[1:4]))
         return problem.coordinates.rows(part).expand(*at)
 
     summed, whole = (

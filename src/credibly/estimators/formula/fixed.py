@@ -10,7 +10,6 @@ from scipy import sparse
 
 from credibly.estimators.formula.learning import Learner, Learnt, products_of
 from credibly.model.formula.algebra import Formula, SmoothOf
-from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor, Number, Products
 from credibly.model.terms.design import Design
 from credibly.words import listed
@@ -20,7 +19,7 @@ ROUNDING = 1e-9
 MOST_CHECKED = 2000  # columns
 
 
-def fixed_design(formula: Formula, learner: Learner, node: Node, net: bool) -> Design:
+def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:
     """If `net`, each term is measured net of its margins, and only reported as it is written."""
     terms = learner.terms(formula.fixed)
     for smooth in formula.smooths:
@@ -28,7 +27,7 @@ def fixed_design(formula: Formula, learner: Learner, node: Node, net: bool) -> D
     for place, feature in enumerate(learner.data.encoding.features):
         if feature.role == "missing":
             terms.append((Number(feature.name, {feature.name: place}),))
-    products = products_of(sorted(terms, key=len), node)
+    products = products_of(sorted(terms, key=len), formula.right)
     products = replace(products, terms=tuple(term for term in products.terms if term))
     sources, roles = [], []
     for term, labels, own in zip(products.terms, products.labels, products.sources, strict=True):

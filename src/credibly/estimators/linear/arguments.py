@@ -8,7 +8,14 @@ import numpy as np
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.linear.columns import LinearColumns
 from credibly.estimators.linear.copies import checked_for_copies
-from credibly.estimators.linear.layout import Layout, columns_to_impute, layout_of, outcome_columns
+from credibly.estimators.linear.layout import (
+    Layout,
+    columns_to_impute,
+    layout_of,
+    outcome_columns,
+    predictor_layout,
+    smooth_scale,
+)
 from credibly.estimators.spec import require_choice
 from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import Summary, summary_of_rows
@@ -18,16 +25,19 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.shrinkage import methods as shrinkage
 from credibly.model.bases import Basis
 from credibly.model.expansions import Expansion
+from credibly.model.families import Family
 from credibly.model.formula.syntax import parse
 from credibly.model.imputation import ImputedColumn, Imputer, imputations
 from credibly.model.linear import ImproperError, LinearModel, check_priors, size_of_eta
 from credibly.model.moments import Moments
+from credibly.model.predictors import predictable
 from credibly.model.priors import (
     ARD,
     Flat,
     HalfCauchy,
     Hierarchical,
     Horseshoe,
+    NormalInverseGamma,
     Prior,
     Uniform,
     Weak,
@@ -46,6 +56,10 @@ from credibly.tables.training import Training
 from credibly.words import counted, listed
 
 AT_MODE = ("map", "laplace")
+NOT_PREDICTABLE = {
+    "noise": 'This family has no noise or dispersion. For counts, "negative_binomial" has.',
+    "zero": 'A predictor for zeros needs zeros="inflated" or "hurdle" (--zeros).',
+}
 EXACT_IMPUTATIONS, IMPUTATIONS = 40, 10  # how many completed tables are fitted
 
 
@@ -84,19 +98,32 @@ class LinearArguments(LinearColumns):
             centred = fit_intercept and not self._prior._in_data_units
             layout = self.plain_layout(data, expansion_for(self.basis, data, centred))
         else:
-            formula = self.formula_on(data.encoding)
-            fixed = formula.fixed._replace(intercept=formula.fixed.intercept and fit_intercept)
-            size = size_of_eta(family, data.target, True, self.noise)
-            groups = GroupPriors(
-                self.group_prior, self.correlation_prior, size * usual_group_scale(family)
-            )
-            given = replace(formula, fixed=fixed), parse(self.formula).right, Learner(data, total)
-            layout = layout_of(*given, family, size, groups, net=not self._prior._in_data_units)
-        varying = [term for term in layout.others if isinstance(term, Varying)]
-        self._group_priors.require_known([name for term in varying for name in term.scale_names])
+            layout = self._formula_layout(Learner(data, total), family)
+        varying = [
+            (t, name) for t in layout.others if isinstance(t, Varying) for name in t.scale_names
+        ]
+        self._group_priors.require_known(
+            [t.qualified(name) for t, name in varying],
+            [t.qualified(f"group_scale[{name}]") for t, name in varying],
+        )
         if self.formula is None and self.missing_rule != "impute":
             return layout
         return layout._replace(imputer=Imputer.of(data, columns or self._imputed_columns(data)))
+
+    def _formula_layout(self, learner: Learner, family: Family) -> Layout:
+        formula = self.formula_on(learner.data.encoding)
+        fixed = formula.fixed._replace(
+            intercept=formula.fixed.intercept and bool(self.fit_intercept)
+        )
+        size = size_of_eta(family, learner.data.target, True, self.noise)
+        groups = replace(self._group_priors, unit=size * usual_group_scale(family))
+        scale, net = smooth_scale(family, size), not self._prior._in_data_units
+        layout = layout_of(replace(formula, fixed=fixed), learner, scale, groups, net)
+        weak = self.prior if isinstance(self.prior, Weak) else Weak()
+        for name, own in formula.predictors.items():
+            terms, notes = predictor_layout(name, own, learner, family, size, groups, weak)
+            layout = layout._replace(others=(*layout.others, *terms), notes=(*layout.notes, *notes))
+        return layout
 
     def plain_layout(self, data: Training, expansion: Expansion | None) -> Layout:
         """Without a formula: every encoded column, and an intercept for each group."""
@@ -130,12 +157,14 @@ class LinearArguments(LinearColumns):
     def solves_exactly(self) -> bool:
         """Whether the model will be one that `inference.exact` can solve."""
         grouped = self.group_by is not None and np.size(self.group_by) > 0
-        return self.family == "gaussian" and not (grouped or self.has_others or self.shortlists)
+        plain = self.family == "gaussian" and (self.se, self.censored, self.event) == (None,) * 3
+        return plain and not (grouped or self.has_others or self.shortlists)
 
     @property
     def has_others(self) -> bool:
-        """Whether the formula has a smooth or a varying term."""
-        return bool(self.written and (self.written.smooths or self.written.varying))
+        """Whether the formula has a smooth, a varying term or another predictor."""
+        written = self.written
+        return bool(written and (written.smooths or written.varying or written.predictors))
 
     @property
     def shortlists(self) -> bool:
@@ -172,6 +201,7 @@ class LinearArguments(LinearColumns):
         intercept = self.fit_intercept and (not self.written or self.written.fixed.intercept)
         check_priors(self.prior, self.intercept_prior, intercept, self.noise, self.has_noise)
         self._group_priors.check()
+        self._check_predictors(bool(intercept))
         if self.basis is not None and self.formula is not None:
             raise ValueError("With a formula, leave basis out, and write s(x) or poly(x, 2) in it.")
         if self.basis is not None and not isinstance(self.basis, Basis):
@@ -189,11 +219,25 @@ class LinearArguments(LinearColumns):
                 "use Normal for the intercept."
             )
 
+    def _check_predictors(self, intercept: bool) -> None:
+        if self.is_ordered and not intercept:
+            raise ValueError("Thresholds take the intercept's place, so it can't be left out.")
+        asked = parse(self.formula).more if self.formula else ()
+        possible = {} if self.classify else predictable(self.family_for(None))
+        for name, _ in (sides for sides in asked if sides[0].value not in possible):
+            name.refuse(NOT_PREDICTABLE[name.value])
+        by_row = [self.se is not None, any(name.value == "noise" for name, _ in asked)]
+        if sum([*by_row, self.noise is not None or isinstance(self.prior, NormalInverseGamma)]) > 1:
+            raise ValueError(
+                'Give the noise in one way: by se, by "noise ~ …", or by noise or its prior. '
+                "For variation beyond known errors, add (1 | study)."
+            )
+
     def _check_approximate(self) -> None:
         if self.method == "exact":
             raise ValueError(
-                'method="exact" is for the Gaussian family without groups or smooths, under a '
-                'Gaussian, flat or uniform prior. Here, use method="mcmc", or leave method out.'
+                'method="exact" is for the plain Gaussian family without groups or smooths, under '
+                'a Gaussian, flat or uniform prior. Here, use method="mcmc", or leave method out.'
             )
         if isinstance(self.prior, Horseshoe) and self.method in AT_MODE:
             raise ValueError(
@@ -270,4 +314,4 @@ def observations(model: LinearModel, data: Training, fixed: Matrix = None) -> Ob
     """`fixed` is the matrix of the fixed effects, if it is at hand."""
     known = {} if fixed is None else {model.fixed.key: fixed}
     others = {term.key: term.matrix(data.rows) for term in model.terms if term.key not in known}
-    return Observations(known | others, data.y, data.weights, data.rows.offset)
+    return Observations(known | others, data.y, data.weights, data.rows.offset, data.rows.known)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from credibly.estimators.spec import SingleSpec, require_choice
 from credibly.model.formula.algebra import Formula, require_column, target_of
+from credibly.model.formula.syntax import parse
 from credibly.tables.columns import UnusedColumn, is_empty
 from credibly.tables.encode import MISSING, encode
 from credibly.tables.encoding import Encoding
@@ -51,6 +52,9 @@ class LinearColumns(SingleSpec):
     def check(self) -> None:
         super().check()
         require_choice("missing", self.missing, ("auto", "indicator", "drop", "impute"))
+        self.check_formula()
+
+    def check_formula(self) -> None:
         if not isinstance(self.formula, str | None):
             raise ValueError(f'formula must be text, such as "y ~ x"; got {self.formula!r}.')
         _ = self.written  # a mistake in it is found before any work is done
@@ -113,4 +117,6 @@ class LinearColumns(SingleSpec):
     def _expanded(self, names: Any, roles: dict[int, str], usable: Any) -> Formula:
         groups = "".join(f" + (1 | `{names[at]}`)" for at, role in roles.items() if role == "group")
         taken = {names[at] for at in roles}
-        return Formula.of(self.formula + groups, names, [n for n in usable if n not in taken])
+        end = parse(self.formula).right.end
+        text = self.formula[:end] + groups + self.formula[end:]
+        return Formula.of(text, names, [n for n in usable if n not in taken])

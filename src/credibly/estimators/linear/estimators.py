@@ -14,7 +14,6 @@ from credibly.estimators.linear.spec import LinearSpec
 from credibly.model.terms.varying import Varying
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.draws import LinearDraws
-from credibly.tables.targets import target_classes
 from credibly.words import listed
 
 
@@ -74,7 +73,7 @@ class Linear(Estimator):
     @property
     def posterior_cov_(self) -> np.ndarray:
         """The covariance that goes with `posterior_mean_`."""
-        return self._covariance(with_intercept=self._posterior.model.intercept is not None)
+        return self._covariance(with_intercept=self._posterior.reported.start == 0)
 
     def shortlist(self, level: float = 0.9) -> pd.DataFrame:
         """The coefficients whose equal-tailed interval at `level` excludes zero.
@@ -92,7 +91,7 @@ class Linear(Estimator):
         than two classes `class`.
         """
         posterior = self._posterior
-        terms = {term.name: term for term in posterior.model.others if isinstance(term, Varying)}
+        terms = {t.qualified(t.name): t for t in posterior.model.others if isinstance(t, Varying)}
         if not isinstance(posterior, LinearDraws) or not terms:
             raise ValueError("This model has no groups. Add (1 | g) to a formula, or use group_by.")
         name = next(iter(terms)) if name is None and len(terms) == 1 else str(name)
@@ -131,7 +130,7 @@ class Linear(Estimator):
             rows = spec.labelled(X, y, sample_weight)
             if spec.classify and not earlier:
                 named = rows.y if classes is None else pd.Series(classes, name=rows.y.name)
-                classes = target_classes(named)
+                classes = spec.classes_of(named)
             fit = spec.update(earlier, rows, classes)
         return self._keep(fit)
 
@@ -149,7 +148,8 @@ class LinearRegressor(Linear, Regressor):
         basis: `Polynomial`, `Spline`, `RBF` or `ReLU`, on the numeric columns.
         group_by: Columns of X whose levels each get an intercept, from a common Gaussian.
         noise: A known sd (0 is allowed), or `HalfNormal`, `HalfCauchy`, `InverseGamma` or `Flat`.
-        family: "gaussian", "student_t", "poisson" or "negative_binomial".
+        family: "gaussian", "student_t", "lognormal", "gamma", "weibull", "beta", "poisson",
+            "negative_binomial" or "binomial".
         exposure: For counts, the column of X that the expected count is proportional to.
         method: "auto", "exact", "map", "laplace" or "mcmc".
         chains: How many chains a sampler runs.
@@ -164,6 +164,12 @@ class LinearRegressor(Linear, Regressor):
         correlation_prior: `LKJ`, on the correlations of a group's coefficients. Left out, `LKJ(2)`.
         missing: For missing inputs: "impute", "drop" their rows, or the mean and an "indicator".
             "auto" imputes with a formula, and otherwise uses indicators.
+        zeros: "inflated" or "hurdle", for counts with extra zeros; "hurdle" also for amounts.
+        trials: For "binomial", the column of X that holds each row's number of trials.
+        se: The column of X that holds each row's known noise sd. There is then no further noise.
+        censored: A column of X: 0 where y was seen, 1 or "right" where it is at least as given,
+            and -1 or "left" where it is at most. It is not needed to predict.
+        event: In its place, a column that is 1 where y was seen, and 0 where it is right-censored.
     """
 
     prior: Any = None
@@ -185,6 +191,11 @@ class LinearRegressor(Linear, Regressor):
     group_prior: Any = None
     correlation_prior: Any = None
     missing: str = "auto"
+    zeros: str | None = None
+    trials: Any = None
+    se: Any = None
+    censored: Any = None
+    event: Any = None
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A chunk that fails leaves the model as it was.
@@ -199,7 +210,7 @@ class LinearRegressor(Linear, Regressor):
         """The posterior mean of the Gaussian or Student-t noise scale σ."""
         scale = self._posterior.noise_scale()
         if scale is None:
-            raise AttributeError(f"family={self.family!r} has no noise scale.")
+            raise AttributeError(f"This {self._fitted.family.name} model has no one noise scale.")
         return scale
 
 
@@ -209,6 +220,9 @@ class LinearClassifier(Linear, Classifier):
 
     The arguments are those of `LinearRegressor`. `method` is "auto" (which samples), "map",
     "laplace" or "mcmc". Two classes share one logit, for `classes_[1]`.
+
+    `ordered` gives ordinal regression, in which logit P(y ≤ k) = threshold_k − eta. It lists the
+    classes from the lowest to the highest, or is True for numbers and ordered categories.
     """
 
     prior: Any = None
@@ -227,6 +241,7 @@ class LinearClassifier(Linear, Classifier):
     group_prior: Any = None
     correlation_prior: Any = None
     missing: str = "auto"
+    ordered: Any = None
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None

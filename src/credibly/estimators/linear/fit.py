@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from credibly.estimators.base import estimator_of, fit_of
 from credibly.estimators.linear.estimators import LinearClassifier, LinearRegressor
 from credibly.estimators.linear.spec import LinearSpec
+from credibly.estimators.response import COLUMN_ARGUMENTS, ResponseArguments
 from credibly.estimators.targets import chosen_family
 from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected, is_lazy
@@ -19,13 +22,14 @@ def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any)
         data: A pandas, Polars, Arrow or Dask table, or a dict of columns.
         sample_weight: Weight k means k copies of the row.
         **arguments: Those of `LinearRegressor` or `LinearClassifier`. `family` may also be
-            "bernoulli" or "categorical". Left out, it follows from the target, and a note says so.
+            "bernoulli", "categorical" or "ordinal". Left out, it follows from the target and the
+            other arguments, and a note says so.
 
     Returns:
         A fitted `LinearRegressor`, or for classes a `LinearClassifier`.
     """
     spec = LinearSpec(classify=True, formula=formula)
-    spec.check()
+    spec.check_formula()
     if spec.target is None:
         raise ValueError(f'The formula needs a target on its left side, as in "y {formula}".')
     if is_lazy(data):
@@ -36,6 +40,10 @@ def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any)
         y = spec.labelled(data, None).y
     choice = chosen_family(y, arguments)
     arguments = {key: value for key, value in arguments.items() if key != "family"}
+    if choice.family == "ordinal" and not np.ndim(arguments.get("ordered", True)):
+        arguments["ordered"] = True
+    given = {key: arguments[key] for key in ("zeros", *COLUMN_ARGUMENTS) if key in arguments}
+    ResponseArguments(classify=choice.classify, family=choice.family, **given).check_response()
     if choice.classify:
         model: Any = LinearClassifier(formula=formula, **arguments)
     else:

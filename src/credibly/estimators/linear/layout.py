@@ -1,5 +1,7 @@
 """What a linear model's terms learn from the rows before any inference: levels, knots, centres."""
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +10,19 @@ from credibly.estimators.formula.fixed import fixed_design, unidentified
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.formula.others import smooth_terms, varying_terms
 from credibly.model.families import Family
+from credibly.model.families.base import NOISE
 from credibly.model.formula.algebra import Formula
 from credibly.model.formula.functions import LOGARITHMS
-from credibly.model.formula.syntax import Node
 from credibly.model.imputation import ImputedColumn, Imputer, imputed_columns
-from credibly.model.parameters import LOG
-from credibly.model.priors import HalfCauchy, HalfNormal
+from credibly.model.linear import fixed_effects
+from credibly.model.moments import Moments
+from credibly.model.predictors import predictable
+from credibly.model.priors import HalfCauchy, HalfNormal, Weak
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.terms.base import Term
 from credibly.model.terms.design import Design
+from credibly.model.terms.intercept import Intercept
+from credibly.tables.encoded import TRIALS
 from credibly.tables.training import Training
 
 SMOOTH_LOGITS = 5.0  # a wiggly curve of ordinary size needs a scale of several times that
@@ -32,23 +38,50 @@ class Layout(NamedTuple):
 
 def layout_of(
     formula: Formula,
-    whole: Node,
+    learner: Learner,
+    scale: HalfNormal | HalfCauchy,
+    groups: GroupPriors,
+    net: bool,
+) -> Layout:
+    """`scale` is the prior of a smooth's. With `net`, terms count net of their margins."""
+    design, intercept = fixed_design(formula, learner, net), formula.fixed.intercept
+    smooths = {t.name: t for own in formula.smooths for t in smooth_terms(own, learner, scale)}
+    others = (*smooths.values(), *varying_terms(formula.varying, learner, groups))
+    if not (design.names or intercept or others):
+        formula.right.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
+    return Layout(design, intercept, others, None, tuple(unidentified(design, learner, intercept)))
+
+
+def predictor_layout(
+    name: str,
+    formula: Formula,
     learner: Learner,
     family: Family,
     size: float,
     groups: GroupPriors,
-    net: bool,
-) -> Layout:
-    """`size` is that of eta. With `net`, terms count net of their margins."""
-    design, intercept = fixed_design(formula, learner, whole, net), formula.fixed.intercept
-    # Where the data can't bound a curve of classes or counts it takes the prior's tail, so that
-    # is light.
-    scale = HalfCauchy(size) if family.has_noise else HalfNormal(SMOOTH_LOGITS)
-    smooths = {t.name: t for own in formula.smooths for t in smooth_terms(own, learner, scale)}
-    others = (*smooths.values(), *varying_terms(formula.varying, learner, groups))
-    if not (design.names or intercept or others):
-        whole.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
-    return Layout(design, intercept, others, None, tuple(unidentified(design, learner, intercept)))
+    prior: Weak,
+) -> tuple[list[Term], list[str]]:
+    """The terms of `noise ~` or `zero ~`, and notes. The rows often bound these on one side only,
+    so their priors are always weak, and never flat."""
+    is_log_sigma = predictable(family)[name].parameter == NOISE
+    layout = layout_of(formula, learner, HalfNormal(SMOOTH_LOGITS), groups.within(name), net=True)
+    typical = math.log(size) * is_log_sigma
+    terms: list[Term] = [Intercept(typical, prior.scale)] * layout.intercept
+    if layout.design.names:
+        data = learner.data
+        moments = Moments.of(
+            layout.design.matrix(learner.values), data.y, data.weights, data.rows.offset
+        )
+        rest = 1.0, False, data.target.weight
+        terms.append(fixed_effects(layout.design, moments, prior, layout.intercept, *rest)[0])
+    notes = [f"In {name} ~ …: {note}" for note in layout.notes]
+    return [replace(term, predictor=name) for term in (*terms, *layout.others)], notes
+
+
+def smooth_scale(family: Family, size: float) -> HalfNormal | HalfCauchy:
+    """Where the data can't bound a curve of classes or counts it takes the prior's tail, so that
+    is light. `size` is that of eta."""
+    return HalfCauchy(size) if family.has_noise else HalfNormal(SMOOTH_LOGITS)
 
 
 def columns_to_impute(data: Training, formula: Formula | None) -> tuple[ImputedColumn, ...]:
@@ -63,6 +96,11 @@ def outcome_columns(data: Training, family: Family) -> np.ndarray:
     """The target, as columns on which inputs can be regressed."""
     if data.target.classes is not None:
         return np.eye(len(data.target.classes))[data.y, 1:]
-    if family.link is LOG:
-        return (np.log(data.y + 0.5 * family.counts) - data.rows.offset)[:, None]
-    return data.y[:, None]
+    y, rows = data.y, data.rows
+    marks = [rows.censoring == side for side in (1, -1)] + [family.support.zero & (y == 0)]
+    if family.counts:
+        misses = np.log(rows.known[TRIALS] - y + 0.5) if family.has_trials else rows.offset
+        y = np.log(y + 0.5) - misses
+    else:
+        y = family.link.of(np.where(marks[-1], data.target.mean, y))
+    return np.column_stack([y, *(mark for mark in marks if mark.any())])

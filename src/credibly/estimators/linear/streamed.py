@@ -10,8 +10,10 @@ import numpy as np
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
+from credibly.estimators.baseline import with_baseline
 from credibly.estimators.linear.arguments import LinearArguments, matrix_and_moments, observations
 from credibly.estimators.linear.copies import checked_for_copies
+from credibly.estimators.response import require_informative
 from credibly.estimators.spec import Fit
 from credibly.inference.exact import methods as exact
 from credibly.inference.exact.sparse_rows import merged
@@ -24,12 +26,12 @@ from credibly.model.linear import LinearModel
 from credibly.model.moments import Moments
 from credibly.posterior.blocks import generator
 from credibly.runtime import single_threaded_blas, unheard
-from credibly.tables.targets import Target, target_classes
+from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
 
 
 def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
-    classes = target_classes(census.targets) if spec.classify else None
+    classes = spec.classes_of(census.targets)
     worker, encoding = replace(spec, n_jobs=1) if batches.spread else spec, census.encoding
     encode = partial(worker.training, encoding=encoding, classes=classes)
     sample = encode(census.sample)
@@ -45,6 +47,8 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
         return _Totals(data.target, data.fingerprint(worker.n_jobs), found)
 
     target, fingerprint, found = batches.total(totals_of, _Totals.merged, "Summarising rows")
+    require_informative(sample, family := spec.family_for(classes))
+    target = replace(target, baseline=with_baseline(sample, family).target.baseline)
     rng = generator(spec.random_state)
     if spec.solves_exactly:
         model = spec.model(layout, target, exact.moments_of(found))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
+from credibly.estimators.baseline import with_baseline
 from credibly.estimators.linear.arguments import LinearArguments, matrix_and_moments, observations
 from credibly.estimators.linear.copies import checked_for_copies
 from credibly.estimators.linear.layout import Layout
@@ -43,8 +44,8 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
         )
     if spec.has_others or (spec.formula and spec.group_by is not None):
         raise ValueError(
-            "A formula with varying terms or smooths can't be updated, since its groups, knots and "
-            "priors are set by all the rows. Fit it again on all of them."
+            "A formula with varying terms or smooths, or with a second predictor, can't be "
+            "updated, since its priors and any knots are set by all the rows. Fit it again on all."
         )
     if earlier and isinstance(earlier.posterior, PooledDraws):
         raise ValueError(f"This model pools imputations, so it can't be updated. {WITH_GAPS}")
@@ -52,6 +53,7 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
     if (complete := spec.complete(encoding, labelled)) is not None:
         return update(spec, earlier, labelled.only_complete(complete), classes)
     data = spec.training(labelled, encoding, earlier.target.classes if earlier else classes)
+    data = with_baseline(data, spec.family_for(data.target.classes))
     if data.rows.unknowns:
         sources = listed([unknown.source for unknown in data.rows.unknowns])
         raise DataError(f"{sources} has missing cells, which an update can't impute. {WITH_GAPS}")

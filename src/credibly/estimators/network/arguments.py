@@ -44,7 +44,9 @@ class NetworkArguments(SingleSpec):
         if self.varying_noise is not None:
             return bool(self.varying_noise)
         # At a mode, a noise that may vary shrinks onto the rows that happen to be fitted well.
-        return self.has_noise and self.noise is None and self.method not in AT_MODE
+        # Under a link, it would also take the mean with it.
+        additive = self.has_noise and self.family_for(None).in_target_units
+        return additive and self.noise is None and self.method not in AT_MODE
 
     @property
     def discounts_copies(self) -> bool:
@@ -62,6 +64,8 @@ class NetworkArguments(SingleSpec):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         self._check_noise()
+        if self.zeros == "inflated":
+            raise ValueError('A network takes zeros="hurdle". For "inflated", use a linear model.')
         if not isinstance(prior := self.weight_prior, NetworkPrior):
             raise ValueError(
                 f"A network's prior must be Normal, Hierarchical, ARD or Horseshoe; got {prior!r}."

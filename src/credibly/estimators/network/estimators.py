@@ -88,6 +88,8 @@ class NetworkRegressor(Regressor, _Network):
         random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
         verbose: Whether to write progress to standard error.
         n_jobs: How many cores to use; -1 is all.
+        zeros: "hurdle" gives the network a second output, for whether a count or an amount is 0.
+        trials: For "binomial", the column of X that holds each row's number of trials.
     """
 
     hidden: Any = None
@@ -108,6 +110,8 @@ class NetworkRegressor(Regressor, _Network):
     random_state: Any = None
     verbose: int = 0
     n_jobs: int | None = -1
+    zeros: str | None = None
+    trials: Any = None
 
     @classmethod
     def from_weights(

@@ -12,7 +12,7 @@ from credibly.inference.network.copies import copy_discount, distinct_rows, near
 from credibly.inference.network.problem import Problem
 from credibly.inference.network.targets import choose_warp, resolution, spike, standardising
 from credibly.model.families import Family, Gaussian
-from credibly.model.network.density import Output, Rows, Structure
+from credibly.model.network.density import Output, Rows, Structure, size_of
 from credibly.model.network.inputs import InputScaling
 from credibly.model.network.model import NetworkModel
 from credibly.model.network.priors import prior_constants
@@ -20,7 +20,7 @@ from credibly.model.priors import Horseshoe
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.model.warp import Warp
 from credibly.runtime import require_memory, single_threaded_blas
-from credibly.tables.encoded import Encoded
+from credibly.tables.encoded import TRIALS, Encoded
 from credibly.tables.training import Training
 
 _FEW_ROWS = 50
@@ -46,7 +46,9 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
     features = data.encoding.features
     require_memory(48 * len(data.y) * len(features), f"A network on {len(features):,} columns")
     given = np.ones(len(data.y)) if data.weights is None else data.weights
-    distinct = distinct_rows(np.column_stack([data.rows.dense(), data.rows.offset]), data.y, given)
+    distinct = distinct_rows(
+        np.column_stack([data.rows.dense(), size_of(data.rows)]), data.y, given
+    )
     rows, y, weights = data.rows.take(distinct.rows), data.y[distinct.rows], distinct.weights
     notes: list[str] = []
     problems: list[str] = []
@@ -62,7 +64,7 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
     family, varying = spec.family_for(data.target.classes), spec.noise_varies
     noise = float(spec.noise) if isinstance(spec.noise, Real) else spec.noise
     warp, output = Warp(), Output()
-    if family.has_noise:
+    if family.in_target_units:
         may_warp = noise is None and spec.warp is not None
         if problem := _spike_problem(y, weights):
             family, varying, may_warp = Gaussian(), False, False
@@ -77,7 +79,7 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         output = _noise_output(y, weights, warp, noise)
         notes += _warp_notes(y, warp)
     elif not spec.classify:
-        output = _linked_output(family, y, np.exp(rows.offset), weights, spec.standardize)
+        output = _linked_output(family, y, rows, weights, noise, spec.standardize)
 
     apart = y * 1.0 if spec.classify else standardising(y, weights).latent(y)
     discount = 1.0
@@ -96,7 +98,7 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
             "unless the relation is clearly curved. Compare the two."
         )
     structure = Structure(
-        (scaling.width, *hidden, family.outputs + varying),
+        (scaling.width, *hidden, family.outputs + (spec.zeros is not None) + varying),
         spec.activation,
         family,
         varying,
@@ -113,7 +115,7 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         bias=bool(spec.bias),
         rows=discount * weights.sum(),
     )
-    arrays = Rows(scaling.inputs(values), warp.latent(y), discount * weights, rows.offset)
+    arrays = Rows(scaling.inputs(values), warp.latent(y), discount * weights, size_of(rows))
     model = NetworkModel(structure, constants, scaling, warp)
     return Setup(model, Problem(structure, constants, arrays), rows, y, notes, problems)
 
@@ -125,19 +127,26 @@ def _spike_problem(y: np.ndarray, weights: np.ndarray) -> str | None:
     return (
         f"The target is exactly {found[0]:g} in {found[1]:.0%} of the rows, which no continuous "
         "noise describes. Constant Gaussian noise was used, which keeps the means right, but don't "
-        f"trust the intervals. Classify whether it is {found[0]:g} and regress the other rows; "
-        'for counts, use family="negative_binomial".'
+        f"trust the intervals. Classify whether it is {found[0]:g} and regress the other rows. "
+        'For counts, use family="negative_binomial"; for amounts, "gamma" with zeros="hurdle".'
     )
 
 
 def _linked_output(
-    family: Family, y: np.ndarray, exposure: np.ndarray, weights: np.ndarray, standardize: bool
+    family: Family, y: np.ndarray, rows: Encoded, weights: np.ndarray, noise: Any, standardize: bool
 ) -> Output:
-    """For a family without noise: eta is centred, and tamed a little beyond the largest target."""
-    mean, mean_exposure = (np.average(values, weights=weights) for values in (y, exposure))
-    typical = float(family.typical_eta(mean, weights.sum(), mean_exposure)) if standardize else 0.0
-    largest = family.link.of(np.max((y + family.counts) / exposure))
-    return Output(high=float(largest) - typical + 1, typical_eta=typical)
+    """Under a link, eta is centred, and tamed a little beyond the largest target."""
+    sizes = rows.known.get(TRIALS, np.exp(rows.offset))
+    seen = y > 0 if family.support.zero else slice(None)
+    mean, mean_size = (np.average(values[seen], weights=weights[seen]) for values in (y, sizes))
+    typical = float(family.typical_eta(mean, weights.sum(), mean_size)) if standardize else 0.0
+    if family.has_trials:
+        return Output(typical_eta=typical)
+    high = float(family.link.of(np.max((y + family.counts) / sizes))) - typical + 1
+    if not family.has_noise:
+        return Output(high=high, typical_eta=typical)
+    of_logs = _noise_output(np.log(y[seen]), weights[seen], Warp(), noise)
+    return replace(of_logs, high=high, typical_eta=typical)
 
 
 def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) -> Output:

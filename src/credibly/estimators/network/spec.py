@@ -24,7 +24,7 @@ MINIBATCH_ROWS = 25_000  # distinct rows from which "auto" takes minibatches
 _DIAGNOSED_ROWS = 128
 
 
-@stored("spec/network", group_by=None)
+@stored("spec/network", group_by=None, se=None, censored=None, event=None, ordered=None)
 @dataclass(frozen=True, kw_only=True)
 class NetworkSpec(NetworkArguments):
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
@@ -82,5 +82,5 @@ class NetworkSpec(NetworkArguments):
         if family.has_noise:
             scale = "a learnt scale" if self.noise is None else f"the scale {self.noise!r}"
             varying = " that may vary with the inputs" * structure.varying_noise
-            lines.append(f"noise: {getattr(family, 'name', '')}, with {scale}{varying}")
+            lines.append(f"noise: {family.name}, with {scale}{varying}")
         return (*lines, *(shape.prior for shape in family.shapes))

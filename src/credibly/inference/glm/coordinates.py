@@ -1,7 +1,9 @@
 """Between the terms' coefficients, in the user's units, and the θ that inference works on."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ class Observations(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     offset: np.ndarray
+    known: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
 class Placement(NamedTuple):
@@ -57,8 +60,7 @@ class Coordinates:
             placements.append(
                 Placement(term, slice(start, start := start + root.shape[1]), mean, root)
             )
-        known = model.noise if isinstance(model.noise, float) else None
-        return cls(Likelihood(model.family, known), tuple(placements))
+        return cls(Likelihood.of(model), tuple(placements))
 
     @property
     def fixed(self) -> Placement:
@@ -93,11 +95,17 @@ class Coordinates:
 
     def rows(self, observed: Observations, n_jobs: int | None = 1) -> Rows:
         """Terms up to the last sparse one stay sparse, and the others become one dense matrix."""
-        count, offset, split = len(observed.y), observed.offset, 0
-        matrices, shifts = [], []
-        for index, (term, _, mean, root, row_space) in enumerate(self.placements):
+        count, split, predictors = len(observed.y), 0, ("", *self.likelihood.predictors)
+        offsets, members = (
+            np.zeros((len(predictors), count)),
+            np.zeros((len(predictors), self.columns)),
+        )
+        offsets[0], matrices, shifts = observed.offset, [], []
+        for index, (term, span, mean, root, row_space) in enumerate(self.placements):
             matrix, shift = _centred(observed.matrices[term.key], term.centre)
-            offset = offset + (matrix @ mean - shift @ mean) if mean.any() else offset
+            members[predictors.index(term.predictor), span] = 1
+            if mean.any():
+                offsets[predictors.index(term.predictor)] += matrix @ mean - shift @ mean
             split = index + 1 if sparse.issparse(matrix) and row_space is None else split
             matrices.append(matrix)
             shifts.append(shift @ root)
@@ -108,7 +116,10 @@ class Coordinates:
         shift, sparse_shift = np.concatenate(shifts), np.zeros(self.columns)
         if shift[self.columns - width :].any():
             dense -= shift[self.columns - width :]
-        rows = Rows(self.likelihood, observed.y, observed.weights, offset, dense, n_jobs=n_jobs)
+        given = self.likelihood, observed.y, observed.weights, offsets[0], dense
+        rows = Rows(*given, n_jobs=n_jobs, known=dict(observed.known))
+        if self.likelihood.predictors:
+            rows = replace(rows, offset=offsets, members=members)
         if not split:
             return rows
         parts = [sparse.csr_array(matrix) for matrix in matrices[:split]]

@@ -26,7 +26,7 @@ def by_laplace(
     """`values` gives the log likelihood for the check."""
     laplace = Laplace.of(mode)
     require_room(1, draws or DRAWS, problem.reported)
-    points, gaussian = laplace.draw(draws or DRAWS, rng)[None], _gaussian(problem, mode)
+    points, gaussian = laplace.draw(draws or DRAWS, rng)[None], _gaussian(problem, laplace)
     posterior = problem.posterior(points, rng, LinearLaplace, gaussian=gaussian)
     diagnostics = laplace.check(values, problem.weight, rng)
     caveat = "tuned" if problem.scaled_terms else None if diagnostics.ok else "rough"
@@ -87,7 +87,8 @@ class Laplace(NamedTuple):
         mode, size = self.mode, self.mode.latent.size
         hyper = np.tile(mode.hyper, (len(z), 1))
         hyper[:, : len(self.root)] += z[:, size:] @ self.root.T
-        return np.hstack([mode.theta + mode.factor.colour(z[:, :size]), hyper])
+        theta = mode.theta + mode.factor.colour(z[:, :size])
+        return np.hstack([theta + z[:, size:] @ self.root.T @ mode.slopes, hyper])
 
     def _log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         latent = self.mode.latent
@@ -95,13 +96,15 @@ class Laplace(NamedTuple):
         return latent.log_prior(theta, hyper) + auxiliary
 
 
-def _gaussian(problem: Problem, mode: Mode) -> Gaussian:
+def _gaussian(problem: Problem, laplace: Laplace) -> Gaussian:
     """The intercept and fixed effects come last in θ, so the factor's end gives their marginal."""
-    coordinates, fixed = problem.coordinates, problem.coordinates.fixed
+    mode, coordinates, fixed = laplace.mode, problem.coordinates, problem.coordinates.fixed
     size = problem.likelihood.outputs * (fixed.root.shape[1] + bool(problem.model.intercept))
     first = mode.factor.inverse.shape[1] - size
     columns = np.zeros((max(size, 1), mode.latent.size))
     columns[:size, mode.latent.size - size :] = mode.factor.inverse[0, first:, first:]
+    if mode.slopes.any():
+        columns = np.vstack([columns, laplace.root.T @ mode.slopes])
 
     def joined(found: dict[str, np.ndarray]) -> np.ndarray:
         effects = found[fixed.term.key]

@@ -28,7 +28,6 @@ from credibly.inference.glm.mode import Mode, averaged
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import FEWEST_TO_ADAPT, Point, trajectory
 from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning, acceptance, accepts
-from credibly.model.families import Gaussian
 from credibly.runtime import stop_if_interrupted
 
 BLOCK = 5  # the most hyperparameters that are proposed at once
@@ -84,7 +83,7 @@ class LatentGaussian(Kernel[Place]):
         """Adaptive importance sampling fits the copula to the marginal, which needs no rows."""
         copula = Copula.like_gaussian(mode.hyper, np.linalg.inv(mode.hyper_precision()))
         kernel = cls(schedule_for(mode.latent, rows), _about_zero(mode), copula, rows, rows)
-        kernel.is_exact = isinstance(rows.likelihood.family, Gaussian)
+        kernel.is_exact = rows.likelihood.is_gaussian
         for _ in range(ROUNDS * (TRIALS * factoring_work(mode.latent) < MOST_TRIAL_WORK)):
             scores = 1.1 * rng.standard_normal((TRIALS, len(mode.hyper)))
             logs = kernel.log_density(scores) + 0.5 * np.vecdot(scores, scores) / 1.1**2
@@ -229,7 +228,7 @@ def factoring_work(latent: Latent) -> float:
 
 def schedule_for(latent: Latent, rows: Rows) -> Schedule:
     """The chains move as one array, so while a step is cheap, more of them cost little."""
-    passes = 0 if isinstance(rows.likelihood.family, Gaussian) else 500 * len(rows.y)
+    passes = 0 if rows.likelihood.is_gaussian else 500 * len(rows.y)
     work = factoring_work(latent) + passes
     chains = 16 if work < 1e6 else 8 if work < 1e8 else 4
     return Schedule(chains, warmup=60, draws=300, most_draws=600)

@@ -1,39 +1,82 @@
 """A family as inference needs it: on the free outputs, summed over rows, for a batch of points.
 
-`eta` is (points, free outputs, rows), `auxiliary` is (points, the auxiliary parameters that are
-learnt), and `weights` is (rows,) or None.
+`eta` is (points, width, rows), and `auxiliary` is (points, the auxiliary parameters that are
+learnt).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from credibly.model.families import Family
+from credibly.model.families import Family, Gaussian
 from credibly.model.families.base import NOISE, Params, sum_over_rows
-from credibly.model.parameters import LOG, Link
+from credibly.model.linear import LinearModel
+from credibly.model.parameters import Link
+from credibly.model.predictors import Predicted, params_of, predictable
+
+
+class Response(Protocol):
+    """What the likelihood is told of some rows."""
+
+    @property
+    def y(self) -> np.ndarray: ...
+
+    @property
+    def weights(self) -> np.ndarray | None: ...
+
+    @property
+    def known(self) -> Params: ...
 
 
 @dataclass(frozen=True)
 class Likelihood:
     family: Family
     known_noise: float | None = None
+    predictors: tuple[str, ...] = ()  # beside eta
+    noise_by_row: bool = False
+
+    @classmethod
+    def of(cls, model: LinearModel) -> "Likelihood":
+        known = model.noise if isinstance(model.noise, float) else None
+        return cls(model.family, known, model.predictors, model.noise is None)
 
     @property
     def learns_noise(self) -> bool:
-        return self.family.has_noise and self.known_noise is None
+        return self.family.has_noise and self.known_noise is None and not self.noise_by_row
+
+    @property
+    def power(self) -> float:
+        """Of the first auxiliary parameter, to which the information is about in proportion."""
+        if self.learns_noise:
+            return -2.0
+        return self.family.power * (self.family.precision in self.links)
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether it is, as a function of θ."""
+        return isinstance(self.family, Gaussian) and not self.predictors
+
+    @property
+    def is_coupled(self) -> bool:
+        """Whether the likeliest θ moves with the auxiliary parameters."""
+        return bool(self.links) and (bool(self.predictors) or not self.family.orthogonal)
 
     @cached_property
     def links(self) -> dict[str, Link]:
         """Of the auxiliary parameters that are learnt, in order."""
-        noise = {NOISE: LOG} if self.learns_noise else {}
-        return noise | {shape.name: shape.link for shape in self.family.shapes}
+        given = ["eta", *[NOISE] * (not self.learns_noise), *(p for p, _ in self._predicted)]
+        return {name: link for name, link in self.family.links.items() if name not in given}
 
     @property
     def outputs(self) -> int:
-        """The free ones."""
+        """The free ones of eta. Each has a coefficient for every column."""
         return self.family.contrasts.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self.outputs + len(self.predictors)
 
     def named(self, auxiliary: np.ndarray) -> dict[str, Any]:
         """The values of σ, if there is one, and the shapes, from (…, linked values)."""
@@ -41,32 +84,45 @@ class Likelihood:
         learnt = enumerate(self.links.items())
         return known | {name: link.inverse(auxiliary[..., j], np) for j, (name, link) in learnt}
 
-    def value(self, y: Any, eta: Any, auxiliary: Any, weights: Any) -> np.ndarray:
+    def value(self, rows: Response, eta: Any, auxiliary: Any) -> np.ndarray:
         """(points,) log likelihoods."""
-        return self.family.log_likelihood(y, self._params(eta, auxiliary), weights)
+        return self.family.log_likelihood(rows.y, self._params(rows, eta, auxiliary), rows.weights)
 
-    def gradient(self, y: Any, eta: Any, auxiliary: Any, weights: Any, value: bool) -> list[Any]:
+    def gradient(self, rows: Response, eta: Any, auxiliary: Any, value: bool) -> list[Any]:
         """`value` (or 0, unless asked for), and its derivatives by `eta` and by `auxiliary`."""
-        p, by_auxiliary = self._params(eta, auxiliary), np.empty_like(auxiliary)
-        found = self.family.gradient(y, p)
+        y, weights, p = rows.y, rows.weights, self._params(rows, eta, auxiliary)
+        found, by_auxiliary = self.family.gradient(y, p), np.empty_like(auxiliary)
         for j, name in enumerate(self.links):
             by_auxiliary[:, j] = sum_over_rows(found[name], weights)
-        by_eta = found["eta"] if weights is None else found["eta"] * weights
+        by_eta = found["eta"]
+        if self.predictors:
+            by_eta = np.hstack([by_eta, *(sign * found[name] for name, sign in self._predicted)])
+        by_eta = by_eta if weights is None else by_eta * weights
         if self.family.outputs > 1:
             by_eta = self.family.contrasts.T.astype(eta.dtype) @ by_eta
         return [self.family.log_likelihood(y, p, weights) if value else 0.0, by_eta, by_auxiliary]
 
-    def information(self, y: Any, eta: Any, auxiliary: Any, shares: np.ndarray) -> np.ndarray:
-        """(outputs, outputs, rows): each row's, summed over the points by `shares`."""
-        family, contrasts = self.family, self.family.contrasts
+    def information(self, rows: Response, eta: Any, auxiliary: Any, shares: Any) -> np.ndarray:
+        """(width, width, rows): each row's, summed over the points by `shares`."""
+        family, contrasts, y = self.family, self.family.contrasts, rows.y
+        if self.predictors:
+            names, signs = zip(*self._predicted, strict=True)
+            each = family.joint_information(y, self._params(rows, eta, auxiliary), names)
+            return shares @ each[..., 0, :] * np.outer([1, *signs], [1, *signs])[..., None]
         if family.outputs == 1:
-            return (shares @ family.information(y, self._params(eta, auxiliary))[:, 0])[None, None]
+            each = family.information(y, self._params(rows, eta, auxiliary))
+            return (shares @ each[:, 0])[None, None]
         total: Any = 0.0
         for k, share in enumerate(shares):  # a point at a time, as each takes outputs² × rows
-            total += share * family.information(y, self._params(eta[[k]], auxiliary[[k]]))[0]
+            total += share * family.information(y, self._params(rows, eta[[k]], auxiliary[[k]]))[0]
         return np.tensordot(contrasts.T, contrasts.T @ total, 1)
 
-    def _params(self, eta: np.ndarray, auxiliary: np.ndarray) -> Params:
+    @cached_property
+    def _predicted(self) -> list[Predicted]:
+        return [predictable(self.family)[name] for name in self.predictors]
+
+    def _params(self, rows: Response, eta: np.ndarray, auxiliary: np.ndarray) -> Params:
         if self.family.outputs > 1:
             eta = self.family.contrasts.astype(eta.dtype) @ eta
-        return {"eta": eta, **self.named(auxiliary[:, None, None])}
+        named = self.named(auxiliary[:, None, None])
+        return params_of(self.family, self.predictors, eta, named, rows.known)

@@ -19,7 +19,6 @@ from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import SplitHMC
 from credibly.inference.kernel import Kernel, Schedule
-from credibly.model.families import Gaussian
 from credibly.model.moments import Moments
 from credibly.model.terms.smooth import Smooth
 from credibly.posterior.linear.approximate import LinearMode
@@ -122,7 +121,7 @@ def _factors_afresh(problem: Problem) -> bool:
     them up to a hundred times quicker on small tables. Elsewhere the transport wins, as it factors
     only once: about twice for classes and counts, and more for large crossed groupings.
     """
-    is_gaussian = isinstance(problem.model.family, Gaussian) and any(
+    is_gaussian = problem.likelihood.is_gaussian and any(
         t.prior.learnt for t in problem.model.others
     )
     return not problem.latent.only_scales or (
@@ -142,10 +141,11 @@ def with_degrees_of_freedom(outcome: Outcome, problem: Problem, at: Mode | Rows)
     )
     terms = [own.term for own in problem.coordinates.placements if own.span.stop > own.span.start]
     found = zip(terms, mode.degrees_of_freedom() / problem.latent.outputs, strict=True)
-    edf = {term.name: 1 + float(own) for term, own in found if isinstance(term, Smooth)}
-    full = [
-        t.name for t in terms if t.name in edf and edf[t.name] > 1 + NEARLY_ALL * len(t.labels) > 3
-    ]
+    edf = {
+        term.qualified(term.name): 1 + float(own) for term, own in found if isinstance(term, Smooth)
+    }
+    knots = {term.qualified(term.name): len(term.labels) for term in terms}
+    full = [name for name, own in edf.items() if own > 1 + NEARLY_ALL * knots[name] > 3]
     note = f"The smooth {listed(full)} uses nearly all its knots, and may need more: raise its k."
     return replace(outcome, edf=edf).with_notes(*[note] * bool(full))
 

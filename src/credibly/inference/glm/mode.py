@@ -71,7 +71,7 @@ class Mode:
         precision = self.latent.precision(hyper)
         ratio = self.expansion.precision_ratio(hyper) * np.ones(len(hyper))
         factor = self._arrow.factor(precision, ratio)
-        gradient = ratio[:, None] * self.expansion.gradient
+        gradient = ratio[:, None] * self.expansion.gradient_at(hyper[:, : self.latent.auxiliary])
         if self.theta.any():
             gradient -= precision.times(self.theta[None])
         return Conditional(precision, factor, factor.whiten(gradient))
@@ -82,6 +82,13 @@ class Mode:
         if np.isnan(found.factor.log_determinant[0]):
             raise np.linalg.LinAlgError("The precision is not positive definite.")
         return found.step[0], float(np.sum(found.whitened**2))
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """(auxiliary, size): how the mean of θ moves with the auxiliary parameters."""
+        if (coupling := self.expansion.coupling) is None:
+            return np.zeros((self.latent.auxiliary, self.latent.size))
+        return self.factor.colour(self.factor.whiten(self.factor.ratio * coupling[:, :-1]))
 
     def marginal(self, hyper: np.ndarray) -> tuple[float, np.ndarray]:
         """The log posterior of `hyper`, with θ integrated out of the expansion; its gradient.
@@ -99,8 +106,9 @@ class Mode:
         priors, (gradient,) = latent.log_hyperprior_gradient(hyper[None])
         gradient += (expected[:count] - expected[count:]) / (2 * NUDGE)
         gradient[: latent.auxiliary] += by_auxiliary
-        if self.expansion.learns_noise:
-            gradient[0] += latent.size - _prior_shares(latent, given.precision, given.factor).sum()
+        if power := self.expansion.power:
+            determined = latent.size - _prior_shares(latent, given.precision, given.factor).sum()
+            gradient[0] -= power / 2 * determined
         value += latent.log_prior(theta[None], hyper[None])[0] + priors.sum()
         return float(value - given.factor.log_determinant[0]), gradient
 
@@ -168,13 +176,13 @@ def _newton(latent: Latent, one_pass: OnePass, rough: bool) -> Mode:
         hyper = mode.hyper
         step, decrement = mode.newton_step(hyper)
         # Where nothing bounds θ, the steps gain less and less, but do not get shorter.
-        moving = step[flat] @ first @ step[flat] > 1e-4 and not mode.expansion.learns_noise
+        moving = step[flat] @ first @ step[flat] > 1e-4 and not mode.expansion.power
         drifting = drifting + 1 if moving and decrement < 1e-7 else 0
         if drifting > 3:
             raise ImproperError(SEPARATED)
         if settled and decrement < tolerance and not (moving and decrement < 1e-7):
             return mode
-        near = mode.expansion.half_squares + 1 if mode.expansion.learns_noise else 10 + latent.size
+        near = mode.expansion.half_squares + 1 if mode.expansion.power else 10 + latent.size
         if not settled and decrement < near:
             hyper = _best_hyper(mode, radius)
             change = hyper - mode.hyper
@@ -193,7 +201,10 @@ def _best_hyper(mode: Mode, radius: float) -> np.ndarray:
         value, gradient = mode.marginal(hyper)
         return mode.expansion.value - value, -gradient
 
-    bounds = np.column_stack([mode.hyper - radius, mode.hyper + radius])
+    radii = np.full(len(mode.hyper), radius)
+    if mode.expansion.coupling is not None:  # it holds only nearby
+        radii[: mode.latent.auxiliary] /= 4
+    bounds = np.column_stack([mode.hyper - radii, mode.hyper + radii])
     options = {"maxfun": 25, "ftol": 1e-11, "gtol": 1e-5}
     return minimize(loss, mode.hyper, jac=True, bounds=bounds, options=options).x
 

@@ -12,7 +12,6 @@ from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.latent import Block, Hyperparameter, Latent
 from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.mode import COLLINEAR
-from credibly.model.families.base import NOISE
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
 from credibly.model.priors import Flat, ScalePrior
@@ -23,7 +22,7 @@ from credibly.posterior.linear.draws import LinearDraws
 # The least σ, as a share of the target's MAD, at which float64 can still factor the Hessian.
 NOISE_FLOOR = 1e-10
 GROUPED_NOISE_FLOOR = 1e-6
-SCALE_START, SHAPE_START = math.log(0.5), 1.0  # through their links
+SCALE_START = math.log(0.5)
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Problem:
 
     @classmethod
     def of(cls, model: LinearModel, moments: Moments, wide_matrix: Any = None) -> "Problem":
-        start = moments.target_mad or model.target_scale  # which outliers don't move
+        mad = moments.target_mad * model.family.in_target_units  # which outliers don't move
+        start = mad or model.target_scale
         return cls(model.with_independent_terms(), moments.weight, start, wide_matrix)
 
     @cached_property
@@ -145,7 +145,9 @@ class Problem:
         for term, j in zip(self.scaled_terms, self.places.values(), strict=True):
             own = hyper[..., j : j + term.prior.learnt]
             is_tau = not term.prior.covariance
-            scales[term.key] = np.exp(own[..., 0]) / _unit_of(term, auxiliary) if is_tau else own
+            scales[term.key] = (
+                np.exp(own[..., 0]) / self.model.unit_of(term, auxiliary) if is_tau else own
+            )
         return kind(self.model, coefficients, auxiliary, scales, **more)
 
     def points(self, drawn: LinearDraws) -> np.ndarray:
@@ -154,7 +156,7 @@ class Problem:
         hyper = [link.of(drawn.auxiliary[name]) for name, link in self.likelihood.links.items()]
         for term in self.scaled_terms:
             own, is_tau = drawn.scales[term.key], not term.prior.covariance
-            hyper.append(np.log(own * _unit_of(term, drawn.auxiliary)) if is_tau else own)
+            hyper.append(np.log(own * self.model.unit_of(term, drawn.auxiliary)) if is_tau else own)
         return np.hstack(
             [self.coordinates.theta(flat), *(v.reshape(drawn.size, -1) for v in hyper)]
         )
@@ -165,8 +167,8 @@ class Problem:
         return np.exp(log_sd + (np.zeros(hyper.shape[:-1]) if index is None else hyper[..., index]))
 
     def _auxiliary(self) -> list[Hyperparameter]:
-        noise, shapes = self.model.noise, self.model.family.shapes
-        found = [Hyperparameter(partial(_numpy, s.log_prior), SHAPE_START) for s in shapes]
+        noise, shapes = self.model.noise, self.model.shapes
+        found = [Hyperparameter(partial(_numpy, s.log_prior), s.start) for s in shapes]
         if not isinstance(noise, ScalePrior):
             return found
         rounding = 0.5 * self.weight * self.noise_floor**2  # as if each row were rounded to it
@@ -198,11 +200,6 @@ class Problem:
                 f"The posterior is improper: with flat priors, {self.weight:g} rows can't bound "
                 f"{flat} coefficients and the noise. Use proper priors, or give more rows."
             )
-
-
-def _unit_of(term: Term, auxiliary: dict[str, np.ndarray]) -> Any:
-    """What the term's τ is relative to."""
-    return auxiliary.get(NOISE, 1.0) if term.prior.relative else 1.0
 
 
 def _log_scale_prior(prior: Any, shift: float, log_scale: np.ndarray) -> np.ndarray:

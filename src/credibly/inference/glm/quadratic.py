@@ -17,9 +17,12 @@ class Quadratic:
     """Expansions about the same point add up over chunks of rows.
 
     With a step Δ in θ and q = gradient·Δ − Δ·information·Δ/2, the log likelihood is about
-    value + q, plus a quadratic in the auxiliary parameters. Where the first is log σ, a step δ in
-    it gives value + e^(−2δ)·(q − A) + A − N·δ instead, with A and N matched to the derivatives
-    by δ. That is exact for Gaussian noise, where N counts the rows.
+    value + q, plus a quadratic in the auxiliary parameters. Where the first is a log scale, a
+    step δ in it gives value + e^(power·δ)·(q − A) + A − N·δ instead, with A and N matched to the
+    derivatives by δ. That is exact for Gaussian noise, where the power is −2 and N counts the rows.
+
+    Where the family's parameters are not orthogonal, q also has the term c·coupling·[Δ, 1], for a
+    step c in the auxiliary parameters.
     """
 
     theta: np.ndarray
@@ -29,7 +32,8 @@ class Quadratic:
     information: Any  # dense, or sparse where there are groups
     auxiliary_gradient: np.ndarray
     auxiliary_information: np.ndarray
-    learns_noise: bool
+    power: float  # 0 if there is no such scale
+    coupling: np.ndarray | None = None  # (auxiliary, size + 1)
 
     def __add__(self, other: "Quadratic") -> "Quadratic":
         return replace(
@@ -39,16 +43,23 @@ class Quadratic:
             information=self.information + other.information,
             auxiliary_gradient=self.auxiliary_gradient + other.auxiliary_gradient,
             auxiliary_information=self.auxiliary_information + other.auxiliary_information,
+            coupling=None if self.coupling is None else self.coupling + other.coupling,
         )
 
     @property
     def half_squares(self) -> float:
         """A: for Gaussian noise, half the sum of squared standardised residuals."""
-        return max(self.auxiliary_information[0, 0], 0.0) / 4 if self.learns_noise else 0.0
+        return max(self.auxiliary_information[0, 0], 0.0) / self.power**2 if self.power else 0.0
 
     def precision_ratio(self, auxiliary: np.ndarray) -> Any:
-        """e^(−2δ): what the information is multiplied by at other `auxiliary`."""
-        return np.exp(2 * (self.auxiliary[0] - auxiliary[..., 0])) if self.learns_noise else 1.0
+        """e^(power·δ): what the information is multiplied by at other `auxiliary`."""
+        return np.exp(self.power * (auxiliary[..., 0] - self.auxiliary[0])) if self.power else 1.0
+
+    def gradient_at(self, auxiliary: np.ndarray) -> np.ndarray:
+        """That of q, at the θ of the expansion."""
+        if self.coupling is None:
+            return self.gradient
+        return self.gradient + (auxiliary - self.auxiliary) @ self.coupling[:, :-1]
 
     def at(self, theta: np.ndarray, auxiliary: np.ndarray) -> tuple[Any, ...]:
         """The value, its gradient by θ and by `auxiliary`, and A, at one point or a batch."""
@@ -56,9 +67,10 @@ class Quadratic:
         change = auxiliary - self.auxiliary
         precision_ratio = self.precision_ratio(auxiliary)
         lost = (self.information @ step.T).T
-        half_squares = precision_ratio * (
-            self.half_squares - ((self.gradient - lost / 2) * step).sum(axis=-1)
-        )
+        coupled = self._coupled(step)
+        q = ((self.gradient - lost / 2) * step).sum(axis=-1) + (change * coupled).sum(axis=-1)
+        half_squares = precision_ratio * (self.half_squares - q)
+        precision_ratio = np.asarray(precision_ratio)[..., None]
         linear, concave = self._auxiliary_terms
         value = (
             self.value
@@ -66,12 +78,12 @@ class Quadratic:
             - half_squares
             + ((linear - change @ concave / 2) * change).sum(axis=-1)
         )
-        by_auxiliary = linear - change @ concave
-        if self.learns_noise:
-            by_auxiliary[..., 0] += 2 * half_squares
+        by_auxiliary = linear - change @ concave + precision_ratio * coupled
+        if self.power:
+            by_auxiliary[..., 0] -= self.power * half_squares
         return (
             value,
-            np.asarray(precision_ratio)[..., None] * (self.gradient - lost),
+            precision_ratio * (self.gradient_at(auxiliary) - lost),
             by_auxiliary,
             half_squares,
         )
@@ -79,44 +91,61 @@ class Quadratic:
     def at_centre(self, auxiliary: np.ndarray) -> np.ndarray:
         """The value at the θ of the expansion, for a batch of `auxiliary`."""
         change, (linear, concave) = auxiliary - self.auxiliary, self._auxiliary_terms
-        value = self.value + self.half_squares * (1 - self.precision_ratio(auxiliary))
+        ratio = self.precision_ratio(auxiliary)
+        value = self.value + self.half_squares * (1 - ratio)
+        if self.coupling is not None:
+            value = value + ratio * (change @ self.coupling[:, -1])
         return value + np.vecdot(linear - change @ concave / 2, change)
 
     def moved(self, theta: np.ndarray, auxiliary: np.ndarray) -> "Quadratic":
         """The same function, expanded about another point."""
         value, gradient, by_auxiliary, half_squares = self.at(theta, auxiliary)
         concave = self._concave()
-        if self.learns_noise:
-            concave[0, 0] = 4 * half_squares
-        information = self.information * self.precision_ratio(auxiliary)
+        if self.power:
+            concave[0, 0] = self.power**2 * half_squares
+        ratio, coupling = self.precision_ratio(auxiliary), None
+        if self.coupling is not None:
+            coupling = ratio * np.column_stack(
+                [self.coupling[:, :-1], self._coupled(theta - self.theta)]
+            )
+            by_auxiliary -= coupling[:, -1]
         return Quadratic(
             theta,
             auxiliary,
             float(value),
             gradient,
-            information,
+            self.information * ratio,
             by_auxiliary,
             concave,
-            self.learns_noise,
+            self.power,
+            coupling,
         )
 
     def in_terms_of(self, matrix: Any, shift: np.ndarray, dense: bool) -> "Quadratic":
         """The same function of φ, where θ = matrix·φ + shift; expanded about φ = 0."""
         here = self.moved(shift, self.auxiliary)
         information = matrix.T @ here.information @ matrix
+        if (coupling := here.coupling) is not None:
+            coupling = np.column_stack([coupling[:, :-1] @ matrix, coupling[:, -1]])
         return replace(
             here,
             theta=np.zeros(matrix.shape[1]),
+            coupling=coupling,
             gradient=matrix.T @ here.gradient,
             information=as_dense(information) if dense else sparse.csr_array(information),
         )
+
+    def _coupled(self, step: np.ndarray) -> Any:
+        if self.coupling is None:
+            return 0.0
+        return step @ self.coupling[:, :-1].T + self.coupling[:, -1]
 
     @cached_property
     def _auxiliary_terms(self) -> tuple[np.ndarray, np.ndarray]:
         """The linear and quadratic terms in the auxiliary parameters, without what A gives."""
         linear, concave = self.auxiliary_gradient.copy(), self._concave()
-        if self.learns_noise:
-            linear[0] -= 2 * self.half_squares
+        if self.power:
+            linear[0] += self.power * self.half_squares
             concave[0, 0] = 0
         return linear, concave
 

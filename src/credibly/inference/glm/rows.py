@@ -1,7 +1,7 @@
 """Passes over rows in memory: the log likelihood, its gradient and its information."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import combinations_with_replacement
 from operator import add
@@ -26,6 +26,7 @@ class Tile(NamedTuple):
     offset: np.ndarray | None
     y: np.ndarray
     weights: np.ndarray | None
+    known: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Rows:
     """η = offset + dense·(the end of θ) + sparse·mapping·θ, for each output.
 
     The sparse part holds group indicators and sparse inputs. `mapping` centres and scales the
-    latter, so that they are never made dense.
+    latter, so that they are never made dense. With several predictors, `members` is (predictors,
+    columns), and says which of them a column adds to. `offset` then has a row for each.
     """
 
     likelihood: Likelihood
@@ -46,6 +48,8 @@ class Rows:
     grouped: bool = False
     n_jobs: int | None = 1
     dtype: type = np.float64
+    known: dict[str, np.ndarray] = field(default_factory=dict)
+    members: np.ndarray | None = None
 
     @property
     def columns(self) -> int:
@@ -62,9 +66,7 @@ class Rows:
             outputs = self._outputs(theta[start : start + step])
             some = auxiliary[start : start + step]
             return sum(
-                self.likelihood.value(t.y, outputs(t), some, t.weights)
-                for share in self._shares
-                for t in share
+                self.likelihood.value(t, outputs(t), some) for share in self._shares for t in share
             )  # type: ignore[return-value]
 
         n_jobs = self.n_jobs if len(self.y) * len(theta) > THREAD_CELLS else 1
@@ -76,7 +78,7 @@ class Rows:
 
         def of(tile: Tile) -> list[Any]:
             total, by_eta, by_auxiliary = self.likelihood.gradient(
-                tile.y, outputs(tile), auxiliary, tile.weights, value
+                tile, outputs(tile), auxiliary, value
             )
             by_eta = by_eta.reshape(-1, by_eta.shape[2])
             by_sparse = 0 if tile.sparse is None else tile.transposed @ by_eta.T
@@ -86,8 +88,10 @@ class Rows:
         if self.mapping is not None:
             gradient, by_dense = (self._mapping_transposed @ by_sparse).T, gradient
             gradient[:, self.columns - self.dense.shape[1] :] += by_dense
-        gradient = gradient.reshape(len(theta), self.likelihood.outputs, -1).transpose(0, 2, 1)
-        return total, gradient.reshape(theta.shape), by_auxiliary
+        gradient = gradient.reshape(len(theta), self.likelihood.width, -1)
+        if self.members is not None:
+            return total, (gradient * self.members).sum(axis=1), by_auxiliary
+        return total, gradient.transpose(0, 2, 1).reshape(theta.shape), by_auxiliary
 
     def expand(self, theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
         """One pass: the expansion about a point.
@@ -98,15 +102,19 @@ class Rows:
         theta, auxiliary = np.atleast_2d(theta), np.atleast_2d(auxiliary)
         count = auxiliary.shape[1]
         centre = auxiliary.mean(axis=0)
-        noise = self.likelihood.learns_noise
-        shares = np.exp(2 * (auxiliary[:, 0] - centre[0])) if noise else np.ones(len(theta))
+        power = self.likelihood.power
+        shares = np.exp(power * (centre[0] - auxiliary[:, 0])) if power else np.ones(len(theta))
         shares /= len(theta)
         value, gradient, by_auxiliary = self.gradient(theta, auxiliary, True)
         mean, hessian = shares @ theta / shares.sum(), np.zeros((count, count))
+        coupling = None
         if count:
             nudged = centre + 1e-4 * np.vstack([np.eye(count), -np.eye(count)])
-            around = self.gradient(np.tile(mean, (2 * count, 1)), nudged, False)[2]
+            _, by_theta, around = self.gradient(np.tile(mean, (2 * count, 1)), nudged, False)
             hessian = (around[count:] - around[:count]) / 2e-4
+        if self.likelihood.is_coupled:
+            coupling = np.pad(by_theta[:count] - by_theta[count:], [(0, 0), (0, 1)]) / 2e-4
+            coupling[0, :-1] -= power * (by_theta[0] + by_theta[count]) / 2  # the power's share
         return Quadratic(
             mean,
             centre,
@@ -115,7 +123,8 @@ class Rows:
             self.information(theta, auxiliary, shares),
             by_auxiliary.mean(axis=0),
             (hessian + hessian.T) / 2,
-            noise,
+            power,
+            coupling,
         )
 
     def fastest(self, theta: np.ndarray, auxiliary: np.ndarray, tolerance: float = 5e-3) -> "Rows":
@@ -129,12 +138,12 @@ class Rows:
 
     def information(self, theta: np.ndarray, auxiliary: np.ndarray, shares: np.ndarray) -> Any:
         """The Fisher information on θ, summed over the points by `shares`."""
-        outputs, size = self._outputs(theta), self.likelihood.outputs
+        outputs, size = self._outputs(theta), self.likelihood.width
         pairs = list(combinations_with_replacement(range(size), 2))
 
         def of(tile: Tile) -> list[Any]:
             progress("Measuring the information")
-            each = self.likelihood.information(tile.y, outputs(tile), auxiliary, shares)
+            each = self.likelihood.information(tile, outputs(tile), auxiliary, shares)
             each = each if tile.weights is None else each * tile.weights
             parts = []
             for pair in pairs:
@@ -147,6 +156,11 @@ class Rows:
 
         parts = iter(self._summed(of))
         blocks = {pair: self._joined(parts) for pair in pairs}
+        if self.members is not None:
+            masks = [sparse.diags_array(own) for own in self.members]
+            halves = (masks[a] @ own @ masks[b] / (1 + (a == b)) for (a, b), own in blocks.items())
+            half = reduce(add, halves)
+            return (sparse.csr_array if self.grouped else as_dense)(half + half.T)
         if not self.grouped:
             whole = np.empty((self.columns, size, self.columns, size))
             for (a, b), block in blocks.items():
@@ -169,9 +183,9 @@ class Rows:
         return sparse.csr_array(self.mapping.T @ outer @ self.mapping + cross + cross.T + ends)
 
     def _outputs(self, theta: np.ndarray) -> Callable[[Tile], np.ndarray]:
-        """A function that gives a tile's (points, outputs, rows) η."""
-        shape = (len(theta), self.likelihood.outputs, -1)
-        flat = theta.reshape(len(theta), -1, shape[1]).transpose(0, 2, 1).reshape(-1, self.columns)
+        """A function that gives a tile's (points, width, rows) η."""
+        each = theta.reshape(len(theta), -1, self.likelihood.outputs).transpose(0, 2, 1)
+        flat = (each if self.members is None else each * self.members).reshape(-1, self.columns)
         end: np.ndarray = flat[:, self.columns - self.dense.shape[1] :].astype(self.dtype)
         if self.mapping is not None:
             mapped = (self.mapping @ flat.T).astype(self.dtype, copy=False)
@@ -180,9 +194,10 @@ class Rows:
             eta = end @ tile.dense
             if tile.sparse is not None:
                 eta += (tile.sparse @ mapped).T
+            eta = eta.reshape(len(theta), self.likelihood.width, -1)
             if tile.offset is not None:
                 eta += tile.offset
-            return eta.reshape(shape)
+            return eta
 
         return of
 
@@ -222,7 +237,8 @@ class Rows:
 
             part = None if self.sparse is None else self.sparse[span].astype(self.dtype)
             transposed = None if part is None else part.T
-            return Tile(cut(self.dense.T), part, transposed, cut(offset), cut(y), cut(self.weights))
+            response = cut(y), cut(self.weights), {k: cut(v) for k, v in self.known.items()}
+            return Tile(cut(self.dense.T), part, transposed, cut(offset), *response)
 
         tiles = [tile(slice(start, start + step)) for start in range(0, count, step)]
         shares = min(max(cells // THREAD_CELLS, 1), len(tiles), 64)

@@ -45,9 +45,11 @@ class Transport:
     latent: Latent
     stages: tuple[Stage, ...]
     linear: np.ndarray
+    shifts: np.ndarray  # of `linear`, with each auxiliary parameter that θ is coupled to
     determined: np.ndarray  # κ
     prior_shares: np.ndarray  # (hyper, size): ρ = 1 − κ + (e^(−2·change) − 1)·prior_shares
     noise_shares: np.ndarray  # (hyper, size): 1/r = 1 + (e^(2·change) − 1)·noise_shares
+    rates: np.ndarray  # in place of that 2, for each hyperparameter
     centre: np.ndarray  # hyper is centre + change, and change = root·z
     root: np.ndarray
     log_volume: float  # the constant part of the log Jacobian
@@ -57,8 +59,11 @@ class Transport:
         """About `mode`, whose hyperparameters have the given covariance."""
         latent, factor, expansion = mode.latent, mode.factor, mode.expansion
         lead, (precision,) = factor.lead, latent.precision(mode.hyper[None]).diagonal
-        natural = expansion.gradient + expansion.information @ mode.theta
-        (linear,) = factor.whiten(factor.ratio * natural[None])
+        natural = expansion.gradient_at(mode.hyper[: latent.auxiliary])
+        natural = natural[None] + expansion.information @ mode.theta
+        if expansion.coupling is not None:
+            natural = np.vstack([natural, expansion.coupling[:, :-1]])
+        linear = factor.whiten(factor.ratio * natural).T
         undetermined = np.empty(latent.size)  # 1 − κ
         through = np.zeros((len(latent.blocks), latent.size))
         stages, (corner,) = [], factor.inverse
@@ -86,16 +91,18 @@ class Transport:
         undetermined = undetermined.clip(0, 1)
         through /= np.maximum(np.maximum(1 - undetermined, through.sum(axis=0)), 1e-12)
         noise_shares = latent.picks.T @ through
-        if expansion.learns_noise:
+        if expansion.power:
             noise_shares[0] += 1 - through.sum(axis=0)
         root = np.linalg.cholesky(covariance)
         return cls(
             latent,
             tuple(stages),
-            linear,
+            linear[:, 0],
+            linear[:, 1:].T,
             1 - undetermined,
             (latent.members @ latent.picks).T * undetermined,
             noise_shares,
+            np.where(np.arange(len(root)) == 0, -expansion.power or 2, 2),
             mode.hyper,
             root,
             float(np.log(root.diagonal()).sum() - factor.log_determinant[0]),
@@ -115,7 +122,8 @@ class Transport:
         """θ and then the hyperparameters."""
         change = z[:, self.latent.size :] @ self.root.T
         ratio, precision, _ = self._scaling(change)
-        theta, _ = self._theta(z[:, : self.latent.size] / np.sqrt(precision), ratio / precision)
+        noise = z[:, : self.latent.size] / np.sqrt(precision)
+        theta, _ = self._theta(noise, ratio / precision, change)
         return np.hstack([theta, self.centre + change])
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
@@ -123,7 +131,7 @@ class Transport:
         theta, change = points[:, : self.latent.size], points[:, self.latent.size :] - self.centre
         ratio, precision, _ = self._scaling(change)
         x = np.hstack([(stage.inverse @ theta[:, stage.span].T).T for stage in self.stages])
-        b = np.hstack([self._linear(stage, theta) for stage in self.stages])
+        b = np.hstack([self._linear(stage, theta, change) for stage in self.stages])
         z = (x - ratio / precision * b) * np.sqrt(precision)
         return np.hstack([z, np.linalg.solve(self.root, change.T).T])
 
@@ -137,7 +145,7 @@ class Transport:
         """`log_density` up to a constant (if `value`), and its gradient."""
         latent, size = self.latent, self.latent.size
         if not len(self.centre):
-            theta, _ = self._theta(z, None)
+            theta, _ = self._theta(z, None, z[:, size:])
             total, by_theta, _ = rows.gradient(theta, z[:, size:], value)
             prior, by_prior, _ = latent.log_prior_gradient(theta, z[:, size:])
             return total + prior, self._back(by_theta + by_prior, None)
@@ -146,7 +154,7 @@ class Transport:
         ratio, precision, growth = self._scaling(change)
         sd, gain = precision**-0.5, ratio / precision
         noise = sd * z[:, :size]
-        theta, b = self._theta(noise, gain)
+        theta, b = self._theta(noise, gain, change)
 
         total, by_theta, by_auxiliary = rows.gradient(theta, hyper[:, : latent.auxiliary], value)
         prior, by_prior, by_hyper = latent.log_prior_gradient(theta, hyper)
@@ -157,28 +165,35 @@ class Transport:
             total = total + prior + priors.sum(axis=1) + np.log(sd).sum(axis=1)
 
         by_x = self._back(by_theta + by_prior, gain)
+        if len(self.shifts):
+            by_hyper[:, : len(self.shifts)] += (by_x * gain) @ self.shifts.T
         # Minus the derivative by P, through x and the Jacobian; then the derivative by r.
         shrink = (by_x * (gain * b + 0.5 * noise) + 0.5) / precision
-        by_hyper += 2 / growth * (shrink @ self.prior_shares.T)
+        by_hyper += self.rates / growth * (shrink @ self.prior_shares.T)
         by_ratio = by_x * b / precision - shrink * self.determined
-        by_hyper -= 2 * growth * ((by_ratio * ratio * ratio) @ self.noise_shares.T)
+        by_hyper -= self.rates * growth * ((by_ratio * ratio * ratio) @ self.noise_shares.T)
         return total, np.concatenate([by_x * sd, by_hyper @ self.root], axis=1)
 
     def _scaling(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """r, P and e^(2·change)."""
         fixed_noise, fixed_prior = self._fixed  # type: ignore[attr-defined]
-        growth = np.exp(2 * change)
+        growth = np.exp(self.rates * change)
         ratio = 1 / (fixed_noise + growth @ self.noise_shares)
         prior = fixed_prior + (1 / growth) @ self.prior_shares
         return ratio, ratio * self.determined + prior, growth
 
-    def _linear(self, stage: Stage, theta: np.ndarray) -> np.ndarray:
-        return self.linear[stage.span] - (stage.coupling @ theta[:, stage.span.stop :].T).T
+    def _linear(self, stage: Stage, theta: np.ndarray, change: np.ndarray) -> np.ndarray:
+        b = self.linear[stage.span] - (stage.coupling @ theta[:, stage.span.stop :].T).T
+        if len(self.shifts):
+            b += change[:, : len(self.shifts)] @ self.shifts[:, stage.span]
+        return b
 
-    def _theta(self, noise: np.ndarray, gain: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def _theta(
+        self, noise: np.ndarray, gain: np.ndarray | None, change: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         theta, b = np.empty(noise.shape), np.empty(noise.shape)
         for stage in reversed(self.stages):
-            b[:, stage.span] = mean = self._linear(stage, theta)
+            b[:, stage.span] = mean = self._linear(stage, theta, change)
             x = noise[:, stage.span] + (mean if gain is None else gain[:, stage.span] * mean)
             theta[:, stage.span] = (stage.basis @ x.T).T
         return theta, b

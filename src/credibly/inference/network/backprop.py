@@ -11,6 +11,7 @@ import numpy as np
 
 from credibly.inference.network.problem import Problem
 from credibly.model.families.base import NOISE, Params
+from credibly.model.families.zeros import ZERO
 from credibly.model.matrices import row_roots
 from credibly.model.network.density import Parameters, Rows, family_params
 from credibly.model.network.function import ACTIVATIONS, DERIVATIVES, affine
@@ -62,7 +63,7 @@ def likelihood_and_gradient(
     total, gradients = 0.0, [np.zeros_like(layer) for layer in values.layers]
     for done in passes(problem, values, rounding):
         rows = done.rows
-        p = family_params(structure, output, values, done.outputs, rows.offset, np)
+        p = family_params(structure, output, values, done.outputs, rows.size, np)
         total += rows.weight @ structure.family.log_prob(rows.y, p)[0]
         by_sums = backward(values, done, rows.weight * _by_outputs(problem, values, done))
         for gradient, by_sum, inputs in zip(gradients, by_sums, done.inputs, strict=True):
@@ -79,8 +80,10 @@ def information_roots(problem: Problem, values: Parameters, done: Pass) -> np.nd
         return row_roots(rows.weight * family.information(rows.y, p)).transpose(2, 1, 0)
     roots = np.zeros((count, count, len(rows.y)))
     roots[0, 0] = np.sqrt(family.information(rows.y, p)) * by_first[0]
+    if problem.structure.has_hurdle:
+        roots[1, 1] = 0.5 / np.cosh(p[ZERO].clip(-700, 700) / 2)  # √(π(1 − π))
     if problem.structure.varying_noise:
-        roots[1, 1] = np.sqrt(2) * by_raw_noise  # a Gaussian's information on its log scale is 2
+        roots[-1, -1] = np.sqrt(2) * by_raw_noise  # a Gaussian's information on its log scale is 2
     return np.sqrt(rows.weight) * roots
 
 
@@ -90,8 +93,9 @@ def _by_outputs(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
     gradient = problem.structure.family.gradient(done.rows.y, p)
     by_eta, by_log_sigma = gradient["eta"], gradient.get(NOISE, 0.0)
     first = by_eta * by_first[0] + by_log_sigma * by_first[1]
-    varying = problem.structure.varying_noise
-    return np.vstack([first, by_log_sigma * by_raw_noise]) if varying else first
+    heads = [gradient[ZERO]] if problem.structure.has_hurdle else []
+    heads += [by_log_sigma * by_raw_noise] if problem.structure.varying_noise else []
+    return np.vstack([first, *heads]) if heads else first
 
 
 def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Params, Any, Any]:
@@ -102,13 +106,15 @@ def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Param
         outputs = done.outputs.copy()
         moved = values._replace(raw_noise=values.raw_noise + raw_noise)
         outputs[0] += first
-        return family_params(structure, output, moved, outputs, done.rows.offset, np)
+        return family_params(structure, output, moved, outputs, done.rows.size, np)
 
     def derivatives(first: float, raw_noise: float) -> list[Any]:
         above, below = at(first, raw_noise), at(-first, -raw_noise)
         by_log_sigma = np.log(above.get(NOISE, 1.0) / below.get(NOISE, 1.0))
         return [(above["eta"] - below["eta"]) / (2 * _NUDGE), by_log_sigma / (2 * _NUDGE)]
 
-    curved = not structure.classifies and (output.rounding_decay or not structure.family.has_noise)
+    curved = not structure.classifies and (
+        output.rounding_decay or not structure.family.in_target_units
+    )
     by_first = derivatives(_NUDGE, 0) if curved else [1.0, 0.0]
     return at(0, 0), by_first, derivatives(0, _NUDGE)[1] if structure.varying_noise else 0.0

@@ -71,7 +71,7 @@ def _cut(rows: Rows, tile: int, slots: int, batch: int) -> Tiles:
         tiles[:count] = np.moveaxis(padded.reshape(*lead, count, tile), -2, 0)
         return tiles
 
-    tiles = Rows(tiled(rows.x), tiled(rows.y), tiled(rows.weight, False), tiled(rows.offset))
+    tiles = Rows(tiled(rows.x), tiled(rows.y), tiled(rows.weight, False), tiled(rows.size))
     return Tiles(tiles, np.int32(count), np.int32(batch))
 
 

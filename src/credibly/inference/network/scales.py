@@ -89,7 +89,7 @@ def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.
     def loss(numbers: np.ndarray) -> float:
         trial[free] = numbers
         values = parameters(structure, constants, trial, np)
-        p = family_params(structure, constants.output, values, outputs, rows.offset, np)
+        p = family_params(structure, constants.output, values, outputs, rows.size, np)
         # log|I + H| grows by γ times the log of the information in a row.
         fit, information = family.log_prob(rows.y, p)[0], family.information(family.mean(p), p)[0]
         charge = 0.5 * min(determined / total, 0.95) * np.log(information + 1e-300)

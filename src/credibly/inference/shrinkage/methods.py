@@ -16,7 +16,6 @@ from credibly.inference.shrinkage.kernel import CHAINS, ShrinkageKernel
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs
 from credibly.inference.shrinkage.relevance import relevance
 from credibly.inference.shrinkage.surrogate import Surrogate
-from credibly.model.families import Gaussian
 from credibly.model.families.classes import Bernoulli
 from credibly.model.linear import LinearModel
 from credibly.model.priors.coefficients import CoefficientPrior
@@ -39,7 +38,7 @@ def sampled(
     with single_threaded_blas:
         rows = problem.coordinates.rows(observed, effort.n_jobs)
         kernel: ShrinkageKernel
-        if isinstance(model.family, Gaussian):
+        if problem.likelihood.is_gaussian:
             kernel = CollapsedGibbs(problem, rows, _plain_start(problem))
         else:
             prior = ridge(model.fixed.prior.root, model.family.has_noise)

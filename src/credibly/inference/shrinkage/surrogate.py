@@ -35,7 +35,7 @@ class Surrogate:
         log_noise = float(auxiliary[:, 0].mean()) if learns else 0.0
         shares = np.exp(2 * (auxiliary[:, 0] - log_noise)) if learns else np.ones(len(auxiliary))
         shares /= len(auxiliary)
-        wide = len(rows.y) * rows.likelihood.outputs < hierarchy.size
+        wide = len(rows.y) * rows.likelihood.outputs < hierarchy.size and rows.members is None
         if wide:
             design = design_of(rows)
             weighted = hierarchy.by_coef(_weighted(rows, design, theta, auxiliary, shares))
@@ -111,6 +111,6 @@ def _weighted(
     """W, with a row for each row and output, such that Wᵀ·W is the information by θ."""
     likelihood = rows.likelihood
     eta = (design @ theta.reshape(len(theta), rows.columns, -1)).transpose(0, 2, 1) + rows.offset
-    each = likelihood.information(rows.y, eta, auxiliary, shares)
+    each = likelihood.information(rows, eta, auxiliary, shares)
     roots = row_roots(each if rows.weights is None else each * rows.weights)
     return np.einsum("iab,ij->ibja", roots, design).reshape(-1, theta.shape[1])

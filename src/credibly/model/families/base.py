@@ -2,34 +2,45 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from credibly.model.families.support import COUNTS, REAL, Support
-from credibly.model.parameters import IDENTITY, Array, Link, Parameter
+from credibly.model.parameters import IDENTITY, LOG, Array, Link, Parameter
 from credibly.storage.state import stored
 
 # The values of a family's parameters, by name. They broadcast against each other and the targets.
 # "eta" is the model's output: the mean, through the family's link, with any log exposure added.
 Params = Mapping[str, Array]
+# Beside them stands what is known of each row, such as its trials.
 NOISE = "noise_scale"
+LEAST_TAIL = 1e-280  # below which a probability is about to underflow
+MOST_CORRELATION = 0.95
+LARGEST = 150.0  # log of a mean, whose square can still be summed
 
 
 class Family(ABC):
     """p(y | parameters). Methods that take `xp` work on NumPy and JAX arrays alike."""
 
-    name: ClassVar[str]
-    support: ClassVar[Support] = REAL
-    link: ClassVar[Link] = IDENTITY
+    name: str
+    support: Support = REAL
+    link: Link = IDENTITY
+    meaning: str = "{}"  # of eta, in words that hold the target's name
     # Whether it has the parameter `NOISE`, σ. The model gives σ its prior, and learnt scales are
     # relative to it.
-    has_noise: ClassVar[bool] = False
-    shapes: ClassVar[tuple[Parameter, ...]] = ()  # its other auxiliary parameters
-    single_precision: ClassVar[bool] = False  # whether float32 can be exact enough
+    has_noise: bool = False
+    shapes: tuple[Parameter, ...] = ()  # its other auxiliary parameters
+    precision: str | None = None  # the shape whose inverse is the dispersion, for `noise ~`
+    power: float = 0.0  # of that shape, to which the information on eta is about in proportion
+    has_trials: bool = False
+    has_thresholds: bool = False  # which a summary shows in place of the intercept
+    # Whether those are orthogonal to eta (Cox & Reid 1987). Inference then has less to do.
+    orthogonal: bool = False
+    single_precision: bool = False  # whether float32 can be exact enough
 
     @abstractmethod
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
@@ -37,29 +48,64 @@ class Family(ABC):
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
         """Of `log_prob`: by eta, by log σ, and by each shape through its link. Here, numeric."""
-
-        def by(name: str, above: Array, below: Array, step: Array) -> Array:
-            ends = [self.log_prob(y, {**p, name: end}) for end in (above, below)]
-            return (ends[0] - ends[1]) / (2 * step)
-
-        step, eta, sigma = 1e-5, p["eta"], p.get(NOISE, 1.0)
-        found = {"eta": by("eta", eta + step * sigma, eta - step * sigma, step * sigma)}
-        if self.has_noise:
-            found[NOISE] = by(NOISE, sigma * np.exp(step), sigma * np.exp(-step), step)
-        for name, link in ((shape.name, shape.link) for shape in self.shapes):
-            above, below = (link.inverse(link.of(p[name]) + s, np) for s in (step, -step))
-            found[name] = by(name, above, below, step)
-        return found
+        return self.differences(partial(self.log_prob, y), p)
 
     def information(self, y: Array, p: Params) -> Array:
-        """On eta: the observed Fisher information −∂²/∂eta², or a positive stand-in for it."""
+        """On eta: the Fisher information −∂²/∂eta², observed or expected. It is never negative."""
+        return self.curvature(partial(self.log_prob, y), p)
+
+    def joint_information(self, y: Array, p: Params, names: Sequence[str]) -> np.ndarray:
+        """(k, k, …): on eta, and then on the parameters `names`, through their links.
+
+        A row's observed information is seldom positive definite, so its cross terms are cut back.
+        """
+        on_eta, size, step = self.information(y, p), 1 + len(names), 1e-3
+        joint = np.empty((size, size, *np.broadcast(y, p["eta"]).shape))
+        joint[0, 0] = on_eta
+        for j, name in enumerate(names, 1):
+            above, below = (self.gradient(y, self.nudged(p, name, s)) for s in (step, -step))
+            for k, other in enumerate(("eta", *names[:j])):
+                joint[j, k] = joint[k, j] = (below[other] - above[other]) / (2 * step)
+        diagonal = joint[range(size), range(size)].clip(0)
+        sd = np.sqrt(diagonal.clip(1e-150))
+        joint[range(size), range(size)] = 0
+        excess = np.maximum(np.abs(joint / sd / sd[:, None]).sum(axis=0) / MOST_CORRELATION, 1)
+        joint /= np.maximum(excess, excess[:, None])
+        joint[range(size), range(size)] = diagonal
+        return joint
+
+    def differences(self, function: Callable[[Params], Array], p: Params) -> dict[str, Array]:
+        """The `gradient` of any function of the parameters."""
+        found = {}
+        for name in self.links:
+            step = 1e-5 * (p.get(NOISE, 1.0) if name == "eta" else 1.0)
+            above, below = (function(self.nudged(p, name, s)) for s in (step, -step))
+            found[name] = (above - below) / (2 * step)
+        return found
+
+    def curvature(self, function: Callable[[Params], Array], p: Params) -> Array:
+        """The `information` of any function of the parameters."""
         step = 1e-3 * p.get(NOISE, 1.0)
-        below, at, above = (self.log_prob(y, {**p, "eta": p["eta"] + k * step}) for k in (-1, 0, 1))
-        return np.maximum(2 * at - below - above, 1e-12) / step**2
+        below, at, above = (function(self.nudged(p, "eta", k * step)) for k in (-1, 0, 1))
+        return np.maximum(2 * at - below - above, 1e-15) / step**2
+
+    def nudged(self, p: Params, name: str, step: Array) -> Params:
+        link = self.links[name]
+        return {**p, name: link.inverse(link.of(p[name]) + step, np)}
+
+    @property
+    def links(self) -> dict[str, Link]:
+        """Of each parameter."""
+        noise = {NOISE: LOG} if self.has_noise else {}
+        return {"eta": IDENTITY} | noise | {shape.name: shape.link for shape in self.shapes}
 
     def log_likelihood(self, y: Array, p: Params, weights: np.ndarray | None) -> np.ndarray:
         """The weighted sum of `log_prob` over rows, for (points, outputs, rows) eta."""
         return sum_over_rows(self.log_prob(y, p), weights)
+
+    def reported(self, auxiliary: Params, intercept: Array) -> dict[str, Array]:
+        """The rows that a summary makes of draws of the auxiliary parameters."""
+        return dict(auxiliary)
 
     def typical_eta(self, mean: Array, rows: float, exposure: Array = 1.0) -> Array:
         """For so many rows of this mean. Counts get half an event more, in case all are 0."""
@@ -79,6 +125,11 @@ class Family(ABC):
     def counts(self) -> bool:
         return self.support is COUNTS
 
+    @property
+    def in_target_units(self) -> bool:
+        """Whether eta, and so σ, is."""
+        return self.link is IDENTITY
+
 
 class Numeric(Family):
     """A family for a target that is a number."""
@@ -86,6 +137,37 @@ class Numeric(Family):
     @abstractmethod
     def cdf(self, y: Array, p: Params) -> Array:
         """P(Y ≤ y), for any y."""
+
+    def sf(self, y: Array, p: Params) -> Array:
+        """P(Y > y). Written out, it keeps its digits in the tail, as censored rows need."""
+        return 1 - self.cdf(y, p)
+
+    def log_tail(self, y: Array, p: Params, side: int) -> Array:
+        """log P(Y ≥ y) if `side` is 1, and log P(Y ≤ y) if it is −1."""
+        tail = self.sf(y - self.support.discrete, p) if side > 0 else self.cdf(y, p)
+        with np.errstate(all="ignore"):
+            if not (lost := tail < LEAST_TAIL).any():
+                return np.log(tail)
+            return np.where(lost, self._far_tail(y, p, side), np.log(tail))
+
+    def log_zero(self, p: Params, xp: Any = np) -> Array:
+        """For counts: log P(Y = 0)."""
+        return self.log_prob(xp.zeros(()), p, xp)
+
+    def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
+        return self.differences(lambda at: self.log_tail(y, at, side), p)
+
+    def _far_tail(self, y: Array, p: Params, side: int) -> Array:
+        """So far out, the density falls all but exponentially, which gives Mills's ratio."""
+        support, here = self.support, self.log_prob(y, p)
+        if support.discrete:
+            fall = np.where(y + side < 0, -np.inf, self.log_prob(y + side, p) - here)
+            return here - np.log(-np.expm1(fall))
+        z = support.link.of(y)
+        step = 1e-4 * p.get(NOISE, 1.0) + 1e-8 * np.abs(z)
+        ends = (support.link.inverse(z + k * step, np) for k in (-1, 1))
+        below, above = (self.log_prob(end, p) + support.log_slope(end) for end in ends)
+        return here + support.log_slope(y) - np.log(np.abs(above - below) / (2 * step))
 
     @abstractmethod
     def variance(self, p: Params) -> Array: ...
@@ -95,7 +177,9 @@ class Numeric(Family):
         """One draw for each element of eta."""
 
     def mean(self, p: Params) -> Array:
-        return self.link.inverse(p["eta"], np)
+        return self.link.inverse(
+            p["eta"] if self.in_target_units else np.minimum(p["eta"], LARGEST), np
+        )
 
     def unit_noise_quantile(self, q: Array, shapes: Params) -> Array:
         """For a family with noise: the quantile at eta = 0 and σ = 1. Here, by bisection."""

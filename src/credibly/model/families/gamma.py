@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammainc
+from scipy.special import digamma, gammainc, gammaincc
 
 from credibly.model.families.base import Numeric, Params, offered, special
 from credibly.model.families.support import POSITIVE
-from credibly.model.parameters import LOG, Array, Parameter
+from credibly.model.parameters import LOG, Array, precision_like
 
 ALPHA = "shape"
 STIRLING_FROM = 20.0
@@ -16,15 +16,8 @@ STIRLING_FROM = 20.0
 
 @offered("gamma")
 class Gamma(Numeric):
-    support, link = POSITIVE, LOG
-    # 1/√α is the coefficient of variation, so the prior is free of the target's units.
-    shapes = (
-        Parameter(
-            ALPHA,
-            lambda v, xp: -v / 2 - xp.exp(-v / 2) - math.log(2),
-            f"1/√{ALPHA} ~ Exponential(1)",
-        ),
-    )
+    support, link, meaning = POSITIVE, LOG, "the log of expected {}"
+    shapes, precision, power, orthogonal = (precision_like(ALPHA),), ALPHA, 1.0, True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         log_ratio = xp.log(y) - p["eta"]
@@ -43,11 +36,14 @@ class Gamma(Numeric):
     def cdf(self, y: Array, p: Params) -> Array:
         return gammainc(p[ALPHA], p[ALPHA] * np.maximum(y, 0) / self.mean(p))
 
+    def sf(self, y: Array, p: Params) -> Array:
+        return gammaincc(p[ALPHA], p[ALPHA] * np.maximum(y, 0) / self.mean(p))
+
     def variance(self, p: Params) -> Array:
         return self.mean(p) ** 2 / p[ALPHA]
 
     def sample(self, rng: np.random.Generator, p: Params) -> Array:
-        return rng.gamma(p[ALPHA], self.mean(p) / p[ALPHA])
+        return POSITIVE.inside(rng.gamma(p[ALPHA], self.mean(p) / p[ALPHA]))
 
 
 def _log_constant(alpha: Array, xp: Any) -> Array:

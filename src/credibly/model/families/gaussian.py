@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import erfcx, log_ndtr, ndtr
 
 from credibly.model.families.base import NOISE, Numeric, Params, offered
 from credibly.model.parameters import Array
@@ -12,7 +12,7 @@ from credibly.model.parameters import Array
 
 @offered("gaussian")
 class Gaussian(Numeric):
-    has_noise = True
+    has_noise = orthogonal = True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         z = (y - p["eta"]) / p[NOISE]
@@ -27,6 +27,17 @@ class Gaussian(Numeric):
 
     def cdf(self, y: Array, p: Params) -> Array:
         return ndtr((y - p["eta"]) / p[NOISE])
+
+    def sf(self, y: Array, p: Params) -> Array:
+        return ndtr((p["eta"] - y) / p[NOISE])
+
+    def log_tail(self, y: Array, p: Params, side: int) -> Array:
+        return log_ndtr((p["eta"] - y) * (side / p[NOISE]))
+
+    def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
+        z = (y - p["eta"]) * (side / p[NOISE])
+        hazard = math.sqrt(2 / math.pi) / erfcx(np.maximum(z, -30) / math.sqrt(2))
+        return {"eta": hazard * (side / p[NOISE]), NOISE: hazard * z}
 
     def variance(self, p: Params) -> Array:
         return p[NOISE] ** 2

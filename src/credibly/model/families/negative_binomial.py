@@ -1,6 +1,5 @@
 """Counts with the mean μ = exp(eta) and the variance μ + μ²/φ: a gamma mixture of Poissons."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,24 +8,26 @@ from scipy.special import betainc, digamma, expit
 
 from credibly.model.families.base import Params, offered, special
 from credibly.model.families.poisson import Poisson
-from credibly.model.parameters import Array, Parameter
+from credibly.model.parameters import Array, precision_like, softplus
 
 PHI = "concentration"
 
 
 @offered("negative_binomial")
 class NegativeBinomial(Poisson):
-    shapes = (
-        Parameter(
-            PHI, lambda v, xp: -v / 2 - xp.exp(-v / 2) - math.log(2), f"1/√{PHI} ~ Exponential(1)"
-        ),
-    )
+    shapes, precision, orthogonal = (precision_like(PHI),), PHI, True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         phi = p[PHI]
         ways = _by_count(lambda k: -special(xp).betaln(k + 1, phi) - xp.log(k + phi), y, phi)
         logit = p["eta"] - xp.log(phi)
-        return ways - y * xp.logaddexp(0, -logit) - phi * xp.logaddexp(0, logit)
+        if xp is not np:
+            return ways - y * xp.logaddexp(0, -logit) - phi * xp.logaddexp(0, logit)
+        shared = (y + phi) * np.log1p(np.exp(-np.abs(logit)))
+        return ways - shared - np.maximum(phi * logit, -y * logit)
+
+    def log_zero(self, p: Params, xp: Any = np) -> Array:
+        return -p[PHI] * softplus(p["eta"] - xp.log(p[PHI]), xp)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
         phi = p[PHI]
@@ -45,11 +46,16 @@ class NegativeBinomial(Poisson):
         below = betainc(phi, np.floor(np.maximum(y, 0)) + 1, phi / (phi + self.mean(p)))
         return np.where(y < 0, 0.0, below)
 
+    def sf(self, y: Array, p: Params) -> Array:
+        mean = self.mean(p)
+        above = betainc(np.floor(np.maximum(y, 0)) + 1, p[PHI], mean / (p[PHI] + mean))
+        return np.where(y < 0, 1.0, above)
+
     def variance(self, p: Params) -> Array:
         return self.mean(p) + self.mean(p) ** 2 / p[PHI]
 
     def sample(self, rng: np.random.Generator, p: Params) -> Array:
-        return rng.poisson(rng.gamma(p[PHI], self.mean(p) / p[PHI])).astype(float)
+        return rng.poisson(rng.gamma(p[PHI], self.mean(p) / p[PHI]).clip(max=1e18)).astype(float)
 
 
 def _by_count(function: Callable[[Array], Array], y: Array, phi: Array) -> Array:

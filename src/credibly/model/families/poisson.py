@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import gammainc, gammaincc
 
 from credibly.model.families.base import Numeric, Params, offered, special
 from credibly.model.families.support import COUNTS
@@ -14,7 +14,7 @@ LARGEST_LOG_RATE = 36.0  # up to which counts are exact in float64, and can be d
 
 @offered("poisson")
 class Poisson(Numeric):
-    support, link = COUNTS, LOG
+    support, link, meaning = COUNTS, LOG, "the log of expected {}"
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         eta, log_factorial = p["eta"], special(xp).gammaln(y + 1)
@@ -36,6 +36,9 @@ class Poisson(Numeric):
 
     def cdf(self, y: Array, p: Params) -> Array:
         return np.where(y < 0, 0.0, gammaincc(np.floor(np.maximum(y, 0)) + 1, self.mean(p)))
+
+    def sf(self, y: Array, p: Params) -> Array:
+        return np.where(y < 0, 1.0, gammainc(np.floor(np.maximum(y, 0)) + 1, self.mean(p)))
 
     def variance(self, p: Params) -> Array:
         return self.mean(p)

@@ -15,7 +15,7 @@ PRIOR_RATE = 0.1  # Juárez & Steel (2010)
 
 @offered("student_t")
 class StudentT(Numeric):
-    has_noise = True
+    has_noise = orthogonal = True
     shapes = (
         Parameter(
             NU,
@@ -45,6 +45,9 @@ class StudentT(Numeric):
 
     def cdf(self, y: Array, p: Params) -> Array:
         return stdtr(p[NU], (y - p["eta"]) / p[NOISE])
+
+    def sf(self, y: Array, p: Params) -> Array:
+        return stdtr(p[NU], (p["eta"] - y) / p[NOISE])
 
     def unit_noise_quantile(self, q: Array, shapes: Params) -> Array:
         return stdtrit(shapes[NU], q)

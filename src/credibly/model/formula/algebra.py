@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ MOST_TERMS = 20_000
 MOST_WORK = 500_000  # terms that are handled on the way
 MOST_DEGREE = 20
 KNOTS, MOST_KNOTS = 20, 200
+PREDICTORS = ("noise", "zero")
 
 
 class Variable(NamedTuple):
@@ -92,16 +93,33 @@ class Formula:
     fixed: Effects
     smooths: tuple[SmoothOf, ...]
     varying: tuple[VaryingOf, ...]
+    right: Node = field(compare=False)
+    predictors: dict[str, "Formula"] = field(default_factory=dict)  # beside eta
 
     @classmethod
     def of(cls, text: str, columns: Collection[str] | None, dot: Sequence[str] = ()) -> "Formula":
         """Names are checked against `columns`, if given. A dot stands for those of `dot` that are
         neither the target nor a grouping."""
-        target, right = target_of(text), parse(text).right
+        target, (_, right, more) = target_of(text), parse(text)
+        predictors = dict[str, Formula]()
+        for name, own in more:
+            if name.kind != "name" or name.value not in PREDICTORS:
+                name.refuse('After a ";" comes "noise ~ …" (also for a dispersion) or "zero ~ …".')
+            if name.value in predictors:
+                name.refuse(f"There can be one predictor for {name.value}.")
+            predictors[name.value] = cls._of(own, target, columns, dot)
+        return replace(cls._of(right, target, columns, dot), predictors=predictors)
+
+    @classmethod
+    def _of(
+        cls, right: Node, target: Node | None, columns: Collection[str] | None, dot: Sequence[str]
+    ) -> "Formula":
         algebra = _Algebra(None if columns is None else dict.fromkeys(columns), target)
         plain, smooths, varying = [], [], list[VaryingOf]()
         for sign, node in _summands(right):
             is_smooth = node.kind == "call" and node.value == "s"
+            if node.kind == "bar" and node is right:
+                node.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
             if sign == "-" or not (is_smooth or node.kind == "bar"):
                 plain.append((sign, node))
             elif is_smooth:
@@ -110,20 +128,22 @@ class Formula:
                 varying += algebra.varying(node)
         taken = {v.inner.value for own in varying for v in own.grouping} | {target and target.value}
         algebra.dot = [name for name in dot if name not in taken]
-        return cls(algebra.effects(plain), tuple(dict.fromkeys(smooths)), tuple(varying))
+        return cls(algebra.effects(plain), tuple(dict.fromkeys(smooths)), tuple(varying), right)
 
     @cached_property
     def variables(self) -> list[Variable]:
         """Those that become columns of some term. Groupings are not among them."""
         effects = [self.fixed, *(own.effects for own in self.varying)]
         found = [variable for own in effects for term in own.terms for variable in term]
+        found += [variable for own in self.predictors.values() for variable in own.variables]
         return found + [variable for own in self.smooths for variable in own[:2] if variable]
 
     @cached_property
     def roles(self) -> dict[str, str]:
         """For each column that is used: "group" if it only forms groups, "category" if it is only
         taken as one, and otherwise "input"."""
-        groups = (variable for own in self.varying for variable in own.grouping)
+        varying = (own for part in (self, *self.predictors.values()) for own in part.varying)
+        groups = (variable for own in varying for variable in own.grouping)
         roles = {variable.inner.value: "group" for variable in groups}
         for variable in sorted(self.variables, key=lambda variable: not variable.is_factor):
             roles |= dict.fromkeys(variable.columns, "category" if variable.is_factor else "input")
@@ -174,8 +194,6 @@ class _Algebra:
     def varying(self, bar: Node) -> list[VaryingOf]:
         if len(bar.parts) > 2:
             bar.refuse("A varying term has one bar, as in (x | g).")
-        if bar == parse(bar.source).right:
-            bar.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
         for node in (node for node in bar.walk() if node.kind == "dot"):
             node.refuse("A dot can't stand in a varying term. Name the columns.")
         effects = self.effects(list(_summands(bar.parts[0])))

@@ -66,6 +66,7 @@ class Node:
 class Sides(NamedTuple):
     left: Node | None
     right: Node
+    more: tuple[tuple[Node, Node], ...] = ()  # the sides of what follows each ";"
 
 
 def error_at(source: str, start: int, end: int, message: str) -> FormulaError:
@@ -83,9 +84,13 @@ def parse(source: str) -> Sides:
     if not parser.peek() and left is not None:
         left.refuse('A formula needs a ~ after its target, as in "y ~ x".')
     parser.expect("~")
-    right = parser.chain()
+    right, more = parser.chain(), []
+    while parser.peek() == ";" and parser.take() and parser.peek() != "":
+        name = parser.atom()
+        parser.expect("~")
+        more.append((name, parser.chain()))
     parser.expect("")
-    return Sides(left, right)
+    return Sides(left, right, tuple(more))
 
 
 class _Token(NamedTuple):

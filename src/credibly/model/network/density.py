@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.classes import Classes
+from credibly.model.families.zeros import ZERO
 from credibly.model.network.function import forward, noise_scale
 from credibly.model.parameters import Array
 from credibly.model.priors.scale import ScalePrior, scale_log_density
 from credibly.storage.state import stored
+from credibly.tables.encoded import TRIALS, Encoded
 
 # σ is the softplus of the raw noise. Without a prior of the user's, that is N(-1, 2.5²): σ is 0.003
 # to 4 times the target's sd.
@@ -27,7 +29,7 @@ SHAPE_START = 2.5  # through its link
 class Structure:
     """All that a compiled program depends on. Every other number is in `Constants`."""
 
-    widths: tuple[int, ...]  # inputs, each hidden layer, outputs (any noise head is the last)
+    widths: tuple[int, ...]  # inputs, each hidden layer, outputs (eta, any zeros' logit, any noise)
     activation: str
     family: Family
     varying_noise: bool = False
@@ -37,6 +39,10 @@ class Structure:
     @property
     def classifies(self) -> bool:
         return isinstance(self.family, Classes)
+
+    @property
+    def has_hurdle(self) -> bool:
+        return ZERO in self.family.links
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -72,8 +78,8 @@ class Output:
     rounding: Array = 0.0  # sd of the target's rounding where the mean output is 0
     rounding_decay: Array = 0.0  # under a warp, its logarithm falls this fast with that output,
     low: Array = 0.0  # between these two values of it
-    high: Array = 0.0  # without noise, eta grows only as a logarithm beyond it
-    typical_eta: Array = 0.0  # without noise, eta where the output is 0
+    high: Array = 0.0  # under a link, eta grows only as a logarithm beyond it
+    typical_eta: Array = 0.0  # under a link, eta where the output is 0
     target_unit: Array = 1.0  # one of the network's units in the user's, for a noise prior
 
 
@@ -95,7 +101,12 @@ class Rows(NamedTuple):
     x: Array  # (inputs, rows)
     y: Array
     weight: Array
-    offset: Array  # the log exposure of a count
+    size: Array  # see `size_of`
+
+
+def size_of(rows: Encoded) -> Array:
+    """Each row's trials, or else its log exposure."""
+    return rows.known.get(TRIALS, rows.offset)
 
 
 class Parameters(NamedTuple):
@@ -176,7 +187,7 @@ def log_prior(structure: Structure, constants: Constants, position: Array, xp: A
 
 
 def family_params(
-    structure: Structure, output: Output, values: Parameters, outputs: Array, offset: Array, xp: Any
+    structure: Structure, output: Output, values: Parameters, outputs: Array, size: Array, xp: Any
 ) -> Params:
     """From the network's `outputs`, which lie along the last axis but one.
 
@@ -188,9 +199,15 @@ def family_params(
     shapes = {shape.name: shape.link.inverse(value, xp) for shape, value in linked}
     if structure.classifies:
         return {**shapes, "eta": eta}
-    if not family.has_noise:
+    if structure.has_hurdle:
+        shapes[ZERO] = shapes[ZERO] + outputs[..., 1:2, :]
+    if family.has_trials:
+        return {**shapes, "eta": eta + output.typical_eta, TRIALS: size}
+    if not family.in_target_units:
         excess = xp.maximum(eta - output.high, 0.0)
-        return {**shapes, "eta": eta - excess + xp.log1p(excess) + output.typical_eta + offset}
+        eta = eta - excess + xp.log1p(excess) + output.typical_eta + size
+    if not family.has_noise:
+        return {**shapes, "eta": eta}
     raw = values.raw_noise + outputs[..., -1:, :] if structure.varying_noise else values.raw_noise
     within = xp.clip(eta, output.low, output.high)
     floor = output.noise_floor + output.rounding * xp.exp(-output.rounding_decay * within)
@@ -202,5 +219,5 @@ def log_likelihood(
 ) -> Array:
     """The weighted sum of the rows' log densities."""
     outputs = forward(values.layers, rows.x, structure.activation, xp)
-    p = family_params(structure, output, values, outputs, rows.offset, xp)
+    p = family_params(structure, output, values, outputs, rows.size, xp)
     return rows.weight @ structure.family.log_prob(rows.y, p, xp)[0]

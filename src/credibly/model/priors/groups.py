@@ -126,8 +126,14 @@ class GroupPriors:
             return self.scales
         return self.scales.get(f"group_scale[{name}]", self.scales.get(name))
 
-    def require_known(self, names: Sequence[str]) -> None:
-        rows = [f"group_scale[{name}]" for name in names]
+    def within(self, predictor: str) -> "GroupPriors":
+        """Those of `noise ~` or `zero ~`, whose sds only a dict's keys can mean."""
+        given = self.scales if isinstance(self.scales, Mapping) else {}
+        mark = f"{predictor}~"
+        own = {key.removeprefix(mark): p for key, p in given.items() if str(key).startswith(mark)}
+        return GroupPriors(own, self.correlation)
+
+    def require_known(self, names: Sequence[str], rows: Sequence[str]) -> None:
         if not rows and (self.scales, self.correlation) != (None, None):
             raise ValueError("group_prior and correlation_prior need groups: (1 | g), or group_by.")
         for key in self.scales if isinstance(self.scales, Mapping) else ():

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,7 +24,15 @@ class TermDraws(NamedTuple):
     scores: ImputationScores
 
 
-class Term(ABC):
+@dataclass(frozen=True, kw_only=True)
+class InPredictor:
+    predictor: str = ""  # "noise" or "zero", for a term that adds to that and not to eta
+
+    def qualified(self, label: str) -> str:
+        return f"{self.predictor}~{label}" if self.predictor else label
+
+
+class Term(InPredictor, ABC):
     """Adds (matrix − centre)·w to eta. Subclasses are frozen `@stored` dataclasses.
 
     The summary shows `reported_scales`, and without a formula also w under `labels`.
@@ -57,13 +66,13 @@ class Term(ABC):
     @property
     def key(self) -> str:
         """Under which a posterior keeps its draws."""
-        return f"{self.kind}[{self.name}]" if self.name else self.kind
+        return self.qualified(f"{self.kind}[{self.name}]" if self.name else self.kind)
 
     @cached_property
     def centre(self) -> np.ndarray:
         return np.zeros(len(self.prior.mean))
 
-    def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:  # noqa: B027
+    def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
         """Widen the (rows, outputs, draws) eta of rows for which `matrix` had to guess."""
 
     def reported(self, coefficients: np.ndarray) -> np.ndarray:

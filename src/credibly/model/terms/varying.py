@@ -184,9 +184,9 @@ class Varying(Term):
     def _stream(self) -> int:
         """A number of its own among a model's groupings, for its random numbers."""
         first, *others = self.grouping.factors
-        return (
-            zlib.crc32(self.name.encode()) if others or first.grouping is None else first.grouping
-        )
+        if others or self.predictor or first.grouping is None:
+            return zlib.crc32(self.qualified(self.name).encode())
+        return first.grouping
 
 
 def _scale_names(grouping: Grouping, columns: Products) -> list[str]:

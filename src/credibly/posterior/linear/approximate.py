@@ -75,7 +75,7 @@ class LinearLaplace(LinearDraws):
         for name, exact in zip(figures, (mean, sd, lower, upper), strict=True):
             figures[name][: len(mean)] = exact
         table = pd.DataFrame(figures, index=names)
-        first = len(mean) + len(self.auxiliary)
+        first = len(mean) + len(self.scalars)
         table.iloc[first : first + len(self._reported_scales), 1:] = np.nan  # set by the evidence
         return table
 

@@ -39,12 +39,15 @@ class LinearPosterior(Posterior):
 
     @cached_property
     def reporting(self) -> sparse.csr_array:
-        return self.design.reporting(self.fixed.centre)
+        matrix = self.design.reporting(self.fixed.centre)
+        if self.family.has_thresholds:  # they take the intercept up
+            return sparse.diags_array(np.arange(matrix.shape[0]) > 0, dtype=float).tocsr() @ matrix
+        return matrix
 
     @property
     def reported(self) -> slice:
         """Of [intercept, coefficients]: without an intercept that the model does not have."""
-        return slice(0 if self.model.intercept else 1, None)
+        return slice(0 if self.model.intercept and not self.family.has_thresholds else 1, None)
 
     @property
     def reported_names(self) -> list[str]:

@@ -14,7 +14,10 @@ from credibly.model.families.classes import Categorical
 from credibly.model.imputation import COMPLETIONS
 from credibly.model.linear import LinearModel
 from credibly.model.parameters import IDENTITY
+from credibly.model.predictors import params_of
 from credibly.model.terms.base import Term, TermDraws
+from credibly.model.terms.fixed import Fixed
+from credibly.model.terms.intercept import Intercept
 from credibly.model.terms.varying import Varying
 from credibly.model.unknown_cells import ImputationScores
 from credibly.posterior.base import Draws, described, mixture_of
@@ -48,7 +51,7 @@ class LinearDraws(LinearPosterior):
                 "Use Normal, Hierarchical or finite bounds."
             )
         model, auxiliary = model.with_independent_terms(), model.draw_auxiliary(size, rng)
-        sigma = auxiliary.get(NOISE, np.ones(size))
+        sigma = auxiliary.get(NOISE, np.full(size, model.known_noise))
         sigma = np.where(sigma > 0, sigma, model.target_scale)  # what stands in for no noise
         coefficients, scales = {}, Named()
         for term in model.terms:
@@ -118,7 +121,7 @@ class LinearDraws(LinearPosterior):
 
     def parameters(self) -> tuple[np.ndarray, list[str]]:
         """The (chain, draw, parameter) values behind `summary`, and their names."""
-        others, scalars = self.model.others, self.auxiliary | self._reported_scales
+        others, scalars = self.model.others, self.scalars | self._reported_scales
         parts = [self._reported[..., self.reported], *scalars.values()]
         names = [*self._by_class(self.reported_names), *scalars]
         if others and not self.model.formula:
@@ -130,10 +133,10 @@ class LinearDraws(LinearPosterior):
         """What must converge: the `parameters`, and a spread of the coefficients not among them."""
         draws, names = self.parameters()
         parts = [draws]
-        for term in self.model.others if self.model.formula else ():
+        for term in self._latent_terms if self.model.formula else ():
             chosen = np.unique(np.linspace(0, len(term.labels) - 1, WATCHED).astype(int))
             parts.append(self.coefficients[term.key][..., chosen].reshape(*self.shape, -1))
-            names += self._by_class([term.labels[j] for j in chosen])
+            names += self._by_class([term.qualified(term.labels[j]) for j in chosen])
         return np.concatenate(parts, axis=2), names
 
     def group_effects(self, term: Varying, level: float) -> pd.DataFrame:
@@ -161,13 +164,15 @@ class LinearDraws(LinearPosterior):
             found.dims[name] = ("class", *dims) if self._classes else dims
 
         add("coef", self._reported[..., 1:], "feature")
-        if self.model.intercept:
+        if not self.reported.start:
             add("intercept", self._reported[..., 0])
-        for kind in dict.fromkeys(term.kind for term in self.model.others):
-            terms = [term for term in self.model.others if term.kind == kind]
+        for kind in dict.fromkeys(term.qualified(term.kind) for term in self._latent_terms):
+            terms = [term for term in self._latent_terms if term.qualified(term.kind) == kind]
             if self.model.formula and isinstance(terms[0], Varying):
                 for term in (term for term in terms if isinstance(term, Varying)):
-                    name = term.name.replace("/", "_")  # which a tree would read as a path
+                    name = term.qualified(term.name).replace(
+                        "/", "_"
+                    )  # which a tree would read as a path
                     axes = {f"{name}_level": term.levels, f"{name}_term": term.columns.names}
                     values = self._joined([term])
                     add(
@@ -179,34 +184,57 @@ class LinearDraws(LinearPosterior):
             else:
                 add(f"{kind}_effect", self._joined(terms), kind)
                 found.coords[kind] = [label for term in terms for label in term.labels]
-        # The rows KIND_scale[NAME] become the variable KIND_scale, along an axis of the names.
-        scalars = self.auxiliary | self._reported_scales
+        # The rows KIND[NAME] become the variable KIND, along an axis of the names.
+        scalars = self.scalars | self._reported_scales
         along = {f"{term.kind}_scale": term.scale_axis for term in self.model.others}
+        along["group_correlation"] = "pair"
+        for name in self.model.predictors:
+            rows = [label for label in self.scalars if label.startswith(f"{name}~")]
+            scalars |= {f"{name}~coef[{own[len(name) + 1 :]}]": scalars.pop(own) for own in rows}
         for variable in dict.fromkeys(label.partition("[")[0] for label in scalars if "[" in label):
             labels = [label for label in scalars if label.startswith(f"{variable}[")]
             found.variables[variable] = np.stack([scalars.pop(label) for label in labels], axis=2)
-            found.dims[variable] = (along.get(variable, "pair"),)
+            found.dims[variable] = (along.get(variable, f"{variable}_label"),)
             found.coords[found.dims[variable][0]] = [own[len(variable) + 1 : -1] for own in labels]
         return replace(found, variables=found.variables | scalars)
 
+    @cached_property
+    def scalars(self) -> Named:
+        """The family's parameters, and the fixed effects of the predictors that some have."""
+        intercept = self._at_zero(self.fixed)[..., 0, 0] if self.family.has_thresholds else 0.0
+        found = self.family.reported(self.auxiliary, intercept)
+        for term in (term for term in self.model.others if isinstance(term, Intercept | Fixed)):
+            has_intercept = term.qualified("intercept") in self.coefficients
+            if isinstance(term, Fixed):
+                names = map(term.qualified, ["intercept", *term.design.shown_names])
+                rows = zip(names, self._at_zero(term)[:, :, 0].transpose(2, 0, 1), strict=True)
+                found |= dict(list(rows)[not has_intercept :])
+            else:
+                found[term.key] = self.coefficients[term.key][..., 0, 0]
+        return found
+
     def _predictive(self, rows: Encoded) -> Any:
-        eta: Any = 0.0
-        for term, draws in self._by_term:
+        eta = np.zeros((len(rows), self.family.outputs + len(self.model.predictors), self.size))
+        for term, draws, own in self._by_term:
             by_column = draws.coefficients.reshape(len(term.labels), self.width)
-            eta += term.centred_product(term.matrix(rows), by_column)
-        eta = eta.reshape(len(rows), self.family.outputs, -1)
+            eta[:, own] += term.centred_product(term.matrix(rows), by_column).reshape(
+                eta[:, own].shape
+            )
         imputed = self.model.imputer is not None and rows.unknowns
         if imputed:
             self._impute(eta, rows)
-        for term, draws in self._by_term:
+        for term, draws, own in self._by_term:
             if not (imputed and term is self.fixed):
-                term.add_unknowns(eta, rows, draws)
+                term.add_unknowns(eta[:, own], rows, draws)
         if self.noiseless:
             return PointMixture(eta[:, 0])
         if rows.exposure is not None:
-            eta += rows.offset[:, None, None]
+            eta[:, 0] += rows.offset[:, None]
         auxiliary = {name: values.ravel() for name, values in self.auxiliary.items()}
-        return mixture_of(self.family, {**auxiliary, "eta": eta})
+        known = {name: values[:, None] for name, values in rows.known.items()}
+        return mixture_of(
+            self.family, params_of(self.family, self.model.predictors, eta, auxiliary, known)
+        )
 
     def _impute(self, eta: np.ndarray, rows: Encoded) -> None:
         """Give incomplete rows the eta of their completions. The draws take turns at those, or
@@ -215,7 +243,7 @@ class LinearDraws(LinearPosterior):
         places, completed = self.model.imputer.completions(rows, self.joint_seed)
         count, turns = len(places), min(self.size, COMPLETIONS)
         totals = np.zeros((count, *eta.shape[1:]))
-        for term, draws in self._by_term:
+        for term, draws, outputs in self._by_term:
             matrix = term.matrix(completed)
             for index in range(COMPLETIONS):
                 own = draws.coefficients[..., index % turns :: turns]
@@ -223,31 +251,34 @@ class LinearDraws(LinearPosterior):
                 product = term.centred_product(
                     some, own.reshape(len(own), math.prod(own.shape[1:]))
                 )
-                totals[..., index % turns :: turns] += product.reshape(count, *own.shape[1:])
+                totals[:, outputs, index % turns :: turns] += product.reshape(count, *own.shape[1:])
         shared = np.bincount(np.arange(COMPLETIONS) % turns)
         eta[places] = totals / shared[np.arange(self.size) % turns]
 
     @cached_property
-    def _by_term(self) -> list[tuple[Term, TermDraws]]:
+    def _by_term(self) -> list[tuple[Term, TermDraws, slice]]:
+        """With the outputs that each adds to."""
         scores, found = ImputationScores(self.fixed.correlation, self.size, self.joint_seed), []
         for term in self.model.terms:
             by_column = np.ascontiguousarray(self.coefficients[term.key].transpose(3, 2, 0, 1))
             by_column = by_column.reshape(*by_column.shape[:2], self.size)
             scale = self._sd(term) if term.key in self.scales else None
             scale = None if scale is None else scale.reshape(self.size, *scale.shape[2:])
-            found.append((term, TermDraws(by_column, scale, scores)))
+            first = ("", *self.model.predictors).index(term.predictor)
+            outputs = slice(first, first + self.family.outputs)
+            found.append((term, TermDraws(by_column, scale, scores), outputs))
         return found
 
     def _sd(self, term: Term) -> np.ndarray:
         """σ·τ."""
-        return self.scales[term.key] * (self.auxiliary.get(NOISE, 1) if term.prior.relative else 1)
+        return self.scales[term.key] * self.model.unit_of(term, self.auxiliary)
 
     @property
     def _reported_scales(self) -> Named:
         """The fixed effects' τ as it is, and those of the other terms in the units of eta."""
         found = {"global_scale": self.scales[key]} if (key := self.fixed.key) in self.scales else {}
         for term in (term for term in self.model.others if term.key in self.scales):
-            found |= term.reported_scales(self._sd(term))
+            found |= {term.qualified(k): v for k, v in term.reported_scales(self._sd(term)).items()}
         return found
 
     def _joined(self, terms: Sequence[Term]) -> np.ndarray:
@@ -281,12 +312,22 @@ class LinearDraws(LinearPosterior):
     @cached_property
     def _reported(self) -> np.ndarray:
         """(chain, draw, outputs, 1 + coefficients)."""
-        effects = self.coefficients[self.fixed.key]
-        intercept = self.coefficients.get("intercept", np.zeros((*effects.shape[:3], 1)))
-        joined = np.concatenate([intercept, effects], axis=3)
-        return (self.reporting @ joined.reshape(intercept.size, -1).T).T.reshape(
-            *effects.shape[:3], -1
+        return self._at_zero(self.fixed, self.reporting)
+
+    def _at_zero(self, fixed: Fixed, reporting: Any = None) -> np.ndarray:
+        """The intercept of the term's predictor at x = 0, and then its coefficients as written."""
+        reporting = fixed.design.reporting(fixed.centre) if reporting is None else reporting
+        effects = self.coefficients[fixed.key]
+        intercept = self.coefficients.get(
+            fixed.qualified("intercept"), np.zeros((*effects.shape[:3], 1))
         )
+        joined = np.concatenate([intercept, effects], axis=3)
+        return (reporting @ joined.reshape(intercept.size, -1).T).T.reshape(*effects.shape[:3], -1)
+
+    @property
+    def _latent_terms(self) -> list[Term]:
+        """Those of which a formula's summary shows only the scales."""
+        return [term for term in self.model.others if not isinstance(term, Intercept | Fixed)]
 
     @property
     def _classes(self) -> tuple[str, ...]:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from credibly.model.families import Numeric
 from credibly.model.families.base import NOISE, Params
-from credibly.model.network.density import Parameters, family_params, parameters
+from credibly.model.families.zeros import ZERO
+from credibly.model.network.density import Parameters, family_params, parameters, size_of
 from credibly.model.network.function import ACTIVATIONS, affine, forward, hidden_features
 from credibly.model.network.model import NetworkModel
 from credibly.model.network.priors import prior_positions
@@ -76,7 +77,7 @@ class NetworkPosterior(Posterior):
 
     def predictive(self, rows: Encoded) -> Any:
         latent, warp = self.latent(rows), self.model.warp
-        if not self.family.has_noise:
+        if not self.family.in_target_units:
             return latent
         if warp.knots:
             return WarpedMixture(latent, warp, self.nodes)
@@ -87,13 +88,13 @@ class NetworkPosterior(Posterior):
     def latent(self, rows: Encoded) -> Any:
         """The mixture on the network's own scale, before any warp."""
         outputs = self.outputs(rows).swapaxes(0, 1)
-        return mixture_of(self.family, self.params(outputs, rows.offset[:, None, None]))
+        return mixture_of(self.family, self.params(outputs, size_of(rows)[:, None, None]))
 
-    def params(self, outputs: np.ndarray, offset: Any, draws: Any = slice(None)) -> Params:
+    def params(self, outputs: np.ndarray, size: Any, draws: Any = slice(None)) -> Params:
         """The family's, from the (rows, outputs, draws) outputs of those draws."""
         values = Parameters([], self.raw_noise[draws], self.shapes[draws].T)
         structure, output = self.model.structure, self.model.constants.output
-        return family_params(structure, output, values, outputs, offset, np)
+        return family_params(structure, output, values, outputs, size, np)
 
     def outputs(self, rows: Encoded) -> np.ndarray:
         """(outputs, rows, draws), widened where cells are unknown or outside the training range."""
@@ -188,9 +189,9 @@ class NetworkPosterior(Posterior):
             variables[f"biases_{index}"] = layer[..., -1]
             dims[f"weights_{index}"] = (f"unit_{index}", into)
             dims[f"biases_{index}"] = (f"unit_{index}",)  # type: ignore[assignment]
-        variables |= self._shapes
+        variables |= {name: own for name, own in self._shapes.items() if name != ZERO}
         if self.family.has_noise and not structure.varying_noise and not self.model.warp.knots:
-            noise = self.params(np.zeros((1, self.size)), 0.0)[NOISE][0]
+            noise = self.params(np.zeros((structure.widths[-1], self.size)), 0.0)[NOISE][0]
             variables[NOISE] = self.model.warp.scale * noise
         by_chain = {k: v.reshape(self.chains, -1, *v.shape[1:]) for k, v in variables.items()}
         coords = {"feature": self.input_effects.names} if self.input_effects else {}

@@ -124,7 +124,8 @@ class _Probe:
     def _expected(self, outputs: np.ndarray) -> np.ndarray:
         """(draws, targets, rows) in the user's units; the targets are classes, if more than two."""
         posterior, warp = self.posterior, self.posterior.model.warp
-        p = posterior.params(outputs.astype(float).transpose(2, 1, 0), 0.0, self.draws)
+        one = float(posterior.family.has_trials)  # one trial, or the log of one unit of exposure
+        p = posterior.params(outputs.astype(float).transpose(2, 1, 0), one, self.draws)
         mixture = mixture_of(posterior.family, p)
         if posterior.model.structure.classifies:
             return mixture.probabilities[:, -posterior.family.outputs :].transpose(2, 1, 0)

@@ -42,7 +42,8 @@ def bands(
         model: A fitted estimator.
         X: Rows that give the typical values.
         column: The column's name or position.
-        y: Their targets, to show as dots. Each is moved by what its other columns add.
+        y: Their targets, to show as dots. Each is moved by what its other columns add. A
+            censored one is a triangle that points to where the target lies.
         level: The probability inside each band.
         span: The ends of a numeric axis; left out, those of the training rows.
         ax: Where to draw; a new figure if left out.
@@ -208,4 +209,7 @@ def _adjusted_rows(
         heights = data.y * typical / own if fit.family.link is LOG else data.y - own + typical
     if not joined:
         across = across + np.random.default_rng(0).uniform(-0.12, 0.12, len(across))
-    ax.scatter(across, heights, 9, INK, alpha=0.4 if len(across) > 60 else 0.9, linewidths=0)
+    look: dict[str, Any] = {"alpha": 0.4 if len(across) > 60 else 0.9, "linewidths": 0}
+    for side in np.unique(data.rows.censoring):  # a censored row points to where its target lies
+        own, marker = data.rows.censoring == side, {0: "o", 1: "^", -1: "v"}[side]
+        ax.scatter(across[own], heights[own], 16 if side else 9, INK, marker=marker, **look)

@@ -1,0 +1,61 @@
+"""A family's best fit without the inputs, against which a model's predictions are scored."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from credibly.model.families import FAMILIES, Family, Numeric
+from credibly.model.families.base import NOISE, Params
+from credibly.model.parameters import Array
+from credibly.tables.encoded import SE, TRIALS, Encoded
+from credibly.tables.training import Training
+
+MOST_ROWS = 5000
+REACH = 12.0  # from where each parameter starts
+
+
+def with_baseline(data: Training, family: Family) -> Training:
+    """Plain numbers, counts and classes need none, as the target's moments give theirs."""
+    is_plain = family in FAMILIES.values() and not data.rows.known
+    if not isinstance(family, Numeric) or (is_plain and (family.counts or family.in_target_units)):
+        return data
+    some = data
+    if len(data.y) > MOST_ROWS:
+        some = data.take(np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS])
+    target, weights = some.target, np.ones(len(some.y)) if some.weights is None else some.weights
+    unit = (target.variance**0.5 or 1.0) if family.in_target_units else 1.0
+    size = target.known.get(TRIALS, 1.0 if target.exposed is None else target.exposed[0])
+    start = {
+        "eta": family.typical_eta(family.support.inside(target.mean), target.weight, size),
+        NOISE: np.log(unit),
+    }
+    start |= {shape.name: shape.start for shape in family.shapes}
+
+    def linked(steps: np.ndarray) -> dict[str, float]:
+        moves = zip(family.links, steps * [unit, *[1] * (len(steps) - 1)], strict=True)
+        return {name: float(start[name] + move) for name, move in moves}
+
+    @np.errstate(all="ignore")
+    def loss(steps: np.ndarray) -> float:
+        at = linked(steps)
+        total = (
+            weights @ family.log_prob(some.y[:, None], baseline_params(family, at, some.rows))[:, 0]
+        )
+        total += sum(shape.log_prior(at[shape.name], np) for shape in family.shapes)
+        return float(np.arcsinh(np.nan_to_num(-total / target.weight, nan=1e300)))
+
+    count = len(family.links)
+    found = minimize(loss, np.zeros(count), bounds=[(-REACH, REACH)] * count)
+    return replace(data, target=replace(data.target, baseline=linked(found.x)))
+
+
+def baseline_params(family: Family, linked: dict[str, float], rows: Encoded) -> Params:
+    """Each (rows, 1) or a number. Known errors add to σ, which stands for all that inputs would."""
+    p: dict[str, Array] = {
+        name: link.inverse(linked[name], np) for name, link in family.links.items()
+    }
+    p |= {name: values[:, None] for name, values in rows.known.items()}
+    if SE in p:
+        p[NOISE] = np.hypot(p[NOISE], p[SE])
+    return p | {"eta": p["eta"] + rows.offset[:, None]}

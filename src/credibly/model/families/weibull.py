@@ -1,0 +1,75 @@
+"""Durations with the scale λ = exp(eta) and the shape k: P(Y > y) = exp(−(y/λ)^k)."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import exprel, gammaln
+
+from credibly.model.families.base import LARGEST, Numeric, Params, offered
+from credibly.model.families.support import POSITIVE
+from credibly.model.parameters import LOG, Array, Parameter
+
+K = "shape"
+STEEPEST = 60.0  # log of the cumulative hazard, beyond which it goes on in a straight line
+
+
+@offered("weibull")
+class Weibull(Numeric):
+    support, link, meaning = POSITIVE, LOG, "the log of {}"
+    precision, power = K, 2.0
+    # 1/k is the scale of log y.
+    shapes = (Parameter(K, lambda v, xp: -v - xp.exp(-v), f"1/{K} ~ Exponential(1)", start=0.0),)
+
+    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+        z = p[K] * (xp.log(y) - p["eta"])
+        return xp.log(p[K]) - xp.log(y) + z - _hazard(z, xp)
+
+    def gradient(self, y: Array, p: Params) -> dict[str, Array]:
+        z = _standardised(y, p)
+        by_z = 1 - _slope(z)
+        return {"eta": -p[K] * by_z, K: 1 + z * by_z}
+
+    def information(self, y: Array, p: Params) -> Array:
+        return p[K] ** 2 * _slope(_standardised(y, p))
+
+    def cdf(self, y: Array, p: Params) -> Array:
+        return -np.expm1(self.log_tail(y, p, 1)) * (y > 0)
+
+    def sf(self, y: Array, p: Params) -> Array:
+        return np.exp(self.log_tail(y, p, 1))
+
+    def log_tail(self, y: Array, p: Params, side: int) -> Array:
+        z = _standardised(y, p)
+        if side > 0:
+            return -_hazard(z, np)
+        z = np.minimum(z, STEEPEST)
+        return z + np.log(exprel(-np.exp(z)))
+
+    def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
+        z = _standardised(y, p)
+        by_z = -_slope(z) if side > 0 else 1 / exprel(_slope(z))
+        return {"eta": -p[K] * by_z, K: z * by_z}
+
+    def mean(self, p: Params) -> Array:
+        return np.exp(np.minimum(p["eta"] + gammaln(1 + 1 / p[K]), LARGEST))
+
+    def variance(self, p: Params) -> Array:
+        log_ratio = gammaln(1 + 2 / p[K]) - 2 * gammaln(1 + 1 / p[K])
+        return self.mean(p) ** 2 * np.expm1(np.clip(log_ratio, 0, LARGEST))
+
+    def sample(self, rng: np.random.Generator, p: Params) -> Array:
+        logs = p["eta"] - rng.gumbel(size=np.shape(p["eta"])) / p[K]
+        return POSITIVE.inside(np.exp(np.minimum(logs, LARGEST)))
+
+
+def _standardised(y: Array, p: Params) -> Array:
+    return p[K] * (np.log(POSITIVE.inside(y)) - p["eta"])
+
+
+def _hazard(z: Array, xp: Any) -> Array:
+    """The cumulative hazard exp(z), kept from overflowing."""
+    return xp.exp(xp.minimum(z, STEEPEST)) * xp.maximum(z - STEEPEST + 1, 1)
+
+
+def _slope(z: Array) -> Array:
+    return np.exp(np.minimum(z, STEEPEST))

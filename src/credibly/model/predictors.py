@@ -1,0 +1,43 @@
+"""From a model's outputs to its family's parameters, of which some may have a predictor too."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.model.families import Family
+from credibly.model.families.base import NOISE, Params
+from credibly.model.families.zeros import ZERO
+from credibly.model.parameters import Array
+from credibly.tables.encoded import SE
+
+FARTHEST_NOISE = 150.0  # its logarithm, so that its square stays finite
+
+
+class Predicted(NamedTuple):
+    """A parameter that is `sign` times a predictor, through its link."""
+
+    parameter: str
+    sign: float = 1.0
+
+
+def predictable(family: Family) -> dict[str, Predicted]:
+    """By the name that a formula gives the predictor. A larger `noise` is always noisier."""
+    found = {"noise": Predicted(NOISE)} if family.has_noise else {}
+    if family.precision:
+        found["noise"] = Predicted(family.precision, -1.0)
+    return found | ({"zero": Predicted(ZERO)} if ZERO in family.links else {})
+
+
+def params_of(
+    family: Family, predictors: Sequence[str], outputs: Array, auxiliary: Params, known: Params
+) -> Params:
+    """Along the last axis but one, `outputs` holds eta and then the `predictors`."""
+    p: dict[str, Any] = {**auxiliary, **known, "eta": outputs[..., : family.outputs, :]}
+    if SE in known:
+        p[NOISE] = known[SE]
+    for index, name in enumerate(predictors, family.outputs):
+        (parameter, sign), own = predictable(family)[name], outputs[..., index : index + 1, :]
+        own = sign * own.clip(-FARTHEST_NOISE, FARTHEST_NOISE) if name == "noise" else own
+        p[parameter] = family.links[parameter].inverse(own, np)
+    return p
