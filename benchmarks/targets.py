@@ -1,6 +1,6 @@
 """An ordinal, a censored and a zero-inflated model, against NumPyro on the same posterior.
 
-    python benchmarks/targets.py [--problems …] [--seeds 0 1 2]
+    python benchmarks/targets.py [--problems …] [--seeds 0 1 …]
 
 Credibly has its default priors, and NumPyro the same, on standardised columns and non-centred. Each
 run is a process of its own. NumPyro's clock leaves compiling out; ours covers the whole of `fit`.
@@ -83,7 +83,7 @@ def by_numpyro(problem, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", nargs="+", choices=CASES, default=CASES)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     parser.add_argument("--run", nargs=3, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.run:

@@ -13,7 +13,9 @@ import pandas as pd
 from scipy import sparse
 
 from credibly.errors import DataError, FitWarning
+from credibly.tables.frames import Inputs
 
+EAGER = pd.DataFrame, pd.Series, np.ndarray, list, tuple, dict, Inputs
 NAMES = ("X", "y", "sample_weight")
 # The steps that return rows in whatever order their pieces were finished.
 _DASK_SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|hashjoinp2p-")
@@ -127,7 +129,7 @@ def _from_queries(tables: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _is_query(table: Any) -> bool:
-    if table is None or isinstance(table, pd.DataFrame | pd.Series | np.ndarray | list | tuple):
+    if table is None or isinstance(table, EAGER):
         return False
     import narwhals
 

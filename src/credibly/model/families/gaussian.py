@@ -32,7 +32,8 @@ class Gaussian(Numeric):
         return ndtr((p["eta"] - y) / p[NOISE])
 
     def log_tail(self, y: Array, p: Params, side: int) -> Array:
-        return log_ndtr((p["eta"] - y) * (side / p[NOISE]))
+        z = (p["eta"] - y) * (side / p[NOISE])
+        return np.log(ndtr(z)) if np.min(z) > -35 else log_ndtr(z)  # the first is twice as quick
 
     def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
         z = (y - p["eta"]) * (side / p[NOISE])

@@ -68,11 +68,13 @@ class Ordinal(Classes):
 
     def _thresholds(self, p: Params) -> np.ndarray:
         """(…, classes + 1)."""
-        gaps = np.broadcast_arrays(np.zeros(1), *(p[shape.name] for shape in self.shapes))
-        inner = np.cumsum(np.stack(gaps, axis=-1), axis=-1)
-        inner -= inner[..., [self._middle]]
-        far = np.full_like(inner[..., :1], FAR)
-        return np.concatenate([-far, inner, far], axis=-1)
+        gaps = [p[shape.name] for shape in self.shapes]
+        found = np.zeros((*np.shape(gaps[0] if gaps else [0]), len(self.labels) + 1))
+        for k, gap in enumerate(gaps, 2):
+            found[..., k] = found[..., k - 1] + gap
+        found -= found[..., 1 + self._middle, None]
+        found[..., 0], found[..., -1] = -FAR, FAR
+        return found
 
     def _ends(self, y: Array, p: Params) -> tuple[Array, Array]:
         """The thresholds either side of each row's class."""
