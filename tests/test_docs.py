@@ -52,7 +52,8 @@ def test_page(page, capsys):
             "four_sign_points",
             r"linear: .*0\.5 0\.5 0\.5 0\.5.\ntwo ReLU.*0\.9\d 0\.9\d 0\. +0\. +.\nno .*0\.5 0\.5",
         ),
-        ("weight_decay_is_a_prior", r"map: .* 0\.00\.\nlaplace: .* 0\.[1-9].*\nmcmc: .* 0\.[1-9]"),
+        # No doubt at the mode, and 0.1 or more otherwise.
+        ("weight_decay_is_a_prior", r"map: .* 0\.00\.(\n(laplace|mcmc): .* ± (0\.)?[1-9].*){2}"),
         ("five_signals", r"horseshoe: .*\['x50', 'x100', 'x150', 'x200', 'x250'\]"),
     ],
 )
