@@ -156,8 +156,21 @@ def test_on_a_few_rows_the_mean_stays_sound_and_a_note_says_how(family):
     (first,), (second,) = (model.predict({"x": [0.5]}) for model in models)
     assert 0.5 < first / second < 2
     assert first < models[0].predict_interval({"x": [0.5]}, 0.99)[0, 1]
-    assert any("counts no draw as more" in note for note in models[0].notes_) or family == "gamma"
-    assert not any("counts no draw" in note for note in fit(family, table_of(family, 100)).notes_)
+    assert any("each draw is capped" in note for note in models[0].notes_) or family == "gamma"
+    assert not any("is capped" in note for note in fit(family, table_of(family, 100)).notes_)
+
+
+def test_a_level_that_bounds_its_count_on_one_side_leaves_the_mean_sound(rng):
+    # The level's only positive count is 1, which any small enough mean explains.
+    table = pd.DataFrame({"x": rng.normal(size=200), "rare": np.arange(200) < 8})
+    table["y"] = np.where(table["rare"], np.arange(200) == 0, rng.negative_binomial(1, 0.5, 200))
+    model = cr.fit("y ~ x + rare", table, family="poisson", zeros="hurdle", random_state=0)
+    assert model.predict(table[:8]).max() < 2
+    # With no positive count at all, the truncated part knows nothing of the level.
+    table.loc[0, "y"] = 0
+    model = cr.fit("y ~ x + rare", table, family="poisson", zeros="hurdle", random_state=0)
+    assert any("each draw is capped" in note for note in model.notes_)
+    assert model.predict(table[:8]).max() < 1000 * table["y"].mean()
 
 
 def test_compare_sets_like_against_like():

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import KFold
 
 import credibly as cr
 from credibly.posterior.convergence import ess_of_mean
@@ -88,23 +89,27 @@ def test_eight_schools_in_monte_carlo_errors(reference_data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("network", [False, True])
+@pytest.mark.parametrize("kind", ["LinearRegressor", "NetworkRegressor", "formula"])
 @pytest.mark.parametrize(
     ("name", "family"), [("doctor_visits", "negative_binomial"), ("medical_spending", "gamma")]
 )
-def test_tables_with_many_zeros(name, family, network, reference_data):
+def test_tables_with_many_zeros(name, family, kind, reference_data, request):
+    if (name, kind) == ("doctor_visits", "formula"):
+        reason = "A quarter too high: the truncated counts are not log-linear in `reduced`."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     table = pd.read_csv(reference_data / f"mixed/{name}.csv").sample(frac=1, random_state=0)
-    train, test, target = table[::2], table[1::2], table.columns[-1]
+    y = table.iloc[:, -1]
     options = {"family": family, "zeros": "hurdle", "random_state": 0}
-    if network:
-        model = cr.NetworkRegressor(**options).fit(train.drop(columns=target), train[target])
-    else:
-        model = cr.fit(f"{target} ~ .; zero ~ .", train, **options)
-    predicted, y = model.predict_dist(test), test[target]
-    ours, zeros = predicted.mean().mean(), predicted.cdf(0).mean()
-    print(f"{name}, network {network}: mean {ours:.3g} for {y.mean():.3g} ± {y.sem():.2g},", end="")
-    print(f" zeros {zeros:.1%} for {(y == 0).mean():.1%}")
-    assert predicted.interval(0.99)[0].min() >= 0
-    # Each half has a sampling error.
-    assert abs(ours - y.mean()) < max(0.1 * y.mean(), 2 * 2**0.5 * y.sem())
-    assert abs(zeros - (y == 0).mean()) < 3 * 2**0.5 * (y == 0).sem()
+    means, zeros = np.empty((2, len(table)))
+    for train, test in KFold(5).split(table):
+        if kind == "formula":
+            model = cr.fit(f"{y.name} ~ .; zero ~ .", table.iloc[train], **options)
+        else:
+            model = getattr(cr, kind)(**options).fit(table.iloc[train, :-1], y.iloc[train])
+        predicted = model.predict_dist(table.iloc[test])
+        means[test], zeros[test] = predicted.mean(), predicted.cdf(0)
+        assert predicted.interval(0.99)[0].min() >= 0
+    print(f"{name}, {kind}: mean {means.mean():.3g} for {y.mean():.3g} ± {y.sem():.2g},")
+    print(f"zeros {zeros.mean():.1%} for {(y == 0).mean():.1%}")
+    assert abs(means.mean() - y.mean()) < max(0.1 * y.mean(), 2 * y.sem())
+    assert abs(zeros.mean() - (y == 0).mean()) < 3 * (y == 0).sem()

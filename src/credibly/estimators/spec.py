@@ -23,11 +23,10 @@ from credibly.estimators.response import (
 )
 from credibly.inference.chains import Effort
 from credibly.model.families import Family
-from credibly.model.parameters import LOG
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks, generator
 from credibly.posterior.evidence import Evidence
-from credibly.posterior.mixtures import CAP
+from credibly.posterior.mixtures import CAP, HIGHEST_CAP
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 from credibly.tables.encode import encode
@@ -277,13 +276,13 @@ class Fit:
 
 
 def _unbounded_mean(posterior: Posterior, rows: Encoded) -> list[str]:
-    if posterior.family.support.link is not LOG:
+    if not posterior.family.grows_exponentially:
         return []
     mixture = posterior.predictive(rows.take(slice(20)))
     note = (
         "These rows leave so much doubt about the upper tail that the predictive mean is infinite, "
-        f"or rests on a few draws. So it counts no draw as more than {CAP:g} times the median one "
-        "(or 4 sds of eta above it, if that is more). Quantiles and intervals need no such cap."
+        f"or rests on a few draws. So each draw is capped, at {CAP:g} to {HIGHEST_CAP:,g} times "
+        "the median one. Quantiles and intervals need no such cap."
     )
     return [note] * bool((mixture.capped_means < mixture.means).any())
 

@@ -12,11 +12,12 @@ from scipy.special import ndtri
 from credibly.model.families import Numeric
 from credibly.model.families.base import Params
 from credibly.model.moments import MAD_TO_SD
-from credibly.model.parameters import IDENTITY, LOG
+from credibly.model.parameters import IDENTITY
 from credibly.posterior.quantiles import OnLink, continuous_quantile, count_quantile
 from credibly.tables.encoded import CENSORED, TRIALS
 
-CAP = 20.0  # times the median draw's mean: the least at which another draw's is capped
+# Times the median draw's mean, at which another draw's is capped: 4 robust sds, within these.
+CAP, HIGHEST_CAP = 20.0, 1000.0
 
 
 class Mixture(ABC):
@@ -112,13 +113,17 @@ class DrawMixture(Mixture):
         return self._capped(variance, 2).mean(axis=1)
 
     def _capped(self, values: np.ndarray, power: int) -> np.ndarray:
-        """An amount's moments are exponential in parameters whose posterior has polynomial tails.
-        On a few rows their average would be infinite, and that over draws set by the largest."""
-        if self.family.support.link is not LOG or (values.max(1) <= CAP * values.min(1)).all():
+        """Exponential moments are infinite, or set by the largest draw, where the rows say little:
+        when they are few, or when all of a level's are 0."""
+        if not self.family.grows_exponentially:
             return values
-        eta, middle = self.params["eta"], partial(np.median, axis=1, keepdims=True)
-        reach = np.maximum(4 * MAD_TO_SD * middle(np.abs(eta - middle(eta))), math.log(CAP))
-        return np.minimum(values, middle(values) * np.exp(power * reach.clip(max=100)))
+        least = CAP**power * self.family.support.discrete  # so that a small count is never capped
+        if (values.max(axis=1) <= np.maximum(CAP * values.min(axis=1), least)).all():
+            return values
+        eta, middle = self.params["eta"], partial(np.median, axis=1)
+        reach = 4 * MAD_TO_SD * middle(np.abs(eta - middle(eta)[:, None]))
+        times = np.exp(reach.clip(math.log(CAP), math.log(HIGHEST_CAP)))
+        return np.minimum(values, np.maximum(middle(values) * times**power, least)[:, None])
 
     def atoms(self, y: np.ndarray) -> Any:
         return self.family.support.atoms(y)

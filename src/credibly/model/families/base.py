@@ -130,6 +130,11 @@ class Family(ABC):
         """Whether eta, and so σ, is."""
         return self.link is IDENTITY
 
+    @property
+    def grows_exponentially(self) -> bool:
+        """Whether the mean does so with eta."""
+        return LOG in (self.link, self.support.link)
+
 
 class Numeric(Family):
     """A family for a target that is a number."""
