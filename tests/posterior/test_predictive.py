@@ -8,7 +8,7 @@ from scipy import signal, stats
 import credibly as cr
 from credibly.model.families import FAMILIES
 from credibly.posterior.convergence import convergence
-from credibly.posterior.mixtures import CAP, DrawMixture
+from credibly.posterior.mixtures import CAP, HIGHEST_CAP, DrawMixture
 
 SCIPY = {
     "gaussian": lambda eta, scale, shape: stats.norm(eta, scale),
@@ -40,7 +40,8 @@ def test_mixtures_of_draws_match_scipy(name, seed, spread, q):
         np.testing.assert_allclose(cdf(y), q, atol=1e-8)
     density = (parts.pmf if mixture.discrete else parts.pdf)(y[:, None]).mean(axis=1)
     np.testing.assert_allclose(np.exp(mixture.logpdf(y)), density, rtol=1e-7)
-    if FAMILIES[name].grows_exponentially and np.ptp(eta, axis=1).max() > np.log(CAP):
+    cap = HIGHEST_CAP if mixture.discrete else CAP
+    if FAMILIES[name].grows_exponentially and np.ptp(eta, axis=1).max() > np.log(cap):
         return  # its moments may then be capped
     variance = parts.var().mean(axis=1) + parts.mean().var(axis=1)
     np.testing.assert_allclose(mixture.model_variance() + mixture.noise_variance(), variance)

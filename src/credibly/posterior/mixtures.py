@@ -117,12 +117,13 @@ class DrawMixture(Mixture):
         when they are few, or when all of a level's are 0."""
         if not self.family.grows_exponentially:
             return values
-        least = CAP**power * self.family.support.discrete  # so that a small count is never capped
-        if (values.max(axis=1) <= np.maximum(CAP * values.min(axis=1), least)).all():
+        # A count's mean varies widely for sound reasons, as in a new group, and is often tiny.
+        lowest, least = (HIGHEST_CAP, CAP**power) if self.family.support.discrete else (CAP, 0)
+        if (values.max(axis=1) <= np.maximum(lowest * values.min(axis=1), least)).all():
             return values
         eta, middle = self.params["eta"], partial(np.median, axis=1)
         reach = 4 * MAD_TO_SD * middle(np.abs(eta - middle(eta)[:, None]))
-        times = np.exp(reach.clip(math.log(CAP), math.log(HIGHEST_CAP)))
+        times = np.exp(reach.clip(math.log(lowest), math.log(HIGHEST_CAP)))
         return np.minimum(values, np.maximum(middle(values) * times**power, least)[:, None])
 
     def atoms(self, y: np.ndarray) -> Any:
