@@ -54,7 +54,11 @@ def test_page(page, capsys):
         ),
         # No doubt at the mode, and 0.1 or more otherwise.
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.(\n(laplace|mcmc): .* ± (0\.)?[1-9].*){2}"),
-        ("five_signals", r"horseshoe: .*\['x50', 'x100', 'x150', 'x200', 'x250'\]"),
+        pytest.param(
+            "five_signals",
+            r"horseshoe: .*\['x50', 'x100', 'x150', 'x200', 'x250'\]",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_example(name, lesson, capsys, monkeypatch):

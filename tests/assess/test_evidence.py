@@ -35,6 +35,7 @@ def test_bridge_sampling_matches_quadrature(rng, method):
     assert abs(found.value - by_quadrature(X, y)) < 4 * found.standard_error < 0.03
 
 
+@pytest.mark.slow
 def test_standard_errors_agree_with_the_spread_over_seeds(rng):
     X, y = classes(rng)
     found = [cr.evidence(logistic(random_state=seed).fit(X, y), X, y) for seed in range(30)]
@@ -65,6 +66,7 @@ def test_it_is_exact_where_a_closed_form_exists(rng, method):
     assert (found.value, found.standard_error) == (pytest.approx(expected), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("intercept", [cr.Uniform(-1, 3), cr.Normal(1, 2)])
 def test_bounded_weights_match_averaging_over_the_prior(rng, intercept):
     X = rng.normal(1, 1, size=(6, 2))
@@ -80,6 +82,7 @@ def test_bounded_weights_match_averaging_over_the_prior(rng, intercept):
     assert abs(found.value - np.log(each.mean())) < 4 * error < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slab", [None, 0.7])
 def test_the_horseshoe_matches_averaging_over_its_scales(rng, slab):
     X, size = stats.zscore(rng.normal(size=(10, 3))), 200_000

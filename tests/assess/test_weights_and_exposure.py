@@ -32,6 +32,7 @@ def test_the_baseline_has_the_rate_and_the_dispersion(chunks, rng):
     assert abs(found.gain) < 0.01
 
 
+@pytest.mark.slow
 def test_an_idle_input_gains_nothing_in_autos_folds(rng):
     X, y = claims(rng, 36)
     held_out = cr.AutoRegressor(exposure="days", random_state=0).fit(X, y).held_out_
@@ -99,7 +100,13 @@ def test_folds_of_counts_do_not_flatter_idle_inputs(rng):
 
 
 @pytest.mark.parametrize(
-    "options", [{"group_by": "g"}, {"family": "student_t"}, {"prior": cr.Horseshoe()}], ids=str
+    "options",
+    [
+        {"group_by": "g"},
+        pytest.param({"family": "student_t"}, marks=pytest.mark.slow),
+        {"prior": cr.Horseshoe()},
+    ],
+    ids=str,
 )
 def test_weights_too_light_to_learn_the_noise_are_refused(options, rng):
     X = pd.DataFrame({"x": rng.normal(size=50), "g": np.arange(50) % 5})

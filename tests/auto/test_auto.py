@@ -68,6 +68,7 @@ def test_reported_scores_come_from_other_rows_than_set_the_weights(rng):
     assert model.held_out_.scores.loc["log_score", "model"] < model.summary()["mean"].max()
 
 
+@pytest.mark.slow
 def test_it_finds_a_curve_with_the_default_candidates(rng):
     X = pd.DataFrame(rng.uniform(-2, 2, (500, 3)), columns=list("abc"))
     y = np.sin(3 * X["a"]) + 0.2 * rng.normal(size=500)
@@ -77,6 +78,7 @@ def test_it_finds_a_curve_with_the_default_candidates(rng):
     assert cr.check(model, X[300:], y[300:]).scores.loc["rmse", "model"] < 0.26
 
 
+@pytest.mark.slow
 def test_it_leaves_out_what_does_not_suit_and_says_so(rng):
     X = rng.normal(size=(60, 200))
     model = cr.AutoRegressor(random_state=0).fit(X, 3 * X[:, 0] + 0.3 * rng.normal(size=60))
@@ -147,6 +149,7 @@ def test_refusals(mixed):
             cr.AutoRegressor(candidates=candidates).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 @parametrize_with_checks(
     [

@@ -135,7 +135,9 @@ def test_a_cluster_gives_the_same_posterior_though_a_worker_is_killed(client, tm
     "model",
     [
         cr.AutoRegressor(candidates={"a": cr.LinearRegressor(), "b": cr.LinearRegressor(noise=2)}),
-        cr.NetworkRegressor(hidden=4, chains=2, warmup=200, draws=20),
+        pytest.param(
+            cr.NetworkRegressor(hidden=4, chains=2, warmup=200, draws=20), marks=pytest.mark.slow
+        ),
     ],
     ids=["candidates", "chains"],
 )

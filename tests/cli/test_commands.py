@@ -34,7 +34,9 @@ def test_fit_says_what_a_person_wants_to_know(credibly, houses):
     assert credibly(*FIT).out == result.out
 
 
-@pytest.mark.parametrize("model", ["linear", "sparse", "network", "auto"])
+@pytest.mark.parametrize(
+    "model", ["linear", "sparse", pytest.param("network", marks=pytest.mark.slow), "auto"]
+)
 def test_fit_then_predict_and_show(credibly, houses, model):
     fitted = json.loads(credibly(*FIT[:-1], model, "--out", "m", "--json").out)
     houses[["town", "built", "area"]].assign(town=["Lima", *houses.town[1:]]).to_csv("new.csv")
@@ -134,7 +136,7 @@ def test_text_is_never_markup_or_control_codes(credibly, houses):
         ("uci/concrete.csv", "strength"),
         ("messy/auto_mpg.csv", "mpg"),
         ("classification/titanic.csv", "survived"),
-        ("classification/vehicle.csv", "Class"),
+        pytest.param("classification/vehicle.csv", "Class", marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.parametrize("model", ["linear", pytest.param("network", marks=pytest.mark.slow)])

@@ -36,7 +36,16 @@ def test_from_a_file_to_predictions(kind, credibly):
     assert "240 rows" in credibly("show", "m").out
 
 
-@pytest.mark.parametrize("kind", ["binomial", "ordinal", "inflated", "survival", "meta-analysis"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "binomial",
+        "ordinal",
+        pytest.param("inflated", marks=pytest.mark.slow),
+        "survival",
+        "meta-analysis",
+    ],
+)
 def test_without_a_formula_and_in_batches(kind, credibly, monkeypatch):
     table_of(kind, 600).to_csv("rows.csv", index=False)
     given = ["fit", "rows.csv", "--target", "y", *flags_of(kind), "--json"]
@@ -47,6 +56,7 @@ def test_without_a_formula_and_in_batches(kind, credibly, monkeypatch):
     assert abs(slope(output)["mean"] - whole["mean"]) < 0.3 * whole["sd"]
 
 
+@pytest.mark.slow
 def test_compare_and_what_a_network_refuses(credibly):
     table_of("inflated", 200).to_csv("rows.csv", index=False)
     formulas = ["--formula", "y ~ x", "--formula", "y ~ x; zero ~ x"]

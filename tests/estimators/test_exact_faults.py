@@ -116,6 +116,7 @@ def peak_bytes(action):
     return peak
 
 
+@pytest.mark.slow
 def test_predicting_many_rows_takes_bounded_memory(rng):
     X = rng.normal(size=(1_000_000, 2))
     model = cr.LinearRegressor().fit(X[:5000], X[:5000, 0] + rng.normal(size=5000))

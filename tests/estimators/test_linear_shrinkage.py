@@ -37,6 +37,7 @@ def same_posterior(one, two, scale=1.0):
         assert (np.abs(gap) < 4 * np.sqrt(sum(errors))).all(), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["linear", "logistic"])
 def test_long_nuts_runs_are_matched(name, reference_data):
     table = pd.read_csv(reference_data / f"horseshoe/{name}.csv")
@@ -65,6 +66,7 @@ def test_one_shrunk_column_matches_quadrature(rng):
     assert model.coef_[0] == pytest.approx(mean, abs=4 * error)
 
 
+@pytest.mark.slow
 def test_a_wide_table_gives_up_its_few_columns(rng, tmp_path):
     X, y = sparse_rows(rng, 30, 100)
     regressor().fit(X, y).save(tmp_path / "m")
@@ -134,6 +136,7 @@ def test_softmax_with_a_class_of_one_row(rng):
     assert 0.002 < model.predict_proba(X)[:, 2].mean() < 0.03
 
 
+@pytest.mark.slow
 def test_separated_classes_and_one_positive_in_a_thousand(rng):
     X, _ = sparse_rows(rng, 1000, 3)
     model = classifier().fit(X[:80], X[:80, 0] > 0)

@@ -265,6 +265,7 @@ def test_a_second_command_finds_its_program_on_disk(tmp_path):
 TINY = {"hidden": 4, "chains": 1, "warmup": 120, "draws": 5}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 @parametrize_with_checks([cr.NetworkRegressor(**TINY), cr.NetworkClassifier(**TINY)])
 def test_scikit_learn_checks(estimator, check):

@@ -109,6 +109,7 @@ def test_coefs_are_in_the_users_units(wave):
         model.predict_interval(X)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_several_chains_are_a_deep_ensemble(wave):
     X, f, y = wave

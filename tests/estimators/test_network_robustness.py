@@ -57,6 +57,7 @@ def test_gross_outliers_move_neither_mean_nor_interval(rows, rng, base, wild):
     assert np.quantile(widths, 0.9) < 3  # not even near the outliers
 
 
+@pytest.mark.slow
 def test_a_skewed_positive_target_keeps_its_mean_and_its_sign(rows):
     X, f, noise = rows
     y, truth = np.exp(0.5 * f + 0.7 * noise), np.exp(0.5 * f + 0.7**2 / 2)
@@ -67,6 +68,7 @@ def test_a_skewed_positive_target_keeps_its_mean_and_its_sign(rows):
     assert np.isfinite(model.predict_dist(X[:1]).logpdf(-1.0))
 
 
+@pytest.mark.slow
 def test_a_mostly_zero_target_keeps_its_mean_and_is_reported(rows, rng):
     X, f, noise = rows
     y = np.exp(0.3 * f + 0.3 * noise) * (rng.random(1250) < 0.25)

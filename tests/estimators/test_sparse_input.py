@@ -37,7 +37,13 @@ def test_it_gives_the_dense_posterior(rng, shape, arguments, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("model", [cr.LinearRegressor(), cr.LinearClassifier(method="laplace")])
+@pytest.mark.parametrize(
+    "model",
+    [
+        cr.LinearRegressor(),
+        pytest.param(cr.LinearClassifier(method="laplace"), marks=pytest.mark.slow),
+    ],
+)
 def test_it_is_never_made_dense(rng, model):
     X, y = table(rng, 200_000, 400, 0.005)
     tracemalloc.start()
@@ -47,6 +53,7 @@ def test_it_is_never_made_dense(rng, model):
     assert peak < 0.15 * 8 * np.prod(X.shape)
 
 
+@pytest.mark.slow
 def test_a_wide_table_is_never_made_dense(rng, tmp_path):
     X, y = table(rng, 1000, 50_000, 0.002)
     tracemalloc.start()

@@ -28,8 +28,15 @@ def table(rng, rows):
         (cr.LinearRegressor(prior=cr.Horseshoe()), 500),
         (cr.LinearRegressor(prior=cr.ARD(), method="laplace"), 500),
         (cr.LinearRegressor(group_by="g"), 500),
-        *((cr.NetworkRegressor(method=m, **SHORT), 500) for m in ("map", "laplace", "mcmc")),
-        (cr.NetworkRegressor(method="nuts", warmup=60, draws=40, **SHORT), 500),
+        (cr.NetworkRegressor(method="mcmc", **SHORT), 500),
+        *(
+            pytest.param(cr.NetworkRegressor(**options, **SHORT), 500, marks=pytest.mark.slow)
+            for options in (
+                {"method": "map"},
+                {"method": "laplace"},
+                {"method": "nuts", "warmup": 60, "draws": 40},
+            )
+        ),
         (cr.NetworkRegressor(method="minibatch", **SHORT), 2500),
     ],
     ids=repr,
@@ -84,6 +91,7 @@ def test_a_target_of_zero_is_refused_by_row(rng):
         cr.LinearRegressor(family="gamma").fit(X, y)
 
 
+@pytest.mark.slow
 def test_auto_keeps_its_family_through_clone(rng):
     X, y, _ = table(rng, 30)
     model = clone(cr.AutoRegressor(family="gamma", random_state=0)).fit(X, y)

@@ -39,7 +39,11 @@ def test_the_methods_agree_with_each_other_and_the_truth(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k == "inflated")) for k in KINDS]
+    "kind",
+    [
+        pytest.param(k, marks=[pytest.mark.slow] * (k in ("inflated", "count hurdle")))
+        for k in KINDS
+    ],
 )
 def test_with_groups_and_a_smooth_from_fit_to_file(kind, tmp_path):
     table, new = table_of(kind, 200, groups=0.4), table_of(kind, 300, seed=1, groups=0.4)
@@ -115,7 +119,14 @@ def test_under_a_horseshoe_and_with_gaps(kind, rng):
 
 @rough
 @pytest.mark.parametrize("method", ["laplace", pytest.param("mcmc", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", [k for k in KINDS if k in FAMILIES or "hurdle" in k])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(k, marks=[pytest.mark.slow] * (k not in ("binomial", "amount hurdle")))
+        for k in KINDS
+        if k in FAMILIES or "hurdle" in k
+    ],
+)
 def test_a_network(kind, method, tmp_path):
     X, y = split(table_of(kind, 900))
     network = cr.NetworkRegressor(hidden=4, method=method, random_state=0, **KINDS[kind])

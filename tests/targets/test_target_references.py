@@ -53,6 +53,7 @@ def test_maximum_likelihood_fits(name, index, formula, options, prior, reference
         assert 0.9 < ours.std() / theirs["se"] < 1.4, label
 
 
+@pytest.mark.slow
 def test_fits_by_brms(reference_data):
     herds, estimates = source(reference_data, "cbpp")
     model = cr.fit("incidence ~ factor(period) + (1 | herd)", herds, trials="size", random_state=0)

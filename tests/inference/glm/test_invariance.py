@@ -103,7 +103,10 @@ def test_rescaling(kind):
     assert least_p_value(kind, 300, by_rescaling) > 1e-3
 
 
-@pytest.mark.parametrize(("module", "move"), [(split_hmc, by_hmc), (rescaling, by_rescaling)])
+@pytest.mark.parametrize(
+    ("module", "move"),
+    [pytest.param(split_hmc, by_hmc, marks=pytest.mark.slow), (rescaling, by_rescaling)],
+)
 def test_a_sampler_with_too_lenient_a_metropolis_test_fails(module, move, monkeypatch):
     monkeypatch.setattr(module, "accepts", lambda r, rng: 10 * rng.exponential(size=len(r)) > -r)
     assert least_p_value("grouped softmax", 600, move) < 1e-3

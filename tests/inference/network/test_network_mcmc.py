@@ -102,6 +102,7 @@ def test_so_do_batched_minibatches(rng):
     assert_right(problem, minibatch.sample(problem, Effort(draws=400), rng).positions, BIAS)
 
 
+@pytest.mark.slow
 def test_nuts_has_no_bias(problem, rng):
     found = nuts.sample(problem, Effort(chains=2, draws=1000), rng)
     assert not found.problems
