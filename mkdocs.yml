@@ -48,5 +48,6 @@ nav:
       - benchmarks/linear-and-files.md
       - benchmarks/sampled.md
       - benchmarks/formulas.md
+      - benchmarks/verdict.md
       - benchmarks/networks.md
       - benchmarks/auto.md

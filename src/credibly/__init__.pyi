@@ -10,6 +10,7 @@ from .conjugate.beta_binomial import BetaBinomial as BetaBinomial
 from .conjugate.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial
 from .conjugate.gamma_poisson import GammaPoisson as GammaPoisson
 from .errors import DataError as DataError
+from .errors import EffectWarning as EffectWarning
 from .errors import FitWarning as FitWarning
 from .errors import ModelFileError as ModelFileError
 from .estimators.linear.estimators import LinearClassifier as LinearClassifier

@@ -15,3 +15,7 @@ class ModelFileError(ValueError):
 
 class FitWarning(UserWarning):
     """A result should not be trusted as it is. The message says what to do."""
+
+
+class EffectWarning(UserWarning):
+    """The effects that were asked for may mislead. The message names the columns and a remedy."""

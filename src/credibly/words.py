@@ -20,3 +20,8 @@ def listed(values: Sequence[object], most: int = 8) -> str:
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     number = f"{count:,.0f}" if count == round(count) else f"{count:,.1f}"
     return f"{number} {noun if count == 1 else plural or noun + 's'}"
+
+
+def written(name: str) -> str:
+    """A column's name as a formula must have it."""
+    return name if name.isidentifier() else f"`{name}`"

@@ -8,7 +8,7 @@ import pytest
 import credibly as cr
 
 FIT = ("fit", "houses.csv", "--target", "price", "--model", "linear")
-FLAGS = ["outside_range", "new_category", "missing_input"]
+FLAGS = ["outside_range", "new_category", "missing_input", "unusual"]
 
 
 def parsed(result):
@@ -241,7 +241,7 @@ def test_update_warns_of_rows_that_are_not_more_of_the_same(credibly, houses):
     houses.assign(shop=[f"s{k}" for k in range(200)]).to_csv("houses.csv", index=False)
     houses.assign(shop="s1", price=1000 * houses.price).to_csv("new.csv", index=False)
     credibly(*FIT, "--out", "m")
-    assert "No problems" in credibly("update", "m", "houses.csv").out
+    assert not json.loads(credibly("update", "m", "houses.csv", "--json").out)["problems"]
     problems = json.loads(credibly("update", "m", "new.csv", "--json").out)["problems"]
     assert "predicted the new rows badly" in problems[0]
     assert "'shop' looked like an identifier" in problems[1]

@@ -10,6 +10,7 @@ import credibly as cr
 # scikit-learn 1.10 renames C, and the versions before it know no other name.
 pytestmark = [
     pytest.mark.filterwarnings("error"),
+    pytest.mark.filterwarnings("ignore::credibly.EffectWarning"),
     pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning"),
 ]
 rough = pytest.mark.filterwarnings("ignore:Laplace's approximation is poor")

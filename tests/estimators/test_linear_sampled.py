@@ -12,7 +12,7 @@ from credibly.inference.joint import joint_density
 from credibly.model.linear import ImproperError
 from credibly.tables.training import Labelled
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::credibly.EffectWarning")
 
 
 def classifier(**arguments):

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import betainc, ndtr
 
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
+from credibly.assess.segments import FEWEST, TOO_FEW, segment_problems, support_problems
 from credibly.assess.training_rows import are_training_rows
 from credibly.estimators.base import Estimator
 from credibly.estimators.pipeline import fit_through_steps, labelled_for
@@ -19,6 +20,7 @@ LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 BINS = 10
 KEPT_ROWS = 100_000
 RARE = 0.002  # a miss must be this unlikely under a right model before it is called a problem
+GROSS = 1.75  # times the baseline's error
 SEEN = (
     "These are the rows that the model was fitted on, so the scores flatter it. Check it on new "
     "rows."
@@ -37,6 +39,7 @@ class Check:
         gain: The mean log score above the baseline's.
         gain_error: Its standard error.
         problems: What is wrong, in sentences with a remedy.
+        unchecked: What there were too few rows to tell.
     """
 
     rows: int
@@ -47,6 +50,7 @@ class Check:
     _scores: dict[str, tuple[float, float]]
     _coverage: np.ndarray
     _reliability: np.ndarray
+    unchecked: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -76,7 +80,9 @@ class Check:
     def __repr__(self) -> str:
         detail = self.coverage if len(self._coverage) else self.reliability
         tables = [table.to_string(float_format="{:.4g}".format) for table in (self.scores, detail)]
-        return "\n\n".join([f"Check on {self.rows:,} rows", *tables, *self.problems])
+        return "\n\n".join(
+            [f"Check on {self.rows:,} rows", *tables, *self.problems, *self.unchecked]
+        )
 
 
 def check(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> Check:
@@ -108,16 +114,42 @@ def check_of(model: Scored, baseline: Scored) -> Check:
         figures = [_number_figures(scored) for scored in both]
         coverage = np.array([[q, *(_covered(scored, q) for scored in both)] for q in LEVELS])
         problems = _coverage_problems(_covered(model, 0.9), rows)
-    if gain < -3 * error:
-        problems.append(
-            "The model predicts these rows worse than a baseline that ignores the inputs. "
-            "Check that they are like the training rows, or try another model."
-        )
+    problems = _worse_than_baseline(model, baseline, gain < -3 * error) + problems
+    # Beside any other problem, segments would only say the same of each.
+    problems = problems + support_problems(model) or segment_problems(model)
+    unchecked = (TOO_FEW,) * (rows < 4 * FEWEST)
     pit = model.pit[~np.isnan(model.pit)][:KEPT_ROWS]
     scores = {name: (figures[0][name], figures[1][name]) for name in figures[0]}
     return Check(
-        len(model.y), pit, gain / rows, error / rows, tuple(problems), scores, coverage, reliability
+        len(model.y),
+        pit,
+        gain / rows,
+        error / rows,
+        tuple(problems),
+        scores,
+        coverage,
+        reliability,
+        unchecked,
     )
+
+
+def _worse_than_baseline(model: Scored, baseline: Scored, in_log_score: bool) -> list[str]:
+    """The log score forgives a wild prediction that comes with a wide interval."""
+    text = "The model predicts these rows worse than a baseline that ignores the inputs{}. {}"
+    remedy = "Check that they are like the training rows, or try another model."
+    if in_log_score:
+        return [text.format("", remedy)]
+    if model.mean.ndim == 2:
+        return []
+    losses = {"RMSE": [(own.y - own.mean) ** 2 for own in (model, baseline)]}
+    for name, (ours, theirs) in (losses | {"CRPS": [model.crps, baseline.crps]}).items():
+        excess, error = sum_and_error(ours - theirs, model.weights)
+        sizes = [model.average(own) ** (0.5 if name == "RMSE" else 1) for own in (ours, theirs)]
+        # A few wild rows are never significant, so a gross loss needs no test.
+        if sizes[0] > (1.05 if excess > 3 * error else GROSS) * sizes[1]:
+            remedy = f"Look for mistyped cells. {remedy}" if excess < 3 * error else remedy
+            return [text.format(f": its {name} is {sizes[0]:.3g}, against {sizes[1]:.3g}", remedy)]
+    return []
 
 
 def _covered(scored: Scored, level: float) -> float:

@@ -10,16 +10,19 @@ from credibly.estimators.baseline import baseline_params
 from credibly.estimators.spec import Fit
 from credibly.model.families import Family, Numeric
 from credibly.model.families.negative_binomial import PHI, NegativeBinomial
+from credibly.model.matrices import as_dense
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
-from credibly.posterior.mixtures import DrawMixture, Mixture
+from credibly.posterior.mixtures import DrawMixture, Mixture, randomised_pit
 from credibly.posterior.student import StudentMixture
+from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.encoded import Encoded
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
 
 CRPS_DRAWS = 400
+MOST_COLUMNS, MOST_SEGMENTED = 60, 200_000
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,18 @@ class Scored:
     mean: np.ndarray
     pit: np.ndarray  # the predictive distribution function at y; NaN for classes
     crps: np.ndarray  # for classes, the Brier score
+    # (rows, 3): the chances of a target below 0, of one of 0, and of one above 1. They are NaN
+    # where the rows have such targets on that side, or are classes.
+    edges: np.ndarray
+    columns: dict[str, np.ndarray]  # the inputs, by which rows fall into segments
 
     @classmethod
     def joined(cls, parts: list["Scored"]) -> "Scored":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        names = [own.name for own in fields(cls) if own.name != "columns"]
+        arrays = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+        shared = [name for name in parts[0].columns if all(name in p.columns for p in parts)]
+        columns = {name: np.concatenate([p.columns[name] for p in parts]) for name in shared}
+        return cls(**arrays, columns=columns)
 
     def average(self, values: np.ndarray) -> float:
         with np.errstate(invalid="ignore"):
@@ -44,18 +55,49 @@ class Scored:
 
 def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
     """The scores of the rows `data`, under anything that has `predictive` and `width`."""
+    plain, censored = isinstance(posterior, Baseline), data.rows.censoring.any()
+    positive = not (plain or censored) and data.y.min() >= 0
+    bounded = positive, positive and data.y.max() <= 1
 
     def part(block: Any, span: slice) -> np.ndarray:
         y, rng = data.y[span], np.random.default_rng(span.start)
         if isinstance(block, ClassMixture):
             return _of_classes(block, y)
-        return _of_numbers(block, y, data.rows.censoring[span], rng)
+        return _of_numbers(block, y, data.rows.censoring[span], rng, bounded)
 
     blocks = Blocks(data.rows, posterior.predictive, max(posterior.width, CRPS_DRAWS), n_jobs)
     table = blocks.map(part)
-    mean = table[:, 3] if data.target.classes is None else table[:, 3:]
+    mean = table[:, 6] if data.target.classes is None else table[:, 6:]
     weights = np.ones(len(data.y)) if data.weights is None else data.weights
-    return Scored(data.y, weights, table[:, 0], mean, table[:, 1], table[:, 2])
+    return Scored(
+        data.y,
+        weights,
+        table[:, 0],
+        mean,
+        table[:, 1],
+        table[:, 2],
+        table[:, 3:6],
+        {} if plain else _columns(data),
+    )
+
+
+def _columns(data: Training) -> dict[str, np.ndarray]:
+    """Numbers, with NaN where missing; and categories, as text."""
+    found, start, rows = {}, 0, data.rows
+    missing = {own.source: own.rows for own in (*rows.unknowns, *rows.filled_in)}
+    for column in data.encoding.columns[:MOST_COLUMNS] if len(rows) <= MOST_SEGMENTED else ():
+        names = [feature.level for feature in column.features if feature.role != "missing"]
+        cells, start = rows.values[:, start : start + len(names)], start + len(column.features)
+        if isinstance(column, NumberColumn) and column.kind != "date":
+            found[column.name] = np.where(
+                missing.get(column.name, False), np.nan, as_dense(cells)[:, 0]
+            )
+        elif isinstance(column, CategoryColumn) and names:
+            codes = np.where(
+                np.ravel(as_dense(cells.max(axis=1))) == 1, np.ravel(cells.argmax(axis=1)), -1
+            )
+            found[column.name] = np.array([*names, None], dtype=object)[codes]
+    return found
 
 
 def log_scores(
@@ -93,17 +135,26 @@ def _of_classes(block: ClassMixture, y: np.ndarray) -> np.ndarray:
     right = mean[np.arange(len(y)), y]
     # Halved for two classes, to be the usual squared error of one probability.
     brier = ((mean**2).sum(axis=1) - 2 * right + 1) / (2 if mean.shape[1] == 2 else 1)
-    return np.column_stack([np.log(right), np.full(len(y), np.nan), brier, mean])
+    return np.column_stack(
+        [np.log(right), np.full(len(y), np.nan), brier, np.full((len(y), 3), np.nan), mean]
+    )
 
 
 def _of_numbers(
-    block: Mixture, y: np.ndarray, side: np.ndarray, rng: np.random.Generator
+    block: Mixture,
+    y: np.ndarray,
+    side: np.ndarray,
+    rng: np.random.Generator,
+    bounded: tuple[bool, bool],
 ) -> np.ndarray:
     """What is predicted for a censored row is censored as the row was, before it is scored."""
-    log_density, pit = block.logpdf(y), np.where(side > 0, 1.0, block.cdf(y))
-    if (atoms := block.atoms(y) | (side != 0)).any():
-        # Spread over the jump, so that a right model gives uniform values.
-        pit = pit - rng.random(len(y)) * np.exp(np.where(atoms, log_density, -np.inf))
+    log_density, edges = block.logpdf(y), np.full((3, len(y)), np.nan)
+    pit = randomised_pit(block.cdf(y), log_density, block.atoms(y), side, rng)
+    if bounded[0]:
+        at_most = block.cdf(0 * y)
+        edges[:2] = (0 * y, at_most) if np.all(block.atoms(0 * y)) else (at_most, 0 * y)
+    if bounded[1]:
+        edges[2] = 1 - block.cdf(0 * y + 1)
     ends = np.where(side < 0, y, -np.inf), np.where(side > 0, y, np.inf)
     picks = (np.arange(CRPS_DRAWS)[:, None] + rng.random((CRPS_DRAWS, len(y)))) / CRPS_DRAWS
     draws = np.sort(block.sample(rng, picks).clip(*ends) - y, axis=0)
@@ -111,7 +162,7 @@ def _of_numbers(
     ranks = 2 * np.arange(CRPS_DRAWS) - CRPS_DRAWS + 1
     with np.errstate(invalid="ignore", over="ignore"):
         crps = np.abs(draws).mean(axis=0) - ranks @ draws / (CRPS_DRAWS * (CRPS_DRAWS - 1))
-    return np.column_stack([log_density, pit.clip(0, 1), crps, block.mean().clip(*ends)])
+    return np.column_stack([log_density, pit, crps, *edges, block.mean().clip(*ends)])
 
 
 @dataclass(frozen=True)

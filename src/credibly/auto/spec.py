@@ -14,7 +14,7 @@ from credibly.auto.cross_validation import CrossValidation, Validated
 from credibly.auto.posterior import Stacked, StackedFit
 from credibly.estimators.spec import Fit, Spec
 from credibly.posterior.blocks import generator
-from credibly.posterior.diagnostics import Diagnostics
+from credibly.posterior.diagnostics import Diagnostics, cautions_of, with_cautions
 from credibly.posterior.evidence import NoEvidenceError
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
@@ -25,8 +25,19 @@ FOLDS = 3
 WEIGHED_ROWS = 3000  # by default, no more folds are fitted once this many rows were held out
 NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
 
+ABOUT_THE_ROWS = ("rows", "weights", "dependence", "gaps")
 
-@stored("spec/auto", zeros=None, trials=None, se=None, censored=None, event=None, ordered=None)
+
+@stored(
+    "spec/auto",
+    is_fold=None,
+    zeros=None,
+    trials=None,
+    se=None,
+    censored=None,
+    event=None,
+    ordered=None,
+)
 @dataclass(frozen=True, kw_only=True)
 class AutoSpec(Spec):
     candidates: dict[str, Spec] | None = None
@@ -115,7 +126,19 @@ class AutoSpec(Spec):
         if not isinstance(seed, Integral):
             seed = int(generator(deepcopy(seed)).integers(2**31))
         n_jobs = self.n_jobs if spec.n_jobs == -1 else spec.n_jobs
-        return replace(spec, random_state=seed, n_jobs=n_jobs)
+        return replace(spec, random_state=seed, n_jobs=n_jobs, is_fold=self.is_fold)
+
+
+def _with_cautions(diagnostics: Diagnostics, posterior: Stacked) -> Diagnostics:
+    """The heaviest member's; and the others' that are about the rows, whatever is fitted."""
+    leader, *others = sorted(posterior.members, key=lambda member: -member.weight)
+    own = leader.fit.outcome.diagnostics
+    found = {caution[1]: caution for caution in cautions_of(own)}
+    for member in others:
+        for caution in cautions_of(member.fit.outcome.diagnostics):
+            if caution[1] in ABOUT_THE_ROWS:
+                found = {caution[1]: caution} | found
+    return with_cautions(diagnostics, found.values(), own.unchecked)
 
 
 def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> Outcome:
@@ -129,7 +152,7 @@ def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> 
     return Outcome(
         posterior,
         "stacking",
-        Diagnostics(tuple(problems)),
+        _with_cautions(Diagnostics(tuple(problems)), posterior),
         (*notes, *of_members(lambda outcome: outcome.notes)),
         tuple(of_members(lambda outcome: outcome.priors)),
     )

@@ -15,6 +15,7 @@ from credibly.cli import terminal
 from credibly.cli.terminal import plain
 from credibly.estimators.base import Estimator, fit_of
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
+from credibly.reporting.verdict import Verdict
 from credibly.reporting.words import estimate
 from credibly.words import counted, listed
 
@@ -28,7 +29,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
         terminal.note(*view.notes)
     if as_json:
         print_json(_as_json(model, view))
-        terminal.warn(*view.problems)
+        terminal.warn(*view.verdict.problems, *view.verdict.cautions)
         return
     terminal.console().print(plain(view.title, "bold"))
     if view.formula:
@@ -49,7 +50,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
     if in_full:
         print_list("Priors", view.priors)
         print_list("Notes", view.notes)
-    print_problems(view.problems)
+    print_verdict(view.verdict)
 
 
 def print_scores(title: str, check: Check, levels: Sequence[float]) -> None:
@@ -67,7 +68,7 @@ def print_check(check: Check, as_json: bool) -> None:
         shares = np.histogram(check.pit, 10, (0, 1))[0] / len(check.pit)
         title = "Rows in each tenth of their predictive distribution (PIT), lowest first"
         _table(title, None, [[f"{share:.0%}" for share in shares]], "r" * 10)
-    print_problems(check.problems)
+    print_verdict(Verdict(list(check.problems), {}, [], list(check.unchecked)))
 
 
 def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
@@ -102,9 +103,11 @@ def print_examples(table: pd.DataFrame) -> None:
     _table("Five patients that it never saw", ["predicted", "90% interval", "truth"], rows, "rrr")
 
 
-def print_problems(problems: Sequence[str]) -> None:
-    print_list("Problems", problems, "yellow")
-    if not problems:
+def print_verdict(verdict: Verdict) -> None:
+    print_list("Problems", verdict.problems, "yellow")
+    print_list("Cautions on the effects", list(verdict.cautions), "yellow")
+    print_list("Unchecked", verdict.unchecked + verdict.remarks)
+    if verdict.is_clean:
         _heading("No problems found.", "green")
 
 
@@ -124,6 +127,7 @@ def check_as_json(check: Check) -> dict[str, Any]:
         "reliability": check.reliability.to_dict("records"),
         "pit_tenths": np.histogram(check.pit, 10, (0, 1))[0].tolist() if len(check.pit) else [],
         "problems": check.problems,
+        "unchecked": check.unchecked,
     }
 
 
@@ -181,7 +185,9 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "held_out": scores and {"how": scores.how, **check_as_json(scores.check)},
         "priors": view.priors,
         "notes": view.notes,
-        "problems": view.problems,
+        "problems": view.verdict.problems,
+        "cautions": list(view.verdict.cautions),
+        "unchecked": view.verdict.unchecked + view.verdict.remarks,
     }
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 
 class Annotated(pd.DataFrame):
-    """A pandas table that also shows the `edf`, `priors`, `notes` and `verdict` of its `attrs`."""
+    """A pandas table that also shows the sentences in its `attrs`, such as `priors`."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, **attrs: Any) -> Self:
@@ -38,6 +38,8 @@ class Annotated(pd.DataFrame):
             "Smooths:": smooth_lines(self.attrs.get("edf", {})),
             "Priors:": self.attrs.get("priors", ()),
             "Notes:": self.attrs.get("notes", ()),
+            "Cautions:": self.attrs.get("cautions", ()),
+            "Unchecked:": self.attrs.get("unchecked", ()),
         }
         return [(title, lines) for title, lines in lists.items() if lines]
 

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 import credibly
 from credibly.batches.census import take_census
 from credibly.batches.collections import by_partition, partitioned
-from credibly.errors import FitWarning
+from credibly.errors import EffectWarning, FitWarning
 from credibly.estimators.annotated import Annotated
 from credibly.estimators.spec import Fit, Spec, require_count
 from credibly.posterior.blocks import generator, tails
@@ -44,6 +44,11 @@ def fit_of(model: Any) -> Fit:
     """What an estimator has learnt, under its present arguments. Refuses anything else."""
     spec = spec_of(model)
     return replace(model._fitted, spec=spec)
+
+
+def warn_of_cautions(diagnostics: Diagnostics) -> None:
+    if diagnostics.cautions:
+        warnings.warn(" ".join(diagnostics.cautions), EffectWarning, stacklevel=3)
 
 
 def estimator_of(spec: Spec, fit: Fit | None = None) -> Any:
@@ -114,12 +119,18 @@ class Estimator(BaseEstimator):
         return classes[draws] if noise else draws[..., 1] if len(classes) == 2 else draws
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
-        """A table of the posterior, with equal-tailed intervals. It prints the priors in force."""
+        """A table of the posterior, with equal-tailed intervals. It prints the priors in force.
+
+        Any of `diagnostics_.cautions` are raised as one `EffectWarning`.
+        """
         tails(level)
+        warn_of_cautions(self.diagnostics_)
         table = self._outcome.posterior.summary(level)
         edf = {"edf": dict(self._outcome.edf)} if self._outcome.edf else {}
         notes = {"notes": self.notes_} if self._fitted.spec.formula else {}
-        return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **notes)
+        said = {"cautions": self.diagnostics_.cautions, "unchecked": self.diagnostics_.unchecked}
+        said = {key: sentences for key, sentences in said.items() if sentences}
+        return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **notes, **said)
 
     def to_datatree(self, X: Any = None, y: Any = None) -> Any:
         """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood."""
@@ -141,7 +152,7 @@ class Estimator(BaseEstimator):
 
     @property
     def diagnostics_(self) -> Diagnostics:
-        """`ok`, `problems`, and the worst R-hat and effective sample sizes where sampled."""
+        """`ok`, `problems`, `cautions`; where sampled, the worst R-hat and effective sizes."""
         return self._outcome.diagnostics
 
     @property

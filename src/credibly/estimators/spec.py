@@ -34,6 +34,7 @@ from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
+from credibly.tables.profile import Profile
 from credibly.tables.survey import position_of, survey
 from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
@@ -41,12 +42,14 @@ from credibly.tables.training import Labelled, Training
 
 @dataclass(frozen=True, kw_only=True)
 class Spec(ResponseArguments, ABC):
-    """Its fields, but for `classify`, are the estimator's arguments as the user gave them."""
+    """Its fields, but for `classify` and `is_fold`, are the estimator's arguments as given."""
 
     group_by: Any = None
     random_state: Any = None
     verbose: Any = 0
     n_jobs: Any = -1
+
+    is_fold: bool = False  # no argument: whether only the fit's predictions will be used
 
     kind: ClassVar[str]
     formula: ClassVar[Any] = None  # an argument of the linear estimators alone
@@ -105,8 +108,7 @@ class Spec(ResponseArguments, ABC):
         return None
 
     def for_a_fold(self) -> Self:
-        """For a fit of which only the predictions will be used."""
-        return self
+        return replace(self, is_fold=True)
 
     def storable(self) -> Self:
         """Without what is no part of the model, such as a generator's state."""
@@ -168,6 +170,10 @@ class SingleSpec(Spec):
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
         """Compile the arguments to a `Model` of these rows, and run the method on it."""
 
+    @abstractmethod
+    def with_effects_checked(self, outcome: Outcome, data: Training, inputs: Inputs) -> Outcome:
+        """With cautions on why they may mislead."""
+
     @property
     def effort(self) -> Effort:
         return Effort(self.chains, self.warmup, self.draws, self.n_jobs)
@@ -190,6 +196,11 @@ class SingleSpec(Spec):
         data = with_baseline(data, family)
         outcome = self.infer(data, generator(self.random_state)).with_notes(*labelled.notes)
         outcome = outcome.with_notes(*_unbounded_mean(outcome.posterior, data.rows))
+        if not self.is_fold:
+            outcome = self.with_effects_checked(outcome, data, labelled.inputs)
+            encoding = replace(
+                encoding, profile=Profile.of(encoding.features, data.rows, data.weights)
+            )
         return Fit(self, encoding, data.target, data.fingerprint(self.n_jobs), outcome)
 
     def training(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Training:
@@ -201,7 +212,7 @@ class SingleSpec(Spec):
         """That of `fit` if it was by this method; otherwise of a fit with the default effort."""
         if fit.outcome.method == method:
             return fit.outcome
-        other = replace(self, method=method, chains=None, warmup=None, draws=None)
+        other = replace(self, method=method, chains=None, warmup=None, draws=None, is_fold=True)
         return other.fit(labelled, fit.target.classes, fit.encoding).outcome
 
 

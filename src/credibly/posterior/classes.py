@@ -65,7 +65,8 @@ class ClassPredictive:
 
     @property
     def flags(self) -> pd.DataFrame:
-        """Whether each row has `outside_range`, `new_category` or `missing_input` cells."""
+        """Whether each row has `outside_range`, `new_category` or `missing_input` cells; or has
+        none, but an `unusual` combination of values, far from the training rows."""
         return self._blocks.rows.flag_table()
 
     def mean(self) -> np.ndarray:

@@ -74,6 +74,14 @@ class Mixture(ABC):
         return -np.inf, np.inf
 
 
+def randomised_pit(cdf: Any, log_prob: Any, atoms: Any, side: Any, rng: np.random.Generator) -> Any:
+    """Spread over any jump or censored tail, so that a right model gives uniform values."""
+    pit = np.where(side > 0, 1.0, cdf)
+    if np.any(spread := atoms | (side != 0)):
+        pit = pit - rng.random(len(pit)) * np.exp(np.where(spread, log_prob, -np.inf))
+    return pit.clip(0, 1)
+
+
 def log_mean_exp(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The log of the average of exp(values), along the second axis."""
     top = values.max(axis=1, keepdims=True)

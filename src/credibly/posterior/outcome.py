@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from credibly.posterior.base import Posterior
-from credibly.posterior.diagnostics import Diagnostics, with_problems
+from credibly.posterior.diagnostics import Diagnostics, with_cautions, with_problems
 from credibly.storage.state import stored
 
 
@@ -24,12 +24,14 @@ class Outcome:
     evidence_caveat: str | None = None
     row_summary: Any = None  # what `partial_fit` goes on from
     distinct_rows: np.ndarray | None = None  # a key for each, while they are few: to tell copies
-    edf: dict[str, float] = field(
-        default_factory=dict
-    )  # each smooth's effective degrees of freedom
+    # Each smooth's effective degrees of freedom.
+    edf: dict[str, float] = field(default_factory=dict)
 
     def with_notes(self, *notes: str) -> "Outcome":
         return replace(self, notes=(*self.notes, *notes))
+
+    def with_cautions(self, cautions: Any = (), unchecked: Any = ()) -> "Outcome":
+        return replace(self, diagnostics=with_cautions(self.diagnostics, cautions, unchecked))
 
     def with_problems(self, *problems: str) -> "Outcome":
         return replace(self, diagnostics=with_problems(self.diagnostics, *problems))

@@ -15,6 +15,7 @@ from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import tails
 from credibly.reporting.job import Job
+from credibly.reporting.verdict import Verdict
 from credibly.reporting.words import SCORE_NAMES, class_name, estimate, number, short
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.words import counted
@@ -47,7 +48,7 @@ class Overview:
     candidates: pd.DataFrame | None  # Auto's summary
     shortlist: list[str] | None  # of a sparse model
     held_out: HeldOut | None
-    problems: list[str]
+    verdict: Verdict
     notes: list[str]
     priors: list[str]
 
@@ -60,12 +61,7 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
     task = "regression" if target.classes is None else "classification"
     rows, meaning, candidates = counted(target.weight, "row"), effects_meaning(leader), None
     if name is not None:
-        meaning, candidates = f"{meaning} ({name} model)", model.summary(level)
-    problems = [
-        *(job.warnings if job else ()),
-        *model.diagnostics_.problems,
-        *(held_out.check.problems if held_out else ()),
-    ]
+        meaning, candidates = f"{meaning} ({name} model)", fit.posterior.summary(level)
     return Overview(
         title=f"{fit.spec.title} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
         target=target.name,
@@ -84,7 +80,7 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
         candidates=candidates,
         shortlist=_shortlist(leader, level),
         held_out=held_out,
-        problems=list(dict.fromkeys(problems)),
+        verdict=Verdict.of(fit, held_out),
         notes=[*((*job.notes, *job.update_notes) if job else ()), *model.notes_],
         priors=list(fit.outcome.priors),
     )

@@ -15,6 +15,7 @@ from credibly.estimators.base import Estimator, fit_of
 from credibly.reporting.associations import Association, associations
 from credibly.reporting.findings import association_rows, finding, performance
 from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
+from credibly.reporting.verdict import Verdict
 from credibly.reporting.what_if import Probe, Varied, varies
 from credibly.reporting.words import printable
 from credibly.storage.atomic import replacing
@@ -46,7 +47,7 @@ def report(
     if view.held_out is None and len(labelled) >= FEWEST_ROWS:
         folds = folds_for(FOLDS, labelled, fit.spec.classify, np.random.default_rng(0))
         scores = held_out(fit, labelled, folds.enough_for(scored_rows(fit)))
-        view = replace(view, held_out=scores, problems=[*view.problems, *scores.check.problems])
+        view = replace(view, held_out=scores, verdict=Verdict.of(fit, scores))
     write_report(model, view, labelled, path)
 
 

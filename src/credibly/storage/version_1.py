@@ -45,6 +45,7 @@ _RENAMED: dict[str, tuple[str, dict[str, str | None]]] = {
     ),
     "network_effects": ("network_effects", {"reach": "sensitivity"}),
 }
+UNCHECKED = "The effects are unchecked, since an earlier version fitted this model. Fit it again."
 
 
 def array_names(header: dict[str, Any]) -> range:
@@ -95,6 +96,8 @@ def _fit(estimator: Record) -> Record:
         if carried is not None and carried.kind == "carried_likelihood":
             carried = _earlier_rows(carried.values, posterior.values["groups"])
         posterior = _linear(posterior)
+    checked = outcome["diagnostics"].values | {"unchecked": (UNCHECKED,)}
+    outcome["diagnostics"] = _record("diagnostics", **checked)
     found = _record("outcome", posterior=posterior, row_summary=carried, **outcome)
     return _record(kind, spec=_spec(estimator), outcome=found, **fit)
 

@@ -1,6 +1,8 @@
 """Turn rows into numbers, by an encoding that was learnt before."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,7 +67,9 @@ def encode(
         has_missing |= builder.add_unusual(columns[index], values, numeric[index][2])
     if has_missing:
         matrix = _filled(matrix, np.array([column.fill for column in columns]))
-    return builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
+    rows = builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
+    profile = encoding.profile
+    return replace(rows, unusual=partial(profile.unusual, encoding.features)) if profile else rows
 
 
 def number_matrix(inputs: Inputs, described: list[tuple[int, str, str]]) -> Any:

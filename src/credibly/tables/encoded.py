@@ -1,5 +1,6 @@
 """Rows as numbers, with a record of what is unknown or unusual about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,6 +55,8 @@ class Encoded:
     exposure: np.ndarray | None = None
     # Each row's TRIALS and SE, if the model has them. Beside a target, also how that is CENSORED.
     known: dict[str, np.ndarray] = field(default_factory=dict)
+    # Of any values: whether each row's combination is far from the training rows.
+    unusual: Callable[[Any], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -92,7 +95,8 @@ class Encoded:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 
     def flag_table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.flags, columns=list(FLAGS))
+        unusual = self.unusual(self.values) & ~self.flags.any(axis=1) if self.unusual else False
+        return pd.DataFrame(self.flags, columns=list(FLAGS)).assign(unusual=unusual)
 
     def take(self, rows: slice | np.ndarray) -> "Encoded":
         def kept(unknowns: tuple[MissingValue, ...]) -> tuple[MissingValue, ...]:
@@ -107,4 +111,5 @@ class Encoded:
             tuple(codes[rows] for codes in self.new_groups),
             None if self.exposure is None else self.exposure[rows],
             {name: values[rows] for name, values in self.known.items()},
+            self.unusual,
         )

@@ -23,6 +23,7 @@ from credibly.tables.columns import (
 )
 from credibly.tables.frames import Inputs
 from credibly.tables.names import renamed_like
+from credibly.tables.profile import Profile
 from credibly.words import listed
 
 
@@ -31,8 +32,9 @@ from credibly.words import listed
 class Encoding:
     columns: tuple[Column, ...]
     named: bool
+    profile: Profile | None = None
 
-    @cached_property
+    @property
     def column_names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 

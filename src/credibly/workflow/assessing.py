@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from credibly.assess.calibration import Check, check
+from credibly.assess.calibration import Check, check, with_problem
 from credibly.assess.comparison import compare_fits
 from credibly.assess.held_out import FOLDS
 from credibly.auto.candidates import suited
@@ -16,6 +16,7 @@ from credibly.estimators.base import Estimator, fit_of
 from credibly.runtime import progress, within
 from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes
+from credibly.workflow.drift import Drift
 from credibly.workflow.fitting import whole_table
 from credibly.workflow.models import beyond_networks, linear_specs, offered
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
@@ -80,5 +81,9 @@ def check_file(
     if rows.frame.empty:
         raise DataError(f"The target {target!r} has no value in any row, so none can be checked.")
     progress("Scoring")
-    found = check(model, inputs_for(fit, rows.frame, [target, weight]), rows.y, rows.weights)
+    X, drift = inputs_for(fit, rows.frame, [target, weight]), Drift(fit.encoding)
+    found = check(model, X, rows.y, rows.weights)
+    drift.add(fit.encode(X))
+    for sentence in drift.sentences():
+        found = with_problem(found, sentence)
     return Checked(found, [*table.notes, *left_out_note(rows.left_out, target)], [*table.warnings])

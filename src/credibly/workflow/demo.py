@@ -38,4 +38,6 @@ def run_demo(model_name: str, seed: int) -> tuple[FittedFile, pd.DataFrame]:
     model, rows = fit_table(table, Request(TARGET, seed=seed), model_name)
     fit = fit_of(model)
     found = fitted_file(fit, replace(job_of(fit), format=format_of(fit)), rows)
-    return found, predictions(fit, unseen, 0.9).assign(truth=unseen[TARGET].to_numpy())
+    return found, predictions(fit, fit.predictive(unseen), 0.9).assign(
+        truth=unseen[TARGET].to_numpy()
+    )

@@ -15,12 +15,14 @@ from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, read_chunks
 from credibly.tables.writing import table_writer
 from credibly.words import counted
+from credibly.workflow.drift import Drift
 from credibly.workflow.new_rows import format_for, inputs_for, numbered
 
 FLAGGED = {
     "outside_range": "a value far outside the training range",
     "new_category": "a category that the model never saw",
     "missing_input": "a missing cell",
+    "unusual": "a combination of values unlike the training rows",
 }
 
 
@@ -37,12 +39,15 @@ def predict_file(
     fit = fit_of(model)
     notes: list[str] = []
     warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
+    drift = Drift(fit.encoding)
     with table_writer(out) as writer:
         progress("Reading")
         for chunk in numbered(read_chunks(path, options, like=format_for(fit), verbatim=keep)):
             progress("Predicting", chunk.fraction)
             others = [*chunk.verbatim.columns, fit.target.name]
-            table = predictions(fit, inputs_for(fit, chunk.frame, others), level)
+            blocks = fit.predictive(inputs_for(fit, chunk.frame, others))
+            table = predictions(fit, blocks, level)
+            drift.add(blocks.rows)
             if clash := set(chunk.verbatim.columns) & set(table.columns):
                 raise DataError(
                     f"--keep can't carry {clash.pop()!r}: the predictions have a column of that "
@@ -57,12 +62,11 @@ def predict_file(
     notes += [
         f"{counted(n, 'row')} with {FLAGGED[flag]}: see {flag}." for flag, n in flagged.items() if n
     ]
-    return notes, warnings
+    return notes, warnings + drift.sentences()
 
 
-def predictions(fit: Fit, X: pd.DataFrame, level: float) -> pd.DataFrame:
+def predictions(fit: Fit, blocks: Blocks, level: float) -> pd.DataFrame:
     """`mean,std,lower,upper`, or `predicted` and a `p_<class>` for each class; then the flags."""
-    blocks: Blocks = fit.predictive(X)
     classes = fit.target.classes
     if classes is None:
         table = pd.DataFrame(

@@ -184,7 +184,6 @@ def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], lis
     unused = {request.target, request.weight, *request.drop}
     if request.formulas:
         used = {name for text in request.formulas for name in Formula.of(text, None, others).roles}
-        unused |= set(others) - used - {request.split_by}
         others = [name for name in others if name in used]
     identifiers = [name for name in others if _is_row_number(name, frame)]
     inputs = [name for name in frame.columns if name not in unused and name not in identifiers]
@@ -219,6 +218,9 @@ def judged(
         notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
     apart = [request.target, *request.response.values(), *request.reading.groups]
     plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
+    if request.formulas:  # the others are there only to be examined for groups and times
+        used = {name for text in request.formulas for name in Formula.of(text, None, plain).roles}
+        plain = plain[[name for name in plain if name in used]]
     if leaks := giveaways(plain, labelled.y, classify):
         warnings = [
             *warnings,

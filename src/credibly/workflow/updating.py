@@ -15,6 +15,7 @@ from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, find_column, read_chunks
 from credibly.tables.training import Labelled
 from credibly.words import counted
+from credibly.workflow.drift import Drift
 from credibly.workflow.loading import load
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import labelled_rows, left_out_note
@@ -43,6 +44,7 @@ def update_file(
         job, target = job_of(fit), target or fit.target.name
         notes: list[str] = []
         warnings, added, left_out = list(job.warnings), 0, 0
+        first, drift = fit, Drift(fit.encoding)
         like = format_for(fit, [fit.target.name, job.weight])
         for chunk in numbered(read_chunks(path, options, like=like, learning=True)):
             progress("Updating", chunk.fraction)
@@ -52,6 +54,7 @@ def update_file(
             rows = labelled_rows(chunk.frame, find_column(target, names), weight)
             if len(rows.y):
                 X = inputs_for(fit, rows.frame, [str(rows.y.name), weight])
+                drift.add(first.encode(X))
                 if not added:
                     warnings += _surprises(fit, Labelled.of(X, rows.y).take(slice(CHECKED_ROWS)))
                 if rows.weights is None or rows.weights.any():
@@ -67,7 +70,7 @@ def update_file(
         scores = job.held_out
         if scores and not scores.how.endswith(_BEFORE):
             scores = replace(scores, how=scores.how + _BEFORE)
-        warnings = list(dict.fromkeys(warnings))
+        warnings = list(dict.fromkeys(warnings + drift.sentences()))
         job = replace(job, update_notes=tuple(notes), warnings=tuple(warnings), held_out=scores)
         model = estimator_of(fit.spec, replace(fit, job=job))
         model.save(out)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly.estimators.cautions import checks
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.linear.columns import LinearColumns
 from credibly.estimators.linear.copies import checked_for_copies
@@ -51,6 +52,7 @@ from credibly.posterior.linear.pooled import pooled
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import within
 from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
 from credibly.words import counted, listed
@@ -90,6 +92,11 @@ class LinearArguments(LinearColumns):
 
         outcome = pooled(map(solved, range(count)), count, rng)
         return self.described(outcome, data.encoding, layout).with_notes(_imputed(data, count))
+
+    def with_effects_checked(
+        self, outcome: Outcome, data: Training, inputs: Inputs, share: float = 1.0
+    ) -> Outcome:
+        return checks.with_effects_checked(outcome, data, inputs, self._prior, share)
 
     def layout(self, data: Training, total: float | None = None, columns: Any = None) -> Layout:
         """`data` holds complete rows, or a sample of rows whose weight is `total`."""

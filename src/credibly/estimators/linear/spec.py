@@ -27,7 +27,7 @@ LARGEST_ERROR = 0.3  # of the log evidence. Beyond it, the standard error itself
 FEWEST_DRAWS = 100
 
 
-@stored("spec/linear")
+@stored("spec/linear", is_fold=None)
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(LinearArguments):
     updates = True
@@ -56,7 +56,7 @@ class LinearSpec(LinearArguments):
 
     def for_a_fold(self) -> Self:
         slow = self.shortlists and self.method not in AT_MODE
-        return replace(self, draws=self.draws or FOLD_DRAWS) if slow else self
+        return replace(self, is_fold=True, draws=self.draws or (FOLD_DRAWS if slow else None))
 
     def evidence(self, fit: Fit, labelled: Labelled, data: Training) -> Evidence:
         """A fit at the mode is sampled first, unless its scales were tuned."""

@@ -20,16 +20,21 @@ from credibly.inference.glm.problem import Problem
 from credibly.model.formula.variables import Factor
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.posterior.blocks import generator
+from credibly.posterior.diagnostics import cautions_of
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.linear.pooled import PooledDraws
 from credibly.posterior.outcome import Outcome
 from credibly.tables.encoding import Encoding
+from credibly.tables.profile import Profile
 from credibly.tables.training import Labelled, Training
 from credibly.words import listed
 
 ENOUGH_TO_TELL_IDENTIFIERS = 1000  # rows of a first chunk
 WITH_GAPS = 'Fit all the rows at once, or use missing="drop" (--missing drop) from the first.'
+UNCHECKED = (
+    "The effects are unchecked, since the model was updated and never saw all its rows at once."
+)
 UPDATED = (
     "Updated through Laplace's approximation: earlier rows count by a quadratic summary, so the "
     "result is approximate, and its check covers only the latest rows."
@@ -75,6 +80,11 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
             f"{listed(repeating)} looked like an identifier in the first rows and was left out, "
             "but its values now repeat. To use it, fit all the rows at once."
         )
+    outcome = outcome.with_cautions(cautions_of(before.diagnostics) if before else (), [UNCHECKED])
+    profile: Profile | None = Profile.of(encoding.features, data.rows, data.weights)
+    if earlier:  # whose file may be too old to have one
+        profile = earlier.encoding.profile and profile and earlier.encoding.profile.merged(profile)
+    encoding = replace(encoding, profile=profile)
     return Fit(spec, encoding, data.target, fingerprint, outcome, job=earlier and earlier.job)
 
 

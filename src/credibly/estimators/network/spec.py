@@ -18,13 +18,20 @@ from credibly.posterior.network.effects import network_effects
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import progress, single_threaded_blas
 from credibly.storage.state import stored
+from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 
 MINIBATCH_ROWS = 25_000  # distinct rows from which "auto" takes minibatches
 _DIAGNOSED_ROWS = 128
+SHRUNK = (
+    "A network's effects are shrunk towards none, so their intervals may miss the truth. To "
+    "estimate an effect, fit a formula."
+)
 
 
-@stored("spec/network", group_by=None, se=None, censored=None, event=None, ordered=None)
+@stored(
+    "spec/network", is_fold=None, group_by=None, se=None, censored=None, event=None, ordered=None
+)
 @dataclass(frozen=True, kw_only=True)
 class NetworkSpec(NetworkArguments):
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
@@ -49,6 +56,9 @@ class NetworkSpec(NetworkArguments):
             notes=(*setup.notes, *outcome.notes),
             priors=self._priors_in_force(setup),
         )
+
+    def with_effects_checked(self, outcome: Outcome, data: Training, inputs: Inputs) -> Outcome:
+        return outcome.with_cautions([(SHRUNK, "network", ())])
 
     def evidence(self, fit: Fit, labelled: Labelled, data: Training) -> Evidence:
         if isinstance(self.prior, Horseshoe):

@@ -22,11 +22,11 @@ class LinearMode(LinearDraws):
     """One draw, which says nothing of the uncertainty."""
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        mean = self._reported[0, 0]
+        mean = self.reported_draws[0, 0]
         return mean, np.full_like(mean, np.nan)
 
     def covariance(self) -> np.ndarray:
-        return np.full((self._reported.size,) * 2, np.nan)
+        return np.full((self.reported_draws.size,) * 2, np.nan)
 
     def summary(self, level: float) -> pd.DataFrame:
         values, names = self.parameters()

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,10 @@ class LinearPosterior(Posterior):
     @abstractmethod
     def noise_scale(self) -> float | None:
         """The posterior mean of σ, if there is one."""
+
+    def typical(self) -> Any:
+        """The `LinearDraws` of one point: the mean coefficients, and the median of all else."""
+        raise NotImplementedError
 
     def against_commonest(self, encoding: Encoding) -> Self:
         """Reporting a category's levels against its commonest: the rows fix only differences."""

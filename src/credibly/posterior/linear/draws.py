@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from credibly.model.families.base import NOISE
+from credibly.model.families.base import NOISE, Params
 from credibly.model.families.classes import Categorical
 from credibly.model.imputation import COMPLETIONS
 from credibly.model.linear import LinearModel
@@ -111,7 +112,7 @@ class LinearDraws(LinearPosterior):
         return self._moments
 
     def covariance(self) -> np.ndarray:
-        draws = self._reported.reshape(self.size, -1)
+        draws = self.reported_draws.reshape(self.size, -1)
         return np.atleast_2d(np.cov(draws, rowvar=False, bias=True))
 
     def noise_scale(self) -> float | None:
@@ -122,7 +123,7 @@ class LinearDraws(LinearPosterior):
     def parameters(self) -> tuple[np.ndarray, list[str]]:
         """The (chain, draw, parameter) values behind `summary`, and their names."""
         others, scalars = self.model.others, self.scalars | self._reported_scales
-        parts = [self._reported[..., self.reported], *scalars.values()]
+        parts = [self.reported_draws[..., self.reported], *scalars.values()]
         names = [*self._by_class(self.reported_names), *scalars]
         if others and not self.model.formula:
             parts.append(self._joined(others))
@@ -163,9 +164,9 @@ class LinearDraws(LinearPosterior):
             found.variables[name] = values if self._classes else values[:, :, 0]
             found.dims[name] = ("class", *dims) if self._classes else dims
 
-        add("coef", self._reported[..., 1:], "feature")
+        add("coef", self.reported_draws[..., 1:], "feature")
         if not self.reported.start:
-            add("intercept", self._reported[..., 0])
+            add("intercept", self.reported_draws[..., 0])
         for kind in dict.fromkeys(term.qualified(term.kind) for term in self._latent_terms):
             terms = [term for term in self._latent_terms if term.qualified(term.kind) == kind]
             if self.model.formula and isinstance(terms[0], Varying):
@@ -213,7 +214,26 @@ class LinearDraws(LinearPosterior):
                 found[term.key] = self.coefficients[term.key][..., 0, 0]
         return found
 
+    def typical(self) -> "LinearDraws":
+        auxiliary, scales = (
+            {key: np.median(own, axis=(0, 1), keepdims=True) for key, own in part.items()}
+            for part in (self.auxiliary, self.scales)
+        )
+        return replace(self.average, auxiliary=auxiliary, scales=scales)
+
+    def precision(self, term: Term) -> Any:
+        """Of a posterior of one draw: that of the prior of a group's or a smooth's coefficients."""
+        if covariance := term.prior.covariance:
+            block = covariance.precision(self.scales[term.key][0, 0])[0]
+            return sparse.kron(sparse.eye_array(len(term.labels) // len(block)), block)
+        return sparse.eye_array(len(term.labels)) / self._sd(term).item() ** 2
+
     def _predictive(self, rows: Encoded) -> Any:
+        p = self.params(rows)
+        return PointMixture(p["eta"][:, 0]) if self.noiseless else mixture_of(self.family, p)
+
+    def params(self, rows: Encoded) -> Params:
+        """The family's. Eta is (rows, outputs, draws)."""
         eta = np.zeros((len(rows), self.family.outputs + len(self.model.predictors), self.size))
         for term, draws, own in self._by_term:
             by_column = draws.coefficients.reshape(len(term.labels), self.width)
@@ -226,15 +246,11 @@ class LinearDraws(LinearPosterior):
         for term, draws, own in self._by_term:
             if not (imputed and term is self.fixed):
                 term.add_unknowns(eta[:, own], rows, draws)
-        if self.noiseless:
-            return PointMixture(eta[:, 0])
         if rows.exposure is not None:
             eta[:, 0] += rows.offset[:, None]
         auxiliary = {name: values.ravel() for name, values in self.auxiliary.items()}
         known = {name: values[:, None] for name, values in rows.known.items()}
-        return mixture_of(
-            self.family, params_of(self.family, self.model.predictors, eta, auxiliary, known)
-        )
+        return params_of(self.family, self.model.predictors, eta, auxiliary, known)
 
     def _impute(self, eta: np.ndarray, rows: Encoded) -> None:
         """Give incomplete rows the eta of their completions. The draws take turns at those, or
@@ -307,10 +323,10 @@ class LinearDraws(LinearPosterior):
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._reported.mean(axis=(0, 1)), self._reported.std(axis=(0, 1))
+        return self.reported_draws.mean(axis=(0, 1)), self.reported_draws.std(axis=(0, 1))
 
     @cached_property
-    def _reported(self) -> np.ndarray:
+    def reported_draws(self) -> np.ndarray:
         """(chain, draw, outputs, 1 + coefficients)."""
         return self._at_zero(self.fixed, self.reporting)
 

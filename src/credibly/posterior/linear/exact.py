@@ -225,6 +225,10 @@ class ExactLinear(LinearPosterior):
             shared += self.nodes.scale[chosen, None] ** 2 * outside
         return np.column_stack([self._intercept[1][chosen], shared])
 
+    def typical(self) -> LinearDraws:
+        sigma = np.full((1, 1), self.nodes.weights @ self.nodes.sigma)
+        return LinearDraws.of_gaussian(self.model, self._internal_mean[None, None], sigma)
+
     def noise_scale(self) -> float:
         return self.nodes.noise_mean()
 

@@ -1,0 +1,33 @@
+"""How far a model can be trusted: the one list that the terminal, JSON and the report show."""
+
+from typing import NamedTuple
+
+from credibly.assess.held_out import HeldOut
+from credibly.estimators.spec import Fit
+from credibly.posterior.diagnostics import cautions_of
+from credibly.reporting.job import Job
+
+
+class Verdict(NamedTuple):
+    """Each list has the worst first."""
+
+    problems: list[str]  # with the file, the fit, and then its predictions
+    cautions: dict[str, tuple[str, ...]]  # on the effects, with the columns that each concerns
+    unchecked: list[str]  # of the effects
+    remarks: list[str]  # on what the held-out rows were too few to tell
+
+    @classmethod
+    def of(cls, fit: Fit, held_out: HeldOut | None) -> "Verdict":
+        diagnostics, check = fit.outcome.diagnostics, held_out and held_out.check
+        problems = [
+            *(fit.job.warnings if isinstance(fit.job, Job) else ()),
+            *diagnostics.problems,
+            *(check.problems if check else ()),
+        ]
+        cautions = {text: columns for text, _, columns in cautions_of(diagnostics)}
+        remarks = list(check.unchecked if check else ())
+        return cls(list(dict.fromkeys(problems)), cautions, list(diagnostics.unchecked), remarks)
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.problems or self.cautions or self.unchecked)

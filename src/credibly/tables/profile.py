@@ -1,0 +1,106 @@
+"""A small summary of the training rows, against which new ones are seen to be unlike them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import fdtri
+
+from credibly.storage.state import stored
+from credibly.tables.columns import Feature
+
+MOST_ROWS, MOST_CELLS = 5000, 200_000
+MOST_DESCRIBED, MOST_JOINT = 1000, 100  # columns
+COMMON = 0.1  # the share that a level needs, or every row that has it would be far from the rest
+RARE = 1e-4  # the chance that a row like the training rows is called unusual
+RIDGE = 1e-3  # of a column's variance, so that rounding makes no row unusual
+
+
+@stored("profile")
+@dataclass(frozen=True)
+class Profile:
+    """Moments of the encoded columns `names`. It holds nothing of any one row."""
+
+    names: tuple[str, ...]
+    rows: float
+    mean: np.ndarray
+    sd: np.ndarray
+    joint: np.ndarray  # the places of those that `covariance` is about
+    covariance: np.ndarray
+    farthest: float  # the squared Mahalanobis distance beyond which a row is unusual
+
+    @classmethod
+    def of(cls, features: Sequence[Feature], rows: Any, weights: np.ndarray | None) -> "Profile":
+        """From a sample of the `Encoded` rows."""
+        features, count = features[:MOST_DESCRIBED], len(rows)
+        size = min(count, MOST_ROWS, max(MOST_CELLS // max(len(features), 1), 300))
+        chosen = np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+        values = rows.values[chosen][:, : len(features)]
+        values = values.toarray() if sparse.issparse(values) else values
+        shares = np.ones(size) if weights is None else weights[chosen]
+        shares = shares / shares.sum()
+        mean = values[0] + shares @ (values - values[0])
+        values = values - mean
+        sd, names = np.sqrt(shares @ values**2), tuple(feature.name for feature in features)
+        is_indicator = np.array([f.role in ("level", "boolean") for f in features], bool)
+        is_common = np.where(is_indicator, np.abs(mean - 0.5) < 0.5 - COMMON, sd > 0)
+        joint = np.flatnonzero(is_common & np.array([f.role != "missing" for f in features], bool))
+        # With few rows for its columns, a covariance says little, and all but gives the rows away.
+        joint = joint[:MOST_JOINT]
+        joint = joint if len(joint) > 1 and size >= 3 * len(joint) + 10 else joint[:0]
+        values = values[:, joint]
+        profile = cls(names, count, mean, sd, joint, values.T * shares @ values, np.inf)
+        if not (width := len(joint)):
+            return profile
+        # Where a Gaussian row would seldom lie, and beyond nearly all of these.
+        gaussian = width * (size + 1) / (size - width) * fdtri(width, size - width, 1 - RARE)
+        seen = np.quantile(profile.distances(values + mean[joint]), 0.998)
+        return cls(names, count, mean, sd, joint, profile.covariance, max(gaussian, 1.5 * seen))
+
+    def merged(self, later: "Profile") -> "Profile":
+        """Of the same columns, with more rows."""
+        place = {name: j for j, name in enumerate(later.names)}
+        at = np.array([place.get(name, -1) for name in self.names], int)
+        rows = self.rows + later.rows
+        share = later.rows / rows
+        step = np.where(at >= 0, later.mean[at] - self.mean, 0)
+        later_sd = np.where(at >= 0, later.sd[at], self.sd)
+        sd = np.sqrt((1 - share) * (self.sd**2 + share * step**2) + share * later_sd**2)
+        mean, joint, covariance = self.mean + share * step, self.joint, self.covariance
+        if np.array_equal(at[joint], later.joint):
+            between = share * np.outer(step[joint], step[joint])
+            covariance = (1 - share) * (covariance + between) + share * later.covariance
+            farthest = max(self.farthest, later.farthest)
+            return Profile(self.names, rows, mean, sd, joint, covariance, farthest)
+        if share > COMMON:  # the earlier rows no longer show what is usual
+            joint, covariance = joint[:0], covariance[:0, :0]
+        return Profile(self.names, rows, mean, sd, joint, covariance, self.farthest)
+
+    def places(self, features: Sequence[Feature]) -> np.ndarray:
+        """Of `names` among the features, or −1."""
+        place = {feature.name: j for j, feature in enumerate(features)}
+        return np.array([place.get(name, -1) for name in self.names], int)
+
+    def unusual(self, features: Sequence[Feature], values: Any) -> np.ndarray:
+        """Whether each row's combination of values is far from the training rows."""
+        columns, found = self.places(features)[self.joint], np.zeros(values.shape[0], bool)
+        if not len(columns) or columns.min() < 0:
+            return found
+        for start in range(0, len(found), MOST_ROWS):
+            some = values[start : start + MOST_ROWS][:, columns]
+            some = some.toarray() if sparse.issparse(some) else some
+            found[start : start + MOST_ROWS] = self.distances(some) > self.farthest
+        return found
+
+    def distances(self, values: np.ndarray) -> np.ndarray:
+        whitened = (values - self.mean[self.joint]) @ self._whitener
+        return np.vecdot(whitened, whitened)
+
+    @cached_property
+    def _whitener(self) -> np.ndarray:
+        sd = np.sqrt(self.covariance.diagonal())
+        values, vectors = np.linalg.eigh(self.covariance / np.outer(sd, sd))
+        return vectors / np.sqrt(values.clip(0) + RIDGE) / sd[:, None]

@@ -1,0 +1,60 @@
+"""The terminal, JSON and the report give one verdict; and files that have drifted are told."""
+
+import html
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import credibly as cr
+from benchmarks import faults
+
+FIT = ("fit", "houses.csv", "--target", "price", "--model", "linear", "--out", "m")
+
+
+def test_every_output_has_the_same_cautions(credibly, rng, tmp_path):
+    faults.clusters(rng, 400, 2).table.to_csv("trial.csv", index=False)
+    command = ("fit", "trial.csv", "--formula", "y ~ t + u", "--out", "m")
+    printed = credibly(*command, "--report", "page.html").out
+    (caution,) = json.loads(credibly(*command, "--json").out)["cautions"]
+    assert "(1 | clinic)" in caution
+    assert cr.load("m").diagnostics_.cautions == (caution,)
+    assert caution in " ".join(printed.split())
+    assert caution in html.unescape((tmp_path / "page.html").read_text("utf-8"))
+    assert "No problems" not in printed + (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_no_problems_needs_all_to_be_checked(credibly, houses):
+    assert "No problems found" in credibly(*FIT).out
+    houses.assign(area=houses["area"] + 0.5).to_csv("more.csv", index=False)
+    updated = credibly("update", "m", "more.csv").out
+    assert "unchecked" in updated
+    assert "No problems found" not in updated
+
+
+def test_a_row_is_named_as_the_file_has_it(credibly, houses):
+    houses.loc[4, "area"] = 12345
+    houses.loc[1, "price"] = np.nan
+    houses.to_csv("houses.csv", index=False)
+    assert "row 5 has 'area' = 12345" in json.loads(credibly(*FIT, "--json").out)["cautions"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"area": lambda t: t["area"] * 10.76}, "another unit"),
+        ({"area": lambda t: t["area"] + 45}, "'area' averages"),
+        ({"area": lambda t: t["area"].where(t.index % 2 == 0)}, "gaps in 'area'"),
+        ({"town": lambda t: t["town"].replace("Bern", "Basel")}, "new levels in 'town'"),
+        ({"built": lambda t: t["built"] + pd.Timedelta(days=9000)}, None),
+        ({"area": lambda t: t["area"][::-1].to_numpy()}, None),
+    ],
+)
+@pytest.mark.parametrize("command", ["predict", "check", "update"])
+def test_drift(change, words, command, credibly, houses):
+    credibly(*FIT)
+    houses.assign(**change).to_csv("new.csv", index=False)
+    done = credibly(command, "m", "new.csv")
+    said = " ".join((done.out + done.err).split())
+    assert words in said if words else "drifted" not in said
