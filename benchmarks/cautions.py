@@ -73,7 +73,7 @@ def cost(*_):
     spec = spec_of(cr.LinearRegressor())
     rows = spec.labelled(X, X @ rng.normal(size=100) + rng.normal(size=len(X)))
     specs, seconds = {"without": replace(spec, is_fold=True), "with": spec}, {}
-    for _ in range(9):
+    for _ in range(31):
         for name, own in specs.items():
             start = time.perf_counter()
             own.fit(rows)

@@ -205,3 +205,11 @@ def test_a_curve_in_sorted_rows_is_not_blamed_on_time_alone(rng):
     t = np.sort(rng.uniform(0, 6, 200))
     table = pd.DataFrame({"t": t, "y": np.sin(1.5 * t) + rng.normal(0, 0.3, 200)})
     assert "s(t)" in " ".join(cautions(cr.fit("y ~ t", table)))
+
+
+def test_the_tail_of_overdispersed_counts_is_no_mistyped_cell_but_a_gross_count_is():
+    for rng in faults.generators(20):
+        simulated = faults.overdispersion(rng, 500, 2)
+        assert "overdispersed" in cautions(simulated.fit())[0]
+    simulated.table.loc[7, "y"] = 3000
+    assert "row 7 has 'y' = 3" in " ".join(cautions(simulated.fit()))

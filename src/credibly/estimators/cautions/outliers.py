@@ -1,9 +1,11 @@
 """Whether a few rows decide an effect, as after a lost decimal point or in another unit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from credibly.estimators.cautions.case import HARMFUL_SHIFT, Case, Caution
-from credibly.estimators.cautions.noise import noise_pattern
+from credibly.estimators.cautions.noise import noise_pattern, overdispersed
 from credibly.estimators.cautions.reference import Reference
 from credibly.estimators.cautions.residuals import surprises
 from credibly.model.moments import MAD_TO_SD
@@ -56,6 +58,7 @@ def deciding_rows(case: Case) -> tuple[Caution | None, np.ndarray]:
         # Chance gives any long table some mere suspects, which are named only for want of others.
         surprise = np.where(wild[rows] > 1, np.inf, surprise)
         has_tails = (wild[rows] <= 1).sum() > FEW + BY_CHANCE * count
+        has_tails |= overdispersed(replace(case, reference=without)) is not None
         rows = rows[surprise > (GROSS if has_tails else SURE * (surprise.max() > SURE))]
     if not len(rows):
         return None, nobody
