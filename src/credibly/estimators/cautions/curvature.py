@@ -40,10 +40,10 @@ def curves(case: Case) -> list[Curve]:
     straight = frozenset[str]().union(*case.effects.sources) - smooth
     if not (names := [name for name in case.numbers if name in straight]):
         return []
-    powers = np.empty((2, len(names), len(own.weights)))
+    by_column = np.empty((2, len(names), len(own.weights)))
     for j, name in enumerate(names):
-        powers[:, j] = _powers(case.numbers[name])
-    powers = powers.reshape(2 * len(names), -1).T
+        by_column[:, j] = _powers(case.numbers[name])
+    powers = by_column.reshape(2 * len(names), -1).T
     weights, score = own.weights * own.information, own.weights * own.score
     net, crossed = own.net_of_latent(powers), own.weighted.T @ powers
     slopes, whole = own.covariance @ crossed, np.einsum("i,ij,ij->j", weights, net, powers)
@@ -53,7 +53,7 @@ def curves(case: Case) -> list[Curve]:
     has_curve = sizes > 1e-3 * np.einsum("i,ij,ij->j", weights, powers, powers)
     z, counted = np.zeros(len(sums)), own.weights**2 / own.copies
     roughly = own.dispersion * sizes * counted.sum() / own.weights.sum()
-    for j in np.flatnonzero(has_curve & (sums**2 > HINT**2 * roughly)):
+    for j in np.flatnonzero(has_curve & (sums**2 > HINT**2 * roughly)).tolist():
         left = net[:, j] - own.columns @ slopes[:, j]
         # Under unequal noise the first variance is too small, and in a small table the second is.
         modelled = own.dispersion * (counted * own.information) @ left**2
