@@ -8,6 +8,7 @@ from credibly.estimators.cautions.case import HARMFUL_SHIFT, Case, Caution
 from credibly.estimators.cautions.noise import noise_pattern, overdispersed
 from credibly.estimators.cautions.reference import Reference
 from credibly.estimators.cautions.residuals import surprises
+from credibly.model.families.support import REAL
 from credibly.model.moments import MAD_TO_SD
 from credibly.words import counted, shown
 
@@ -18,6 +19,7 @@ MOST_SUSPECTS = 0.1  # of the rows
 FEW, GROSS = 3, 15.0  # Any more outliers in the target alone are its tails, short of so many sds.
 BY_CHANCE = 0.0005  # of the rows: well above the share of Gaussian ones that are suspects
 LOW_LEVERAGE = 0.2  # of all the suspects together
+SKEWED = 2.0  # the skewness of an exponential
 MOST_ROUNDS, MOST_SHOWN = 3, 3
 
 
@@ -78,9 +80,21 @@ def deciding_rows(case: Case) -> tuple[Caution | None, np.ndarray]:
         f"effect{'s' * (len(effects) > 1)} of {case.named(effects)}: {_cells(case, rows, cells)}. "
         f"Without {'them' if several else 'it'}, {case.effects.names[first]!r} is "
         f"{after[first]:.3g} ± {sd[first]:.2g}, not {before[first]:.3g}. Look for a lost decimal "
-        f"point or another unit, and correct or drop {'those rows' if several else 'that row'}."
+        f"point or another unit{_remedy(case, mask)}"
     )
     return case.caution("rows", text, effects, 1 + shifts[first]), mask
+
+
+def _remedy(case: Case, deciding: np.ndarray) -> str:
+    """The largest of many skewed amounts are likely to be right, and dropping them would bias."""
+    y = case.data.y
+    if case.reference.regression.family.support is REAL and y.min() >= 0:
+        others = y[~deciding] - y[~deciding].mean()
+        if np.mean(others**3) > SKEWED * others.std() ** 3:
+            family = '"gamma"' if (y % 1).any() else '"negative_binomial"'
+            zeros = ' with zeros="hurdle"' * (family == '"gamma"' and not y.all())
+            return f", but keep what is right: the target is skewed, so use family={family}{zeros}."
+    return f", and correct or drop {'those rows' if deciding.sum() > 1 else 'that row'}."
 
 
 def _unexplained(case: Case, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Reference]:
