@@ -58,7 +58,7 @@ def test_groups_and_families_agree_with_nuts(kind, rng):
     x, group = rng.normal(1, 2, (150, 3)), np.arange(150) % 12
     eta = x @ [0.3, -0.2, 0] + 0.6 * rng.normal(size=12)[group]
     X = pd.DataFrame(x, columns=list("abc")).assign(g=group)
-    settings = {"group_by": "g", "random_state": 0, "draws": 2000}
+    settings = {"group_by": "g", "random_state": 0, "chains": 8, "draws": 2000}
     if kind == "softmax":
         y, level = np.digitize(eta + rng.logistic(size=150), [-0.5, 0.8]), (0, 10)
         model = cr.LinearClassifier(**settings)
