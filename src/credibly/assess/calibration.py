@@ -116,7 +116,7 @@ def check_of(model: Scored, baseline: Scored) -> Check:
         problems = _coverage_problems(_covered(model, 0.9), rows)
     problems = _worse_than_baseline(model, baseline, gain < -3 * error) + problems
     # Beside any other problem, segments would only say the same of each.
-    problems = problems + support_problems(model) or segment_problems(model)
+    problems = (problems + support_problems(model)) or segment_problems(model)
     unchecked = (TOO_FEW,) * (rows < 4 * FEWEST)
     pit = model.pit[~np.isnan(model.pit)][:KEPT_ROWS]
     scores = {name: (figures[0][name], figures[1][name]) for name in figures[0]}

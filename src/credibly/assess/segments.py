@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import betainc, ndtr, ndtri
 
 from credibly.assess.scores import Scored
+from credibly.model.families.support import family_from_zero
 from credibly.words import written
 
 FALSE_ALARM = 0.005  # of each check, over all the segments that it looks at
@@ -70,14 +71,13 @@ def support_problems(scored: Scored) -> list[str]:
     below, zero, above = scored.edges.T
     rows, zeros = scored.weights.sum(), scored.average(scored.y == 0)
     expected, error = scored.average(zero), (scored.average(zero * (1 - zero)) / rows) ** 0.5
-    is_whole = not (scored.y % 1).any()
+    family = family_from_zero(scored.y)
     if abs(zeros - expected) > max(ZEROS_OFF, 3.3 * error, 5 / rows):
         remedy = 'Add zeros="hurdle" (--zeros hurdle).'
         if not expected:
-            family = "negative_binomial" if is_whole else "gamma"
             remedy = (
                 f'Use family="{family}" with zeros="hurdle".'
-                if scored.y.max() > 1 or not is_whole
+                if scored.y.max() > 1 or family == "gamma"
                 else "Use a classifier."
             )
         return [
@@ -88,7 +88,7 @@ def support_problems(scored: Scored) -> list[str]:
     if not (straying > MANY_ROWS and scored.average(beyond) * rows > 7):
         return []
     is_share = not np.isnan(above).any()
-    family = "beta" if is_share else "negative_binomial" if is_whole else "gamma"
+    family = "beta" if is_share else family
     return [
         f"No target is {'outside 0 to 1' if is_share else 'below 0'}, but the 90% intervals of "
         f'{straying:.0%} of these rows reach there. Use family="{family}".'

@@ -68,7 +68,7 @@ def print_check(check: Check, as_json: bool) -> None:
         shares = np.histogram(check.pit, 10, (0, 1))[0] / len(check.pit)
         title = "Rows in each tenth of their predictive distribution (PIT), lowest first"
         _table(title, None, [[f"{share:.0%}" for share in shares]], "r" * 10)
-    print_verdict(Verdict(list(check.problems), {}, [], list(check.unchecked)))
+    print_verdict(Verdict(list(check.problems), [], [], list(check.unchecked)))
 
 
 def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
@@ -105,7 +105,7 @@ def print_examples(table: pd.DataFrame) -> None:
 
 def print_verdict(verdict: Verdict) -> None:
     print_list("Problems", verdict.problems, "yellow")
-    print_list("Cautions on the effects", list(verdict.cautions), "yellow")
+    print_list("Cautions on the effects", verdict.cautions, "yellow")
     print_list("Unchecked", verdict.unchecked + verdict.remarks)
     if verdict.is_clean:
         _heading("No problems found.", "green")
@@ -186,7 +186,7 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "priors": view.priors,
         "notes": view.notes,
         "problems": view.verdict.problems,
-        "cautions": list(view.verdict.cautions),
+        "cautions": view.verdict.cautions,
         "unchecked": view.verdict.unchecked + view.verdict.remarks,
     }
 

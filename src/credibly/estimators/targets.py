@@ -9,7 +9,7 @@ from credibly.errors import DataError
 from credibly.estimators.response import ResponseArguments
 from credibly.estimators.spec import require_choice
 from credibly.model.families import FAMILIES
-from credibly.model.families.support import COUNTS
+from credibly.model.families.support import family_from_zero
 from credibly.tables.cells import kind_of
 from credibly.tables.targets import is_ordered, target_numbers
 
@@ -47,9 +47,9 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
     elif arguments.get("exposure") is not None:
         family, reason = "negative_binomial", "there is an exposure"
     elif arguments.get("zeros") is not None:
-        whole = COUNTS.contains(target_numbers(y)).all()
-        family = "negative_binomial" if whole else "gamma"
-        reason = f"{name!r} holds {'whole numbers' if whole else 'amounts'} with extra zeros"
+        family = family_from_zero(target_numbers(y))
+        held = "amounts" if family == "gamma" else "whole numbers"
+        reason = f"{name!r} holds {held} with extra zeros"
     elif is_ordered(y):
         family, reason = "ordinal", f"{name!r} holds ordered categories"
     elif kind in ("category", "boolean"):

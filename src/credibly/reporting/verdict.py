@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from credibly.assess.held_out import HeldOut
 from credibly.estimators.spec import Fit
-from credibly.posterior.diagnostics import cautions_of
 from credibly.reporting.job import Job
 
 
@@ -12,7 +11,7 @@ class Verdict(NamedTuple):
     """Each list has the worst first."""
 
     problems: list[str]  # with the file, the fit, and then its predictions
-    cautions: dict[str, tuple[str, ...]]  # on the effects, with the columns that each concerns
+    cautions: list[str]  # on the effects
     unchecked: list[str]  # of the effects
     remarks: list[str]  # on what the held-out rows were too few to tell
 
@@ -24,7 +23,7 @@ class Verdict(NamedTuple):
             *diagnostics.problems,
             *(check.problems if check else ()),
         ]
-        cautions = {text: columns for text, _, columns in cautions_of(diagnostics)}
+        cautions = list(diagnostics.cautions)
         remarks = list(check.unchecked if check else ())
         return cls(list(dict.fromkeys(problems)), cautions, list(diagnostics.unchecked), remarks)
 

@@ -1,7 +1,7 @@
 """A small summary of the training rows, against which new ones are seen to be unlike them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -58,12 +58,11 @@ class Profile:
         # Where a Gaussian row would seldom lie, and beyond nearly all of these.
         gaussian = width * (size + 1) / (size - width) * fdtri(width, size - width, 1 - RARE)
         seen = np.quantile(profile.distances(values + mean[joint]), 0.998)
-        return cls(names, count, mean, sd, joint, profile.covariance, max(gaussian, 1.5 * seen))
+        return replace(profile, farthest=max(gaussian, 1.5 * seen))
 
     def merged(self, later: "Profile") -> "Profile":
         """Of the same columns, with more rows."""
-        place = {name: j for j, name in enumerate(later.names)}
-        at = np.array([place.get(name, -1) for name in self.names], int)
+        at = self._among(later.names)
         rows = self.rows + later.rows
         share = later.rows / rows
         step = np.where(at >= 0, later.mean[at] - self.mean, 0)
@@ -81,7 +80,10 @@ class Profile:
 
     def places(self, features: Sequence[Feature]) -> np.ndarray:
         """Of `names` among the features, or −1."""
-        place = {feature.name: j for j, feature in enumerate(features)}
+        return self._among([feature.name for feature in features])
+
+    def _among(self, names: Sequence[str]) -> np.ndarray:
+        place = {name: j for j, name in enumerate(names)}
         return np.array([place.get(name, -1) for name in self.names], int)
 
     def unusual(self, features: Sequence[Feature], values: Any) -> np.ndarray:

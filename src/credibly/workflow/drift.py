@@ -3,8 +3,8 @@
 from collections import Counter
 
 import numpy as np
-from scipy import sparse
 
+from credibly.model.matrices import as_dense
 from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
@@ -39,8 +39,7 @@ class Drift:
         if profile := self.encoding.profile:
             values = rows.values[:, profile.places(self.encoding.features)]
             for start in range(0, len(rows), 2000):
-                some = values[start : start + 2000]
-                some = (some.toarray() if sparse.issparse(some) else some) - profile.mean
+                some = as_dense(values[start : start + 2000]) - profile.mean
                 self.sums += [some.sum(axis=0), (some**2).sum(axis=0)]
 
     def sentences(self) -> list[str]:

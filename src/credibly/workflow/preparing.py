@@ -183,8 +183,7 @@ def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], lis
     others = [name for name in frame.columns if name not in special | set(request.roles)]
     unused = {request.target, request.weight, *request.drop}
     if request.formulas:
-        used = {name for text in request.formulas for name in Formula.of(text, None, others).roles}
-        others = [name for name in others if name in used]
+        others = _in_formulas(request, others)
     identifiers = [name for name in others if _is_row_number(name, frame)]
     inputs = [name for name in frame.columns if name not in unused and name not in identifiers]
     if not inputs and request.formulas:
@@ -193,6 +192,11 @@ def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], lis
         raise DataError(f"There is no column to predict {request.target!r} from.")
     note = f"Left out as row numbers or identifiers: {listed(identifiers)}."
     return inputs, [note] if identifiers else []
+
+
+def _in_formulas(request: Request, names: list[str]) -> list[str]:
+    used = {name for text in request.formulas for name in Formula.of(text, None, names).roles}
+    return [name for name in names if name in used]
 
 
 def judged(
@@ -219,8 +223,7 @@ def judged(
     apart = [request.target, *request.response.values(), *request.reading.groups]
     plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
     if request.formulas:  # the others are there only to be examined for groups and times
-        used = {name for text in request.formulas for name in Formula.of(text, None, plain).roles}
-        plain = plain[[name for name in plain if name in used]]
+        plain = plain[_in_formulas(request, list(plain))]
     if leaks := giveaways(plain, labelled.y, classify):
         warnings = [
             *warnings,

@@ -20,6 +20,7 @@ FALSE_ALARM = 0.01  # of each check, on a table that suits its model
 LIKELY_FALSE_ALARM = 0.04
 HARMFUL_RATIO = 1.25  # of an effect's true variance to the stated: 90% intervals then cover 86%
 HARMFUL_SHIFT = 0.6  # in sds: they then cover 84%
+INTERVAL = 1.645  # sds either side of a 90% interval's middle
 MOST_NAMED = 4
 
 
@@ -38,6 +39,10 @@ class Effects(NamedTuple):
     matrix: np.ndarray  # (effects, columns): from the regression's coefficients
     mean: np.ndarray
     sd: np.ndarray  # NaN at a mode
+
+    def variance(self, covariance: np.ndarray) -> np.ndarray:
+        """Of each effect, were this the covariance of the regression's coefficients."""
+        return np.vecdot(self.matrix @ covariance, self.matrix)
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,7 @@ class Case:
     @cached_property
     def variance(self) -> np.ndarray:
         """Of each effect, in the reference fit."""
-        matrix = self.effects.matrix
-        return np.vecdot(matrix @ self.reference.covariance, matrix).clip(1e-300)
+        return self.effects.variance(self.reference.covariance).clip(1e-300)
 
     @cached_property
     def sd(self) -> np.ndarray:

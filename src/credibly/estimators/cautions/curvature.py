@@ -7,6 +7,7 @@ import numpy as np
 from credibly.estimators.cautions.case import (
     FALSE_ALARM,
     HARMFUL_SHIFT,
+    INTERVAL,
     LIKELY_FALSE_ALARM,
     Case,
     Caution,
@@ -93,7 +94,7 @@ def curved(case: Case, found: list[Curve]) -> Caution | None:
         + f", and that biases {case.named(effects)}" * bool(effects)
         + f". {case.adding(' + '.join(f's({written(name)})' for name in names))}"
     )
-    harm = 1.2 + shifts.max() / 1.645 + 4 * max(curve.share for curve in found)
+    harm = 1.2 + shifts.max() / INTERVAL + 4 * max(curve.share for curve in found)
     caution = case.caution("curve", text, effects, harm)
     return caution._replace(columns=(*(curve.name for curve in found), *caution.columns))
 

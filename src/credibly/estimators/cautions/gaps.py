@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credibly.estimators.cautions.case import HARMFUL_SHIFT, Case, Caution
+from credibly.estimators.cautions.case import HARMFUL_SHIFT, INTERVAL, Case, Caution
 from credibly.model.terms.smooth import Smooth
 from credibly.tables.training import Training
 from credibly.words import listed
@@ -46,7 +46,7 @@ def filled_with_means(case: Case, sources: list[frozenset[str]]) -> Caution | No
         f"Missing cells in {listed(causes, 4)} bias the effect{'s' * (len(effects) > 1)} of the "
         f'correlated {case.named(effects)}. Impute them, with missing="impute" (--missing impute).'
     )
-    found = case.caution("gaps", text, effects, 1 + biases.max() / 1.645)
+    found = case.caution("gaps", text, effects, 1 + biases.max() / INTERVAL)
     return found._replace(columns=(*found.columns, *causes))
 
 
@@ -56,12 +56,10 @@ def imputed_in_a_curve(case: Case, data: Training) -> Caution | None:
     bent = {
         name for term in case.model.others if isinstance(term, Smooth) for name in term.x.sources
     }
-    for sources in products.sources if products else ():
-        if len(sources) > 1:
-            bent |= sources
-    for labels, sources in zip(products.labels, products.sources, strict=True) if products else ():
-        if products and (products.sources.count(sources) > 1 or "poly(" in labels[0]):
-            bent |= sources
+    if products:
+        for labels, sources in zip(products.labels, products.sources, strict=True):
+            if len(sources) > 1 or products.sources.count(sources) > 1 or "poly(" in labels[0]:
+                bent |= sources
     names = [
         own.source
         for own in data.rows.unknowns

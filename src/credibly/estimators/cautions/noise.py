@@ -38,9 +38,9 @@ def overdispersed(case: Case) -> Caution | None:
     return case.too_narrow("noise", cause, ratios, remedy)
 
 
-def unequal_noise(case: Case, caution: float) -> Caution | None:
-    """`caution` multiplies the evidence that is needed."""
-    drivers, terms, variance = noise_pattern(case, case.reference, caution)
+def unequal_noise(case: Case, doubt: float) -> Caution | None:
+    """`doubt` multiplies the evidence that is needed."""
+    drivers, terms, variance = noise_pattern(case, case.reference, doubt)
     if not drivers:
         return None
     # White's (1980) estimate rests on a few rows in a small table. That of a fitted curve does not.
@@ -58,7 +58,7 @@ def sandwich(case: Case, squares: np.ndarray | float) -> np.ndarray:
 
 
 def noise_pattern(
-    case: Case, reference: Reference, caution: float = 1.0
+    case: Case, reference: Reference, doubt: float = 1.0
 ) -> tuple[list[str], list[str], np.ndarray]:
     """The columns that the noise varies with, terms for them, and each row's relative variance.
 
@@ -79,7 +79,7 @@ def noise_pattern(
     z = np.abs(shares * sizes @ every) * np.sqrt(counts.sum() / variances)
     ends = np.cumsum([own.shape[1] for own in shapes.values()])
     best = dict(zip(shapes, map(np.max, np.split(z, ends[:-1])), strict=True))
-    least = caution * case.threshold(2 * len(z), 2 * FALSE_ALARM)
+    least = doubt * case.threshold(2 * len(z), 2 * FALSE_ALARM)
     terms, chosen, variance = dict[str, str](), np.ones((len(counts), 1)), nothing[2]
     fit = _log_variance_fit(chosen, sizes**2, counts)[0]
     for name in sorted((n for n in best if best[n] > least), key=lambda n: -best[n])[:MOST_DRIVERS]:

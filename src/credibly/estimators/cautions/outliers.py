@@ -8,7 +8,7 @@ from credibly.estimators.cautions.case import HARMFUL_SHIFT, Case, Caution
 from credibly.estimators.cautions.noise import noise_pattern, overdispersed
 from credibly.estimators.cautions.reference import Reference
 from credibly.estimators.cautions.residuals import surprises
-from credibly.model.families.support import REAL
+from credibly.model.families.support import REAL, family_from_zero
 from credibly.model.moments import MAD_TO_SD
 from credibly.words import counted, shown
 
@@ -68,7 +68,7 @@ def deciding_rows(case: Case) -> tuple[Caution | None, np.ndarray]:
     clean = without.regression.refitted(own.weights * ~mask, own.copies)
     matrix = case.effects.matrix
     before, after = matrix @ own.regression.coef, matrix @ clean.regression.coef
-    sd = np.sqrt(np.vecdot(matrix @ clean.covariance, matrix))
+    sd = np.sqrt(case.effects.variance(clean.covariance))
     shifts = np.abs(after - before) / np.sqrt(case.variance)
     # Rows that also widen the interval may leave it covering, but it is theirs all the same.
     shifts = np.maximum(shifts, np.abs(after - before) / sd / 3)
@@ -91,9 +91,10 @@ def _remedy(case: Case, deciding: np.ndarray) -> str:
     if case.reference.regression.family.support is REAL and y.min() >= 0:
         others = y[~deciding] - y[~deciding].mean()
         if np.mean(others**3) > SKEWED * others.std() ** 3:
-            family = '"gamma"' if (y % 1).any() else '"negative_binomial"'
-            zeros = ' with zeros="hurdle"' * (family == '"gamma"' and not y.all())
-            return f", but keep what is right: the target is skewed, so use family={family}{zeros}."
+            family = family_from_zero(y)
+            zeros = ' with zeros="hurdle"' * (family == "gamma" and not y.all())
+            advice = f'use family="{family}"{zeros}'
+            return f", but keep what is right: the target is skewed, so {advice}."
     return f", and correct or drop {'those rows' if deciding.sum() > 1 else 'that row'}."
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.estimators.cautions.case import HARMFUL_SHIFT, Case, Caution
+from credibly.estimators.cautions.case import HARMFUL_SHIFT, INTERVAL, Case, Caution
 from credibly.estimators.cautions.examined import Examined
 from credibly.inference.exact.summary import RowSummary
 from credibly.inference.glm.earlier_rows import EarlierRows
@@ -14,7 +14,6 @@ from credibly.model.priors import Weak
 from credibly.words import written
 
 CLEAR = 2.5  # sds from 0, under weak priors
-INTERVAL = 1.645  # sds either side
 
 
 def pulled(case: Case, coef: np.ndarray, covariance: np.ndarray) -> Caution | None:
@@ -26,7 +25,7 @@ def pulled(case: Case, coef: np.ndarray, covariance: np.ndarray) -> Caution | No
     """
     effects = case.effects
     weak = effects.matrix @ coef
-    sd = np.sqrt(np.vecdot(effects.matrix @ covariance, effects.matrix))
+    sd = np.sqrt(effects.variance(covariance))
     pull = np.abs(effects.mean - weak) / np.where(effects.sd > 0, effects.sd, sd)
     if case.model.fixed.prior.local:
         pull *= np.abs(weak) > case.threshold(2 * len(weak), 0.05) * sd

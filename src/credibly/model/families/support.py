@@ -68,3 +68,8 @@ COUNTS = Support(
     discrete=True,
 )
 CLASSES = Support("A class is given by its index", low=0, discrete=True)
+
+
+def family_from_zero(y: np.ndarray) -> str:
+    """The name of the family that suits a target with no value below 0."""
+    return "negative_binomial" if COUNTS.contains(y).all() else "gamma"
