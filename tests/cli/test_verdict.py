@@ -25,6 +25,26 @@ def test_every_output_has_the_same_cautions(credibly, rng, tmp_path):
     assert "No problems" not in printed + (tmp_path / "page.html").read_text("utf-8")
 
 
+def test_a_check_repeats_the_models_cautions(credibly, rng):
+    table = faults.gaps(rng, 1000, 2).table
+    table[:500].to_csv("first.csv", index=False)
+    table[500:].to_csv("later.csv", index=False)
+    credibly("fit", "first.csv", "--target", "y", "--model", "linear", "--out", "m")
+    cautions = json.loads(credibly("check", "m", "later.csv", "--json").out)["cautions"]
+    printed = " ".join(credibly("check", "m", "later.csv").out.split())
+    assert "Missing cells in 'z'" in cautions[0]
+    assert tuple(cautions) == cr.load("m").diagnostics_.cautions
+    assert all(caution in printed for caution in cautions)
+    assert "No problems" not in printed
+
+
+def test_every_output_says_that_rows_were_too_few(credibly, rng, tmp_path):
+    faults.numbers(rng, 50).table.to_csv("few.csv", index=False)
+    command = ("fit", "few.csv", "--target", "y", "--model", "linear", "--report", "page.html")
+    assert "too few rows to tell" in " ".join(credibly(*command).out.split())
+    assert "too few rows to tell" in (tmp_path / "page.html").read_text("utf-8")
+
+
 def test_no_problems_needs_all_to_be_checked(credibly, houses):
     assert "No problems found" in credibly(*FIT).out
     houses.assign(area=houses["area"] + 0.5).to_csv("more.csv", index=False)

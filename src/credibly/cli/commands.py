@@ -207,9 +207,10 @@ def check(
     from credibly.workflow.loading import load
 
     with terminal.progress_bar():
-        found, notes, warnings = check_file(load(model), data, reading, target, weight)
+        fitted = load(model)
+        found, notes, warnings = check_file(fitted, data, reading, target, weight)
     terminal.note(*notes)
-    printing.print_check(found, json)
+    printing.print_check(fitted, found, json)
     terminal.warn(*warnings)
 
 

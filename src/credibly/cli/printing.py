@@ -57,9 +57,10 @@ def print_scores(title: str, check: Check, levels: Sequence[float]) -> None:
     _table(title, *score_rows(check, levels), "lrr")
 
 
-def print_check(check: Check, as_json: bool) -> None:
+def print_check(model: Estimator, check: Check, as_json: bool) -> None:
+    verdict = Verdict.of(fit_of(model), check)
     if as_json:
-        print_json(check_as_json(check))
+        print_json(check_as_json(check) | {"cautions": verdict.cautions})
         return
     print_scores(f"On {counted(check.rows, 'row')}", check, LEVELS)
     rows = [[f"{a:.0%}", f"{b:.0%}", f"{n:,.0f}"] for a, b, n in check.reliability.to_numpy()]
@@ -68,7 +69,7 @@ def print_check(check: Check, as_json: bool) -> None:
         shares = np.histogram(check.pit, 10, (0, 1))[0] / len(check.pit)
         title = "Rows in each tenth of their predictive distribution (PIT), lowest first"
         _table(title, None, [[f"{share:.0%}" for share in shares]], "r" * 10)
-    print_verdict(Verdict(list(check.problems), [], [], list(check.unchecked)))
+    print_verdict(verdict)
 
 
 def print_comparison(table: pd.DataFrame, as_json: bool) -> None:

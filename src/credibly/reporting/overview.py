@@ -80,7 +80,7 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
         candidates=candidates,
         shortlist=_shortlist(leader, level),
         held_out=held_out,
-        verdict=Verdict.of(fit, held_out),
+        verdict=Verdict.of(fit, held_out.check if held_out else None),
         notes=[*((*job.notes, *job.update_notes) if job else ()), *model.notes_],
         priors=list(fit.outcome.priors),
     )

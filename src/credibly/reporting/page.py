@@ -47,7 +47,7 @@ def report(
     if view.held_out is None and len(labelled) >= FEWEST_ROWS:
         folds = folds_for(FOLDS, labelled, fit.spec.classify, np.random.default_rng(0))
         scores = held_out(fit, labelled, folds.enough_for(scored_rows(fit)))
-        view = replace(view, held_out=scores, verdict=Verdict.of(fit, scores))
+        view = replace(view, held_out=scores, verdict=Verdict.of(fit, scores.check))
     write_report(model, view, labelled, path)
 
 

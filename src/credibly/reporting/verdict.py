@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from credibly.assess.held_out import HeldOut
+from credibly.assess.calibration import Check
 from credibly.estimators.spec import Fit
 from credibly.reporting.job import Job
 
@@ -16,8 +16,8 @@ class Verdict(NamedTuple):
     remarks: list[str]  # on what the held-out rows were too few to tell
 
     @classmethod
-    def of(cls, fit: Fit, held_out: HeldOut | None) -> "Verdict":
-        diagnostics, check = fit.outcome.diagnostics, held_out and held_out.check
+    def of(cls, fit: Fit, check: Check | None) -> "Verdict":
+        diagnostics = fit.outcome.diagnostics
         problems = [
             *(fit.job.warnings if isinstance(fit.job, Job) else ()),
             *diagnostics.problems,
