@@ -14,7 +14,7 @@ from credibly.estimators.spec import Fit, Spec
 from credibly.posterior.base import Posterior
 
 ROOT = Path(credibly.__file__).parent
-UPPER = ("assess", "reporting", "workflow", "cli")
+UPPER = ("assess", "questions", "reporting", "workflow", "cli")
 
 
 def kinds_of(base):

@@ -34,6 +34,8 @@ from .model.priors import Normal as Normal
 from .model.priors import NormalInverseGamma as NormalInverseGamma
 from .model.priors import Uniform as Uniform
 from .model.priors import Weak as Weak
+from .questions.effects import effects as effects
+from .questions.explanations import explain as explain
 from .reporting.page import report as report
 from .tables.reading import read_table as read_table
 from .workflow.loading import load as load

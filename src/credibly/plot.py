@@ -1,5 +1,6 @@
 """Plots. Each draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes."""
 
+from credibly.reporting.plots.answers import effects, explanation, groups
 from credibly.reporting.plots.parameters import coefficients, prior_and_posterior, traces
 from credibly.reporting.plots.predictions import bands, decision_surface
 from credibly.reporting.plots.scores import calibration, comparison
@@ -10,6 +11,9 @@ __all__ = [
     "coefficients",
     "comparison",
     "decision_surface",
+    "effects",
+    "explanation",
+    "groups",
     "prior_and_posterior",
     "traces",
 ]

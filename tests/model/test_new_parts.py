@@ -89,7 +89,7 @@ class Seasons(Term):
 
     name: str
     kind = "season"
-    labels = ("sin", "cos")
+    labels, sources = ("sin", "cos"), (frozenset(["x0"]),)
     prior = CoefficientPrior(np.zeros(2), np.ones(2), relative=True, scale=cr.HalfNormal(3.0))
 
     def matrix(self, rows):

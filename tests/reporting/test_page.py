@@ -1,3 +1,4 @@
+import html
 import re
 import shutil
 
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import credibly as cr
+from tests.targets.kinds import KINDS, table_of
 
 HOSTILE = "<script>document.title='run'</script>{{ 7*7 }} $x^$ \x1b" + "W" * 70
 
@@ -19,7 +21,12 @@ def penguins(rng, rows=300):
 
 def text_of(model, X, y, folder):
     cr.report(model.fit(X, y), X, y, folder / "r.html")
-    return " ".join(re.sub("<[^>]*>", "", (folder / "r.html").read_text()).split())
+    return read(folder)
+
+
+def read(folder):
+    page = re.sub("<[^>]*>", "", (folder / "r.html").read_text().partition("<main>")[2])
+    return " ".join(html.unescape(page).split())
 
 
 def test_findings_are_in_real_units_and_come_first(rng, tmp_path):
@@ -28,11 +35,10 @@ def test_findings_are_in_real_units_and_come_first(rng, tmp_path):
     said = re.search(r"10 mm more flipper goes with (\d+) g more mass; 90%: (\d+) to (\d+)", text)
     expected = 10 * model.summary().loc["flipper_mm", ["mean", "lower", "upper"]]
 
-    np.testing.assert_allclose(
-        np.array(said.groups(), float), expected, atol=7
-    )  # it is rounded to tens
-    assert "don't show a direction for island" in text
-    headings = ["What was found", "Can it be trusted?", "What the model predicts", "Priors"]
+    np.testing.assert_allclose(np.array(said.groups(), float), expected, atol=0.5)
+    assert "island = " in text[text.index("The data don't show their direction") :]
+    assert "no effect" not in text
+    headings = ["What was found", "What the model predicts", "Can it be trusted?", "Methods"]
     assert sorted(headings, key=text.index) == headings
 
 
@@ -55,7 +61,55 @@ def test_problems_are_shown(rng, tmp_path):
     X, y = penguins(rng)
     text = text_of(cr.LinearRegressor(noise=150.0), X, y, tmp_path)
     assert "found: read this first" in text
-    assert "too narrow" in text
+    assert text.index("worse than a base") < text.index("What was found") < text.index("too narrow")
+
+
+def report_on(formula, table, folder, **options):
+    cr.report(cr.fit(formula, table, random_state=0, **options), table, path=folder / "r.html")
+    return read(folder)
+
+
+def test_a_formula_leads_with_its_first_term_even_if_that_is_unclear(rng, tmp_path):
+    table = pd.DataFrame({"x": np.repeat(rng.normal(size=50), 2), "treat": [0, 1] * 50})
+    table["y"] = 3 * table.x + np.repeat(rng.normal(size=50), 2)
+    text = report_on("y ~ treat + x", table, tmp_path)
+    unclear = r"treat = 1, rather than 0: the data don't show the direction. On average, y may be "
+    assert re.search(unclear + r"from [\d.]+ lower to [\d.]+ higher.* goes with y higher", text)
+    assert "by the formula y ~ treat + x" in text
+
+
+def test_a_caution_stands_beside_its_finding(rng, tmp_path):
+    table = pd.DataFrame({"a": rng.normal(size=300), "b": rng.exponential(size=300)})
+    table["y"] = table.a + table.b**2 + rng.normal(size=300)
+    text = report_on("y ~ b + a", table, tmp_path)
+    caution = text.index("The residuals curve with 'b'")
+    assert text.index("b higher by") < caution < text.index("a higher by")
+
+
+def test_groups_and_smooths_are_shown_and_the_range_allows_for_other_groups(rng, tmp_path):
+    table = pd.DataFrame({"g": np.arange(240) % 8, "x": rng.normal(size=240), "z": rng.random(240)})
+    table["y"] = np.linspace(-3, 4, 8)[table.g] * table.x + np.sin(6 * table.z)
+    table["y"] += 0.3 * rng.normal(size=240)
+    text = report_on("y ~ x + s(z) + (0 + x | g)", table, tmp_path)
+    assert "x higher by 1: the direction differs between rows" in text
+    assert "The range allows for other g groups" in text
+    assert "g has 8 groups, each with its own slope on x" in text
+    assert "y against z, as a curve that the data shape" in text
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"),
+    [
+        ("binomial", r"y as a share of n higher by [\d.]+ percentage points"),
+        ("ordinal", r"a chance of y = \d that is .* From the lowest, they are 0, 1, 2 and 3"),
+        ("amount hurdle", "Whether it is zero"),
+        ("survival", "only a limit is known"),
+        ("meta-analysis", "known standard error"),
+    ],
+)
+def test_the_kind_of_target_is_told(kind, said, tmp_path):
+    text = report_on("y ~ x", table_of(kind, 100), tmp_path, **KINDS[kind], method="laplace")
+    assert re.search(said, text)
 
 
 @pytest.mark.parametrize("width", [1280, 360])

@@ -95,3 +95,41 @@ def test_calibration_and_comparison(regressor, table, ax):
     compared = cr.compare(models, *table)
     dots = cr.plot.comparison(compared, ax=ax).collections[1].get_offsets()[:, 0]
     np.testing.assert_allclose(dots, compared["elpd_diff"])
+
+
+def test_effects_as_intervals(table, regressor, ax):
+    found = cr.effects(regressor, table[0], ["city", "size"], by="member")
+    cr.plot.effects(found, ax=ax)
+    np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], found["mean"])
+    assert ax.get_yticklabels()[-1].get_text() == "size: per unit, True"
+
+
+def test_an_effect_as_a_curve_for_each_group(table, regressor, ax):
+    X = table[0]
+    cr.plot.effects(regressor, X, ODD, by="city", ax=ax)
+    (across, heights), bern = ax.lines[0].get_data(), X[X["city"] == "Bern"]
+    assert len(ax.lines) == len(ax.collections) == 2
+    assert heights[3] == pytest.approx(regressor.predict(bern.assign(**{ODD: across[3]})).mean())
+
+
+def test_a_curve_for_each_class_along_a_date(table, classifier, ax):
+    cr.plot.effects(classifier, table[0][:20], "day", ax=ax)
+    np.testing.assert_allclose(sum(line.get_ydata() for line in ax.lines), 1)
+
+
+def test_an_explanation_has_the_largest_first(table, regressor, classifier, ax):
+    found = cr.explain(regressor, table[0], [4, 5])
+    cr.plot.explanation(found, row=5, ax=ax)
+    sizes = found[found["row"] == 5]["mean"].abs().sort_values(ascending=False)
+    np.testing.assert_allclose(np.abs(ax.collections[1].get_offsets()[:, 0]), sizes)
+    cr.plot.explanation(classifier, table[0][:20], 0, ax=ax)
+    assert f"chance of {classifier.predict(table[0][:1])[0]}" in ax.get_xlabel()
+
+
+def test_groups_are_in_order(table, regressor, ax):
+    X, y = table
+    model = cr.LinearRegressor(group_by="city", random_state=0).fit(X, y + (X["city"] != "Bern"))
+    cr.plot.groups(model, ax=ax)
+    assert ax.get_yticklabels()[-1].get_text() == "Bern"
+    with pytest.raises(ValueError, match="no groups"):
+        cr.plot.groups(regressor, ax=ax)

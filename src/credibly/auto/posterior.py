@@ -127,6 +127,10 @@ class StackedFit(Fit):
         heaviest = max(self.members, key=lambda member: member.weight)
         return heaviest.name, heaviest.fit
 
+    @property
+    def parts(self) -> list[tuple[float, Fit]]:
+        return [(member.weight, member.fit) for member in self.members if member.weight]
+
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))
         self.encoding.locate(inputs, self.spec.name)

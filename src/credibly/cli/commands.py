@@ -120,17 +120,93 @@ def predict(
         list[str] | None,
         Option(metavar="COL", help="Copy a column, such as an identifier, across. Repeatable."),
     ] = None,
+    cost: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=COST", help="Of missing a class; others cost 1. Adds a decision."),
+    ] = None,
+    above: Annotated[
+        list[str] | None,
+        Option(metavar="X", help="Add the probability of exceeding X. Repeatable."),
+    ] = None,
+    quantile: Annotated[
+        list[str] | None, Option(metavar="Q", help="Add a quantile, such as 0.95. Repeatable.")
+    ] = None,
 ) -> None:
     """Write a prediction with its interval, or the probability of each class, for every row."""
     from credibly.workflow.loading import load
     from credibly.workflow.outputs import check_outputs
-    from credibly.workflow.predicting import predict_file
+    from credibly.workflow.predicting import Extras, predict_file
 
     check_outputs({"--out": out}, [model, data])
+    extras = Extras(cost or (), above or (), quantile or ())
     with terminal.progress_bar(shares_output=out is None):
-        notes, warnings = predict_file(load(model), data, reading, out, level, keep or ())
+        notes, warnings = predict_file(load(model), data, reading, out, level, keep or (), extras)
     terminal.note(*notes)
     terminal.warn(*warnings)
+
+
+@app.command(short_help="Say how the target differs when a column changes.")
+@sharing(reading=reading_options)
+def effects(
+    model: ModelFile,
+    data: Data,
+    of: Annotated[
+        list[str] | None, Option(metavar="COL", help="The column; left out, all. Repeatable.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COL", help="Average within its values. Repeatable.")
+    ] = None,
+    at: Annotated[
+        list[str] | None, Option(metavar="COL=VALUE", help="Fix another column. Repeatable.")
+    ] = None,
+    step: Annotated[
+        float | None, Option(metavar="X", help="Add this much, in place of taking the slope.")
+    ] = None,
+    between: Annotated[
+        tuple[str, str] | None, Option(metavar="A B", help="Set the column to B, against A.")
+    ] = None,
+    ratio: Annotated[bool, Option("--ratio", help="Divide, in place of subtracting.")] = False,
+    level: Level = 0.9,
+    json: Json = False,
+    *,
+    reading: Any,
+) -> None:
+    """Print how the expected target differs when a column changes, averaged over the rows."""
+    from credibly.cli import answers
+    from credibly.workflow.asking import effects_in_file
+    from credibly.workflow.loading import load
+
+    question: dict[str, Any] = {
+        "of": of,
+        "by": by,
+        "at": at or (),
+        "step": step,
+        "between": between,
+    }
+    with terminal.progress_bar():
+        asked = effects_in_file(load(model), data, reading, ratio=ratio, level=level, **question)
+    answers.print_effects_asked(asked, json)
+
+
+@app.command(short_help="Say why a row's prediction is high or low.")
+@sharing(reading=reading_options)
+def explain(
+    model: ModelFile,
+    data: Data,
+    row: Annotated[int, Option(metavar="N", help="The row of DATA, counted from 1.")],
+    level: Level = 0.9,
+    json: Json = False,
+    *,
+    reading: Any,
+) -> None:
+    """Print how far each column moves one row's prediction from the average over the rows."""
+    from credibly.cli import answers
+    from credibly.workflow.asking import explanation_in_file
+    from credibly.workflow.loading import load
+
+    with terminal.progress_bar():
+        asked = explanation_in_file(load(model), data, reading, row, level)
+    answers.print_explanation(asked, json)
 
 
 @app.command(short_help="Teach a saved linear model more rows.")

@@ -1,23 +1,22 @@
-"""Results on standard output, as tables or as JSON."""
+"""Models, checks and comparisons, as tables or as JSON."""
 
-import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich.padding import Padding
-from rich.table import Table
 
 from credibly.assess.calibration import LEVELS, Check
 from credibly.cli import terminal
+from credibly.cli.answers import print_findings
+from credibly.cli.output import print_heading, print_json, print_list, print_table
 from credibly.cli.terminal import plain
 from credibly.estimators.base import Estimator, fit_of
-from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
+from credibly.reporting.findings import LEVEL, effect_record
+from credibly.reporting.overview import Overview, candidate_rows, overview, score_rows, summary_rows
 from credibly.reporting.verdict import Verdict
-from credibly.reporting.words import estimate
-from credibly.words import counted, listed
+from credibly.words import counted, estimate, listed
 
 MOST_ROWS = 30
 
@@ -34,16 +33,21 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
     terminal.console().print(plain(view.title, "bold"))
     if view.formula:
         terminal.console().print(plain(view.formula))
-    most = len(view.columns) + len(view.effects) if in_full else MOST_ROWS
-    _table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
+    most = len(view.columns) + len(view.summary) if in_full else MOST_ROWS
+    print_table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
     if view.candidates is not None:
-        _table("Candidates", *candidate_rows(view.candidates), "lrr")
-    omitted = len(view.effects) - most
-    _table(f"Effects: {view.effects_meaning}", *effect_rows(view, most), "lrrrr", omitted)
+        print_table("Candidates", *candidate_rows(view.candidates), "lrr")
+    fit, found = fit_of(model), view.findings
+    if found:
+        print_findings(fit, found, len(found.each) if in_full else MOST_ROWS)
+    if not found or fit.posterior.has_coefficients or level != LEVEL:
+        print_table(
+            view.summary_title, *summary_rows(view, most), "lrrrr", len(view.summary) - most
+        )
     print_list("Smooths", view.smooths)
     if view.shortlist is not None:
         rule = f"Shortlist: the columns whose {100 * level:g}% interval excludes zero"
-        _table(rule, None, [[listed(view.shortlist, most) or "none"]], "l")
+        print_table(rule, None, [[listed(view.shortlist, most) or "none"]], "l")
     if view.held_out:
         check = view.held_out.check
         print_scores(f"On {counted(check.rows, 'row')} held out {view.held_out.how}", check, [0.9])
@@ -54,7 +58,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
 
 
 def print_scores(title: str, check: Check, levels: Sequence[float]) -> None:
-    _table(title, *score_rows(check, levels), "lrr")
+    print_table(title, *score_rows(check, levels), "lrr")
 
 
 def print_check(model: Estimator, check: Check, as_json: bool) -> None:
@@ -64,11 +68,11 @@ def print_check(model: Estimator, check: Check, as_json: bool) -> None:
         return
     print_scores(f"On {counted(check.rows, 'row')}", check, LEVELS)
     rows = [[f"{a:.0%}", f"{b:.0%}", f"{n:,.0f}"] for a, b, n in check.reliability.to_numpy()]
-    _table("Reliability", ["stated probability", "came true", "rows"], rows, "rrr")
+    print_table("Reliability", ["stated probability", "came true", "rows"], rows, "rrr")
     if len(check.pit):
         shares = np.histogram(check.pit, 10, (0, 1))[0] / len(check.pit)
         title = "Rows in each tenth of their predictive distribution (PIT), lowest first"
-        _table(title, None, [[f"{share:.0%}" for share in shares]], "r" * 10)
+        print_table(title, None, [[f"{share:.0%}" for share in shares]], "r" * 10)
     print_verdict(verdict)
 
 
@@ -92,8 +96,8 @@ def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
         ]
         for name, elpd, gap, error, log, p in table.itertuples()
     ]
-    _table("Models, the best first", header, rows, "lrrrr")
-    _table("Verdict", None, [[table.attrs["verdict"]]], "l")
+    print_table("Models, the best first", header, rows, "lrrrr")
+    print_table("Verdict", None, [[table.attrs["verdict"]]], "l")
 
 
 def print_examples(table: pd.DataFrame) -> None:
@@ -101,7 +105,9 @@ def print_examples(table: pd.DataFrame) -> None:
     for row in table.itertuples():
         mean, lower, upper = estimate(row.mean, row.lower, row.upper)
         rows.append([mean, f"{lower} to {upper}", f"{row.truth:g}"])
-    _table("Five patients that it never saw", ["predicted", "90% interval", "truth"], rows, "rrr")
+    print_table(
+        "Five patients that it never saw", ["predicted", "90% interval", "truth"], rows, "rrr"
+    )
 
 
 def print_verdict(verdict: Verdict) -> None:
@@ -109,15 +115,7 @@ def print_verdict(verdict: Verdict) -> None:
     print_list("Cautions on the effects", verdict.cautions, "yellow")
     print_list("Unchecked", verdict.unchecked + verdict.remarks)
     if verdict.is_clean:
-        _heading("No problems found.", "green")
-
-
-def print_list(title: str, sentences: Sequence[str], style: str = "") -> None:
-    _table(title, None, [["-", sentence] for sentence in sentences], "ll", style=style)
-
-
-def print_json(value: Any) -> None:
-    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+        print_heading("No problems found.", "green")
 
 
 def check_as_json(check: Check) -> dict[str, Any]:
@@ -130,39 +128,6 @@ def check_as_json(check: Check) -> dict[str, Any]:
         "problems": check.problems,
         "unchecked": check.unchecked,
     }
-
-
-def _heading(text: str, style: str = "bold") -> None:
-    screen = terminal.console()
-    screen.print()
-    screen.print(plain(text, style))
-
-
-def _table(
-    title: str,
-    header: Sequence[str] | None,
-    rows: Iterable[Sequence[Any]],
-    sides: str,
-    omitted: int = 0,
-    style: str = "",
-) -> None:
-    """`sides` has an l or an r for each column."""
-    rows = list(rows)
-    if not rows:
-        return
-    table = Table(box=None, show_header=header is not None, header_style="dim", pad_edge=False)
-    for name, side in zip(header or [""] * len(rows[0]), sides, strict=False):
-        justify: Any = "right" if side == "r" else "left"
-        table.add_column(plain(name), justify=justify, overflow="fold", no_wrap=side == "r")
-    for row in rows:
-        table.add_row(*(plain(cell, style) for cell in row))
-    _heading(title)
-    screen = terminal.console()
-    with screen.capture() as captured:
-        screen.print(Padding(table, (0, 0, 0, 2), expand=False))
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-    if omitted > 0:
-        screen.print(plain(f"  and {omitted:,} more, which credibly show prints", "dim"))
 
 
 def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
@@ -179,7 +144,8 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "rows": view.rows,
         "columns": [dict(zip(("name", "kind", "detail"), c, strict=True)) for c in view.columns],
         "level": view.level,
-        "effects": _records(view.effects),
+        "effects": _records(view.summary),
+        "average_effects": view.findings and list(map(effect_record, view.findings.each)),
         "candidates": None if view.candidates is None else _records(view.candidates),
         "shortlist": view.shortlist,
         "log_evidence": getattr(model, "log_evidence_", None),
@@ -194,12 +160,3 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
 
 def _records(table: pd.DataFrame) -> list[Any]:
     return table.rename_axis("name").reset_index().to_dict("records")
-
-
-def _strict(value: Any) -> Any:
-    """With null in place of NaN and infinity, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
-from credibly.reporting.words import printable
 from credibly.runtime import listening
+from credibly.words import printable
 
 WIDTH = 100
 

@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
@@ -38,6 +39,7 @@ from credibly.tables.profile import Profile
 from credibly.tables.survey import position_of, survey
 from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
+from credibly.words import listed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,6 +250,11 @@ class Fit:
         return None, self
 
     @property
+    def parts(self) -> list[tuple[float, "Fit"]]:
+        """The single models whose mixture predicts, each after its weight."""
+        return [(1.0, self)]
+
+    @property
     def notes(self) -> list[str]:
         notes = self.encoding.notes()
         if self.target.classes is None and not self.target.variance:
@@ -277,6 +284,15 @@ class Fit:
 
     def mean(self, X: Any) -> np.ndarray:
         return self.posterior.mean(self.encode(X), self.spec.n_jobs)
+
+    def group_effects(self, name: str | None, level: float) -> pd.DataFrame:
+        names = self.posterior.groupings()
+        if not names:
+            raise ValueError("This model has no groups. Add (1 | g) to a formula, or use group_by.")
+        name = names[0] if name is None and len(names) == 1 else str(name)
+        if name not in names:
+            raise ValueError(f"name must be one of {listed(names)}; got {name!r}.")
+        return self.posterior.group_effects(name, level)
 
     def evidence(self, labelled: Labelled, data: Training) -> Evidence:
         return self.spec.evidence(self, labelled, data)

@@ -100,25 +100,28 @@ class Imputer:
             )
         return cls(columns, *Joint.of(cells, _weights(data), 0)[:2], round(data.target.weight))
 
-    def completions(self, rows: Encoded, seed: int | None) -> tuple[np.ndarray, Encoded]:
-        """The incomplete rows' places, and `COMPLETIONS` of each, one set after another.
+    def completions(
+        self, rows: Encoded, seed: int | None, count: int = COMPLETIONS
+    ) -> tuple[np.ndarray, Encoded]:
+        """The incomplete rows' places, and `count` completions of each, one set after another.
 
         Without a seed all rows share their scores, so that none depends on its neighbours.
         """
         places = np.flatnonzero(np.any([unknown.rows for unknown in rows.unknowns], axis=0))
-        stacked = rows.take(np.tile(places, COMPLETIONS))
-        cells, turn = _working(stacked.values, self.columns), np.arange(len(stacked)) // len(places)
+        stacked = rows.take(np.tile(places, count))
+        cells = _working(stacked.values if rows.seen is None else stacked.seen, self.columns)
+        turn = np.arange(len(stacked)) // len(places)
         incomplete = list(_incomplete(stacked, self.columns))
         several = (np.sum([unknown.rows for unknown in stacked.unknowns], axis=0) > 1).any()
         for sweep in range(SWEEPS if several else 1)[::-1]:
             for column, unknown in incomplete:
                 stream, mask = (4, sweep, int(column.places[0])), unknown.rows
-                z = normal_scores((COMPLETIONS,), stream)[turn[mask]]
+                z = normal_scores((count,), stream)[turn[mask]]
                 if seed is not None:
                     assert unknown.codes is not None
                     rng = np.random.default_rng([seed, *stream, int(unknown.codes[mask][0])])
                     codes, which = np.unique(unknown.codes[mask], return_inverse=True)
-                    z = rng.standard_normal((COMPLETIONS, len(codes)))[turn[mask], which]
+                    z = rng.standard_normal((count, len(codes)))[turn[mask], which]
                 # A first draw ignores the other cells, since some of those are not yet drawn.
                 chosen, joint = self._joint(column, alone=sweep == SWEEPS - 1)
                 drawn = column.draw(cells[np.ix_(mask, chosen)], joint, z)

@@ -1,5 +1,6 @@
 """The map from a numeric target to the scale on which a network models it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,20 @@ class Warp:
             inside = np.clip(g, float(np.log(low / high)), 0.0)
             g = high * np.exp(inside) * (1 + (g - inside))
         return g + self.origin
+
+    def averaged(
+        self, z: np.ndarray, sd: np.ndarray, nodes: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Σ weight·`target`(z + sd·node), given knots. In place, as predictions wait on it."""
+        (low, high), middle, spread = self.knots, self.centre + self.scale * z, self.scale * sd
+        total, g, inside = np.zeros((3, *middle.shape))
+        for node, weight in zip(nodes, weights.tolist(), strict=True):
+            np.add(np.multiply(spread, node, out=g), middle, out=g)
+            g -= g.clip(math.log(low / high), 0.0, out=inside)
+            g += 1
+            inside += math.log(weight)
+            total += np.multiply(g, np.exp(inside, out=inside), out=g)
+        return high * total + self.origin
 
     def log_jacobian(self, y: np.ndarray) -> np.ndarray:
         """log dz/dy, the Jacobian of a density."""

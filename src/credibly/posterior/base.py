@@ -14,6 +14,7 @@ from credibly.model.families.classes import Classes
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.classes import ClassMixture
 from credibly.posterior.mixtures import DrawMixture
+from credibly.tables.columns import is_used
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 
@@ -30,8 +31,7 @@ class Draws:
 class Posterior(ABC):
     """Subclasses are frozen `@stored` dataclasses."""
 
-    # Whether its effects are coefficients, on the scale of the link, with priors of their own.
-    # They are otherwise averages over rows, on the scale of the target.
+    # Whether its summary is of coefficients, on the scale of the link, with priors of their own.
     has_coefficients: ClassVar[bool] = False
     # How a training row is scored without it: "exact" by `left_out`, "psis" by reweighting the
     # draws, or None if only fitting again will do.
@@ -73,7 +73,34 @@ class Posterior(ABC):
         """This posterior, such that `predictive` has a component for each of `draws`, in order."""
         return self
 
-    def effects(self, encoding: Encoding, level: float) -> pd.DataFrame:
+    def for_scenarios(self) -> "Sampled":
+        """As draws, under which rows can be compared with changed copies of themselves."""
+        raise NotImplementedError
+
+    def exact_difference(self, before: Encoded, after: Encoded, weights: np.ndarray) -> Any:
+        """The `Mixture` of Σ weight·(after − before) in the expected target, if in closed form."""
+        return None
+
+    def reference_levels(self) -> dict[str, tuple[str, ...]]:
+        """The levels of the columns that a formula takes as categories, each reference first."""
+        return {}
+
+    def products(self) -> list[frozenset[str]]:
+        """The table columns behind each of the terms that sum to eta, if it has such terms."""
+        return []
+
+    def smoothed(self) -> list[str]:
+        """The table columns whose effect is a curve that the rows shape."""
+        return []
+
+    def groupings(self) -> list[str]:
+        """The names that `group_effects` takes."""
+        return []
+
+    def group_effects(self, name: str, level: float) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def coefficients_table(self, encoding: Encoding, level: float) -> pd.DataFrame:
         """`summary`, as a reader should see it."""
         return self.summary(level)
 
@@ -109,6 +136,47 @@ class Posterior(ABC):
             return block.expected().sample(own, picks)
 
         return Blocks(rows, self.predictive, self.width, n_jobs).draw(part, size, rng, joint=True)
+
+
+class Sampled(Posterior):
+    """A posterior that is held as equally weighted draws."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of draws in all."""
+
+    @property
+    @abstractmethod
+    def work(self) -> float:
+        """What one row costs under one draw, where one of a network's hidden units costs 1."""
+
+    @abstractmethod
+    def some_draws(self, chosen: np.ndarray, joint_seed: int | None) -> "Sampled":
+        """With a seed, each unknown cell of rows that were `told_apart` has draws of its own."""
+
+    def for_scenarios(self) -> "Sampled":
+        return self
+
+    def expected(self, rows: Encoded) -> np.ndarray:
+        """(rows, outcomes, draws): the expected target, or each class's probability."""
+        return self.predictive(rows).by_draw()
+
+    def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
+        """(outcomes, draws): the average of `expected`, if there is a way round the rows."""
+        return None
+
+    def interacting(self, encoding: Encoding) -> list[set[str]]:
+        """Sets of table columns, such that the expected target is a sum with a part for each."""
+        return [{column.name for column in encoding.columns if is_used(column)}]
+
+    def completed(self, rows: Encoded, rng: np.random.Generator) -> Encoded:
+        """With a draw of each missing cell, if the model draws those from the row's others."""
+        return rows
+
+    def in_other_groups(self, rng: np.random.Generator) -> list["Sampled"]:
+        """Posteriors that, averaged, speak of groups in general and not of those that were seen."""
+        return []
 
 
 def mixture_of(family: Family, p: Params) -> Any:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import entr
 
 from credibly.posterior.blocks import Blocks, draw_shape, generator, tails
+from credibly.posterior.decisions import Costs
 from credibly.tables.frames import as_series
 from credibly.tables.targets import class_indices
 
@@ -35,6 +36,10 @@ class ClassMixture:
     def mean(self) -> np.ndarray:
         mean = np.maximum((self.probabilities * self.shares).sum(axis=2), LEAST_PROBABILITY)
         return mean / mean.sum(axis=1, keepdims=True)
+
+    def by_draw(self) -> np.ndarray:
+        """(rows, classes, draws); of two classes, the second alone."""
+        return self.probabilities[:, 1:] if self.probabilities.shape[1] == 2 else self.probabilities
 
     def log_densities(self, index: np.ndarray) -> np.ndarray:
         """(rows, draws): the log likelihood of each row's class under each draw."""
@@ -97,6 +102,15 @@ class ClassPredictive:
                 f"Give a class for each of the {len(self):,} rows; got {len(column):,}."
             )
         return np.log(self.mean()[np.arange(len(self)), class_indices(column, self.classes)])
+
+    def decide(self, costs: Any) -> np.ndarray:
+        """For each row, the choice whose expected cost is least.
+
+        `costs` maps each class to the cost of missing it; a class that is left out costs 1. Or it
+        is a table with a row for each true class and a column for each choice. A pandas table's
+        choices need not be classes, as with "call" and "wait".
+        """
+        return Costs.of(costs, self.classes).cheapest(self.mean())
 
     def entropy(self) -> np.ndarray:
         """The whole uncertainty about each row's class, in nats."""

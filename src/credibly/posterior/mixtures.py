@@ -56,6 +56,10 @@ class Mixture(ABC):
     @abstractmethod
     def take(self, rows: np.ndarray) -> "Mixture": ...
 
+    def by_draw(self) -> np.ndarray:
+        """(rows, 1, draws): the values that `mean` averages, if it is a mixture over draws."""
+        raise NotImplementedError
+
     def guess(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the search for a quantile starts, and the size of its first steps."""
         sd = np.sqrt(self.model_variance() + self.noise_variance())
@@ -112,6 +116,9 @@ class DrawMixture(Mixture):
 
     def mean(self) -> np.ndarray:
         return self.capped_means.mean(axis=1)
+
+    def by_draw(self) -> np.ndarray:
+        return self.capped_means[:, None]
 
     def model_variance(self) -> np.ndarray:
         return self.capped_means.var(axis=1)
@@ -196,6 +203,9 @@ class PointMixture(Mixture):
 
     def mean(self) -> np.ndarray:
         return self.values.mean(axis=1)
+
+    def by_draw(self) -> np.ndarray:
+        return self.values[:, None]
 
     def model_variance(self) -> np.ndarray:
         return self.values.var(axis=1)

@@ -17,21 +17,14 @@ _WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
 
 
 def noise_nodes(family: Numeric, shapes: Params, draws: int) -> np.ndarray:
-    """(nodes, draws): the quantiles of unit noise at which `warped_moments` integrates."""
+    """(nodes, draws): the quantiles of unit noise at which `warped_mean` integrates."""
     nodes = family.unit_noise_quantile(ndtr(_SCORES)[:, None], shapes)
     return np.broadcast_to(nodes, (len(_SCORES), draws))
 
 
-def warped_moments(warp: Warp, p: Params, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of y = warp.target(eta + σ·noise), each (rows, draws)."""
-    eta, scale = p["eta"], p[NOISE]
-    median = warp.target(eta)
-    first, second = np.zeros_like(median), np.zeros_like(median)
-    for weight, node in zip(_WEIGHTS.tolist(), nodes, strict=True):
-        deviation = warp.target(eta + scale * node) - median
-        first += weight * deviation
-        second += weight * deviation**2
-    return median + first, np.maximum(second - first**2, 0)
+def warped_mean(warp: Warp, p: Params, nodes: np.ndarray) -> np.ndarray:
+    """(rows, draws): the mean of y = warp.target(eta + σ·noise)."""
+    return warp.averaged(p["eta"], p[NOISE], nodes, _WEIGHTS)
 
 
 @dataclass(frozen=True)
@@ -43,17 +36,22 @@ class WarpedMixture(Mixture):
     nodes: np.ndarray  # from `noise_nodes`
 
     @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return warped_moments(self.warp, self.latent.params, self.nodes)
+    def _means(self) -> np.ndarray:
+        return warped_mean(self.warp, self.latent.params, self.nodes)
 
     def mean(self) -> np.ndarray:
-        return self._moments[0].mean(axis=1)
+        return self._means.mean(axis=1)
+
+    def by_draw(self) -> np.ndarray:
+        return self._means[:, None]
 
     def model_variance(self) -> np.ndarray:
-        return self._moments[0].var(axis=1)
+        return self._means.var(axis=1)
 
     def noise_variance(self) -> np.ndarray:
-        return self._moments[1].mean(axis=1)
+        eta, scale = self.latent.params["eta"], self.latent.params[NOISE]
+        deviations = (self.warp.target(eta + scale * node) - self._means for node in self.nodes)
+        return _WEIGHTS @ [np.mean(deviation**2, axis=1) for deviation in deviations]
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return self.latent.cdf(self.warp.latent(y))
@@ -72,7 +70,7 @@ class WarpedMixture(Mixture):
         return self.warp.target(self.latent.sample(rng, picks))
 
     def expected(self) -> Mixture:
-        return PointMixture(self._moments[0])
+        return PointMixture(self._means)
 
     def take(self, rows: np.ndarray) -> "WarpedMixture":
         return WarpedMixture(self.latent.take(rows), self.warp, self.nodes)

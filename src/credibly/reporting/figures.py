@@ -12,16 +12,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from credibly.assess.held_out import HeldOut
-from credibly.reporting.associations import Association
-from credibly.reporting.plots.predictions import bands, decision_surface
+from credibly.estimators.spec import Fit
+from credibly.questions.contrasts import varied_column
+from credibly.reporting.findings import LEVEL, MOST_ROWS, Finding, question_of
+from credibly.reporting.plots.answers import averages, groups
 from credibly.reporting.plots.scores import calibration
 from credibly.reporting.plots.style import INK
-from credibly.reporting.what_if import Probe
 from credibly.runtime import progress
 from credibly.tables.columns import NumberColumn
+from credibly.tables.training import Labelled
+from credibly.words import counted
 
 WIDTH, HEIGHT = 4.2, 3.1  # inches: narrow enough to read on a phone
-MOST_CURVES = 4
+MOST_CURVES, MOST_GROUPS, CURVE_ROWS = 4, 20, 500
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser's fonts then draw any script
     "svg.hashsalt": "credibly",
@@ -37,7 +40,6 @@ STYLE: dict[Any, Any] = {
 class Picture(NamedTuple):
     address: str  # a data: URL
     caption: str
-    captioned: bool  # whether that is shown, or only read aloud
 
 
 def calibration_picture(held_out: HeldOut) -> Picture:
@@ -48,26 +50,48 @@ def calibration_picture(held_out: HeldOut) -> Picture:
     return _picture(partial(calibration, held_out.check), caption)
 
 
-def prediction_pictures(
-    probe: Probe, found: list[Association], y: Any, level: float
-) -> Iterator[Picture]:
-    """`y` holds the targets of the probe's rows."""
-    model, X = probe.model, probe.frame
-    told = [own for own in found if own.told]
-    columns = list({own.column.name: own.column for own in told or found}.values())
-    numbers = [c.name for c in columns if isinstance(c, NumberColumn) and c.kind == "number"]
-    surface = probe.fit.spec.classify and len(numbers) > 1
-    for column in columns[: MOST_CURVES - surface]:
-        draw = partial(bands, model, X, column.name, y, level=level)
-        yield _picture(draw, f"{probe.fit.target.name} against {column.name}", captioned=False)
-    if surface:
-        yield _picture(
-            partial(decision_surface, model, X, (numbers[0], numbers[1]), y),
-            "The likeliest class. Between the dashed lines, the model is unsure which that is.",
-        )
+def average_pictures(fit: Fit, labelled: Labelled, leading: list[Finding]) -> Iterator[Picture]:
+    """Of the leading columns and every smooth one, apart for a category that one interacts with."""
+    smooth = fit.leader[1].posterior.smoothed()
+    names = list(dict.fromkeys(finding.column for finding in leading))[:MOST_CURVES]
+    for name in dict.fromkeys([*names, *smooth[: 2 * MOST_CURVES]]):
+        column = varied_column(fit.encoding, name)
+        by = _partner(fit, labelled, name) if isinstance(column, NumberColumn) else None
+        caption = f"{fit.target.name} against {name}"
+        caption += ", as a curve that the data shape" * (name in smooth)
+        is_curve = any(own.column == name and not own.values for own in leading) or name in smooth
+        question = question_of(fit, labelled, by, CURVE_ROWS if is_curve else MOST_ROWS)
+        yield _picture(partial(averages, question, column), caption)
 
 
-def _picture(draw: Callable[..., Axes], caption: str, captioned: bool = True) -> Picture:
+def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
+    """A column of few values that the formula lets change this one's effect."""
+    products = fit.posterior.products() if fit.spec.formula else []
+    others = sorted({other for own in products if name in own for other in own} - {name})
+    places = dict(zip(fit.encoding.column_names, fit.encoding.locate(rows.inputs), strict=True))
+    few = (own for own in others if rows.inputs.column(places[own]).nunique() <= MOST_CURVES)
+    return next((rows.inputs.names[places[own]] for own in few), None)
+
+
+def group_pictures(fit: Fit) -> Iterator[tuple[str, list[Picture]]]:
+    """For each grouping, a sentence, and a picture for each thing that varies."""
+    _, fit = fit.leader
+    for name in fit.posterior.groupings():
+        table = fit.group_effects(name, LEVEL)
+        count, terms = table["level"].nunique(), table["term"].unique().tolist()[:MOST_CURVES]
+        what = ["level" if term == "intercept" else f"slope on {term}" for term in terms]
+        pictures = [
+            _picture(
+                partial(groups, table, term=term, most=MOST_GROUPS), f"{name}: each one's {own}"
+            )
+            for term, own in zip(terms, what, strict=True)
+        ]
+        sentence = f"{name} has {counted(count, 'group')}, each with its own {' and '.join(what)}."
+        more = f" {MOST_GROUPS} are shown, from the highest to the lowest." * (count > MOST_GROUPS)
+        yield sentence + more, pictures
+
+
+def _picture(draw: Callable[..., Axes], caption: str) -> Picture:
     progress("Drawing")
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -75,4 +99,4 @@ def _picture(draw: Callable[..., Axes], caption: str, captioned: bool = True) ->
         draw(ax=figure.subplots())
         figure.savefig(stream, format="svg", facecolor="white", metadata={"Date": None})
     encoded = base64.b64encode(stream.getvalue()).decode()
-    return Picture(f"data:image/svg+xml;base64,{encoded}", caption, captioned)
+    return Picture(f"data:image/svg+xml;base64,{encoded}", caption)

@@ -1,115 +1,190 @@
-"""What was found, and how far it can be trusted, in sentences. They claim association only."""
+"""The effects that the terminal and the report show: `effects`, of the columns that matter most."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import Any
 
-from credibly.assess.held_out import HeldOut
-from credibly.estimators.base import Estimator, fit_of
-from credibly.reporting.associations import Association
-from credibly.reporting.units import Quantity, quantity
-from credibly.reporting.words import class_name, estimate, number, short
+import numpy as np
+
+from credibly.estimators.spec import Fit
+from credibly.posterior.blocks import tails
+from credibly.questions.contrasts import Contrast, Varied, value_text
+from credibly.questions.effects import FIGURES, Question, default_columns
+from credibly.questions.scenarios import numbers_of
+from credibly.storage.state import stored
 from credibly.tables.cells import level_text
-from credibly.tables.columns import NumberColumn
-from credibly.words import counted
+from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.training import Labelled
 
+LEVEL = 0.9
+MOST_COLUMNS, MOST_LEVELS, MOST_ROWS, MOST_CELLS = 30, 12, 5000, 10**6
+MIXED = 0.2  # the share of the total change that must go the other way, for no one direction
 YEAR = 365.25
 
 
-class Finding(NamedTuple):
-    """Reads "10 mm more flipper goes with 160 g more mass; 90%: 110 to 210"."""
+@stored("finding")
+@dataclass(frozen=True)
+class Finding:
+    """A row of `effects`, and what it takes to put that into words."""
 
-    step: str
-    change: str
-    caveat: str
-    interval: str
+    column: str
+    contrast: str
+    outcome: str | None  # the class whose probability changes
+    before: float
+    after: float
+    mean: float
+    sd: float
+    lower: float
+    upper: float
+    p_positive: float
+    values: tuple[str, ...]  # before and after; none for a slope
+    step: float  # a round amount of the column, to tell a slope by; otherwise 1
+    size: float  # how much of the predictions' spread goes with it
+    mixed: bool  # whether it clearly goes up in some rows and down in others
+    in_general: tuple[float, ...] = ()  # `figures` for groups in general, if those are wider
 
+    @property
+    def figures(self) -> tuple[float, ...]:
+        """The mean, the interval and the two averages to go by."""
+        return self.in_general or (self.mean, self.lower, self.upper, self.before, self.after)
 
-def finding(model: Estimator, association: Association, level: float) -> Finding:
-    rises, scale = association.mean >= 0, 1 if association.outcome is None else 100
-    sign = scale if rises else -scale
-    ends = sorted([sign * association.lower, sign * association.upper])
-    mean, lower, upper = _rounded(sign * association.mean, *ends)
-    if association.outcome is None:
-        change = _more(quantity(model, fit_of(model).target.name), mean, rises)
-    else:
-        change = (
-            f"a chance of {_outcome_name(model, association.outcome)} that is {mean} percentage "
-            f"points {'higher' if rises else 'lower'}"
-        )
-    caveat = " on average, but the direction differs between rows" * association.mixed
-    step = _step_name(model, association)
-    return Finding(step, change, caveat, f"{100 * level:g}%: {lower} to {upper}")
+    @property
+    def has_direction(self) -> bool:
+        """Whether the interval is clear of zero, by enough to show once it is rounded."""
+        _, lower, upper, *_ = self.figures
+        return max(lower, -upper) > (upper - lower) / 50
 
-
-def association_rows(
-    model: Estimator, found: list[Association], level: float
-) -> tuple[list[str], list[list[str]]]:
-    rows = []
-    for own in found:
-        scale, name = 1, _step_name(model, own).rstrip(",")
-        if own.outcome is not None:
-            scale, name = 100, f"{name} → {_outcome_name(model, own.outcome)}"
-        mean, lower, upper = _rounded(scale * own.mean, scale * own.lower, scale * own.upper)
-        rows.append([name, mean, f"{lower} to {upper}"])
-    what = "change" if fit_of(model).target.classes is None else "percentage points"
-    return ["", what, f"{100 * level:g}% interval"], rows
+    @property
+    def is_clear(self) -> bool:
+        return self.has_direction or self.mixed
 
 
-def _rounded(mean: float, lower: float, upper: float) -> tuple[str, str, str]:
-    """To round figures, unless that would hide which side of zero an end lies on."""
-    near_zero = min(abs(lower), abs(upper)) < (upper - lower) / 2
-    return estimate(mean, lower, upper, 2 if near_zero else 1)
+@stored("findings")
+@dataclass(frozen=True)
+class Findings:
+    """In the formula's order, or else the table's. Each sentence has its column as its value."""
+
+    each: tuple[Finding, ...]
+    rows: int  # that were averaged over
+    per: tuple[str, ...]  # the role and the name of an exposure or trials, which was set to 1
+    omitted: int  # contrasts
+    notes: dict[str, str]
+    cautions: dict[str, str]
 
 
-def _step_name(model: Estimator, association: Association) -> str:
-    column, step = association.column, association.step
-    if isinstance(step, tuple):
-        return f"{column.name} = {step[1]}, rather than {step[0]},"
-    assert isinstance(column, NumberColumn)
-    if column.kind == "boolean":
-        return f"{column.name} = true, rather than false,"
-    if column.kind == "date":
-        years = step >= YEAR and step % YEAR == 0
-        return f"{column.name} later by {counted(step / YEAR, 'year') if years else _days(step)}"
-    if column.kind == "duration":
-        return f"{column.name} longer by {_days(step)}"
-    if step == column.high - column.low:
-        return f"{column.name} = {short(column.high)}, rather than {short(column.low)},"
-    return _more(quantity(model, column.name), short(step), True)
+def findings_of(fit: Fit, labelled: Labelled) -> Findings:
+    question = question_of(fit, labelled)
+    columns, contrasts, omitted = _leading_columns(fit), list[Contrast](), 0
+    for column in columns[:MOST_COLUMNS]:
+        own = question.contrasts(column.name)
+        contrasts += _commonest(own)
+        omitted += max(len(own) - MOST_LEVELS, 0)
+    order = list(dict.fromkeys([*_in_formula(fit), *fit.encoding.column_names]))
+    contrasts.sort(key=lambda contrast: order.index(contrast.column.name))
+    answer, population = question.answer(contrasts), question.population
+    outcomes, records, each = (
+        population.outcomes,
+        iter(answer.table.to_dict("records")),
+        list[Finding](),
+    )
+    for contrast in contrasts:
+        column, members = contrast.column, np.arange(len(population.rows))
+        step, spread = 1.0, _spread(contrast)
+        if isinstance(column, NumberColumn) and contrast.is_slope:
+            numbers = numbers_of(fit.encoding, population.rows, column.name)
+            members = np.flatnonzero(~np.isnan(numbers))
+            step, spread = _round_step(numbers[members], column), float(numbers[members].std())
+        values = tuple(value_text(column, value) for value in contrast.values or ())
+        changes = population.changes(contrast, members).swapaxes(0, 1)
+        for outcome, by_row, record in zip(outcomes, changes, records, strict=False):
+            size = spread * math.sqrt(np.mean(by_row.mean(axis=1) ** 2))
+            figures = {str(key): value for key, value in record.items() if key != "class"}
+            each.append(
+                Finding(
+                    **figures,
+                    outcome=None if outcome is None else level_text(outcome),
+                    values=values,
+                    step=step,
+                    size=size,
+                    mixed=_is_mixed(by_row),
+                    in_general=answer.in_general.get(len(each), ()),
+                )
+            )
+    omitted += max(len(columns) - MOST_COLUMNS, 0)
+    sentences = answer.notes, answer.cautions
+    return Findings(tuple(each), len(population.rows), _per(fit), omitted, *sentences)
 
 
-def _more(of: Quantity, amount: str, rises: bool) -> str:
-    if of.unit:
-        return f"{of.amount(amount)} {'more' if rises else 'less'} {of.name}"
-    return f"{of.name} {'higher' if rises else 'lower'} by {amount}"
+def rank(finding: Finding) -> tuple[bool, float]:
+    """Sorts the clear ones first, and then the largest."""
+    return not finding.is_clear, -finding.size
 
 
-def _outcome_name(model: Estimator, outcome: int) -> str:
-    target = fit_of(model).target
-    assert target.classes is not None
-    return class_name(target.name, level_text(target.classes[outcome]))
+def effect_record(finding: Finding) -> dict[str, Any]:
+    """Under the column names of `effects`."""
+    labels = {"column": finding.column, "contrast": finding.contrast}
+    labels |= {} if finding.outcome is None else {"class": finding.outcome}
+    return labels | {name: getattr(finding, name) for name in FIGURES}
 
 
-def performance(model: Estimator, held_out: HeldOut) -> list[str]:
-    check, target = held_out.check, fit_of(model).target
-    rows = f"On {counted(check.rows, 'row')} held out {held_out.how}"
-    if target.classes is not None:
-        ours, baseline = check.scores.loc["accuracy"]
-        sentences = [
-            f"{rows}, the likeliest class was right for {ours:.0%}. Always naming the commonest "
-            f"class gets {baseline:.0%}."
-        ]
-    else:
-        unit = quantity(model, target.name)
-        ours, baseline = (unit.amount(number(error)) for error in check.scores.loc["rmse"])
-        sentences = [
-            f"{rows}, predictions typically missed {unit.name} by {ours} (root mean square). "
-            f"Ignoring the inputs misses by {baseline}.",
-            f"The 90% intervals held {check.coverage.loc[0.9, 'model']:.0%} of those rows.",
-        ]
-    if check.gain < 2 * check.gain_error:
-        sentences.append("That is not clearly better than ignoring the inputs.")
-    return sentences
+def question_of(
+    fit: Fit, labelled: Labelled, by: str | None = None, most: int = MOST_ROWS
+) -> Question:
+    """Over a sample of the rows. Counts are compared as rates, and successes as shares."""
+    most = min(most, max(MOST_CELLS // len(fit.encoding.columns), 100))
+    rows = labelled.take(np.sort(np.random.default_rng(0).permutation(len(labelled))[:most]))
+    at = dict.fromkeys(_per(fit)[1:], 1)
+    return Question(fit, rows.inputs, by, at, level=LEVEL, weights=rows.weights)
 
 
-def _days(days: float) -> str:
-    return f"{short(days)} day{'' if days == 1 else 's'}"
+def _per(fit: Fit) -> tuple[str, ...]:
+    sizes = [c for c in fit.encoding.columns if isinstance(c, UnusedColumn)]
+    return next(((c.reason, c.name) for c in sizes if c.reason in ("exposure", "trials")), ())
+
+
+def _in_formula(fit: Fit) -> list[str]:
+    products = fit.posterior.products() if fit.spec.formula else []
+    return [name for product in products for name in sorted(product)]
+
+
+def _leading_columns(fit: Fit) -> list[Varied]:
+    columns = default_columns(fit)
+    if len(columns) <= MOST_COLUMNS:
+        return columns
+    _, leader = fit.leader
+    by_source = leader.posterior.columns(leader.encoding).groupby("source")["importance"].max()
+    return sorted(columns, key=lambda c: -by_source.get(c.name, math.inf))
+
+
+def _commonest(contrasts: list[Contrast]) -> list[Contrast]:
+    kept = np.argsort([-_spread(contrast) for contrast in contrasts], kind="stable")[:MOST_LEVELS]
+    return [contrasts[at] for at in sorted(kept)]
+
+
+def _spread(contrast: Contrast) -> float:
+    """The sd of an indicator of the level that is compared with the reference."""
+    column, share = contrast.column, 0.5
+    if isinstance(column, CategoryColumn) and contrast.values:
+        share = column.counts[column.levels.index(contrast.values[1])] / column.counts.sum()
+    elif isinstance(column, NumberColumn) and contrast.values == (0, 1):
+        share = min(max(column.mean, 0), 1)
+    return math.sqrt(share * (1 - share))
+
+
+def _is_mixed(changes: np.ndarray) -> bool:
+    """Of (rows, draws)."""
+    by_row, low, high = changes.mean(axis=1), *np.quantile(changes, tails(LEVEL), axis=1)
+    return bool(min(by_row[low > 0].sum(), -by_row[high < 0].sum()) > MIXED * np.abs(by_row).sum())
+
+
+def _round_step(values: np.ndarray, column: NumberColumn) -> float:
+    """1, 2 or 5 times a power of ten, near the column's sd; for dates, also a week or a year."""
+    span, whole = column.high - column.low, not (values % 1).any()
+    if whole and 1 <= span <= 12:
+        return 1.0
+    sd = min(float(values.std()) or span, span)
+    steps = np.outer(10.0 ** (math.floor(math.log10(sd)) + np.arange(-1, 2)), [1, 2, 5]).ravel()
+    if column.kind == "date" and sd > 4:
+        steps = np.append([7, 30, 100], YEAR * np.array([1, 2, 5, 10, 20, 50, 100]))
+    steps = steps[(steps <= span) & ((steps >= 1) | (not whole))]
+    return float(steps[np.abs(np.log(steps / sd)).argmin()]) if len(steps) else span

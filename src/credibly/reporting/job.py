@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from credibly.assess.held_out import HeldOut
+from credibly.reporting.findings import Findings
 from credibly.storage.state import stored
 from credibly.tables.reading.formats import TableFormat
 
@@ -16,3 +17,4 @@ class Job:
     warnings: tuple[str, ...] = ()
     held_out: HeldOut | None = None
     update_notes: tuple[str, ...] = ()  # of the latest update
+    findings: Findings | None = None  # over the training rows, which a saved model lacks

@@ -14,12 +14,20 @@ from credibly.estimators.annotated import smooth_lines
 from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import tails
+from credibly.reporting.findings import Findings
 from credibly.reporting.job import Job
 from credibly.reporting.verdict import Verdict
-from credibly.reporting.words import SCORE_NAMES, class_name, estimate, number, short
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
-from credibly.words import counted
+from credibly.words import class_name, counted, estimate, number, short
 
+SCORE_NAMES = {
+    "log_score": "log score (higher is better)",
+    "crps": "CRPS (lower is better)",
+    "rmse": "RMSE",
+    "log_loss": "log loss (lower is better)",
+    "brier": "Brier score",
+    "accuracy": "accuracy",
+}
 METHODS = {
     "exact": "exact",
     "map": "at its mode",
@@ -42,8 +50,9 @@ class Overview:
     formula: str | None
     smooths: list[str]
     columns: list[tuple[str, str, str]]  # name, kind, detail
-    effects: pd.DataFrame  # the summary
-    effects_meaning: str
+    findings: Findings | None  # the effects, if the training rows were at hand
+    summary: pd.DataFrame  # of the heaviest model
+    summary_title: str
     level: float
     candidates: pd.DataFrame | None  # Auto's summary
     shortlist: list[str] | None  # of a sparse model
@@ -59,7 +68,7 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
     job = fit.job if isinstance(fit.job, Job) else None
     held_out = fit.held_out or (job.held_out if job else None)
     task = "regression" if target.classes is None else "classification"
-    rows, meaning, candidates = counted(target.weight, "row"), effects_meaning(leader), None
+    rows, meaning, candidates = counted(target.weight, "row"), _summary_title(leader), None
     if name is not None:
         meaning, candidates = f"{meaning} ({name} model)", fit.posterior.summary(level)
     return Overview(
@@ -74,8 +83,9 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
             for column in fit.encoding.columns
             if column != UnusedColumn(column.name, "unused")
         ],
-        effects=effects(leader, level),
-        effects_meaning=meaning,
+        findings=job.findings if job else None,
+        summary=summary_of(leader, level),
+        summary_title=meaning,
         level=level,
         candidates=candidates,
         shortlist=_shortlist(leader, level),
@@ -86,9 +96,9 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
     )
 
 
-def effect_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows of the `most` clearest effects, as text."""
-    table = view.effects
+def summary_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]:
+    """The header and the `most` clearest rows, as text."""
+    table = view.summary
     if len(table) > most:
         clarity = (
             table["importance"] if "importance" in table else table["mean"].abs() / table["sd"]
@@ -103,7 +113,7 @@ def effect_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]:
         if "importance" in extras and rows and source == rows[-1][0].partition("[")[0]:
             more[-1] = ""  # it is that of the whole column, and stands in its first row
         rows.append([str(name), mean, f"{lower} to {upper}", *more])
-    return ["", "effect", f"{view.level * 100:g}% interval", *extras], rows
+    return ["", "estimate", f"{view.level * 100:g}% interval", *extras], rows
 
 
 def score_rows(check: Check, levels: Sequence[float]) -> tuple[list[str], list[list[str]]]:
@@ -127,26 +137,27 @@ def candidate_rows(candidates: pd.DataFrame) -> tuple[list[str], list[list[str]]
     return ["", "weight", "held-out log score"], rows
 
 
-def effects(fit: Fit, level: float) -> pd.DataFrame:
+def summary_of(fit: Fit, level: float) -> pd.DataFrame:
     tails(level)
-    table = fit.posterior.effects(fit.encoding, level)
+    table = fit.posterior.coefficients_table(fit.encoding, level)
     return table[(table["mean"] != 0) | (table["sd"] > 0)]  # less the columns that were left out
 
 
-def effects_meaning(fit: Fit) -> str:
-    target, linear = fit.target, fit.posterior.has_coefficients
+def link_scale(fit: Fit) -> str:
+    """What a linear model's terms sum to."""
+    target = fit.target
     if target.classes is None:
-        what = fit.family.meaning.format(target.name) if linear else target.name
-    elif fit.family.has_thresholds:
-        what = f"the log-odds of a higher {target.name}"
-    else:
-        which = (
-            class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"
-        )
-        what = f"the {'log-odds' if linear else 'probability'} of {which}"
-    return (
-        f"{'change' if linear else 'average change'} in {what} per unit, with the rest held equal"
-    )
+        return fit.family.meaning.format(target.name)
+    if fit.family.has_thresholds:
+        return f"the log-odds of a higher {target.name}"
+    which = class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"
+    return f"the log-odds of {which}"
+
+
+def _summary_title(fit: Fit) -> str:
+    if not fit.posterior.has_coefficients:
+        return "Inputs: how far each moves the network's prediction, per unit"
+    return f"Coefficients: change in {link_scale(fit)} per unit, with the rest held equal"
 
 
 def _shortlist(fit: Fit, level: float) -> list[str] | None:

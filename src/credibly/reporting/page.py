@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +12,23 @@ from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator, fit_of
-from credibly.reporting.associations import Association, associations
-from credibly.reporting.findings import association_rows, finding, performance
-from credibly.reporting.overview import Overview, candidate_rows, effect_rows, overview, score_rows
+from credibly.estimators.spec import Fit
+from credibly.posterior.diagnostics import cautions_of
+from credibly.reporting.findings import LEVEL, Finding, Findings, findings_of, rank
+from credibly.reporting.overview import (
+    Overview,
+    candidate_rows,
+    link_scale,
+    overview,
+    score_rows,
+    summary_rows,
+)
+from credibly.reporting.sentences import Sentence, Wording, about_the_target, performance
 from credibly.reporting.verdict import Verdict
-from credibly.reporting.what_if import Probe, Varied, varies
-from credibly.reporting.words import printable
 from credibly.storage.atomic import replacing
 from credibly.tables.training import Labelled
+from credibly.words import printable
 
-LEVEL = 0.9
 MOST_FINDINGS, MOST_ROWS = 6, 60
 
 
@@ -35,8 +42,8 @@ def report(
     """Write one HTML page that works offline: what was found, and whether to trust it.
 
     X, y and `sample_weight` are those of the fit. Unless the model has held-out scores already,
-    as Auto does, it is fitted again on folds to get them. The plots show up to 300 of the rows.
-    Where a formula names the target, leave y out and give `path` by name.
+    as Auto does, it is fitted again on folds to get them. Where a formula names the target, leave
+    y out and give `path` by name.
     """
     if path is None:
         raise TypeError('report needs a file to write, such as path="report.html".')
@@ -59,9 +66,16 @@ def write_report(
 
     from credibly.reporting import figures
 
-    probe, scores = Probe.of(model, labelled.inputs), view.held_out
-    found = associations(probe, LEVEL)
-    y = labelled.y.iloc[probe.rows].reset_index(drop=True)
+    fit, scores = fit_of(model), view.held_out
+    found = view.findings or findings_of(fit, labelled)
+    wording, leading = Wording(fit, found), _leading(fit, found)
+    cautions = _cautions(fit, found)
+    everywhere = [text for text, columns in cautions if _concerns_all(columns, found)]
+    cautions = [(text, columns) for text, columns in cautions if text not in everywhere]
+    others = sorted((own for own in found.each if own not in leading), key=rank)[:MOST_ROWS]
+    concerned = {column for _, columns in cautions for column in columns}
+    told = _told(wording, leading, cautions)
+    beside = {text for own in told for text in own.cautions}
     environment = Environment(
         loader=PackageLoader("credibly.reporting"),
         autoescape=True,
@@ -73,38 +87,68 @@ def write_report(
     page = environment.get_template("report.html").render(
         view=view,
         version=__version__,
-        classes=probe.fit.spec.classify,
-        **_findings(model, found),
-        performance=performance(model, scores) if scores else [],
+        told=told,
+        everywhere=everywhere,
+        is_clear=any(finding.is_clear for finding in leading),
+        header=wording.header,
+        others=[(wording.row(own), own.is_clear, own.column in concerned) for own in others],
+        omitted=len(found.each) - len(leading) - len(others) + found.omitted,
+        other_cautions=[text for text, _ in cautions if text not in beside],
+        target=about_the_target(fit),
+        performance=performance(fit, scores) if scores else [],
         scores=scores and score_rows(scores.check, LEVELS[:4]),
         calibration=scores and figures.calibration_picture(scores),
-        pictures=list(figures.prediction_pictures(probe, found, y, LEVEL)),
+        pictures=list(figures.average_pictures(fit, labelled, leading)),
+        groupings=list(figures.group_pictures(fit)),
+        group_units=link_scale(fit.leader[1]),
         candidates=None if view.candidates is None else candidate_rows(view.candidates),
-        associations=association_rows(model, found, LEVEL),
-        effects=effect_rows(view, MOST_ROWS) if probe.fit.posterior.has_coefficients else None,
+        coefficients=summary_rows(view, MOST_ROWS) if fit.posterior.has_coefficients else None,
         most_rows=MOST_ROWS,
     )
     with replacing(path) as stream:
         stream.write(page.encode())
 
 
-def _findings(model: Estimator, found: list[Association]) -> dict[str, Any]:
-    told = [own for own in found if own.told]
-    clear = {own.column.name for own in told}
-    shown = told[:MOST_FINDINGS]
-    names = list(dict.fromkeys(own.column.name for own in found))
-    columns = [c for c in fit_of(model).encoding.columns if isinstance(c, Varied) and varies(c)]
-    scale = max((abs(end) for own in shown for end in (own.lower, own.upper)), default=1.0) or 1.0
+class Told(NamedTuple):
+    sentence: Sentence
+    is_clear: bool
+    places: list[float]  # of its mean and interval, as percentages of a line with 0 in the middle
+    cautions: list[str]  # that no finding above has shown
+    shares_cautions: bool  # with one above
 
-    def place(value: float) -> float:
-        return round(50 + 48 * value / scale, 1)
 
-    return {
-        "findings": [
-            (finding(model, own, LEVEL), *map(place, (own.lower, own.mean, own.upper)))
-            for own in shown
-        ],
-        "smaller": [n for n in names if n in clear - {own.column.name for own in shown}],
-        "unclear": [name for name in names if name not in clear],
-        "unexamined": len(columns) - len(names),
-    }
+def _leading(fit: Fit, found: Findings) -> list[Finding]:
+    """A formula puts its question first, whatever the answer. Otherwise the largest clear ones
+    lead. Of several classes, a contrast speaks of the one that it moves most."""
+    ranked = sorted(found.each, key=rank)
+    best = {(own.column, own.contrast): own for own in reversed(ranked)}.values()
+    if fit.spec.formula:
+        return [own for own in found.each if own in best][:MOST_FINDINGS]
+    ranked = [own for own in ranked if own in best]
+    return ([own for own in ranked if own.is_clear] or ranked[:1])[:MOST_FINDINGS]
+
+
+def _cautions(fit: Fit, found: Findings) -> list[tuple[str, tuple[str, ...]]]:
+    """Each with the columns that it concerns: none if it concerns all."""
+    of_fit = [(text, columns) for text, _, columns in cautions_of(fit.outcome.diagnostics)]
+    return of_fit + [(text, (name,) * bool(name)) for text, name in found.cautions.items()]
+
+
+def _concerns_all(columns: tuple[str, ...], found: Findings) -> bool:
+    names = {finding.column for finding in found.each}
+    return not columns or (len(names) > 1 and names <= set(columns))
+
+
+def _told(
+    wording: Wording, leading: list[Finding], cautions: list[tuple[str, tuple[str, ...]]]
+) -> list[Told]:
+    figures = np.array([wording.figures(finding) for finding in leading]).reshape(-1, 3)
+    figures = np.where(np.isfinite(figures), figures, figures[:, :1])
+    places = 50 + 48 * figures / (np.abs(figures).max(initial=0) or 1)
+    told, shown = [], set[str]()
+    for finding, own in zip(leading, places.round(1).tolist(), strict=True):
+        texts = [text for text, columns in cautions if finding.column in columns]
+        new = [text for text in texts if text not in shown]
+        told.append(Told(wording.sentence(finding), finding.is_clear, own, new, new != texts))
+        shown.update(new)
+    return told

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
 from credibly.reporting.job import Job
 
 # Only units that are seldom the last word of a name for another reason.
@@ -30,11 +30,11 @@ class Quantity(NamedTuple):
         return f"{text} {self.unit}".rstrip()
 
 
-def quantity(model: Estimator, column: str) -> Quantity:
+def quantity(fit: Fit, column: str) -> Quantity:
     """The unit that stood beside the numbers in the file, or that ends the name: flipper_mm."""
     found = _BRACKETED.fullmatch(column) or _SUFFIXED.fullmatch(column)
     if found and not _RATE.search(found[1]):
         return Quantity(found[1], found[2])
-    job = fit_of(model).job
+    job = fit.job
     formats = job.format.columns if isinstance(job, Job) else ()
     return Quantity(column, next((own.unit for own in formats if own.name == column), ""))

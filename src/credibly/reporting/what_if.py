@@ -1,4 +1,4 @@
-"""What a model predicts when one column is changed and the others are left as they are."""
+"""A typical row, for plots of what a model predicts as one or two of its columns change."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator, fit_of
 from credibly.estimators.spec import Fit
+from credibly.questions.contrasts import Varied, varies
 from credibly.tables.cells import as_levels, as_numbers
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.frames import as_inputs
@@ -17,7 +18,6 @@ from credibly.words import listed
 
 MOST_ROWS, MOST_CELLS = 2000, 2 * 10**6
 MOST_LEVELS = 8
-Varied = NumberColumn | CategoryColumn
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,6 @@ class Probe:
     model: Estimator
     frame: pd.DataFrame
     rows: np.ndarray  # their positions in the table
-    total: int
 
     @classmethod
     def of(cls, model: Estimator, X: Any) -> "Probe":
@@ -37,7 +36,7 @@ class Probe:
         some, positions = inputs.take(rows), encoding.locate(inputs)
         data = some.data.toarray() if hasattr(some.data, "toarray") else some.data
         frame = pd.DataFrame(data).iloc[:, positions].reset_index(drop=True)
-        return cls(model, frame.set_axis(encoding.column_names, axis=1), rows, len(inputs))
+        return cls(model, frame.set_axis(encoding.column_names, axis=1), rows)
 
     @cached_property
     def fit(self) -> Fit:
@@ -84,19 +83,14 @@ class Probe:
         """The typical row, once for each of the values that `changes` give its columns."""
         frame = self.typical.iloc[np.zeros(len(changes[0][1]), dtype=int)].reset_index(drop=True)
         for column, values in changes:
-            frame = changed(frame, column, values)
+            cells = cells_of(column, values) if isinstance(column, NumberColumn) else values
+            frame[column.name] = cells
         return frame
 
     def level_indices(self, column: CategoryColumn, levels: list[str]) -> np.ndarray:
         """Each row's place in `levels`, or -1."""
         codes, texts = as_levels(self.frame[column.name], column.name)
         return np.append(pd.Index(levels).get_indexer(texts), -1)[codes]
-
-
-def changed(frame: pd.DataFrame, column: Varied, values: Any) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
-    frame[column.name] = cells_of(column, values) if isinstance(column, NumberColumn) else values
-    return frame
 
 
 def cells_of(column: NumberColumn, values: np.ndarray) -> Any:
@@ -110,9 +104,3 @@ def cells_of(column: NumberColumn, values: np.ndarray) -> Any:
 def common_levels(column: CategoryColumn) -> list[str]:
     """The commonest first."""
     return [column.levels[j] for j in np.argsort(-column.counts, kind="stable")[:MOST_LEVELS]]
-
-
-def varies(column: Varied) -> bool:
-    return (
-        len(column.levels) > 1 if isinstance(column, CategoryColumn) else column.low < column.high
-    )

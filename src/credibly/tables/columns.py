@@ -164,6 +164,11 @@ def is_empty(column: Column) -> bool:
     return isinstance(column, NumberColumn) and not column.weight
 
 
+def is_used(column: Column) -> bool:
+    """Whether a prediction needs it."""
+    return column.is_needed if isinstance(column, UnusedColumn) else not is_empty(column)
+
+
 def merge_columns(first: Column, second: Column) -> Column:
     """The record of both sets of rows. A column that was empty so far takes the other's kind."""
     match first, second:

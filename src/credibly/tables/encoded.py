@@ -57,6 +57,7 @@ class Encoded:
     known: dict[str, np.ndarray] = field(default_factory=dict)
     # Of any values: whether each row's combination is far from the training rows.
     unusual: Callable[[Any], np.ndarray] | None = None
+    seen: Any = None  # in a scenario, the values before the change: missing cells follow those
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -112,4 +113,5 @@ class Encoded:
             None if self.exposure is None else self.exposure[rows],
             {name: values[rows] for name, values in self.known.items()},
             self.unusual,
+            None if self.seen is None else self.seen[rows],
         )

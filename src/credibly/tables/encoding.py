@@ -19,6 +19,7 @@ from credibly.tables.columns import (
     UnusedColumn,
     is_empty,
     is_indicated,
+    is_used,
     merge_columns,
 )
 from credibly.tables.frames import Inputs
@@ -43,6 +44,12 @@ class Encoding:
         """The columns of the encoded matrix. Constant and empty ones keep their place."""
         return tuple(feature for column in self.columns for feature in column.features)
 
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Of each table column among the `features`."""
+        ends = np.cumsum([0, *(len(column.features) for column in self.columns)]).tolist()
+        return dict(zip(self.column_names, map(slice, ends[:-1], ends[1:]), strict=True))
+
     @property
     def groups(self) -> tuple[CategoryColumn, ...]:
         return tuple(c for c in self.columns if isinstance(c, CategoryColumn) and c.grouping)
@@ -63,7 +70,7 @@ class Encoding:
             return list(range(len(self.columns)))
         here = {name: at for at, name in enumerate(renamed_like(inputs.names, self.column_names))}
         positions = [here.get(name, -1) for name in self.column_names]
-        absent = [c.name for c in self.columns if c.name not in here and _is_needed(c)]
+        absent = [c.name for c in self.columns if c.name not in here and is_used(c)]
         if absent:
             hint = " If the values are unknown, add the column with empty cells."
             if not "".join(absent).isascii():
@@ -177,12 +184,6 @@ class Encoding:
             ],
         }
         return [sentence.format(listed(names)) for sentence, names in said.items() if names]
-
-
-def _is_needed(column: Column) -> bool:
-    if isinstance(column, UnusedColumn):
-        return column.is_needed
-    return not is_empty(column)
 
 
 def _looks_numeric(column: CategoryColumn) -> bool:

@@ -9,9 +9,10 @@ from credibly.batches.cluster import connected
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator, estimator_of
 from credibly.estimators.spec import Fit
+from credibly.reporting.findings import LEVEL, findings_of
 from credibly.reporting.job import Job
 from credibly.reporting.overview import overview
-from credibly.reporting.page import LEVEL, write_report
+from credibly.reporting.page import write_report
 from credibly.runtime import progress, require_memory
 from credibly.tables.reading import Table, read, size_in_memory
 from credibly.tables.training import Labelled
@@ -91,4 +92,8 @@ def _job(table: Table, prepared: Prepared, scores: HeldOut | None, notes: list[s
 
 
 def fitted_file(fit: Fit, job: Job, rows: Labelled) -> FittedFile:
+    try:
+        job = job if job.findings else replace(job, findings=findings_of(fit, rows))
+    except DataError as error:  # the fit itself is sound, and must not be lost
+        job = replace(job, notes=(*job.notes, f"There are no average effects. {error}"))
     return FittedFile(estimator_of(fit.spec, replace(fit, job=job)), rows)

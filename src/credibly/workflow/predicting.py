@@ -1,7 +1,9 @@
 """Predict the rows of a file, a chunk at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from credibly.errors import DataError
 from credibly.estimators.base import Estimator, fit_of
 from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import Blocks, tails
+from credibly.posterior.decisions import Costs
 from credibly.posterior.mixtures import Mixture
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, read_chunks
@@ -26,6 +29,41 @@ FLAGGED = {
 }
 
 
+Added = dict[str, Callable[[Any], np.ndarray]]  # columns, each made from a block's mixture
+
+
+class Extras(NamedTuple):
+    """Further columns that were asked for, as they were typed."""
+
+    costs: Sequence[str] = ()
+    above: Sequence[str] = ()
+    quantiles: Sequence[str] = ()
+
+    def columns(self, fit: Fit) -> Added:
+        classes, name = fit.target.classes, fit.target.name
+        if classes is not None:
+            if self.above or self.quantiles:
+                raise DataError(
+                    f"--above and --quantile are for a number, and {name!r} has classes."
+                )
+            given = [text.rpartition("=") for text in self.costs]
+            if not all(label for label, _, _ in given):
+                raise DataError(f"--cost takes CLASS=COST, as in {classes[-1]}=5.")
+            costs = pd.Series(
+                [_number("--cost", own[2]) for own in given], [own[0] for own in given]
+            )
+            choose = Costs.of(costs, _labels(classes)).cheapest
+            return {"decision": lambda block: choose(block.mean())} if given else {}
+        if self.costs:
+            raise DataError(f"--cost is for classes, and {name!r} is a number. Use --quantile.")
+        limits = {f"p_above_{text}": _number("--above", text) for text in self.above}
+        shares = {f"q{text}": _number("--quantile", text) for text in self.quantiles}
+        if not all(0 < share < 1 for share in shares.values()):
+            raise DataError("--quantile must lie between 0 and 1, such as 0.95.")
+        above: Added = {key: partial(_chance_above, limit) for key, limit in limits.items()}
+        return above | {key: partial(_quantile, share) for key, share in shares.items()}
+
+
 def predict_file(
     model: Estimator,
     path: str,
@@ -33,10 +71,12 @@ def predict_file(
     out: str | None,
     level: float,
     keep: Sequence[str],
+    extras: Extras,
 ) -> tuple[list[str], list[str]]:
     """Write a row of predictions for each row of the file. Returns the notes and the warnings."""
     tails(level)
     fit = fit_of(model)
+    added = extras.columns(fit)
     notes: list[str] = []
     warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
     drift = Drift(fit.encoding)
@@ -46,7 +86,7 @@ def predict_file(
             progress("Predicting", chunk.fraction)
             others = [*chunk.verbatim.columns, fit.target.name]
             blocks = fit.predictive(inputs_for(fit, chunk.frame, others))
-            table = predictions(fit, blocks, level)
+            table = predictions(fit, blocks, level, added)
             drift.add(blocks.rows)
             if clash := set(chunk.verbatim.columns) & set(table.columns):
                 raise DataError(
@@ -65,8 +105,8 @@ def predict_file(
     return notes, warnings + drift.sentences()
 
 
-def predictions(fit: Fit, blocks: Blocks, level: float) -> pd.DataFrame:
-    """`mean,std,lower,upper`, or `predicted` and a `p_<class>` for each class; then the flags."""
+def predictions(fit: Fit, blocks: Blocks, level: float, added: Added | None = None) -> pd.DataFrame:
+    """`mean,std,lower,upper`, or `predicted` and each `p_<class>`; any `added`; then the flags."""
     classes = fit.target.classes
     if classes is None:
         table = pd.DataFrame(
@@ -75,9 +115,11 @@ def predictions(fit: Fit, blocks: Blocks, level: float) -> pd.DataFrame:
         )
     else:
         probabilities = blocks.map(lambda block, _: block.mean())
-        labels = classes.astype(int) if classes.dtype.kind == "f" else classes
+        labels = _labels(classes)
         table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in labels])
         table.insert(0, "predicted", labels[probabilities.argmax(axis=1)])
+    for name, column in (added or {}).items():
+        table[name] = blocks.map(lambda block, _, column=column: column(block))  # type: ignore[misc]
     return pd.concat([table, blocks.rows.flag_table()], axis=1)
 
 
@@ -86,3 +128,21 @@ def _numbers(block: Mixture, level: float) -> np.ndarray:
     return np.column_stack(
         [mean, sd, *(block.quantile(np.full(len(mean), q)) for q in tails(level))]
     )
+
+
+def _labels(classes: np.ndarray) -> np.ndarray:
+    return classes.astype(int) if classes.dtype.kind == "f" else classes
+
+
+def _chance_above(limit: float, block: Mixture) -> np.ndarray:
+    return (1 - block.cdf(np.full(len(block.mean()), limit))).clip(0, 1)
+
+
+def _quantile(share: float, block: Mixture) -> np.ndarray:
+    return block.quantile(np.full(len(block.mean()), share))
+
+
+def _number(flag: str, text: str) -> float:
+    if not np.isfinite(value := pd.to_numeric(text, errors="coerce")):
+        raise DataError(f"{flag} needs a number, with a point for decimals; got {text!r}.")
+    return float(value)

@@ -72,6 +72,7 @@ def update_file(
             scores = replace(scores, how=scores.how + _BEFORE)
         warnings = list(dict.fromkeys(warnings + drift.sentences()))
         job = replace(job, update_notes=tuple(notes), warnings=tuple(warnings), held_out=scores)
+        job = replace(job, findings=None)  # they were averaged over the earlier rows
         model = estimator_of(fit.spec, replace(fit, job=job))
         model.save(out)
     return model

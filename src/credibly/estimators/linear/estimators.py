@@ -11,10 +11,7 @@ import pandas as pd
 from credibly.estimators.base import Classifier, Estimator, Regressor
 from credibly.estimators.linear.shortlist import shortlist
 from credibly.estimators.linear.spec import LinearSpec
-from credibly.model.terms.varying import Varying
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.draws import LinearDraws
-from credibly.words import listed
 
 
 class Linear(Estimator):
@@ -90,14 +87,7 @@ class Linear(Estimator):
         The table has the columns `level`, `term`, `mean`, `sd`, `lower` and `upper`, and for more
         than two classes `class`.
         """
-        posterior = self._posterior
-        terms = {t.qualified(t.name): t for t in posterior.model.others if isinstance(t, Varying)}
-        if not isinstance(posterior, LinearDraws) or not terms:
-            raise ValueError("This model has no groups. Add (1 | g) to a formula, or use group_by.")
-        name = next(iter(terms)) if name is None and len(terms) == 1 else str(name)
-        if name not in terms:
-            raise ValueError(f"name must be one of {listed(list(terms))}; got {name!r}.")
-        return posterior.group_effects(terms[name], level)
+        return self._fitted.group_effects(name, level)
 
     def __str__(self) -> str:
         """With a formula, once fitted: that, the family and the priors in force."""

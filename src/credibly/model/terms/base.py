@@ -55,6 +55,11 @@ class Term(InPredictor, ABC):
     def labels(self) -> Sequence[str]:
         """One for each column. An update finds the earlier columns again by them."""
 
+    @property
+    @abstractmethod
+    def sources(self) -> Sequence[frozenset[str]]:
+        """Sets of the table columns behind it. It is a sum with a part for each set."""
+
     @abstractmethod
     def matrix(self, rows: Encoded) -> Matrix:
         """(rows, columns)."""

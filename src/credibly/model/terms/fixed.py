@@ -37,6 +37,14 @@ class Fixed(Term):
     def labels(self) -> tuple[str, ...]:
         return self.design.names
 
+    @property
+    def sources(self) -> list[frozenset[str]]:
+        design = self.design
+        if design.products:
+            return design.products.sources
+        several = frozenset(design.expansion.inputs if design.expansion else ())
+        return [frozenset([name]) if name else several for name in set(design.sources)]
+
     @cached_property
     def centre(self) -> np.ndarray:
         return self.mean * self.centred

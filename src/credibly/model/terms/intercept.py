@@ -60,6 +60,10 @@ class Intercept(Term):
     def labels(self) -> list[str]:
         return ["intercept"]
 
+    @property
+    def sources(self) -> list[frozenset[str]]:
+        return []
+
     def matrix(self, rows: Encoded) -> np.ndarray:
         return np.ones((len(rows), 1))
 

@@ -73,6 +73,10 @@ class Smooth(Term):
         ones = np.ones(len(self.labels))
         return CoefficientPrior(0 * ones, ones, scale=self.scale)
 
+    @property
+    def sources(self) -> list[frozenset[str]]:
+        return [self.x.sources | self.by.sources if self.by else self.x.sources]
+
     def matrix(self, rows: Encoded) -> np.ndarray:
         columns = self.basis.terms(self.x.matrix(rows.values))
         return (

@@ -114,6 +114,15 @@ class Varying(Term):
         slopes = [f", {name}" * (name != "intercept") for name in self.columns.names]
         return [f"{self.name}[{level}{slope}]" for level in self.levels for slope in slopes]
 
+    @property
+    def sources(self) -> list[frozenset[str]]:
+        return [own | {f.name for f in self.grouping.factors} for own in self.columns.sources]
+
+    def new_groups(self, scale: np.ndarray, outputs: int, rng: np.random.Generator) -> np.ndarray:
+        """Coefficients for as many groups, from the population of each (chain, draw) scale."""
+        z = rng.standard_normal((*scale.shape[:2], outputs * len(self.levels), self.block_size))
+        return (z @ self._roots(scale).swapaxes(2, 3)).reshape(*scale.shape[:2], outputs, -1)
+
     def matrix(self, rows: Encoded) -> Matrix:
         """A row whose group is new or missing has no entry."""
         codes, size = self.grouping.codes(rows)[0], self.block_size

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from credibly.model.formula.variables import Factor
 from credibly.model.linear import LinearModel
 from credibly.model.terms.design import Design
 from credibly.model.terms.fixed import Fixed
+from credibly.model.terms.smooth import Smooth
 from credibly.posterior.base import Posterior
 from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoding import Encoding
@@ -69,13 +71,25 @@ class LinearPosterior(Posterior):
         """The `LinearDraws` of one point: the mean coefficients, and the median of all else."""
         raise NotImplementedError
 
+    def reference_levels(self) -> dict[str, tuple[str, ...]]:
+        made = [term.design.products for term in self.model.terms if isinstance(term, Fixed)]
+        variables = [own for products in made[::-1] if products for own in products.variables]
+        return {own.name: own.levels for own in variables if isinstance(own, Factor)}
+
+    def products(self) -> list[frozenset[str]]:
+        return [own for term in self.model.terms if not term.predictor for own in term.sources]
+
+    def smoothed(self) -> list[str]:
+        smooths = [term for term in self.model.terms if isinstance(term, Smooth)]
+        return list(dict.fromkeys(name for term in smooths for name in term.x.inputs))
+
     def against_commonest(self, encoding: Encoding) -> Self:
         """Reporting a category's levels against its commonest: the rows fix only differences."""
         categories = [c for c in encoding.columns if isinstance(c, CategoryColumn) and c.levels]
         commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
         return replace(self, model=self.model.with_fixed(design=self.design.contrasting(commonest)))
 
-    def effects(self, encoding: Encoding, level: float) -> pd.DataFrame:
+    def coefficients_table(self, encoding: Encoding, level: float) -> pd.DataFrame:
         return self.against_commonest(encoding).summary(level)
 
     def columns(self, encoding: Encoding) -> pd.DataFrame:

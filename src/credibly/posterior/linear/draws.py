@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,13 @@ from credibly.model.terms.fixed import Fixed
 from credibly.model.terms.intercept import Intercept
 from credibly.model.terms.varying import Varying
 from credibly.model.unknown_cells import ImputationScores
-from credibly.posterior.base import Draws, described, mixture_of
+from credibly.posterior.base import Draws, Sampled, described, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.mixtures import PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
 
 PREDICTION_DRAWS = 1000
 WATCHED = 16  # of the coefficients of each term that the summary leaves out
@@ -35,7 +36,7 @@ Named = dict[str, np.ndarray]
 
 @stored("posterior/linear_draws", thinned=None, joint_seed=None)
 @dataclass(frozen=True)
-class LinearDraws(LinearPosterior):
+class LinearDraws(LinearPosterior, Sampled):
     """Predictions use about `PREDICTION_DRAWS` of the draws; those of `of_draws()` use all."""
 
     coefficients: Named  # by each term's key: (chain, draw, outputs, columns)
@@ -91,6 +92,50 @@ class LinearDraws(LinearPosterior):
     def of_draws(self) -> "LinearDraws":
         return replace(self, thinned=False)
 
+    @property
+    def work(self) -> float:
+        link = 1 if self.family.link is IDENTITY else 4
+        return self.family.outputs * (link + len(self.design.names) / 100)
+
+    def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
+        """Under this link, the average prediction is that of the terms' average columns."""
+        new = any((term.grouping.codes(rows)[0] < 0).any() for term in self._varying.values())
+        if self.family.link is not IDENTITY or rows.unknowns or new:
+            return None
+        parts = (
+            np.tensordot(shares @ term.matrix(rows) - term.centre, draws.coefficients, 1)
+            for term, draws, _ in self._by_term
+            if not term.predictor
+        )
+        return reduce(np.add, parts)
+
+    def some_draws(self, chosen: np.ndarray, joint_seed: int | None) -> "LinearDraws":
+        fewer = self.mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, chosen])
+        return replace(fewer, joint_seed=joint_seed)
+
+    def interacting(self, encoding: Encoding) -> list[set[str]]:
+        if self.family.link is not IDENTITY:
+            return super().interacting(encoding)
+        return list(map(set, self.products()))
+
+    def completed(self, rows: Encoded, rng: np.random.Generator) -> Encoded:
+        if not (self.model.imputer and rows.unknowns):
+            return rows
+        seed = int(rng.integers(2**63))
+        places, filled = self.model.imputer.completions(rows.told_apart(), seed, count=1)
+        values = np.array(rows.dense())
+        values[places] = filled.values
+        return replace(rows, values=values, unknowns=())
+
+    def in_other_groups(self, rng: np.random.Generator) -> list[Sampled]:
+        """Each group is swapped for a new one, and then for that one's mirror image."""
+        terms = list(self._varying.values())
+        new = {t.key: t.new_groups(self._sd(t), self.family.outputs, rng) for t in terms}
+        return [
+            replace(self, coefficients=self.coefficients | {k: sign * v for k, v in new.items()})
+            for sign in ((1, -1) if terms else ())
+        ]
+
     def predictive(self, rows: Encoded) -> Any:
         return self._predicting._predictive(rows)
 
@@ -140,7 +185,11 @@ class LinearDraws(LinearPosterior):
             names += self._by_class([term.qualified(term.labels[j]) for j in chosen])
         return np.concatenate(parts, axis=2), names
 
-    def group_effects(self, term: Varying, level: float) -> pd.DataFrame:
+    def groupings(self) -> list[str]:
+        return list(self._varying)
+
+    def group_effects(self, name: str, level: float) -> pd.DataFrame:
+        term = self._varying[name]
         draws = self._joined([term]).reshape(*self.shape, -1)
         axes = {"class": self._classes or [""], "level": term.levels, "term": term.columns.names}
         table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
@@ -339,6 +388,10 @@ class LinearDraws(LinearPosterior):
         )
         joined = np.concatenate([intercept, effects], axis=3)
         return (reporting @ joined.reshape(intercept.size, -1).T).T.reshape(*effects.shape[:3], -1)
+
+    @property
+    def _varying(self) -> dict[str, Varying]:
+        return {t.qualified(t.name): t for t in self.model.others if isinstance(t, Varying)}
 
     @property
     def _latent_terms(self) -> list[Term]:

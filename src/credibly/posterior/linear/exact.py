@@ -24,6 +24,7 @@ from credibly.tables.encoded import Encoded, MissingValue
 
 EXPORTED = (4, 1000)  # chains and draws, for ArviZ
 MARGINAL_CELLS = 2**20
+SCENARIO_DRAWS = (1000, 16_000)  # the fewest and the most
 
 
 @stored("posterior/exact")
@@ -301,6 +302,20 @@ class ExactLinear(LinearPosterior):
 
     def of_draws(self) -> Posterior:
         return self._exported().of_draws()
+
+    def for_scenarios(self) -> LinearDraws:
+        """Many draws, moved to the exact means."""
+        size = int(np.clip(MARGINAL_CELLS // len(self._internal_mean), *SCENARIO_DRAWS))
+        drawn = self.drawn(1, 1 if self.mode_only else size, np.random.default_rng(0))
+        for key, exact in self.typical().coefficients.items():
+            drawn.coefficients[key] += exact - drawn.coefficients[key].mean(axis=1, keepdims=True)
+        return drawn
+
+    def exact_difference(self, before: Encoded, after: Encoded, weights: np.ndarray) -> Any:
+        if self.mode_only or (self.model.imputer and before.unknowns):
+            return None
+        columns = weights @ (self.fixed.matrix(after) - self.fixed.matrix(before))
+        return self._student(*self.combination(0.0, np.reshape(columns, (1, -1)))).expected()
 
     def traces(self) -> dict[str, np.ndarray]:
         return self._exported().traces()

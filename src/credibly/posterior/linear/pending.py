@@ -18,3 +18,4 @@ class PendingLinear(LinearPosterior):
 
     width = property(_refuse)
     predictive = traces = summary = draws = prior = moments = covariance = noise_scale = _refuse
+    for_scenarios = _refuse

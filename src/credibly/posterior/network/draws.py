@@ -16,7 +16,7 @@ from credibly.model.network.function import ACTIVATIONS, affine, forward, hidden
 from credibly.model.network.model import NetworkModel
 from credibly.model.network.priors import prior_positions
 from credibly.model.unknown_cells import ImputationScores, normal_scores
-from credibly.posterior.base import Draws, Posterior, described, mixture_of
+from credibly.posterior.base import Draws, Posterior, Sampled, described, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.warped import WarpedMixture, noise_nodes
 from credibly.storage.state import stored
@@ -40,7 +40,7 @@ class Effects:
 
 @stored("posterior/network", joint_seed=None)
 @dataclass(frozen=True)
-class NetworkPosterior(Posterior):
+class NetworkPosterior(Sampled):
     """Arrays have a leading axis of draws, one chain after another."""
 
     model: NetworkModel
@@ -67,8 +67,16 @@ class NetworkPosterior(Posterior):
 
     @property
     def size(self) -> int:
-        """The number of draws in all."""
         return len(self.raw_noise)
+
+    @property
+    def work(self) -> float:
+        return sum(self.model.structure.widths[1:])
+
+    def some_draws(self, chosen: np.ndarray, joint_seed: int | None) -> Self:
+        layers = tuple(layer[chosen] for layer in self.layers)
+        others = {"raw_noise": self.raw_noise[chosen], "shapes": self.shapes[chosen]}
+        return replace(self, layers=layers, **others, chains=1, joint_seed=joint_seed)
 
     @property
     def width(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from credibly.model.network.function import affine
 from credibly.posterior.base import mixture_of
 from credibly.posterior.network.draws import Effects, NetworkPosterior
-from credibly.posterior.warped import warped_moments
+from credibly.posterior.warped import warped_mean
 from credibly.runtime import progress, single_threaded_blas, thread_map
 from credibly.tables.columns import Feature
 
@@ -130,7 +130,5 @@ class _Probe:
         if posterior.model.structure.classifies:
             return mixture.probabilities[:, -posterior.family.outputs :].transpose(2, 1, 0)
         if warp.knots:
-            return warped_moments(warp, mixture.params, posterior.nodes[:, self.draws])[0].T[
-                :, None
-            ]
+            return warped_mean(warp, mixture.params, posterior.nodes[:, self.draws]).T[:, None]
         return warp.target(mixture.means).T[:, None]

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from credibly.estimators.base import Estimator, fit_of
 from credibly.estimators.spec import Fit
 from credibly.posterior.convergence import convergence
-from credibly.reporting.overview import effects
+from credibly.reporting.overview import summary_of
 from credibly.reporting.plots.style import MAIN, MUTED, PALETTE, axes, intervals, label, legend
 from credibly.tables.cells import level_text
 from credibly.words import listed
@@ -22,7 +22,7 @@ def coefficients(
     most: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Coefficients with their intervals; for a network, each input's average effect.
+    """Coefficients with their intervals; for a network, the rows of its summary.
 
     Args:
         model: A fitted estimator. Of Auto, the heaviest candidate is shown.
@@ -32,7 +32,7 @@ def coefficients(
         ax: Where to draw; a new figure if left out.
     """
     _, fit = fit_of(model).leader
-    table = effects(fit, level)[["mean", "lower", "upper"]]
+    table = summary_of(fit, level)[["mean", "lower", "upper"]]
     sds = _column_sds(fit, table.index.tolist())
     table, sds = table[sds > 0], sds[sds > 0]
     largest = np.argsort(-np.abs(table["mean"].to_numpy() * sds), kind="stable")[:most]

@@ -13,12 +13,13 @@ from credibly.errors import DataError
 from credibly.estimators.base import fit_of
 from credibly.model.parameters import LOG
 from credibly.posterior.predictive import Predictive
-from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, legend
-from credibly.reporting.what_if import Probe, Varied, cells_of, common_levels
-from credibly.reporting.words import class_name
+from credibly.questions.contrasts import Varied
+from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, label_levels, legend
+from credibly.reporting.what_if import Probe, cells_of, common_levels
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.training import Labelled
+from credibly.words import class_name
 
 POINTS, GRID, SHOWN_ROWS = 60, 70, 300
 
@@ -91,7 +92,7 @@ def bands(
         ax.set_ylabel(label(target.name))
         if y is not None:
             _adjusted_rows(ax, probe, Labelled.of(X, y), at_rows, places, predicted.mean(), joined)
-    _label_axis(ax, own, values)
+    label_axis(ax, own, values)
     return ax
 
 
@@ -176,16 +177,12 @@ def _axis(
     return values, values, probe.numbers(column)
 
 
-def _label_axis(ax: Axes, column: Varied, values: Any) -> None:
+def label_axis(ax: Axes, column: Varied, values: Any) -> None:
     ax.set_xlabel(label(column.name))
     if isinstance(column, CategoryColumn):
-        names = [label(level, 16) for level in values]
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(names)) > 36 else {}
-        ax.set_xticks(range(len(names)), names, **slant)
-        ax.set_xlim(-0.6, len(names) - 0.4)
+        label_levels(ax, column.name, values)
     elif column.kind == "boolean":
-        ax.set_xticks([0, 1], ["false", "true"])
-        ax.set_xlim(-0.6, 1.6)
+        label_levels(ax, column.name, ["false", "true"])
     elif column.kind == "date" and dates.date2num(cells_of(column, np.zeros(1)))[0] == 0:
         locator = dates.AutoDateLocator(minticks=2, maxticks=7)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from credibly.reporting.words import printable
+from credibly.words import printable
 
 MAIN, SECOND, MUTED, INK = "#1f5f8b", "#c8553d", "#8a949e", "#22303c"
 PALETTE = (MAIN, SECOND, "#3a8a5f", "#8a5fa8", "#c79a1e", "#3aa0b0", "#a8577e", "#6b7280")
@@ -40,16 +40,33 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
     ax.legend(handles, names, ncols=columns, frameon=False, fontsize="small", **place, **spacing)
 
 
-def intervals(ax: Axes, names: Sequence[object], mean: Any, lower: Any, upper: Any) -> Axes:
-    """A dot and a line for each name, from the top down; grey where the line crosses zero."""
+def intervals(
+    ax: Axes,
+    names: Sequence[object],
+    mean: Any,
+    lower: Any,
+    upper: Any,
+    longest: int = LONGEST_LABEL,
+    none: float = 0.0,
+) -> Axes:
+    """A dot and a line for each name, from the top down; grey where the line crosses `none`."""
     places = -np.arange(len(names))
-    colours = np.where((np.asarray(lower) < 0) & (np.asarray(upper) > 0), MUTED, MAIN).tolist()
-    ax.axvline(0, color=INK, linewidth=0.7)
+    colours = np.where(
+        (np.asarray(lower) < none) & (np.asarray(upper) > none), MUTED, MAIN
+    ).tolist()
+    ax.axvline(none, color=INK, linewidth=0.7)
     ax.hlines(places, lower, upper, colors=colours, linewidth=2)
     ax.scatter(mean, places, c=colours, s=24, zorder=3)
-    ax.set_yticks(places, [label(name) for name in names])
+    ax.set_yticks(places, [label(name, longest) for name in names])
     ax.set_ylim(-len(names) + 0.4, 0.6)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=4)
     return ax
+
+
+def label_levels(ax: Axes, name: str, levels: list[str]) -> None:
+    names = [label(level, 16) for level in levels]
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(names)) > 36 else {}
+    ax.set_xticks(range(len(names)), names, **slant)
+    ax.set(xlabel=label(name), xlim=(-0.6, len(names) - 0.4))

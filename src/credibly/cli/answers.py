@@ -1,0 +1,100 @@
+"""Effects and explanations, as tables or as JSON."""
+
+import math
+
+import pandas as pd
+
+from credibly.cli import terminal
+from credibly.cli.output import print_json, print_list, print_table
+from credibly.cli.terminal import plain
+from credibly.estimators.spec import Fit
+from credibly.questions.explanations import likeliest_class
+from credibly.reporting.findings import LEVEL, Findings, effect_record, rank
+from credibly.tables.cells import level_text
+from credibly.words import cell_text, class_name, counted, estimate, number
+from credibly.workflow.asking import Asked
+
+
+def print_effects_asked(asked: Asked, as_json: bool) -> None:
+    fit, table, said = asked.fit, asked.table, asked.table.attrs
+    terminal.note(*asked.notes)
+    terminal.warn(*asked.warnings)
+    if as_json:
+        print_json({"effects": table.to_dict("records"), **said})
+        terminal.warn(*said["cautions"])
+        return
+    _print_effects(fit, table, said["level"], f"over {counted(asked.rows, 'row')}", said["ratio"])
+    print_list("Notes", said["notes"])
+    print_list("Cautions on the effects", said["cautions"], "yellow")
+    print_list("Unchecked", said["unchecked"])
+
+
+def print_explanation(asked: Asked, as_json: bool) -> None:
+    table, target = asked.table, asked.fit.target
+    terminal.note(*asked.notes)
+    terminal.warn(*asked.warnings)
+    if as_json:
+        print_json({"contributions": table.to_dict("records"), **table.attrs})
+    elif target.classes is None:
+        _print_contributions(table, table.attrs["baseline"], f"the prediction of {target.name}")
+    else:
+        table, baseline, label = likeliest_class(table, target.classes[-1])
+        what = f"the probability of {class_name(target.name, level_text(label))}"
+        _print_contributions(table, baseline, what)
+
+
+def print_findings(fit: Fit, found: Findings, most: int) -> None:
+    largest = sorted(found.each, key=rank)[:most]
+    table = pd.DataFrame([effect_record(own) for own in found.each if own in largest])
+    per = f", for {found.per[1]} = 1" if found.per else ""
+    _print_effects(fit, table, LEVEL, f"over {counted(found.rows, 'row')}{per}")
+    if omitted := found.omitted + len(found.each) - len(largest):
+        terminal.console().print(
+            plain(f"  and {omitted:,} more, which credibly effects prints", "dim")
+        )
+    print_list("Notes on the effects", [*found.notes, *found.cautions])
+
+
+def _print_effects(
+    fit: Fit, table: pd.DataFrame, level: float, over: str, ratio: bool = False
+) -> None:
+    """`table` is from `effects`."""
+    classes, target = fit.target.classes, fit.target.name
+    labels = ["column", "contrast", *["by"] * ("by" in table)]
+    what = f"expected {target}"
+    if classes is not None and len(classes) > 2:
+        labels, what = [*labels, "class"], f"the probability of each class of {target}"
+    elif classes is not None:
+        what = f"the probability of {class_name(target, level_text(classes[1]))}"
+    rows = []
+    for row in table.to_dict("records"):
+        mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
+        names = [cell_text(row[label]) for label in labels]
+        rows.append([*names, mean, f"{lower} to {upper}", _chance(row["p_positive"])])
+    header = [
+        *labels,
+        "ratio" if ratio else "effect",
+        f"{100 * level:g}% interval",
+        f"P(> {ratio:d})",
+    ]
+    title = f"Effects: average {'ratio of' if ratio else 'change in'} {what}, {over}"
+    print_table(title, header, rows, "l" * len(labels) + "rrr")
+
+
+def _print_contributions(table: pd.DataFrame, baseline: float, what: str) -> None:
+    """`table` is from `explain`, for one row and one class."""
+    row, level = table["row"].iloc[0], table.attrs["level"]
+    rows = []
+    for own in table.sort_values("mean", key=abs, ascending=False).to_dict("records"):
+        mean, lower, upper = estimate(own["mean"], own["lower"], own["upper"])
+        rows.append([own["column"], cell_text(own["value"]), mean, f"{lower} to {upper}"])
+    ends = f"{number(baseline + table['mean'].sum(), 4)}, against {number(baseline, 4)} on average"
+    header = ["column", "value", "contribution", f"{100 * level:g}% interval"]
+    print_table(f"Row {row}: {what} is {ends}", header, rows, "llrr")
+
+
+def _chance(probability: float) -> str:
+    """Draws can't show certainty."""
+    if not 0.01 <= probability <= 0.99:
+        return "–" if math.isnan(probability) else "< 1%" if probability < 0.5 else "> 99%"
+    return f"{probability:.0%}"

@@ -1,0 +1,158 @@
+"""What is compared with what, when the effect of a column is asked for."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.errors import DataError
+from credibly.estimators.spec import Fit
+from credibly.questions.scenarios import moved, numbers_of, with_values
+from credibly.tables.cells import as_numbers, level_text, match_levels
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_used
+from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
+from credibly.tables.names import find_column
+from credibly.words import listed, shown
+
+Varied = NumberColumn | CategoryColumn
+NUDGE = 1e-6  # of a number's range: the step over which its slope is taken
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A column is set to each of two `values` in turn, or else `step` is added to it."""
+
+    column: Varied
+    label: str
+    values: tuple[Any, Any] | None = None  # levels as text, and numbers as they are encoded
+    step: float = 0.0
+    is_slope: bool = False  # whether the change is divided by the step
+
+    def scenario(self, side: int, encoding: Encoding, rows: Encoded) -> Encoded:
+        """The rows before the change (0), or after it (1)."""
+        if self.values:
+            return with_values(encoding, rows, {self.column.name: self.values[side]})
+        return moved(encoding, rows, self.column.name, self.step) if side else rows
+
+    def key(self, side: int) -> tuple[Any, ...]:
+        """Equal for equal scenarios."""
+        if self.values:
+            return self.column.name, "set", self.values[side]
+        return (self.column.name, "add", self.step) if side else ()
+
+
+def varies(column: Column) -> bool:
+    if isinstance(column, UnusedColumn):
+        return False
+    return (
+        len(column.levels) > 1 if isinstance(column, CategoryColumn) else column.low < column.high
+    )
+
+
+def column_named(encoding: Encoding, key: Any) -> Column:
+    """One that the model uses: by its name, or else by its position."""
+    names = encoding.column_names
+    if str(key) not in names and isinstance(key, Integral) and 0 <= int(key) < len(names):
+        key = names[int(key)]
+    column = encoding.columns[names.index(find_column(str(key), names))]
+    if not is_used(column):
+        used = listed([own.name for own in encoding.columns if is_used(own)])
+        raise DataError(f"The model does not use the column {column.name!r}. It uses {used}.")
+    return column
+
+
+def varied_column(encoding: Encoding, key: Any) -> Varied:
+    column = column_named(encoding, key)
+    if isinstance(column, UnusedColumn):
+        raise DataError(
+            f"{column.name!r} is the model's {column.reason}, which has no effect to estimate."
+        )
+    if not varies(column):
+        raise DataError(f"{column.name!r} was constant at the fit, so its effect is unknown.")
+    return column
+
+
+def value_for(column: Column, value: Any, levels: tuple[str, ...] | None = None) -> Any:
+    """What a user wrote, as a level's text or as an encoded number. A formula may have made
+    `levels` of a number."""
+    if np.ndim(value):
+        raise DataError(f"Give one value for {column.name!r}; got {value!r}.")
+    levels = column.levels if isinstance(column, CategoryColumn) else levels
+    if levels is not None:
+        (place,) = match_levels([level_text(value)], levels)
+        if place < 0:
+            raise DataError(
+                f"{shown(value)} is no level of {column.name!r}, which has {listed(levels, 20)}."
+            )
+        if isinstance(column, CategoryColumn):
+            return levels[place]
+    kind = column.kind if isinstance(column, NumberColumn) else "number"
+    try:
+        (number,) = as_numbers(pd.Series([value]), column.name, kind)
+    except DataError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise DataError(f"{column.name!r} holds {kind}s, and {shown(value)} is not one.")
+    return float(number)
+
+
+def value_text(column: Column, value: Any) -> str:
+    """The inverse of `value_for`."""
+    kind = column.kind if isinstance(column, NumberColumn) else ""
+    if kind == "boolean" and value in (0, 1):
+        return str(bool(value))
+    if kind == "date":
+        return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+    return value if isinstance(value, str) else f"{value:.10g}" + " days" * (kind == "duration")
+
+
+def contrasts_of(
+    fit: Fit, rows: Encoded, column: Varied, step: Any = None, between: Any = None
+) -> list[Contrast]:
+    levels = fit.leader[1].posterior.reference_levels().get(column.name)
+
+    def of_values(first: Any, second: Any) -> Contrast:
+        label = f"{value_text(column, second)} vs {value_text(column, first)}"
+        return Contrast(column, label, (first, second))
+
+    if between is not None:
+        if isinstance(between, str) or not isinstance(between, Collection) or len(between) != 2:
+            raise DataError(f"between must be two values, as in (0, 1); got {between!r}.")
+        return [of_values(*(value_for(column, value, levels) for value in between))]
+    if isinstance(column, CategoryColumn) or levels:
+        reference, *others = (value_for(column, own) for own in levels or _commonest_first(column))
+        return [of_values(reference, other) for other in others]
+    if is_zero_or_one(column, numbers_of(fit.encoding, rows, column.name), fit.encoding):
+        return [of_values(0.0, 1.0)]
+    days = column.kind in ("date", "duration")
+    if step is None:
+        nudge = max(NUDGE * (column.high - column.low), 1024 * np.spacing(abs(column.high)))
+        return [Contrast(column, "per day" if days else "per unit", step=nudge, is_slope=True)]
+    step = pd.Timedelta(step) / pd.Timedelta(days=1) if days and hasattr(step, "days") else step
+    if not isinstance(step, Real) or not math.isfinite(step) or not step:
+        raise DataError(f"step must be a number other than 0; got {step!r}.")
+    return [Contrast(column, f"{step:+.10g}" + " days" * days, step=float(step))]
+
+
+def is_zero_or_one(column: NumberColumn, numbers: np.ndarray, encoding: Encoding) -> bool:
+    """A share may run from 0 to 1 too. At the fit, its variance was then less than a coin's."""
+    if (column.low, column.high) != (0, 1) or not np.isin(
+        numbers[numbers == numbers], (0, 1)
+    ).all():
+        return False
+    profile = encoding.profile
+    if column.missing or not profile or column.name not in profile.names:
+        return True
+    mean, sd = (own[profile.names.index(column.name)] for own in (profile.mean, profile.sd))
+    return math.isclose(sd**2, mean * (1 - mean), abs_tol=1e-9)
+
+
+def _commonest_first(column: Any) -> list[str]:
+    """And then the others in their own order."""
+    commonest = int(column.counts.argmax())
+    return [column.levels[j] for j in (commonest, *(j for j in column.order if j != commonest))]

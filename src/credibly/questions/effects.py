@@ -1,0 +1,275 @@
+"""The one meaning of "effect": how the expected target differs when a column changes, averaged
+over rows. The terminal, the report and the plots all take it from here."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.errors import DataError, EffectWarning
+from credibly.estimators.annotated import Annotated
+from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.spec import Fit
+from credibly.posterior.blocks import tails
+from credibly.posterior.mixtures import Mixture
+from credibly.questions.averages import described
+from credibly.questions.contrasts import (
+    Contrast,
+    Varied,
+    column_named,
+    contrasts_of,
+    value_for,
+    varied_column,
+    varies,
+)
+from credibly.questions.extrapolation import Support
+from credibly.questions.population import Population
+from credibly.questions.scenarios import numbers_of
+from credibly.runtime import progress
+from credibly.tables.frames import Inputs, as_inputs
+from credibly.tables.names import find_column
+from credibly.tables.pairing import collected
+from credibly.words import cell_text, counted, estimate, listed
+
+FIGURES = ["before", "after", "mean", "sd", "lower", "upper", "p_positive"]
+IN_GENERAL = ("mean", "lower", "upper", "before", "after")
+WIDER = 1.1  # how much wider the interval for groups in general must be, to be worth a note
+
+
+def effects(
+    model: Estimator,
+    X: Any,
+    of: Any = None,
+    *,
+    by: Any = None,
+    at: Mapping[Any, Any] | None = None,
+    step: Any = None,
+    between: tuple[Any, Any] | None = None,
+    ratio: bool = False,
+    level: float = 0.9,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """How the expected target, or a probability, differs when one column changes.
+
+    Each row of X is predicted with and without the change, under the same posterior draws, and
+    the differences are averaged. A category's levels are compared with the formula's reference,
+    or else with the commonest; a 0/1 column's 1 with its 0. Another number gives its slope.
+    Cautions on the model and on the question are raised as one `EffectWarning`.
+
+    Args:
+        model: A fitted estimator.
+        X: The rows to average over.
+        of: A column, or a list of them. Left out, all that the model uses, but for groupings.
+        by: A column of X, or a list of them, within whose values to average.
+        at: Values that other columns are given first, as in `{"age": 40}`.
+        step: Compare x + step with x, in place of the slope. For dates, in days.
+        between: Set the column to the second of two values, against the first.
+        ratio: Divide the two average predictions, and do not subtract them.
+        level: The probability inside each interval.
+        sample_weight: How often each row counts.
+
+    Returns:
+        A row for each contrast: `column`, `contrast`, then `by` and `class` where they apply, the
+        two average predictions `before` and `after`, and the effect's `mean`, `sd`, `lower`,
+        `upper` and `p_positive`: the probability that it is above 0, or a ratio above 1.
+    """
+    fit = fit_of(model)
+    question = Question(fit, as_inputs(*collected(X)), by, at or {}, ratio, level, sample_weight)
+    answer = question.answer(question.contrasts(of, step, between))
+    diagnostics = fit.outcome.diagnostics
+    cautions = [*diagnostics.cautions, *answer.cautions]
+    if cautions:
+        warnings.warn(" ".join(cautions), EffectWarning, stacklevel=2)
+    said = {"notes": answer.notes, "cautions": cautions, "unchecked": diagnostics.unchecked}
+    return Annotated.of(
+        answer.table, level=level, ratio=ratio, **{key: list(own) for key, own in said.items()}
+    )
+
+
+@dataclass
+class Answer:
+    """Each sentence is a key, with the column that it concerns."""
+
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: dict[str, str] = field(default_factory=dict)
+    cautions: dict[str, str] = field(default_factory=dict)
+    # By the table's row: the figures `IN_GENERAL` for groups in general, where those are wider.
+    in_general: dict[int, tuple[float, ...]] = field(default_factory=dict)
+
+
+class Question:
+    """The rows and settings under which contrasts are made. The arguments are `effects`' own."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        inputs: Inputs,
+        by: Any = None,
+        at: Mapping[Any, Any] | None = None,
+        ratio: bool = False,
+        level: float = 0.9,
+        weights: Any = None,
+    ) -> None:
+        tails(level)
+        self.fit, self.by, self.ratio, self.level = fit, by, ratio, level
+        self.settings = _settings(fit, {} if at is None else at)
+        self.population = Population(fit, inputs, weights, self.settings)
+        self.groups = _groups(inputs, by, self.population.weights)
+
+    def contrasts(self, of: Any = None, step: Any = None, between: Any = None) -> list[Contrast]:
+        encoding = self.fit.encoding
+        columns: list[Any] = [varied_column(encoding, key) for key in _several(of)]
+        if of is None:
+            columns = [c for c in default_columns(self.fit) if c.name not in self.settings]
+        if between is not None and (step is not None or len(columns) != 1):
+            raise DataError("between needs the one column `of` (--of), and no step.")
+        if fixed := [column.name for column in columns if column.name in self.settings]:
+            raise DataError(f"{listed(fixed)} can't both change and be fixed by at (--at).")
+        rows = self.population.seen
+        found = [own for c in columns for own in contrasts_of(self.fit, rows, c, step, between)]
+        if step is not None and all(contrast.values for contrast in found):
+            raise DataError(
+                f"step is for numbers, and {listed([c.name for c in columns])} has levels. "
+                "To choose two of them, use between (--between)."
+            )
+        return found
+
+    def answer(self, contrasts: Sequence[Contrast]) -> Answer:
+        answer, records = Answer(), list[dict[str, Any]]()
+        if self.settings:
+            for caution in self._support.of_settings(self.settings, self.population.rows):
+                answer.cautions[caution] = ""
+        for done, contrast in enumerate(contrasts):
+            progress("Measuring effects", done / len(contrasts))
+            known = self._known(contrast, answer)
+            for caution in self._support.of_contrast(contrast, self.population.rows, known):
+                answer.cautions[caution] = contrast.column.name
+            for group, members in self.groups:
+                if not len(members := members[known[members]]):
+                    continue
+                figures = self._figures(contrast, self.population.averages(contrast, members))
+                if not self.ratio and (exact := self.population.exact(contrast, members)):
+                    figures |= _exact_figures(exact, self.level) if figures["sd"][0] else {}
+                if self.by is None:
+                    self._for_groups_in_general(contrast, members, figures, len(records), answer)
+                names = {"column": contrast.column.name, "contrast": contrast.label, "by": group}
+                for index, outcome in enumerate(self.population.outcomes):
+                    own = {name: values[index] for name, values in figures.items()}
+                    records.append(names | {"class": outcome} | own)
+        applies = {"by": self.by is not None, "class": self.fit.target.classes is not None}
+        labels = ["column", "contrast", *filter(applies.__getitem__, applies)]
+        answer.table = pd.DataFrame(records, columns=labels + FIGURES)
+        return answer
+
+    def curve(self, column: Varied, values: Sequence[Any]) -> pd.DataFrame:
+        """The average prediction with the column at each of the `values`, in each group."""
+        tables = []
+        for (group, members), value in product(self.groups, values):
+            draws = self.population.average(Contrast(column, "", (value, value)), 0, members)
+            labels = {"by": cell_text(group), "value": value, "class": self.population.outcomes}
+            tables.append(pd.DataFrame(labels | described(draws, self.level)))
+        return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def _support(self) -> Support:
+        return Support(self.fit, self.population.seen)
+
+    def _known(self, contrast: Contrast, answer: Answer) -> np.ndarray:
+        """A mask of the rows to average over. Nothing can be added to a missing number."""
+        name, rows = contrast.column.name, self.population.rows
+        if contrast.values:
+            return np.ones(len(rows), bool)
+        known = ~np.isnan(numbers_of(self.fit.encoding, rows, name))
+        if not known.any():
+            raise DataError(
+                f"{name!r} is missing in every row. Give values by between (--between)."
+            )
+        if not known.all():
+            over = counted(int(known.sum()), "row")
+            answer.notes[f"The effect of {name!r} is averaged over the {over} that have it."] = name
+        return known
+
+    def _figures(self, contrast: Contrast, averages: np.ndarray) -> dict[str, np.ndarray]:
+        """Each is (outcomes,), from the (2, outcomes, draws) averages before and after."""
+        (before, after), per = averages, contrast.step if contrast.is_slope else 1.0
+        if self.ratio and not np.all(np.abs(np.sign(averages).mean(axis=(0, 2))) == 1):
+            raise DataError(
+                f"The average prediction may be zero, or on either side of it, so a ratio for "
+                f"{contrast.column.name!r} means nothing. Ask for the difference."
+            )
+        with np.errstate(over="ignore"):
+            change = (after / before) ** (1 / per) if self.ratio else (after - before) / per
+        if contrast.is_slope:  # one unit further along it
+            after = before * change if self.ratio else before + change
+        figures = described(change, self.level)
+        above = np.where(np.isnan(figures["sd"]), np.nan, np.mean(change > self.ratio, axis=-1))
+        return {"before": before.mean(-1), "after": after.mean(-1), **figures, "p_positive": above}
+
+    def _for_groups_in_general(
+        self,
+        contrast: Contrast,
+        members: np.ndarray,
+        figures: dict[str, np.ndarray],
+        first: int,
+        answer: Answer,
+    ) -> None:
+        """An average over the groups at hand is known better than one over their population."""
+        averages = self.population.in_other_groups(contrast, members)
+        if averages is None or (self.ratio and averages.min() <= 0):
+            return
+        general, name = self._figures(contrast, averages), contrast.column.name
+        groups = listed(self.population.groupings)
+        for index in np.flatnonzero(general["sd"] > WIDER * figures["sd"]).tolist():
+            found = tuple(float(general[key][index]) for key in IN_GENERAL)
+            answer.in_general[first + index] = found
+            outcome = self.population.outcomes[index]
+            mean, lower, upper = estimate(found[0], found[1], found[2])
+            which = contrast.label + f", on {outcome}" * (len(figures["sd"]) > 1)
+            note = (
+                f"The effect of {name!r} ({which}) is that in the groups of {groups} at hand. In "
+                f"such groups in general it is {mean} ({100 * self.level:g}%: {lower} to {upper})."
+            )
+            answer.notes[note] = name
+
+
+def _exact_figures(effect: Mixture, level: float) -> dict[str, np.ndarray]:
+    """So that an effect that is a coefficient has the same interval as in the summary."""
+    lower, upper = (effect.quantile(np.full(1, tail)) for tail in tails(level))
+    sd, above = np.sqrt(effect.model_variance()), 1 - effect.cdf(np.zeros(1))
+    return {"mean": effect.mean(), "sd": sd, "lower": lower, "upper": upper, "p_positive": above}
+
+
+def default_columns(fit: Fit) -> list[Varied]:
+    return [c for c in fit.encoding.columns if isinstance(c, Varied) and varies(c) and c.features]
+
+
+def _several(keys: Any) -> list[Any]:
+    return [] if keys is None else list(keys) if pd.api.types.is_list_like(keys) else [keys]
+
+
+def _settings(fit: Fit, at: Mapping[Any, Any]) -> dict[str, Any]:
+    if not isinstance(at, Mapping):
+        raise DataError(f'at must map columns to values, as in {{"age": 40}}; got {at!r}.')
+    levels = fit.leader[1].posterior.reference_levels()
+    columns = [(column_named(fit.encoding, key), value) for key, value in at.items()]
+    return {c.name: value_for(c, value, levels.get(c.name)) for c, value in columns}
+
+
+def _groups(inputs: Inputs, by: Any, weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+    """Each value of `by`, with the positions of its rows. A row of no weight is in none."""
+    counted = np.flatnonzero(weights)
+    if by is None:
+        return [(None, counted)]
+    names = [
+        inputs.names[key] if key in range(len(inputs.names)) and not inputs.named else str(key)
+        for key in _several(by)
+    ]
+    cells = [inputs.column(inputs.names.index(find_column(n, inputs.names))) for n in names]
+    keys = [column.iloc[counted].reset_index(drop=True) for column in cells]
+    groups = pd.Series(counted).groupby(keys, dropna=False, observed=True)
+    return [(key if len(keys) > 1 else key[0], own.to_numpy()) for key, own in groups]

@@ -1,0 +1,105 @@
+"""Rows as they would be if some of their cells were others."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.tables.columns import NumberColumn, UnusedColumn
+from credibly.tables.encode import encode
+from credibly.tables.encoded import Encoded, MissingValue
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import as_inputs
+
+
+def spliced(encoding: Encoding, rows: Encoded, others: Encoded, taken: np.ndarray) -> Encoded:
+    """`rows`, with the cells of `others` where the (rows, table columns) mask `taken` says."""
+    place = {name: at for at, name in enumerate(encoding.column_names)}
+    role = {c.reason: place[c.name] for c in encoding.columns if isinstance(c, UnusedColumn)}
+    widths = [own.stop - own.start for own in encoding.places.values()]
+
+    def either(at: int, ours: np.ndarray, theirs: Any) -> np.ndarray:
+        return np.where(taken[:, at], theirs, ours)
+
+    def unknowns(kind: str) -> tuple[MissingValue, ...]:
+        ours, theirs = ({u.source: u for u in getattr(own, kind)} for own in (rows, others))
+        found = []
+        for source, unknown in sorted((theirs | ours).items(), key=lambda pair: place[pair[0]]):
+            parts = {
+                name: either(
+                    place[source], *(_or(s.get(source), name, none) for s in (ours, theirs))
+                )
+                for name, none in (("rows", False), ("codes", -1), ("new", False))
+            }
+            found += [replace(unknown, **parts)] if parts["rows"].any() else []
+        return tuple(found)
+
+    groupings = [place[column.name] for column in encoding.groups]
+    return replace(
+        rows,
+        values=np.where(taken.repeat(widths, axis=1), others.dense(), rows.dense()),
+        unknowns=unknowns("unknowns"),
+        filled_in=unknowns("filled_in"),
+        groups=tuple(map(either, groupings, rows.groups, others.groups)),
+        new_groups=tuple(map(either, groupings, rows.new_groups, others.new_groups)),
+        exposure=None
+        if rows.exposure is None
+        else either(role["exposure"], rows.exposure, others.exposure),
+        known={
+            name: either(role[name], own, others.known[name]) for name, own in rows.known.items()
+        },
+    )
+
+
+def _or(unknown: MissingValue | None, name: str, default: Any) -> Any:
+    return default if getattr(unknown, name, None) is None else getattr(unknown, name)
+
+
+def with_values(encoding: Encoding, rows: Encoded, values: Mapping[str, Any]) -> Encoded:
+    """With each of some columns set to a level's text, or to a number as it is encoded."""
+    for column in (column for column in encoding.columns if column.name in values):
+        plain = replace(column, kind="number") if isinstance(column, NumberColumn) else column
+        cell = as_inputs(pd.DataFrame({column.name: [values[column.name]]}))
+        one, name = encode(Encoding((plain,), named=True), cell), column.name
+        rows = _with_cell(encoding, rows, name, one)
+    return rows
+
+
+def _with_cell(encoding: Encoding, rows: Encoded, name: str, one: Encoded) -> Encoded:
+    """`one` is a row of that column alone."""
+    place, every = encoding.places[name], one.take(np.zeros(len(rows), int))
+    values = np.array(rows.dense())
+    values[:, place] = one.dense()
+    groups, new_groups = list(rows.groups), list(rows.new_groups)
+    if one.groups:
+        at = [column.name for column in encoding.groups].index(name)
+        groups[at], new_groups[at] = every.groups[0], every.new_groups[0]
+    pooled = (replace(own, columns=own.columns + place.start) for own in every.filled_in)
+    return replace(
+        rows,
+        values=values,
+        unknowns=tuple(own for own in rows.unknowns if own.source != name),
+        filled_in=(*(own for own in rows.filled_in if own.source != name), *pooled),
+        groups=tuple(groups),
+        new_groups=tuple(new_groups),
+        exposure=rows.exposure if one.exposure is None else every.exposure,
+        known=rows.known | every.known,
+        seen=rows.values if rows.seen is None else rows.seen,
+    )
+
+
+def moved(encoding: Encoding, rows: Encoded, name: str, step: float) -> Encoded:
+    """With `step` added to a number."""
+    values = np.array(rows.dense())
+    values[:, encoding.places[name].start] += step
+    return replace(rows, values=values, seen=rows.values if rows.seen is None else rows.seen)
+
+
+def numbers_of(encoding: Encoding, rows: Encoded, name: str) -> np.ndarray:
+    """A numeric column, with NaN where it is missing."""
+    values = replace(rows, values=rows.values[:, [encoding.places[name].start]]).dense()[:, 0]
+    for unknown in (*rows.unknowns, *rows.filled_in):
+        values = np.where(unknown.rows, np.nan, values) if unknown.source == name else values
+    return values

@@ -1,0 +1,181 @@
+"""Plots of effects, of the reasons for a prediction, and of how groups differ."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from credibly.estimators.base import fit_of
+from credibly.questions import effects as asking
+from credibly.questions.contrasts import Varied, value_text, varied_column
+from credibly.questions.explanations import explain, likeliest_class
+from credibly.reporting.plots.predictions import label_axis
+from credibly.reporting.plots.style import PALETTE, axes, intervals, label, label_levels, legend
+from credibly.tables.cells import level_text
+from credibly.tables.columns import NumberColumn
+from credibly.tables.frames import as_inputs
+from credibly.words import cell_text, class_name, listed, number
+
+POINTS, MOST_CURVE_ROWS = 25, 500
+LONGEST_LABEL = 48
+
+
+def effects(
+    model: Any,
+    X: Any = None,
+    of: Any = None,
+    *,
+    most: int = 20,
+    ax: Axes | None = None,
+    **question: Any,
+) -> Axes:
+    """Effects with their intervals; or for one number, the average prediction as it varies.
+
+    Args:
+        model: A fitted estimator, or a table from `credibly.effects`.
+        X: The rows to average over.
+        of: A column, or a list. A number that stands alone is drawn as a curve with its band, one
+            for each value of `by`, unless `step`, `between` or `ratio` is given.
+        most: Show no more than this many effects, the clearest.
+        ax: Where to draw; a new figure if left out.
+        question: Further arguments of `credibly.effects`.
+    """
+    if isinstance(model, pd.DataFrame):
+        return _contrasts(model, most, axes(ax))
+    if X is None:
+        raise TypeError("Give X, the rows to average over, or a table from credibly.effects.")
+    plain = all(question.get(key) in (None, False) for key in ("step", "between", "ratio"))
+    if of is not None and not pd.api.types.is_list_like(of) and plain:
+        fit, inputs = fit_of(model), as_inputs(X)
+        rows = np.sort(np.random.default_rng(0).permutation(len(inputs))[:MOST_CURVE_ROWS])
+        weights = question.get("sample_weight")
+        asked = asking.Question(
+            fit,
+            inputs.take(rows),
+            **{key: question[key] for key in ("by", "at", "level") if key in question},
+            weights=None if weights is None else np.asarray(weights)[rows],
+        )
+        if asked.contrasts(of)[0].is_slope:
+            return averages(asked, varied_column(fit.encoding, of), ax=ax)
+    return _contrasts(asking.effects(model, X, of, **question), most, axes(ax))
+
+
+def averages(question: asking.Question, column: Varied, ax: Axes | None = None) -> Axes:
+    """The average prediction along a number, or at each level, for each group and class."""
+    ax, target, contrasts = axes(ax), question.fit.target, question.contrasts(column.name)
+    values: list[Any] = list(dict.fromkeys(v for own in contrasts for v in own.values or ()))[:12]
+    places = np.arange(len(values)) * 1.0
+    if joined := not values:
+        assert isinstance(column, NumberColumn)
+        values = list(places := np.linspace(column.low, column.high, POINTS))
+    curves = list(question.curve(column, values).groupby(["by", "class"], sort=False, dropna=False))
+    lines, names, alone = [], [], len(question.population.outcomes) == 1
+    for index, ((group, outcome), own) in enumerate(curves):
+        colour = PALETTE[index % len(PALETTE)]
+        if joined:
+            alpha = 0.22 if len(curves) < 4 else 0.08
+            ax.fill_between(places, own["lower"], own["upper"], color=colour, alpha=alpha, lw=0)
+            lines += ax.plot(places, own["mean"], color=colour, linewidth=1.8)
+        else:
+            beside = places + 0.5 * (index - (len(curves) - 1) / 2) / len(curves)
+            ax.vlines(beside, own["lower"], own["upper"], color=colour, alpha=0.5, linewidth=3)
+            lines += ax.plot(beside, own["mean"], "o", color=colour)
+        parts = [f"{question.by} = {group}"] * (question.by is not None)
+        names.append(", ".join(parts + [level_text(outcome)] * (not alone)))
+    if 1 < len(curves) <= len(PALETTE):
+        legend(ax, lines, names)
+    if joined:
+        label_axis(ax, column, values)
+    else:
+        label_levels(ax, column.name, [value_text(column, value) for value in values])
+    what = f"average {target.name}"
+    if target.classes is not None:
+        which = class_name(target.name, level_text(target.classes[-1])) if alone else target.name
+        what = f"chance of {which}"
+        ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.set_ylabel(label(what))
+    return ax
+
+
+def explanation(
+    model: Any,
+    X: Any = None,
+    row: int | None = None,
+    *,
+    level: float = 0.9,
+    most: int = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each column's contribution to one row's prediction, the largest first.
+
+    Args:
+        model: A fitted estimator, or a table from `credibly.explain`.
+        X: The table, whose rows are the background.
+        row: The row's position, from 0. Left out, the first.
+        level: The probability inside each interval.
+        most: Show no more than this many columns.
+        ax: Where to draw; a new figure if left out.
+    """
+    table = model if isinstance(model, pd.DataFrame) else explain(model, X, row or 0, level)
+    rows = table["row"].unique().tolist()
+    if row is not None and row not in rows:
+        raise ValueError(f"row must be one of {listed(rows)}; got {row!r}.")
+    table, baseline, best = likeliest_class(
+        table[table["row"] == (rows[0] if row is None else row)]
+    )
+    what = "prediction" if best is None else f"chance of {best}"
+    ends = f"from {number(baseline)} on average to {number(baseline + table['mean'].sum())}"
+    table = table[table["mean"] != 0].sort_values("mean", key=abs, ascending=False)[:most]
+    names = [f"{c} = {cell_text(v)}" for c, v in zip(table["column"], table["value"], strict=True)]
+    ax = intervals(axes(ax), names, table["mean"], table["lower"], table["upper"], LONGEST_LABEL)
+    ax.set_xlabel(f"contribution to the {label(what)},\n{ends}")
+    return ax
+
+
+def groups(
+    model: Any,
+    name: str | None = None,
+    term: str | None = None,
+    *,
+    level: float = 0.9,
+    most: int = 40,
+    ax: Axes | None = None,
+) -> Axes:
+    """How far each group lies from the population, in order, with its interval.
+
+    Args:
+        model: A fitted estimator with groups, or a table from its `group_effects`.
+        name: The grouping; it can be left out if there is only one.
+        term: "intercept", or a column whose slope varies. Left out, the first.
+        level: The probability inside each interval.
+        most: Show no more than this many groups, evenly from the lowest to the highest.
+        ax: Where to draw; a new figure if left out.
+    """
+    given = isinstance(model, pd.DataFrame)
+    table = model if given else fit_of(model).leader[1].group_effects(name, level)
+    terms = table["term"].unique().tolist()
+    if (term := terms[0] if term is None else term) not in terms:
+        raise ValueError(f"term must be one of {listed(terms)}; got {term!r}.")
+    table = table[table["term"] == term].sort_values("mean", ascending=False)
+    table = table.iloc[np.unique(np.linspace(0, len(table) - 1, most).round().astype(int))]
+    names = table["class"] + ": " + table["level"] if "class" in table else table["level"]
+    ax = intervals(axes(ax), names.tolist(), table["mean"], table["lower"], table["upper"])
+    what = "intercept" if term == "intercept" else f"slope on {label(term)}"
+    ax.set_xlabel(f"{what}, less the population's")
+    ax.tick_params(axis="y", labelsize="small" if len(table) <= 20 else "x-small")
+    return ax
+
+
+def _contrasts(table: pd.DataFrame, most: int, ax: Axes) -> Axes:
+    ratio = bool(table.attrs.get("ratio"))
+    clarity = ((table["mean"] - ratio).abs() / table["sd"]).fillna(0).to_numpy()
+    shown = table.iloc[sorted(np.argsort(-clarity, kind="stable")[:most])]
+    names = shown["column"] + ": " + shown["contrast"]
+    for key in (key for key in ("by", "class") if key in shown and table[key].nunique() > 1):
+        names = names + ", " + shown[key].map(cell_text)
+    figures = shown["mean"], shown["lower"], shown["upper"]
+    intervals(ax, names.tolist(), *figures, LONGEST_LABEL, float(ratio))
+    what, level = "ratio of" if ratio else "change in", 100 * table.attrs.get("level", 0.9)
+    ax.set_xlabel(f"{what} the average prediction, with its {level:g}% interval")
+    return ax

@@ -1,0 +1,200 @@
+"""What was found, in words for a reader who is no statistician. They claim association only."""
+
+import math
+from typing import NamedTuple
+
+from credibly.assess.held_out import HeldOut
+from credibly.estimators.spec import Fit
+from credibly.model.parameters import LOG
+from credibly.reporting.findings import LEVEL, YEAR, Finding, Findings
+from credibly.reporting.units import Quantity, quantity
+from credibly.tables.columns import NumberColumn
+from credibly.words import class_name, counted, estimate, listed, number, short
+
+UNCLEAR = "the data don't show the direction"
+MUCH_NARROWER = 2 / 3
+KINDS = {
+    "gaussian": "a number that scatters evenly about its average",
+    "student_t": "a number that scatters about its average, now and then by a lot",
+    "lognormal": "a positive amount with a long upper tail",
+    "gamma": "a positive amount whose scatter grows with its size",
+    "weibull": "a positive amount, such as the time until something happens",
+    "beta": "a share between 0 and 1",
+    "poisson": "a count",
+    "negative_binomial": "a count that may scatter widely",
+    "binomial": "a count of successes",
+    "bernoulli": "one of two outcomes",
+    "categorical": "one of several classes, in no order",
+    "ordinal": "one of several classes, in an order",
+}
+ZEROS = {
+    "inflated": "It has more zeros than that gives, so some rows are taken as zero for certain.",
+    "hurdle": "Whether it is zero, and how large it is otherwise, are modelled apart.",
+}
+ROLES = {
+    "exposure": "It grows in step with {}, so the findings are per unit of that.",
+    "trials": "It is out of {}, so the findings are about the share of successes.",
+    "se": "Each row has a known standard error, in {}, and precise rows count for more.",
+    **dict.fromkeys(
+        ("censored", "event"),
+        "For some rows only a limit is known, as {} says. Those count as limits, and the findings "
+        "are about the full values, also where they lie beyond what was observed.",
+    ),
+}
+
+
+class Sentence(NamedTuple):
+    """Reads "10 mm more flipper goes with 160 g more mass; 90%: 110 to 210"."""
+
+    step: str
+    claim: str
+    interval: str
+    detail: str
+
+
+class Wording:
+    """Of a fit's findings."""
+
+    def __init__(self, fit: Fit, findings: Findings) -> None:
+        self.fit, self.target = fit, quantity(fit, fit.target.name)
+        role, self.per = findings.per or ("", "")
+        self.in_points = fit.target.classes is not None or role == "trials"
+        self.in_ratios = fit.family.link is LOG
+
+    def figures(self, finding: Finding) -> list[float]:
+        """The mean and the interval, for the finding's step and in the reader's units."""
+        return [value * self._scale(finding) for value in finding.figures[:3]]
+
+    def sentence(self, finding: Finding) -> Sentence:
+        (mean, lower, upper), step = self.figures(finding), self.step(finding)
+        sign, detail = 1 if mean >= 0 else -1, self._detail(finding)
+        ends = sign * lower, sign * upper
+        size, low, high = estimate(sign * mean, min(ends), max(ends))
+        claim = f"goes with {self._change(finding, size, sign > 0)}"
+        if math.isnan(lower):
+            return Sentence(step, claim, "(a best guess, whose doubt was not worked out)", detail)
+        if finding.has_direction:
+            claim += " on average, but the direction differs between rows" * finding.mixed
+            return Sentence(step, f"{claim};", f"{100 * LEVEL:g}%: {low} to {high}", detail)
+        best, low, high = map(self._signed, estimate(mean, lower, upper))
+        why = "the direction differs between rows" if finding.mixed else UNCLEAR
+        claim = f"{why}. On average, {self.subject(finding)} may be from {low} to {high}"
+        detail = f"The best guess is {best}. {detail}"
+        return Sentence(f"{step.rstrip(',')}:", claim, f"({100 * LEVEL:g}% range)", detail)
+
+    def row(self, finding: Finding) -> list[str]:
+        figures = self.figures(finding)
+        mean, lower, upper = estimate(figures[0], figures[1], figures[2])
+        several = self.fit.target.classes is not None and len(self.fit.target.classes) > 2
+        name = self.step(finding).rstrip(",") + f" → {finding.outcome}" * several
+        return [name, mean, f"{lower} to {upper}"]
+
+    @property
+    def header(self) -> list[str]:
+        unit = "percentage points" if self.in_points else self.target.unit
+        return ["", f"change ({unit})" if unit else "change", f"{100 * LEVEL:g}% range"]
+
+    def step(self, finding: Finding) -> str:
+        name, step = finding.column, finding.step
+        if finding.values:
+            return f"{name} = {finding.values[1]}, rather than {finding.values[0]},"
+        column = self.fit.encoding.columns[self.fit.encoding.column_names.index(name)]
+        kind = column.kind if isinstance(column, NumberColumn) else ""
+        days = f"{short(step)} day{'' if step == 1 else 's'}"
+        if kind == "date":
+            return f"{name} later by {days if step % YEAR else counted(step / YEAR, 'year')}"
+        if kind == "duration":
+            return f"{name} longer by {days}"
+        return _more(quantity(self.fit, name), short(step), True)
+
+    def subject(self, finding: Finding) -> str:
+        if finding.outcome is not None:
+            return f"the chance of {class_name(self.fit.target.name, finding.outcome)}"
+        if self.in_points:
+            return f"{self.target.name} as a share of {self.per}"
+        return self.target.name + f" per unit of {self.per}" * bool(self.per)
+
+    def _scale(self, finding: Finding) -> float:
+        return finding.step * (100 if self.in_points else 1)
+
+    def _amount(self, text: str) -> str:
+        return f"{text} percentage points" if self.in_points else self.target.amount(text)
+
+    def _signed(self, text: str) -> str:
+        return f"{self._amount(text.lstrip('-'))} {'lower' if text[0] == '-' else 'higher'}"
+
+    def _change(self, finding: Finding, size: str, rises: bool) -> str:
+        direction = "higher" if rises else "lower"
+        if finding.outcome is not None:
+            return f"a{self.subject(finding)[3:]} that is {self._amount(size)} {direction}"
+        if self.per:
+            return f"{self.subject(finding)} {direction} by {self._amount(size)}"
+        return _more(self.target, size, rises)
+
+    def _detail(self, finding: Finding) -> str:
+        def level(value: float) -> str:
+            if self.in_points:
+                return f"{number(100 * value, 2 if value < 0.1 else 3)}%"
+            unit = self.target if self.target.unit not in ("%", "pct") else Quantity("")
+            return unit.amount(number(value))
+
+        (_, lower, upper, before, after), sentences = finding.figures, []
+        if finding.values:
+            sentences.append(f"The averages are {level(after)} against {level(before)}")
+            sentences[0] += (
+                f": {number(after / before, 2)} times as much." if self.in_ratios else "."
+            )
+        if finding.upper - finding.lower < MUCH_NARROWER * (upper - lower):
+            k = self._scale(finding)
+            _, low, high = estimate(k * finding.mean, k * finding.lower, k * finding.upper)
+            groups = " and ".join(column.name for column in self.fit.encoding.groups)
+            sentences.append(
+                f"The range allows for other {groups} groups than the ones studied. For just "
+                f"these, it is from {self._signed(low)} to {self._signed(high)}."
+            )
+        return " ".join(sentences)
+
+
+def _more(of: Quantity, amount: str, rises: bool) -> str:
+    if of.unit:
+        return f"{of.amount(amount)} {'more' if rises else 'less'} {of.name}"
+    return f"{of.name} {'higher' if rises else 'lower'} by {amount}"
+
+
+def about_the_target(fit: Fit) -> str:
+    """What kind of thing the model takes it to be."""
+    family, classes = fit.leader[1].family, fit.target.classes
+    kind = KINDS.get(family.name.split()[-1], f"following the {family.name} family")
+    sentences = [f"{fit.target.name} is taken as {kind}."]
+    if classes is not None and family.has_thresholds:
+        sentences.append(f"From the lowest, they are {listed(classes.tolist(), 12)}.")
+    sentences += [ZEROS[fit.spec.zeros]] if fit.spec.zeros else []
+    for column in fit.encoding.columns:
+        if (role := getattr(column, "reason", None)) in ROLES:
+            sentences.append(ROLES[role].format(f"the column {column.name}"))
+    return " ".join(sentences)
+
+
+def performance(fit: Fit, held_out: HeldOut) -> list[str]:
+    check, target = held_out.check, fit.target
+    rows = f"On {counted(check.rows, 'row')} held out {held_out.how}"
+    if target.classes is not None:
+        ours, baseline = check.scores.loc["accuracy"]
+        sentences = [
+            f"{rows}, the likeliest class was right for {ours:.0%}. Always naming the commonest "
+            f"class gets {baseline:.0%}."
+        ]
+    else:
+        unit = quantity(fit, target.name)
+        ours, baseline = (unit.amount(number(error)) for error in check.scores.loc["rmse"])
+        sentences = [
+            f"{rows}, predictions typically missed {unit.name} by {ours} (root mean square). "
+            f"Ignoring the inputs misses by {baseline}.",
+            f"The 90% ranges held {check.coverage.loc[0.9, 'model']:.0%} of those rows.",
+        ]
+    if check.gain < 2 * check.gain_error:
+        sentences.append(
+            "That is not clearly better than ignoring the inputs: the model says little about any "
+            "one row, even where it finds a difference between averages."
+        )
+    return sentences
