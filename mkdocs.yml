@@ -36,6 +36,7 @@ nav:
       - diagnostics.md
       - comparing-models.md
   - Using them:
+      - effects.md
       - input-files.md
       - command-line.md
       - scale.md
@@ -49,5 +50,6 @@ nav:
       - benchmarks/sampled.md
       - benchmarks/formulas.md
       - benchmarks/verdict.md
+      - benchmarks/questions.md
       - benchmarks/networks.md
       - benchmarks/auto.md

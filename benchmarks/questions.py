@@ -53,7 +53,7 @@ if __name__ == "__main__":
             whole = function(model, X, *more)
         width = whole["upper"] - whole["lower"]
         error = ((found["mean"] - whole["mean"]).abs() / width).max()
-        wider = ((found["upper"] - found["lower"]) / width).mean()
+        wider = (found["upper"] - found["lower"]).sum() / width.sum()
         memory = (peak_megabytes(function, model, rows, *one) for rows in (X, many))
         print_row(
             [

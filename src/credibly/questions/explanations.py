@@ -42,9 +42,9 @@ def explain(model: Estimator, X: Any, rows: Any = None, level: float = 0.9) -> p
     tails(level)
     fit, inputs = fit_of(model), as_inputs(*collected(X))
     chosen, outcomes = _positions(rows, len(inputs)), outcomes_of(fit)
-    baseline = _predicted(fit, inputs).mean(axis=0)
     parts = [(weight, own, Explainer(own, own.encode(inputs))) for weight, own in fit.parts]
     weights = [weight for weight, _, _ in parts]
+    baseline: Any = sum(weight * explainer.baseline() for weight, _, explainer in parts)
     draws = max(POOLED_DRAWS, *(explainer.posterior.size for _, _, explainer in parts))
     step = max(1, BATCH_CELLS // (len(fit.encoding.columns) * len(outcomes) * draws))
     figures, error = [], 0.0

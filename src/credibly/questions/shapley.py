@@ -5,7 +5,7 @@ theirs from a row of the background. The coalition's worth is the average predic
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -13,12 +13,14 @@ import numpy as np
 
 from credibly.estimators.spec import Fit
 from credibly.posterior.base import Sampled
-from credibly.questions.averages import Averager
+from credibly.questions.averages import WORK, Averager
+from credibly.questions.population import outcomes_of
 from credibly.questions.scenarios import spliced
 from credibly.tables.encoded import Encoded
 
 MOST_ENUMERATED = 6  # columns, whose coalitions can all be tried
-FEWEST_WALKS = 250  # in a round
+FEWEST_GAMES = 250  # in a round
+REPLAYED = 50
 MOST_ROUNDS = 16
 TOLERANCE = 0.1  # the sampling error that is aimed at, as a share of the posterior sd
 
@@ -27,7 +29,8 @@ class Explainer:
     """Of a single model. Columns that do not interact are explained apart, which is exact."""
 
     def __init__(self, fit: Fit, background: Encoded) -> None:
-        self.encoding, self.background = fit.encoding, background
+        self.fit, self.encoding, self.background = fit, fit.encoding, background
+        self.outcomes = len(outcomes_of(fit))
         self.posterior = fit.posterior.for_scenarios()
         self.averager = Averager(self.posterior, fit.spec.n_jobs, joint=False)
         self.all_draws = self.averager.hands(1)[0]
@@ -45,8 +48,9 @@ class Explainer:
 
     def contributions(self, rows: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """(rows, columns, outcomes, draws), and the sampling errors of their means."""
-        outcomes = self.all_draws.expected(self.other).shape[1]
-        found = np.zeros((len(rows), len(self.encoding.columns), outcomes, self.posterior.size))
+        found = np.zeros(
+            (len(rows), len(self.encoding.columns), self.outcomes, self.posterior.size)
+        )
         errors = np.zeros(found.shape[:3])
         for own in self.sets:
             if len(own) == 1:
@@ -58,6 +62,17 @@ class Explainer:
                 found[index, own], errors[index, own] = self._together(own, row)
         return found, errors
 
+    def baseline(self) -> np.ndarray:
+        """(outcomes,): the average prediction, as `predict` gives it unless that is costly."""
+        fitted, rows = self.fit.posterior, self.background
+        if len(rows) * fitted.width * self.posterior.work > 2 * WORK:
+            return self.averager.expected(rows).mean(axis=-1)
+        return (
+            fitted.mean(rows, self.fit.spec.n_jobs)
+            .reshape(len(rows), -1)
+            .mean(axis=0)[-self.outcomes :]
+        )
+
     def _only(self, column: int, rows: Encoded) -> Encoded:
         """The `other` row, with that column's cell from each of the `rows`."""
         taken = np.ones((len(rows), len(self.encoding.columns)), bool)
@@ -66,32 +81,39 @@ class Explainer:
         return replace(mixed, seen=rows.values)
 
     def _together(self, columns: list[int], row: Encoded) -> tuple[np.ndarray, np.ndarray]:
-        """Rounds go on until their mean is settled."""
-        has_gaps = bool(row.unknowns or self.background.unknowns)
-        if len(columns) <= MOST_ENUMERATED and not has_gaps:
-            draws = self._round(columns, row, 0, len(self.background))
+        """A round has a game with each row of the background. Rounds are added until the error
+        of their mean, which a few games played twice reveal, is small beside the posterior's sd."""
+        count, cost = len(self.background), _coalitions(len(columns))
+        if len(columns) <= MOST_ENUMERATED and not (row.unknowns or self.background.unknowns):
+            draws = self.averager.of(self._games(columns, row, 0, count), count, cost=cost)
             return draws, np.zeros(draws.shape[:2])
-        count = len(self.background) * math.ceil(FEWEST_WALKS / len(self.background))
-        total, means = 0.0, list[np.ndarray]()
-        while len(means) < MOST_ROUNDS:
-            draws = self._round(columns, row, len(means), count)
-            total, means = total + draws, [*means, draws.mean(axis=-1)]
-            if len(means) > 1:
-                draws, error = total / len(means), np.std(means, 0, ddof=1) / len(means) ** 0.5
-                doubt = draws.std(axis=-1) if draws.shape[-1] > 1 else 0.1 * draws
-                if np.linalg.norm(error) <= TOLERANCE * np.linalg.norm(doubt):
-                    break
-        return draws, error
+        count *= math.ceil(FEWEST_GAMES / count)
 
-    def _round(self, columns: list[int], row: Encoded, seed: int, count: int) -> np.ndarray:
-        """(columns, outcomes, draws), with the background's rows in turn for `count` games."""
+        def played(seed: int) -> np.ndarray:
+            return self.averager.of(self._games(columns, row, seed, count), count, None, cost, seed)
+
+        draws, some = played(0), np.linspace(0, count - 1, REPLAYED).astype(int)
+        few = self.posterior.some_draws(
+            np.arange(0, self.posterior.size, 1 + self.posterior.size // 10), None
+        )
+        first, second = (self._games(columns, row, seed, count)(few, some) for seed in (0, 1))
+        error = np.sqrt(np.mean((first - second).mean(axis=-1) ** 2, axis=0) / 2 / count)
+        doubt = draws.std(axis=-1) if draws.shape[-1] > 1 else 0.1 * draws
+        excess = np.linalg.norm(error) / max(TOLERANCE * float(np.linalg.norm(doubt)), 1e-300)
+        rounds = math.ceil(min(max(excess, 1), MOST_ROUNDS**0.5) ** 2)
+        return sum(map(played, range(1, rounds)), draws) / rounds, error / rounds**0.5
+
+    def _games(
+        self, columns: list[int], row: Encoded, seed: int, count: int
+    ) -> Callable[[Sampled, np.ndarray], np.ndarray]:
+        """What gives the (games, columns, outcomes, draws) shares in some of `count` games."""
         rng, size = np.random.default_rng([1, seed]), len(columns)
         ours = self.posterior.completed(row.take(np.zeros(count, int)), rng)
         theirs = self._completed(
             self.background.take(np.arange(count) % len(self.background)), seed
         )
         ranks = None if size <= MOST_ENUMERATED else rng.random((count, size)).argsort(axis=1)
-        coalitions = 2**size if ranks is None else 2 * size
+        coalitions = _coalitions(size)
 
         def games(hand: Sampled, some: np.ndarray) -> np.ndarray:
             masks = _every(size)[0][None] if ranks is None else _walks(ranks[some])
@@ -105,10 +127,15 @@ class Explainer:
             shares = _every(size)[1] @ worths if ranks is None else _gains(worths, ranks[some])
             return shares.reshape(len(some), size, -1, hand.size)
 
-        return self.averager.of(games, count, cost=coalitions, seed=seed)
+        return games
 
     def _completed(self, rows: Encoded, seed: int) -> Encoded:
         return self.posterior.completed(rows, np.random.default_rng([2, seed])).as_in_training()
+
+
+def _coalitions(size: int) -> int:
+    """In a game between so many columns."""
+    return 2**size if size <= MOST_ENUMERATED else 2 * size
 
 
 @cache
