@@ -16,6 +16,7 @@ import pandas as pd
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
 from credibly.estimators.baseline import with_baseline
+from credibly.estimators.cycles import with_cycles
 from credibly.estimators.response import (
     COLUMN_ARGUMENTS,
     ResponseArguments,
@@ -177,6 +178,11 @@ class SingleSpec(Spec):
         """With cautions on why they may mislead."""
 
     @property
+    def derives_cycles(self) -> bool:
+        """Whether a date may get more columns. A prior of the user's may count the columns."""
+        return self.prior is None or self.shortlists
+
+    @property
     def effort(self) -> Effort:
         return Effort(self.chains, self.warmup, self.draws, self.n_jobs)
 
@@ -195,6 +201,8 @@ class SingleSpec(Spec):
             return self.fit(labelled.only_complete(complete), classes, encoding)
         data, family = self.training(labelled, encoding, classes), self.family_for(classes)
         require_informative(data, family)
+        if self.derives_cycles and (encoding := with_cycles(data)) is not data.encoding:
+            data = self.training(labelled, encoding, classes)
         data = with_baseline(data, family)
         outcome = self.infer(data, generator(self.random_state)).with_notes(*labelled.notes)
         outcome = outcome.with_notes(*_unbounded_mean(outcome.posterior, data.rows))

@@ -37,7 +37,9 @@ class Contrast:
         """The rows before the change (0), or after it (1)."""
         if self.values:
             return with_values(encoding, rows, {self.column.name: self.values[side]})
-        return moved(encoding, rows, self.column.name, self.step) if side else rows
+        # Each of Auto's models encodes a date in its own way.
+        own: Any = encoding.columns[encoding.column_names.index(self.column.name)]
+        return moved(encoding, rows, own, self.step) if side else rows
 
     def key(self, side: int) -> tuple[Any, ...]:
         """Equal for equal scenarios."""
@@ -131,7 +133,10 @@ def contrasts_of(
         return [of_values(0.0, 1.0)]
     days = column.kind in ("date", "duration")
     if step is None:
-        nudge = max(NUDGE * (column.high - column.low), 1024 * np.spacing(abs(column.high)))
+        # A date's stays within its weekday. A power of two is added without rounding.
+        span = min(column.high - column.low, 1 if column.kind == "date" else math.inf)
+        least = 1024 * np.spacing(max(abs(column.low), abs(column.high)))
+        nudge = 2.0 ** math.ceil(math.log2(max(NUDGE * span, least)))
         return [Contrast(column, "per day" if days else "per unit", step=nudge, is_slope=True)]
     step = pd.Timedelta(step) / pd.Timedelta(days=1) if days and hasattr(step, "days") else step
     if not isinstance(step, Real) or not math.isfinite(step) or not step:

@@ -90,16 +90,16 @@ def _with_cell(encoding: Encoding, rows: Encoded, name: str, one: Encoded) -> En
     )
 
 
-def moved(encoding: Encoding, rows: Encoded, name: str, step: float) -> Encoded:
+def moved(encoding: Encoding, rows: Encoded, column: NumberColumn, step: float) -> Encoded:
     """With `step` added to a number."""
     values = np.array(rows.dense())
-    values[:, encoding.places[name].start] += step
+    place = encoding.places[column.name]
+    derived = column.derived(numbers_of(encoding, rows, column.name) + step)
+    values[:, place.start] += step
+    values[:, place.stop - derived.shape[1] : place.stop] = derived
     return replace(rows, values=values, seen=rows.values if rows.seen is None else rows.seen)
 
 
 def numbers_of(encoding: Encoding, rows: Encoded, name: str) -> np.ndarray:
     """A numeric column, with NaN where it is missing."""
-    values = replace(rows, values=rows.values[:, [encoding.places[name].start]]).dense()[:, 0]
-    for unknown in (*rows.unknowns, *rows.filled_in):
-        values = np.where(unknown.rows, np.nan, values) if unknown.source == name else values
-    return values
+    return rows.numbers(encoding.places[name].start, name)

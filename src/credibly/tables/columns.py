@@ -8,10 +8,12 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
+from credibly.tables.calendar import cycle_columns, cycle_names
 from credibly.tables.cells import as_levels, declared_levels, level_order, times_as_known
 
 MAX_LEVELS = 500  # a category's rarer levels share one column
 MAX_GROUPS = 1_000_000
+_CYCLE_ROLES = {"weekday": "boolean", "season": "season"}
 
 
 class Feature(NamedTuple):
@@ -19,7 +21,7 @@ class Feature(NamedTuple):
 
     name: str
     source: str  # the table column that it comes from
-    role: str  # "number", "date", "duration", "boolean", "level" or "missing"
+    role: str  # "number", "date", "duration", "boolean", "season", "level" or "missing"
     level: str | None = None
 
 
@@ -38,10 +40,21 @@ class NumberColumn:
     fill: float
     zone: str | None = None  # of dates: "" if they had none, and None if that is not known
     indicator: bool = True  # whether missing cells get one. If not, they are left to be imputed.
+    cycles: tuple[str, ...] = ()  # of a date: "weekday" and "season", where they are encoded too
 
     @property
     def features(self) -> list[Feature]:
-        return [Feature(self.name, self.name, self.kind), *_missing_feature(self)]
+        derived = (
+            Feature(f"{cycle}({self.name})[{own}]", self.name, _CYCLE_ROLES[cycle])
+            for cycle in self.cycles
+            for own in cycle_names(cycle)
+        )
+        return [Feature(self.name, self.name, self.kind), *_missing_feature(self), *derived]
+
+    def derived(self, days: np.ndarray) -> np.ndarray:
+        """The last of the `features`, those of its `cycles`."""
+        parts = (cycle_columns(cycle, days, self.zone) for cycle in self.cycles)
+        return np.hstack([np.empty((len(days), 0)), *parts])
 
     def merged(self, other: "NumberColumn") -> "NumberColumn":
         missing = self.missing + other.missing
@@ -51,7 +64,7 @@ class NumberColumn:
         mean = self.mean + (other.mean - self.mean) * other.weight / weight
         low, high = min(self.low, other.low), max(self.high, other.high)
         merged = self.name, self.kind, weight, mean, low, high, missing, mean
-        return NumberColumn(*merged, self.zone, self.indicator)
+        return NumberColumn(*merged, self.zone, self.indicator, self.cycles)
 
 
 @stored("category_column")

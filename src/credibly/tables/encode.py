@@ -65,6 +65,11 @@ def encode(
         values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
         refuse_huge(values, columns[index].name, inputs.labels)
         has_missing |= builder.add_unusual(columns[index], values, numeric[index][2])
+    for index, (column, _, start) in enumerate(numeric):
+        if column.cycles:  # dates come in frames, so the matrix is dense
+            derived = column.derived(matrix[:, index])
+            places = np.arange(start, start + len(column.features))[-derived.shape[1] :]
+            builder.set(np.arange(len(inputs))[:, None], places, derived)
     if has_missing:
         matrix = _filled(matrix, np.array([column.fill for column in columns]))
     rows = builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
@@ -134,7 +139,7 @@ class _Builder:
         self.new_groups: list[np.ndarray] = []
         self.known: dict[str, np.ndarray] = {}
 
-    def set(self, rows: np.ndarray, columns: Any, value: float = 1.0) -> None:
+    def set(self, rows: np.ndarray, columns: Any, value: Any = 1.0) -> None:
         self.cells.append([part.ravel() for part in np.broadcast_arrays(rows, columns, value)])
 
     def add_category(self, column: CategoryColumn, cells: pd.Series, start: int) -> None:

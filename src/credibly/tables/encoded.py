@@ -95,6 +95,13 @@ class Encoded:
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 
+    def numbers(self, place: int, source: str) -> np.ndarray:
+        """The column of `values` that holds a table's number, with NaN where that is missing."""
+        found = replace(self, values=self.values[:, [place]]).dense()[:, 0]
+        for unknown in (own for own in (*self.unknowns, *self.filled_in) if own.source == source):
+            found = np.where(unknown.rows, np.nan, found)
+        return found
+
     def flag_table(self) -> pd.DataFrame:
         unusual = self.unusual(self.values) & ~self.flags.any(axis=1) if self.unusual else False
         return pd.DataFrame(self.flags, columns=list(FLAGS)).assign(unusual=unusual)

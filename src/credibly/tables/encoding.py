@@ -176,6 +176,12 @@ class Encoding:
                 c.name for c in texts if is_indicated(c)
             ],
             "Dates are counted in days in {}.": [c.name for c in numbers if c.kind == "date"],
+            "The rows show a weekly cycle, so the weekday counts too in {}.": [
+                c.name for c in numbers if "weekday" in c.cycles
+            ],
+            "The rows show a yearly cycle, so the season counts too in {}.": [
+                c.name for c in numbers if "season" in c.cycles
+            ],
             f"All but the {MAX_LEVELS} commonest levels are pooled in {{}}; group_by (--group) "
             "in a linear model would keep them apart.": [c.name for c in texts if c.pooled.any()],
             "Numbers or dates held as text are taken as categories in {}. Convert them, or read "

@@ -32,8 +32,9 @@ def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:
     sources, roles = [], []
     for term, labels, own in zip(products.terms, products.labels, products.sources, strict=True):
         of_factors = all(isinstance(products.variables[j], Factor) for j, _ in term)
+        may_be_empty = of_factors and _may_be_empty([products.variables[j] for j, _ in term])
         sources += [min(own) if len(own) == 1 else ""] * len(labels)
-        roles += ["cell" if of_factors and len(term) > 1 else "term"] * len(labels)
+        roles += ["cell" if may_be_empty else "term"] * len(labels)
     shown = np.ones(len(roles), bool)
     design = Design(products.names, tuple(sources), tuple(roles), shown, None, products=products)
     if not net:
@@ -52,9 +53,10 @@ def _unpenalised(
     if smooth.by is None:
         return [(x,)]
     by = learner.factor(smooth.by)
-    given = [term[0].sources for term in terms if len(term) == 1]
-    given += [frozenset(v.inner.value for v in own.grouping) for own in formula.varying]
-    return [(x, by)] if by.sources in given else [(by,), (x, by)]
+    alone = [term[0] for term in terms if len(term) == 1]
+    given = [{own.name} if isinstance(own, Factor) else set(own.sources) for own in alone]
+    given += [{variable.name for variable in own.grouping} for own in formula.varying]
+    return [(x, by)] if {by.name} in given else [(by,), (x, by)]
 
 
 def _net_of_margins(products: Products, learner: Learner, centred: bool) -> sparse.csr_array | None:
@@ -127,11 +129,16 @@ def unidentified(design: Design, learner: Learner, intercept: bool) -> list[str]
     return notes
 
 
+def _may_be_empty(factors: Sequence[Learnt]) -> bool:
+    """Whether some of their cells may have no row. A month is a level, seen or not."""
+    return len(factors) > 1 or any(isinstance(own, Factor) and own.unit for own in factors)
+
+
 def _empty_cells(products: Products, learner: Learner) -> list[str]:
     found: dict[str, None] = {}
     for term in products.terms:
         factors = [v for j, _ in term if isinstance(v := products.variables[j], Factor)]
-        if len(factors) > 1:
+        if _may_be_empty(factors):
             codes = np.column_stack([factor.codes(learner.data.rows)[0] for factor in factors])
             seen = set(map(tuple, np.unique(codes, axis=0).tolist()))
             labels = [factor.labels for factor in factors]

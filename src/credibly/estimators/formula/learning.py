@@ -11,8 +11,9 @@ from credibly.model.formula.functions import evaluate, expression_of
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor, Grouping, Number, Products
 from credibly.model.matrices import as_dense
+from credibly.tables.calendar import LEVELS, level_codes
 from credibly.tables.cells import level_text, match_levels
-from credibly.tables.columns import CategoryColumn, is_empty
+from credibly.tables.columns import CategoryColumn, NumberColumn, is_empty
 from credibly.tables.training import Training
 from credibly.words import listed, shown
 
@@ -27,8 +28,7 @@ class Learner:
         self.weights = np.ones(len(data.y)) if data.weights is None else data.weights
         self.weights = self.weights * ((total or data.target.weight) / data.target.weight)
         self.columns = {column.name: column for column in data.encoding.columns}
-        widths = [len(column.features) for column in data.encoding.columns]
-        self.starts = dict(zip(self.columns, np.cumsum([0, *widths]).tolist(), strict=False))
+        self.starts = {name: place.start for name, place in data.encoding.places.items()}
         self._known: dict[Variable, Learnt] = {}
 
     def learnt(self, variable: Variable) -> Learnt:
@@ -39,7 +39,7 @@ class Learner:
                     name.refuse(f"The column {shown(name.value)} has no value in any row.")
             plain = variable.node.kind == "name"
             is_text = plain and isinstance(self.columns[variable.node.value], CategoryColumn)
-            is_factor = variable.is_factor or is_text
+            is_factor = variable.is_factor or is_text or variable.unit
             self._known[variable] = self.factor(variable) if is_factor else self.number(variable)
         return self._known[variable]
 
@@ -62,6 +62,8 @@ class Learner:
         return replace(number, recurrence=_recurrence(x, self.weights, variable.degree))
 
     def factor(self, variable: Variable) -> Factor:
+        if variable.unit:
+            return self._of_the_calendar(variable)
         name = variable.inner.value
         column, start = self.columns[name], self.starts[name]
         if isinstance(column, CategoryColumn):
@@ -90,6 +92,31 @@ class Learner:
         """An intercept is the product of nothing."""
         terms = [tuple(map(self.learnt, term)) for term in effects.terms]
         return [()] * effects.intercept + terms
+
+    def date(self, variable: Variable) -> NumberColumn:
+        column = self.columns[variable.inner.value]
+        if not isinstance(column, NumberColumn) or column.kind != "date":
+            variable.inner.refuse(
+                f"Dates are needed here, and {shown(column.name)} holds none. Convert it with "
+                "pandas.to_datetime, or read the file with read_table."
+            )
+        return column
+
+    def _of_the_calendar(self, variable: Variable) -> Factor:
+        """It has every level, seen or not. The reference is the first that was seen."""
+        column, levels = self.date(variable), LEVELS[variable.unit]
+        first = level_codes(variable.unit, self._column(column.name), column.zone).min()
+        order = [int(first), *(j for j in range(len(levels)) if j != first)]
+        order = _referenced(order, levels, variable.reference)
+        return Factor(
+            variable.name,
+            tuple(levels[j] for j in order),
+            number=self.starts[column.name],
+            values=np.array(order, float),
+            unit=variable.unit,
+            date=column.name,
+            zone=column.zone,
+        )
 
     def _column(self, name: str) -> np.ndarray:
         return as_dense(self.values[:, [self.starts[name]]])[:, 0]

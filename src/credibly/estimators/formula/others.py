@@ -6,10 +6,11 @@ from itertools import chain
 import numpy as np
 
 from credibly.estimators.formula.learning import Learner, products_of
-from credibly.model.formula.algebra import SmoothOf, VaryingOf
+from credibly.model.formula.algebra import SeasonOf, SmoothOf, VaryingOf
 from credibly.model.formula.variables import Grouping, Products
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
+from credibly.model.terms.season import Season
 from credibly.model.terms.smooth import Smooth
 from credibly.model.terms.varying import Varying
 from credibly.words import listed
@@ -42,13 +43,18 @@ def smooth_terms(
     ]
 
 
+def season_term(season: SeasonOf, learner: Learner, scale: HalfNormal | HalfCauchy) -> Season:
+    learner.date(season.date)
+    return Season(learner.number(season.date), season.waves, scale)
+
+
 def varying_terms(
     given: Sequence[VaryingOf], learner: Learner, priors: GroupPriors
 ) -> list[Varying]:
     """One for each grouping: (1 | g) + (0 + x | g) is (x || g)."""
     by_grouping: dict[frozenset[str], list[VaryingOf]] = {}
     for own in given:
-        by_grouping.setdefault(frozenset(v.inner.value for v in own.grouping), []).append(own)
+        by_grouping.setdefault(frozenset(v.name for v in own.grouping), []).append(own)
     return [_varying(own, learner, priors) for own in by_grouping.values()]
 
 

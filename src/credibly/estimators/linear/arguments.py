@@ -171,7 +171,9 @@ class LinearArguments(LinearColumns):
     def has_others(self) -> bool:
         """Whether the formula has a smooth, a varying term or another predictor."""
         written = self.written
-        return bool(written and (written.smooths or written.varying or written.predictors))
+        if written is None:
+            return False
+        return bool(written.smooths or written.seasons or written.varying or written.predictors)
 
     @property
     def shortlists(self) -> bool:

@@ -36,6 +36,11 @@ class LinearColumns(SingleSpec):
             return "indicator" if self.formula is None else "impute"
         return self.missing
 
+    @property
+    def derives_cycles(self) -> bool:
+        """A formula says so itself, and the imputer knows a number as one column."""
+        return super().derives_cycles and self.formula is None and self.missing_rule != "impute"
+
     @cached_property
     def written(self) -> Formula | None:
         """The formula before there is a table, and so without what a dot stands for."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.estimators.formula.fixed import fixed_design, unidentified
 from credibly.estimators.formula.learning import Learner
-from credibly.estimators.formula.others import smooth_terms, varying_terms
+from credibly.estimators.formula.others import season_term, smooth_terms, varying_terms
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.formula.algebra import Formula
@@ -46,7 +46,12 @@ def layout_of(
     """`scale` is the prior of a smooth's. With `net`, terms count net of their margins."""
     design, intercept = fixed_design(formula, learner, net), formula.fixed.intercept
     smooths = {t.name: t for own in formula.smooths for t in smooth_terms(own, learner, scale)}
-    others = (*smooths.values(), *varying_terms(formula.varying, learner, groups))
+    seasons = {own.date.name: season_term(own, learner, scale) for own in formula.seasons}
+    others = (
+        *smooths.values(),
+        *seasons.values(),
+        *varying_terms(formula.varying, learner, groups),
+    )
     if not (design.names or intercept or others):
         formula.right.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
     return Layout(design, intercept, others, None, tuple(unidentified(design, learner, intercept)))

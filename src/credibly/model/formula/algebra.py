@@ -20,23 +20,32 @@ MOST_TERMS = 20_000
 MOST_WORK = 500_000  # terms that are handled on the way
 MOST_DEGREE = 20
 KNOTS, MOST_KNOTS = 20, 200
+WAVES, MOST_WAVES = 10, 100
 PREDICTORS = ("noise", "zero")
 
 
 class Variable(NamedTuple):
-    """What a term multiplies: a column, a function of columns, or `factor()` or `poly()` of it."""
+    """What a term multiplies: a column, a function of columns, or such as `factor()` of it."""
 
     node: Node
-    inner: Node  # without the factor() or poly()
+    inner: Node  # without the factor(), poly(), weekday() or month()
     is_factor: bool = False
     reference: Node | None = None
     degree: int = 0
+    unit: str = ""  # "weekday" or "month": a category that is made from a date
 
     @property
     def columns(self) -> list[str]:
         return [node.value for node in self.inner.walk() if node.kind == "name"]
 
+    @property
+    def name(self) -> str:
+        """As a category."""
+        return f"{self.unit}({self.inner.value})" if self.unit else self.inner.value
+
     def as_factor(self) -> "Variable":
+        if self.unit:
+            return self
         if self.inner.kind != "name" or self.degree:
             self.node.refuse("Groups are given by a column, not by a function of one.")
         return self._replace(is_factor=True)
@@ -54,6 +63,11 @@ class SmoothOf(NamedTuple):
     x: Variable
     by: Variable | None
     knots: int
+
+
+class SeasonOf(NamedTuple):
+    date: Variable
+    waves: int
 
 
 class VaryingOf(NamedTuple):
@@ -95,6 +109,7 @@ class Formula:
     varying: tuple[VaryingOf, ...]
     right: Node = field(compare=False)
     predictors: dict[str, "Formula"] = field(default_factory=dict)  # beside eta
+    seasons: tuple[SeasonOf, ...] = ()
 
     @classmethod
     def of(cls, text: str, columns: Collection[str] | None, dot: Sequence[str] = ()) -> "Formula":
@@ -115,27 +130,32 @@ class Formula:
         cls, right: Node, target: Node | None, columns: Collection[str] | None, dot: Sequence[str]
     ) -> "Formula":
         algebra = _Algebra(None if columns is None else dict.fromkeys(columns), target)
-        plain, smooths, varying = [], [], list[VaryingOf]()
+        plain, smooths, seasons, varying = [], [], [], list[VaryingOf]()
         for sign, node in _summands(right):
-            is_smooth = node.kind == "call" and node.value == "s"
+            is_smooth = node.kind == "call" and node.value in ("s", "season")
             if node.kind == "bar" and node is right:
                 node.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
             if sign == "-" or not (is_smooth or node.kind == "bar"):
                 plain.append((sign, node))
+            elif is_smooth and node.value == "season":
+                seasons.append(algebra.season(node))
             elif is_smooth:
                 smooths.append(algebra.smooth(node))
             else:
                 varying += algebra.varying(node)
-        taken = {v.inner.value for own in varying for v in own.grouping} | {target and target.value}
+        taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
         algebra.dot = [name for name in dot if name not in taken]
-        return cls(algebra.effects(plain), tuple(dict.fromkeys(smooths)), tuple(varying), right)
+        others = tuple(dict.fromkeys(smooths)), tuple(varying)
+        return cls(algebra.effects(plain), *others, right, seasons=tuple(seasons))
 
     @cached_property
     def variables(self) -> list[Variable]:
-        """Those that become columns of some term. Groupings are not among them."""
+        """Those that become columns of some term. Groupings are not, unless made from a date."""
         effects = [self.fixed, *(own.effects for own in self.varying)]
         found = [variable for own in effects for term in own.terms for variable in term]
         found += [variable for own in self.predictors.values() for variable in own.variables]
+        found += [own.date for own in self.seasons]
+        found += [variable for own in self.varying for variable in own.grouping if variable.unit]
         return found + [variable for own in self.smooths for variable in own[:2] if variable]
 
     @cached_property
@@ -148,6 +168,12 @@ class Formula:
         for variable in sorted(self.variables, key=lambda variable: not variable.is_factor):
             roles |= dict.fromkeys(variable.columns, "category" if variable.is_factor else "input")
         return roles
+
+
+def _date_column(node: Node) -> Node:
+    if node.kind != "name":
+        node.refuse("This takes a column of dates, not a function of one.")
+    return node
 
 
 def _summands(node: Node, sign: str = "+") -> Iterator[tuple[str, Node]]:
@@ -186,10 +212,15 @@ class _Algebra:
     def smooth(self, call: Node) -> SmoothOf:
         x, by, knots = arguments_of(call, "x", "by", "k")
         variable = self.variable(x)
-        if variable.is_factor or variable.degree:
+        if variable.is_factor or variable.degree or variable.unit:
             x.refuse("s() takes a number. For a curve in each category g, write s(x, by=g).")
         count = KNOTS if knots is None else whole_number(knots, "k", 3, MOST_KNOTS)
         return SmoothOf(variable, by and self.variable(by).as_factor(), count)
+
+    def season(self, call: Node) -> SeasonOf:
+        date, waves = arguments_of(call, "date", "k")
+        count = WAVES if waves is None else whole_number(waves, "k", 1, MOST_WAVES)
+        return SeasonOf(self.variable(_date_column(date)), count)
 
     def varying(self, bar: Node) -> list[VaryingOf]:
         if len(bar.parts) > 2:
@@ -274,14 +305,19 @@ class _Algebra:
             node.refuse("A column's name goes in backticks, not quotes, as in `body mass`.")
         if node.kind == "call" and node.value == "s":
             node.refuse("A smooth can only be added. For a curve in each g, write s(x, by=g).")
-        if node.kind == "call" and node.value == "factor":
+        if node.kind == "call" and node.value == "season":
+            node.refuse("A season can only be added. To cross it with g, write month(d) * g.")
+        if node.kind == "call" and node.value in ("weekday", "month"):
+            inner, reference = arguments_of(node, "date", "ref")
+            found = Variable(node, _date_column(inner), reference=reference, unit=node.value)
+        elif node.kind == "call" and node.value == "factor":
             inner, reference = arguments_of(node, "x", "ref")
-            if reference is not None and reference.kind not in ("text", "number", "minus"):
-                reference.refuse('The reference is a level in quotes, as in ref="b".')
             found = Variable(node, inner, reference=reference).as_factor()
         elif node.kind == "call" and node.value == "poly":
             inner, degree = arguments_of(node, "x", "degree", required=2)
             found = Variable(node, inner, degree=whole_number(degree, "A degree", 1, MOST_DEGREE))
+        if found.reference is not None and found.reference.kind not in ("text", "number", "minus"):
+            found.reference.refuse('The reference is a level in quotes, as in ref="b".')
         for name in columns_in(found.inner):
             if name == self.target:
                 name.refuse("The target can't also stand on the right side.")

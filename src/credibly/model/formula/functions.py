@@ -20,7 +20,7 @@ ELEMENTWISE: dict[str, Any] = {
 }
 LOGARITHMS = ("log", "log2", "log10")
 OPERATORS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-OTHERS = ("scale", "poly", "factor", "s")
+OTHERS = ("scale", "poly", "factor", "s", "weekday", "month", "season")
 
 # What other packages call things, and what to write here.
 SPELLINGS = {

@@ -13,6 +13,7 @@ from credibly.model.formula.syntax import Node
 from credibly.model.matrices import as_dense
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
+from credibly.tables.calendar import level_codes
 from credibly.tables.encoded import Encoded
 
 
@@ -75,7 +76,8 @@ class Number:
 @dataclass(frozen=True)
 class Factor:
     """A category, whose first level is the reference. The encoded rows hold it in one of three
-    ways: as indicators, as the codes of a grouping, or as a number that also serves as one."""
+    ways: as indicators, as the codes of a grouping, or as a number that also serves as one, or
+    whose `unit` does."""
 
     name: str
     levels: tuple[str, ...]
@@ -83,6 +85,9 @@ class Factor:
     grouping: int | None = None  # its place among the grouping columns
     number: int | None = None  # that column's place, with each level's value in `values`
     values: np.ndarray | None = None
+    unit: str = ""  # "weekday" or "month", if that column holds the `date`s of this time `zone`
+    date: str = ""
+    zone: str | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -90,13 +95,18 @@ class Factor:
 
     @property
     def sources(self) -> frozenset[str]:
-        return frozenset([self.name])
+        return frozenset([self.date or self.name])
+
+    def numbers(self, values: Any) -> np.ndarray:
+        """Of one that is held as a number: what each row has of `values`."""
+        found = as_dense(values[:, [self.number]])[:, 0]
+        return level_codes(self.unit, found, self.zone) * 1.0 if self.unit else found
 
     def matrix(self, values: Any) -> np.ndarray:
         """A row whose level is unknown has an equal share of each."""
         if self.number is None:
             return as_dense(values[:, list(self.indicators)])
-        found = as_dense(values[:, [self.number]]) == self.values
+        found = self.numbers(values)[:, None] == self.values
         return np.where(found.any(axis=1, keepdims=True), found, 1 / len(self.levels))
 
     def codes(self, rows: Encoded) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +114,7 @@ class Factor:
         if self.grouping is not None:
             return rows.groups[self.grouping], rows.new_groups[self.grouping]
         if self.number is not None:
-            numbers = as_dense(rows.values[:, [self.number]])[:, 0]
+            numbers = self.numbers(rows.values)
             assert self.values is not None
             order = np.argsort(self.values)
             near = order[np.searchsorted(self.values[order], numbers).clip(max=len(order) - 1)]
@@ -113,7 +123,7 @@ class Factor:
             found = self.matrix(rows.values)
             codes = np.where(found.max(axis=1) == 1, found.argmax(axis=1), -1)
             apart = np.full(len(rows), -1)
-        for unknown in (own for own in rows.unknowns if own.source == self.name):
+        for unknown in (own for own in rows.unknowns if own.source in self.sources):
             codes[unknown.rows] = -1
             apart = apart if unknown.codes is None else np.where(unknown.rows, unknown.codes, apart)
         return codes, apart

@@ -116,7 +116,9 @@ class Varying(Term):
 
     @property
     def sources(self) -> list[frozenset[str]]:
-        return [own | {f.name for f in self.grouping.factors} for own in self.columns.sources]
+        return [
+            own.union(*(f.sources for f in self.grouping.factors)) for own in self.columns.sources
+        ]
 
     def new_groups(self, scale: np.ndarray, outputs: int, rng: np.random.Generator) -> np.ndarray:
         """Coefficients for as many groups, from the population of each (chain, draw) scale."""

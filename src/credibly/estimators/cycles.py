@@ -1,0 +1,74 @@
+"""Whether the rows show a weekly or a yearly cycle in a date, so that its encoding should."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import fdtrc
+from scipy.stats import rankdata
+
+from credibly.errors import DataError
+from credibly.tables.calendar import YEAR, cycle_columns
+from credibly.tables.columns import NumberColumn
+from credibly.tables.encoding import Encoding
+from credibly.tables.training import Training
+
+# A cycle must have come round again, or it can't be told from a trend that bends.
+LEAST_DAYS = {"weekday": 20, "season": 1.75 * YEAR}
+FALSE_ALARM = 1e-3  # so that a table without a cycle is all but always encoded without one
+MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 5000, 200, 10
+
+
+def with_cycles(data: Training) -> Encoding:
+    """The rows' own encoding, if no date shows a cycle."""
+    columns = list(data.encoding.columns)
+    for at, column in enumerate(columns):
+        if isinstance(column, NumberColumn) and column.kind == "date" and column.weight:
+            with suppress(DataError):  # a time zone without a name
+                columns[at] = (
+                    replace(column, cycles=cycles) if (cycles := _shown(data, column)) else column
+                )
+    changed = any(new is not old for new, old in zip(columns, data.encoding.columns, strict=True))
+    return replace(data.encoding, columns=tuple(columns)) if changed else data.encoding
+
+
+def _shown(data: Training, column: NumberColumn) -> tuple[str, ...]:
+    """By an F test of each cycle, beyond a cubic trend, the other columns and the weekdays."""
+    possible = [own for own, least in LEAST_DAYS.items() if column.high - column.low >= least]
+    some = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
+    rows = data.rows.take(some)
+    days = rows.numbers(data.encoding.places[column.name].start, column.name)
+    if not possible or not (known := np.flatnonzero(~np.isnan(days))).size:
+        return ()
+    rows, days, y = rows.take(known), days[known], data.y[some][known]
+    if data.target.classes is None:
+        # Ranks, so that a few wild rows neither make a cycle nor hide one.
+        targets = rankdata(y / np.exp(rows.offset).clip(1e-300))[:, None]
+    else:
+        targets = y[:, None] == np.argsort(-np.bincount(y))[:MOST_CLASSES]
+    others = (
+        rows.dense() if rows.values.shape[1] <= min(MOST_COLUMNS, len(y) / 4) else days[:, None]
+    )
+    time = (days - days.mean()) / (column.high - column.low)
+    scaled = (others - others.mean(axis=0)) / others.std(axis=0).clip(1e-9)
+    before, found = np.hstack([np.vander(time, 4), scaled]), list[str]()
+    for cycle in possible:
+        after = np.hstack([before, cycle_columns(cycle, days, column.zone)])
+        if _chance(before, after, targets * 1.0) < FALSE_ALARM:
+            before, found = after, [*found, cycle]
+    return tuple(found)
+
+
+def _chance(before: np.ndarray, after: np.ndarray, targets: np.ndarray) -> float:
+    """That further columns would gain so much for one of the targets, were they idle."""
+
+    def left(columns: np.ndarray) -> tuple[np.ndarray, int]:
+        slopes, _, rank, _ = np.linalg.lstsq(columns, targets, rcond=1e-9)
+        return ((targets - columns @ slopes) ** 2).sum(axis=0), len(targets) - int(rank)
+
+    (more, more_free), (less, free) = left(before), left(after)
+    if free < 5 or more_free == free:
+        return 1.0
+    floor = 1e-12 * (targets**2).sum(axis=0) + 1e-300  # below which a residual is rounding
+    ratio = (more - less).clip(0) / (more_free - free) / (np.maximum(less, floor) / free)
+    return float(fdtrc(more_free - free, free, ratio).min() * targets.shape[1])

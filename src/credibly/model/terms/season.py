@@ -1,0 +1,53 @@
+"""A smooth yearly cycle: waves whose prior falls with their frequency, as in a cyclic spline."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from credibly.model.formula.variables import Number
+from credibly.model.priors import HalfCauchy, HalfNormal
+from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.scale import in_words
+from credibly.model.terms.base import Term
+from credibly.storage.state import stored
+from credibly.tables.calendar import wave_names, waves
+from credibly.tables.encoded import Encoded
+
+
+@stored("term/season")
+@dataclass(frozen=True)
+class Season(Term):
+    """The prior is a penalty on ∫f''². Its scale is the root mean square that it expects of f."""
+
+    date: Number
+    waves: int
+    scale: HalfNormal | HalfCauchy
+
+    kind = "smooth"
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"season({self.date.label})"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [f"{self.name}[{wave}]" for wave in wave_names(self.waves)]
+
+    @property
+    def sources(self) -> list[frozenset[str]]:
+        return [self.date.sources]
+
+    @cached_property
+    def prior(self) -> CoefficientPrior:  # type: ignore[override]
+        ones = np.ones(2 * self.waves)
+        return CoefficientPrior(0 * ones, ones, scale=self.scale)
+
+    def matrix(self, rows: Encoded) -> np.ndarray:
+        sizes = np.arange(1.0, self.waves + 1) ** -2
+        sizes = (sizes / np.linalg.norm(sizes)).repeat(2)
+        return waves(self.date.numbers(rows.values), self.waves) * sizes
+
+    def describe(self, has_noise: bool) -> list[str]:
+        cycle = f"a yearly cycle of {self.waves} waves"
+        return [f"{self.name}: {cycle}, whose scale ~ {in_words(self.scale)}"]
