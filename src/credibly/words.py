@@ -80,6 +80,8 @@ def class_name(target: str, label: object) -> str:
 
 def cell_text(value: object) -> str:
     """A cell of the user's table."""
+    if isinstance(value, tuple):
+        return ", ".join(map(cell_text, value))
     if str(value) in ("None", "nan", "NaT", "<NA>") and not isinstance(value, str):
         return "missing"
     return short(value, 6) if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

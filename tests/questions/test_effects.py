@@ -199,8 +199,27 @@ def test_dates_and_numbers_as_levels(rng):
     assert found["contrast"].tolist() == ["per day", "0 vs 5", "10 vs 5"]
     assert month["contrast"][0] == "2020-03-31 vs 2020-03-01"
     assert month["mean"][0] == pytest.approx(30 * found["mean"][0], rel=1e-5)
-    week = cr.effects(model, table, "day", step=pd.Timedelta(weeks=1))
+    week = cr.effects(model, table, "day", step=np.timedelta64(7, "D"))
     assert week["mean"][0] == pytest.approx(7 * found["mean"][0], rel=1e-5)
+
+
+def test_a_steep_slope_is_right_and_an_infinite_one_becomes_a_step(rng):
+    table = pd.DataFrame({"income": np.exp(rng.normal(5, 3, 200)), "dose": np.arange(200) % 10})
+    table["y"] = np.log(table.income) + np.sqrt(table.dose) + rng.normal(size=200)
+    model = cr.fit("y ~ log(income) + sqrt(dose)", table)
+    found, w = cr.effects(model, table), model.summary()["mean"]
+
+    assert found["contrast"].tolist() == ["per unit", "+1"]
+    expected = [w["log(income)"] * np.mean(1 / table.income), w["sqrt(dose)"] * 3 / 9]
+    np.testing.assert_allclose(found["mean"], expected, rtol=0.02)
+
+
+def test_a_column_of_the_noise_is_not_called_surely_negative(rng):
+    table = trial(rng)
+    model = cr.fit("y ~ treat; noise ~ age", table, method="laplace", random_state=0)
+    found = cr.effects(model, table, "age")
+    assert found["p_positive"].isna().all()
+    assert "By the form of the model" in found.attrs["notes"][0]
 
 
 def test_a_mode_has_no_interval(rng):
@@ -229,6 +248,7 @@ def test_a_question_beyond_the_data_says_so(rng):
     for options in ({"step": 50}, {"between": (40, 120)}):
         assert "outside the range" in cautions(model, table, "age", **options)
     assert "outside the range" in cautions(model, table, "treat", at={"age": 120})
+    assert "outside the range" in cautions(model, table.assign(age=table.age + 100), "age")
 
     table.loc[table.site == "a", "treat"] = 0
     said = cautions(cr.fit("y ~ treat + site", table), table, "treat")

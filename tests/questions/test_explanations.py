@@ -80,6 +80,15 @@ def test_sampled_contributions_are_within_their_error_of_the_definition(rng, mon
     assert found["mean"][4] == 0
 
 
+@pytest.mark.parametrize("cells", [{"k": "new"}, {"b": np.nan}])
+def test_what_is_unknown_of_other_columns_does_not_widen_a_contribution(cells, rng):
+    table = table_of(rng)
+    X = table[list("abk")]
+    model = cr.LinearRegressor(group_by="k", random_state=0).fit(X, table.y)
+    known, unknown = (cr.explain(model, own, 1).iloc[0] for own in (X, X.assign(**cells)))
+    assert unknown["upper"] - unknown["lower"] == pytest.approx(known["upper"] - known["lower"])
+
+
 def test_a_missing_cell_gets_what_the_others_say_of_it(rng):
     table = table_of(rng, 150)
     table["b"] = (table.a + 0.3 * table.b).mask(np.arange(150) < 20)

@@ -78,6 +78,29 @@ def test_a_formula_leads_with_its_first_term_even_if_that_is_unclear(rng, tmp_pa
     assert "by the formula y ~ treat + x" in text
 
 
+def test_a_step_is_told_with_its_own_effect_and_not_with_the_slopes(rng, tmp_path):
+    table = pd.DataFrame({"v": rng.poisson(1.5, 300)})
+    table["y"] = 2 * np.log1p(table.v) + 0.1 * rng.normal(size=300)
+    said = re.search(r"goes with y higher by ([\d.]+)", report_on("y ~ log1p(v)", table, tmp_path))
+    v = table.v[table.v < table.v.max()]
+    assert float(said[1]) == pytest.approx(2 * np.mean(np.log1p(v + 1) - np.log1p(v)), abs=0.03)
+
+
+def test_of_several_classes_one_that_clearly_moves_is_told(rng, tmp_path):
+    table = pd.DataFrame({"x": rng.normal(size=200)})
+    table["y"] = pd.qcut(table.x + 0.5 * rng.normal(size=200), 3, ["low", "middle", "high"])
+    text = report_on("y ~ x", table, tmp_path, method="laplace")
+    assert re.search("x higher by 1 goes with a chance of y = (low|high)", text)
+
+
+def test_a_mode_is_told_as_a_guess_and_a_column_of_the_noise_not_at_all(rng, tmp_path):
+    table = pd.DataFrame(rng.normal(size=(100, 3)), columns=["x", "z", "y"])
+    text = report_on("y ~ x; noise ~ z", table, tmp_path, method="map")
+    assert "doubt was not worked out" in text
+    assert "don't show" not in text
+    assert "z higher" not in text
+
+
 def test_a_caution_stands_beside_its_finding(rng, tmp_path):
     table = pd.DataFrame({"a": rng.normal(size=300), "b": rng.exponential(size=300)})
     table["y"] = table.a + table.b**2 + rng.normal(size=300)

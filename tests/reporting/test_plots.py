@@ -112,6 +112,13 @@ def test_an_effect_as_a_curve_for_each_group(table, regressor, ax):
     assert heights[3] == pytest.approx(regressor.predict(bern.assign(**{ODD: across[3]})).mean())
 
 
+def test_a_curve_is_checked_as_effects_are(table, regressor, ax):
+    with pytest.warns(cr.EffectWarning, match="outside the range"):
+        cr.plot.effects(regressor, table[0], ODD, at={"size": 500}, ax=ax)
+    with pytest.raises(TypeError, match="bye"):
+        cr.plot.effects(regressor, table[0], ODD, bye="city", ax=ax)
+
+
 def test_a_curve_for_each_class_along_a_date(table, classifier, ax):
     cr.plot.effects(classifier, table[0][:20], "day", ax=ax)
     np.testing.assert_allclose(sum(line.get_ydata() for line in ax.lines), 1)

@@ -131,6 +131,12 @@ class StackedFit(Fit):
     def parts(self) -> list[tuple[float, Fit]]:
         return [(member.weight, member.fit) for member in self.members if member.weight]
 
+    @property
+    def grouped(self) -> Fit:
+        return max(
+            self.members, key=lambda own: (bool(own.fit.posterior.groupings()), own.weight)
+        ).fit
+
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))
         self.encoding.locate(inputs, self.spec.name)

@@ -11,7 +11,7 @@ from credibly.estimators.spec import Fit
 from credibly.questions.explanations import likeliest_class
 from credibly.reporting.findings import LEVEL, Findings, effect_record, rank
 from credibly.tables.cells import level_text
-from credibly.words import cell_text, class_name, counted, estimate, number
+from credibly.words import cell_text, class_name, counted, estimate, listed, number
 from credibly.workflow.asking import Asked
 
 
@@ -85,12 +85,15 @@ def _print_contributions(table: pd.DataFrame, baseline: float, what: str) -> Non
     """`table` is from `explain`, for one row and one class."""
     row, level = table["row"].iloc[0], table.attrs["level"]
     rows = []
-    for own in table.sort_values("mean", key=abs, ascending=False).to_dict("records"):
+    used = table[["mean", "lower", "upper"]].any(axis=1)
+    for own in table[used].sort_values("mean", key=abs, ascending=False).to_dict("records"):
         mean, lower, upper = estimate(own["mean"], own["lower"], own["upper"])
         rows.append([own["column"], cell_text(own["value"]), mean, f"{lower} to {upper}"])
     ends = f"{number(baseline + table['mean'].sum(), 4)}, against {number(baseline, 4)} on average"
     header = ["column", "value", "contribution", f"{100 * level:g}% interval"]
     print_table(f"Row {row}: {what} is {ends}", header, rows, "llrr")
+    if not used.all():
+        terminal.note(f"Nothing comes from {listed(table['column'][~used].tolist())}.")
 
 
 def _chance(probability: float) -> str:

@@ -263,6 +263,11 @@ class Fit:
         return [(1.0, self)]
 
     @property
+    def grouped(self) -> "Fit":
+        """The single model that speaks of groups, if any does."""
+        return self
+
+    @property
     def notes(self) -> list[str]:
         notes = self.encoding.notes()
         if self.target.classes is None and not self.target.variance:

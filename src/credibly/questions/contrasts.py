@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.estimators.spec import Fit
 from credibly.questions.scenarios import moved, numbers_of, with_values
+from credibly.tables.calendar import YEAR
 from credibly.tables.cells import as_numbers, level_text, match_levels
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_used
 from credibly.tables.encoded import Encoded
@@ -32,6 +34,7 @@ class Contrast:
     values: tuple[Any, Any] | None = None  # levels as text, and numbers as they are encoded
     step: float = 0.0
     is_slope: bool = False  # whether the change is divided by the step
+    inside: bool = False  # whether rows that the step would take out of the range are left out
 
     def scenario(self, side: int, encoding: Encoding, rows: Encoded) -> Encoded:
         """The rows before the change (0), or after it (1)."""
@@ -40,6 +43,14 @@ class Contrast:
         # Each of Auto's models encodes a date in its own way.
         own: Any = encoding.columns[encoding.column_names.index(self.column.name)]
         return moved(encoding, rows, own, self.step) if side else rows
+
+    def applies(self, encoding: Encoding, rows: Encoded) -> np.ndarray:
+        """A mask of the rows to average over. Nothing can be added to a missing number."""
+        if self.values or not isinstance(self.column, NumberColumn):
+            return np.ones(len(rows), bool)
+        after = numbers_of(encoding, rows, self.column.name) + self.step
+        room = after <= self.column.high
+        return room if self.inside and room.any() else ~np.isnan(after)
 
     def key(self, side: int) -> tuple[Any, ...]:
         """Equal for equal scenarios."""
@@ -99,7 +110,8 @@ def value_for(column: Column, value: Any, levels: tuple[str, ...] | None = None)
     except DataError:
         number = math.nan
     if not math.isfinite(number):
-        raise DataError(f"{column.name!r} holds {kind}s, and {shown(value)} is not one.")
+        hint = " Write it as 2024-01-31." * (kind == "date")
+        raise DataError(f"{column.name!r} holds {kind}s, and {shown(value)} is not one.{hint}")
     return float(number)
 
 
@@ -109,7 +121,8 @@ def value_text(column: Column, value: Any) -> str:
     if kind == "boolean" and value in (0, 1):
         return str(bool(value))
     if kind == "date":
-        return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+        moment = str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+        return moment + " UTC" * bool(getattr(column, "zone", None))
     return value if isinstance(value, str) else f"{value:.10g}" + " days" * (kind == "duration")
 
 
@@ -138,10 +151,32 @@ def contrasts_of(
         least = 1024 * np.spacing(max(abs(column.low), abs(column.high)))
         nudge = 2.0 ** math.ceil(math.log2(max(NUDGE * span, least)))
         return [Contrast(column, "per day" if days else "per unit", step=nudge, is_slope=True)]
-    step = pd.Timedelta(step) / pd.Timedelta(days=1) if days and hasattr(step, "days") else step
+    if isinstance(step, timedelta | np.timedelta64):
+        step = pd.Timedelta(step) / pd.Timedelta(days=1) if days else str(step)
     if not isinstance(step, Real) or not math.isfinite(step) or not step:
-        raise DataError(f"step must be a number other than 0; got {step!r}.")
-    return [Contrast(column, f"{step:+.10g}" + " days" * days, step=float(step))]
+        raise DataError(f"step must be a number{' of days' * days} other than 0; got {step!r}.")
+    return [_stepping(column, float(step))]
+
+
+def in_a_round_step(slope: Contrast, encoding: Encoding, rows: Encoded) -> Contrast:
+    """By 1, 2 or 5 times a power of ten near the column's spread; for dates, by weeks or years."""
+    column, values = slope.column, numbers_of(encoding, rows, slope.column.name)
+    assert isinstance(column, NumberColumn)
+    values, span = values[~np.isnan(values)], column.high - column.low
+    whole = not (values % 1).any()
+    quartiles = float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.35 or math.inf
+    spread = 1 if whole and 1 <= span <= 12 else min(float(values.std()) or span, quartiles, span)
+    steps = np.outer(10.0 ** (math.floor(math.log10(spread)) + np.arange(-1, 2)), [1, 2, 5]).ravel()
+    if column.kind == "date" and spread > 4:
+        steps = np.append([7, 28, 91], YEAR * np.array([1, 2, 5, 10, 20, 50, 100]))
+    steps = steps[(steps <= span) & ((steps >= 1) | (not whole))]
+    step = float(steps[np.abs(np.log(steps / spread)).argmin()]) if len(steps) else span
+    return replace(_stepping(column, step), inside=True)
+
+
+def _stepping(column: NumberColumn, step: float) -> Contrast:
+    days = " days" * (column.kind in ("date", "duration"))
+    return Contrast(column, f"{step:+.10g}{days}", step=step)
 
 
 def is_zero_or_one(column: NumberColumn, numbers: np.ndarray, encoding: Encoding) -> bool:

@@ -3,9 +3,9 @@ over rows. The terminal, the report and the plots all take it from here."""
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,14 @@ from credibly.questions.contrasts import (
     Varied,
     column_named,
     contrasts_of,
+    in_a_round_step,
     value_for,
+    value_text,
     varied_column,
     varies,
 )
 from credibly.questions.extrapolation import Support
 from credibly.questions.population import Population
-from credibly.questions.scenarios import numbers_of
 from credibly.runtime import progress
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.names import find_column
@@ -38,6 +39,8 @@ from credibly.words import cell_text, counted, estimate, listed
 
 FIGURES = ["before", "after", "mean", "sd", "lower", "upper", "p_positive"]
 IN_GENERAL = ("mean", "lower", "upper", "before", "after")
+NO_PART = "By the form of the model, and not by the data, {!r} leaves the expected target as it is."
+FINER = 32  # how much smaller each nudge is, by which a slope is taken again
 WIDER = 1.1  # how much wider the interval for groups in general must be, to be worth a note
 
 
@@ -82,13 +85,24 @@ def effects(
     question = Question(fit, as_inputs(*collected(X)), by, at or {}, ratio, level, sample_weight)
     answer = question.answer(question.contrasts(of, step, between))
     diagnostics = fit.outcome.diagnostics
-    cautions = [*diagnostics.cautions, *answer.cautions]
-    if cautions:
-        warnings.warn(" ".join(cautions), EffectWarning, stacklevel=2)
-    said = {"notes": answer.notes, "cautions": cautions, "unchecked": diagnostics.unchecked}
+    cautions = raised([*diagnostics.cautions, *answer.cautions])
+    settings = [
+        f"{c.name} = {value_text(c, question.settings[c.name])}"
+        for c in fit.encoding.columns
+        if c.name in question.settings
+    ]
+    notes = [f"Every row is given {', '.join(settings)}."] * bool(settings) + list(answer.notes)
+    said = {"notes": notes, "cautions": cautions, "unchecked": diagnostics.unchecked}
     return Annotated.of(
         answer.table, level=level, ratio=ratio, **{key: list(own) for key, own in said.items()}
     )
+
+
+def raised(cautions: list[str]) -> list[str]:
+    """As one warning, to whoever called the caller."""
+    if cautions:
+        warnings.warn(" ".join(cautions), EffectWarning, stacklevel=3)
+    return cautions
 
 
 @dataclass
@@ -116,6 +130,7 @@ class Question:
         weights: Any = None,
     ) -> None:
         tails(level)
+        by = by if len(_several(by)) else None
         self.fit, self.by, self.ratio, self.level = fit, by, ratio, level
         self.settings = _settings(fit, {} if at is None else at)
         self.population = Population(fit, inputs, weights, self.settings)
@@ -137,13 +152,28 @@ class Question:
                 f"step is for numbers, and {listed([c.name for c in columns])} has levels. "
                 "To choose two of them, use between (--between)."
             )
-        return found
+        return [
+            self._settled(own) if own.is_slope and self.fit.spec.formula else own for own in found
+        ]
+
+    def _settled(self, slope: Contrast) -> Contrast:
+        """A formula's functions can bend within the nudge, as log does near 0. One that never
+        straightens, as sqrt at 0, has no slope."""
+        if slope.applies(self.fit.encoding, self.population.rows).any():
+            nudges = [replace(slope, step=slope.step / FINER**k) for k in range(4)]
+            sizes = map(self.population.rough_slope, nudges)
+            ratios = []
+            for nudge, (size, finer) in zip(nudges, pairwise(sizes), strict=False):
+                if abs(finer - size) <= 0.01 * size:
+                    return nudge
+                ratios.append(finer / max(size, 1e-300))
+            if min(ratios) > 2:  # and not just rounding
+                return in_a_round_step(slope, self.fit.encoding, self.population.rows)
+        return slope
 
     def answer(self, contrasts: Sequence[Contrast]) -> Answer:
         answer, records = Answer(), list[dict[str, Any]]()
-        if self.settings:
-            for caution in self._support.of_settings(self.settings, self.population.rows):
-                answer.cautions[caution] = ""
+        answer.cautions |= dict.fromkeys(self.cautions, "")
         for done, contrast in enumerate(contrasts):
             progress("Measuring effects", done / len(contrasts))
             known = self._known(contrast, answer)
@@ -155,6 +185,9 @@ class Question:
                 figures = self._figures(contrast, self.population.averages(contrast, members))
                 if not self.ratio and (exact := self.population.exact(contrast, members)):
                     figures |= _exact_figures(exact, self.level) if figures["sd"][0] else {}
+                if not (figures["mean"] != self.ratio).any() and not (figures["sd"] > 0).any():
+                    figures["p_positive"] *= np.nan
+                    answer.notes[NO_PART.format(contrast.column.name)] = contrast.column.name
                 if self.by is None:
                     self._for_groups_in_general(contrast, members, figures, len(records), answer)
                 names = {"column": contrast.column.name, "contrast": contrast.label, "by": group}
@@ -175,23 +208,30 @@ class Question:
             tables.append(pd.DataFrame(labels | described(draws, self.level)))
         return pd.concat(tables, ignore_index=True)
 
+    @property
+    def cautions(self) -> list[str]:
+        """On the settings, whatever is contrasted."""
+        return (
+            self._support.of_settings(self.settings, self.population.rows) if self.settings else []
+        )
+
     @cached_property
     def _support(self) -> Support:
         return Support(self.fit, self.population.seen)
 
     def _known(self, contrast: Contrast, answer: Answer) -> np.ndarray:
-        """A mask of the rows to average over. Nothing can be added to a missing number."""
-        name, rows = contrast.column.name, self.population.rows
-        if contrast.values:
-            return np.ones(len(rows), bool)
-        known = ~np.isnan(numbers_of(self.fit.encoding, rows, name))
+        name, known = (
+            contrast.column.name,
+            contrast.applies(self.fit.encoding, self.population.rows),
+        )
         if not known.any():
             raise DataError(
                 f"{name!r} is missing in every row. Give values by between (--between)."
             )
         if not known.all():
+            which = f"stay within its range at {contrast.label}" if contrast.inside else "have it"
             over = counted(int(known.sum()), "row")
-            answer.notes[f"The effect of {name!r} is averaged over the {over} that have it."] = name
+            answer.notes[f"The effect of {name!r} is averaged over the {over} that {which}."] = name
         return known
 
     def _figures(self, contrast: Contrast, averages: np.ndarray) -> dict[str, np.ndarray]:
@@ -249,6 +289,8 @@ def default_columns(fit: Fit) -> list[Varied]:
 
 
 def _several(keys: Any) -> list[Any]:
+    if isinstance(keys, pd.Series):
+        raise DataError("Give the name of a column of X, and not its values.")
     return [] if keys is None else list(keys) if pd.api.types.is_list_like(keys) else [keys]
 
 

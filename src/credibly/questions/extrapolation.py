@@ -59,8 +59,6 @@ class Support:
     def of_contrast(self, contrast: Contrast, rows: Encoded, chosen: np.ndarray) -> list[str]:
         """The contrast is averaged over the `chosen` ones of the `rows`."""
         column, what = contrast.column, f"The contrast {contrast.label}"
-        if contrast.is_slope:
-            return []
         if contrast.values:
             codes = dict(_codes(self.encoding, rows))
             found = [
@@ -69,6 +67,8 @@ class Support:
             ]
         else:
             numbers = numbers_of(self.encoding, rows, column.name)[chosen]
+            if contrast.is_slope:
+                return [*outside_range(column, numbers, "The slope on these rows")]
             found = [*outside_range(column, numbers + contrast.step, what)]
         some = rows.take(self.sampled)
         sides = [contrast.scenario(side, self.encoding, some) for side in (0, 1)]

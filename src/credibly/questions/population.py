@@ -71,6 +71,14 @@ class Population:
         per = weights.sum() * (contrast.step if contrast.is_slope else 1)
         return self.fit.posterior.exact_difference(before, after, weights / per)
 
+    def rough_slope(self, contrast: Contrast) -> float:
+        """The summed sizes of the rows' slopes, under one draw of a single model."""
+        (_, encoding, rows, averager), *_ = self.parts
+        draw = averager.posterior.some_draws(np.zeros(1, int), None)
+        rows = rows.take(np.flatnonzero(contrast.applies(encoding, rows)))
+        before, after = (draw.expected(contrast.scenario(s, encoding, rows)) for s in (0, 1))
+        return float(np.abs(after - before).sum() / contrast.step)
+
     def in_other_groups(self, contrast: Contrast, members: np.ndarray) -> np.ndarray | None:
         """`averages` over the groups' population. None if there are none, or some are named."""
         if not self._swapped or {contrast.column.name, *self.settings} & set(self.groupings):

@@ -16,6 +16,7 @@ from credibly.posterior.base import Sampled
 from credibly.questions.averages import WORK, Averager
 from credibly.questions.population import outcomes_of
 from credibly.questions.scenarios import spliced
+from credibly.tables.encode import MISSING, NEW
 from credibly.tables.encoded import Encoded
 
 MOST_ENUMERATED = 6  # columns, whose coalitions can all be tried
@@ -37,8 +38,10 @@ class Explainer:
         place = {name: at for at, name in enumerate(self.encoding.column_names)}
         sets = _merged(self.posterior.interacting(self.encoding))
         self.sets = sorted(sorted(place[name] for name in own) for own in sets)
-        # Any row will do for the columns outside a set, as they only add a constant.
-        self.other = self._completed(background.take(slice(1)), 0)
+        # Any row will do for the columns outside a set, if it only adds a constant to each draw.
+        best = int(background.flags[:, [NEW, MISSING]].sum(axis=1).argmin())
+        other = self._completed(background.take(slice(best, best + 1)), 0)
+        self.other = replace(other, unknowns=(), groups=tuple(own.clip(0) for own in other.groups))
         independent = Averager(self.posterior, fit.spec.n_jobs)
         self.usual = {
             at: independent.expected(self._only(at, background))

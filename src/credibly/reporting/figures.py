@@ -75,7 +75,7 @@ def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
 
 def group_pictures(fit: Fit) -> Iterator[tuple[str, list[Picture]]]:
     """For each grouping, a sentence, and a picture for each thing that varies."""
-    _, fit = fit.leader
+    fit = fit.grouped
     for name in fit.posterior.groupings():
         table = fit.group_effects(name, LEVEL)
         count, terms = table["level"].nunique(), table["term"].unique().tolist()[:MOST_CURVES]

@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import tails
-from credibly.questions.contrasts import Contrast, Varied, value_text
+from credibly.questions.contrasts import Contrast, Varied, in_a_round_step, value_text
 from credibly.questions.effects import FIGURES, Question, default_columns
 from credibly.questions.scenarios import numbers_of
 from credibly.storage.state import stored
@@ -19,7 +19,6 @@ from credibly.tables.training import Labelled
 LEVEL = 0.9
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS, MOST_CELLS = 30, 12, 5000, 10**6
 MIXED = 0.2  # the share of the total change that must go the other way, for no one direction
-YEAR = 365.25
 
 
 @stored("finding")
@@ -37,8 +36,8 @@ class Finding:
     lower: float
     upper: float
     p_positive: float
-    values: tuple[str, ...]  # before and after; none for a slope
-    step: float  # a round amount of the column, to tell a slope by; otherwise 1
+    values: tuple[str, ...]  # before and after
+    step: float  # that is added, where there are none
     size: float  # how much of the predictions' spread goes with it
     mixed: bool  # whether it clearly goes up in some rows and down in others
     in_general: tuple[float, ...] = ()  # `figures` for groups in general, if those are wider
@@ -50,9 +49,9 @@ class Finding:
 
     @property
     def has_direction(self) -> bool:
-        """Whether the interval is clear of zero, by enough to show once it is rounded."""
+        """Whether the interval is clear of zero, by enough to show. A mode has no interval."""
         _, lower, upper, *_ = self.figures
-        return max(lower, -upper) > (upper - lower) / 50
+        return math.isnan(lower) or max(lower, -upper) > (upper - lower) / 50
 
     @property
     def is_clear(self) -> bool:
@@ -72,45 +71,41 @@ class Findings:
     cautions: dict[str, str]
 
 
-def findings_of(fit: Fit, labelled: Labelled) -> Findings:
-    question = question_of(fit, labelled)
-    columns, contrasts, omitted = _leading_columns(fit), list[Contrast](), 0
+def findings_of(fit: Fit, labelled: Labelled, in_steps: bool = False) -> Findings:
+    """`in_steps` compares a number with a round amount more, in place of taking its slope."""
+    question, columns = question_of(fit, labelled), _leading_columns(fit)
+    contrasts, omitted = list[Contrast](), max(len(columns) - MOST_COLUMNS, 0)
     for column in columns[:MOST_COLUMNS]:
         own = question.contrasts(column.name)
+        if in_steps and own[0].is_slope:
+            own = [in_a_round_step(own[0], fit.encoding, question.population.rows)]
         contrasts += _commonest(own)
         omitted += max(len(own) - MOST_LEVELS, 0)
     order = list(dict.fromkeys([*_in_formula(fit), *fit.encoding.column_names]))
     contrasts.sort(key=lambda contrast: order.index(contrast.column.name))
     answer, population = question.answer(contrasts), question.population
-    outcomes, records, each = (
-        population.outcomes,
-        iter(answer.table.to_dict("records")),
-        list[Finding](),
-    )
+    records, each = enumerate(answer.table.to_dict("records")), []
     for contrast in contrasts:
-        column, members = contrast.column, np.arange(len(population.rows))
-        step, spread = 1.0, _spread(contrast)
-        if isinstance(column, NumberColumn) and contrast.is_slope:
-            numbers = numbers_of(fit.encoding, population.rows, column.name)
-            members = np.flatnonzero(~np.isnan(numbers))
-            step, spread = _round_step(numbers[members], column), float(numbers[members].std())
-        values = tuple(value_text(column, value) for value in contrast.values or ())
+        column, spread = contrast.column, _spread(contrast)
+        members = np.flatnonzero(contrast.applies(fit.encoding, population.rows))
+        if not contrast.values:
+            spread = float(np.nanstd(numbers_of(fit.encoding, population.rows, column.name)))
+            spread /= 1 if contrast.is_slope else contrast.step
         changes = population.changes(contrast, members).swapaxes(0, 1)
-        for outcome, by_row, record in zip(outcomes, changes, records, strict=False):
-            size = spread * math.sqrt(np.mean(by_row.mean(axis=1) ** 2))
-            figures = {str(key): value for key, value in record.items() if key != "class"}
-            each.append(
-                Finding(
-                    **figures,
-                    outcome=None if outcome is None else level_text(outcome),
-                    values=values,
-                    step=step,
-                    size=size,
-                    mixed=_is_mixed(by_row),
-                    in_general=answer.in_general.get(len(each), ()),
-                )
+        for outcome, by_row, (at, record) in zip(
+            population.outcomes, changes, records, strict=False
+        ):
+            finding = Finding(
+                **{str(key): value for key, value in record.items() if key != "class"},
+                outcome=None if outcome is None else level_text(outcome),
+                values=tuple(value_text(column, value) for value in contrast.values or ()),
+                step=1.0 if contrast.is_slope else contrast.step,
+                size=spread * math.sqrt(np.mean(by_row.mean(axis=1) ** 2)),
+                mixed=_is_mixed(by_row),
+                in_general=answer.in_general.get(at, ()),
             )
-    omitted += max(len(columns) - MOST_COLUMNS, 0)
+            # A column that only predicts the noise has nothing to tell, and a note says so.
+            each += [finding] if finding.mean or finding.sd > 0 else []
     sentences = answer.notes, answer.cautions
     return Findings(tuple(each), len(population.rows), _per(fit), omitted, *sentences)
 
@@ -175,16 +170,3 @@ def _is_mixed(changes: np.ndarray) -> bool:
     """Of (rows, draws)."""
     by_row, low, high = changes.mean(axis=1), *np.quantile(changes, tails(LEVEL), axis=1)
     return bool(min(by_row[low > 0].sum(), -by_row[high < 0].sum()) > MIXED * np.abs(by_row).sum())
-
-
-def _round_step(values: np.ndarray, column: NumberColumn) -> float:
-    """1, 2 or 5 times a power of ten, near the column's sd; for dates, also a week or a year."""
-    span, whole = column.high - column.low, not (values % 1).any()
-    if whole and 1 <= span <= 12:
-        return 1.0
-    sd = min(float(values.std()) or span, span)
-    steps = np.outer(10.0 ** (math.floor(math.log10(sd)) + np.arange(-1, 2)), [1, 2, 5]).ravel()
-    if column.kind == "date" and sd > 4:
-        steps = np.append([7, 30, 100], YEAR * np.array([1, 2, 5, 10, 20, 50, 100]))
-    steps = steps[(steps <= span) & ((steps >= 1) | (not whole))]
-    return float(steps[np.abs(np.log(steps / sd)).argmin()]) if len(steps) else span

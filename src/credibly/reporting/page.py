@@ -67,7 +67,7 @@ def write_report(
     from credibly.reporting import figures
 
     fit, scores = fit_of(model), view.held_out
-    found = view.findings or findings_of(fit, labelled)
+    found = findings_of(fit, labelled, in_steps=True)
     wording, leading = Wording(fit, found), _leading(fit, found)
     cautions = _cautions(fit, found)
     everywhere = [text for text, columns in cautions if _concerns_all(columns, found)]
@@ -100,7 +100,7 @@ def write_report(
         calibration=scores and figures.calibration_picture(scores),
         pictures=list(figures.average_pictures(fit, labelled, leading)),
         groupings=list(figures.group_pictures(fit)),
-        group_units=link_scale(fit.leader[1]),
+        group_units=link_scale(fit.grouped) if fit.grouped.posterior.groupings() else None,
         candidates=None if view.candidates is None else candidate_rows(view.candidates),
         coefficients=summary_rows(view, MOST_ROWS) if fit.posterior.has_coefficients else None,
         most_rows=MOST_ROWS,
@@ -119,9 +119,10 @@ class Told(NamedTuple):
 
 def _leading(fit: Fit, found: Findings) -> list[Finding]:
     """A formula puts its question first, whatever the answer. Otherwise the largest clear ones
-    lead. Of several classes, a contrast speaks of the one that it moves most."""
+    lead. Of several classes, a contrast speaks of the one that it most clearly moves."""
     ranked = sorted(found.each, key=rank)
-    best = {(own.column, own.contrast): own for own in reversed(ranked)}.values()
+    by_direction = sorted(ranked, key=lambda own: (own.has_direction, own.is_clear, own.size))
+    best = {(own.column, own.contrast): own for own in by_direction}.values()
     if fit.spec.formula:
         return [own for own in found.each if own in best][:MOST_FINDINGS]
     ranked = [own for own in ranked if own in best]

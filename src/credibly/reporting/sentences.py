@@ -6,8 +6,9 @@ from typing import NamedTuple
 from credibly.assess.held_out import HeldOut
 from credibly.estimators.spec import Fit
 from credibly.model.parameters import LOG
-from credibly.reporting.findings import LEVEL, YEAR, Finding, Findings
+from credibly.reporting.findings import LEVEL, Finding, Findings
 from credibly.reporting.units import Quantity, quantity
+from credibly.tables.calendar import YEAR
 from credibly.tables.columns import NumberColumn
 from credibly.words import class_name, counted, estimate, listed, number, short
 
@@ -59,11 +60,12 @@ class Wording:
         self.fit, self.target = fit, quantity(fit, fit.target.name)
         role, self.per = findings.per or ("", "")
         self.in_points = fit.target.classes is not None or role == "trials"
+        self.scale = 100 if self.in_points else 1
         self.in_ratios = fit.family.link is LOG
 
     def figures(self, finding: Finding) -> list[float]:
-        """The mean and the interval, for the finding's step and in the reader's units."""
-        return [value * self._scale(finding) for value in finding.figures[:3]]
+        """The mean and the interval, in the reader's units."""
+        return [value * self.scale for value in finding.figures[:3]]
 
     def sentence(self, finding: Finding) -> Sentence:
         (mean, lower, upper), step = self.figures(finding), self.step(finding)
@@ -102,7 +104,8 @@ class Wording:
         kind = column.kind if isinstance(column, NumberColumn) else ""
         days = f"{short(step)} day{'' if step == 1 else 's'}"
         if kind == "date":
-            return f"{name} later by {days if step % YEAR else counted(step / YEAR, 'year')}"
+            years = round(step / YEAR, 1) * (step >= YEAR)
+            return f"{name} later by {counted(years, 'year') if years else days}"
         if kind == "duration":
             return f"{name} longer by {days}"
         return _more(quantity(self.fit, name), short(step), True)
@@ -113,9 +116,6 @@ class Wording:
         if self.in_points:
             return f"{self.target.name} as a share of {self.per}"
         return self.target.name + f" per unit of {self.per}" * bool(self.per)
-
-    def _scale(self, finding: Finding) -> float:
-        return finding.step * (100 if self.in_points else 1)
 
     def _amount(self, text: str) -> str:
         return f"{text} percentage points" if self.in_points else self.target.amount(text)
@@ -145,7 +145,7 @@ class Wording:
                 f": {number(after / before, 2)} times as much." if self.in_ratios else "."
             )
         if finding.upper - finding.lower < MUCH_NARROWER * (upper - lower):
-            k = self._scale(finding)
+            k = self.scale
             _, low, high = estimate(k * finding.mean, k * finding.lower, k * finding.upper)
             groups = " and ".join(column.name for column in self.fit.encoding.groups)
             sentences.append(

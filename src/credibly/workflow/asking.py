@@ -32,6 +32,8 @@ def effects_in_file(
     fit, weight = fit_of(model), job_of(fit_of(model)).weight
     table, X = _read(fit, path, options)
     question["at"] = dict(_split(text, fit.encoding.column_names) for text in at)
+    if len(question["at"]) < len(at):
+        raise DataError("--at gives a column more than one value. Run the command once for each.")
     if by := question["by"]:
         by = [find_column(name, X.columns) for name in by]
         question["by"] = by if len(by) > 1 else by[0]

@@ -1,5 +1,6 @@
 """Plots of effects, of the reasons for a prediction, and of how groups differ."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from credibly.tables.columns import NumberColumn
 from credibly.tables.frames import as_inputs
 from credibly.words import cell_text, class_name, listed, number
 
-POINTS, MOST_CURVE_ROWS = 25, 500
+POINTS = 25
 LONGEST_LABEL = 48
 
 
@@ -26,9 +27,13 @@ def effects(
     X: Any = None,
     of: Any = None,
     *,
+    by: Any = None,
+    at: Mapping[Any, Any] | None = None,
+    level: float = 0.9,
+    sample_weight: Any = None,
     most: int = 20,
     ax: Axes | None = None,
-    **question: Any,
+    **contrast: Any,
 ) -> Axes:
     """Effects with their intervals; or for one number, the average prediction as it varies.
 
@@ -37,28 +42,23 @@ def effects(
         X: The rows to average over.
         of: A column, or a list. A number that stands alone is drawn as a curve with its band, one
             for each value of `by`, unless `step`, `between` or `ratio` is given.
+        by: As in `credibly.effects`, and so are `at`, `level` and `sample_weight`.
         most: Show no more than this many effects, the clearest.
         ax: Where to draw; a new figure if left out.
-        question: Further arguments of `credibly.effects`.
+        contrast: `step`, `between` or `ratio`.
     """
     if isinstance(model, pd.DataFrame):
         return _contrasts(model, most, axes(ax))
     if X is None:
         raise TypeError("Give X, the rows to average over, or a table from credibly.effects.")
-    plain = all(question.get(key) in (None, False) for key in ("step", "between", "ratio"))
-    if of is not None and not pd.api.types.is_list_like(of) and plain:
-        fit, inputs = fit_of(model), as_inputs(X)
-        rows = np.sort(np.random.default_rng(0).permutation(len(inputs))[:MOST_CURVE_ROWS])
-        weights = question.get("sample_weight")
-        asked = asking.Question(
-            fit,
-            inputs.take(rows),
-            **{key: question[key] for key in ("by", "at", "level") if key in question},
-            weights=None if weights is None else np.asarray(weights)[rows],
-        )
-        if asked.contrasts(of)[0].is_slope:
-            return averages(asked, varied_column(fit.encoding, of), ax=ax)
-    return _contrasts(asking.effects(model, X, of, **question), most, axes(ax))
+    if of is not None and not pd.api.types.is_list_like(of) and not contrast:
+        fit = fit_of(model)
+        question = asking.Question(fit, as_inputs(X), by, at, False, level, sample_weight)
+        if not question.contrasts(of)[0].values:
+            asking.raised([*fit.outcome.diagnostics.cautions, *question.cautions])
+            return averages(question, varied_column(fit.encoding, of), ax=ax)
+    shared: dict[str, Any] = {"by": by, "at": at, "level": level, "sample_weight": sample_weight}
+    return _contrasts(asking.effects(model, X, of, **shared, **contrast), most, axes(ax))
 
 
 def averages(question: asking.Question, column: Varied, ax: Axes | None = None) -> Axes:
@@ -153,7 +153,7 @@ def groups(
         ax: Where to draw; a new figure if left out.
     """
     given = isinstance(model, pd.DataFrame)
-    table = model if given else fit_of(model).leader[1].group_effects(name, level)
+    table = model if given else fit_of(model).grouped.group_effects(name, level)
     terms = table["term"].unique().tolist()
     if (term := terms[0] if term is None else term) not in terms:
         raise ValueError(f"term must be one of {listed(terms)}; got {term!r}.")
