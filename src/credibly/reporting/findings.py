@@ -15,6 +15,7 @@ from credibly.storage.state import stored
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
 from credibly.tables.training import Labelled
+from credibly.words import estimate
 
 LEVEL = 0.9
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS, MOST_CELLS = 30, 12, 5000, 10**6
@@ -49,9 +50,10 @@ class Finding:
 
     @property
     def has_direction(self) -> bool:
-        """Whether the interval is clear of zero, by enough to show. A mode has no interval."""
-        _, lower, upper, *_ = self.figures
-        return math.isnan(lower) or max(lower, -upper) > (upper - lower) / 50
+        """Whether the interval is clear of zero, also once rounded. A mode has no interval."""
+        mean, lower, upper, *_ = self.figures
+        nearest = estimate(mean, lower, upper)[1 if lower > 0 else 2]
+        return math.isnan(lower) or (lower * upper > 0 and bool(nearest.strip("-0.")))
 
     @property
     def is_clear(self) -> bool:
