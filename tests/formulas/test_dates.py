@@ -82,6 +82,11 @@ def test_without_a_formula_a_date_gets_the_cycles_that_the_rows_show(arguments, 
     assert len(cr.LinearRegressor().fit(table[["day"]], table.y).coef_) == columns
 
 
+def test_many_rows_of_a_day_are_no_evidence_of_a_cycle(rng):
+    table = pd.concat([daily(rng, weekly=0, yearly=0)[::9]] * 20)
+    assert len(cr.LinearRegressor().fit(table[["day"]], table.y).coef_) == 1
+
+
 def test_encoded_cycles_serve_later_rows_gaps_updates_and_effects(rng, tmp_path):
     table = daily(rng, 1100)
     X = table[["day"]].mask(rng.random((1100, 1)) < 0.03)

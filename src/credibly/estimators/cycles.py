@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import fdtrc
 from scipy.stats import rankdata
 
@@ -46,15 +47,20 @@ def _shown(data: Training, column: NumberColumn) -> tuple[str, ...]:
         targets = rankdata(y / np.exp(rows.offset).clip(1e-300))[:, None]
     else:
         targets = y[:, None] == np.argsort(-np.bincount(y))[:MOST_CLASSES]
-    others = (
-        rows.dense() if rows.values.shape[1] <= min(MOST_COLUMNS, len(y) / 4) else days[:, None]
-    )
-    time = (days - days.mean()) / (column.high - column.low)
-    scaled = (others - others.mean(axis=0)) / others.std(axis=0).clip(1e-9)
-    before, found = np.hstack([np.vander(time, 4), scaled]), list[str]()
+    time = np.vander((days - days.mean()) / (column.high - column.low), 4)
+    if rows.values.shape[1] <= min(MOST_COLUMNS, len(y) / 4):
+        others = rows.dense() - rows.dense().mean(axis=0)
+        others = np.hstack([time, others / others.std(axis=0).clip(1e-9)])
+        targets = targets - others @ np.linalg.lstsq(others, targets * 1.0, rcond=1e-9)[0]
+
+    def by_day(values: np.ndarray) -> np.ndarray:
+        """Rows of one day may be copies, or share its weather, so they count once."""
+        return pd.DataFrame(values).groupby(np.floor(days)).mean().to_numpy(float)
+
+    before, targets, found = by_day(time), by_day(targets), list[str]()
     for cycle in possible:
-        after = np.hstack([before, cycle_columns(cycle, days, column.zone)])
-        if _chance(before, after, targets * 1.0) < FALSE_ALARM:
+        after = np.hstack([before, by_day(cycle_columns(cycle, days, column.zone))])
+        if _chance(before, after, targets) < FALSE_ALARM:
             before, found = after, [*found, cycle]
     return tuple(found)
 
@@ -69,6 +75,6 @@ def _chance(before: np.ndarray, after: np.ndarray, targets: np.ndarray) -> float
     (more, more_free), (less, free) = left(before), left(after)
     if free < 5 or more_free == free:
         return 1.0
-    floor = 1e-12 * (targets**2).sum(axis=0) + 1e-300  # below which a residual is rounding
+    floor = 1e-12  # of ranks or indicators, below which what is left is rounding
     ratio = (more - less).clip(0) / (more_free - free) / (np.maximum(less, floor) / free)
     return float(fdtrc(more_free - free, free, ratio).min() * targets.shape[1])
