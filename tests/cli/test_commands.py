@@ -35,7 +35,8 @@ def test_fit_says_what_a_person_wants_to_know(credibly, houses):
 
 
 @pytest.mark.parametrize(
-    "model", ["linear", "sparse", pytest.param("network", marks=pytest.mark.slow), "auto"]
+    "model",
+    ["linear", "sparse", *(pytest.param(k, marks=pytest.mark.slow) for k in ("network", "auto"))],
 )
 def test_fit_then_predict_and_show(credibly, houses, model):
     fitted = json.loads(credibly(*FIT[:-1], model, "--out", "m", "--json").out)

@@ -74,7 +74,7 @@ def updated(path):
     return found | {"method": model.method_, "ess": ess}
 
 
-def answers(path):
+def answers(path, but=()):
     """By name. A question that the model refuses has the kind of the error as its answer."""
     model = cr.load(path)
     questions = {
@@ -95,7 +95,7 @@ def answers(path):
         "updated": lambda: updated(path),
     }
     found = {}
-    for name, ask in questions.items():
+    for name, ask in ((name, ask) for name, ask in questions.items() if name not in but):
         try:
             found[name] = ask()
         except (AttributeError, ValueError, OverflowError) as error:

@@ -54,8 +54,9 @@ def assert_same_posterior(found, expected):
 def test_it_answers_as_it_did_and_again_when_saved_anew(path, tmp_path):
     cr.load(path).save(tmp_path / "again")
     expected = json.loads(path.with_suffix(".json").read_text())
-    for file in (path, tmp_path / "again"):
-        for name, found in answers(file).items():
+    # A bounded model's update takes long, and is sampled once.
+    for file, but in ((path, ()), (tmp_path / "again", ["updated"] * ("bounded" in path.stem))):
+        for name, found in answers(file, but).items():
             if name == "updated" and isinstance(expected[name], dict) and expected[name]["ess"]:
                 assert_same_posterior(found, expected[name])
                 continue
