@@ -1,8 +1,10 @@
 """How long work runs: in threads, within memory, with progress, and promptly stopped by Ctrl-C."""
 
+import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -55,6 +57,33 @@ def within(part: str) -> Iterator[None]:
     outer = _listener.get()
     with listening(outer and (lambda stage, fraction: outer(f"{part}: {stage.lower()}", fraction))):
         yield
+
+
+def by_deadline(work: Callable[[], Result], deadline: float) -> Result:
+    """Raises `TimeoutError` at that `time.monotonic()`. The work, which may be inside a compiler,
+    goes on in its thread until it reaches a `progress` call."""
+    if deadline == math.inf:
+        return work()
+    if deadline <= time.monotonic():
+        raise TimeoutError
+    if on_cluster():  # which only this thread knows of
+        return work()
+    stop, pool = threading.Event(), ThreadPoolExecutor(1)
+
+    def run() -> Result:
+        _stops.set((*_stops.get(), stop))
+        return work()
+
+    try:
+        outcome = pool.submit(copy_context().run, run)
+        while not wait([outcome], min(0.1, max(deadline - time.monotonic(), 0))).done:
+            stop_if_interrupted()
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+        return outcome.result()
+    finally:
+        stop.set()
+        pool.shutdown(wait=False)
 
 
 def interruptible(work: Callable[[], Result], grace: float = 0.5) -> Result:

@@ -1,3 +1,6 @@
+import threading
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +9,9 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import credibly as cr
+from credibly.auto import cross_validation
 from credibly.auto.stacking import PRIOR_ROWS, stacking_weights
+from credibly.runtime import by_deadline, progress
 
 LINES = {"line": cr.LinearRegressor(), "cubic": cr.LinearRegressor(basis=cr.Polynomial(3))}
 NOISES = {"narrow": cr.LinearRegressor(noise=0.3), "wide": cr.LinearRegressor(noise=3.0)}
@@ -164,3 +169,51 @@ def test_refusals(mixed):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_a_time_limit_gives_what_was_ready_and_says_so(rng, monkeypatch):
+    """The clock is one that ticks at each fit."""
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
+    whole = cr.AutoRegressor(candidates=LINES, random_state=0).fit(X, y)
+
+    def fitted(fits):
+        left = iter(range(fits))
+
+        def by_deadline(work, deadline):
+            if next(left, None) is None:
+                raise TimeoutError
+            return work()
+
+        monkeypatch.setattr(cross_validation, "by_deadline", by_deadline)
+        model = cr.AutoRegressor(candidates=LINES, random_state=0, time_limit=1).fit(X, y)
+        return model, " ".join(model.notes_)
+
+    model, notes = fitted(0)
+    assert (model.weights_, model.held_out_) == ({"line": 1}, None)
+    assert "no room for 'cubic'" in notes
+    model, notes = fitted(4)
+    assert (list(model.weights_), model.held_out_.rows) == (["line"], 60)
+    model, notes = fitted(5)
+    assert (list(model.weights_), model.held_out_.rows) == (["line", "cubic"], 20)
+    assert "room for 1 of the 3 folds" in notes
+    model, notes = fitted(7)
+    assert model.weights_ == whole.weights_
+    assert "time limit" not in notes
+    with pytest.raises(ValueError, match="positive number of seconds"):
+        cr.AutoRegressor(time_limit=0).fit(X, y)
+
+
+def test_work_past_its_deadline_is_abandoned_and_stops():
+    stopped = threading.Event()
+
+    def endless():
+        try:
+            while True:
+                progress("Working")
+        finally:
+            stopped.set()
+
+    with pytest.raises(TimeoutError):
+        by_deadline(endless, time.monotonic() + 0.5)
+    assert stopped.wait(60)
+    assert by_deadline(lambda: 3, time.monotonic() + 60) == 3

@@ -49,9 +49,11 @@ class Folds:
     def enough_for(self, rows: int) -> "Folds":
         """As few of the folds as hold out `rows` rows between them."""
         held = np.cumsum([len(test) for _, test in self.splits])
-        kept = slice(int(np.searchsorted(held, rows)) + 1)
-        parts = None if self.parts is None else self.parts[kept]
-        return replace(self, splits=self.splits[kept], parts=parts)
+        return self.first(int(np.searchsorted(held, rows)) + 1)
+
+    def first(self, count: int) -> "Folds":
+        parts = None if self.parts is None else self.parts[:count]
+        return replace(self, splits=self.splits[:count], parts=parts)
 
 
 def folds_for(

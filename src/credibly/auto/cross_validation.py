@@ -1,7 +1,10 @@
 """Fit each candidate on folds and on all the rows, and weigh it by the rows that it did not see."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +15,10 @@ from credibly.assess.scores import Baseline, Scored, log_scores, score, sum_and_
 from credibly.auto.posterior import EncodedForEach, Member, Stacked
 from credibly.auto.stacking import stacking_weights
 from credibly.estimators.spec import Fit, Spec
-from credibly.runtime import progress, task_map, within
+from credibly.runtime import by_deadline, progress, task_map, within
 from credibly.tables.training import Labelled, Training
+
+Job = tuple[str, Spec, int]  # a candidate's name and spec, and a fold
 
 
 class FoldFit(NamedTuple):
@@ -36,19 +41,40 @@ class CrossValidation:
     folds: Folds | None
     n_jobs: int | None
 
-    def run(self, candidates: dict[str, Spec]) -> dict[str, Validated | ValueError]:
-        """A candidate that can't be fitted gives its error."""
+    def run(
+        self, candidates: dict[str, Spec], deadline: float = math.inf
+    ) -> dict[str, Validated | ValueError]:
+        """A candidate that can't be fitted gives its error, and one that the deadline cut short is
+        left out. All have the same folds, which may then be fewer than there are."""
         count = len(self.folds.splits) if self.folds else 0
         folds = range(-1, count)  # the first stands for all the rows
         jobs = [(name, spec, fold) for name, spec in candidates.items() for fold in folds]
-        # On one machine the fits take turns, since each uses every core that it can.
-        results = iter(task_map(self._attempt, jobs, n_jobs=1))
+        if deadline == math.inf:
+            # On one machine the fits take turns, since each uses every core that it can.
+            results = task_map(self._attempt, jobs, n_jobs=1)
+            done = {(name, fold): own for (name, _, fold), own in zip(jobs, results, strict=True)}
+        else:
+            done = self._in_time(jobs, deadline)
+        leader, *others = candidates
+        ready = [leader, *(name for name in others if {(name, -1), (name, 0)} <= done.keys())]
+        shared = [fold for fold in folds if all((name, fold) in done for name in ready)]
         found: dict[str, Validated | ValueError] = {}
-        for name in candidates:
-            own = [next(results) for _ in folds]
+        for name in ready if deadline < math.inf else candidates:
+            own = [done[name, fold] for fold in shared]
             errors = [result for result in own if isinstance(result, ValueError)]
             found[name] = errors[0] if errors else Validated(own[0], own[1:])
         return found
+
+    def _in_time(self, jobs: list[Job], deadline: float) -> dict[tuple[str, int], Any]:
+        """The first candidate is fitted whatever the time, so that there is a model. Then each in
+        turn gets what it takes to be weighed at all, before any gets a further fold."""
+        first, *rest = jobs
+        done = {(first[0], -1): self._attempt(first)}
+        rest.sort(key=lambda job: (job[0] != first[0], max(job[2], 0), job[1].shortlists))
+        with suppress(TimeoutError):
+            for job in rest:
+                done[job[0], job[2]] = by_deadline(partial(self._attempt, job), deadline)
+        return done
 
     def stacked(self, found: dict[str, Validated]) -> tuple[Stacked, HeldOut | None]:
         if self.folds is None:
@@ -75,7 +101,7 @@ class CrossValidation:
             first += len(test)
         return Stacked(tuple(members)), summarised(pairs, self.folds)
 
-    def _attempt(self, job: tuple[str, Spec, int]) -> Any:
+    def _attempt(self, job: Job) -> Any:
         name, spec, fold = job
         try:
             with within(name if fold < 0 else f"{name}, fold {fold + 1}"):

@@ -88,6 +88,8 @@ class AutoRegressor(Auto, Regressor):
         group_by: Columns whose levels each get an intercept in the default linear candidates. The
             network takes them as it takes any column.
         device: "auto", "cpu" or "gpu": where the default network is sampled.
+        time_limit: Seconds, after which the fit gives the best mixture so far, with a note. The
+            first candidate is fitted however long that takes.
     """
 
     candidates: Mapping[str, Any] | None = None
@@ -99,6 +101,7 @@ class AutoRegressor(Auto, Regressor):
     exposure: Any = None
     group_by: Any = None
     device: str = "auto"
+    time_limit: float | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -115,3 +118,4 @@ class AutoClassifier(Auto, Classifier):
     n_jobs: int | None = -1
     group_by: Any = None
     device: str = "auto"
+    time_limit: float | None = None

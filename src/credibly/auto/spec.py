@@ -1,8 +1,10 @@
 """Auto's arguments, and the steps of its fit."""
 
+import math
+import time
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -20,8 +22,10 @@ from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 from credibly.tables.encoding import Encoding
 from credibly.tables.training import Labelled
+from credibly.words import listed
 
 FOLDS = 3
+FITTING_SHARE = 0.95  # of a time limit; the rest is for weighing and scoring
 WEIGHED_ROWS = 3000  # by default, no more folds are fitted once this many rows were held out
 NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
 
@@ -43,6 +47,7 @@ class AutoSpec(Spec):
     candidates: dict[str, Spec] | None = None
     cv: Any = None
     device: Any = "auto"
+    time_limit: Any = None
 
     kind = "Auto"
 
@@ -56,6 +61,11 @@ class AutoSpec(Spec):
 
     def check(self) -> None:
         super().check()
+        limit = self.time_limit
+        if limit is not None and (
+            isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) > 0
+        ):
+            raise ValueError(f"time_limit must be a positive number of seconds; got {limit!r}.")
         for spec in self.offered.values():
             spec.check()
         if self.candidates is None:
@@ -79,6 +89,7 @@ class AutoSpec(Spec):
             )
 
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> Fit:
+        deadline = time.monotonic() + FITTING_SHARE * float(self.time_limit or math.inf)
         classes = self.classes_of(labelled.y) if classes is None else classes
         rng, cv = generator(self.random_state), self.cv
         if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
@@ -92,13 +103,20 @@ class AutoSpec(Spec):
             notes.append("There are too few rows to hold any out, so no candidate was weighed.")
         validation, found = CrossValidation(labelled, classes, folds, self.n_jobs), {}
         seeded = {name: self._seeded(spec, rng) for name, spec in candidates.items()}
-        for name, result in validation.run(seeded).items():
+        results = validation.run(seeded, deadline)
+        for name, result in results.items():
             if isinstance(result, Validated):
                 found[name] = result
             elif self.candidates is None and found:
                 notes.append(f"Left out the {name} model, since it can't be fitted. {result}")
             else:
                 raise result
+        done = len(next(iter(found.values())).folds)
+        if late := [name for name in seeded if name not in results]:
+            notes.append(f"The time limit left no room for {listed(late)}.")
+        if folds and done < len(folds.splits):
+            notes.append(f"The time limit left room for {done} of the {len(folds.splits)} folds.")
+            validation = replace(validation, folds=folds.first(done) if done else None)
         posterior, held_out = validation.stacked(found)
         first, outcome = posterior.members[0].fit, _outcome(posterior, held_out, notes)
         return StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)

@@ -122,6 +122,10 @@ def request_options(
     ] = None,
     seed: Seed = 0,
     device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where a network runs.")] = "auto",
+    time_limit: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Have Auto give its best model so far by then."),
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
     ] = None,
@@ -140,7 +144,9 @@ def request_options(
     linear["ordered"] = (
         None if ordered is None else next(csv.reader([ordered], skipinitialspace=True))
     )
-    return Request(target or "", task, family, *roles, seed, device, scheduler, **linear)
+    return Request(
+        target or "", task, family, *roles, seed, device, scheduler, time_limit=time_limit, **linear
+    )
 
 
 def sharing(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:

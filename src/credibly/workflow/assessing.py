@@ -37,6 +37,8 @@ class Checked(NamedTuple):
 
 def compare_file(path: str, request: Request, names: Sequence[str]) -> Compared:
     """Of the models `names`, or else of those that suit the table."""
+    if request.time_limit is not None:
+        raise DataError("--time-limit is for fit. To compare sooner, name fewer models.")
     with connected(request.scheduler):
         progress("Reading")
         prepared = prepare(whole_table(path, request), request)

@@ -21,6 +21,7 @@ def offered(request: Request, classify: bool) -> dict[str, Spec]:
         group_by=list(request.groups) or None,
         device=request.device,
         random_state=request.seed,
+        time_limit=request.time_limit,
     )
     auto.check()
     given: dict[str, Any] = {"zeros": request.zeros, "ordered": request.ordered, **request.response}
@@ -59,7 +60,12 @@ def model_for(request: Request, name: str) -> str:
     flags = [*beyond_networks(request), *(flag for flag, value in given.items() if value)]
     if flags and (name == "network" or (name == "sparse" and request.prior)):
         raise DataError(f"--{flags[-1]} is for --model linear, not {name}.")
-    return "linear" if (flags or request.zeros or request.trials) and name == "auto" else name
+    name = "linear" if (flags or request.zeros or request.trials) and name == "auto" else name
+    if request.time_limit is not None and name != "auto":
+        raise DataError(
+            f"--time-limit is for Auto, which can stop early, and this model is {name}."
+        )
+    return name
 
 
 def build(name: str, request: Request, classify: bool) -> Spec:

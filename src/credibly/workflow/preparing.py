@@ -51,6 +51,7 @@ class Request:
     censored: str | None = None
     event: str | None = None
     ordered: Sequence[str] | bool | None = None
+    time_limit: float | None = None
 
     def __post_init__(self) -> None:
         named = {name.value for text in self.formulas if (name := target_of(text))}
