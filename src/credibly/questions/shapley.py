@@ -133,7 +133,8 @@ class Explainer:
         return games
 
     def _completed(self, rows: Encoded, seed: int) -> Encoded:
-        return self.posterior.completed(rows, np.random.default_rng([2, seed])).as_in_training()
+        completed = self.posterior.completed(rows, np.random.default_rng([2, seed]))
+        return replace(completed, filled_in=())
 
 
 def _coalitions(size: int) -> int:

@@ -58,6 +58,7 @@ class Encoded:
     # Of any values: whether each row's combination is far from the training rows.
     unusual: Callable[[Any], np.ndarray] | None = None
     seen: Any = None  # in a scenario, the values before the change: missing cells follow those
+    as_fitted: bool = False  # whether a term is to add nothing to what the likelihood saw of it
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -76,7 +77,7 @@ class Encoded:
 
     def as_in_training(self) -> "Encoded":
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""
-        return replace(self, filled_in=())
+        return replace(self, filled_in=(), as_fitted=True)
 
     def told_apart(self) -> "Encoded":
         """For joint draws: rows share an unknown only where they name the same new level."""
@@ -121,4 +122,5 @@ class Encoded:
             {name: values[rows] for name, values in self.known.items()},
             self.unusual,
             None if self.seen is None else self.seen[rows],
+            self.as_fitted,
         )

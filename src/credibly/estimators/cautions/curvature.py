@@ -12,7 +12,6 @@ from credibly.estimators.cautions.case import (
     Case,
     Caution,
 )
-from credibly.model.terms.smooth import Smooth
 from credibly.words import listed, written
 
 PLAIN = 0.015  # of the residual variance: a curve that matters, even if it moves no other effect
@@ -32,12 +31,7 @@ class Curve(NamedTuple):
 def curves(case: Case) -> list[Curve]:
     """Those that are beyond chance and matter, the clearest first."""
     own, model = case.reference, case.model
-    smooth = {
-        name
-        for term in model.others
-        if isinstance(term, Smooth) and not term.predictor
-        for name in term.x.sources
-    }
+    smooth = {name for term in model.others if not term.predictor for name in term.curved}
     straight = frozenset[str]().union(*case.effects.sources) - smooth
     if not (names := [name for name in case.numbers if name in straight]):
         return []

@@ -3,7 +3,6 @@
 import numpy as np
 
 from credibly.estimators.cautions.case import HARMFUL_SHIFT, INTERVAL, Case, Caution
-from credibly.model.terms.smooth import Smooth
 from credibly.tables.training import Training
 from credibly.words import listed
 
@@ -53,9 +52,7 @@ def filled_with_means(case: Case, sources: list[frozenset[str]]) -> Caution | No
 def imputed_in_a_curve(case: Case, data: Training) -> Caution | None:
     """`data` holds all the rows. The imputer is linear, so it flattens any other shape."""
     products = case.model.fixed.design.products
-    bent = {
-        name for term in case.model.others if isinstance(term, Smooth) for name in term.x.sources
-    }
+    bent = {name for term in case.model.others for name in term.curved}
     if products:
         for labels, sources in zip(products.labels, products.sources, strict=True):
             if len(sources) > 1 or products.sources.count(sources) > 1 or "poly(" in labels[0]:

@@ -125,7 +125,7 @@ class LinearArguments(LinearColumns):
         size = size_of_eta(family, learner.data.target, True, self.noise)
         groups = replace(self._group_priors, unit=size * usual_group_scale(family))
         scale, net = smooth_scale(family, size), not self._prior._in_data_units
-        layout = layout_of(replace(formula, fixed=fixed), learner, scale, groups, net)
+        layout = layout_of(replace(formula, fixed=fixed), learner, family, scale, groups, net)
         weak = self.prior if isinstance(self.prior, Weak) else Weak()
         for name, own in formula.predictors.items():
             terms, notes = predictor_layout(name, own, learner, family, size, groups, weak)
@@ -170,10 +170,7 @@ class LinearArguments(LinearColumns):
     @property
     def has_others(self) -> bool:
         """Whether the formula has a smooth, a varying term or another predictor."""
-        written = self.written
-        if written is None:
-            return False
-        return bool(written.smooths or written.seasons or written.varying or written.predictors)
+        return bool(self.written and not self.written.is_plain)
 
     @property
     def shortlists(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from credibly.estimators.formula.fixed import fixed_design, unidentified
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.formula.others import season_term, smooth_terms, varying_terms
+from credibly.estimators.formula.process import process_term
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.formula.algebra import Formula
@@ -39,6 +40,7 @@ class Layout(NamedTuple):
 def layout_of(
     formula: Formula,
     learner: Learner,
+    family: Family,
     scale: HalfNormal | HalfCauchy,
     groups: GroupPriors,
     net: bool,
@@ -47,11 +49,12 @@ def layout_of(
     design, intercept = fixed_design(formula, learner, net), formula.fixed.intercept
     smooths = {t.name: t for own in formula.smooths for t in smooth_terms(own, learner, scale)}
     seasons = {own.date.name: season_term(own, learner, scale) for own in formula.seasons}
-    others = (
-        *smooths.values(),
-        *seasons.values(),
-        *varying_terms(formula.varying, learner, groups),
-    )
+    others: tuple[Term, ...] = (*smooths.values(), *seasons.values())
+    for own in formula.processes:
+        outcome = outcome_columns(learner.data, family)
+        outcome = outcome if learner.data.target.classes is not None else outcome[:, :1]
+        others += (process_term(own, learner, scale, outcome, design.matrix(learner.values)),)
+    others += tuple(varying_terms(formula.varying, learner, groups))
     if not (design.names or intercept or others):
         formula.right.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
     return Layout(design, intercept, others, None, tuple(unidentified(design, learner, intercept)))
@@ -69,7 +72,9 @@ def predictor_layout(
     """The terms of `noise ~` or `zero ~`, and notes. The rows often bound these on one side only,
     so their priors are always weak, and never flat."""
     is_log_sigma = predictable(family)[name].parameter == NOISE
-    layout = layout_of(formula, learner, HalfNormal(SMOOTH_LOGITS), groups.within(name), net=True)
+    layout = layout_of(
+        formula, learner, family, HalfNormal(SMOOTH_LOGITS), groups.within(name), net=True
+    )
     typical = math.log(size) * is_log_sigma
     terms: list[Term] = [Intercept(typical, prior.scale)] * layout.intercept
     if layout.design.names:

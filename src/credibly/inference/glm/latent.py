@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.model.priors.groups import CovariancePrior
+from credibly.model.priors.coefficients import LearntCovariance
 
 NUDGES = np.array([[0.0], [1e-5], [-1e-5]])
 
@@ -22,7 +22,7 @@ class Block(NamedTuple):
     hyperparameter: int | None = None  # which hyperparameter is added to `log_sd`
     # In place of an sd, the prior of the covariance of each group's coefficients, and the place
     # of its first hyperparameter.
-    covariance: tuple[CovariancePrior, int] | None = None
+    covariance: tuple[LearntCovariance, int] | None = None
 
 
 class Precision(NamedTuple):
@@ -112,9 +112,7 @@ class Latent:
                 blocks.append(
                     (span, np.kron(matrix, np.eye(self.outputs)) if self.outputs > 1 else matrix)
                 )
-                log_constant = log_constant + half_log * (span.stop - span.start) / len(
-                    prior.scales
-                )
+                log_constant = log_constant + half_log * (span.stop - span.start) / prior.width
         return Precision(self._diagonal(hyper), blocks, log_constant)
 
     def log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:

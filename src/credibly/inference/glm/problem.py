@@ -112,9 +112,8 @@ class Problem:
     def _hyperparameters(self, term: Term) -> list[Hyperparameter]:
         prior, model = term.prior, self.model
         if prior.covariance:
-            starts = [SCALE_START + math.log(scale.scale) for scale in prior.covariance.scales]
-            starts += [0.0] * len(prior.covariance.pairs)
-            return list(map(Hyperparameter, prior.covariance.log_densities, starts))
+            own = prior.covariance
+            return list(map(Hyperparameter, own.log_densities, own.starts))
         assert prior.scale is not None
         shift = math.log(model.known_noise) if prior.relative else 0.0
         relative = prior.relative and model.learns_noise

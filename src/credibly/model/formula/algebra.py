@@ -14,12 +14,14 @@ from credibly.model.formula.functions import (
     whole_number,
 )
 from credibly.model.formula.syntax import Node, parse
+from credibly.model.kernels import KERNELS
 from credibly.words import listed, shown
 
 MOST_TERMS = 20_000
 MOST_WORK = 500_000  # terms that are handled on the way
 MOST_DEGREE = 20
 KNOTS, MOST_KNOTS = 20, 200
+ANCHORS, MOST_ANCHORS = 100, 1000
 WAVES, MOST_WAVES = 10, 100
 PREDICTORS = ("noise", "zero")
 
@@ -70,6 +72,13 @@ class SeasonOf(NamedTuple):
     waves: int
 
 
+class ProcessOf(NamedTuple):
+    node: Node
+    inputs: Product
+    kernel: str
+    anchors: int
+
+
 class VaryingOf(NamedTuple):
     node: Node
     effects: Effects
@@ -110,6 +119,7 @@ class Formula:
     right: Node = field(compare=False)
     predictors: dict[str, "Formula"] = field(default_factory=dict)  # beside eta
     seasons: tuple[SeasonOf, ...] = ()
+    processes: tuple[ProcessOf, ...] = ()
 
     @classmethod
     def of(cls, text: str, columns: Collection[str] | None, dot: Sequence[str] = ()) -> "Formula":
@@ -130,23 +140,35 @@ class Formula:
         cls, right: Node, target: Node | None, columns: Collection[str] | None, dot: Sequence[str]
     ) -> "Formula":
         algebra = _Algebra(None if columns is None else dict.fromkeys(columns), target)
-        plain, smooths, seasons, varying = [], [], [], list[VaryingOf]()
+        plain, varying = [], list[VaryingOf]()
+        calls: dict[str, list[Node]] = {"s": [], "season": [], "gp": []}
         for sign, node in _summands(right):
-            is_smooth = node.kind == "call" and node.value in ("s", "season")
             if node.kind == "bar" and node is right:
                 node.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
-            if sign == "-" or not (is_smooth or node.kind == "bar"):
-                plain.append((sign, node))
-            elif is_smooth and node.value == "season":
-                seasons.append(algebra.season(node))
-            elif is_smooth:
-                smooths.append(algebra.smooth(node))
-            else:
+            if sign == "+" and node.kind == "call" and node.value in calls:
+                calls[node.value].append(node)
+            elif sign == "+" and node.kind == "bar":
                 varying += algebra.varying(node)
+            else:
+                plain.append((sign, node))
+        smooths = tuple(dict.fromkeys(map(algebra.smooth, calls["s"])))
         taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
         algebra.dot = [name for name in dot if name not in taken]
-        others = tuple(dict.fromkeys(smooths)), tuple(varying)
-        return cls(algebra.effects(plain), *others, right, seasons=tuple(seasons))
+        return cls(
+            algebra.effects(plain),
+            smooths,
+            tuple(varying),
+            right,
+            seasons=tuple(map(algebra.season, calls["season"])),
+            processes=tuple(map(algebra.process, dict.fromkeys(calls["gp"]))),
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has only fixed effects, and only of eta."""
+        return not (
+            self.smooths or self.seasons or self.processes or self.varying or self.predictors
+        )
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -154,6 +176,7 @@ class Formula:
         effects = [self.fixed, *(own.effects for own in self.varying)]
         found = [variable for own in effects for term in own.terms for variable in term]
         found += [variable for own in self.predictors.values() for variable in own.variables]
+        found += [variable for own in self.processes for variable in own.inputs]
         found += [own.date for own in self.seasons]
         found += [variable for own in self.varying for variable in own.grouping if variable.unit]
         return found + [variable for own in self.smooths for variable in own[:2] if variable]
@@ -221,6 +244,29 @@ class _Algebra:
         date, waves = arguments_of(call, "date", "k")
         count = WAVES if waves is None else whole_number(waves, "k", 1, MOST_WAVES)
         return SeasonOf(self.variable(_date_column(date)), count)
+
+    def process(self, call: Node) -> ProcessOf:
+        given = [part for part in call.parts if part.kind != "argument"]
+        named = tuple(part for part in call.parts if part.kind == "argument")
+        _, kernel, anchors = arguments_of(
+            replace(call, parts=(*given[:1], *named)), "x", "kernel", "k"
+        )
+        if kernel is not None and (kernel.kind != "text" or kernel.value not in KERNELS):
+            kernel.refuse('The kernel is "matern" or "relu", in quotes.')
+        if not given:
+            call.refuse("Name its columns first, as in gp(x, z).")
+        nodes = [
+            own
+            for part in given
+            for own in (
+                [replace(part, kind="name", value=n) for n in self.dot]
+                if part.kind == "dot"
+                else [part]
+            )
+        ]
+        count = ANCHORS if anchors is None else whole_number(anchors, "k", 3, MOST_ANCHORS)
+        inputs = tuple(map(self.variable, dict.fromkeys(nodes)))
+        return ProcessOf(call, inputs, kernel.value if kernel else "matern", count)
 
     def varying(self, bar: Node) -> list[VaryingOf]:
         if len(bar.parts) > 2:
@@ -305,6 +351,8 @@ class _Algebra:
             node.refuse("A column's name goes in backticks, not quotes, as in `body mass`.")
         if node.kind == "call" and node.value == "s":
             node.refuse("A smooth can only be added. For a curve in each g, write s(x, by=g).")
+        if node.kind == "call" and node.value == "gp":
+            node.refuse("A Gaussian process can only be added. To cross it with g, write gp(x, g).")
         if node.kind == "call" and node.value == "season":
             node.refuse("A season can only be added. To cross it with g, write month(d) * g.")
         if node.kind == "call" and node.value in ("weekday", "month"):

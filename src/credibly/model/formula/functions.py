@@ -20,7 +20,7 @@ ELEMENTWISE: dict[str, Any] = {
 }
 LOGARITHMS = ("log", "log2", "log10")
 OPERATORS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-OTHERS = ("scale", "poly", "factor", "s", "weekday", "month", "season")
+OTHERS = ("scale", "poly", "factor", "s", "gp", "weekday", "month", "season")
 
 # What other packages call things, and what to write here.
 SPELLINGS = {
@@ -34,7 +34,7 @@ SPELLINGS = {
     "Q": "Put a name with spaces or signs in backticks, as in `body mass`.",
     **dict.fromkeys(("C", "as.factor", "relevel"), 'Write factor(x), or factor(x, ref="b").'),
     **dict.fromkeys(("bs", "ns", "cr", "cc", "rcs"), "Write s(x), a spline that tunes itself."),
-    **dict.fromkeys(("te", "ti", "t2"), "Write s(x) + s(z), or s(x, by=g) for a category g."),
+    **dict.fromkeys(("te", "ti", "t2"), "Write gp(x, z), or s(x, by=g) for a category g."),
     **dict.fromkeys(("center", "standardize"), "Write scale(x)."),
 }
 

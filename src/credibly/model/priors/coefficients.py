@@ -8,8 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from credibly.model.priors.groups import CovariancePrior
+from credibly.model.priors.process import ProcessPrior
 from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
 from credibly.storage.state import stored
+
+LearntCovariance = CovariancePrior | ProcessPrior
 
 
 @stored("local_scales")
@@ -44,7 +47,7 @@ class CoefficientPrior:
     local: LocalScales | None = None
     bounds: np.ndarray | None = None  # (2, p): closed, and perhaps infinite
     sd: float = 1.0  # apart from `root`, which keeps the terms in like units for inference
-    covariance: CovariancePrior | None = None
+    covariance: LearntCovariance | None = None
 
     @property
     def learnt(self) -> int:
@@ -89,7 +92,7 @@ class CoefficientPrior:
             return rng.uniform(self.bounds[0], self.bounds[1], shape), None
         if self.covariance:
             h = self.covariance.draw(len(sigma), rng)
-            z = rng.standard_normal(shape).reshape(len(h), -1, len(self.covariance.scales))
+            z = rng.standard_normal(shape).reshape(len(h), -1, self.covariance.width)
             return (z @ self.covariance.root(h).mT).reshape(shape), h
         tau = scale_quantile(self.scale, rng.random(len(sigma))) if self.scale else None
         sd = (sigma if tau is None else sigma * tau)[:, None, None]

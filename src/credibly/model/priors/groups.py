@@ -65,6 +65,15 @@ class CovariancePrior:
         return len(self.scales) + len(self.pairs)
 
     @property
+    def width(self) -> int:
+        return len(self.scales)
+
+    @property
+    def starts(self) -> list[float]:
+        """Where a search for h begins."""
+        return [math.log(scale.scale / 2) for scale in self.scales] + [0.0] * len(self.pairs)
+
+    @property
     def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         sds = [partial(log_scale_log_density, scale) for scale in self.scales]
         return [*sds, *(partial(_log_partial_density, beta) for *_, beta in self.pairs)]

@@ -42,6 +42,7 @@ class Term(InPredictor, ABC):
     prior: CoefficientPrior
 
     kind: ClassVar[str]
+    is_linear: ClassVar[bool] = True  # whether `add_unknowns` leaves the mean as it is
     scale_axis: ClassVar[str] = "term"  # along which ArviZ gets the scales of terms of this kind
 
     @property
@@ -60,6 +61,11 @@ class Term(InPredictor, ABC):
     def sources(self) -> Sequence[frozenset[str]]:
         """Sets of the table columns behind it. It is a sum with a part for each set."""
 
+    @property
+    def curved(self) -> frozenset[str]:
+        """The table columns whose effect it lets the rows shape."""
+        return frozenset()
+
     @abstractmethod
     def matrix(self, rows: Encoded) -> Matrix:
         """(rows, columns)."""
@@ -76,6 +82,10 @@ class Term(InPredictor, ABC):
     @cached_property
     def centre(self) -> np.ndarray:
         return np.zeros(len(self.prior.mean))
+
+    def guesses(self, rows: Encoded) -> bool:
+        """Whether `add_unknowns` may widen rows that have no unknown cell."""
+        return False
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
         """Widen the (rows, outputs, draws) eta of rows for which `matrix` had to guess."""

@@ -77,6 +77,10 @@ class Smooth(Term):
     def sources(self) -> list[frozenset[str]]:
         return [self.x.sources | self.by.sources if self.by else self.x.sources]
 
+    @property
+    def curved(self) -> frozenset[str]:
+        return self.x.sources
+
     def matrix(self, rows: Encoded) -> np.ndarray:
         columns = self.basis.terms(self.x.matrix(rows.values))
         return (

@@ -134,6 +134,9 @@ class Varying(Term):
         starts = size * np.append(0, np.cumsum(known))
         return sparse.csr_array((*cells, starts), (len(rows), len(self.levels) * size))
 
+    def guesses(self, rows: Encoded) -> bool:
+        return bool((self.grouping.codes(rows)[0] < 0).any())
+
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
         """A new group's coefficients are drawn from the population."""
         (codes, apart), seed = self.grouping.codes(rows), draws.scores.joint_seed

@@ -13,7 +13,6 @@ from credibly.model.formula.variables import Factor
 from credibly.model.linear import LinearModel
 from credibly.model.terms.design import Design
 from credibly.model.terms.fixed import Fixed
-from credibly.model.terms.smooth import Smooth
 from credibly.posterior.base import Posterior
 from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoding import Encoding
@@ -80,8 +79,7 @@ class LinearPosterior(Posterior):
         return [own for term in self.model.terms if not term.predictor for own in term.sources]
 
     def smoothed(self) -> list[str]:
-        smooths = [term for term in self.model.terms if isinstance(term, Smooth)]
-        return list(dict.fromkeys(name for term in smooths for name in term.x.inputs))
+        return list(dict.fromkeys(name for t in self.model.terms for name in sorted(t.curved)))
 
     def against_commonest(self, encoding: Encoding) -> Self:
         """Reporting a category's levels against its commonest: the rows fix only differences."""

@@ -99,7 +99,7 @@ class LinearDraws(LinearPosterior, Sampled):
 
     def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
         """Under this link, the average prediction is that of the terms' average columns."""
-        new = any((term.grouping.codes(rows)[0] < 0).any() for term in self._varying.values())
+        new = any(term.guesses(rows) for term in self.model.terms)
         if self.family.link is not IDENTITY or rows.unknowns or new:
             return None
         parts = (
@@ -142,6 +142,7 @@ class LinearDraws(LinearPosterior, Sampled):
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
         # Under this link, the mean of the draws predicts their mean.
         linear = self.family.link is IDENTITY and not (self.model.imputer and rows.unknowns)
+        linear = linear and all(term.is_linear for term in self.model.terms)
         return LinearPosterior.mean(self.average if linear else self, rows, n_jobs)
 
     def sample(
