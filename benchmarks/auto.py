@@ -3,6 +3,7 @@
     python benchmarks/auto.py scores [NAME …]
     python benchmarks/auto.py folds NAME …
     python benchmarks/auto.py speed
+    python benchmarks/auto.py limit
 
 For scores, a quarter of each table is set aside first; a third, if it has under 200 rows.
 For folds, each quarter is set aside in turn.
@@ -99,6 +100,21 @@ def speed():
             print_row([run, f"{network:.1f}", f"{auto:.1f}", f"{auto / network:.1f}"])
 
 
+def limit():
+    X = pd.read_csv(reference_data() / "mixed" / "attrition.csv")
+    y = X.pop("Attrition")
+    print_header(["time_limit", "Seconds", "Candidates", "Rows held out"])
+    for seconds in (5, 10, 20, 40):
+        start = time.perf_counter()
+        model = cr.AutoClassifier(time_limit=seconds, random_state=0).fit(X, y)
+        taken, check = f"{time.perf_counter() - start:.1f}", model.held_out_
+        print_row([seconds, taken, ", ".join(model.weights_), check.rows if check else 0])
+        time.sleep(5)  # for what was left behind to stop
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cr.FitWarning)
-    speed() if sys.argv[1:2] == ["speed"] else scores(sys.argv[2:], sys.argv[1:2] == ["folds"])
+    if timing := {"speed": speed, "limit": limit}.get("".join(sys.argv[1:2])):
+        timing()
+    else:
+        scores(sys.argv[2:], sys.argv[1:2] == ["folds"])

@@ -11,7 +11,7 @@ from credibly.runtime import single_threaded_blas, thread_map
 from credibly.tables.encoded import Encoded
 
 WORK = 2**23  # rows × draws × `Sampled.work`, beyond which the rows are dealt out
-FEWEST_DRAWS = 10  # in a hand
+FEWEST_DRAWS = 8  # in a hand
 BLOCK_CELLS = 2**20
 POOLED_DRAWS = 4000
 
