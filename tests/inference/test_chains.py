@@ -1,4 +1,6 @@
 import numpy as np
+import pytest
+from scipy.signal import lfilter
 
 from credibly.inference.chains import run_chains
 from credibly.inference.diagnose import diagnose
@@ -47,6 +49,15 @@ def test_sampling_stops_at_the_cap(rng):
     _, found = run_chains(advance, watch, None)
     assert sum(count * thin for count, thin in calls) == 500 * 2**DOUBLINGS
     assert "not converged" in found.problems[0]
+
+
+@pytest.mark.parametrize(("shift", "spread"), [(0, 1), (1, 1), (0, 2)])
+def test_among_many_parameters_chance_passes_and_one_chain_apart_does_not(rng, shift, spread):
+    values = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(4, 700, 1000)), axis=1)[:, 20:]
+    values[0, :, 7] = shift + spread * values[0, :, 7]
+    found = diagnose(values, [f"x{j}" for j in range(1000)])
+    assert found.r_hat > 1.01
+    assert found.ok if (shift, spread) == (0, 1) else "'x7'" in found.problems[0]
 
 
 def test_a_frozen_chain_is_reported(rng):

@@ -1,5 +1,6 @@
 """Whether chains have converged, in figures and in words."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,17 @@ from credibly.posterior.diagnostics import ESS_TARGET, RHAT_LIMIT, Diagnostics
 from credibly.runtime import progress
 
 STUCK_SHARE = 0.25  # of a chain's draws in a row, without a move
+MANY_PARAMETERS, MOST_RHAT = 100, 1.05
+
+
+def r_hat_limit(parameters: int) -> float:
+    """Chance alone lifts the largest of many R-hats, as the logarithm of their number.
+
+    Among 1,000, one chain of four may then lie half an sd apart unnoticed. That moves the mean less
+    than chance moves the worst of them at the least effective sample size.
+    """
+    tenfolds = max(math.log10(parameters / MANY_PARAMETERS), 0)
+    return round(min(RHAT_LIMIT + 0.02 * tenfolds, MOST_RHAT), 3)
 
 
 def diagnose(
@@ -34,10 +46,9 @@ def diagnose(
     ess = np.fmin(figures.ess_bulk, figures.ess_tail)
     least = int(np.nanargmin(ess))
     findings = []
-    if figures.r_hat[worst] >= RHAT_LIMIT:
+    if figures.r_hat[worst] >= (limit := r_hat_limit(count)):
         findings.append(
-            f"R-hat is {figures.r_hat[worst]:.3f} for {names[worst]!r}, and should be below "
-            f"{RHAT_LIMIT}"
+            f"R-hat is {figures.r_hat[worst]:.3f} for {names[worst]!r}, and should be below {limit}"
         )
     if ess[least] <= ESS_TARGET:
         findings.append(
