@@ -184,8 +184,16 @@ def test_compare_sets_like_against_like():
     assert cr.compare(models, table).loc["lognormal", "elpd"] == pytest.approx(expected, abs=0.3)
 
     table = table_of("amount hurdle", 150)
-    with pytest.raises(ValueError, match="'hurdle' gives each 0 a probability"):
-        cr.compare({"hurdle": fit("amount hurdle", table), "plain": cr.fit("y ~ x", table)}, table)
+    plain = cr.fit("y ~ x", table)
+    found = cr.compare({"hurdle": fit("amount hurdle", table), "plain": plain}, table)
+    assert "for 'plain' each 0 is scored by the probability of 0 or less" in found.attrs["verdict"]
+    zeros = table[table["y"] == 0]
+    expected = cr.loo(plain, table).pointwise.copy()
+    for row in zeros.index:
+        without = cr.fit("y ~ x", table.drop(row)).predict_dist(table.loc[[row]])
+        expected[row] = np.log(without.cdf([0.0])[0])
+    assert found.loc["plain", "elpd"] == pytest.approx(expected.sum(), abs=0.1)
+    assert np.isnan(found.loc["plain", "probability"])
     table["y"] = np.ceil(10 * table["y"])
     found = cr.compare(
         {"hurdle": fit("amount hurdle", table), "plain": cr.fit("y ~ x", table)}, table

@@ -15,6 +15,7 @@ from credibly.estimators.pipeline import fit_through_steps, labelled_for
 from credibly.estimators.spec import Fit
 from credibly.storage.state import stored
 from credibly.tables.training import Training
+from credibly.words import counted
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 BINS = 10
@@ -90,6 +91,13 @@ def check(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) ->
     fit = fit_through_steps(model)
     data = fit.with_targets(labelled_for(model, X, y, sample_weight))
     found = check_of(*scored_by(fit, data))
+    if fit.posterior.guessed and (ruled_out := data.y[~fit.family.support.contains(data.y)]).size:
+        found = with_problem(
+            found,
+            f"The family that was chosen, {fit.family.name}, rules out "
+            f"{counted(len(ruled_out), 'target')} here, such as {ruled_out[0]:g}, so each got a "
+            "low score. If they are right, fit again with them among the rows, or give family.",
+        )
     return with_problem(found, SEEN) if are_training_rows(fit, data) else found
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from credibly.assess.loo import Loo, folds_of, k_fold, leave_one_out, leaves_one_out, scored_sum
+from credibly.assess.scores import Binned
 from credibly.assess.training_rows import training_rows
 from credibly.assess.verdict import verdict
 from credibly.errors import DataError
@@ -22,6 +23,10 @@ from credibly.tables.training import Labelled, Training
 from credibly.words import counted, listed
 
 REFITS = 5  # for more rows than this with a high Pareto k, folds are cheaper
+SCORED: dict[Binned, str] = {
+    "whole numbers": "each row is scored by the probability of rounding to its value.",
+    "zeros": "each 0 is scored by the probability of 0 or less.",
+}
 
 
 def compare(
@@ -64,10 +69,8 @@ def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.Dat
     data = {name: _training_rows(name, fit, labelled) for name, fit in fits.items()}
     binned = _on_one_scale(fits, data)
     if rounded := [name for name in fits if binned[name]]:
-        remark += (
-            f" A density can't be set against a probability, so for {listed(rounded)} each row is "
-            "scored by the probability of rounding to its value."
-        )
+        remark += f" A density can't be set against a probability, so for {listed(rounded)} "
+        remark += SCORED[binned[rounded[0]]]
     scores, how = _held_out(fits, labelled, data, binned, cv)
     order = sorted(fits, key=lambda name: -scores[name].elpd)
     best = scores[order[0]].pointwise
@@ -104,8 +107,8 @@ def _on_common_rows(
     return same, rows, f" All are compared on the {counted(len(rows), 'row')} that every one kept."
 
 
-def _on_one_scale(fits: Mapping[Any, Fit], data: dict[Any, Training]) -> dict[Any, bool]:
-    """Which models must be scored on whole numbers, so that all give each row a probability."""
+def _on_one_scale(fits: Mapping[Any, Fit], data: dict[Any, Training]) -> dict[Any, Binned]:
+    """How to score each model, so that a row has a probability under all or under none."""
     first = next(iter(data.values()))
     if not all(np.array_equal(own.rows.censoring, first.rows.censoring) for own in data.values()):
         raise ValueError(
@@ -115,14 +118,10 @@ def _on_one_scale(fits: Mapping[Any, Fit], data: dict[Any, Training]) -> dict[An
     seen = first.y[first.rows.censoring == 0]
     atoms = {name: fit.family.support.atoms(seen) for name, fit in fits.items()}
     if len({own.tobytes() for own in atoms.values()}) == 1:
-        return dict.fromkeys(fits, False)
+        return dict.fromkeys(fits)
     if (first.y != np.floor(first.y)).any():
-        raise ValueError(
-            f"{listed([name for name, own in atoms.items() if own.any()])} gives each 0 a "
-            "probability, where another model gives it a density, and those can't be compared. "
-            'Give all of them zeros="hurdle", or set their CRPS side by side with check.'
-        )
-    return {name: not fit.family.counts for name, fit in fits.items()}
+        return {name: None if own.any() else "zeros" for name, own in atoms.items()}
+    return {name: None if fit.family.counts else "whole numbers" for name, fit in fits.items()}
 
 
 def _training_rows(name: Any, fit: Fit, labelled: Labelled) -> Training:
@@ -136,7 +135,7 @@ def _held_out(
     fits: Mapping[Any, Fit],
     labelled: Labelled,
     data: dict[Any, Training],
-    binned: dict[Any, bool],
+    binned: dict[Any, Binned],
     cv: Any,
 ) -> tuple[dict[Any, Loo], str]:
     """The scores, all by one scheme, and words that complete "rows held out …"."""
@@ -170,10 +169,12 @@ def _evidence(fit: Fit, labelled: Labelled, data: Training) -> Evidence:
     return Evidence(np.nan, np.nan, "")
 
 
-def _probabilities(evidences: list[Evidence], binned: list[bool]) -> np.ndarray:
+def _probabilities(evidences: list[Evidence], binned: list[Binned]) -> np.ndarray:
     """A density can't be set against the probability of a count, so `binned` models have none."""
     values = np.array([found.value for found in evidences])
-    comparable = np.isfinite([found.standard_error for found in evidences]) & ~np.array(binned)
+    comparable = np.isfinite([found.standard_error for found in evidences]) & ~np.array(
+        binned, bool
+    )
     probabilities = np.full(len(values), np.nan)
     if comparable.sum() > 1:
         probabilities[comparable] = softmax(values[comparable])

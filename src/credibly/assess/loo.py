@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.assess import pointwise
 from credibly.assess.folds import Folds, folds_for
-from credibly.assess.scores import sum_and_error
+from credibly.assess.scores import Binned, sum_and_error
 from credibly.assess.training_rows import training_rows
 from credibly.errors import FitWarning
 from credibly.estimators.base import Estimator
@@ -80,7 +80,7 @@ def leaves_one_out(fit: Fit) -> bool:
 
 
 def leave_one_out(
-    fit: Fit, labelled: Labelled, data: Training, binned: bool = False, refits: int = 0
+    fit: Fit, labelled: Labelled, data: Training, binned: Binned = None, refits: int = 0
 ) -> Loo:
     """If no more than `refits` rows have a high Pareto k, the model is fitted without each."""
     posterior = fit.posterior
@@ -99,7 +99,9 @@ def leave_one_out(
     return _loo_of(scores, data, method, k)
 
 
-def k_fold(fit: Fit, labelled: Labelled, data: Training, folds: Folds, binned: bool = False) -> Loo:
+def k_fold(
+    fit: Fit, labelled: Labelled, data: Training, folds: Folds, binned: Binned = None
+) -> Loo:
     return _loo_of(pointwise.by_folds(fit, labelled, folds, binned), data, "k-fold")
 
 

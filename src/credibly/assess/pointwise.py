@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from credibly.assess.folds import Folds
 from credibly.assess.held_out import across_folds
-from credibly.assess.scores import log_score, log_scores
+from credibly.assess.scores import Binned, log_score, log_scores
 from credibly.estimators.spec import Fit
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
@@ -21,21 +21,21 @@ from credibly.tables.training import Labelled, Training
 FEWEST_DRAWS = 100
 
 
-def in_closed_form(posterior: Posterior, data: Training, binned: bool) -> np.ndarray:
+def in_closed_form(posterior: Posterior, data: Training, binned: Binned) -> np.ndarray:
     """NaN for a row that only a fit without it can score."""
     taken = _taken(data)
 
     def part(rows: Any, span: slice) -> np.ndarray:
         with np.errstate(all="ignore"):
             found = posterior.left_out(rows, data.y[span], taken[span])
-            scores = log_score(found.log_density(), found.cdf, binned)
+            scores = log_score(data.y[span], found.log_density(), found.cdf, binned)
         return np.where(found.unsure, np.nan, scores)
 
     return Blocks(data.rows, lambda rows: rows, 4 * posterior.width).map(part)
 
 
 def by_importance(
-    posterior: Posterior, data: Training, binned: bool
+    posterior: Posterior, data: Training, binned: Binned
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and their Pareto k, by smoothed importance sampling (Vehtari et al. 2024)."""
     drawn, taken, efficiency = posterior.of_draws(), _taken(data), _efficiency(posterior)
@@ -50,7 +50,7 @@ def by_importance(
             return np.vecdot(block.cdfs(y + shift), np.exp(log_weights))
 
         log_density = logsumexp(log_weights + densities, axis=1)
-        return np.stack([log_score(log_density, cdf, binned, data.rows.censoring[span]), k])
+        return np.stack([log_score(y, log_density, cdf, binned, data.rows.censoring[span]), k])
 
     scores, k = Blocks(data.rows.as_in_training(), drawn.predictive, drawn.width, 1).map(
         part, axis=1
@@ -58,7 +58,7 @@ def by_importance(
     return scores, k
 
 
-def by_folds(fit: Fit, labelled: Labelled, folds: Folds, binned: bool) -> np.ndarray:
+def by_folds(fit: Fit, labelled: Labelled, folds: Folds, binned: Binned) -> np.ndarray:
     """A row in several folds gets its mean score, and one in none NaN."""
     scores = across_folds(fit, labelled, folds, partial(_of_new_rows, binned=binned))
     rows, shares = folds.held_rows, folds.shares
@@ -67,7 +67,7 @@ def by_folds(fit: Fit, labelled: Labelled, folds: Folds, binned: bool) -> np.nda
         return total / np.bincount(rows, shares, len(labelled))
 
 
-def by_refitting(fit: Fit, labelled: Labelled, row: int, binned: bool) -> float:
+def by_refitting(fit: Fit, labelled: Labelled, row: int, binned: Binned) -> float:
     """Of a row of weight k, one copy is left out."""
     progress("Fitting without a row")
     weights = np.ones(len(labelled)) if labelled.weights is None else labelled.weights.copy()
@@ -77,7 +77,7 @@ def by_refitting(fit: Fit, labelled: Labelled, row: int, binned: bool) -> float:
     return float(_of_new_rows(copy, alone, binned)[0])
 
 
-def _of_new_rows(fit: Fit, data: Training, binned: bool) -> np.ndarray:
+def _of_new_rows(fit: Fit, data: Training, binned: Binned) -> np.ndarray:
     return log_scores(fit.posterior, data, fit.spec.n_jobs, binned)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,12 +14,17 @@ from credibly.model.matrices import as_dense
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
+from credibly.posterior.guessed import unsure
 from credibly.posterior.mixtures import DrawMixture, Mixture, randomised_pit
 from credibly.posterior.student import StudentMixture
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.encoded import Encoded
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
+
+# The targets to which a continuous model is to give a probability: F(y + ½) − F(y − ½) beside a
+# count model, and F(0) beside a hurdle.
+Binned = Literal["whole numbers", "zeros"] | None
 
 CRPS_DRAWS = 400
 MOST_COLUMNS, MOST_SEGMENTED = 60, 200_000
@@ -101,7 +106,7 @@ def _columns(data: Training) -> dict[str, np.ndarray]:
 
 
 def log_scores(
-    posterior: Posterior, data: Training, n_jobs: int | None, binned: bool = False
+    posterior: Posterior, data: Training, n_jobs: int | None, binned: Binned = None
 ) -> np.ndarray:
     """The log scores alone, which cost far less."""
 
@@ -109,22 +114,24 @@ def log_scores(
         y = data.y[span]
         if isinstance(block, ClassMixture):
             return np.log(block.mean()[np.arange(len(y)), y])
-        return log_score(
-            block.logpdf(y), lambda shift: block.cdf(y + shift), binned, data.rows.censoring[span]
-        )
+        side = data.rows.censoring[span]
+        return log_score(y, block.logpdf(y), lambda shift: block.cdf(y + shift), binned, side)
 
     return Blocks(data.rows, posterior.predictive, posterior.width, n_jobs).map(part)
 
 
 def log_score(
-    log_density: np.ndarray, cdf: Callable[[float], np.ndarray], binned: bool, side: Any = 0
+    y: np.ndarray,
+    log_density: np.ndarray,
+    cdf: Callable[[float], np.ndarray],
+    binned: Binned,
+    side: Any = 0,
 ) -> np.ndarray:
-    """If `binned`, log(F(y + ½) − F(y − ½)): a continuous model's score beside a count model.
-
-    `cdf` takes the step from y. A row that is censored on some `side` has no end there.
-    """
+    """`cdf` takes the step from y. A row that is censored on some `side` has no end there."""
     if not binned:
         return log_density
+    if binned == "zeros":
+        return np.where((y == 0) & (side == 0), np.log(cdf(0).clip(1e-300)), log_density)
     mass = np.where(side > 0, 1, cdf(0.5)) - np.where(side < 0, 0, cdf(-0.5))
     # Where the difference is lost to rounding, the density stands in for it.
     return np.where(mass > 1e-11, np.log(mass.clip(1e-11)), log_density.clip(max=np.log(1e-11)))
@@ -172,15 +179,20 @@ class Baseline:
 
     target: Target
     family: Family
+    guessed: bool = False
     width = 1
 
     @classmethod
     def of(cls, fit: Fit, data: Training) -> "Baseline":
         """A file of version 1 kept nothing of the exposure, so there `data` gives the rate."""
         forgotten = fit.target.exposed is None and data.target.exposed is not None
-        return cls(data.target if forgotten else fit.target, fit.family)
+        return cls(data.target if forgotten else fit.target, fit.family, fit.posterior.guessed)
 
     def predictive(self, rows: Encoded) -> Any:
+        mixture = self._mixture(rows)
+        return unsure(mixture, self.family, self.target) if self.guessed else mixture
+
+    def _mixture(self, rows: Encoded) -> Any:
         target, ones = self.target, np.ones((len(rows), 1))
         if target.class_weights is not None:
             shares = (target.class_weights + 0.5) / (target.class_weights + 0.5).sum()
