@@ -101,14 +101,8 @@ def test_few_rows_are_not_overfitted_and_get_a_note(rng):
     assert "a linear model predicts better" in " ".join(models[0].notes_)
 
 
-BEHIND = pytest.mark.xfail(reason="a known limit: a few rows can't rule out the prior's curves")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("size", "idle"),
-    [pytest.param(15, 0, marks=BEHIND), pytest.param(40, 0, marks=BEHIND), (100, 50)],
-)
+@pytest.mark.parametrize(("size", "idle"), [(15, 0), (40, 0), (100, 50)])
 def test_small_and_wide_linear_tables_are_no_worse_than_ridge(size, idle, rng):
     gains = []
     for _ in range(6):
@@ -159,3 +153,27 @@ def test_counts_in_the_millions(rows, rng, family):
     model = fitted(X[TRAIN], y[TRAIN], family=family)
     assert model.diagnostics_.ok
     assert coverage(model, X[TEST], y[TEST]) == pytest.approx(0.9, abs=0.06)
+
+
+def test_far_rows_widen_a_warped_interval_and_leave_the_mean_in_reach(rng):
+    X = rng.normal(size=(200, 3))
+    y = rng.lognormal(X[:, 0], 0.4)
+    model = fitted(X, y)
+    assert "logarithm" in " ".join(model.notes_)
+    predicted = model.predict_dist([[0, 0, 0], [0, 30, 0], [0, 1e4, 0], [30, 0, 0], [1e4, 0, 0]])
+    low, high = predicted.interval()
+    assert ((high - low)[1:] > 2 * (high - low)[0]).all()
+    assert (predicted.mean()[1:3] < y.max()).all()
+    assert (predicted.mean() < 100 * y.max()).all()
+
+
+def test_knots_find_a_bend_among_the_small_values_of_a_skewed_column(rng, tmp_path):
+    X = rng.lognormal(0, 2.5, (1200, 1))
+    y = np.sin(np.log(X[:, 0]).clip(-3, 3)) + 0.1 * rng.normal(size=1200)
+    line = cr.NetworkRegressor(hidden=(), method="laplace", family="gaussian", knots=12)
+    line.fit(X[:600], y[:600]).save(tmp_path / "knots.credibly")
+    predicted = cr.load(tmp_path / "knots.credibly").predict(X[600:])
+    np.testing.assert_array_equal(predicted, line.predict(X[600:]))
+    assert np.median(abs(predicted - y[600:])) < 0.1
+    with pytest.raises(AttributeError, match="With knots"):
+        _ = line.coefs_

@@ -30,6 +30,7 @@ class Effort:
     draws: int | None = None
     n_jobs: int | None = -1
     device: str = "cpu"
+    share: float = 1.0  # of the method's usual length. Below 1, only predictions need to settle.
 
 
 class Chains(Generic[S]):
@@ -110,18 +111,18 @@ def sample(
     count = effort.chains or schedule.chains
     draws = max(schedule.chains * schedule.draws // count, schedule.draws // 2)
     most_draws = draws * schedule.most_draws // schedule.draws
+    draws = round(draws * effort.share)
     require_room(count, effort.draws or max(draws, most_draws), parameters)
 
     def watch(positions: np.ndarray) -> tuple[np.ndarray, Sequence[str]]:
         latest[:] = [posterior_of(positions)]
-        return latest[0].watched()
+        return latest[0].watched() if effort.share == 1 else latest[0].some_predictions()
 
     with single_threaded_blas:
         chains = Chains(kernel, count, rng)
         chains.warm_up(effort.warmup)
-        _, found = run_chains(
-            chains.advance, watch, effort.draws, draws, schedule.doublings, most_draws
-        )
+        doublings = schedule.doublings - round(math.log2(effort.share))
+        _, found = run_chains(chains.advance, watch, effort.draws, draws, doublings, most_draws)
     if (chains.divergences or 0) > MOST_DIVERGED * chains.transitions:
         problem = diverged(chains.divergences or 0, chains.transitions, "HMC", "a narrower prior")
         found = with_problems(found, problem)

@@ -23,6 +23,8 @@ class NetworkArguments(SingleSpec):
     varying_noise: Any = None
     warp: Any = "auto"
     device: Any = "auto"
+    knots: Any = 0
+    least_inputs: int = 0  # no argument: see `InputScaling.least_width`
 
     kind = "Network"
 
@@ -60,6 +62,7 @@ class NetworkArguments(SingleSpec):
         require_choice("activation", self.activation, ACTIVATIONS)
         require_choice("warp", self.warp, ("auto", None))
         self.layer_sizes  # noqa: B018  (refuses what is no size)
+        require_count("knots", self.knots, 0)
         for name in ("bias", "standardize"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}.")

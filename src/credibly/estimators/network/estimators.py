@@ -49,6 +49,8 @@ class _Network(Estimator):
                 f"Under method={self.method_!r} there is no one set of weights. Fit with "
                 'method="map" or "laplace", or take the draws from to_datatree().'
             )
+        if len(self._posterior.model.scaling.ramps.column):
+            raise AttributeError("With knots, the first layer is no matrix on the data's columns.")
         return in_user_units(self._posterior)
 
     @classmethod
@@ -90,6 +92,8 @@ class NetworkRegressor(Regressor, _Network):
         n_jobs: How many cores to use; -1 is all.
         zeros: "hurdle" gives the network a second output, for whether a count or an amount is 0.
         trials: For "binomial", the column of X that holds each row's number of trials.
+        knots: At how many of its quantiles each numeric column may bend before the first layer.
+            A few help with thresholds and skewed columns.
     """
 
     hidden: Any = None
@@ -112,6 +116,7 @@ class NetworkRegressor(Regressor, _Network):
     n_jobs: int | None = -1
     zeros: str | None = None
     trials: Any = None
+    knots: int = 0
 
     @classmethod
     def from_weights(
@@ -158,6 +163,8 @@ class NetworkClassifier(Classifier, _Network):
         random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
         verbose: Whether to write progress to standard error.
         n_jobs: How many cores to use; -1 is all.
+        knots: At how many of its quantiles each numeric column may bend before the first layer.
+            A few help with thresholds and skewed columns.
     """
 
     hidden: Any = None
@@ -173,6 +180,7 @@ class NetworkClassifier(Classifier, _Network):
     random_state: Any = None
     verbose: int = 0
     n_jobs: int | None = -1
+    knots: int = 0
 
     @classmethod
     def from_weights(

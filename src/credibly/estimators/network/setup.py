@@ -16,6 +16,7 @@ from credibly.model.network.density import Output, Rows, Structure, size_of
 from credibly.model.network.inputs import InputScaling
 from credibly.model.network.model import NetworkModel
 from credibly.model.network.priors import prior_constants
+from credibly.model.network.ramps import Ramps
 from credibly.model.priors import Horseshoe
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.model.warp import Warp
@@ -61,6 +62,8 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
     if len(features) <= MOST_CORRELATED:
         centred = standard - standard.mean(axis=0)
         scaling = replace(scaling, correlation=correlation_of(centred.T @ centred))
+    ramps = Ramps.of(values, scaling.scaled(values), weights, spec.knots)
+    scaling = replace(scaling, ramps=ramps, least_width=spec.least_inputs)
     family, varying = spec.family_for(data.target.classes), spec.noise_varies
     noise = float(spec.noise) if isinstance(spec.noise, Real) else spec.noise
     warp, output = Warp(), Output()
@@ -114,10 +117,12 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         used=(scaling.sd > 0) | (not spec.standardize),
         bias=bool(spec.bias),
         rows=discount * weights.sum(),
+        ramps=scaling.ramps.column,
     )
     arrays = Rows(scaling.inputs(values), warp.latent(y), discount * weights, size_of(rows))
     model = NetworkModel(structure, constants, scaling, warp)
-    return Setup(model, Problem(structure, constants, arrays), rows, y, notes, problems)
+    columns = max(1, int((scaling.sd > 0).sum()))
+    return Setup(model, Problem(structure, constants, arrays, columns), rows, y, notes, problems)
 
 
 def _spike_problem(y: np.ndarray, weights: np.ndarray) -> str | None:

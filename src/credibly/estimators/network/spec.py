@@ -30,7 +30,16 @@ SHRUNK = (
 
 
 @stored(
-    "spec/network", is_fold=None, group_by=None, se=None, censored=None, event=None, ordered=None
+    "spec/network",
+    is_fold=None,
+    effort_share=None,
+    damps=None,
+    least_inputs=None,
+    group_by=None,
+    se=None,
+    censored=None,
+    event=None,
+    ordered=None,
 )
 @dataclass(frozen=True, kw_only=True)
 class NetworkSpec(NetworkArguments):
@@ -49,6 +58,7 @@ class NetworkSpec(NetworkArguments):
             data.target.classes,
             rng,
             self.n_jobs,
+            rough=self.is_fold,
         )
         return replace(
             outcome.with_problems(*setup.problems),

@@ -19,13 +19,16 @@ def plan_for(problem: Problem, effort: Effort) -> Plan:
     """Total work grows with the table, but more slowly: costly steps are taken fewer times."""
     steps = _MOST_STEPS * sharpness(problem) * min(1.0, (problem.work / 2e7) ** -0.3)
     steps = max(_FEWEST_STEPS, min(steps, _STEPS_A_ROW * len(problem.rows.y)))
+    steps = max(_FEWEST_STEPS / 3, steps * effort.share)
     warmup = round(0.45 * steps) if effort.warmup is None else effort.warmup
     adam = min(1000, max(round(_ADAM_SHARE * warmup), warmup // 2 if warmup < 600 else 300))
     # On few rows or on classes Adam would go on to overfit, which Langevin steps are slow to undo.
     adam = min(adam, max(40, len(problem.rows.y) ** 2 // 40))
+    if effort.share < 1:  # a short run has less time to undo it
+        adam = min(adam, max(40, 6 * len(problem.rows.y) // problem.columns))
     if problem.structure.classifies:
         adam //= 3
-    draws = effort.draws or default_draws(problem)
+    draws = effort.draws or round(default_draws(problem) * effort.share**0.5)
     spacing = max(8, round(0.55 * steps / (100 if effort.draws else draws)))
     return Plan(effort.chains or 4, adam, warmup - adam, draws, spacing, call_steps(problem.work))
 

@@ -13,6 +13,7 @@ class Problem(NamedTuple):
     structure: Structure
     constants: Constants
     rows: Rows
+    columns: int = 1  # the encoded columns that vary
 
     @property
     def work(self) -> int:

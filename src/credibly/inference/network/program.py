@@ -22,6 +22,9 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
+    # These save a third of the compiler's time, and cost the program nothing measurable.
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_backend_optimization_level": 1,
 }
 
 _programs: OrderedDict[Any, Future[Any]] = OrderedDict()
@@ -73,7 +76,7 @@ class Program:
         return [jax.tree.map(lambda part, i=i: part[i], results) for i in range(count)]
 
     def _prepare(self, count: int | None, example: Any) -> Callable[[Any], Any]:
-        function, (structure, constants, rows), _, batch = self._arguments
+        function, (structure, constants, rows, _), _, batch = self._arguments
         with self._lock:
             if count not in self._ready:
                 tiles: Tiles = (untiled_rows if self.batched else tile_rows)(rows, batch)

@@ -74,7 +74,7 @@ def _groups(problem: Problem) -> list[tuple[int, float, np.ndarray]]:
 
 def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.ndarray:
     """The position with the best noise and shapes. For a Gaussian, σ² = Σr²/(n − γ)."""
-    structure, constants, rows = problem
+    structure, constants, rows, _ = problem
     family, at = structure.family, hyperparameters_of(structure, np.arange(structure.dimension))
     free = [at.raw_noise] * (family.has_noise and constants.output.noise_unit > 0) + list(at.shapes)
     if not free:

@@ -95,6 +95,7 @@ class Constants:
     global_scale: Array  # the horseshoe's
     slab_scale: Array
     output: Output
+    ramp_log_sd: Array = 0.0  # (inputs,) for each ramp, the sd of the log of a scale that all share
 
 
 class Rows(NamedTuple):
@@ -158,7 +159,9 @@ def _input_scales(
     structure: Structure, constants: Constants, hyper: Hyperparameters, xp: Any
 ) -> Array:
     if not structure.horseshoe:
-        return xp.exp(constants.input_log_sd * hyper.inputs)
+        return xp.exp(
+            constants.input_log_sd * hyper.inputs + constants.ramp_log_sd * hyper.global_scale
+        )
     # τλ/√(1 + τ²λ²/c²): the regularised horseshoe of Piironen & Vehtari (2017).
     scale = constants.global_scale * xp.exp(hyper.global_scale + hyper.inputs)
     scale = scale / xp.hypot(1.0, scale / constants.slab_scale)

@@ -34,6 +34,7 @@ ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
     "gelu": _gelu,
     "identity": lambda a, xp: a,
 }
+STRAIGHT_AT_ZERO = ("tanh", "silu", "gelu")  # curves that pass smoothly through the origin
 
 
 def _gelu_derivative(a: Array) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from credibly.model.network.ramps import NO_RAMPS, Ramps
 from credibly.storage.state import stored
 
 _TRIMMED = 0.02
@@ -41,6 +42,8 @@ class InputScaling:
     high: np.ndarray
     standardize: bool
     correlation: np.ndarray | None = None  # of the columns, if they are few: for missing cells
+    ramps: Ramps = NO_RAMPS
+    least_width: int = 0  # that of a table of which these rows are a part
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray, standardize: bool) -> "InputScaling":
@@ -54,10 +57,16 @@ class InputScaling:
         return cls(centre, np.where(scale > 0, scale, 1.0), sd, low, high, True)
 
     @property
+    def count(self) -> int:
+        """The inputs that carry something: the columns, and then the ramps."""
+        return len(self.centre) + len(self.ramps.column)
+
+    @property
     def width(self) -> int:
-        """The network's inputs: the columns and some zeros, so that tables share a program."""
-        step = 4 if len(self.centre) <= 16 else 16
-        return max(8, -(-len(self.centre) // step) * step)
+        """With some zeros, so that tables share a program."""
+        count = max(self.count, self.least_width)
+        step = 4 if count <= 16 else 16
+        return max(8, -(-count // step) * step)
 
     def scaled(self, values: np.ndarray, columns: slice | np.ndarray = slice(None)) -> np.ndarray:
         """`values` of those `columns`, standardised; beyond 4 sd they grow only as a logarithm."""
@@ -71,7 +80,19 @@ class InputScaling:
         """(width, rows), from (rows, columns)."""
         x = np.zeros((self.width, len(values)))
         x[: values.shape[1]] = self.scaled(values).T
+        x[values.shape[1] : self.count] = self.ramps.heights(values[:, self.ramps.column]).T
         return x
+
+    def inputs_from(self, values: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the inputs that those `columns` make, and their (rows, inputs) values."""
+        ramps, which = np.nonzero(self.ramps.column[:, None] == columns)
+        made = self.scaled(values, columns), self.ramps.heights(values[:, which], ramps)
+        return np.append(columns, len(self.centre) + ramps), np.hstack(made)
+
+    def straightened(self, first: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The `first` layer's weights of those `columns`, were each ramp a straight line."""
+        slopes = (self.ramps.column[:, None] == columns) * self.ramps.slope[:, None]
+        return first[..., columns] + first[..., len(self.centre) : self.count] @ slopes
 
     def excess(self, values: np.ndarray) -> np.ndarray:
         """(rows, columns): by how many sd each value lies outside the training range."""

@@ -15,6 +15,8 @@ from credibly.model.network.density import (
     Structure,
     hyperparameters_of,
 )
+from credibly.model.network.function import STRAIGHT_AT_ZERO
+from credibly.model.network.ramps import NO_RAMPS
 from credibly.model.priors import ARD, Hierarchical, Horseshoe, Normal
 from credibly.model.priors.scale import scale_quantile
 
@@ -23,6 +25,9 @@ NetworkPrior = Normal | Hierarchical | ARD | Horseshoe
 # The sd of a log scale. Separated classes put no bound on the weights, so their prior must.
 LAYER_LOG_SD, CLASS_LAYER_LOG_SD = 1.5, 1.0
 INPUT_LOG_SD = 1.0
+RAMP_SCALE, RAMP_LOG_SD = 0.5, 1.0  # of ramps' weights beside their columns', a priori
+# Fewer rows than this can't rule out the prior's curves, so it then starts nearer to a plane.
+CURVED_ROWS, LEAST_LOG_SD = 250, 0.3
 _AUTO_SLAB, _MOST_EXPECTED = 2.0, 10.0
 
 
@@ -36,8 +41,10 @@ def prior_constants(
     used: np.ndarray,
     bias: bool,
     rows: float,
+    ramps: np.ndarray = NO_RAMPS.column,
 ) -> Constants:
     """`names` and `sources` describe the encoded columns; those not `used` get no weights.
+    `ramps` holds the column of each ramp.
 
     Unless a `Normal` says otherwise, a weight's scale is 1/√(inputs of its layer), times any learnt
     scales, and a bias's is 1.
@@ -69,6 +76,8 @@ def prior_constants(
         global_scale = prior._global_scale(max(int(shrunk.sum()), 1), rows, _MOST_EXPECTED)
         slab = _AUTO_SLAB if prior.slab_scale == "auto" else prior.slab_scale
         slab_scale = math.inf if slab is None else float(slab)
+    elif not structure.classifies and structure.activation in STRAIGHT_AT_ZERO and len(scales) > 1:
+        _straighten(scales, layer_log_sd, structure, min(1.0, max(rows, 15) / CURVED_ROWS) ** 1.5)
 
     for layers in (means, scales):
         layers[0][:, :-1] *= np.pad(used, (0, structure.widths[0] - count))
@@ -76,9 +85,31 @@ def prior_constants(
             layer[:, -1] *= bias
         if structure.varying_noise:
             layers[-1][-1, -1] = 0.0  # the raw noise is that row's bias
+    own = slice(count, count + len(ramps))
+    scales[0][:, own], input_log_sd[own] = RAMP_SCALE * scales[0][:, ramps], input_log_sd[ramps]
+    ramp_log_sd = np.zeros_like(input_log_sd)
+    ramp_log_sd[own] = RAMP_LOG_SD * (not isinstance(prior, Normal))
     return Constants(
-        tuple(means), tuple(scales), layer_log_sd, input_log_sd, global_scale, slab_scale, output
+        tuple(means),
+        tuple(scales),
+        layer_log_sd,
+        input_log_sd,
+        global_scale,
+        slab_scale,
+        output,
+        ramp_log_sd,
     )
+
+
+def _straighten(
+    scales: list[np.ndarray], layer_log_sd: np.ndarray, structure: Structure, bend: float
+) -> None:
+    """Turn the activation f(a) into f(bend·a)/bend. The first layer's scale can still undo that."""
+    scales[0] *= bend
+    for scale in scales[1:-1]:
+        scale[:, -1] *= bend
+    scales[-1][: structure.widths[-1] - structure.varying_noise, :-1] /= bend
+    layer_log_sd[1:] = LEAST_LOG_SD + bend * (layer_log_sd[1:] - LEAST_LOG_SD)
 
 
 def prior_positions(
@@ -111,4 +142,7 @@ def describe(prior: NetworkPrior, structure: Structure, constants: Constants) ->
         later = layers.replace("each", "each later")
         return f"{prior!r}: a horseshoe scale for each input ({scales}), and {later}"
     inputs = f", and a LogNormal(0, {INPUT_LOG_SD:g}) one for each input" * isinstance(prior, ARD)
-    return f"{prior!r}: Gaussian, with {layers}{inputs}"
+    ramps = f", and a LogNormal(0, {RAMP_LOG_SD:g}) one for all ramps"
+    ramps *= bool(np.any(constants.ramp_log_sd))
+    straight = "; for so few rows, nearer to a plane" * bool(np.ptp(constants.layer_log_sd))
+    return f"{prior!r}: Gaussian, with {layers}{inputs}{ramps}{straight}"

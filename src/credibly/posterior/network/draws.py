@@ -129,15 +129,24 @@ class NetworkPosterior(Sampled):
                     typical = np.mean(self.input_effects.sensitivity**2) ** 0.5
                     sd = np.hypot(sd, unknown.rows * typical)
             for index in range(len(outputs) - structure.varying_noise):
-                outputs[index] += sd[:, None] * normal_scores((self.size,), (0, index))
+                own = sd if index else self._within_reach(sd)
+                outputs[index] += own[:, None] * normal_scores((self.size,), (0, index))
         return outputs
+
+    def _within_reach(self, sd: np.ndarray) -> np.ndarray:
+        """On a log scale, doubt raises the mean by exp(sd²/2). So there it levels off at an sd of
+        1, which widens a 90% interval fivefold each way."""
+        warp = self.model.warp
+        if not (warp.knots or self.family.grows_exponentially):
+            return sd
+        return np.tanh(sd * warp.scale) / warp.scale
 
     def hidden_features(self, rows: Encoded) -> np.ndarray:
         """(rows, units): the last hidden layer at the mode, or at the first chain's last draw."""
         layers = self.mode or [layer[self.size // self.chains - 1] for layer in self.layers]
         structure, scaling = self.model.structure, self.model.scaling
         if len(layers) == 1:
-            return np.array(scaling.scaled(rows.dense()))
+            return scaling.inputs(rows.dense())[: scaling.count].T
         return hidden_features(layers, scaling.inputs(rows.dense()), structure.activation, np).T
 
     def layers_of(self, draws: slice | np.ndarray) -> list[np.ndarray]:
@@ -197,6 +206,9 @@ class NetworkPosterior(Sampled):
             variables[f"biases_{index}"] = layer[..., -1]
             dims[f"weights_{index}"] = (f"unit_{index}", into)
             dims[f"biases_{index}"] = (f"unit_{index}",)  # type: ignore[assignment]
+        if len(scaling.ramps.column):
+            variables["ramp_weights"] = self.layers[0][..., len(scaling.centre) : scaling.count]
+            dims["ramp_weights"] = ("unit_0", "ramp")
         variables |= {name: own for name, own in self._shapes.items() if name != ZERO}
         if self.family.has_noise and not structure.varying_noise and not self.model.warp.knots:
             noise = self.params(np.zeros((structure.widths[-1], self.size)), 0.0)[NOISE][0]
@@ -230,7 +242,7 @@ class NetworkPosterior(Sampled):
             yield incomplete, self._first_weights(columns) @ moves[incomplete].T
 
     def _first_weights(self, columns: np.ndarray) -> np.ndarray:
-        return self.layers[0][..., columns]
+        return self.model.scaling.straightened(self.layers[0], columns)
 
     @cached_property
     def _imputation_scores(self) -> ImputationScores:

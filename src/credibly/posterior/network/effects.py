@@ -25,6 +25,7 @@ def network_effects(
     classes: np.ndarray | None,
     rng: np.random.Generator,
     n_jobs: int | None,
+    rough: bool = False,
 ) -> Effects:
     """The effect and importance of each column of the encoded training rows `values`.
 
@@ -34,10 +35,11 @@ def network_effects(
     the network's output when columns are shuffled one at a time.
 
     Each group of draws sees its own sample of rows, so that sampling widens the interval and does
-    not shift it.
+    not shift it. `rough` takes one group, which is enough to widen predictions by.
     """
     length = posterior.size // posterior.chains
-    kept = np.linspace(0, length - 1, min(length, max(8, _DRAWS // posterior.chains))).astype(int)
+    each = max(1, _GROUP // posterior.chains) if rough else max(8, _DRAWS // posterior.chains)
+    kept = np.linspace(0, length - 1, min(length, each)).astype(int)
     draws = (length * np.arange(posterior.chains)[:, None] + kept).ravel()
     groups = np.array_split(draws, -(-len(draws) // _GROUP))
     size = min(len(values), int(np.clip(_CELLS // len(features), _FEWEST_ROWS, _MOST_ROWS)))
@@ -116,9 +118,9 @@ class _Probe:
 
     def _with(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The outputs, (draws, outputs, rows), with `values` in those columns."""
-        change = self.scaling.scaled(values, columns).T.astype(np.float32) - self.x[columns]
-        weights = self.first[..., columns]
-        added = weights * change if len(columns) == 1 else weights @ change
+        places, inputs = self.scaling.inputs_from(values, columns)
+        change, weights = inputs.T.astype(np.float32) - self.x[places], self.first[..., places]
+        added = weights * change if len(places) == 1 else weights @ change
         return self.posterior.onward(self.summed + added, self.rest)
 
     def _expected(self, outputs: np.ndarray) -> np.ndarray:
