@@ -1,12 +1,20 @@
 """The default candidates, and which of them suit a table's shape."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from credibly.auto.families import Likelihood
 from credibly.estimators.linear.spec import LinearSpec
+from credibly.estimators.network.setup import default_hidden
 from credibly.estimators.network.spec import NetworkSpec
 from credibly.estimators.spec import Spec
-from credibly.model.priors import Horseshoe
+from credibly.model.bases import Spline
+from credibly.model.matrices import as_dense
+from credibly.model.priors import Hierarchical, Horseshoe
+from credibly.model.terms.design import QUANTITIES
+from credibly.tables.encode import encode
 from credibly.tables.training import Labelled
 
 FEWEST_NETWORK_ROWS = 40
@@ -15,51 +23,173 @@ FEWEST_SPARSE_COLUMNS = 3
 # With this many rows a column, the prior no longer matters to prediction.
 AMPLE_ROWS, AMPLE_ROWS_A_COLUMN = 2000, 40
 MOST_SPARSE_WORK = 5e8  # multiplications in one step of one chain
+# Smooths win where rows are too few for a network, and yet enough for each column to bend.
+MOST_SMOOTH_ROWS, MOST_SMOOTHS, ROWS_A_SMOOTH, SMOOTH_KNOTS = 400, 20, 10, 6
+MOST_PROCESS_ROWS, MOST_PROCESS_COLUMNS = 200, 8
+NETWORK_KNOTS, MOST_RAMPS = 3, 120
+SURVEYED_CELLS = 5 * 10**6
+# Shares of a sampler's usual length.
+LINEAR_SHARE, NETWORK_SHARE, BRIEF_NETWORK_SHARE = 0.25, 0.5, 0.22
 
 
-def default_candidates(asked: Spec, device: str) -> dict[str, Spec]:
+class Candidate(NamedTuple):
+    spec: Spec
+    brief: Spec | None = None  # enough to weigh it by; None for one of the user's
+    modest: Spec | None = None  # enough for a member that adds little to the others
+    optional: bool = False  # whether it is left out unless it has a weight
+    screened: bool = False  # whether it has a weight only if that gains something
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: int
+    outputs: int
+    roles: tuple[str, ...]  # of the encoded columns
+    distinct: np.ndarray  # how many values each quantity has, of those with enough to bend
+
+    @classmethod
+    def of(cls, spec: Spec, labelled: Labelled, classes: Any) -> "Shape":
+        encoding = spec.survey(labelled).without_identifiers().settled()
+        roles = tuple(feature.role for feature in encoding.features)
+        some = labelled.inputs.take(
+            slice(None, None, 1 + len(labelled) * len(roles) // SURVEYED_CELLS)
+        )
+        values = encode(encoding, some, surveyed=True).values[:, np.isin(roles, QUANTITIES)]
+        distinct = 1 + np.count_nonzero(np.diff(np.sort(as_dense(values), axis=0), axis=0), axis=0)
+        outputs = 1 if classes is None else len(classes) - 1
+        return cls(len(labelled), outputs, roles, distinct[distinct > 2])
+
+    @property
+    def has_room_for_smooths(self) -> bool:
+        return 0 < len(self.distinct) <= min(self.rows / ROWS_A_SMOOTH, MOST_SMOOTHS)
+
+
+def named_models(asked: Spec, device: str, guess: Likelihood | None = None) -> dict[str, Any]:
     """With the task, family, exposure and groups of `asked`."""
     given = asked.family or (None if asked.exposure is None else "negative_binomial")
-    linear, network = (
-        (None, None) if asked.classify else (given or "gaussian", given or "student_t")
+    linear, zeros = guess or (given or "gaussian", None)
+    # A network's warp finds a scale of its own for amounts.
+    warps = not zeros and linear in ("gaussian", "gamma", "lognormal")
+    network = given or ("student_t" if warps else linear)
+    families = (None, None) if asked.classify else (linear, network)
+    shared: dict[str, Any] = {
+        "classify": asked.classify,
+        "exposure": asked.exposure,
+        "zeros": zeros,
+    }
+    plain = LinearSpec(
+        **shared, family=families[0], group_by=asked.group_by, zeros_vary=bool(zeros)
     )
-    shared: dict[str, Any] = {"classify": asked.classify, "exposure": asked.exposure}
-    plain = LinearSpec(**shared, family=linear, group_by=asked.group_by)
     return {
         "linear": plain,
         "sparse": replace(plain, prior=Horseshoe()),
-        "network": NetworkSpec(**shared, family=network, device=device),
+        "network": NetworkSpec(**shared, family=families[1], device=device),
     }
 
 
+def default_candidates(
+    models: dict[str, Any], shape: Shape, ungrouped: Shape
+) -> dict[str, Candidate]:
+    """From the `named_models` that suit. The likeliest to win come first."""
+    linear = _for_predictions(models["linear"])
+    found = {"linear": Candidate(linear, _briefly(linear))}
+    if "network" in models:
+        found["network"] = _network(models["network"], ungrouped)
+    if "sparse" in models:
+        sparse = _for_predictions(models["sparse"])
+        found["sparse"] = Candidate(sparse, replace(_briefly(sparse), chains=2), screened=True)
+    if shape.has_room_for_smooths and shape.rows <= MOST_SMOOTH_ROWS and shape.outputs == 1:
+        additive = _with_smooths(linear)
+        found["additive"] = Candidate(additive, _briefly(additive), optional=True, screened=True)
+        if _suits_a_process(linear, shape):
+            process = replace(
+                linear,
+                formula="~ . + gp(.)",
+                prior=Hierarchical(),
+                method="laplace",
+                missing="indicator",
+            )
+            found["gp"] = Candidate(process, process, optional=True, screened=True)
+    return found
+
+
+def pilot(linear: LinearSpec, shape: Shape) -> LinearSpec:
+    """Enough to judge a family by. With smooths, none wins merely by the curve of its link."""
+    linear = replace(_for_predictions(linear), method="map")
+    return _with_smooths(linear) if shape.has_room_for_smooths else linear
+
+
 def suited(
-    candidates: dict[str, Spec], labelled: Labelled, classes: Any
-) -> tuple[dict[str, Spec], list[str]]:
-    """Those of the default candidates that suit the table, and a note for each that does not."""
-    kept, notes, outputs = {}, [], 1 if classes is None else len(classes) - 1
-    for name, spec in candidates.items():
-        columns = len(spec.survey(labelled).without_identifiers().settled().features)
-        if reason := _objection(name, len(labelled), columns, outputs):
-            notes.append(f"Left out the {name} model, since {reason}.")
-        else:
-            kept[name] = spec
-    return kept, notes
+    models: dict[str, Any], shape: Shape, ungrouped: Shape
+) -> tuple[dict[str, Any], list[str]]:
+    """Those of the `named_models` that suit the table, and a note for each that does not."""
+    reasons = {"network": _against_a_network(ungrouped), "sparse": _against_a_horseshoe(shape)}
+    reasons = {name: reasons[name] for name in models if reasons.get(name)}
+    notes = [f"Left out the {name} model, since {reason}." for name, reason in reasons.items()]
+    return {name: spec for name, spec in models.items() if name not in reasons}, notes
 
 
-def _objection(name: str, rows: int, columns: int, outputs: int) -> str | None:
-    if name == "network":
-        if rows < FEWEST_NETWORK_ROWS:
-            return f"it needs {FEWEST_NETWORK_ROWS} rows"
-        if columns > rows / 2:
-            return f"{rows:,} rows are too few for it to learn from {columns:,} columns"
-        if columns > MOST_NETWORK_COLUMNS:
-            return f"it would be very slow on {columns:,} columns"
-    if name == "sparse":
-        if columns < FEWEST_SPARSE_COLUMNS:
-            return "there are too few columns to choose among"
-        if rows > max(AMPLE_ROWS, AMPLE_ROWS_A_COLUMN * columns * outputs):
-            return "with so many rows a column it would predict as the linear model does"
-        size = columns * outputs
-        if outputs * size * min(size, rows * outputs) ** 2 > MOST_SPARSE_WORK:
-            return f"it would be very slow on {rows:,} rows and {size:,} coefficients"
+def shapes_of(spec: Spec, labelled: Labelled, classes: Any) -> tuple[Shape, Shape]:
+    """As a linear model sees the table; and as a network does, for which groups are categories."""
+    shape = Shape.of(spec, labelled, classes)
+    if spec.group_by is None:
+        return shape, shape
+    return shape, Shape.of(replace(spec, group_by=None), labelled, classes)
+
+
+def _network(network: NetworkSpec, shape: Shape) -> Candidate:
+    knots = min(NETWORK_KNOTS, max(MOST_RAMPS // max(len(shape.distinct), 1) - 1, 0))
+    ramps = int(np.minimum(shape.distinct - 1, knots + 1).sum()) * bool(knots)
+    # Folds keep the shape of the whole table's network, so that all share one compiled program.
+    network = replace(
+        network,
+        knots=knots,
+        hidden=default_hidden(shape.rows),
+        least_inputs=len(shape.roles) + ramps,
+    )
+    modest = replace(network, effort_share=BRIEF_NETWORK_SHARE)
+    return Candidate(
+        replace(network, effort_share=NETWORK_SHARE), replace(modest, chains=2), modest
+    )
+
+
+def _for_predictions(linear: LinearSpec) -> LinearSpec:
+    """Under a logarithm, a straight line would carry the mean of a far-off row to any height."""
+    damps = not linear.classify and linear.family_for(None).grows_exponentially
+    return replace(linear, damps=damps, effort_share=LINEAR_SHARE)
+
+
+def _briefly(linear: LinearSpec) -> LinearSpec:
+    return linear if linear.solves_exactly else replace(linear, warmup=40, draws=40)
+
+
+def _with_smooths(linear: LinearSpec) -> LinearSpec:
+    return replace(linear, basis=Spline(SMOOTH_KNOTS), damps=True)
+
+
+def _suits_a_process(linear: LinearSpec, shape: Shape) -> bool:
+    """One length scale serves a few numbers. A formula would give dates no cycles."""
+    few = shape.rows <= MOST_PROCESS_ROWS and len(shape.roles) <= MOST_PROCESS_COLUMNS
+    return few and set(shape.roles) == {"number"} and not (linear.classify or linear.zeros)
+
+
+def _against_a_network(shape: Shape) -> str | None:
+    rows, columns = shape.rows, len(shape.roles)
+    if rows < FEWEST_NETWORK_ROWS:
+        return f"it needs {FEWEST_NETWORK_ROWS} rows"
+    if columns > rows / 2:
+        return f"{rows:,} rows are too few for it to learn from {columns:,} columns"
+    if columns > MOST_NETWORK_COLUMNS:
+        return f"it would be very slow on {columns:,} columns"
+    return None
+
+
+def _against_a_horseshoe(shape: Shape) -> str | None:
+    rows, size = shape.rows, len(shape.roles) * shape.outputs
+    if len(shape.roles) < FEWEST_SPARSE_COLUMNS:
+        return "there are too few columns to choose among"
+    if rows > max(AMPLE_ROWS, AMPLE_ROWS_A_COLUMN * size):
+        return "with so many rows a column it would predict as the linear model does"
+    if shape.outputs * size * min(size, rows * shape.outputs) ** 2 > MOST_SPARSE_WORK:
+        return f"it would be very slow on {rows:,} rows and {size:,} coefficients"
     return None

@@ -1,9 +1,8 @@
-"""Fit each candidate on folds and on all the rows, and weigh it by the rows that it did not see."""
+"""Fits of candidates on folds and on all the rows, and their scores on held-out rows."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,14 +10,21 @@ import numpy as np
 
 from credibly.assess.folds import Folds
 from credibly.assess.held_out import HeldOut, summarised
-from credibly.assess.scores import Baseline, Scored, log_scores, score, sum_and_error
+from credibly.assess.scores import Baseline, Scored, log_scores, score
+from credibly.auto.families import Trial
 from credibly.auto.posterior import EncodedForEach, Member, Stacked
 from credibly.auto.stacking import stacking_weights
 from credibly.estimators.spec import Fit, Spec
 from credibly.runtime import by_deadline, progress, task_map, within
 from credibly.tables.training import Labelled, Training
 
-Job = tuple[str, Spec, int]  # a candidate's name and spec, and a fold
+ALL_ROWS = -1  # in place of a fold
+
+
+class Job(NamedTuple):
+    name: str
+    spec: Spec
+    fold: int
 
 
 class FoldFit(NamedTuple):
@@ -29,94 +35,81 @@ class FoldFit(NamedTuple):
     log_scores: np.ndarray
 
 
-class Validated(NamedTuple):
-    fit: Fit  # of all the rows
-    folds: list[FoldFit]
-
-
 @dataclass(frozen=True)
 class CrossValidation:
     labelled: Labelled
     classes: Any
     folds: Folds | None
     n_jobs: int | None
+    deadline: float = math.inf
+    _kinds: dict[Any, Any] = field(default_factory=dict)
 
-    def run(
-        self, candidates: dict[str, Spec], deadline: float = math.inf
-    ) -> dict[str, Validated | ValueError]:
-        """A candidate that can't be fitted gives its error, and one that the deadline cut short is
-        left out. All have the same folds, which may then be fewer than there are."""
-        count = len(self.folds.splits) if self.folds else 0
-        folds = range(-1, count)  # the first stands for all the rows
-        jobs = [(name, spec, fold) for name, spec in candidates.items() for fold in folds]
-        if deadline == math.inf:
+    @property
+    def count(self) -> int:
+        return len(self.folds.splits) if self.folds else 0
+
+    def results(self, jobs: Sequence[Job]) -> Iterable[Fit | FoldFit | ValueError]:
+        """A fit that can't be made gives its error. At the deadline, raises `TimeoutError`."""
+        if self.deadline == math.inf:
             # On one machine the fits take turns, since each uses every core that it can.
-            results = task_map(self._attempt, jobs, n_jobs=1)
-            done = {(name, fold): own for (name, _, fold), own in zip(jobs, results, strict=True)}
-        else:
-            done = self._in_time(jobs, deadline)
-        leader, *others = candidates
-        ready = [leader, *(name for name in others if {(name, -1), (name, 0)} <= done.keys())]
-        shared = [fold for fold in folds if all((name, fold) in done for name in ready)]
-        found: dict[str, Validated | ValueError] = {}
-        for name in ready if deadline < math.inf else candidates:
-            own = [done[name, fold] for fold in shared]
-            errors = [result for result in own if isinstance(result, ValueError)]
-            found[name] = errors[0] if errors else Validated(own[0], own[1:])
-        return found
+            return task_map(self.attempt, jobs, n_jobs=1) if jobs else []
+        return (by_deadline(partial(self.attempt, job), self.deadline) for job in jobs)
 
-    def _in_time(self, jobs: list[Job], deadline: float) -> dict[tuple[str, int], Any]:
-        """The first candidate is fitted whatever the time, so that there is a model. Then each in
-        turn gets what it takes to be weighed at all, before any gets a further fold."""
-        first, *rest = jobs
-        done = {(first[0], -1): self._attempt(first)}
-        rest.sort(key=lambda job: (job[0] != first[0], max(job[2], 0), job[1].shortlists))
-        with suppress(TimeoutError):
-            for job in rest:
-                done[job[0], job[2]] = by_deadline(partial(self._attempt, job), deadline)
-        return done
+    def attempt(self, job: Job) -> Fit | FoldFit | ValueError:
+        name, spec, fold = job
+        try:
+            with within(name if fold == ALL_ROWS else f"{name}, fold {fold + 1}"):
+                progress("Fitting")
+                if fold == ALL_ROWS:
+                    return spec.fit(self.labelled, self.classes)
+                return self._without(spec, fold)
+        except ValueError as error:
+            return error
 
-    def stacked(self, found: dict[str, Validated]) -> tuple[Stacked, HeldOut | None]:
-        if self.folds is None:
-            equal = (Member(name, own.fit, 1 / len(found)) for name, own in found.items())
-            return Stacked(tuple(equal)), None
-        by_fold = list(zip(*(own.folds for own in found.values()), strict=True))
-        scores = np.vstack([np.column_stack([own.log_scores for own in fold]) for fold in by_fold])
-        rows, given = self.folds.held_rows, self.labelled.weights
-        weights = self.folds.shares * (1 if given is None else given[rows])
-        members, shares = [], stacking_weights(scores, weights)
-        for (name, own), share, column in zip(found.items(), shares, scores.T, strict=True):
-            mean, error = np.array(sum_and_error(column, weights)) / weights.sum()
-            members.append(Member(name, own.fit, float(share), float(mean), float(error)))
+    def row_weights(self, count: int) -> np.ndarray:
+        """Of the rows that the first `count` folds hold out."""
+        assert self.folds is not None
+        folds, given = self.folds.first(count), self.labelled.weights
+        return folds.shares * (1 if given is None else given[folds.held_rows])
+
+    def trial(self, name: str, spec: Spec, count: int, counted: bool) -> Trial | None:
+        """On the first `count` folds; None if it can't be fitted. If `counted`, see `Binned`."""
+        scores, means = [], []
+        for found in self.results([Job(name, spec, fold) for fold in range(count)]):
+            if not isinstance(found, FoldFit):
+                return None
+            posterior, own = found.fit.posterior, found.log_scores
+            if counted and not found.fit.family.counts:
+                own = log_scores(posterior, found.test, self.n_jobs, "whole numbers")
+            scores.append(own)
+            means.append(posterior.mean(found.test.rows, self.n_jobs))
+        return Trial(np.concatenate(scores), np.concatenate(means))
+
+    def held_out(self, by_fold: Sequence[Sequence[FoldFit]]) -> HeldOut:
+        """Of the mixture: each fold is scored under the weights that the others set."""
+        assert self.folds is not None
+        folds, scores = self.folds.first(len(by_fold)), side_by_side(by_fold)
+        rows, weights = folds.held_rows, self.row_weights(len(by_fold))
         pairs, first = [], 0
-        for fits, (_, test) in zip(by_fold, self.folds.splits, strict=True):
+        for fits, (_, test) in zip(by_fold, folds.splits, strict=True):
             # With one fold only, each half of it is scored under weights that the other half set.
             halves = np.array_split(np.arange(len(test)), min(len(test), 1 + (len(by_fold) == 1)))
             for half in halves:
                 others = ~np.isin(rows, test[half])
-                if self.folds.parts is not None:  # a row's other copies are other observations
+                if folds.parts is not None:  # a row's other copies are other observations
                     others = ~np.isin(np.arange(len(rows)), first + half)
                 shares = stacking_weights(scores[others], weights[others])
                 pairs.append(self._scored(fits, shares, half))
             first += len(test)
-        return Stacked(tuple(members)), summarised(pairs, self.folds)
+        return summarised(pairs, folds)
 
-    def _attempt(self, job: Job) -> Any:
-        name, spec, fold = job
-        try:
-            with within(name if fold < 0 else f"{name}, fold {fold + 1}"):
-                progress("Fitting")
-                return self._fit(spec, fold)
-        except ValueError as error:
-            return error
-
-    def _fit(self, spec: Spec, fold: int) -> Fit | FoldFit:
-        if fold < 0 or self.folds is None:
-            return spec.fit(self.labelled, self.classes)
+    def _without(self, spec: Spec, fold: int) -> FoldFit:
+        assert self.folds is not None
         train, test = self.folds.sides(self.labelled, fold)
         # The columns' kinds are those of the whole table, whatever this fold happens to hold.
-        like = spec.survey(self.labelled).without_identifiers()
-        fit = spec.for_a_fold().fit(train, self.classes, like)
+        if (roles := tuple(spec.roles(self.labelled.inputs).items())) not in self._kinds:
+            self._kinds[roles] = spec.survey(self.labelled).without_identifiers()
+        fit = spec.for_a_fold().fit(train, self.classes, self._kinds[roles])
         data = fit.with_targets(test)
         return FoldFit(fit, data, log_scores(fit.posterior, data, self.n_jobs))
 
@@ -129,3 +122,8 @@ class CrossValidation:
         data = replace(fits[0].test, rows=EncodedForEach.of([own.test.rows for own in fits]))
         data, baseline = data.take(rows), Baseline(fits[0].fit.target, mixture.family)
         return score(mixture, data, self.n_jobs), score(baseline, data, self.n_jobs)
+
+
+def side_by_side(by_fold: Sequence[Sequence[FoldFit]]) -> np.ndarray:
+    """(held-out rows, candidates) log scores."""
+    return np.vstack([np.column_stack([own.log_scores for own in fits]) for fits in by_fold])

@@ -19,7 +19,7 @@ class Auto(Estimator):
 
     @property
     def models_(self) -> dict[str, Any]:
-        """The candidates by name, each fitted on all the rows."""
+        """The candidates by name, each fitted on all the rows, for as long as predictions need."""
         return {member.name: estimator_of(member.fit.spec, member.fit) for member in self._members}
 
     @property
@@ -76,14 +76,15 @@ class AutoRegressor(Auto, Regressor):
 
     Args:
         candidates: Estimators by name. Left out, they are "linear", "sparse" (a horseshoe) and
-            "network", less those that don't suit the table's shape.
-        cv: The folds: their number (3 if left out), the name of a column of dates or groups to
+            "network", less those that don't suit the table's shape. On a small table, "additive"
+            (splines) and "gp" (a Gaussian process) join them if they earn a weight.
+        cv: The folds: their number (up to 3 if left out), the name of a column of dates or groups to
             split by, a scikit-learn splitter, or (train, test) pairs of row numbers.
         random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
         verbose: Whether to write progress to standard error.
         n_jobs: How many cores to use; -1 is all.
-        family: That of the default candidates. Left out, each has its own default, or with
-            `exposure` it is "negative_binomial".
+        family: That of the default candidates. Left out, held-out rows choose among those that
+            suit the target, or with `exposure` it is "negative_binomial".
         exposure: For counts, the column of X that the expected count is proportional to.
         group_by: Columns whose levels each get an intercept in the default linear candidates. The
             network takes them as it takes any column.

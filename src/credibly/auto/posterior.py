@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from credibly.auto.families import Likelihood
 from credibly.estimators.spec import Fit
 from credibly.model.families import Family
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import tails
+from credibly.posterior.guessed import unsure
 from credibly.posterior.stacked import stacked
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
@@ -49,6 +51,7 @@ class Member:
 @dataclass(frozen=True)
 class Stacked(Posterior):
     members: tuple[Member, ...]
+    guessed: bool = False  # type: ignore[misc]
 
     leave_one_out = None
 
@@ -63,7 +66,8 @@ class Stacked(Posterior):
     def predictive(self, rows: Encoded) -> Any:
         posteriors, weights, each = zip(*self._used(rows), strict=True)
         parts = [posterior.predictive(own) for posterior, own in zip(posteriors, each, strict=True)]
-        return stacked(parts, np.array(weights))
+        mixture = stacked(parts, np.array(weights))
+        return unsure(mixture, self.family, self.members[0].fit.target) if self.guessed else mixture
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
         parts = [
@@ -144,3 +148,11 @@ class StackedFit(Fit):
 
     def with_targets(self, labelled: Labelled) -> Training:
         return replace(super().with_targets(labelled), rows=self.encode(labelled.inputs))
+
+    def on_fold(self, labelled: Labelled) -> Fit:
+        """With the same family, so that the scores of all folds are on one scale."""
+        spec: Any = self.spec
+        if not (spec.classify or spec.candidates or spec.family) and spec.exposure is None:
+            first = self.members[0].fit.spec
+            spec = replace(spec, guess=Likelihood(first.family, first.zeros))
+        return Fit.on_fold(replace(self, spec=spec), labelled)

@@ -11,8 +11,18 @@ import numpy as np
 
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_for
 from credibly.assess.held_out import HeldOut
-from credibly.auto.candidates import default_candidates, suited
-from credibly.auto.cross_validation import CrossValidation, Validated
+from credibly.auto.candidates import (
+    Candidate,
+    Shape,
+    default_candidates,
+    named_models,
+    pilot,
+    shapes_of,
+    suited,
+)
+from credibly.auto.contest import Contest
+from credibly.auto.cross_validation import CrossValidation
+from credibly.auto.families import Likelihood, Trial, chosen_likelihood, kind_of_target
 from credibly.auto.posterior import Stacked, StackedFit
 from credibly.estimators.spec import Fit, Spec
 from credibly.posterior.blocks import generator
@@ -21,12 +31,13 @@ from credibly.posterior.evidence import NoEvidenceError
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 from credibly.tables.encoding import Encoding
+from credibly.tables.targets import target_numbers
 from credibly.tables.training import Labelled
-from credibly.words import listed
 
 FOLDS = 3
 FITTING_SHARE = 0.95  # of a time limit; the rest is for weighing and scoring
 WEIGHED_ROWS = 3000  # by default, no more folds are fitted once this many rows were held out
+TRIAL_ROWS = 250  # the same, for the choice of a family
 NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
 
 ABOUT_THE_ROWS = ("rows", "weights", "dependence", "gaps")
@@ -35,6 +46,8 @@ ABOUT_THE_ROWS = ("rows", "weights", "dependence", "gaps")
 @stored(
     "spec/auto",
     is_fold=None,
+    effort_share=None,
+    guess=None,
     zeros=None,
     trials=None,
     se=None,
@@ -48,6 +61,7 @@ class AutoSpec(Spec):
     cv: Any = None
     device: Any = "auto"
     time_limit: Any = None
+    guess: Any = None  # no argument: the `Likelihood` that a fit on more rows chose
 
     kind = "Auto"
 
@@ -57,7 +71,7 @@ class AutoSpec(Spec):
 
     @property
     def offered(self) -> dict[str, Spec]:
-        return self.candidates or default_candidates(self, self.device)
+        return self.candidates or named_models(self, self.device)
 
     def check(self) -> None:
         super().check()
@@ -96,29 +110,22 @@ class AutoSpec(Spec):
             labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))
             cv = cv if isinstance(cv, Integral | str) or hasattr(cv, "split") else None
         self.survey(labelled)  # bad cells are named before anything else trips on them
-        folds, candidates, notes = self._folds(cv, labelled, rng), self.offered, list[str]()
-        if self.candidates is None:  # the user's own are all tried
-            candidates, notes = suited(candidates, labelled, classes)
+        folds = self._folds(cv, labelled, rng)
+        validation = CrossValidation(labelled, classes, folds, self.n_jobs, deadline)
+        if self.candidates is None:
+            candidates, notes, guess = self._defaults(validation, rng)
+        else:  # the user's own are all tried, and in full
+            candidates = {name: Candidate(spec) for name, spec in self.candidates.items()}
+            notes, guess = [], None
         if folds is None:
             notes.append("There are too few rows to hold any out, so no candidate was weighed.")
-        validation, found = CrossValidation(labelled, classes, folds, self.n_jobs), {}
-        seeded = {name: self._seeded(spec, rng) for name, spec in candidates.items()}
-        results = validation.run(seeded, deadline)
-        for name, result in results.items():
-            if isinstance(result, Validated):
-                found[name] = result
-            elif self.candidates is None and found:
-                notes.append(f"Left out the {name} model, since it can't be fitted. {result}")
-            else:
-                raise result
-        done = len(next(iter(found.values())).folds)
-        if late := [name for name in seeded if name not in results]:
-            notes.append(f"The time limit left no room for {listed(late)}.")
-        if folds and done < len(folds.splits):
-            notes.append(f"The time limit left room for {done} of the {len(folds.splits)} folds.")
-            validation = replace(validation, folds=folds.first(done) if done else None)
-        posterior, held_out = validation.stacked(found)
-        first, outcome = posterior.members[0].fit, _outcome(posterior, held_out, notes)
+        seeded = {name: self._seeded(own, rng) for name, own in candidates.items()}
+        stops_early = cv is None and self.candidates is None
+        members, held_out, more = Contest(validation, seeded, stops_early).run()
+        order = list(dict.fromkeys([*self.offered, *candidates]))
+        members.sort(key=lambda member: order.index(member.name))
+        posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
+        outcome = _outcome(posterior, held_out, notes + more)
         return StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)
 
     def evidence(self, *_: Any) -> NoReturn:
@@ -138,13 +145,52 @@ class AutoSpec(Spec):
         folds = folds_for(cv, labelled, self.classify, rng, FOLDS)
         return folds.enough_for(WEIGHED_ROWS) if cv is None else folds
 
-    def _seeded(self, spec: Spec, rng: np.random.Generator) -> Spec:
+    def _defaults(
+        self, validation: CrossValidation, rng: np.random.Generator
+    ) -> tuple[dict[str, Candidate], list[str], Likelihood | None]:
+        """With notes, and the likelihood if that was Auto's to choose."""
+        labelled, guess, notes = validation.labelled, self.guess, list[str]()
+        shapes = shapes_of(self, labelled, validation.classes)
+        if not (self.classify or self.family or guess) and self.exposure is None:
+            guess, notes = self._guessed(validation, shapes[0], rng)
+        models, left_out = suited(named_models(self, self.device, guess), *shapes)
+        return default_candidates(models, *shapes), notes + left_out, guess
+
+    def _guessed(
+        self, validation: CrossValidation, shape: Shape, rng: np.random.Generator
+    ) -> tuple[Likelihood, list[str]]:
+        labelled, y = validation.labelled, target_numbers(validation.labelled.y)
+        kind = kind_of_target(y, np.ones(len(y)) if labelled.weights is None else labelled.weights)
+        if kind is None or validation.folds is None:
+            return Likelihood(), []
+        folds = validation.folds.enough_for(TRIAL_ROWS)
+        count, seed = len(folds.splits), int(rng.integers(2**31))
+
+        def tried(likelihood: Likelihood) -> Trial | None:
+            spec = pilot(named_models(self, self.device, likelihood)["linear"], shape)
+            spec = replace(spec, random_state=seed, n_jobs=self.n_jobs)
+            return validation.trial(likelihood.title, spec, count, kind.is_counted)
+
+        try:
+            return chosen_likelihood(kind, tried, y[folds.held_rows], validation.row_weights(count))
+        except TimeoutError:
+            first = kind.likelihoods[0]
+            return first, [f"The time limit left no room to try another family than {first.title}."]
+
+    def _seeded(self, candidate: Candidate, rng: np.random.Generator) -> Candidate:
         """With a whole number as its seed, so that the order of the fits changes nothing."""
+        spec = candidate.spec
         seed = int(rng.integers(2**31)) if spec.random_state is None else spec.random_state
         if not isinstance(seed, Integral):
             seed = int(generator(deepcopy(seed)).integers(2**31))
         n_jobs = self.n_jobs if spec.n_jobs == -1 else spec.n_jobs
-        return replace(spec, random_state=seed, n_jobs=n_jobs, is_fold=self.is_fold)
+        changes: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "is_fold": self.is_fold}
+        seeded = replace(spec, **changes)
+        brief, modest = (
+            seeded if own is spec else own and replace(own, **changes)
+            for own in (candidate.brief, candidate.modest)
+        )
+        return candidate._replace(spec=seeded, brief=brief, modest=modest)
 
 
 def _with_cautions(diagnostics: Diagnostics, posterior: Stacked) -> Diagnostics:

@@ -1,11 +1,13 @@
 """The weights under which a mixture best predicts held-out rows (Yao et al. 2018)."""
 
 import numpy as np
+from scipy.special import logsumexp
 
 # As though each candidate alone had explained half a row more, which steadies small tables.
 PRIOR_ROWS = 0.5
 # A candidate this light is dropped, unless that costs more than LEAST_GAIN in summed log score.
 LIGHT, LEAST_GAIN = 0.1, 1.0
+BEYOND_CHANCE = 2.0  # the summed log score by which a further model must lead to be worth having
 MOST_STEPS = 2000
 
 
@@ -24,6 +26,12 @@ def stacking_weights(log_scores: np.ndarray, row_weights: np.ndarray) -> np.ndar
             without = _maximised(densities, row_weights, others)
             weights = without if score(without) > score(weights) - LEAST_GAIN else weights
     return weights
+
+
+def stacked_score(log_scores: np.ndarray, row_weights: np.ndarray) -> float:
+    """The summed log score of the mixture under its `stacking_weights`."""
+    weights = stacking_weights(log_scores, row_weights)
+    return float(row_weights @ logsumexp(log_scores, axis=1, b=weights))
 
 
 def _maximised(densities: np.ndarray, row_weights: np.ndarray, used: np.ndarray) -> np.ndarray:

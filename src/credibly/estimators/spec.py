@@ -45,7 +45,7 @@ from credibly.words import listed
 
 @dataclass(frozen=True, kw_only=True)
 class Spec(ResponseArguments, ABC):
-    """Its fields, but for `classify` and `is_fold`, are the estimator's arguments as given."""
+    """Its fields, but for `classify` and those so marked, are the estimator's arguments."""
 
     group_by: Any = None
     random_state: Any = None
@@ -53,6 +53,7 @@ class Spec(ResponseArguments, ABC):
     n_jobs: Any = -1
 
     is_fold: bool = False  # no argument: whether only the fit's predictions will be used
+    effort_share: float = 1.0  # no argument: see `Effort.share`
 
     kind: ClassVar[str]
     formula: ClassVar[Any] = None  # an argument of the linear estimators alone
@@ -168,6 +169,7 @@ class SingleSpec(Spec):
     chains: Any = None
     warmup: Any = None
     draws: Any = None
+    damps: bool = False  # no argument: see `Encoding.damped`
 
     @abstractmethod
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
@@ -184,7 +186,7 @@ class SingleSpec(Spec):
 
     @property
     def effort(self) -> Effort:
-        return Effort(self.chains, self.warmup, self.draws, self.n_jobs)
+        return Effort(self.chains, self.warmup, self.draws, self.n_jobs, share=self.effort_share)
 
     def check(self) -> None:
         super().check()
@@ -211,6 +213,7 @@ class SingleSpec(Spec):
             encoding = replace(
                 encoding, profile=Profile.of(encoding.features, data.rows, data.weights)
             )
+        encoding = replace(encoding, damped=self.damps)
         return Fit(self, encoding, data.target, data.fingerprint(self.n_jobs), outcome)
 
     def training(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Training:
@@ -289,7 +292,7 @@ class Fit:
     def with_targets(self, labelled: Labelled) -> Training:
         """Any rows with targets, encoded as at the fit."""
         data = Training.of(labelled, self.encoding, self.target.classes, n_jobs=self.spec.n_jobs)
-        return within_support(data, labelled, self.family)
+        return data if self.posterior.guessed else within_support(data, labelled, self.family)
 
     def predictive(self, X: Any) -> Blocks[Any]:
         posterior = self.posterior

@@ -137,7 +137,7 @@ class LinearModel:
     @property
     def updates(self) -> bool:
         """Whether later rows can be added. A formula's groups and knots are set by the first."""
-        return not (self.formula and self.others)
+        return not ((self.formula and self.others) or self.predictors)
 
     def unit_of(self, term: Term, auxiliary: Mapping[str, np.ndarray]) -> Any:
         """What the term's τ is relative to."""

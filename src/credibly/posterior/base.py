@@ -36,6 +36,8 @@ class Posterior(ABC):
     # How a training row is scored without it: "exact" by `left_out`, "psis" by reweighting the
     # draws, or None if only fitting again will do.
     leave_one_out: ClassVar[str | None] = "psis"
+    # Whether the user left the family to be chosen, and so may bring a target that it rules out.
+    guessed: ClassVar[bool] = False
 
     model: Model
 

@@ -145,14 +145,17 @@ class DrawMixture(Mixture):
         return self.family.support.atoms(y)
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
+        return self.quantile_of(self, q)
+
+    def quantile_of(self, mixture: Mixture, q: np.ndarray) -> np.ndarray:
+        """Of a mixture of the same rows with the same support, from a start that this one gives."""
         support = self.family.support
         if support.link is IDENTITY:
-            return super().quantile(q)
+            return Mixture.quantile(mixture, q)
         found = np.zeros(len(q))
-        rows = np.flatnonzero(q > self.cdf(found))  # beyond any atom at 0
+        rows = np.flatnonzero(q > mixture.cdf(found))  # beyond any atom at 0
         if len(rows):
-            some = self.take(rows)
-            eta = some.params["eta"]
+            some, eta = mixture.take(rows), self.params["eta"][rows]
             linked = OnLink(some, support, np.median(eta, axis=1), 1 + eta.std(axis=1))
             found[rows] = linked.target(continuous_quantile(linked, q[rows]))
         return found

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from credibly.posterior.classes import ClassMixture
-from credibly.posterior.mixtures import Mixture
+from credibly.posterior.mixtures import DrawMixture, Mixture
 
 
 def stacked(parts: Sequence[Any], weights: np.ndarray) -> Any:
@@ -56,6 +56,18 @@ class StackedMixture(Mixture):
     def guess(self, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         starts, sds = self._each(lambda part: part.guess(q)).swapaxes(0, 1)
         return starts[self.weights.argmax()], sds.max(axis=0) + np.ptp(starts, axis=0)
+
+    def atoms(self, y: np.ndarray) -> Any:
+        return self.parts[0].atoms(y)
+
+    def quantile(self, q: np.ndarray) -> np.ndarray:
+        """For amounts or shares, searched as each part's is."""
+        first = self.parts[0]
+        if not (
+            isinstance(first, DrawMixture) and all(np.all(p.support()[0] == 0) for p in self.parts)
+        ):
+            return super().quantile(q)
+        return first.quantile_of(self, q)
 
     def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
         starts = np.cumsum(self.weights) - self.weights

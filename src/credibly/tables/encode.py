@@ -70,6 +70,8 @@ def encode(
             derived = column.derived(matrix[:, index])
             places = np.arange(start, start + len(column.features))[-derived.shape[1] :]
             builder.set(np.arange(len(inputs))[:, None], places, derived)
+    if encoding.damped and not surveyed and unusual:
+        matrix = _damped(matrix, columns)
     if has_missing:
         matrix = _filled(matrix, np.array([column.fill for column in columns]))
     rows = builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
@@ -216,6 +218,22 @@ class _Builder:
 def _usual_range(column: NumberColumn) -> tuple[float, float]:
     margin = RANGE_MARGIN * (column.high - column.low)
     return column.low - margin, column.high + margin
+
+
+def _damped(matrix: Any, columns: list[NumberColumn]) -> Any:
+    least, most = np.array([_usual_range(column) for column in columns]).T
+    margin = np.array([RANGE_MARGIN * (column.high - column.low) or 1.0 for column in columns])
+
+    def damped(values: np.ndarray, at: Any) -> np.ndarray:
+        inside = values.clip(least[at], most[at])
+        beyond = values - inside
+        return inside + np.sign(beyond) * margin[at] * np.log1p(abs(beyond) / margin[at])
+
+    if not sparse.issparse(matrix):
+        return damped(matrix, slice(None))
+    matrix = matrix.copy()
+    matrix.data = damped(matrix.data, matrix.indices)
+    return matrix
 
 
 def _filled(matrix: Any, fills: np.ndarray) -> Any:

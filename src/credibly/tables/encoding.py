@@ -34,6 +34,7 @@ class Encoding:
     columns: tuple[Column, ...]
     named: bool
     profile: Profile | None = None
+    damped: bool = False  # whether numbers far beyond their range grow only as a logarithm
 
     @property
     def column_names(self) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from credibly.estimators.linear.layout import (
     outcome_columns,
     predictor_layout,
     smooth_scale,
+    zero_terms,
 )
 from credibly.estimators.spec import require_choice
 from credibly.inference.exact import methods as exact
@@ -74,6 +75,7 @@ class LinearArguments(LinearColumns):
     basis: Any = None
     group_prior: Any = None
     correlation_prior: Any = None
+    zeros_vary: bool = False  # no argument: whether, without a formula, zeros get all the columns
 
     kind = "Linear"
 
@@ -104,6 +106,8 @@ class LinearArguments(LinearColumns):
         if self.formula is None:
             centred = fit_intercept and not self._prior._in_data_units
             layout = self.plain_layout(data, expansion_for(self.basis, data, centred))
+            if self.zeros and self.zeros_vary:
+                layout = layout._replace(others=(*layout.others, *zero_terms(layout.design, data)))
         else:
             layout = self._formula_layout(Learner(data, total), family)
         varying = [

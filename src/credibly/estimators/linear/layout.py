@@ -18,7 +18,7 @@ from credibly.model.imputation import ImputedColumn, Imputer, imputed_columns
 from credibly.model.linear import fixed_effects
 from credibly.model.moments import Moments
 from credibly.model.predictors import predictable
-from credibly.model.priors import HalfCauchy, HalfNormal, Weak
+from credibly.model.priors import HalfCauchy, HalfNormal, Hierarchical, Weak
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.terms.base import Term
 from credibly.model.terms.design import Design
@@ -86,6 +86,13 @@ def predictor_layout(
         terms.append(fixed_effects(layout.design, moments, prior, layout.intercept, *rest)[0])
     notes = [f"In {name} ~ …: {note}" for note in layout.notes]
     return [replace(term, predictor=name) for term in (*terms, *layout.others)], notes
+
+
+def zero_terms(design: Design, data: Training) -> list[Term]:
+    """Without a formula: the logit of a 0 has the same columns, shrunk by a scale of their own."""
+    moments = Moments.of(design.matrix(data.rows.values), data.y, data.weights, data.rows.offset)
+    fixed = fixed_effects(design, moments, Hierarchical(), True, 1.0, False, data.target.weight)[0]
+    return [replace(term, predictor="zero") for term in (Intercept(0.0, Weak().scale), fixed)]
 
 
 def smooth_scale(family: Family, size: float) -> HalfNormal | HalfCauchy:

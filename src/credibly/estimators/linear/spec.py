@@ -27,7 +27,7 @@ LARGEST_ERROR = 0.3  # of the log evidence. Beyond it, the standard error itself
 FEWEST_DRAWS = 100
 
 
-@stored("spec/linear", is_fold=None)
+@stored("spec/linear", is_fold=None, effort_share=None, damps=None, zeros_vary=None)
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(LinearArguments):
     updates = True

@@ -107,6 +107,9 @@ class Fixed(Term):
             else:
                 eta += np.einsum("rgd,god->rod", z * missing[..., None], effects_of(moves))
 
+    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
+        return {"global_scale": scale}
+
     def describe(self, has_noise: bool) -> list[str]:
         net = "where interactions and powers count net of the simpler terms of their columns"
         return self._prior_lines(has_noise) + [net] * (self.design.net is not None)

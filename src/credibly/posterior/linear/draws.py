@@ -31,6 +31,7 @@ from credibly.tables.encoding import Encoding
 
 PREDICTION_DRAWS = 1000
 WATCHED = 16  # of the coefficients of each term that the summary leaves out
+PROBES = 4
 Named = dict[str, np.ndarray]
 
 
@@ -168,7 +169,7 @@ class LinearDraws(LinearPosterior, Sampled):
 
     def parameters(self) -> tuple[np.ndarray, list[str]]:
         """The (chain, draw, parameter) values behind `summary`, and their names."""
-        others, scalars = self.model.others, self.scalars | self._reported_scales
+        others, scalars = self._latent_terms, self.scalars | self._reported_scales
         parts = [self.reported_draws[..., self.reported], *scalars.values()]
         names = [*self._by_class(self.reported_names), *scalars]
         if others and not self.model.formula:
@@ -185,6 +186,13 @@ class LinearDraws(LinearPosterior, Sampled):
             parts.append(self.coefficients[term.key][..., chosen].reshape(*self.shape, -1))
             names += self._by_class([term.qualified(term.labels[j]) for j in chosen])
         return np.concatenate(parts, axis=2), names
+
+    def some_predictions(self) -> tuple[np.ndarray, list[str]]:
+        """What must converge where only predictions matter: eta at some rows like new ones."""
+        rows = np.random.default_rng(0).standard_normal((len(self.fixed.sd), PROBES))
+        eta = self.coefficients[self.fixed.key] @ (self.fixed.sd[:, None] * rows)
+        draws = np.dstack([eta.reshape(*self.shape, -1), *self.auxiliary.values()])
+        return draws, ["a prediction"] * eta[0, 0].size + list(self.auxiliary)
 
     def groupings(self) -> list[str]:
         return list(self._varying)

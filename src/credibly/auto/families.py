@@ -1,0 +1,89 @@
+"""The kinds of target that Auto recognises, and its choice among the families that suit one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from credibly.assess.scores import sum_and_error
+from credibly.auto.stacking import BEYOND_CHANCE
+from credibly.model.families.support import COUNTS
+
+SMALL_COUNT = 20  # if most counts are larger, that they are whole numbers hardly matters
+PILED = 0.02  # the share of zeros from which they are a pile of their own
+LEAST_SPREAD = 0.15  # an sd below this share of the way to a bound keeps clear of that bound
+MEAN_OFF = 0.1  # a good log score does not excuse predictions whose total is off by more
+
+
+class Likelihood(NamedTuple):
+    family: str = "gaussian"
+    zeros: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.family + " with a hurdle at 0" * bool(self.zeros)
+
+
+class Kind(NamedTuple):
+    holds: str  # completes "The target holds …"
+    likelihoods: tuple[Likelihood, ...]  # a later one must be clearly better than those before
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether every likelihood is to give probabilities of whole numbers."""
+        return self.likelihoods[0].family == "negative_binomial"
+
+
+class Trial(NamedTuple):
+    """How a likelihood predicted each of the held-out rows."""
+
+    log_scores: np.ndarray
+    means: np.ndarray
+
+
+def kind_of_target(y: np.ndarray, weights: np.ndarray) -> Kind | None:
+    """None for any other numbers."""
+    mean = np.average(y, weights=weights)
+    sd = np.average((y - mean) ** 2, weights=weights) ** 0.5
+    if y.min() < 0 or len(np.unique(y)) < 3:
+        return None
+    zeros, typical = weights[y == 0].sum(), np.median(y[y > 0])
+    piled = zeros >= max(3, PILED * weights.sum())
+    if COUNTS.contains(y).all() and typical <= SMALL_COUNT * (1 + 4 * (y.min() == 0)):
+        counts = [Likelihood("negative_binomial", own) for own in (None, "hurdle")[: 1 + piled]]
+        return Kind("counts", (*counts, Likelihood()))
+    shares, amounts = ["beta"] * bool(y.max() < 1), ["gamma", "lognormal"]
+    holds = "shares" if shares else "amounts"
+    if piled:
+        hurdles = tuple(Likelihood(family, "hurdle") for family in shares + amounts)
+        return Kind(f"{holds}, {zeros / weights.sum():.0%} of them 0", hurdles)
+    if zeros or sd < LEAST_SPREAD * (min(mean, 1 - mean) if shares else mean):
+        return None
+    return Kind(holds, (Likelihood(), *map(Likelihood, shares + amounts)))
+
+
+def chosen_likelihood(
+    kind: Kind, tried: Callable[[Likelihood], Trial | None], y: np.ndarray, weights: np.ndarray
+) -> tuple[Likelihood, list[str]]:
+    """And a note. `y` and `weights` are those of the rows that `tried` predicts, if it can."""
+    trials = {own: trial for own in kind.likelihoods if (trial := tried(own))}
+    if not trials:
+        return Likelihood(), []
+
+    def keeps_the_mean(trial: Trial) -> bool:
+        excess, error = sum_and_error(trial.means - y, weights)
+        return bool(abs(excess) <= max(MEAN_OFF * (weights @ y), error))
+
+    best, *others = [own for own in trials if keeps_the_mean(trials[own])] or trials
+    for own in others:
+        gain, error = sum_and_error(trials[own].log_scores - trials[best].log_scores, weights)
+        best = own if gain > max(error, BEYOND_CHANCE) else best
+    scores = ", ".join(
+        f"{own.title} {np.average(trial.log_scores, weights=weights):.3f}"
+        + " (whose mean is off)" * (not keeps_the_mean(trial))
+        for own, trial in trials.items()
+    )
+    return best, [
+        f"The target holds {kind.holds}, and the family is {best.title}. Linear models gave "
+        f"held-out rows these log scores: {scores}. To choose for yourself, give family (--family)."
+    ]
