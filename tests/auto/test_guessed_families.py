@@ -93,7 +93,7 @@ def test_a_family_that_was_given_is_no_guess(rng):
     X, y = rng.normal(size=(60, 1)), rng.poisson(3, 60)
     model = cr.AutoRegressor(family="poisson", random_state=0).fit(X, y)
     assert "The target holds" not in " ".join(model.notes_)
-    with pytest.raises(cr.DataError, match="2.5"):
+    with pytest.raises(cr.DataError, match=r"2\.5"):
         cr.check(model, X[:2], [1, 2.5])
 
 

@@ -78,8 +78,8 @@ class AutoRegressor(Auto, Regressor):
         candidates: Estimators by name. Left out, they are "linear", "sparse" (a horseshoe) and
             "network", less those that don't suit the table's shape. On a small table, "additive"
             (splines) and "gp" (a Gaussian process) join them if they earn a weight.
-        cv: The folds: their number (up to 3 if left out), the name of a column of dates or groups to
-            split by, a scikit-learn splitter, or (train, test) pairs of row numbers.
+        cv: The folds: their number (up to 3 if left out), the name of a column of dates or groups
+            to split by, a scikit-learn splitter, or (train, test) pairs of row numbers.
         random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
         verbose: Whether to write progress to standard error.
         n_jobs: How many cores to use; -1 is all.
