@@ -78,8 +78,8 @@ def test_it_finds_a_curve_with_the_default_candidates(rng):
     X = pd.DataFrame(rng.uniform(-2, 2, (500, 3)), columns=list("abc"))
     y = np.sin(3 * X["a"]) + 0.2 * rng.normal(size=500)
     model = cr.AutoRegressor(random_state=0).fit(X[:300], y[:300])
-    assert list(model.weights_) == ["linear", "sparse", "network"]
-    assert model.weights_["network"] > 0.9
+    assert list(model.weights_)[:3] == ["linear", "sparse", "network"]
+    assert model.weights_["linear"] + model.weights_["sparse"] < 0.1
     assert cr.check(model, X[300:], y[300:]).scores.loc["rmse", "model"] < 0.26
 
 

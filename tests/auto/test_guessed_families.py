@@ -76,6 +76,13 @@ def test_a_better_score_does_not_excuse_a_wrong_total(rng):
         assert (found, "whose mean is off" in note) == (winner, winner is plain)
 
 
+def test_a_total_that_all_families_miss_counts_against_none(rng):
+    y, weights = rng.poisson(5, 400), np.ones(400)
+    counts, plain = Likelihood("negative_binomial"), Likelihood()
+    trials = {counts: Trial(0.5 + 0 * y, 0.86 * y), plain: Trial(0.0 * y, 0.91 * y)}
+    assert chosen_likelihood(Kind("counts", (counts, plain)), trials.get, y, weights)[0] == counts
+
+
 @pytest.mark.parametrize(
     ("family", "odd"),
     [pytest.param("negative_binomial", 2.5, marks=pytest.mark.slow), ("lognormal", 0.0)],

@@ -70,14 +70,17 @@ def chosen_likelihood(
     if not trials:
         return Likelihood(), []
 
+    # What all of them miss by is the luck of these rows, and counts against none.
+    shared = min(abs(weights @ (trial.means - y)) for trial in trials.values())
+
     def keeps_the_mean(trial: Trial) -> bool:
         excess, error = sum_and_error(trial.means - y, weights)
-        return bool(abs(excess) <= max(MEAN_OFF * (weights @ y), error))
+        return bool(abs(excess) <= max(shared + MEAN_OFF * (weights @ y), error))
 
-    best, *others = [own for own in trials if keeps_the_mean(trials[own])] or trials
+    best, *others = [own for own in trials if keeps_the_mean(trials[own])]
     for own in others:
         gain, error = sum_and_error(trials[own].log_scores - trials[best].log_scores, weights)
-        best = own if gain > max(error, BEYOND_CHANCE) else best
+        best = own if gain > max(2 * error, BEYOND_CHANCE) else best
     scores = ", ".join(
         f"{own.title} {np.average(trial.log_scores, weights=weights):.3f}"
         + " (whose mean is off)" * (not keeps_the_mean(trial))
