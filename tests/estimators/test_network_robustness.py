@@ -101,6 +101,15 @@ def test_few_rows_are_not_overfitted_and_get_a_note(rng):
     assert "a linear model predicts better" in " ".join(models[0].notes_)
 
 
+def test_forty_rows_show_a_clear_curve_in_one_column(rng):
+    missed = []
+    for x in rng.uniform(-2, 2, (4, 440, 1)):
+        f = np.sin(3 * x[:, 0])
+        model = fitted(x[:40], f[:40] + 0.2 * rng.normal(size=40))
+        missed.append(np.var(model.predict(x[40:]) - f[40:]) / f.var())
+    assert np.mean(missed) < 0.6  # a line misses nearly all
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("size", "idle"), [(15, 0), (40, 0), (100, 50)])
 def test_small_and_wide_linear_tables_are_no_worse_than_ridge(size, idle, rng):
@@ -159,7 +168,7 @@ def test_far_rows_widen_a_warped_interval_and_leave_the_mean_in_reach(rng):
     X = rng.normal(size=(200, 3))
     y = rng.lognormal(X[:, 0], 0.4)
     model = fitted(X, y)
-    assert "logarithm" in " ".join(model.notes_)
+    assert "log scale" in " ".join(model.notes_)
     predicted = model.predict_dist([[0, 0, 0], [0, 30, 0], [0, 1e4, 0], [30, 0, 0], [1e4, 0, 0]])
     low, high = predicted.interval()
     assert ((high - low)[1:] > 2 * (high - low)[0]).all()

@@ -12,7 +12,8 @@ _SPIKE_SHARE = 0.25
 _PILOT_ROWS, _PILOT_UNITS = 1500, 160
 _LEAK = 1e-6  # a positive target is logarithmic down to this share of its smallest value
 _WILD = 10.0  # sd
-_GAIN = 0.03  # in log likelihood a row, that a logarithm must earn
+# The log likelihood that a logarithm must earn: for each row; and in all, as the best of several.
+_GAIN, _BY_CHANCE = 0.03, 3.0
 
 
 def resolution(y: np.ndarray) -> float:
@@ -65,7 +66,7 @@ def choose_warp(
     tame = np.abs(latents).min(axis=1) < _WILD
     rows, latents = rows[tame], latents[tame]
     scores = _pilot_scores(x[rows], latents, rng) + [w.log_jacobian(y[rows]).mean() for w in warps]
-    scores[0] += _GAIN + 1 / len(rows)
+    scores[0] += _GAIN + _BY_CHANCE / len(rows)
     return warps[int(scores.argmax())]
 
 

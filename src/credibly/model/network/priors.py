@@ -26,8 +26,9 @@ NetworkPrior = Normal | Hierarchical | ARD | Horseshoe
 LAYER_LOG_SD, CLASS_LAYER_LOG_SD = 1.5, 1.0
 INPUT_LOG_SD = 1.0
 RAMP_SCALE, RAMP_LOG_SD = 0.5, 1.0  # of ramps' weights beside their columns', a priori
-# Fewer rows than this can't rule out the prior's curves, so it then starts nearer to a plane.
-CURVED_ROWS, LEAST_LOG_SD = 250, 0.3
+# Fewer rows than this, for each column and in all, can't rule out the prior's curves. So it then
+# starts nearer to a plane.
+CURVED_ROWS_A_COLUMN, CURVED_ROWS, LEAST_LOG_SD = 80, 250, 0.3
 _AUTO_SLAB, _MOST_EXPECTED = 2.0, 10.0
 
 
@@ -77,7 +78,8 @@ def prior_constants(
         slab = _AUTO_SLAB if prior.slab_scale == "auto" else prior.slab_scale
         slab_scale = math.inf if slab is None else float(slab)
     elif not structure.classifies and structure.activation in STRAIGHT_AT_ZERO and len(scales) > 1:
-        _straighten(scales, layer_log_sd, structure, min(1.0, max(rows, 15) / CURVED_ROWS) ** 1.5)
+        enough = min(CURVED_ROWS, CURVED_ROWS_A_COLUMN * max(int(used.sum()), 1))
+        _straighten(scales, layer_log_sd, structure, min(1.0, max(rows, 15) / enough) ** 1.5)
 
     for layers in (means, scales):
         layers[0][:, :-1] *= np.pad(used, (0, structure.widths[0] - count))
