@@ -84,6 +84,16 @@ def test_it_finds_a_curve_with_the_default_candidates(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("shape", [(150, 5), (450, 10), (1300, 20)])
+def test_a_brief_network_does_not_overfit_noisy_rows(rng, shape):
+    X = rng.normal(size=shape)
+    y = X[:, 0] + 0.5 * X[:, 1] * X[:, 2] + rng.normal(size=len(X))
+    model = cr.AutoRegressor(random_state=0).fit(X, y)
+    assert model.summary().loc["network", "mean"] > model.summary().loc["linear", "mean"] - 0.1
+    assert "drifting" not in " ".join(model.diagnostics_.problems)
+
+
+@pytest.mark.slow
 def test_it_leaves_out_what_does_not_suit_and_says_so(rng):
     X = rng.normal(size=(60, 200))
     model = cr.AutoRegressor(random_state=0).fit(X, 3 * X[:, 0] + 0.3 * rng.normal(size=60))

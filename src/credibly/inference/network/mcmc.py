@@ -25,7 +25,7 @@ def plan_for(problem: Problem, effort: Effort) -> Plan:
     # On few rows or on classes Adam would go on to overfit, which Langevin steps are slow to undo.
     adam = min(adam, max(40, len(problem.rows.y) ** 2 // 40))
     if effort.share < 1:  # a short run has less time to undo it
-        adam = min(adam, max(40, 6 * len(problem.rows.y) // problem.columns))
+        adam = min(adam, max(30, round(4 * effort.share * len(problem.rows.y) / problem.columns)))
     if problem.structure.classifies:
         adam //= 3
     draws = effort.draws or round(default_draws(problem) * effort.share**0.5)
