@@ -67,19 +67,28 @@ def demo(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Fit a table that scikit-learn ships, and predict a few of its rows."""
+    """Show both jobs: estimate an effect, and predict. The options are for the second."""
     from credibly.cli import printing
-    from credibly.workflow.demo import ABOUT, run_demo
+    from credibly.workflow import demo
     from credibly.workflow.outputs import check_outputs
 
     check_outputs({"--out": out, "--report": report}, [])
-    terminal.note(ABOUT)
+    if not json:  # which is one model's
+        terminal.note(demo.ABOUT_THE_TRIAL)
+        with terminal.progress_bar():
+            trial = demo.fit_the_trial(seed)
+        printing.print_model(trial.model, as_json=False)
+        terminal.console().print()
+    terminal.note(demo.ABOUT_THE_PATIENTS)
     with terminal.progress_bar():
-        fitted, unseen = run_demo(model, seed)
+        fitted, unseen = demo.fit_the_patients(model, seed)
     _finish(fitted, out, report, json)
     if not json:
         printing.print_examples(unseen)
-        terminal.note("Now a table of your own: credibly fit DATA --target COLUMN --out m.credibly")
+        terminal.note(
+            'For an effect in a table of your own: credibly fit DATA --formula "y ~ x + (1 | g)"',
+            "To predict: credibly fit DATA --target COLUMN --out m.credibly",
+        )
 
 
 @app.command(short_help="Fit a model to a table, and say how well it predicts.")
