@@ -1,6 +1,8 @@
+import ctypes
 import gc
 import mmap
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -232,7 +234,7 @@ def test_auto_takes_minibatches_on_many_rows(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::credibly.FitWarning")
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="reads /proc, after malloc_trim")
 def test_fits_in_a_loop_neither_compile_nor_grow(monkeypatch):
     from credibly.inference.network import program
 
@@ -240,6 +242,7 @@ def test_fits_in_a_loop_neither_compile_nor_grow(monkeypatch):
         for size in sizes:
             cr.NetworkRegressor(chains=2, warmup=100, draws=5).fit(*table(size, size)[:2])
         gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # freed memory would count until malloc gives it back
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
 
     before = megabytes_after(range(900, 400, -50))
