@@ -184,6 +184,19 @@ def task_map(
     return list(Parallel(n_jobs=-1, batch_size=1)(delayed(run)(item) for item in items))
 
 
+def process_map(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
+) -> list[Result]:
+    """`thread_map` for work that holds Python's lock. Processes take a second or two to start."""
+    from joblib import Parallel, delayed
+
+    items = list(items)
+    # A thread's siblings have the other cores already.
+    alone = threading.current_thread() is threading.main_thread()
+    workers = min(worker_count(n_jobs), len(items)) if alone else 1
+    return list(Parallel(workers, max_nbytes=None)(delayed(function)(item) for item in items))
+
+
 def forked_from_jax() -> bool:
     """Whether JAX had started its threads in a process that this one is a fork of."""
     return bool(_jax_parents - {os.getpid()})

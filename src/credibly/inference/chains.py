@@ -1,8 +1,11 @@
 """The chain driver: warm any kernel up, and run it until its chains have converged."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic
 
 import numpy as np
@@ -11,11 +14,19 @@ from credibly.inference.diagnose import diagnose, diverged
 from credibly.inference.kernel import DOUBLINGS, Kernel, S, Tuning
 from credibly.posterior.diagnostics import Diagnostics, with_problems
 from credibly.posterior.linear.draws import LinearDraws
-from credibly.runtime import Listener, progress, require_memory, single_threaded_blas
+from credibly.runtime import (
+    Listener,
+    process_map,
+    progress,
+    require_memory,
+    single_threaded_blas,
+    stop_if_interrupted,
+)
 
 WINDOW_ENDS = np.array([2, 6, 12, 15]) / 15  # of the warm-up; the last tunes only step sizes
 LIVELY = 0.3  # a chain that accepts less in a window starts again from another
 MOST_DIVERGED = 0.05
+LEG_SECONDS, WORTH_PROCESSES = 1.0, 4.0  # between looks at a team's progress; seconds of steps
 
 Advance = Callable[[int, int], np.ndarray]
 Watch = Callable[[np.ndarray], tuple[np.ndarray, Sequence[str]]]
@@ -68,9 +79,8 @@ class Chains(Generic[S]):
             self.state, draws = leapt
             return draws[:, thin - 1 :: thin]
         draws = np.empty((self.count, count, kernel.position(self.state).shape[1]))
-        stage = "Sampling" if thin == 1 else f"Sampling on, to {thin} times the length"
         for index in range(steps):
-            self.report(stage, index / steps)
+            self.report(_stage(thin), index / steps)
             self.state, info = kernel.step(self.rng, self.state, self.tuning)
             if info.divergences is not None:
                 self.divergences = (self.divergences or 0) + info.divergences
@@ -94,6 +104,43 @@ class Chains(Generic[S]):
         others = self.rng.choice(np.flatnonzero(lively), self.count)
         self.state = self.state.of_chains(np.where(lively, np.arange(self.count), others))
         return [state.of_chains(lively) for state in states]
+
+
+class Teams:
+    """Warmed-up chains in teams, each with random numbers of its own. So the draws are the same
+    whether the teams take turns or have a process each."""
+
+    def __init__(self, chains: Chains, size: int, n_jobs: int | None, step_seconds: float) -> None:
+        self.n_jobs, self.step_seconds, self.teams = n_jobs, step_seconds, list[Chains]()
+        for first in range(0, chains.count, size):
+            members, team = np.arange(chains.count)[first : first + size], copy(chains)
+            team.count, team.state = len(members), chains.state.of_chains(members)
+            team.rng, team.report = np.random.default_rng(chains.rng.integers(2**63)), _unreported
+            self.teams.append(team)
+
+    def advance(self, count: int, thin: int) -> np.ndarray:
+        seconds, legs = count * thin * self.step_seconds, []
+        n_jobs = self.n_jobs if seconds > WORTH_PROCESSES else 1
+        length = math.ceil(count * LEG_SECONDS / max(seconds, LEG_SECONDS))
+        for done in range(0, count, length):
+            progress(_stage(thin), done / count)
+            leg = partial(_advanced, count=min(length, count - done), thin=thin)
+            self.teams[:], draws = zip(*process_map(leg, self.teams, n_jobs), strict=True)
+            legs.append(np.concatenate(draws))
+        return np.concatenate(legs, axis=1)
+
+
+def _advanced(team: Chains, count: int, thin: int) -> tuple[Chains, np.ndarray]:
+    with single_threaded_blas:
+        return team, team.advance(count, thin)
+
+
+def _unreported(stage: str, fraction: float | None) -> None:
+    stop_if_interrupted()
+
+
+def _stage(thin: int) -> str:
+    return "Sampling" if thin == 1 else f"Sampling on, to {thin} times the length"
 
 
 def sample(
@@ -120,9 +167,13 @@ def sample(
 
     with single_threaded_blas:
         chains = Chains(kernel, count, rng)
+        start, advance = time.perf_counter(), chains.advance
         chains.warm_up(effort.warmup)
+        if 0 < schedule.team < count and effort.share == 1:
+            step_seconds = (time.perf_counter() - start) / (effort.warmup or schedule.warmup)
+            advance = Teams(chains, schedule.team, effort.n_jobs, step_seconds).advance
         doublings = schedule.doublings - round(math.log2(effort.share))
-        _, found = run_chains(chains.advance, watch, effort.draws, draws, doublings, most_draws)
+        _, found = run_chains(advance, watch, effort.draws, draws, doublings, most_draws)
     if (chains.divergences or 0) > MOST_DIVERGED * chains.transitions:
         problem = diverged(chains.divergences or 0, chains.transitions, "HMC", "a narrower prior")
         found = with_problems(found, problem)

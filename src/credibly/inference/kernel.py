@@ -41,6 +41,8 @@ class Schedule(NamedTuple):
     draws: int  # of each chain, before convergence is first judged
     most_draws: int = 0  # up to which a run that goes on keeps more draws, before it thins them
     doublings: int = DOUBLINGS
+    # The chains that a process takes after the warm-up, if they can't diverge. 0 is all of them.
+    team: int = 0
 
 
 class StepSize:

@@ -22,7 +22,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
-    # These save a third of the compiler's time, and cost the program nothing measurable.
+    # The program is short-lived, so a quicker compiler gains more than better code would.
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_backend_optimization_level": 1,
 }

@@ -26,6 +26,7 @@ SWEEP_LENGTH = 60
 ROUNDS = 3  # of collapsed moves, where building M from many columns is the greater cost
 MOST_WORK = 1.2e12  # multiplications, beyond which a run is not doubled again
 SCALE_WORK = 20_000  # as many as take the time of updating one local scale
+TEAM_WORK = 2e7  # as many as take the time that chains save by stepping together
 
 
 class ShrinkageKernel(Kernel[Shrunk]):
@@ -41,11 +42,12 @@ class ShrinkageKernel(Kernel[Shrunk]):
         self._fit(self._coef, self._hyper[:, : hierarchy.auxiliary])
         rank = len(self.columns.root)
         self.sweep = Sweep(hierarchy, max(SWEEP_LENGTH, rank // 4))
-        work = CHAINS * DRAWS * hierarchy.size * (rank**2 + SCALE_WORK)
-        doublings = min(max(int(np.log2(MOST_WORK / work)), 1), DOUBLINGS)
+        work = hierarchy.size * (rank**2 + SCALE_WORK)  # of one chain's step
+        doublings = min(max(int(np.log2(MOST_WORK / (CHAINS * DRAWS * work))), 1), DOUBLINGS)
         # Among thousands of weights, chance would lift some R-hat of fewer draws to the limit.
         warmup = 100 if hierarchy.count <= FEW else 200
-        self.schedule = Schedule(CHAINS, warmup, DRAWS, 2 * DRAWS, doublings)
+        team = 1 if work > 10 * TEAM_WORK else 2 if work > TEAM_WORK else 0
+        self.schedule = Schedule(CHAINS, warmup, DRAWS, 2 * DRAWS, doublings, team)
 
     def start(self, rng: np.random.Generator, chains: int) -> Shrunk:
         hierarchy, first = self.hierarchy, self.hierarchy.auxiliary
