@@ -30,7 +30,7 @@ def test_the_draws_depend_on_neither_processes_nor_legs(fitted, monkeypatch):
     monkeypatch.setattr(kernel, "TEAM_WORK", 0)
     in_turn = fitted(n_jobs=1, chains=3, draws=25).to_datatree()["posterior"]
     monkeypatch.setattr(chains, "WORTH_PROCESSES", 0)
-    monkeypatch.setattr(chains, "LEG_SECONDS", 0.005)
+    monkeypatch.setattr(chains, "LEGS", 7)
     at_once = fitted(n_jobs=2, chains=3, draws=25).to_datatree()["posterior"]
     assert in_turn.equals(at_once)
     noise = at_once["noise_scale"].values

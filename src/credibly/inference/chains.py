@@ -26,7 +26,8 @@ from credibly.runtime import (
 WINDOW_ENDS = np.array([2, 6, 12, 15]) / 15  # of the warm-up; the last tunes only step sizes
 LIVELY = 0.3  # a chain that accepts less in a window starts again from another
 MOST_DIVERGED = 0.05
-LEG_SECONDS, WORTH_PROCESSES = 1.0, 4.0  # between looks at a team's progress; seconds of steps
+WORTH_PROCESSES = 4.0  # seconds of steps
+LEGS = 4  # of a run in processes. Each shows progress, but sends them the kernel again.
 
 Advance = Callable[[int, int], np.ndarray]
 Watch = Callable[[np.ndarray], tuple[np.ndarray, Sequence[str]]]
@@ -121,18 +122,21 @@ class Teams:
     def advance(self, count: int, thin: int) -> np.ndarray:
         seconds, legs = count * thin * self.step_seconds, []
         n_jobs = self.n_jobs if seconds > WORTH_PROCESSES else 1
-        length = math.ceil(count * LEG_SECONDS / max(seconds, LEG_SECONDS))
+        length = math.ceil(count / LEGS)
         for done in range(0, count, length):
             progress(_stage(thin), done / count)
             leg = partial(_advanced, count=min(length, count - done), thin=thin)
-            self.teams[:], draws = zip(*process_map(leg, self.teams, n_jobs), strict=True)
-            legs.append(np.concatenate(draws))
+            found = process_map(leg, self.teams, n_jobs)
+            for team, (state, rng, _) in zip(self.teams, found, strict=True):
+                team.state, team.rng = state, rng
+            legs.append(np.concatenate([draws for *_, draws in found]))
         return np.concatenate(legs, axis=1)
 
 
-def _advanced(team: Chains, count: int, thin: int) -> tuple[Chains, np.ndarray]:
+def _advanced(team: Chains[S], count: int, thin: int) -> tuple[S, np.random.Generator, np.ndarray]:
     with single_threaded_blas:
-        return team, team.advance(count, thin)
+        draws = team.advance(count, thin)
+    return team.state, team.rng, draws
 
 
 def _unreported(stage: str, fraction: float | None) -> None:
