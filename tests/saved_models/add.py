@@ -9,6 +9,7 @@ import json
 import tempfile
 import warnings
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -77,6 +78,30 @@ def auto(kind, y, **candidates):
     return lambda: kind(candidates=candidates, random_state=0).fit(X, y)
 
 
+def formula(text, y=Y, **arguments):
+    """Gaps are left out unless asked for, since a fit for each imputation makes a large file."""
+    table = X.assign(y=y, tries=30, stopped=np.arange(ROWS) % 4 == 0)
+    return lambda: cr.fit(text, table, **{"missing": "drop", **SHORT, **arguments})
+
+
+def default_auto(y):
+    def fit():
+        with small_files():
+            return cr.AutoRegressor(random_state=0).fit(X[:36], y[:36])
+
+    return fit
+
+
+@contextmanager
+def small_files():
+    with (
+        patch("credibly.inference.glm.methods.SCHEDULE", Schedule(8, 150, 10)),
+        patch("credibly.inference.shrinkage.kernel.DRAWS", 5),
+    ):
+        yield
+
+
+AMOUNTS, GAPPED = np.exp(Y), np.exp(Y) * (np.arange(ROWS) % 4 > 0)
 COVARIANCE = cr.Normal([0.5, 0], covariance=[[1, 0.5], [0.5, 2]])
 RATES = {"family": "poisson", "exposure": "years"}
 MODELS = {
@@ -128,7 +153,30 @@ MODELS = {
     "softmax-wide": classifier(np.arange(12) % 3, WIDE, method="laplace", **SHORT),
     "chunks-counts": in_chunks(cr.LinearRegressor(**RATES, **SHORT), COUNTS),
     "streamed-classes": streamed(cr.LinearClassifier(group_by="city", **SHORT), Y > 0),
+    # Formulas
+    "formula": formula("y ~ poly(size, 2) + log(years) * factor(city, ref='Rome')", draws=None),
+    "formula-arithmetic": formula("y ~ 0 + I(size^2 / years) + scale(years)", prior=cr.Weak(1)),
+    "formula-imputed": formula("y ~ size + city", missing="impute", draws=None),
+    "formula-imputed-classes": formula("y ~ size", Y > 0, missing="impute", method="map"),
+    "formula-slopes": formula("y ~ size + (size | city)", correlation_prior=cr.LKJ(3)),
+    "formula-uncorrelated": formula("y ~ (size || city)", group_prior=cr.HalfNormal(1)),
+    "formula-smooth": formula("y ~ s(size, by=city, k=5)"),
+    "formula-dates": formula("y ~ day + weekday(day) + season(day, k=2) + (1 | month(day))"),
+    "formula-process": formula("y ~ gp(size, city, k=8)"),
+    "formula-relu-process": formula("y ~ gp(size, kernel='relu', k=8)", Y > 0),
+    "formula-noise": formula("y ~ size; noise ~ years + (1 | city)"),
+    # Other kinds of target
+    "gamma": formula("y ~ size; zero ~ years", GAPPED, family="gamma", zeros="hurdle"),
+    "lognormal": formula("y ~ size", AMOUNTS, family="lognormal", censored="stopped"),
+    "weibull": formula("y ~ size", AMOUNTS, family="weibull", event="stopped"),
+    "beta": formula("y ~ size", AMOUNTS / (1 + AMOUNTS), family="beta"),
+    "binomial": formula("y ~ size", COUNTS.clip(upper=30), trials="tries"),
+    "inflated": formula("y ~ size", COUNTS, zeros="inflated", **RATES),
+    "ordinal": formula("y ~ size + (1 | city)", GRADE),
+    "known-errors": formula("y ~ 1 + (1 | city)", se="years"),
     # Networks
+    "network-knots": network(knots=2),
+    "network-hurdle": network(GAPPED, family="gamma", zeros="hurdle"),
     "network": network(np.exp(Y)),
     "network-mode": network(method="map"),
     "network-gaussian": network(family="gaussian", prior=cr.Hierarchical(), noise=cr.HalfNormal(1)),
@@ -143,10 +191,12 @@ MODELS = {
     "network-given-classes": given_weights(cr.NetworkClassifier, 3),
     # Auto
     "auto": auto(cr.AutoRegressor, Y, a=cr.LinearRegressor(), b=cr.NetworkRegressor(**TINY)),
+    "auto-guessed": default_auto(GAPPED),
     "auto-classes": auto(cr.AutoClassifier, GRADE, a=cr.LinearClassifier(**SHORT)),
 }
 COMMANDS = {
     "command-line": "--target=y --model=linear --drop=count",
+    "command-line-formula": "--formula=y~size*city+(1|month(day)) --missing=drop",
     "command-line-auto": "--target=count --exposure=years --group=city --drop=y --seed=0",
     "command-line-streamed": "--target=y --model=linear --weight=years --drop=count",
 }
@@ -157,11 +207,7 @@ def save(name, path, table):
         return MODELS[name]().save(path)
     X.assign(y=Y, count=COUNTS)[: 30 if name.endswith("auto") else ROWS].to_csv(table, index=False)
     least = 0 if name.endswith("streamed") else 10**8
-    with (
-        patch("credibly.workflow.streaming.STREAMED_BYTES", least),
-        patch("credibly.inference.glm.methods.SCHEDULE", Schedule(8, 150, 10)),  # a small file
-        patch("credibly.inference.shrinkage.kernel.DRAWS", 5),
-    ):
+    with patch("credibly.workflow.streaming.STREAMED_BYTES", least), small_files():
         printed("fit", table, *COMMANDS[name].split(), f"--out={path}")
 
 

@@ -18,7 +18,7 @@ NEW_ROWS = FOLDER / "new_rows.csv"
 
 def new_rows(model):
     if hasattr(model, "feature_names_in_"):
-        return pd.read_csv(NEW_ROWS, parse_dates=["day"])[model.feature_names_in_]
+        return pd.read_csv(NEW_ROWS, parse_dates=["day"]).filter(model.feature_names_in_)
     return np.sin(np.arange(4.0 * model.n_features_in_)).reshape(4, -1)
 
 
