@@ -24,6 +24,7 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
+  - other-packages.md
   - Models:
       - choosing-a-model.md
       - formulas.md

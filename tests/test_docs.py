@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # A block of code, and the block of text that may follow it at once.
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+NUMBER = re.compile(r"-?\d+\.?\d*")
 
 pytestmark = pytest.mark.filterwarnings("error::credibly.FitWarning")
 
@@ -39,7 +40,15 @@ def test_page(page, capsys):
             for line in re.findall("^credibly (.*)", code, re.M):
                 assert run(shlex.split(line)) == 0, capsys.readouterr().err
         printed = capsys.readouterr().out
-        assert not shown or printed.split() == shown.split()
+        if shown and "random_state" in code:  # draws differ from one processor to another
+            assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
+            assert numbers(printed) == pytest.approx(numbers(shown), rel=0.15)
+        else:
+            assert not shown or printed.split() == shown.split()
+
+
+def numbers(text):
+    return [float(number) for number in NUMBER.findall(text)]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +63,9 @@ def test_page(page, capsys):
         ),
         # No doubt at the mode, and 0.1 or more otherwise.
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.(\n(laplace|mcmc): .* ± (0\.)?[1-9].*){2}"),
+        ("trial_at_many_sites", r"Varying slopes: [01]\.\d to 4\.\d.\n.* 2\.7 alone, and by [12]"),
+        ("time_to_relapse", r"relapse: 1\.1\d times.*\nCensored: .*\(1\.[67]\d to 2\."),
+        ("when_to_refer", r"likelier: 1\.\d\d a patient.*\nLeast expected cost: 0\.[67]"),
         pytest.param(
             "five_signals",
             r"horseshoe: .*\['x50', 'x100', 'x150', 'x200', 'x250'\]",
