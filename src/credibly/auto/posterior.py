@@ -152,7 +152,7 @@ class StackedFit(Fit):
     def on_fold(self, labelled: Labelled) -> Fit:
         """With the same family, so that the scores of all folds are on one scale."""
         spec: Any = self.spec
-        if not (spec.classify or spec.candidates or spec.family) and spec.exposure is None:
+        if spec.chooses_family:
             first = self.members[0].fit.spec
             spec = replace(spec, guess=Likelihood(first.family, first.zeros))
         return Fit.on_fold(replace(self, spec=spec), labelled)

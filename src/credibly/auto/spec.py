@@ -73,6 +73,10 @@ class AutoSpec(Spec):
     def offered(self) -> dict[str, Spec]:
         return self.candidates or named_models(self, self.device)
 
+    @property
+    def chooses_family(self) -> bool:
+        return not (self.classify or self.candidates or self.family) and self.exposure is None
+
     def check(self) -> None:
         super().check()
         limit = self.time_limit
@@ -151,7 +155,7 @@ class AutoSpec(Spec):
         """With notes, and the likelihood if that was Auto's to choose."""
         labelled, guess, notes = validation.labelled, self.guess, list[str]()
         shapes = shapes_of(self, labelled, validation.classes)
-        if not (self.classify or self.family or guess) and self.exposure is None:
+        if self.chooses_family and guess is None:
             guess, notes = self._guessed(validation, shapes[0], rng)
         models, left_out = suited(named_models(self, self.device, guess), *shapes)
         return default_candidates(models, *shapes), notes + left_out, guess

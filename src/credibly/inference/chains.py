@@ -20,7 +20,7 @@ from credibly.runtime import (
     progress,
     require_memory,
     single_threaded_blas,
-    stop_if_interrupted,
+    unheard,
 )
 
 WINDOW_ENDS = np.array([2, 6, 12, 15]) / 15  # of the warm-up; the last tunes only step sizes
@@ -116,7 +116,7 @@ class Teams:
         for first in range(0, chains.count, size):
             members, team = np.arange(chains.count)[first : first + size], copy(chains)
             team.count, team.state = len(members), chains.state.of_chains(members)
-            team.rng, team.report = np.random.default_rng(chains.rng.integers(2**63)), _unreported
+            team.rng = np.random.default_rng(chains.rng.integers(2**63))
             self.teams.append(team)
 
     def advance(self, count: int, thin: int) -> np.ndarray:
@@ -134,13 +134,9 @@ class Teams:
 
 
 def _advanced(team: Chains[S], count: int, thin: int) -> tuple[S, np.random.Generator, np.ndarray]:
-    with single_threaded_blas:
+    with single_threaded_blas, unheard():
         draws = team.advance(count, thin)
     return team.state, team.rng, draws
-
-
-def _unreported(stage: str, fraction: float | None) -> None:
-    stop_if_interrupted()
 
 
 def _stage(thin: int) -> str:
