@@ -1,11 +1,9 @@
 site_name: Credibly
 use_directory_urls: false
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences, {toc: {permalink: true, toc_depth: 3}}]
-validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
 plugins:
   - search
   - mkdocstrings:
@@ -24,33 +22,34 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
-  - other-packages.md
-  - Models:
-      - choosing-a-model.md
+  - Estimate an effect:
+      - other-packages.md
       - formulas.md
       - targets.md
+      - effects.md
       - priors.md
-      - sampled-linear-models.md
+  - Predict:
+      - choosing-a-model.md
       - sparse-models.md
       - networks.md
-  - Judging them:
+  - Judge a model:
       - diagnostics.md
       - comparing-models.md
-  - Using them:
-      - effects.md
-      - input-files.md
+  - Work with files:
       - command-line.md
+      - input-files.md
       - scale.md
-      - model-file.md
-  - Reference:
-      - maths.md
+  - Look it up:
       - api.md
+      - sampled-linear-models.md
+      - maths.md
+      - model-file.md
       - architecture.md
   - Benchmarks:
-      - benchmarks/linear-and-files.md
-      - benchmarks/sampled.md
       - benchmarks/formulas.md
       - benchmarks/verdict.md
       - benchmarks/questions.md
-      - benchmarks/networks.md
       - benchmarks/auto.md
+      - benchmarks/networks.md
+      - benchmarks/sampled.md
+      - benchmarks/linear-and-files.md

@@ -19,7 +19,7 @@ PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "test": [["pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
-    "docs": [["mkdocs", "build", "--strict"]],
+    "docs": [["zensical", "build", "--strict", "--clean"]],
 }
 
 

@@ -47,6 +47,11 @@ def test_page(page, capsys):
             assert not shown or printed.split() == shown.split()
 
 
+def test_every_page_can_be_found_from_the_menu():
+    menu = re.findall(r"- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
+    assert sorted(ROOT / "docs" / name for name in menu) == PAGES[1:]
+
+
 def numbers(text):
     return [float(number) for number in NUMBER.findall(text)]
 
