@@ -96,6 +96,8 @@ def test_a_dot_leaves_out_groupings_and_identifiers(table):
         ("cbind(y, a - y) ~ b", "cbind(y, a - y)", "trials="),
         ("Surv(y, a) ~ b", "Surv(y, a)", "event="),
         ("y | trials(a) ~ b", "y | trials(a)", "trials="),
+        ("p(y, a) ~ b", "p(y, a)", "trials="),
+        ("censored(y, a) ~ b", "censored(y, a)", "censored="),
         ("y ~ a + offset(log(b))", "offset(log(b))", "exposure="),
         ("y ~ C(g)", "C(g)", "factor(x)"),
         ("y ~ np.log(a)", "np.log(a)", "Did you mean log()"),
@@ -170,3 +172,23 @@ def test_any_text_is_a_formula_or_a_clear_error(texts):
             assert set(formula.roles) <= {"a", "b"}
             continue
         assert message.endswith("^")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"family": "negbinomial"}, 'Did you mean family="negative_binomial"?'),
+        ({"family": "negativebinomial"}, 'Did you mean family="negative_binomial"?'),
+        ({"family": "cumulative('logit')"}, 'Did you mean family="ordinal"?'),
+        ({"family": "Gamma"}, 'Did you mean family="gamma"?'),
+        ({"family": "hurdle_gamma"}, 'family="gamma" and zeros="hurdle"'),
+        ({"family": "zero_inflated_negbinomial"}, '"negative_binomial" and zeros="inflated"'),
+        ({"family": "inverse.gaussian"}, "'ordinal'; got 'inverse.gaussian'.$"),
+        ({"seed": 1}, "Write random_state"),
+        ({"link": "probit"}, "one link"),
+        ({"chain": 2}, "Did you mean chains"),
+    ],
+)
+def test_another_package_s_argument_is_answered_with_ours(table, arguments, said):
+    with pytest.raises((TypeError, ValueError), match=said):
+        cr.fit("y ~ a", table, **arguments)

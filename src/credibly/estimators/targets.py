@@ -7,7 +7,7 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.estimators.response import ResponseArguments
-from credibly.estimators.spec import require_choice
+from credibly.estimators.spellings import require_family
 from credibly.model.families import FAMILIES
 from credibly.model.families.support import family_from_zero
 from credibly.tables.cells import kind_of
@@ -29,7 +29,7 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
     """`arguments` are the estimator's. `y` holds at least each of the target's values."""
     name, count = str(y.name), y.nunique()
     if (given := arguments.get("family")) is not None:
-        require_choice("family", given, (*FAMILIES, *CLASS_FAMILIES))
+        require_family(given, (*FAMILIES, *CLASS_FAMILIES))
         if given == "bernoulli" and count > 2:
             raise DataError(
                 f'The family "bernoulli" is for two classes, and {name!r} has {count:,} values. '

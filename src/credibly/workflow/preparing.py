@@ -10,7 +10,8 @@ import pandas as pd
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.errors import DataError
 from credibly.estimators.response import COLUMN_ARGUMENTS
-from credibly.estimators.targets import CLASS_FAMILIES, chosen_family
+from credibly.estimators.targets import chosen_family
+from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.tables.cells import kind_of, level_text
 from credibly.tables.reading import ReadOptions, Table, find_column
@@ -209,7 +210,8 @@ def judged(
 ) -> Prepared:
     """With the task decided, and a warning of any column that gives the target away."""
     implied = request.zeros or request.ordered or set(request.response) - {"exposure"}
-    if request.family in CLASS_FAMILIES or implied or (request.formulas and request.task is None):
+    numeric = request.family in (None, *FAMILIES)
+    if implied or not numeric or (request.formulas and request.task is None):
         choice = chosen_family(labelled.y, vars(request))
         ordered = request.ordered or choice.family == "ordinal" or None
         request = replace(

@@ -9,6 +9,7 @@ from credibly.estimators.base import estimator_of, fit_of
 from credibly.estimators.linear.estimators import LinearClassifier, LinearRegressor
 from credibly.estimators.linear.spec import LinearSpec
 from credibly.estimators.response import COLUMN_ARGUMENTS, ResponseArguments
+from credibly.estimators.spellings import require_arguments
 from credibly.estimators.targets import chosen_family
 from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected, is_lazy
@@ -44,9 +45,8 @@ def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any)
         arguments["ordered"] = True
     given = {key: arguments[key] for key in ("zeros", *COLUMN_ARGUMENTS) if key in arguments}
     ResponseArguments(classify=choice.classify, family=choice.family, **given).check_response()
-    if choice.classify:
-        model: Any = LinearClassifier(formula=formula, **arguments)
-    else:
-        model = LinearRegressor(formula=formula, family=choice.family, **arguments)
+    model: Any = LinearClassifier() if choice.classify else LinearRegressor(family=choice.family)
+    require_arguments(arguments, model.get_params(deep=False))
+    model.set_params(formula=formula, **arguments)
     found = fit_of(model.fit(data, None, sample_weight))
     return estimator_of(found.spec, replace(found, outcome=found.outcome.with_notes(*choice.notes)))

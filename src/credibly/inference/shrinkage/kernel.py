@@ -44,7 +44,6 @@ class ShrinkageKernel(Kernel[Shrunk]):
         self.sweep = Sweep(hierarchy, max(SWEEP_LENGTH, rank // 4))
         work = hierarchy.size * (rank**2 + SCALE_WORK)  # of one chain's step
         doublings = min(max(int(np.log2(MOST_WORK / (CHAINS * DRAWS * work))), 1), DOUBLINGS)
-        # Among thousands of weights, chance would lift some R-hat of fewer draws to the limit.
         warmup = 100 if hierarchy.count <= FEW else 200
         team = 1 if work > 10 * TEAM_WORK else 2 if work > TEAM_WORK else 0
         self.schedule = Schedule(CHAINS, warmup, DRAWS, 2 * DRAWS, doublings, team)

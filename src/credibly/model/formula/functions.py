@@ -25,16 +25,21 @@ OTHERS = ("scale", "poly", "factor", "s", "gp", "weekday", "month", "season")
 # What other packages call things, and what to write here.
 SPELLINGS = {
     "offset": 'For offset(log(t)), leave it out and pass exposure="t" (--exposure).',
-    "cbind": 'Put the successes on the left, and pass trials="n" (--trials), a column of trials.',
     "Surv": 'Put the time on the left, and pass event="status" (--event) and family="weibull".',
-    "trials": 'Put the successes alone on the left, and pass trials="n" (--trials).',
-    "cens": 'Put the target alone on the left, and pass censored="column" (--censored).',
+    **dict.fromkeys(
+        ("cbind", "trials", "p", "prop"),
+        'Put the successes alone on the left, and pass trials="n" (--trials), a column of trials.',
+    ),
+    **dict.fromkeys(
+        ("cens", "censored"),
+        'Put the target alone on the left, and pass censored="column" (--censored).',
+    ),
     "se": 'Put the estimate alone on the left, and pass se="column" (--se).',
     "weights": "Put the target alone on the left, and pass sample_weight (--weight).",
     "Q": "Put a name with spaces or signs in backticks, as in `body mass`.",
-    **dict.fromkeys(("C", "as.factor", "relevel"), 'Write factor(x), or factor(x, ref="b").'),
+    **dict.fromkeys(("C", "T", "as.factor", "relevel"), 'Write factor(x), or factor(x, ref="b").'),
     **dict.fromkeys(("bs", "ns", "cr", "cc", "rcs"), "Write s(x), a spline that tunes itself."),
-    **dict.fromkeys(("te", "ti", "t2"), "Write gp(x, z), or s(x, by=g) for a category g."),
+    **dict.fromkeys(("te", "ti", "t2", "hsgp"), "Write gp(x, z), or s(x, by=g) for a category g."),
     **dict.fromkeys(("center", "standardize"), "Write scale(x)."),
 }
 
