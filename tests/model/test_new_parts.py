@@ -1,17 +1,21 @@
 """The test of the design: a new family, term, prior or kernel is one class that plugs in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import credibly as cr
-from credibly.estimators.linear.arguments import LinearArguments
+from credibly.estimators.formula.added import TERMS_OF
 from credibly.inference.glm.split_hmc import SplitHMC
 from credibly.inference.kernel import Info, Kernel, Schedule, State, acceptance, accepts
 from credibly.model.families import FAMILIES, Numeric
 from credibly.model.families.base import NOISE, offered
+from credibly.model.formula.added import ADDED, Added
+from credibly.model.formula.functions import arguments_of
+from credibly.model.formula.variables import Number
 from credibly.model.priors.base import Prior
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.terms.base import Term
@@ -82,41 +86,65 @@ def test_a_prior_serves_every_linear_method(options, rng, tmp_path):
     assert (np.abs(errors) < 4 * np.sqrt(2 / 400)).all()  # each has an ESS of 400 or more
 
 
-@stored("test/seasons")
+@stored("test/wave")
 @dataclass(frozen=True)
-class Seasons(Term):
-    """Waves in the first column, with a learnt scale."""
+class Wave(Term):
+    """The sine and cosine of a number, with a learnt scale."""
 
-    name: str
-    kind = "season"
-    labels, sources = ("sin", "cos"), (frozenset(["x0"]),)
+    x: Number
+
+    kind, labels = "wave", ("sin", "cos")
     prior = CoefficientPrior(np.zeros(2), np.ones(2), relative=True, scale=cr.HalfNormal(3.0))
 
+    @property
+    def name(self):
+        return self.x.label
+
+    @property
+    def sources(self):
+        return [self.x.sources]
+
     def matrix(self, rows):
-        return np.column_stack([np.sin(rows.values[:, 0]), np.cos(rows.values[:, 0])])
+        x = self.x.numbers(rows.values)
+        return np.column_stack([np.sin(x), np.cos(x)])
 
     def describe(self, has_noise):
         return ["waves ~ Normal(0, s)"]
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "laplace"}, {"prior": cr.Horseshoe()}], ids=str)
-def test_a_term_is_fitted_summarised_saved_and_predicted(options, rng, monkeypatch, tmp_path):
-    def with_seasons(*arguments):
-        model = compiled(*arguments)
-        return replace(model, terms=(*model.terms, Seasons("x0")))
+@dataclass(frozen=True)
+class WaveOf(Added):
+    @classmethod
+    def of(cls, call, variable, dot):
+        return cls(call, tuple(map(variable, arguments_of(call, "x"))))
 
-    compiled = LinearArguments.model
-    monkeypatch.setattr(LinearArguments, "model", with_seasons)
-    X = rng.uniform(0, 20, (300, 2))
-    y = rng.poisson(np.exp(1 + 0.8 * np.sin(X[:, 0])))
-    cr.LinearRegressor(family="poisson", random_state=0, **options).fit(X, y).save(tmp_path / "m")
+
+def wave_terms(written, learner, setting):
+    return [Wave(learner.number(written.variables[0]))]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"family": "poisson"}, {"method": "laplace"}, {"prior": cr.Horseshoe()}],
+    ids=str,
+)
+def test_a_term_is_fitted_summarised_saved_and_predicted(options, rng, monkeypatch, tmp_path):
+    monkeypatch.setitem(ADDED, "wave", WaveOf)
+    monkeypatch.setitem(TERMS_OF, WaveOf, wave_terms)
+    table = pd.DataFrame(rng.uniform(0, 20, (300, 2)), columns=["x", "z"])
+    eta = 1 + 0.8 * np.sin(table["x"])
+    table["y"] = rng.poisson(np.exp(eta)) if "family" in options else rng.normal(eta, 0.5)
+    cr.fit("y ~ z + wave(x)", table, random_state=0, **options).save(tmp_path / "m")
     model = cr.load(tmp_path / "m")
 
-    table = model.summary().loc[["sin", "cos"]]
-    assert (np.abs(table["mean"] - [0.8, 0]) < 4 * table["sd"]).all()
-    assert "season_scale[x0]" in model.summary().index
+    assert "wave_scale[x]" in model.summary().index
     assert "waves" in repr(model.summary())
-    assert np.corrcoef(np.log(model.predict(X)), np.sin(X[:, 0]))[0, 1] > 0.95
+    assert np.corrcoef(model.predict(table), eta)[0, 1] > 0.95
+    found = cr.effects(model, table, "x", between=(0, np.pi / 2)).iloc[0]
+    truth = np.exp(1.8) - np.e if "family" in options else 0.8
+    assert abs(found["mean"] - truth) < 4 * found["sd"]
+    with pytest.raises(ValueError, match=r"wave\(\) can only be added"):
+        cr.fit("y ~ z:wave(x)", table)
 
 
 @dataclass

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from credibly.estimators.formula.learning import Learner, Learnt, products_of
-from credibly.model.formula.algebra import Formula, SmoothOf
+from credibly.model.formula.added import SmoothOf
+from credibly.model.formula.algebra import Formula
 from credibly.model.formula.variables import Factor, Number, Products
 from credibly.model.terms.design import Design
 from credibly.words import listed
@@ -22,7 +23,7 @@ MOST_CHECKED = 2000  # columns
 def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:
     """If `net`, each term is measured net of its margins, and only reported as it is written."""
     terms = learner.terms(formula.fixed)
-    for smooth in formula.smooths:
+    for smooth in (own for own in formula.added if isinstance(own, SmoothOf)):
         terms += _unpenalised(smooth, formula, learner, terms)
     for place, feature in enumerate(learner.data.encoding.features):
         if feature.role == "missing":
@@ -46,13 +47,14 @@ def _unpenalised(
     smooth: SmoothOf, formula: Formula, learner: Learner, terms: Sequence[tuple[Learnt, ...]]
 ) -> list[tuple[Learnt, ...]]:
     """A smooth's straight part; and by group, each group's mean, unless another term gives it."""
-    x = learner.number(smooth.x)
-    if not any(smooth.x in term for term in formula.fixed.terms):
+    written, *grouped = smooth.variables
+    x = learner.number(written)
+    if not any(written in term for term in formula.fixed.terms):
         origin = float(np.average(x.numbers(learner.values), weights=learner.weights))
         x = replace(x, label=f"s({x.label})[linear]", origin=origin)
-    if smooth.by is None:
+    if not grouped:
         return [(x,)]
-    by = learner.factor(smooth.by)
+    by = learner.factor(grouped[0])
     alone = [term[0] for term in terms if len(term) == 1]
     given = [{own.name} if isinstance(own, Factor) else set(own.sources) for own in alone]
     given += [{variable.name for variable in own.grouping} for own in formula.varying]

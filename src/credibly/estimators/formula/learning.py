@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.model.formula.algebra import MOST_TERMS, Effects, Product, Variable
-from credibly.model.formula.functions import evaluate, expression_of
+from credibly.model.formula.algebra import MOST_TERMS, Effects
+from credibly.model.formula.functions import Product, Variable, evaluate, expression_of
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor, Grouping, Number, Products
 from credibly.model.matrices import as_dense
 from credibly.tables.calendar import LEVELS, level_codes
 from credibly.tables.cells import level_text, match_levels
-from credibly.tables.columns import CategoryColumn, NumberColumn, is_empty
+from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn, is_empty
 from credibly.tables.training import Training
 from credibly.words import listed, shown
 
@@ -28,7 +28,11 @@ class Learner:
         self.weights = np.ones(len(data.y)) if data.weights is None else data.weights
         self.weights = self.weights * ((total or data.target.weight) / data.target.weight)
         self.columns = {column.name: column for column in data.encoding.columns}
-        self.starts = {name: place.start for name, place in data.encoding.places.items()}
+        self.starts = {
+            name: place.start
+            for name, place in data.encoding.places.items()
+            if not isinstance(self.columns[name], UnusedColumn)  # its place is the next column's
+        }
         self._known: dict[Variable, Learnt] = {}
 
     def learnt(self, variable: Variable) -> Learnt:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.estimators.formula.learning import Learner
-from credibly.model.formula.algebra import ProcessOf
+from credibly.model.formula.added import ProcessOf
 from credibly.model.formula.variables import Factor, Products
 from credibly.model.kernels import KERNELS, CovarianceFunction
 from credibly.model.priors.process import ProcessPrior, log_length_density
@@ -28,7 +28,7 @@ def process_term(
 ) -> Process:
     """(rows, k) columns stand for the target, and for the formula's fixed effects."""
     progress("Choosing a length scale")
-    variables = tuple(map(learner.learnt, written.inputs))
+    variables = tuple(map(learner.learnt, written.variables))
     if not variables:
         written.node.refuse("No column is left for the dot to stand for.")
     inputs = Products(variables, tuple(((j, 0),) for j in range(len(variables))))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credibly.estimators.formula.added import Setting, added_terms
 from credibly.estimators.formula.fixed import fixed_design, unidentified
 from credibly.estimators.formula.learning import Learner
-from credibly.estimators.formula.others import season_term, smooth_terms, varying_terms
-from credibly.estimators.formula.process import process_term
+from credibly.estimators.formula.varying import alike_to_noise, varying_terms
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.formula.algebra import Formula
@@ -47,17 +47,15 @@ def layout_of(
 ) -> Layout:
     """`scale` is the prior of a smooth's. With `net`, terms count net of their margins."""
     design, intercept = fixed_design(formula, learner, net), formula.fixed.intercept
-    smooths = {t.name: t for own in formula.smooths for t in smooth_terms(own, learner, scale)}
-    seasons = {own.date.name: season_term(own, learner, scale) for own in formula.seasons}
-    others: tuple[Term, ...] = (*smooths.values(), *seasons.values())
-    for own in formula.processes:
-        outcome = outcome_columns(learner.data, family)
-        outcome = outcome if learner.data.target.classes is not None else outcome[:, :1]
-        others += (process_term(own, learner, scale, outcome, design.matrix(learner.values)),)
-    others += tuple(varying_terms(formula.varying, learner, groups))
+    setting = Setting(scale, design, lambda: outcome_columns(learner.data, family))
+    added = added_terms(formula.added, learner, setting)
+    varying = varying_terms(formula.varying, learner, groups)
+    others: tuple[Term, ...] = (*added, *varying)
     if not (design.names or intercept or others):
         formula.right.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
-    return Layout(design, intercept, others, None, tuple(unidentified(design, learner, intercept)))
+    notes = list(unidentified(design, learner, intercept))
+    notes += alike_to_noise(varying, learner) if family.has_noise else []
+    return Layout(design, intercept, others, None, tuple(notes))
 
 
 def predictor_layout(

@@ -26,6 +26,7 @@ def moments_of(summary: Summary) -> Moments:
 def fit(
     model: LinearModel, summary: Summary, method: str, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
+    assert not model.others, "The summary holds the fixed effects alone."
     if not model.bounded:
         outcome = _closed_form(model, summary, "exact" if method == "auto" else method, effort, rng)
     elif method in ("auto", "mcmc"):

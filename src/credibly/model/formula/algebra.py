@@ -4,79 +4,32 @@ import difflib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
+from credibly.model.formula.added import ADDED, Added
 from credibly.model.formula.functions import (
+    ELEMENTWISE,
     LOGARITHMS,
     SPELLINGS,
+    Product,
+    Variable,
     arguments_of,
-    columns_in,
+    date_column,
     whole_number,
 )
 from credibly.model.formula.syntax import Node, parse
-from credibly.model.kernels import KERNELS
 from credibly.words import listed, shown
 
 MOST_TERMS = 20_000
 MOST_WORK = 500_000  # terms that are handled on the way
 MOST_DEGREE = 20
-KNOTS, MOST_KNOTS = 20, 200
-ANCHORS, MOST_ANCHORS = 100, 1000
-WAVES, MOST_WAVES = 10, 100
+CODINGS = ("scale", "poly", "factor", "weekday", "month")
 PREDICTORS = ("noise", "zero")
-
-
-class Variable(NamedTuple):
-    """What a term multiplies: a column, a function of columns, or such as `factor()` of it."""
-
-    node: Node
-    inner: Node  # without the factor(), poly(), weekday() or month()
-    is_factor: bool = False
-    reference: Node | None = None
-    degree: int = 0
-    unit: str = ""  # "weekday" or "month": a category that is made from a date
-
-    @property
-    def columns(self) -> list[str]:
-        return [node.value for node in self.inner.walk() if node.kind == "name"]
-
-    @property
-    def name(self) -> str:
-        """As a category."""
-        return f"{self.unit}({self.inner.value})" if self.unit else self.inner.value
-
-    def as_factor(self) -> "Variable":
-        if self.unit:
-            return self
-        if self.inner.kind != "name" or self.degree:
-            self.node.refuse("Groups are given by a column, not by a function of one.")
-        return self._replace(is_factor=True)
-
-
-Product = tuple[Variable, ...]
 
 
 class Effects(NamedTuple):
     intercept: bool
     terms: tuple[Product, ...]  # main effects first
-
-
-class SmoothOf(NamedTuple):
-    x: Variable
-    by: Variable | None
-    knots: int
-
-
-class SeasonOf(NamedTuple):
-    date: Variable
-    waves: int
-
-
-class ProcessOf(NamedTuple):
-    node: Node
-    inputs: Product
-    kernel: str
-    anchors: int
 
 
 class VaryingOf(NamedTuple):
@@ -107,19 +60,18 @@ def require_column(name: Node, columns: Collection[str]) -> None:
     if longer := [column for column in spelt if len(column) > len(name.value)]:
         hint = f"For {shown(longer[0])}, put the name in backticks."
     else:
-        hint = f"Did you mean {shown(near[0])}?" if near else f"There are {listed(list(columns))}."
-    name.refuse(f"The table has no column {shown(name.value)}. {hint}")
+        hint = f"Did you mean {shown(near[0])}?" if near else ""
+    hint = hint or f"The columns are {listed(list(columns), 20)}."
+    name.refuse(f"There is no column {shown(name.value)}. {hint}")
 
 
 @dataclass(frozen=True)
 class Formula:
     fixed: Effects
-    smooths: tuple[SmoothOf, ...]
+    added: tuple[Added, ...]
     varying: tuple[VaryingOf, ...]
     right: Node = field(compare=False)
     predictors: dict[str, "Formula"] = field(default_factory=dict)  # beside eta
-    seasons: tuple[SeasonOf, ...] = ()
-    processes: tuple[ProcessOf, ...] = ()
 
     @classmethod
     def of(cls, text: str, columns: Collection[str] | None, dot: Sequence[str] = ()) -> "Formula":
@@ -141,7 +93,7 @@ class Formula:
     ) -> "Formula":
         algebra = _Algebra(None if columns is None else dict.fromkeys(columns), target)
         plain, varying = [], list[VaryingOf]()
-        calls: dict[str, list[Node]] = {"s": [], "season": [], "gp": []}
+        calls: dict[str, list[Node]] = {name: [] for name in ADDED}
         for sign, node in _summands(right):
             if node.kind == "bar" and node is right:
                 node.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
@@ -151,24 +103,19 @@ class Formula:
                 varying += algebra.varying(node)
             else:
                 plain.append((sign, node))
-        smooths = tuple(dict.fromkeys(map(algebra.smooth, calls["s"])))
         taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
         algebra.dot = [name for name in dot if name not in taken]
-        return cls(
-            algebra.effects(plain),
-            smooths,
-            tuple(varying),
-            right,
-            seasons=tuple(map(algebra.season, calls["season"])),
-            processes=tuple(map(algebra.process, dict.fromkeys(calls["gp"]))),
+        added = dict.fromkeys(
+            ADDED[name].of(call, algebra.variable, algebra.dot)
+            for name in calls
+            for call in calls[name]
         )
+        return cls(algebra.effects(plain), tuple(added), tuple(varying), right)
 
     @property
     def is_plain(self) -> bool:
         """Whether it has only fixed effects, and only of eta."""
-        return not (
-            self.smooths or self.seasons or self.processes or self.varying or self.predictors
-        )
+        return not (self.added or self.varying or self.predictors)
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -176,10 +123,8 @@ class Formula:
         effects = [self.fixed, *(own.effects for own in self.varying)]
         found = [variable for own in effects for term in own.terms for variable in term]
         found += [variable for own in self.predictors.values() for variable in own.variables]
-        found += [variable for own in self.processes for variable in own.inputs]
-        found += [own.date for own in self.seasons]
         found += [variable for own in self.varying for variable in own.grouping if variable.unit]
-        return found + [variable for own in self.smooths for variable in own[:2] if variable]
+        return found + [variable for own in self.added for variable in own.variables]
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -193,10 +138,28 @@ class Formula:
         return roles
 
 
-def _date_column(node: Node) -> Node:
-    if node.kind != "name":
-        node.refuse("This takes a column of dates, not a function of one.")
-    return node
+def _columns_in(expression: Node) -> list[Node]:
+    """The names in a numeric expression. Anything that `evaluate` can't do is refused."""
+    for node in expression.walk():
+        if node.kind == "call" and node.value not in (*ELEMENTWISE, "scale"):
+            _refuse_function(node)
+        elif node.kind == "call":
+            arguments_of(node, "x")
+        elif node.kind in ("bar", "colon", "dot", "text"):
+            node.refuse("Inside a function, use columns, numbers and + - * / ^.")
+    names = [node for node in expression.walk() if node.kind == "name"]
+    if not names:
+        expression.refuse("This holds no column.")
+    return names
+
+
+def _refuse_function(call: Node) -> NoReturn:
+    name, known = call.value, [*ELEMENTWISE, *CODINGS, *ADDED]
+    if name in known:
+        call.refuse(f"{name}() can't stand inside another function, nor here.")
+    near = difflib.get_close_matches(name.rpartition(".")[2][:40], known, n=1)
+    hint = f"Did you mean {near[0]}()?" if near else f"The functions are {', '.join(known)}."
+    call.refuse(f"There is no function {name[:40]}() in a formula. {SPELLINGS.get(name, hint)}")
 
 
 def _summands(node: Node, sign: str = "+") -> Iterator[tuple[str, Node]]:
@@ -231,42 +194,6 @@ class _Algebra:
             else:
                 self.add(terms, sign, node)
         return Effects(intercept, self.products(terms))
-
-    def smooth(self, call: Node) -> SmoothOf:
-        x, by, knots = arguments_of(call, "x", "by", "k")
-        variable = self.variable(x)
-        if variable.is_factor or variable.degree or variable.unit:
-            x.refuse("s() takes a number. For a curve in each category g, write s(x, by=g).")
-        count = KNOTS if knots is None else whole_number(knots, "k", 3, MOST_KNOTS)
-        return SmoothOf(variable, by and self.variable(by).as_factor(), count)
-
-    def season(self, call: Node) -> SeasonOf:
-        date, waves = arguments_of(call, "date", "k")
-        count = WAVES if waves is None else whole_number(waves, "k", 1, MOST_WAVES)
-        return SeasonOf(self.variable(_date_column(date)), count)
-
-    def process(self, call: Node) -> ProcessOf:
-        given = [part for part in call.parts if part.kind != "argument"]
-        named = tuple(part for part in call.parts if part.kind == "argument")
-        _, kernel, anchors = arguments_of(
-            replace(call, parts=(*given[:1], *named)), "x", "kernel", "k"
-        )
-        if kernel is not None and (kernel.kind != "text" or kernel.value not in KERNELS):
-            kernel.refuse('The kernel is "matern" or "relu", in quotes.')
-        if not given:
-            call.refuse("Name its columns first, as in gp(x, z).")
-        nodes = [
-            own
-            for part in given
-            for own in (
-                [replace(part, kind="name", value=n) for n in self.dot]
-                if part.kind == "dot"
-                else [part]
-            )
-        ]
-        count = ANCHORS if anchors is None else whole_number(anchors, "k", 3, MOST_ANCHORS)
-        inputs = tuple(map(self.variable, dict.fromkeys(nodes)))
-        return ProcessOf(call, inputs, kernel.value if kernel else "matern", count)
 
     def varying(self, bar: Node) -> list[VaryingOf]:
         if len(bar.parts) > 2:
@@ -349,15 +276,11 @@ class _Algebra:
             node.refuse("A term is taken away after the others, as in y ~ a*b - a.")
         if node.kind == "text":
             node.refuse("A column's name goes in backticks, not quotes, as in `body mass`.")
-        if node.kind == "call" and node.value == "s":
-            node.refuse("A smooth can only be added. For a curve in each g, write s(x, by=g).")
-        if node.kind == "call" and node.value == "gp":
-            node.refuse("A Gaussian process can only be added. To cross it with g, write gp(x, g).")
-        if node.kind == "call" and node.value == "season":
-            node.refuse("A season can only be added. To cross it with g, write month(d) * g.")
+        if node.kind == "call" and node.value in ADDED:
+            node.refuse(f"{node.value}() can only be added. {ADDED[node.value].to_cross}")
         if node.kind == "call" and node.value in ("weekday", "month"):
             inner, reference = arguments_of(node, "date", "ref")
-            found = Variable(node, _date_column(inner), reference=reference, unit=node.value)
+            found = Variable(node, date_column(inner), reference=reference, unit=node.value)
         elif node.kind == "call" and node.value == "factor":
             inner, reference = arguments_of(node, "x", "ref")
             found = Variable(node, inner, reference=reference).as_factor()
@@ -366,7 +289,7 @@ class _Algebra:
             found = Variable(node, inner, degree=whole_number(degree, "A degree", 1, MOST_DEGREE))
         if found.reference is not None and found.reference.kind not in ("text", "number", "minus"):
             found.reference.refuse('The reference is a level in quotes, as in ref="b".')
-        for name in columns_in(found.inner):
+        for name in _columns_in(found.inner):
             if name == self.target:
                 name.refuse("The target can't also stand on the right side.")
             if self.columns is not None:

@@ -1,8 +1,7 @@
-"""The fixed list of functions that a formula may call, and arithmetic on columns."""
+"""Functions of columns in a formula: their arguments, and their arithmetic."""
 
-import difflib
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +19,11 @@ ELEMENTWISE: dict[str, Any] = {
 }
 LOGARITHMS = ("log", "log2", "log10")
 OPERATORS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-OTHERS = ("scale", "poly", "factor", "s", "gp", "weekday", "month", "season")
 
 # What other packages call things, and what to write here.
 SPELLINGS = {
     "offset": 'For offset(log(t)), leave it out and pass exposure="t" (--exposure).',
-    "Surv": 'Put the time on the left, and pass event="status" (--event) and family="weibull".',
+    "Surv": 'Put the time on the left, and pass event="column" (--event) and family="weibull".',
     **dict.fromkeys(
         ("cbind", "trials", "p", "prop"),
         'Put the successes alone on the left, and pass trials="n" (--trials), a column of trials.',
@@ -44,13 +42,34 @@ SPELLINGS = {
 }
 
 
-def refuse_function(call: Node) -> NoReturn:
-    name, known = call.value, [*ELEMENTWISE, *OTHERS]
-    if name in OTHERS:
-        call.refuse(f"{name}() can't stand inside another function, nor here.")
-    near = difflib.get_close_matches(name.rpartition(".")[2][:40], known, n=1)
-    hint = f"Did you mean {near[0]}()?" if near else f"The functions are {', '.join(known)}."
-    call.refuse(f"There is no function {name[:40]}() in a formula. {SPELLINGS.get(name, hint)}")
+class Variable(NamedTuple):
+    """What a term multiplies: a column, a function of columns, or such as `factor()` of it."""
+
+    node: Node
+    inner: Node  # without the factor(), poly(), weekday() or month()
+    is_factor: bool = False
+    reference: Node | None = None
+    degree: int = 0
+    unit: str = ""  # "weekday" or "month": a category that is made from a date
+
+    @property
+    def columns(self) -> list[str]:
+        return [node.value for node in self.inner.walk() if node.kind == "name"]
+
+    @property
+    def name(self) -> str:
+        """As a category."""
+        return f"{self.unit}({self.inner.value})" if self.unit else self.inner.value
+
+    def as_factor(self) -> "Variable":
+        if self.unit:
+            return self
+        if self.inner.kind != "name" or self.degree:
+            self.node.refuse("Groups are given by a column, not by a function of one.")
+        return self._replace(is_factor=True)
+
+
+Product = tuple[Variable, ...]
 
 
 def arguments_of(call: Node, *names: str, required: int = 1) -> list[Any]:
@@ -74,19 +93,10 @@ def whole_number(node: Node, what: str, least: int, most: int) -> int:
     return int(float(node.value))
 
 
-def columns_in(expression: Node) -> list[Node]:
-    """The names in a numeric expression. Anything that `evaluate` can't do is refused."""
-    for node in expression.walk():
-        if node.kind == "call" and node.value not in (*ELEMENTWISE, "scale"):
-            refuse_function(node)
-        elif node.kind == "call":
-            arguments_of(node, "x")
-        elif node.kind in ("bar", "colon", "dot", "text"):
-            node.refuse("Inside a function, use columns, numbers and + - * / ^.")
-    names = [node for node in expression.walk() if node.kind == "name"]
-    if not names:
-        expression.refuse("This holds no column.")
-    return names
+def date_column(node: Node) -> Node:
+    if node.kind != "name":
+        node.refuse("This takes a column of dates, not a function of one.")
+    return node
 
 
 def expression_of(text: str) -> Node:

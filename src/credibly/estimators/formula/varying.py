@@ -1,4 +1,4 @@
-"""A formula's smooths and varying terms."""
+"""A formula's varying terms."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -6,46 +6,14 @@ from itertools import chain
 import numpy as np
 
 from credibly.estimators.formula.learning import Learner, products_of
-from credibly.model.formula.algebra import SeasonOf, SmoothOf, VaryingOf
+from credibly.model.formula.algebra import VaryingOf
 from credibly.model.formula.variables import Grouping, Products
 from credibly.model.priors.groups import GroupPriors
-from credibly.model.priors.scale import HalfCauchy, HalfNormal
-from credibly.model.terms.season import Season
-from credibly.model.terms.smooth import Smooth
 from credibly.model.terms.varying import Varying
+from credibly.tables.encoded import SE
 from credibly.words import listed
 
-MOST_CURVES = 50  # in one smooth by group
 MOST_VARYING = 30  # coefficients of a group
-
-
-def smooth_terms(
-    smooth: SmoothOf, learner: Learner, scale: HalfNormal | HalfCauchy
-) -> list[Smooth]:
-    """One for each level of `by` in which x has enough different values to bend."""
-    x, by = learner.number(smooth.x), smooth.by and learner.factor(smooth.by)
-    numbers = x.numbers(learner.values)
-    if len(np.unique(numbers)) < 3:
-        smooth.x.node.refuse("A smooth needs three or more different values. Leave s() out.")
-    if by is None:
-        return [Smooth.through(x, numbers, learner.weights, smooth.knots, scale)]
-    if len(by.levels) > MOST_CURVES:
-        assert smooth.by is not None
-        smooth.by.node.refuse(
-            f"This makes a curve for each of {len(by.levels):,} levels, and the limit is "
-            f"{MOST_CURVES}. For many groups, write s(x) + (x | g)."
-        )
-    masks = by.codes(learner.data.rows)[0] == np.arange(len(by.levels))[:, None]
-    return [
-        Smooth.through(x, numbers[own], learner.weights[own], smooth.knots, scale, by, level)
-        for level, own in enumerate(masks)
-        if len(np.unique(numbers[own])) >= 3
-    ]
-
-
-def season_term(season: SeasonOf, learner: Learner, scale: HalfNormal | HalfCauchy) -> Season:
-    learner.date(season.date)
-    return Season(learner.number(season.date), season.waves, scale)
 
 
 def varying_terms(
@@ -56,6 +24,16 @@ def varying_terms(
     for own in given:
         by_grouping.setdefault(frozenset(v.name for v in own.grouping), []).append(own)
     return [_varying(own, learner, priors) for own in by_grouping.values()]
+
+
+def alike_to_noise(terms: Sequence[Varying], learner: Learner) -> list[str]:
+    """Notes on groupings that have a level for each row. Known errors do tell the two apart."""
+    return [
+        f"Each {term.name!r} has one row, so the rows can't tell its sd from the noise scale. "
+        "Unless that is known, leave the term out."
+        for term in terms
+        if len(term.grouping.levels) == len(learner.weights) and SE not in learner.data.rows.known
+    ]
 
 
 def _varying(given: list[VaryingOf], learner: Learner, priors: GroupPriors) -> Varying:

@@ -1,0 +1,76 @@
+"""From a formula's s(), season() and gp() to their terms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.estimators.formula.learning import Learner
+from credibly.estimators.formula.process import process_term
+from credibly.model.formula.added import Added, ProcessOf, SeasonOf, SmoothOf
+from credibly.model.priors.scale import HalfCauchy, HalfNormal
+from credibly.model.terms.base import Term
+from credibly.model.terms.design import Design
+from credibly.model.terms.season import Season
+from credibly.model.terms.smooth import Smooth
+
+MOST_CURVES = 50  # in one smooth by group
+
+
+class Setting(NamedTuple):
+    """What a term may go by, beside its own columns."""
+
+    scale: HalfNormal | HalfCauchy  # the default prior of its scale
+    fixed: Design
+    outcome: Callable[[], np.ndarray]  # the target, as (rows, k) columns on eta's scale
+
+
+def added_terms(added: Sequence[Added], learner: Learner, setting: Setting) -> list[Term]:
+    terms = dict[str, Term]()
+    for written in added:
+        for term in TERMS_OF[type(written)](written, learner, setting):
+            if terms.setdefault(term.key, term) is not term:
+                written.node.refuse(f"The formula has {term.name} twice. Keep one.")
+    return list(terms.values())
+
+
+def _smooths(smooth: SmoothOf, learner: Learner, setting: Setting) -> list[Smooth]:
+    """One for each level of `by` in which x has enough different values to bend."""
+    (written, *grouped), scale = smooth.variables, setting.scale
+    x = learner.number(written)
+    numbers = x.numbers(learner.values)
+    if len(np.unique(numbers)) < 3:
+        written.node.refuse("A smooth needs three or more different values. Leave s() out.")
+    if not grouped:
+        return [Smooth.through(x, numbers, learner.weights, smooth.knots, scale)]
+    by = learner.factor(grouped[0])
+    if len(by.levels) > MOST_CURVES:
+        grouped[0].node.refuse(
+            f"This makes a curve for each of {len(by.levels):,} levels, and the limit is "
+            f"{MOST_CURVES}. For many groups, write s(x) + (x | g)."
+        )
+    masks = by.codes(learner.data.rows)[0] == np.arange(len(by.levels))[:, None]
+    return [
+        Smooth.through(x, numbers[own], learner.weights[own], smooth.knots, scale, by, level)
+        for level, own in enumerate(masks)
+        if len(np.unique(numbers[own])) >= 3
+    ]
+
+
+def _season(season: SeasonOf, learner: Learner, setting: Setting) -> list[Season]:
+    (date,) = season.variables
+    learner.date(date)
+    return [Season(learner.number(date), season.waves, setting.scale)]
+
+
+def _process(process: ProcessOf, learner: Learner, setting: Setting) -> list[Term]:
+    outcome, fixed = setting.outcome(), setting.fixed.matrix(learner.values)
+    outcome = outcome if learner.data.target.classes is not None else outcome[:, :1]
+    return [process_term(process, learner, setting.scale, outcome, fixed)]
+
+
+TERMS_OF: dict[type[Added], Callable[[Any, Learner, Setting], Sequence[Term]]] = {
+    SmoothOf: _smooths,
+    SeasonOf: _season,
+    ProcessOf: _process,
+}
