@@ -6,9 +6,12 @@ import shlex
 from pathlib import Path
 
 import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
+import credibly as cr
 from credibly.cli.main import run
 
 ROOT = Path(__file__).parent.parent
@@ -45,6 +48,28 @@ def test_page(page, capsys):
             assert numbers(printed) == pytest.approx(numbers(shown), rel=0.15)
         else:
             assert not shown or printed.split() == shown.split()
+
+
+def test_the_readme_s_commands_run_on_such_tables_as_it_names(rng, capsys):
+    table = pd.DataFrame({"site": np.arange(120) // 10, "drug": np.arange(120) % 2})
+    table["age"], amount = rng.normal(50, 10, 120), rng.lognormal(table["drug"] / 2)
+    tables = {
+        "trial": table.assign(score=rng.normal(table["drug"] + table["site"] % 3)),
+        "survey": table.assign(rating=rng.choice(["low", "mid", "high"], 120)),
+        "study": table.assign(
+            months=amount.clip(max=3), relapsed=np.where(amount < 3, "yes", "no")
+        ),
+        "assay": table.assign(dose=amount.clip(0.5), side=np.where(amount < 0.5, "left", "none")),
+        "houses": table[:30].assign(price=rng.normal(table["age"][:30])),
+        "new_houses": table[30:],
+    }
+    for name, own in tables.items():
+        own.to_csv(f"{name}.csv", index=False)
+    text = PAGES[0].read_text("utf-8")
+    for line in re.findall("^credibly (.*)", text, re.M):
+        assert run(shlex.split(line, comments=True)) == 0, capsys.readouterr().err
+    exec(re.search(r"```py\n(.*?)```", text, re.S)[1], {"cr": cr})
+    assert cr.load("m.credibly").classes_.tolist() == ["low", "mid", "high"]
 
 
 def test_every_page_can_be_found_from_the_menu():

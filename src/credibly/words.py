@@ -68,6 +68,13 @@ def short(value: float, digits: int = 4) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
+def chance(probability: float) -> str:
+    """Never 0% or 100%, which no finite number of draws can show."""
+    if not 0.01 <= probability <= 0.99:
+        return "–" if math.isnan(probability) else "< 1%" if probability < 0.5 else "> 99%"
+    return f"{probability:.0%}"
+
+
 def printable(text: object) -> str:
     """With control characters spelt out, as in \\x1b."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))

@@ -104,7 +104,7 @@ def test_it_leaves_out_what_does_not_suit_and_says_so(rng):
 def test_serial_correlation_warns_unless_the_split_follows_time(rng):
     X = pd.DataFrame({"x": rng.normal(size=300)})
     y = X["x"] + np.sin(np.arange(300) / 5) + 0.2 * rng.normal(size=300)
-    with pytest.warns(cr.FitWarning, match="Neighbouring rows .* --split-by"):
+    with pytest.warns(cr.FitWarning, match="Neighbouring rows .*--split-by"):
         cr.AutoRegressor(candidates=LINES, random_state=0).fit(X, y)
     assert cr.AutoRegressor(candidates=LINES, cv=TimeSeriesSplit(3)).fit(X, y).diagnostics_.ok
 

@@ -1,10 +1,12 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import credibly as cr
+from credibly.model.families import FAMILIES
 from credibly.workflow import streaming
 
 
@@ -80,3 +82,43 @@ def test_a_large_file_streams_unless_it_must_be_imputed(credibly, trial, monkeyp
 )
 def test_mistakes_are_named(credibly, trial, flags, said):
     assert said in credibly("fit", "trial.csv", *flags, status=2).err
+
+
+def test_the_terminal_and_the_report_give_intervals_at_the_level_asked(credibly, houses, tmp_path):
+    command = "fit", "houses.csv", "--formula", "price ~ town + area", "--level", 0.95
+    found = json.loads(credibly(*command, "--json", "--report", "r.html").out)
+    row = cr.fit("price ~ town + area", houses).summary(level=0.95).loc["town[Oslo]"]
+    assert found["average_effects"][0]["lower"] == pytest.approx(row["lower"])
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert f"95%: {row['lower']:.1f} to {row['upper']:.1f}" in page
+    assert "90% interval  P" not in credibly(*command).out
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_problem"),
+    [
+        (["--formula", "price ~ area"], False),
+        (["--formula", "price ~ ."], True),
+        (["--target", "price", "--model", "linear", "--drop", "Rooms"], False),
+    ],
+)
+def test_a_bad_cell_is_a_problem_only_in_a_column_that_is_used(credibly, houses, flags, is_problem):
+    houses.assign(rooms=[-9999, *np.arange(199) % 7]).to_csv("houses.csv", index=False)
+    found = json.loads(credibly("fit", "houses.csv", *flags, "--json").out)
+    assert ("lies far from the rest" in " ".join(found["problems"])) == is_problem
+
+
+def test_a_column_cannot_be_both_used_and_dropped(credibly, houses):
+    said = credibly("fit", "houses.csv", "--formula", "price ~ area", "--drop", "area", status=2)
+    assert "which --drop leaves out" in said.err
+
+
+def test_censored_rows_need_their_limits(credibly, houses):
+    low = houses["price"] < 200
+    houses.assign(price=houses["price"].mask(low), c=-1 * low).to_csv("t.csv", index=False)
+    said = credibly("fit", "t.csv", "--formula", "price ~ area", "--censored", "c", status=2)
+    assert "Give each its limit" in said.err
+
+
+def test_the_help_names_every_family(credibly):
+    assert set(FAMILIES) <= set(re.findall(r"\w+", credibly("fit", "--help").out))

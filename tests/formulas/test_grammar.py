@@ -108,6 +108,7 @@ def test_a_dot_leaves_out_groupings_and_identifiers(table):
         ("y ~ (a | g) + (b | g)", "b | g", "twice"),
         ("y ~ log(g)", "g", "holds categories"),
         ("y ~ s(a, bs='cr')", "bs='cr'", "s(x, by=, k=)"),
+        ("y ~ s(a, k=5) + s(a, k=9)", "s(a, k=9)", "twice"),
         ("y ~ s(a, k=2)", "2", "from 3 to"),
         ("y ~ poly(dose, 3)", "poly(dose, 3)", "different values"),
         ("y ~ factor(g, ref='z')", "'z'", "'u', 'v' and 'w'"),
@@ -186,6 +187,7 @@ def test_any_text_is_a_formula_or_a_clear_error(texts):
         ({"family": "inverse.gaussian"}, "'ordinal'; got 'inverse.gaussian'.$"),
         ({"seed": 1}, "Write random_state"),
         ({"link": "probit"}, "one link"),
+        ({"ordered": "u,v,w"}, "list each class"),
         ({"chain": 2}, "Did you mean chains"),
     ],
 )

@@ -68,7 +68,10 @@ def test_the_predictive_distribution(kind):
     found = cr.check(model, X[1000:], y[1000:])
     assert found.ok
     assert found.gain > 2 * found.gain_error
-    assert found.scores.loc["crps", "model"] < found.scores.loc["crps", "baseline"]
+    if {"censored", "event"} & set(KINDS[kind]):  # the rows that were seen are no fair sample
+        assert found.scores.loc[["crps", "rmse"]].isna().all(axis=None)
+    else:
+        assert found.scores.loc["crps", "model"] < found.scores.loc["crps", "baseline"]
     # The fit's error adds as much again to the distance as the held-out rows' own.
     assert stats.kstwobign.sf(stats.kstest(found.pit, "uniform").statistic * 500**0.5) > 0.001
     predicted, support = model.predict_dist(X[:6]), model._fitted.family.support

@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 import credibly as cr
+from credibly.model.families import FAMILIES
+from credibly.model.families.support import POSITIVE
 from tests.targets.kinds import KINDS, table_of
 
 LEVELS = ["Low", "Medium", "High", "Top"]
@@ -28,7 +30,7 @@ def fit(kind, table, formula="y ~ x", **more):
         ("binomial", "n", 2.5, "whole number.*row 7 holds 2.5"),
         ("tobit", "c", "interval", "must hold 0 .*row 7 holds 'interval'"),
         ("tobit", "c", None, "row 7 is empty"),
-        ("survival", "c", 2, "1 .seen. or 0 .*row 7 holds '2'"),
+        ("survival", "c", 2, "1 or yes .seen., or 0 .*row 7 holds '2'"),
         ("meta-analysis", "se", 0, "above 0; in row 7"),
         ("meta-analysis", "se", np.nan, "row 7 holds nan"),
         ("ordinal", "y", 9, "Row 7 has the class '9'"),
@@ -204,3 +206,36 @@ def test_compare_sets_like_against_like():
     table = table_of("tobit", 150)
     with pytest.raises(ValueError, match="different rows as censored"):
         cr.compare({"tobit": fit("tobit", table), "plain": cr.fit("y ~ x", table)}, table)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "said"),
+    [
+        ([1, 2], {}, 'if they are classes, use family="bernoulli"'),
+        ([1, 2, 3, 4, 5], {}, 'if they are ratings, use family="ordinal"'),
+        (["no", "yes"], {"family": "binomial"}, "bernoulli, since there are no trials"),
+    ],
+)
+def test_a_note_names_the_family_that_may_have_been_meant(values, options, said, rng):
+    table = pd.DataFrame({"x": rng.normal(size=50), "y": rng.choice(values, 50)})
+    assert said in " ".join(cr.fit("y ~ x", table, random_state=0, **options).notes_)
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if FAMILIES[name].support is POSITIVE])
+def test_the_units_of_an_amount_do_not_matter(name, rng):
+    """They would if a shape had units, since its prior and its search know none."""
+    table = pd.DataFrame({"x": rng.normal(size=100)})
+    table["y"] = rng.gamma(5, np.exp(table["x"]))
+    found = []
+    for unit in (1e-8, 1, 1e8):
+        scaled = table.assign(y=table["y"] * unit)
+        model = cr.fit("y ~ x", scaled, family=name, method="laplace", random_state=0)
+        found.append([*model.coef_, *model.coef_std_, cr.check(model, scaled).gain])
+    np.testing.assert_allclose(found, [found[1]] * 3, rtol=1e-3)
+
+
+def test_a_group_for_each_row_is_noted_where_there_is_noise_too(rng):
+    table = pd.DataFrame({"id": range(30), "y": rng.poisson(3, 30), "se": 1.0})
+    for options, noted in (({}, True), ({"family": "poisson"}, False), ({"se": "se"}, False)):
+        model = cr.fit("y ~ (1 | id)", table, method="map", **options)
+        assert ("Each 'id' has one row" in " ".join(model.notes_)) == noted

@@ -224,3 +224,14 @@ def test_the_tail_of_overdispersed_counts_is_no_mistyped_cell_but_a_gross_count_
         assert "overdispersed" in cautions(simulated.fit())[0]
     simulated.table.loc[7, "y"] = 3000
     assert "row 7 has 'y' = 3" in " ".join(cautions(simulated.fit()))
+
+
+def test_a_second_rating_is_not_offered_as_a_group(rng):
+    """Grouping by another outcome would take a part of the effect with it."""
+    t = np.arange(600) % 2
+    mood = t + rng.normal(size=600)
+    other = np.digitize(mood + rng.normal(0, 0.5, 600), [-0.6, 0.2, 0.8, 1.6])
+    table = pd.DataFrame({"t": t, "y": mood + rng.normal(0, 0.5, 600), "other": other})
+    assert cautions(cr.fit("y ~ t", table)) == ()
+    unordered = table.assign(other=np.array(list("cebad"))[other])
+    assert "not if 'other' is itself an outcome" in cautions(cr.fit("y ~ t", unordered))[0]

@@ -61,7 +61,7 @@ class Check:
     @property
     def scores(self) -> pd.DataFrame:
         """For the `model` and the `baseline`: `log_score`, `crps` and `rmse`; for classes,
-        `log_loss`, `brier` and `accuracy`."""
+        `log_loss`, `brier` and `accuracy`. If rows are censored, `crps` and `rmse` are NaN."""
         return pd.DataFrame.from_dict(self._scores, "index", columns=["model", "baseline"])
 
     @property
@@ -149,7 +149,7 @@ def _worse_than_baseline(model: Scored, baseline: Scored, in_log_score: bool) ->
         return [text.format("", remedy)]
     if model.mean.ndim == 2:
         return []
-    losses = {"RMSE": [(own.y - own.mean) ** 2 for own in (model, baseline)]}
+    losses = {"RMSE": [own.errors**2 for own in (model, baseline)]}
     for name, (ours, theirs) in (losses | {"CRPS": [model.crps, baseline.crps]}).items():
         excess, error = sum_and_error(ours - theirs, model.weights)
         sizes = [model.average(own) ** (0.5 if name == "RMSE" else 1) for own in (ours, theirs)]
@@ -168,7 +168,7 @@ def _number_figures(scored: Scored) -> dict[str, float]:
     return {
         "log_score": scored.average(scored.log_density),
         "crps": scored.average(scored.crps),
-        "rmse": scored.average((scored.y - scored.mean) ** 2) ** 0.5,
+        "rmse": scored.average(scored.errors**2) ** 0.5,
     }
 
 

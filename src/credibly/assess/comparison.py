@@ -10,7 +10,7 @@ from scipy.special import softmax
 from credibly.assess.loo import Loo, folds_of, k_fold, leave_one_out, leaves_one_out, scored_sum
 from credibly.assess.scores import Binned
 from credibly.assess.training_rows import training_rows
-from credibly.assess.verdict import verdict
+from credibly.assess.winner import verdict
 from credibly.errors import DataError
 from credibly.estimators.annotated import Annotated
 from credibly.estimators.base import Estimator

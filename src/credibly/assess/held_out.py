@@ -13,6 +13,7 @@ from credibly.estimators.spec import Fit
 from credibly.runtime import progress, task_map, within
 from credibly.storage.state import stored
 from credibly.tables.training import Labelled, Training
+from credibly.words import counted
 
 Result = TypeVar("Result")
 
@@ -24,6 +25,10 @@ FOLDS = 5
 class HeldOut:
     check: Check
     how: str  # completes "rows held out …"
+
+    @property
+    def title(self) -> str:
+        return f"Cross-validated on {counted(self.check.rows, 'row')} held out {self.how}"
 
 
 def across_folds(
@@ -62,7 +67,7 @@ def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
         problem = (
             f"Neighbouring rows have similar errors (correlation {correlation:.2f}), as in dated "
             "or grouped data. Random folds then flatter the model, and its intervals may be too "
-            "narrow for a new period or group. Split by the date or group: --split-by COL (cv=)."
+            "narrow for a new period or group. Split by the date or group: cv (--split-by)."
         )
         check = with_problem(check, problem)
     return HeldOut(check, folds.how)

@@ -43,6 +43,7 @@ class Scored:
     # (rows, 3): the chances of a target below 0, of one of 0, and of one above 1. They are NaN
     # where the rows have such targets on that side, or are classes.
     edges: np.ndarray
+    censored: np.ndarray  # a mask
     columns: dict[str, np.ndarray]  # the inputs, by which rows fall into segments
 
     @classmethod
@@ -52,6 +53,11 @@ class Scored:
         shared = [name for name in parts[0].columns if all(name in p.columns for p in parts)]
         columns = {name: np.concatenate([p.columns[name] for p in parts]) for name in shared}
         return cls(**arrays, columns=columns)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """NaN for a censored row, and so on average: the rows that were seen are no fair sample."""
+        return np.where(self.censored, np.nan, self.y - self.mean)
 
     def average(self, values: np.ndarray) -> float:
         with np.errstate(invalid="ignore"):
@@ -82,6 +88,7 @@ def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
         table[:, 1],
         table[:, 2],
         table[:, 3:6],
+        np.broadcast_to(data.rows.censoring != 0, len(data.y)),
         {} if plain else _columns(data),
     )
 
@@ -154,7 +161,6 @@ def _of_numbers(
     rng: np.random.Generator,
     bounded: tuple[bool, bool],
 ) -> np.ndarray:
-    """What is predicted for a censored row is censored as the row was, before it is scored."""
     log_density, edges = block.logpdf(y), np.full((3, len(y)), np.nan)
     pit = randomised_pit(block.cdf(y), log_density, block.atoms(y), side, rng)
     if bounded[0]:
@@ -162,14 +168,13 @@ def _of_numbers(
         edges[:2] = (0 * y, at_most) if np.all(block.atoms(0 * y)) else (at_most, 0 * y)
     if bounded[1]:
         edges[2] = 1 - block.cdf(0 * y + 1)
-    ends = np.where(side < 0, y, -np.inf), np.where(side > 0, y, np.inf)
     picks = (np.arange(CRPS_DRAWS)[:, None] + rng.random((CRPS_DRAWS, len(y)))) / CRPS_DRAWS
-    draws = np.sort(block.sample(rng, picks).clip(*ends) - y, axis=0)
+    draws = np.sort(block.sample(rng, picks) - y, axis=0)
     # CRPS = E|Y − y| − ½·E|Y − Y′|, and sorted draws give the second term as one sum.
     ranks = 2 * np.arange(CRPS_DRAWS) - CRPS_DRAWS + 1
     with np.errstate(invalid="ignore", over="ignore"):
         crps = np.abs(draws).mean(axis=0) - ranks @ draws / (CRPS_DRAWS * (CRPS_DRAWS - 1))
-    return np.column_stack([log_density, pit, crps, *edges, block.mean().clip(*ends)])
+    return np.column_stack([log_density, pit, np.where(side, np.nan, crps), *edges, block.mean()])
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def segment_problems(scored: Scored) -> list[str]:
     z = np.abs(bias) / errors * (np.abs(bias) > BIAS)
     if biased := 2 * ndtr(-z.max()) < rare:
         name, words, mask = segments[z.argmax()]
-        off = np.average((scored.y - scored.mean)[mask], weights=scored.weights[mask])
+        off = np.average(scored.errors[mask], weights=scored.weights[mask])
         direction = "low" if bias[z.argmax()] > 0 else "high"
         size = f" by {abs(off):.3g} on average" * bool(off * bias[z.argmax()] > 0)
         problems.append(f"Where {words}, predictions are too {direction}{size}. {_curve(name)}")

@@ -70,7 +70,7 @@ class AutoSpec(Spec):
         return "Automatic"
 
     @property
-    def offered(self) -> dict[str, Spec]:
+    def basic_candidates(self) -> dict[str, Spec]:
         return self.candidates or named_models(self, self.device)
 
     @property
@@ -84,7 +84,7 @@ class AutoSpec(Spec):
             isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) > 0
         ):
             raise ValueError(f"time_limit must be a positive number of seconds; got {limit!r}.")
-        for spec in self.offered.values():
+        for spec in self.basic_candidates.values():
             spec.check()
         if self.candidates is None:
             return
@@ -126,7 +126,7 @@ class AutoSpec(Spec):
         seeded = {name: self._seeded(own, rng) for name, own in candidates.items()}
         stops_early = cv is None and self.candidates is None
         members, held_out, more = Contest(validation, seeded, stops_early).run()
-        order = list(dict.fromkeys([*self.offered, *candidates]))
+        order = list(dict.fromkeys([*self.basic_candidates, *candidates]))
         members.sort(key=lambda member: order.index(member.name))
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
         outcome = _outcome(posterior, held_out, notes + more)

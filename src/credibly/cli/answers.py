@@ -1,7 +1,5 @@
 """Effects and explanations, as tables or as JSON."""
 
-import math
-
 import pandas as pd
 
 from credibly.cli import terminal
@@ -9,9 +7,9 @@ from credibly.cli.output import print_json, print_list, print_table
 from credibly.cli.terminal import plain
 from credibly.estimators.spec import Fit
 from credibly.questions.explanations import likeliest_class
-from credibly.reporting.findings import LEVEL, Findings, effect_record, rank
+from credibly.reporting.findings import Findings, effect_record, rank
 from credibly.tables.cells import level_text
-from credibly.words import cell_text, class_name, counted, estimate, listed, number
+from credibly.words import cell_text, chance, class_name, counted, estimate, listed, number
 from credibly.workflow.asking import Asked
 
 
@@ -24,7 +22,7 @@ def print_effects_asked(asked: Asked, as_json: bool) -> None:
         terminal.warn(*said["cautions"])
         return
     _print_effects(fit, table, said["level"], f"over {counted(asked.rows, 'row')}", said["ratio"])
-    print_list("Notes", said["notes"])
+    print_list("Notes on the effects", said["notes"])
     print_list("Cautions on the effects", said["cautions"], "yellow")
     print_list("Unchecked", said["unchecked"])
 
@@ -47,12 +45,13 @@ def print_findings(fit: Fit, found: Findings, most: int) -> None:
     largest = sorted(found.each, key=rank)[:most]
     table = pd.DataFrame([effect_record(own) for own in found.each if own in largest])
     per = f", for {found.per[1]} = 1" if found.per else ""
-    _print_effects(fit, table, LEVEL, f"over {counted(found.rows, 'row')}{per}")
+    _print_effects(fit, table, found.level, f"over {counted(found.rows, 'row')}{per}")
     if omitted := found.omitted + len(found.each) - len(largest):
         terminal.console().print(
             plain(f"  and {omitted:,} more, which credibly effects prints", "dim")
         )
-    print_list("Notes on the effects", [*found.notes, *found.cautions])
+    print_list("Notes on the effects", list(found.notes))
+    print_list("Cautions on these comparisons", list(found.cautions), "yellow")
 
 
 def _print_effects(
@@ -70,7 +69,7 @@ def _print_effects(
     for row in table.to_dict("records"):
         mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
         names = [cell_text(row[label]) for label in labels]
-        rows.append([*names, mean, f"{lower} to {upper}", _chance(row["p_positive"])])
+        rows.append([*names, mean, f"{lower} to {upper}", chance(row["p_positive"])])
     header = [
         *labels,
         "ratio" if ratio else "effect",
@@ -93,11 +92,4 @@ def _print_contributions(table: pd.DataFrame, baseline: float, what: str) -> Non
     header = ["column", "value", "contribution", f"{100 * level:g}% interval"]
     print_table(f"Row {row}: {what} is {ends}", header, rows, "llrr")
     if not used.all():
-        terminal.note(f"Nothing comes from {listed(table['column'][~used].tolist())}.")
-
-
-def _chance(probability: float) -> str:
-    """Draws can't show certainty."""
-    if not 0.01 <= probability <= 0.99:
-        return "–" if math.isnan(probability) else "< 1%" if probability < 0.5 else "> 99%"
-    return f"{probability:.0%}"
+        terminal.note(f"The model makes no use of {listed(table['column'][~used].tolist())} here.")

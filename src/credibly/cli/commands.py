@@ -59,7 +59,7 @@ def credibly(
         raise typer.Exit
 
 
-@app.command(short_help="See it work, on a table that scikit-learn ships.")
+@app.command(short_help="See it estimate an effect, and predict.")
 def demo(
     model: Model = "auto",
     out: Out = None,
@@ -100,6 +100,7 @@ def fit(
     out: Out = None,
     report: Report = None,
     json: Json = False,
+    level: Level = 0.9,
     *,
     reading: Any,
 ) -> None:
@@ -109,8 +110,8 @@ def fit(
 
     check_outputs({"--out": out, "--report": report}, [data])
     with terminal.progress_bar():
-        fitted = fit_file(data, replace(request, reading=reading), model)
-    _finish(fitted, out, report, json)
+        fitted = fit_file(data, replace(request, reading=reading, level=level), model)
+    _finish(fitted, out, report, json, level)
     if out is None:
         terminal.note("The model was not saved. To predict with it, add --out FILE.")
 
@@ -299,7 +300,7 @@ def check(
     terminal.warn(*warnings)
 
 
-def _finish(fit: Any, out: str | None, report: str | None, json: bool) -> None:
+def _finish(fit: Any, out: str | None, report: str | None, json: bool, level: float = 0.9) -> None:
     from credibly.cli import printing
 
     # Files first, so that a closed pipe can't cost them.
@@ -307,8 +308,8 @@ def _finish(fit: Any, out: str | None, report: str | None, json: bool) -> None:
         fit.model.save(out)
     if report is not None:
         with terminal.progress_bar():
-            fit.report(report)
-    printing.print_model(fit.model, json)
+            fit.report(report, level)
+    printing.print_model(fit.model, json, level)
     if out is not None:
         terminal.note(f"Saved the model to {out}.")
     if report is not None:

@@ -13,10 +13,10 @@ from credibly.cli.answers import print_findings
 from credibly.cli.output import print_heading, print_json, print_list, print_table
 from credibly.cli.terminal import plain
 from credibly.estimators.base import Estimator, fit_of
-from credibly.reporting.findings import LEVEL, effect_record
+from credibly.reporting.findings import effect_record
 from credibly.reporting.overview import Overview, candidate_rows, overview, score_rows, summary_rows
 from credibly.reporting.verdict import Verdict
-from credibly.words import counted, estimate, listed
+from credibly.words import chance, counted, estimate, listed
 
 MOST_ROWS = 30
 
@@ -31,8 +31,8 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
         terminal.warn(*view.verdict.problems, *view.verdict.cautions)
         return
     terminal.console().print(plain(view.title, "bold"))
-    if view.formula:
-        terminal.console().print(plain(view.formula))
+    for line in filter(None, (view.formula, view.computation)):
+        terminal.console().print(plain(line))
     most = len(view.columns) + len(view.summary) if in_full else MOST_ROWS
     print_table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
     if view.candidates is not None:
@@ -40,7 +40,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
     fit, found = fit_of(model), view.findings
     if found:
         print_findings(fit, found, len(found.each) if in_full else MOST_ROWS)
-    if not found or fit.posterior.has_coefficients or level != LEVEL:
+    if not found or fit.posterior.has_coefficients or level != found.level:
         print_table(
             view.summary_title, *summary_rows(view, most), "lrrrr", len(view.summary) - most
         )
@@ -49,8 +49,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
         rule = f"Shortlist: the columns whose {100 * level:g}% interval excludes zero"
         print_table(rule, None, [[listed(view.shortlist, most) or "none"]], "l")
     if view.held_out:
-        check = view.held_out.check
-        print_scores(f"On {counted(check.rows, 'row')} held out {view.held_out.how}", check, [0.9])
+        print_scores(view.held_out.title, view.held_out.check, [0.9])
     if in_full:
         print_list("Priors", view.priors)
         print_list("Notes", view.notes)
@@ -82,17 +81,17 @@ def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
         print_json({"models": models, "how": table.attrs["how"], "verdict": table.attrs["verdict"]})
         return
 
-    def shown(value: float, form: str = ",.1f") -> str:
-        return "–" if math.isnan(value) else format(value, form)
+    def shown(value: float) -> str:
+        return "–" if math.isnan(value) else f"{value:,.1f}"
 
-    header = ["", "held-out log score", "against the best", "log evidence", "probability"]
+    header = ["", "total held-out log score", "against the best", "log evidence", "probability"]
     rows = [
         [
             name,
             shown(elpd),
             f"{shown(gap)} ± {shown(error)}" if gap else "",
             shown(log),
-            shown(p, ".0%"),
+            chance(p),
         ]
         for name, elpd, gap, error, log, p in table.itertuples()
     ]

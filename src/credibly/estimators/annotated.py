@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from credibly.words import short
+
 
 class Annotated(pd.DataFrame):
     """A pandas table that also shows the sentences in its `attrs`, such as `priors`."""
@@ -18,7 +20,10 @@ class Annotated(pd.DataFrame):
         return annotated
 
     def __repr__(self) -> str:
-        parts = [super().__repr__()]
+        # On a narrow terminal pandas would leave out the middle columns, which hold the estimates.
+        digits = pd.get_option("display.float_format") or short
+        with pd.option_context("display.max_columns", None, "display.float_format", digits):
+            parts = [super().__repr__()]
         parts += ["\n  ".join([title, *lines]) for title, lines in self._lists()]
         if verdict := self.attrs.get("verdict"):
             parts.append(textwrap.fill(verdict, 88))

@@ -15,6 +15,7 @@ from credibly.model.families.zeros import ZEROS
 from credibly.tables.cells import level_text
 from credibly.tables.targets import ordered_classes, target_classes
 from credibly.tables.training import Labelled, Training
+from credibly.words import counted
 
 COLUMN_ARGUMENTS = ("exposure", "trials", "se", "censored", "event")
 
@@ -93,8 +94,8 @@ class ResponseArguments:
         texts = list(map(level_text, self.ordered)) if np.ndim(self.ordered) == 1 else []
         if not 1 < len(texts) == len(set(texts)):
             raise ValueError(
-                "ordered must be True, or list each class once, from the lowest to the highest; "
-                f"got {self.ordered!r}."
+                "ordered must be True, or list each class once, from the lowest to the highest, as "
+                f'in ["low", "high"]; got {self.ordered!r}.'
             )
 
 
@@ -107,6 +108,16 @@ def within_support(data: Training, labelled: Labelled, family: Family) -> Traini
             f"{labelled.y.index[row]}. {support.remedy}"
         )
     return data
+
+
+def censoring_notes(data: Training) -> list[str]:
+    """Codes for censoring are often the other way round, which a count makes plain."""
+    name, rows = data.target.name, counted(len(data.y), "row")
+    return [
+        f"{count:,} of {rows} are {word}-censored: there {name!r} is {bound} as given."
+        for side, word, bound in ((1, "right", "at least"), (-1, "left", "at most"))
+        if (count := np.sum(data.rows.censoring == side))
+    ]
 
 
 def require_informative(data: Training, family: Family) -> None:

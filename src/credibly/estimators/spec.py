@@ -20,6 +20,7 @@ from credibly.estimators.cycles import with_cycles
 from credibly.estimators.response import (
     COLUMN_ARGUMENTS,
     ResponseArguments,
+    censoring_notes,
     require_informative,
     within_support,
 )
@@ -207,6 +208,7 @@ class SingleSpec(Spec):
             data = self.training(labelled, encoding, classes)
         data = with_baseline(data, family)
         outcome = self.infer(data, generator(self.random_state)).with_notes(*labelled.notes)
+        outcome = outcome.with_notes(*censoring_notes(data))
         outcome = outcome.with_notes(*_unbounded_mean(outcome.posterior, data.rows))
         if not self.is_fold:
             outcome = self.with_effects_checked(outcome, data, labelled.inputs)

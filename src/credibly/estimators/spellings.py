@@ -12,6 +12,7 @@ _FAMILIES = {
     **dict.fromkeys(("cumulative", "ordered"), "ordinal"),
     **dict.fromkeys(("logistic", "logit", "binary"), "bernoulli"),
     **dict.fromkeys(("student", "t"), "student_t"),
+    **dict.fromkeys(("cox", "exponential"), "weibull"),
     "multinomial": "categorical",
     "normal": "gaussian",
 }
@@ -24,6 +25,8 @@ _ARGUMENTS = {
     "cores": "Write n_jobs.",
     "link": "Each family has one link: the identity, the logarithm or the logit.",
     "offset": 'For offset(log(t)), write exposure="t".',
+    "out": "Save the fitted model with its save().",
+    "report": "Write the page with credibly.report().",
     "tune": "Write warmup.",
 }
 

@@ -32,10 +32,12 @@ from credibly.questions.contrasts import (
 from credibly.questions.extrapolation import Support
 from credibly.questions.population import Population
 from credibly.runtime import progress
+from credibly.tables.cells import level_text
+from credibly.tables.columns import UnusedColumn
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.names import find_column
 from credibly.tables.pairing import collected
-from credibly.words import cell_text, counted, estimate, listed
+from credibly.words import cell_text, counted, estimate, listed, shown
 
 FIGURES = ["before", "after", "mean", "sd", "lower", "upper", "p_positive"]
 IN_GENERAL = ("mean", "lower", "upper", "before", "after")
@@ -92,6 +94,11 @@ def effects(
         if c.name in question.settings
     ]
     notes = [f"Every row is given {', '.join(settings)}."] * bool(settings) + list(answer.notes)
+    if (size := size_column(fit)) and size.name not in question.settings and not ratio:
+        notes.append(
+            f"These are counts at each row's own {size.name!r}. For rates, set that to 1 with at "
+            "(--at)."
+        )
     said = {"notes": notes, "cautions": cautions, "unchecked": diagnostics.unchecked}
     return Annotated.of(
         answer.table, level=level, ratio=ratio, **{key: list(own) for key, own in said.items()}
@@ -263,18 +270,21 @@ class Question:
         if averages is None or (self.ratio and averages.min() <= 0):
             return
         general, name = self._figures(contrast, averages), contrast.column.name
-        groups = listed(self.population.groupings)
-        for index in np.flatnonzero(general["sd"] > WIDER * figures["sd"]).tolist():
+        if not general["sd"].sum() > WIDER * figures["sd"].sum():
+            return
+        each = []
+        for index, outcome in enumerate(self.population.outcomes):
             found = tuple(float(general[key][index]) for key in IN_GENERAL)
             answer.in_general[first + index] = found
-            outcome = self.population.outcomes[index]
             mean, lower, upper = estimate(found[0], found[1], found[2])
-            which = contrast.label + f", on {outcome}" * (len(figures["sd"]) > 1)
-            note = (
-                f"The effect of {name!r} ({which}) is that in the groups of {groups} at hand. In "
-                f"such groups in general it is {mean} ({100 * self.level:g}%: {lower} to {upper})."
-            )
-            answer.notes[note] = name
+            which = f" on {shown(level_text(outcome))}" if len(figures["sd"]) > 1 else ""
+            each.append(f"{mean} ({100 * self.level:g}%: {lower} to {upper}){which}")
+        note = (
+            f"The effect of {name!r} ({contrast.label}) is averaged over the "
+            f"{listed(self.population.groupings)} groups in these rows. In such groups in general "
+            f"it is {'; '.join(each)}."
+        )
+        answer.notes[note] = name
 
 
 def _exact_figures(effect: Mixture, level: float) -> dict[str, np.ndarray]:
@@ -282,6 +292,12 @@ def _exact_figures(effect: Mixture, level: float) -> dict[str, np.ndarray]:
     lower, upper = (effect.quantile(np.full(1, tail)) for tail in tails(level))
     sd, above = np.sqrt(effect.model_variance()), 1 - effect.cdf(np.zeros(1))
     return {"mean": effect.mean(), "sd": sd, "lower": lower, "upper": upper, "p_positive": above}
+
+
+def size_column(fit: Fit) -> UnusedColumn | None:
+    """The exposure or the trials, with which a count grows."""
+    unused = (c for c in fit.encoding.columns if isinstance(c, UnusedColumn))
+    return next((c for c in unused if c.reason in ("exposure", "trials")), None)
 
 
 def default_columns(fit: Fit) -> list[Varied]:

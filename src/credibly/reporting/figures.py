@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from credibly.assess.held_out import HeldOut
 from credibly.estimators.spec import Fit
 from credibly.questions.contrasts import varied_column
-from credibly.reporting.findings import LEVEL, MOST_ROWS, Finding, question_of
+from credibly.reporting.findings import MOST_ROWS, Finding, question_of
 from credibly.reporting.plots.answers import averages, groups
 from credibly.reporting.plots.scores import calibration
 from credibly.reporting.plots.style import INK
@@ -50,7 +50,9 @@ def calibration_picture(held_out: HeldOut) -> Picture:
     return _picture(partial(calibration, held_out.check), caption)
 
 
-def average_pictures(fit: Fit, labelled: Labelled, leading: list[Finding]) -> Iterator[Picture]:
+def average_pictures(
+    fit: Fit, labelled: Labelled, leading: list[Finding], level: float
+) -> Iterator[Picture]:
     """Of the leading columns and every smooth one, apart for a category that one interacts with."""
     smooth = fit.leader[1].posterior.smoothed()
     names = list(dict.fromkeys(finding.column for finding in leading))[:MOST_CURVES]
@@ -60,7 +62,7 @@ def average_pictures(fit: Fit, labelled: Labelled, leading: list[Finding]) -> It
         caption = f"{fit.target.name} against {name}"
         caption += ", as a curve that the data shape" * (name in smooth)
         is_curve = any(own.column == name and not own.values for own in leading) or name in smooth
-        question = question_of(fit, labelled, by, CURVE_ROWS if is_curve else MOST_ROWS)
+        question = question_of(fit, labelled, level, by, CURVE_ROWS if is_curve else MOST_ROWS)
         yield _picture(partial(averages, question, column), caption)
 
 
@@ -73,11 +75,11 @@ def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
     return next((rows.inputs.names[places[own]] for own in few), None)
 
 
-def group_pictures(fit: Fit) -> Iterator[tuple[str, list[Picture]]]:
+def group_pictures(fit: Fit, level: float) -> Iterator[tuple[str, list[Picture]]]:
     """For each grouping, a sentence, and a picture for each thing that varies."""
     fit = fit.grouped
     for name in fit.posterior.groupings():
-        table = fit.group_effects(name, LEVEL)
+        table = fit.group_effects(name, level)
         count, terms = table["level"].nunique(), table["term"].unique().tolist()[:MOST_CURVES]
         what = ["level" if term == "intercept" else f"slope on {term}" for term in terms]
         pictures = [
@@ -87,8 +89,8 @@ def group_pictures(fit: Fit) -> Iterator[tuple[str, list[Picture]]]:
             for term, own in zip(terms, what, strict=True)
         ]
         sentence = f"{name} has {counted(count, 'group')}, each with its own {' and '.join(what)}."
-        more = f" {MOST_GROUPS} are shown, from the highest to the lowest." * (count > MOST_GROUPS)
-        yield sentence + more, pictures
+        more = f" {MOST_GROUPS} are shown, spread evenly from the highest to the lowest."
+        yield sentence + more * (count > MOST_GROUPS), pictures
 
 
 def _picture(draw: Callable[..., Axes], caption: str) -> Picture:

@@ -9,11 +9,11 @@ import numpy as np
 from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import tails
 from credibly.questions.contrasts import Contrast, Varied, in_a_round_step, value_text
-from credibly.questions.effects import FIGURES, Question, default_columns
+from credibly.questions.effects import FIGURES, Question, default_columns, size_column
 from credibly.questions.scenarios import numbers_of
 from credibly.storage.state import stored
 from credibly.tables.cells import level_text
-from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.training import Labelled
 from credibly.words import estimate
 
@@ -71,11 +71,12 @@ class Findings:
     omitted: int  # contrasts
     notes: dict[str, str]
     cautions: dict[str, str]
+    level: float = LEVEL  # of the intervals
 
 
-def findings_of(fit: Fit, labelled: Labelled, in_steps: bool = False) -> Findings:
+def findings_of(fit: Fit, labelled: Labelled, level: float, in_steps: bool = False) -> Findings:
     """`in_steps` compares a number with a round amount more, in place of taking its slope."""
-    question, columns = question_of(fit, labelled), _leading_columns(fit)
+    question, columns = question_of(fit, labelled, level), _leading_columns(fit)
     contrasts, omitted = list[Contrast](), max(len(columns) - MOST_COLUMNS, 0)
     for column in columns[:MOST_COLUMNS]:
         own = question.contrasts(column.name)
@@ -109,7 +110,7 @@ def findings_of(fit: Fit, labelled: Labelled, in_steps: bool = False) -> Finding
             # A column that only predicts the noise has nothing to tell, and a note says so.
             each += [finding] if finding.mean or finding.sd > 0 else []
     sentences = answer.notes, answer.cautions
-    return Findings(tuple(each), len(population.rows), _per(fit), omitted, *sentences)
+    return Findings(tuple(each), len(population.rows), _per(fit), omitted, *sentences, level)
 
 
 def rank(finding: Finding) -> tuple[bool, float]:
@@ -125,18 +126,18 @@ def effect_record(finding: Finding) -> dict[str, Any]:
 
 
 def question_of(
-    fit: Fit, labelled: Labelled, by: str | None = None, most: int = MOST_ROWS
+    fit: Fit, labelled: Labelled, level: float, by: str | None = None, most: int = MOST_ROWS
 ) -> Question:
     """Over a sample of the rows. Counts are compared as rates, and successes as shares."""
     most = min(most, max(MOST_CELLS // len(fit.encoding.columns), 100))
     rows = labelled.take(np.sort(np.random.default_rng(0).permutation(len(labelled))[:most]))
     at = dict.fromkeys(_per(fit)[1:], 1)
-    return Question(fit, rows.inputs, by, at, level=LEVEL, weights=rows.weights)
+    return Question(fit, rows.inputs, by, at, level=level, weights=rows.weights)
 
 
 def _per(fit: Fit) -> tuple[str, ...]:
-    sizes = [c for c in fit.encoding.columns if isinstance(c, UnusedColumn)]
-    return next(((c.reason, c.name) for c in sizes if c.reason in ("exposure", "trials")), ())
+    size = size_column(fit)
+    return (size.reason, size.name) if size else ()
 
 
 def _in_formula(fit: Fit) -> list[str]:

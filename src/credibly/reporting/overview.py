@@ -48,6 +48,7 @@ class Overview:
     rows: float
     method: str
     formula: str | None
+    computation: str  # the family, and how well any chains mixed
     smooths: list[str]
     columns: list[tuple[str, str, str]]  # name, kind, detail
     findings: Findings | None  # the effects, if the training rows were at hand
@@ -77,6 +78,7 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
         rows=target.weight,
         method=model.method_,
         formula=fit.spec.formula,
+        computation=_computation(leader) if name is None else "",
         smooths=smooth_lines(fit.outcome.edf),
         columns=[
             (column.name, *_described(column))
@@ -119,7 +121,7 @@ def summary_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]
 def score_rows(check: Check, levels: Sequence[float]) -> tuple[list[str], list[list[str]]]:
     rows = [
         [SCORE_NAMES[name], *(f"{v:.1%}" if name == "accuracy" else number(v) for v in values)]
-        for name, *values in check.scores.itertuples()
+        for name, *values in check.scores.dropna(how="all").itertuples()
     ]
     rows += [
         [f"inside the {level:.0%} interval", f"{model:.1%}", f"{baseline:.1%}"]
@@ -149,7 +151,7 @@ def link_scale(fit: Fit) -> str:
     if target.classes is None:
         return fit.family.meaning.format(target.name)
     if fit.family.has_thresholds:
-        return f"the log-odds of a higher {target.name}"
+        return f"the log-odds of a higher class of {target.name}"
     which = class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"
     return f"the log-odds of {which}"
 
@@ -157,7 +159,16 @@ def link_scale(fit: Fit) -> str:
 def _summary_title(fit: Fit) -> str:
     if not fit.posterior.has_coefficients:
         return "Inputs: how far each moves the network's prediction, per unit"
-    return f"Coefficients: change in {link_scale(fit)} per unit, with the rest held equal"
+    return f"Parameters. Coefficients: change in {link_scale(fit)} per unit, the rest held equal"
+
+
+def _computation(fit: Fit) -> str:
+    found, text = fit.outcome.diagnostics, f"Family: {fit.family.name}."
+    # A network's figures are those of its median row, and have limits of their own.
+    if found.r_hat and found.ess_bulk and found.ess_tail and fit.posterior.has_coefficients:
+        least = min(found.ess_bulk, found.ess_tail)
+        text += f" Largest R-hat: {found.r_hat:.3f}. Smallest effective sample size: {least:,.0f}."
+    return text
 
 
 def _shortlist(fit: Fit, level: float) -> list[str] | None:

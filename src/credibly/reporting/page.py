@@ -14,7 +14,7 @@ from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator, fit_of
 from credibly.estimators.spec import Fit
 from credibly.posterior.diagnostics import cautions_of
-from credibly.reporting.findings import LEVEL, Finding, Findings, findings_of, rank
+from credibly.reporting.findings import Finding, Findings, findings_of, rank
 from credibly.reporting.overview import (
     Overview,
     candidate_rows,
@@ -38,19 +38,20 @@ def report(
     y: Any = None,
     path: str | os.PathLike[str] | None = None,
     sample_weight: Any = None,
+    level: float = 0.9,
 ) -> None:
     """Write one HTML page that works offline: what was found, and whether to trust it.
 
     X, y and `sample_weight` are those of the fit. Unless the model has held-out scores already,
     as Auto does, it is fitted again on folds to get them. Where a formula names the target, leave
-    y out and give `path` by name.
+    y out and give `path` by name. `level` is the probability inside the findings' intervals.
     """
     if path is None:
         raise TypeError('report needs a file to write, such as path="report.html".')
     fit = fit_of(model)
     labelled = fit.kept(fit.spec.labelled(X, y, sample_weight))
     training_rows(fit, labelled)
-    view = overview(model, LEVEL)
+    view = overview(model, level)
     if view.held_out is None and len(labelled) >= FEWEST_ROWS:
         folds = folds_for(FOLDS, labelled, fit.spec.classify, np.random.default_rng(0))
         scores = held_out(fit, labelled, folds.enough_for(scored_rows(fit)))
@@ -67,7 +68,7 @@ def write_report(
     from credibly.reporting import figures
 
     fit, scores = fit_of(model), view.held_out
-    found = findings_of(fit, labelled, in_steps=True)
+    found = findings_of(fit, labelled, view.level, in_steps=True)
     wording, leading = Wording(fit, found), _leading(fit, found)
     cautions = _cautions(fit, found)
     everywhere = [text for text, columns in cautions if _concerns_all(columns, found)]
@@ -87,6 +88,7 @@ def write_report(
     page = environment.get_template("report.html").render(
         view=view,
         version=__version__,
+        level=wording.level,
         told=told,
         everywhere=everywhere,
         is_clear=any(finding.is_clear for finding in leading),
@@ -98,8 +100,8 @@ def write_report(
         performance=performance(fit, scores) if scores else [],
         scores=scores and score_rows(scores.check, LEVELS[:4]),
         calibration=scores and figures.calibration_picture(scores),
-        pictures=list(figures.average_pictures(fit, labelled, leading)),
-        groupings=list(figures.group_pictures(fit)),
+        pictures=list(figures.average_pictures(fit, labelled, leading, view.level)),
+        groupings=list(figures.group_pictures(fit, view.level)),
         group_units=link_scale(fit.grouped) if fit.grouped.posterior.groupings() else None,
         candidates=None if view.candidates is None else candidate_rows(view.candidates),
         coefficients=summary_rows(view, MOST_ROWS) if fit.posterior.has_coefficients else None,

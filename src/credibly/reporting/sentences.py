@@ -6,28 +6,13 @@ from typing import NamedTuple
 from credibly.assess.held_out import HeldOut
 from credibly.estimators.spec import Fit
 from credibly.model.parameters import LOG
-from credibly.reporting.findings import LEVEL, Finding, Findings
+from credibly.reporting.findings import Finding, Findings
 from credibly.reporting.units import Quantity, quantity
 from credibly.tables.calendar import YEAR
 from credibly.tables.columns import NumberColumn
 from credibly.words import class_name, counted, estimate, listed, number, short
 
 UNCLEAR = "the data don't show the direction"
-MUCH_NARROWER = 2 / 3
-KINDS = {
-    "gaussian": "a number that scatters evenly about its average",
-    "student_t": "a number that scatters about its average, now and then by a lot",
-    "lognormal": "a positive amount with a long upper tail",
-    "gamma": "a positive amount whose scatter grows with its size",
-    "weibull": "a positive amount, such as the time until something happens",
-    "beta": "a share between 0 and 1",
-    "poisson": "a count",
-    "negative_binomial": "a count that may scatter widely",
-    "binomial": "a count of successes",
-    "bernoulli": "one of two outcomes",
-    "categorical": "one of several classes, in no order",
-    "ordinal": "one of several classes, in an order",
-}
 ZEROS = {
     "inflated": "It has more zeros than that gives, so some rows are taken as zero for certain.",
     "hurdle": "Whether it is zero, and how large it is otherwise, are modelled apart.",
@@ -61,6 +46,7 @@ class Wording:
         role, self.per = findings.per or ("", "")
         self.in_points = fit.target.classes is not None or role == "trials"
         self.scale = 100 if self.in_points else 1
+        self.level = f"{100 * findings.level:g}%"
         self.in_ratios = fit.family.link is LOG
 
     def figures(self, finding: Finding) -> list[float]:
@@ -77,12 +63,12 @@ class Wording:
             return Sentence(step, claim, "(a best guess, whose doubt was not worked out)", detail)
         if finding.has_direction:
             claim += " on average, but the direction differs between rows" * finding.mixed
-            return Sentence(step, f"{claim};", f"{100 * LEVEL:g}%: {low} to {high}", detail)
+            return Sentence(step, f"{claim};", f"{self.level}: {low} to {high}", detail)
         best, low, high = map(self._signed, estimate(mean, lower, upper))
         why = "the direction differs between rows" if finding.mixed else UNCLEAR
         claim = f"{why}. On average, {self.subject(finding)} may be from {low} to {high}"
         detail = f"The best guess is {best}. {detail}"
-        return Sentence(f"{step.rstrip(',')}:", claim, f"({100 * LEVEL:g}% range)", detail)
+        return Sentence(f"{step.rstrip(',')}:", claim, f"({self.level} range)", detail)
 
     def row(self, finding: Finding) -> list[str]:
         figures = self.figures(finding)
@@ -94,7 +80,7 @@ class Wording:
     @property
     def header(self) -> list[str]:
         unit = "percentage points" if self.in_points else self.target.unit
-        return ["", f"change ({unit})" if unit else "change", f"{100 * LEVEL:g}% range"]
+        return ["", f"change ({unit})" if unit else "change", f"{self.level} range"]
 
     def step(self, finding: Finding) -> str:
         name, step = finding.column, finding.step
@@ -138,19 +124,20 @@ class Wording:
             unit = self.target if self.target.unit not in ("%", "pct") else Quantity("")
             return unit.amount(number(value))
 
-        (_, lower, upper, before, after), sentences = finding.figures, []
+        (*_, before, after), sentences = finding.figures, []
         if finding.values:
             sentences.append(f"The averages are {level(after)} against {level(before)}")
             sentences[0] += (
                 f": {number(after / before, 2)} times as much." if self.in_ratios else "."
             )
-        if finding.upper - finding.lower < MUCH_NARROWER * (upper - lower):
+        if finding.in_general:
             k = self.scale
-            _, low, high = estimate(k * finding.mean, k * finding.lower, k * finding.upper)
+            mean, low, high = estimate(k * finding.mean, k * finding.lower, k * finding.upper)
             groups = " and ".join(column.name for column in self.fit.encoding.groups)
             sentences.append(
                 f"The range allows for other {groups} groups than the ones studied. For just "
-                f"these, it is from {self._signed(low)} to {self._signed(high)}."
+                f"these, it is {self._signed(mean)}: from {self._signed(low)} to "
+                f"{self._signed(high)}."
             )
         return " ".join(sentences)
 
@@ -164,8 +151,7 @@ def _more(of: Quantity, amount: str, rises: bool) -> str:
 def about_the_target(fit: Fit) -> str:
     """What kind of thing the model takes it to be."""
     family, classes = fit.leader[1].family, fit.target.classes
-    kind = KINDS.get(family.name.split()[-1], f"following the {family.name} family")
-    sentences = [f"{fit.target.name} is taken as {kind}."]
+    sentences = [f"{fit.target.name} is taken as {family.takes}."]
     if classes is not None and family.has_thresholds:
         sentences.append(f"From the lowest, they are {listed(classes.tolist(), 12)}.")
     sentences += [ZEROS[fit.spec.zeros]] if fit.spec.zeros else []
@@ -177,7 +163,7 @@ def about_the_target(fit: Fit) -> str:
 
 def performance(fit: Fit, held_out: HeldOut) -> list[str]:
     check, target = held_out.check, fit.target
-    rows = f"On {counted(check.rows, 'row')} held out {held_out.how}"
+    rows = held_out.title
     if target.classes is not None:
         ours, baseline = check.scores.loc["accuracy"]
         sentences = [
@@ -186,12 +172,13 @@ def performance(fit: Fit, held_out: HeldOut) -> list[str]:
         ]
     else:
         unit = quantity(fit, target.name)
-        ours, baseline = (unit.amount(number(error)) for error in check.scores.loc["rmse"])
-        sentences = [
-            f"{rows}, predictions typically missed {unit.name} by {ours} (root mean square). "
-            f"Ignoring the inputs misses by {baseline}.",
-            f"The 90% ranges held {check.coverage.loc[0.9, 'model']:.0%} of those rows.",
-        ]
+        sentences = [f"{rows}, the 90% ranges held {check.coverage.loc[0.9, 'model']:.0%}."]
+        if not check.scores.loc["rmse"].isna().all():  # as it is where rows are censored
+            ours, baseline = (unit.amount(number(error)) for error in check.scores.loc["rmse"])
+            sentences.append(
+                f"Predictions typically missed {unit.name} by {ours} (root mean square). "
+                f"Ignoring the inputs misses by {baseline}."
+            )
     if check.gain < 2 * check.gain_error:
         sentences.append(
             "That is not clearly better than ignoring the inputs: the model says little about any "

@@ -29,6 +29,11 @@ _KINDS = {
     "timedelta64": "duration",
     "time": "duration",  # since midnight
 }
+LIMIT_SIGNS = ("<", ">", "≤", "≥")
+A_LIMIT = (
+    "Leaving out cells beyond a limit biases a fit. In a target, write the limit alone, and mark "
+    'the row "left" or "right" in a column for censored (--censored).'
+)
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MANY_VALUES = 20  # more different numbers than a scale such as 1, 2, "3+" has
 _MOMENT = re.compile(r"\d{4}(Q[1-4]|-\d\d(-\d\d([ T]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)?)")
@@ -139,9 +144,11 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
     numbers = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
     if found == "category":
         for row in np.flatnonzero(np.isnan(numbers) & column.notna().to_numpy())[:1]:
+            is_limit = str(column.iloc[row]).startswith(LIMIT_SIGNS)
+            remedy = A_LIMIT if is_limit else "Correct it, or leave the cell empty."
             raise DataError(
                 f"Column {name!r} should hold {kind}s, but row {column.index[row]} holds "
-                f"{column.iloc[row]!r}. Correct it, or leave the cell empty."
+                f"{column.iloc[row]!r}. {remedy}"
             )
     return numbers
 

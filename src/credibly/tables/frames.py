@@ -1,5 +1,6 @@
 """The one conversion at the border: anything a user may call a table, as `Inputs`."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -120,6 +121,8 @@ def _as_frame_or_matrix(table: Any) -> Any:
         frame = pd.DataFrame(table)  # in which a None turns the integers beside it into floats
         is_lossy = (frame.select_dtypes("float").abs() > 2**53).any(axis=None)
         return pd.DataFrame(table, dtype=object) if is_lossy else frame
+    if isinstance(table, str | os.PathLike):
+        raise DataError("A table is needed here, not a file's name. Read it with read_table().")
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
     try:

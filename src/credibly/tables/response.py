@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.tables.cells import as_levels, as_quantities
+from credibly.tables.cells import as_levels, as_quantities, level_text
 from credibly.tables.columns import UnusedColumn
 from credibly.tables.encoded import CENSORED, SE, TRIALS, Encoded
 from credibly.tables.encoding import Encoding
@@ -24,7 +24,7 @@ SIDES = {
 }
 CODES = {
     "censored": '0 (seen), 1 or "right", or -1 or "left"',
-    "event": "1 (seen) or 0 (right-censored)",
+    "event": "1 or yes (seen), or 0 or no (right-censored)",
 }
 
 
@@ -55,16 +55,35 @@ def with_censoring(rows: Encoded, encoding: Encoding, inputs: Inputs) -> Encoded
 
 
 def _sides(cells: pd.Series, column: UnusedColumn) -> np.ndarray:
-    (codes, texts), meanings = as_levels(cells, column.name), SIDES[column.reason]
-    found = [meanings.get(text.casefold().removesuffix(".0"), np.nan) for text in texts]
-    sides = np.array([*found, np.nan])[codes]
+    sides = _coded(cells, column.reason)
     for row in np.flatnonzero(np.isnan(sides))[:1]:
-        held = "is empty" if codes[row] < 0 else f"holds {texts[codes[row]]!r}"
+        held = f"holds {level_text(cells.iloc[row])!r}. Add a column that does."
+        if cells.isna().iloc[row]:
+            held = "is empty. Fill it in, or leave the row out."
         raise DataError(
             f"The {column.reason} column {column.name!r} must hold {CODES[column.reason]}; row "
-            f"{cells.index[row]} {held}."
+            f"{cells.index[row]} {held}"
         )
     return sides
+
+
+def require_limits(target: pd.Series, marks: pd.Series, role: str) -> None:
+    """Rows without a target are left out, which must not be the fate of the censored ones."""
+    censored = np.abs(_coded(marks, role)) == 1
+    blank = censored & target.isna().to_numpy()
+    if blank.sum() > censored.sum() / 2:
+        raise DataError(
+            f"{blank.sum():,} of the {censored.sum():,} censored rows have no {target.name!r}, as "
+            f"in row {target.index[blank.argmax()]}. Leaving them out would bias the fit. Give "
+            "each its limit: that of detection, or the time when it was last seen."
+        )
+
+
+def _coded(cells: pd.Series, role: str) -> np.ndarray:
+    """Each row's side, or NaN."""
+    codes, texts = as_levels(cells, str(cells.name))
+    found = [SIDES[role].get(text.casefold().removesuffix(".0"), np.nan) for text in texts]
+    return np.array([*found, np.nan])[codes]
 
 
 def idle_rows(rows: Encoded, y: np.ndarray, labels: pd.Index) -> tuple[Encoded, np.ndarray]:

@@ -18,7 +18,7 @@ from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes
 from credibly.workflow.drift import Drift
 from credibly.workflow.fitting import whole_table
-from credibly.workflow.models import beyond_networks, linear_specs, offered
+from credibly.workflow.models import beyond_networks, linear_specs, named_specs
 from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import Request, labelled_rows, left_out_note, prepare
 
@@ -44,7 +44,8 @@ def compare_file(path: str, request: Request, names: Sequence[str]) -> Compared:
         prepared = prepare(whole_table(path, request), request)
         rows, notes, warnings = prepared.labelled, prepared.notes, prepared.warnings
         request, classify = prepared.request, prepared.classify
-        specs = {name: spec for name, spec in offered(request, classify).items() if name != "auto"}
+        specs = named_specs(request, classify)
+        del specs["auto"]
         specs = {name: specs[name] for name in names or (() if request.formulas else specs)}
         if flags := beyond_networks(request):
             if "network" in names:

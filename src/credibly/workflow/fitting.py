@@ -28,8 +28,8 @@ class FittedFile(NamedTuple):
     model: Estimator  # with the `Job` that says how the file was read and how well it is predicted
     rows: Labelled  # the training rows, or a sample of them
 
-    def report(self, path: str) -> None:
-        write_report(self.model, overview(self.model, LEVEL), self.rows, path)
+    def report(self, path: str, level: float) -> None:
+        write_report(self.model, overview(self.model, level), self.rows, path)
 
 
 def fit_file(path: str, request: Request, model_name: str) -> FittedFile:
@@ -54,10 +54,11 @@ def fit_table(table: Table, request: Request, model_name: str) -> FittedFile:
     folds = split_by and prepared.folds(auto.FOLDS)  # a column that can't serve is refused first
     if validating := spec.with_folds(folds or None):
         fit = replace(validating.fit(rows), spec=spec.with_folds(split_by) or spec)
-        return fitted_file(fit, _job(table, prepared, None, []), rows)
+        return fitted_file(fit, _job(table, prepared, None, []), rows, request.level)
     fit = spec.fit(rows)
     prepared = prepared.only(fit.complete(rows))
-    return fitted_file(fit, _job(table, prepared, *_scores(fit, prepared)), prepared.labelled)
+    job = _job(table, prepared, *_scores(fit, prepared))
+    return fitted_file(fit, job, prepared.labelled, request.level)
 
 
 def _fit_stream(path: str, request: Request, model_name: str) -> FittedFile | None:
@@ -74,7 +75,7 @@ def _fit_stream(path: str, request: Request, model_name: str) -> FittedFile | No
         notes.append("The table is too large for memory, so only the linear model was fitted.")
     if scores and len(census.sample) < census.rows:
         scores = replace(scores, how=f"{scores.how}, from a sample of {len(census.sample):,}")
-    return fitted_file(fit, _job(first, prepared, scores, notes), census.sample)
+    return fitted_file(fit, _job(first, prepared, scores, notes), census.sample, request.level)
 
 
 def _scores(fit: Fit, prepared: Prepared) -> tuple[HeldOut | None, list[str]]:
@@ -91,9 +92,9 @@ def _job(table: Table, prepared: Prepared, scores: HeldOut | None, notes: list[s
     return Job(table.format, prepared.request.weight, *said, scores)
 
 
-def fitted_file(fit: Fit, job: Job, rows: Labelled) -> FittedFile:
+def fitted_file(fit: Fit, job: Job, rows: Labelled, level: float = LEVEL) -> FittedFile:
     try:
-        job = job if job.findings else replace(job, findings=findings_of(fit, rows))
+        job = job if job.findings else replace(job, findings=findings_of(fit, rows, level))
     except DataError as error:  # the fit itself is sound, and must not be lost
         job = replace(job, notes=(*job.notes, f"There are no average effects. {error}"))
     return FittedFile(estimator_of(fit.spec, replace(fit, job=job)), rows)

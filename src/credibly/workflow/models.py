@@ -12,7 +12,7 @@ from credibly.workflow.preparing import Request
 PRIORS: dict[str | None, Prior] = {"weak": Weak(), "shrink": Hierarchical(), "flat": Flat()}
 
 
-def offered(request: Request, classify: bool) -> dict[str, Spec]:
+def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
     """Auto, and its candidates."""
     auto = AutoSpec(
         classify=classify,
@@ -28,14 +28,14 @@ def offered(request: Request, classify: bool) -> dict[str, Spec]:
     given |= {"family": request.family} if request.trials else {}
     single = {
         name: replace(spec, random_state=request.seed, **given)
-        for name, spec in auto.offered.items()
+        for name, spec in auto.basic_candidates.items()
     }
     return {"auto": auto, **single}
 
 
 def linear_specs(request: Request, classify: bool, name: str = "linear") -> dict[str, Spec]:
     """The model `name`, with the flags that only a linear one takes: one for each formula."""
-    spec: Any = offered(request, classify)[name]
+    spec: Any = named_specs(request, classify)[name]
     spec = replace(spec, prior=PRIORS.get(request.prior) or spec.prior, missing=request.missing)
     specs = {text: replace(spec, formula=text) for text in request.formulas} or {name: spec}
     for own in specs.values():
@@ -59,7 +59,8 @@ def model_for(request: Request, name: str) -> str:
     }
     flags = [*beyond_networks(request), *(flag for flag, value in given.items() if value)]
     if flags and (name == "network" or (name == "sparse" and request.prior)):
-        raise DataError(f"--{flags[-1]} is for --model linear, not {name}.")
+        takers = "linear" if request.prior else "linear or sparse"
+        raise DataError(f"--{flags[-1]} is for --model {takers}, not {name}.")
     name = "linear" if (flags or request.zeros or request.trials) and name == "auto" else name
     if request.time_limit is not None and name != "auto":
         raise DataError(
@@ -75,7 +76,7 @@ def build(name: str, request: Request, classify: bool) -> Spec:
             "category: leave --group out, and pass --categorical if it holds numbers."
         )
     if name not in ("linear", "sparse"):
-        (spec := offered(request, classify)[name]).check()
+        (spec := named_specs(request, classify)[name]).check()
         return spec
     if len(request.formulas) > 1:
         raise DataError("fit takes one formula. To set several against each other, use compare.")

@@ -10,11 +10,13 @@ import pandas as pd
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.errors import DataError
 from credibly.estimators.response import COLUMN_ARGUMENTS
-from credibly.estimators.targets import chosen_family
+from credibly.estimators.targets import chosen_family, require_few_classes
 from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
+from credibly.posterior.blocks import tails
 from credibly.tables.cells import kind_of, level_text
 from credibly.tables.reading import ReadOptions, Table, find_column
+from credibly.tables.response import SIDES, require_limits
 from credibly.tables.training import Labelled
 from credibly.words import counted, listed
 from credibly.workflow.leaks import giveaways
@@ -53,8 +55,10 @@ class Request:
     event: str | None = None
     ordered: Sequence[str] | bool | None = None
     time_limit: float | None = None
+    level: float = 0.9  # of the effects' intervals
 
     def __post_init__(self) -> None:
+        tails(self.level)
         named = {name.value for text in self.formulas if (name := target_of(text))}
         if len(targets := sorted((named | {self.target}) - {""})) != 1:
             raise DataError(
@@ -65,7 +69,16 @@ class Request:
         object.__setattr__(self, "target", targets[0])
         # The reader must know the groups before it turns codes such as 1.1 and 1.10 into numbers.
         groups = (*self.groups, *(name for name, role in self.roles.items() if role != "input"))
-        object.__setattr__(self, "reading", replace(self.reading, groups=groups))
+        reading = replace(self.reading, groups=groups, used=self._used(), dropped=self.drop)
+        object.__setattr__(self, "reading", reading)
+
+    def _used(self) -> list[str] | None:
+        """None if any column may be."""
+        each = [Formula.of(text, None, ["."]).roles for text in self.formulas]
+        if not each or any("." in roles for roles in each):
+            return None
+        named = self.target, self.weight, self.split_by, *self.groups, *self.response.values()
+        return [name for name in (*named, *self.roles) if name]
 
     @property
     def roles(self) -> dict[str, str]:
@@ -80,9 +93,10 @@ class Request:
 
     def resolved(self, names: Sequence[str]) -> "Request":
         """With every column named as the table names it."""
-
+        if both := [name for name in self.drop if name in self.roles]:
+            raise DataError(f"The formula uses {listed(both)}, which --drop leaves out.")
         for text in self.formulas:
-            Formula.of(text, [name for name in names if name not in self.drop])
+            Formula.of(text, names)
             if target := target_of(text):
                 require_column(target, names)
 
@@ -168,6 +182,8 @@ def prepare(table: Table, request: Request) -> Prepared:
     rows = labelled_rows(table.frame, request.target, request.weight)
     if rows.frame.empty:
         raise DataError(f"The target {request.target!r} has no value in any row.")
+    for role in SIDES.keys() & request.response.keys():
+        require_limits(table.frame[request.target], table.frame[request.response[role]], role)
     inputs, notes = input_columns(rows.frame, request)
     notes = [*table.notes, *left_out_note(rows.left_out, request.target), *notes]
     X = rows.frame[inputs].copy(deep=False)
@@ -262,12 +278,7 @@ def _task(y: pd.Series, request: Request) -> tuple[bool, str]:
     if request.task is not None:
         return request.task == "classification", "as --task says"
     if kind in ("category", "boolean"):
-        if values > max(20, len(y) / 2):
-            raise DataError(
-                f"The target {name!r} holds {values:,} different texts, such as {y.iloc[0]!r}: too "
-                "many for classes, and not numbers. If some words mean 'missing', name them with "
-                "--na. To take them as classes anyway, pass --task classification."
-            )
+        require_few_classes(y, "pass --task classification")
         return True, f"since {name!r} holds {counted(values, 'class', 'classes')}"
     whole = kind == "number" and values <= 20 and bool((y % 1 == 0).all())
     if whole and (values == 2 or (values > 2 and _LABEL.search(name))):

@@ -5,7 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from credibly.estimators.cautions import curvature, dependence, gaps, noise, prior, weights
+from credibly.estimators.cautions import (
+    censoring,
+    curvature,
+    dependence,
+    gaps,
+    noise,
+    prior,
+    weights,
+)
 from credibly.estimators.cautions.case import Case, Caution
 from credibly.estimators.cautions.examined import Examined
 from credibly.estimators.cautions.outliers import deciding_rows
@@ -49,6 +57,10 @@ def _cautions(
     case: Case, examined: Examined, outcome: Outcome, given: Prior, unchecked: list[str]
 ) -> Iterator[Caution | None]:
     data, miscounted = examined.data, None
+    misread = censoring.on_the_wrong_side(case) or censoring.negative_times(case, outcome.posterior)
+    if misread:  # which would pass for any other fault
+        yield misread
+        return
     if data.weights is not None and not examined.has_counts:
         yield (miscounted := weights.survey_weights(case, data.weights))
     if data.rows.unknowns:

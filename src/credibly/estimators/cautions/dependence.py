@@ -19,6 +19,7 @@ from credibly.words import listed, written
 
 MOST_UNUSED, MOST_SLOPES = 30, 10
 FEWEST_CODES = 8  # for an input of whole numbers to be taken for groups
+LONGEST_SCALE = 11  # from 0 to 10
 MUCH = 1.0  # the excess of an effect's variance, at a correlation of 1, that makes a fault likely
 LARGEST = 4.0  # residual
 
@@ -41,13 +42,16 @@ def alike_in_groups(case: Case) -> Caution | None:
         z, ratio = _f_test(between, free, errors)
         correlation = (ratio - 1) / (ratio - 1 + sizes.mean())
         cause = f"Errors are alike within each {name!r}"
-        found.append((z, excess, correlation, cause, f"(1 | {written(name)})"))
+        # Rows that share a second outcome are alike too, and grouping by that biases the effects.
+        adding = case.adding(f"(1 | {written(name)})")
+        adding += f" But not if {name!r} is itself an outcome." * (not is_input)
+        found.append((z, excess, correlation, cause, adding))
         # An intercept does no harm to a column that varies within the groups, but a slope may.
         robust = ((member @ (loadings * errors[:, None])) ** 2).sum(axis=0)
         sources = case.effects.sources[robust.argmax()]
         if share == 1 and not is_input and excess.max() < 0 and len(sources) == 1:
             slope = f"({written(min(sources))} | {written(name)})"
-            found.append((z, np.minimum(robust - 1, MUCH), 1, cause, slope))
+            found.append((z, np.minimum(robust - 1, MUCH), 1, cause, case.adding(slope)))
     for term in (t for t in case.model.others if isinstance(t, Varying) and not t.predictor):
         member = _members(term.grouping.codes(case.data.rows)[0][rows])
         for j, own in enumerate(loadings.T[:MOST_SLOPES]):
@@ -63,11 +67,11 @@ def alike_in_groups(case: Case) -> Caution | None:
                 cause = f"The effect of {min(sources)!r} differs by {term.name!r}"
                 slope = f"(0 + {written(min(sources))} | {term.name})"
                 excess = sizes.sum() * (np.arange(loadings.shape[1]) == j) * MUCH / 2
-                found.append((z, excess, (ratio - 1) * 2 / MUCH, cause, slope))
+                found.append((z, excess, (ratio - 1) * 2 / MUCH, cause, case.adding(slope)))
     likely = sum(excess.max() > MUCH for _, excess, *_ in found)
     cautions = [
-        case.too_narrow("dependence", cause, 1 + correlation * excess, case.adding(term))
-        for z, excess, correlation, cause, term in found
+        case.too_narrow("dependence", cause, 1 + correlation * excess, remedy)
+        for z, excess, correlation, cause, remedy in found
         if z
         > (
             case.threshold(likely, LIKELY_FALSE_ALARM)
@@ -153,8 +157,20 @@ def _groupings(case: Case) -> Iterator[tuple[str, np.ndarray, bool]]:
             cells.astype(str).mask(cells.isna()) if cells.dtype == object else cells
         )[0]
         # A number with few values may be a column that was left out on purpose.
-        if not is_measured and FEWEST_CODES / 2 <= codes.max() < 0.8 * len(codes):
+        is_code = not is_measured and FEWEST_CODES / 2 <= codes.max() < 0.8 * len(codes)
+        if is_code and not (codes.max() < LONGEST_SCALE and _is_a_scale(cells, case)):
             yield name, codes, False
+
+
+def _is_a_scale(cells: pd.Series, case: Case) -> bool:
+    """Whether the errors rise or fall with it, as with another rating. Codes have no order."""
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
+        cells = cells.cat.codes.mask(cells.isna())
+    if cells.dtype.kind not in "iuf":
+        return False
+    steps = cells.to_numpy(float, na_value=np.nan)
+    means = pd.Series(case.reference.residuals).groupby(steps).mean()
+    return bool(abs(np.corrcoef(means.rank(), np.arange(len(means)))[0, 1]) > 0.95)
 
 
 def _runs_smoothly(values: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from credibly.tables.encode import MISSING, encode
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
+from credibly.tables.response import SIDES, require_limits
 from credibly.tables.targets import row_weights
 from credibly.tables.training import Labelled
 from credibly.words import counted
@@ -76,6 +77,9 @@ class LinearColumns(SingleSpec):
         known, weights = y.notna().to_numpy(), row_weights(sample_weight, inputs.labels)
         if known.all() or not known.any():
             return Labelled.of(inputs, y, weights)
+        for at, role in super().roles(inputs).items():
+            if role in SIDES:
+                require_limits(y, inputs.column(at), role)
         note = f"Left out {counted(np.sum(~known), 'row')} without a value for {name.value!r}."
         rows = Labelled(inputs, y, weights).only(known, note)
         return rows if rows.weights is None else rows.only(rows.weights > 0)

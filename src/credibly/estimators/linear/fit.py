@@ -41,10 +41,11 @@ def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any)
         y = spec.labelled(data, None).y
     choice = chosen_family(y, arguments)
     arguments = {key: value for key, value in arguments.items() if key != "family"}
-    if choice.family == "ordinal" and not np.ndim(arguments.get("ordered", True)):
+    given: Any = arguments.get("ordered")
+    if choice.family == "ordinal" and not (np.ndim(given) or isinstance(given, str)):
         arguments["ordered"] = True
-    given = {key: arguments[key] for key in ("zeros", *COLUMN_ARGUMENTS) if key in arguments}
-    ResponseArguments(classify=choice.classify, family=choice.family, **given).check_response()
+    kinds = {key: arguments[key] for key in ("zeros", *COLUMN_ARGUMENTS) if key in arguments}
+    ResponseArguments(classify=choice.classify, family=choice.family, **kinds).check_response()
     model: Any = LinearClassifier() if choice.classify else LinearRegressor(family=choice.family)
     require_arguments(arguments, model.get_params(deep=False))
     model.set_params(formula=formula, **arguments)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from credibly.model.families.support import COUNTS, REAL, Support
-from credibly.model.parameters import IDENTITY, LOG, Array, Link, Parameter
+from credibly.model.parameters import IDENTITY, LOG, LOGIT, Array, Link, Parameter
 from credibly.storage.state import stored
 
 # The values of a family's parameters, by name. They broadcast against each other and the targets.
@@ -29,11 +29,11 @@ class Family(ABC):
     name: str
     support: Support = REAL
     link: Link = IDENTITY
-    meaning: str = "{}"  # of eta, in words that hold the target's name
+    takes: str = "a number"  # what its target is, for a reader who is no statistician
     # Whether it has the parameter `NOISE`, σ. The model gives σ its prior, and learnt scales are
     # relative to it.
     has_noise: bool = False
-    shapes: tuple[Parameter, ...] = ()  # its other auxiliary parameters
+    shapes: tuple[Parameter, ...] = ()  # its other parameters, which must have no units
     precision: str | None = None  # the shape whose inverse is the dispersion, for `noise ~`
     power: float = 0.0  # of that shape, to which the information on eta is about in proportion
     has_trials: bool = False
@@ -115,6 +115,13 @@ class Family(ABC):
     def contrasts(self) -> np.ndarray:
         """(outputs, free outputs): orthonormal columns that span what the data can tell of eta."""
         return np.ones((1, 1))
+
+    @cached_property
+    def meaning(self) -> str:
+        """Of eta, in words that hold the target's name."""
+        return {LOG: "the log of expected {}", LOGIT: "the log-odds of expected {}"}.get(
+            self.link, "{}"
+        )
 
     @property
     def outputs(self) -> int:

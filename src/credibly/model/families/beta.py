@@ -18,7 +18,8 @@ FARTHEST = 60.0  # logit
 
 @offered("beta")
 class Beta(Numeric):
-    support, link, meaning = SHARES, LOGIT, "the log-odds of expected {}"
+    takes = "a share between 0 and 1"
+    support, link = SHARES, LOGIT
     shapes, precision, power = (precision_like(PHI),), PHI, 1.0
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

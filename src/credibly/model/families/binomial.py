@@ -13,6 +13,7 @@ from credibly.tables.encoded import TRIALS
 
 @offered("binomial")
 class Binomial(Numeric):
+    takes = "a count of successes"
     support, link, has_trials = COUNTS, LOGIT, True
     meaning = "the log-odds of {} in one trial"
 

@@ -38,6 +38,7 @@ def class_family(labels: Sequence[str]) -> Classes:
 class Bernoulli(Classes):
     """Eta is the logit of the second class. With the margin m = ±eta, log p = −log(1 + e⁻ᵐ)."""
 
+    takes = "one of two outcomes"
     name = "bernoulli"
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
@@ -75,6 +76,7 @@ class Bernoulli(Classes):
 class Categorical(Classes):
     """The softmax of one logit a class. The data say nothing of the logits' sum."""
 
+    takes = "one of several classes, in no order"
     labels: tuple[str, ...]
 
     name = "categorical"

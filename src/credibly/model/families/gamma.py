@@ -16,7 +16,8 @@ STIRLING_FROM = 20.0
 
 @offered("gamma")
 class Gamma(Numeric):
-    support, link, meaning = POSITIVE, LOG, "the log of expected {}"
+    takes = "a positive amount whose scatter grows with its size"
+    support, link = POSITIVE, LOG
     shapes, precision, power, orthogonal = (precision_like(ALPHA),), ALPHA, 1.0, True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

@@ -12,6 +12,7 @@ from credibly.model.parameters import Array
 
 @offered("gaussian")
 class Gaussian(Numeric):
+    takes = "a number that scatters evenly about its average"
     has_noise = orthogonal = True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

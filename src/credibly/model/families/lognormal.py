@@ -14,6 +14,7 @@ OF_LOG = Gaussian()
 
 @offered("lognormal")
 class Lognormal(Numeric):
+    takes = "a positive amount with a long upper tail"
     support, link, meaning = POSITIVE, LOG, "the log of {}"
     has_noise = orthogonal = True
 

@@ -15,6 +15,7 @@ PHI = "concentration"
 
 @offered("negative_binomial")
 class NegativeBinomial(Poisson):
+    takes = "a count that may scatter widely"
     shapes, precision, orthogonal = (precision_like(PHI),), PHI, True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

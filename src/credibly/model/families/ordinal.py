@@ -24,6 +24,7 @@ class Ordinal(Classes):
     """The middle threshold is 0, and the model's intercept stands in for it. The others follow
     from the gaps between them, which are its shapes: one for each class but the first and last."""
 
+    takes = "one of several classes, in an order"
     labels: tuple[str, ...]
 
     name, has_thresholds, single_precision = "ordinal", True, False

@@ -14,7 +14,8 @@ LARGEST_LOG_RATE = 36.0  # up to which counts are exact in float64, and can be d
 
 @offered("poisson")
 class Poisson(Numeric):
-    support, link, meaning = COUNTS, LOG, "the log of expected {}"
+    takes = "a count"
+    support, link = COUNTS, LOG
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         eta, log_factorial = p["eta"], special(xp).gammaln(y + 1)

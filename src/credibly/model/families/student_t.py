@@ -15,6 +15,7 @@ PRIOR_RATE = 0.1  # Juárez & Steel (2010)
 
 @offered("student_t")
 class StudentT(Numeric):
+    takes = "a number that scatters about its average, now and then by a lot"
     has_noise = orthogonal = True
     shapes = (
         Parameter(

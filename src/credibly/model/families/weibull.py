@@ -15,6 +15,7 @@ STEEPEST = 60.0  # log of the cumulative hazard, beyond which it goes on in a st
 
 @offered("weibull")
 class Weibull(Numeric):
+    takes = "a positive amount, such as the time until something happens"
     support, link, meaning = POSITIVE, LOG, "the log of {}"
     precision, power = K, 2.0
     # 1/k is the scale of log y.

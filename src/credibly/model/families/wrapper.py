@@ -10,6 +10,7 @@ INHERITED = (
     "support",
     "link",
     "meaning",
+    "takes",
     "has_noise",
     "shapes",
     "precision",

@@ -16,7 +16,7 @@ from credibly.words import shown
 STRAY_SHARE = 0.05
 DECIMAL_MARKS = (".", ",")
 _WORDS = {"number": ("a decimal point", "a decimal comma"), "date": ("days first", "months first")}
-_FLAGS = {"number": "--decimal point or --decimal comma (decimal=)", "date": flag("day_first")}
+_FLAGS = {"number": "decimal (--decimal point or --decimal comma)", "date": flag("day_first")}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from credibly.errors import DataError
 from credibly.runtime import thread_map
+from credibly.tables.cells import A_LIMIT, LIMIT_SIGNS
 from credibly.tables.marks import is_mark, likely_sentinel
 from credibly.tables.names import find_column
 from credibly.tables.reading.cells import TEXT, Cells, any_match, as_text
@@ -152,10 +153,11 @@ class Interpreter:
             f"(first in row {self._first_row + readings.strays[0]:,}). Correct each, or pass "
             f"{flag('na', words[0])} if it means missing"
         )
+        limit = f" {A_LIMIT}" * words[0].startswith(LIMIT_SIGNS)
         if not readings.has_few_strays:
             remedy = f", or {flag('categorical', name)} if the column is text"
-            raise DataError(f"{found}{'' if name in self._fitted else remedy}.")
-        self._context.say(f"{found}, as it was read here.", name, warn=True, topic="strays")
+            raise DataError(f"{found}{'' if name in self._fitted else remedy}.{limit}")
+        self._context.say(f"{found}, as it was read here.{limit}", name, warn=True, topic="strays")
 
     def _warn(self, name: str, sentence: str) -> None:
         self._context.say(sentence, name, warn=True)

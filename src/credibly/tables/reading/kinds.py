@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from credibly.tables.cells import A_LIMIT, LIMIT_SIGNS
 from credibly.tables.reading import dates, numbers
 from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, any_match, as_text, is_numeric
 from credibly.tables.reading.conventions import Readings
@@ -73,9 +74,10 @@ def _despite_strays(readings: Readings) -> Readings | Surprise:
     is_scale &= len(np.unique(values)) <= min(_MAX_SCALE_STEPS, len(values) / 2)
     if readings.has_few_strays and not (is_scale and len(words) < len(readings.strays)):
         return readings
+    remedy = f"If those mean missing, name each with {flag('na', words[0])}."
     return (
         f"{{columns}} was read as text: most of it is {readings.kind}s, but not {listed(words, 3)}."
-        f" If those mean missing, name each with {flag('na', words[0])}."
+        f" {A_LIMIT if words[0].startswith(LIMIT_SIGNS) else remedy}"
     ), not is_scale
 
 

@@ -50,7 +50,7 @@ def read_labels(
         remedy = f"if it means missing, pass {flag('na', mark)}"
         context.say(f"{mark!r} is a category of {{columns}}; {remedy}.", name)
     if any(label.lower() in ("subtotal", "sub-total", "grand total") for label in counts):
-        context.say("Delete any rows of subtotals, which {columns} has.", name, warn=True)
+        context.say(f"Delete any rows of subtotals, which {shown(name)} has.", warn=True)
 
     spelling = _spellings(counts, known or ColumnFormat(name, "text"))
     for label, usual in spelling.items():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from credibly.errors import DataError
+from credibly.tables.names import name_key
 from credibly.tables.reading.formats import TableFormat
 from credibly.words import listed
 
@@ -26,6 +27,9 @@ class ReadOptions:
     categorical: Sequence[str] = ()
     last_year: int | None = None
     groups: Sequence[str] = ()  # columns that name groups, in which 1.1 and 1.10 are two names
+    # What is wrong in a column that is dropped, or is not among those used, is only a note.
+    used: Sequence[str] | None = None
+    dropped: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         settle = vars(self).update  # which a frozen class allows
@@ -50,20 +54,25 @@ class ReadOptions:
                 self._refuse("encoding", "a known encoding, such as utf-8, cp1252 or shift_jis")
             settle(encoding=codecs.lookup(self.encoding).name)
 
+    def ignores(self, column: str) -> bool:
+        key = name_key(column)
+        is_unused = self.used is not None and key not in map(name_key, self.used)
+        return is_unused or key in map(name_key, self.dropped)
+
     def _refuse(self, option: str, wanted: str) -> None:
         raise DataError(f"{flag(option)} must be {wanted}; got {getattr(self, option)!r}.")
 
 
 def flag(option: str, value: str | int | None = None) -> str:
-    """Name an option in a message: the command line's flag, with the Python argument beside it."""
+    """Name an option in a message: the Python argument, and then the command line's flag."""
     if option == "day_first":
-        return "--day-first or --month-first (day_first=True or False)"
+        return "day_first=True or False (--day-first or --month-first)"
     name = "--" + option.replace("_", "-")
     if value is None:
-        return f"{name} ({option}=)"
+        return f"{option} ({name})"
     typed = str(value) if str(value).lstrip("-").isalnum() else repr(value)
     argument = [value] if option in ("na", "categorical") else value
-    return f"{name}{'=' if typed.startswith('-') else ' '}{typed} ({option}={argument!r})"
+    return f"{option}={argument!r} ({name}{'=' if typed.startswith('-') else ' '}{typed})"
 
 
 def _strings(given: object) -> tuple[str, ...]:
@@ -90,6 +99,7 @@ class Context:
 
     def say(self, sentence: str, column: str = "", *, warn: bool = False, topic: str = "") -> None:
         """A note or a warning, once for each topic. "{columns}" lists all that it is said of."""
+        warn = warn and not (column and self.options.ignores(column))
         if (key := f"{column}\0{topic or sentence}") not in self._topics:
             self._topics.add(key)
             self._unsaid.setdefault((sentence, warn), []).append(column)
