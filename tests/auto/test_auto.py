@@ -171,11 +171,6 @@ def test_refusals(mixed):
         cr.AutoRegressor(candidates=NOISES | {"learnt": cr.LinearRegressor()}, random_state=0),
         cr.AutoClassifier(candidates={"mode": cr.LinearClassifier(method="map")}, random_state=0),
     ],
-    expected_failed_checks=lambda model: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "folds do not count weights"
-        for kind in ("dense", "sparse")
-        if isinstance(model, cr.AutoRegressor)
-    },
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -196,7 +196,7 @@ MODELS = {
 }
 COMMANDS = {
     "command-line": "--target=y --model=linear --drop=count",
-    "command-line-formula": "--formula=y~size*city+(1|month(day)) --missing=drop",
+    "command-line-formula": "--formula=y~size*city+weekday(day) --missing=drop --level=0.95",
     "command-line-auto": "--target=count --exposure=years --group=city --drop=y --seed=0",
     "command-line-streamed": "--target=y --model=linear --weight=years --drop=count",
 }

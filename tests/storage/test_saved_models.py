@@ -1,11 +1,14 @@
 """Every release must open the files in tests/saved_models, and answer as they answered."""
 
 import json
+import zipfile
 
 import numpy as np
 import pytest
 
 import credibly as cr
+from credibly.storage.model_file import VERSION
+from credibly.storage.state import KINDS
 from tests.saved_models.answers import (
     FOLDER,
     NEW_ROWS,
@@ -76,8 +79,13 @@ def test_the_command_line_predicts_from_it(path):
 
 
 def test_there_is_a_file_of_each_kind():
+    """A new family or term needs its line in tests/saved_models/add.py, and that run."""
     kinds = {name for name in cr.__all__ if name.endswith(("Regressor", "Classifier"))}
-    assert {type(cr.load(path)).__name__ for path in FILES} == kinds
+    latest = sorted(FOLDER.glob(f"v{VERSION}-*.credibly"))
+    assert {type(cr.load(path)).__name__ for path in latest} == kinds
+    records = b"".join(zipfile.Path(path, "model.json").read_bytes() for path in latest).decode()
+    ours = [name for name, kind in KINDS.items() if kind.holder.__module__.startswith("credibly.")]
+    assert [name for name in ours if f'"{name}"' not in records] == []
 
 
 def test_the_conjugate_models_answer_as_they_did():
