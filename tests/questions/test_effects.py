@@ -99,6 +99,10 @@ def test_every_estimator_agrees_with_two_predictions(path):
     model = cr.load(path)
     X = pd.DataFrame(new_rows(model)).iloc[[1, 1]]  # complete: these models have few draws
     column = X.select_dtypes(float).columns[0]
+    if "size" not in (getattr(model, "formula", None) or "size"):
+        with pytest.raises(cr.DataError, match="does not use the column"):
+            cr.effects(model, X, column)
+        return
     before, after = (X.copy() for _ in range(2))
     before[column], after[column] = 0.25, 0.75
     found = cr.effects(model, X, column, between=(0.25, 0.75))
