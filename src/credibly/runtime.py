@@ -6,11 +6,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from credibly.errors import DataError
@@ -59,6 +60,32 @@ def within(part: str) -> Iterator[None]:
         yield
 
 
+def results_of(
+    futures: list[Future[Result]],
+    deadline: float = math.inf,
+    meanwhile: Callable[[], None] = stop_if_interrupted,
+) -> list[Result]:
+    """Wait for them all, or until one fails or `time.monotonic()` passes the deadline.
+
+    Ctrl-C inside `concurrent.futures.wait` can leave a lock held, and both threads stuck for good.
+    A `SimpleQueue` takes its lock in C, where no signal is heard.
+    """
+    ended, left = SimpleQueue[Future[Result]](), len(futures)
+    for future in futures:
+        future.add_done_callback(ended.put)
+    while left:
+        try:
+            future = ended.get(timeout=min(0.1, max(deadline - time.monotonic(), 0)))
+        except Empty:
+            meanwhile()
+            if time.monotonic() >= deadline:
+                raise TimeoutError from None
+        else:
+            future.result()
+            left -= 1
+    return [future.result() for future in futures]
+
+
 def by_deadline(work: Callable[[], Result], deadline: float) -> Result:
     """Raises `TimeoutError` at that `time.monotonic()`. The work, which may be inside a compiler,
     goes on in its thread until it reaches a `progress` call."""
@@ -75,12 +102,7 @@ def by_deadline(work: Callable[[], Result], deadline: float) -> Result:
         return work()
 
     try:
-        outcome = pool.submit(copy_context().run, run)
-        while not wait([outcome], min(0.1, max(deadline - time.monotonic(), 0))).done:
-            stop_if_interrupted()
-            if time.monotonic() >= deadline:
-                raise TimeoutError
-        return outcome.result()
+        return results_of([pool.submit(copy_context().run, run)], deadline)[0]
     finally:
         stop.set()
         pool.shutdown(wait=False)
@@ -100,15 +122,14 @@ def interruptible(work: Callable[[], Result], grace: float = 0.5) -> Result:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    thread = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
+    thread.start()
     try:
-        while not wait([outcome], 0.1).done:
-            pass
+        return results_of([outcome])[0]
     except KeyboardInterrupt:
         stop.set()
-        wait([outcome], grace)
+        thread.join(grace)
         raise
-    return outcome.result()
 
 
 def line_printer() -> Listener:
@@ -151,10 +172,7 @@ def thread_map(
     pool = ThreadPoolExecutor(workers)
     try:
         with single_threaded_blas:  # here, since the workers may not be allowed to set it
-            futures = [pool.submit(copy_context().run, run, item) for item in items]
-            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                future.result()
-        return [future.result() for future in futures]
+            return results_of([pool.submit(copy_context().run, run, item) for item in items])
     finally:
         stop.set()
         pool.shutdown(wait=False, cancel_futures=True)

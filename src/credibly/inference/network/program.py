@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from credibly.inference.network import device
 from credibly.inference.network.gradient import TILE, Tiles, tile_rows, untiled_rows
 from credibly.inference.network.problem import Problem
-from credibly.runtime import progress
+from credibly.runtime import progress, results_of
 
 _KEPT_PROGRAMS = 8
 # Each chain has a core to itself, so XLA's own threads only get in the way.
@@ -115,11 +115,11 @@ def _shared(key: Any, build: Callable[[], Any]) -> Any:
         program = _programs[key]
         while len(_programs) > _KEPT_PROGRAMS:
             _programs.popitem(last=False)
-    while wait([program], timeout=0.1).not_done:
-        progress("Compiling")
-    if program.exception():
-        _programs.pop(key, None)
-    return program.result()
+    try:
+        return results_of([program], meanwhile=lambda: progress("Compiling"))[0]
+    finally:
+        if program.done() and program.exception():
+            _programs.pop(key, None)
 
 
 def _compile(function: Callable[..., Any], structure: Any, arguments: Any, batched: bool) -> Any:
