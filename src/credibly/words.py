@@ -80,6 +80,10 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def class_name(target: str, label: object) -> str:
     """Such as "species = Gentoo"; but not "survived = survived"."""
     return target if str(label).casefold() == target.casefold() else f"{target} = {label}"

@@ -61,7 +61,9 @@ def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
     model, baseline = (Scored.joined(list(parts)) for parts in zip(*pairs, strict=True))
     order, weights = folds.held_rows, model.weights * folds.shares
     check = check_of(replace(model, weights=weights), replace(baseline, weights=weights))
-    check = replace(check, rows=len(np.unique(order)))
+    # These scores are saved with the model, which would turn each row's PIT back into its target.
+    percentiles = (np.floor(100 * np.sort(check.pit)).clip(max=99) + 0.5) / 100
+    check = replace(check, rows=len(np.unique(order)), pit=percentiles)
     # A table of counts is sorted by its cells, which alone makes neighbours alike.
     if folds.random and folds.parts is None and (correlation := serial_correlation(model, order)):
         problem = (

@@ -1,5 +1,6 @@
 """Auto's posterior: its members' posteriors, each with a weight and an encoding of its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, NoReturn
 
@@ -134,6 +135,11 @@ class StackedFit(Fit):
     @property
     def parts(self) -> list[tuple[float, Fit]]:
         return [(member.weight, member.fit) for member in self.members if member.weight]
+
+    def with_parts(self, change: Callable[[Fit], Fit]) -> Fit:
+        members = tuple(replace(member, fit=change(member.fit)) for member in self.members)
+        posterior = Stacked(members, self.posterior.guessed)
+        return replace(self, outcome=replace(self.outcome, posterior=posterior))
 
     @property
     def grouped(self) -> Fit:

@@ -5,7 +5,7 @@ never which kind they are.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -32,6 +32,7 @@ from credibly.posterior.evidence import Evidence
 from credibly.posterior.mixtures import CAP, HIGHEST_CAP
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
+from credibly.tables.concealing import concealed
 from credibly.tables.encode import encode
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
@@ -215,8 +216,9 @@ class SingleSpec(Spec):
             encoding = replace(
                 encoding, profile=Profile.of(encoding.features, data.rows, data.weights)
             )
-        encoding = replace(encoding, damped=self.damps)
-        return Fit(self, encoding, data.target, data.fingerprint(self.n_jobs), outcome)
+        encoding = concealed(replace(encoding, damped=self.damps))
+        fingerprint = data.fingerprint(self.n_jobs)
+        return Fit(self, encoding, data.target, fingerprint, outcome, rows=len(data.y))
 
     def training(self, labelled: Labelled, encoding: Encoding, classes: Any) -> Training:
         """Rows that went into `encoding`, as numbers."""
@@ -243,6 +245,7 @@ class Fit:
     outcome: Outcome
     held_out: Any = None  # the scores of rows held out, where the method yields them
     job: Any = None  # how the command line read the file, and the scores that it found
+    rows: int | None = None  # whatever their weights; None if an earlier release did not count them
 
     @property
     def inputs_saw_targets(self) -> bool:
@@ -266,6 +269,10 @@ class Fit:
     def parts(self) -> list[tuple[float, "Fit"]]:
         """The single models whose mixture predicts, each after its weight."""
         return [(1.0, self)]
+
+    def with_parts(self, change: Callable[["Fit"], "Fit"]) -> "Fit":
+        """With `change` made to each single model that it holds."""
+        return change(self)
 
     @property
     def grouped(self) -> "Fit":

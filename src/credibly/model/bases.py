@@ -23,8 +23,10 @@ from credibly.model.expansions import (
 )
 from credibly.model.value import Value
 from credibly.storage.state import stored
+from credibly.tables.coarse import rounded_knots, synthetic_rows
 
 MAX_TERMS = 100_000
+CANDIDATE_ROWS = 20_000  # from which radial functions take their centres
 
 
 class Columns(NamedTuple):
@@ -116,20 +118,16 @@ class Spline(Basis):
         counted = np.ndim(self.knots) == 0
         inner = self.knots if counted else len(self.knots)
         self._refuse_too_many(inner * max(len(columns.names), inner // 40), len(columns.names))
-        knots = []
-        for column in columns.values.T:
-            if counted:
-                found = columns.quantiles(column, np.arange(1, inner + 1) / (inner + 1))
-            else:
-                found = self.knots
-            knots.append(distinct_knots(np.array([column.min(), *found, column.max()])))
+        levels = np.linspace(0, 1, inner + 2 if counted else 2)
+        given = () if counted else self.knots
+        knots = [distinct_knots(columns.quantiles(x, levels), given) for x in columns.values.T]
         return SplineBasis.through(columns.names, knots)
 
 
 @stored("basis/rbf")
 @dataclass(frozen=True, eq=False, repr=False)
 class RBF(Basis):
-    """`size` Gaussian radial basis functions of all numeric columns, centred on far-apart rows."""
+    """`size` Gaussian radial basis functions of all numeric columns, spread over the rows."""
 
     size: int = 20
 
@@ -139,12 +137,13 @@ class RBF(Basis):
     def _learn(self, columns: Columns) -> Expansion:
         mean, sd = columns.moments()
         distinct = np.unique(columns.values, axis=0)
-        points = (distinct[:: 1 + len(distinct) // 20_000] - mean) / sd
-        # Each next centre is the row farthest from those so far. Rounding settles ties alike
+        rows = (distinct[:: 1 + len(distinct) // CANDIDATE_ROWS] - mean) / sd
+        points = synthetic_rows(rows, len(rows))
+        # Each next centre is the point farthest from those so far. Rounding settles ties alike
         # in any units.
         chosen = [int(np.round((points**2).sum(axis=1), 6).argmin())]
         distance = np.full(len(points), np.inf)
-        for _ in range(min(self.size, len(points)) - 1):
+        for _ in range(min(self.size, len(rows)) - 1):
             distance = np.minimum(distance, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
             chosen.append(int(np.round(distance, 6).argmax()))
         width = 1.5 * math.sqrt(distance.max()) if len(chosen) > 1 else 1.0
@@ -167,7 +166,8 @@ class ReLU(Basis):
         mean, sd = columns.moments()
         levels = np.arange(1, self.size + 1) / (self.size + 1)
         if len(mean) == 1:
-            thresholds = np.unique(columns.quantiles(columns.values[:, 0], levels))
+            knots = rounded_knots(columns.quantiles(columns.values[:, 0], [0, *levels, 1]))
+            thresholds = np.unique(knots[1:-1])
             (name,) = columns.names
             names = tuple(f"relu({name} {'-+'[bool(b < 0)]} {abs(b):.6g})" for b in thresholds)
             ones = np.ones((1, len(thresholds)))

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from credibly.storage.state import stored
+from credibly.tables.coarse import rounded_knots
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,12 @@ class SplineBasis(Expansion):
         return np.hstack(parts)
 
 
-def distinct_knots(knots: np.ndarray) -> np.ndarray:
-    """Sorted, and without any that all but coincide, which would make the penalty singular."""
+def distinct_knots(knots: np.ndarray, given: ArrayLike = ()) -> np.ndarray:
+    """Sorted, and without any that all but coincide, which would make the penalty singular.
+
+    The `knots` come from the rows, and so are rounded. Those that the user has `given` are not.
+    """
+    knots = np.append(rounded_knots(knots), given)
     found = np.unique(knots)
     return found[np.diff(found, prepend=-np.inf) > 1e-4 * np.ptp(found) / max(len(knots) - 2, 1)]
 

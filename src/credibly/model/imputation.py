@@ -16,6 +16,7 @@ from credibly.model.matrices import as_dense
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of, normal_scores
 from credibly.runtime import progress, require_memory
 from credibly.storage.state import stored
+from credibly.tables.coarse import inner_range, rounded_knots
 from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoded import Encoded, MissingValue
 from credibly.tables.training import Training
@@ -157,12 +158,14 @@ def imputed_columns(
             found.append(ImputedColumn(places, (weights[seen] @ cells).clip(1e-9)))
         elif len(np.unique(cells[:1000])) <= FEW_VALUES and _is_coded(cells):
             values, which = np.unique(cells[:, 0], return_inverse=True)
+            # What a single row holds is its cell, and no code.
+            values = np.where(np.bincount(which) > 1, values, rounded_knots(values))
             found.append(ImputedColumn(places, np.bincount(which, weights[seen]), values))
         elif column.name in logged and cells.min() > 0:
             found.append(ImputedColumn(places, logged=True))
         else:
-            ends = (cells.min(), cells.max()) if column.name in within_range else (-np.inf, np.inf)
-            found.append(ImputedColumn(places, low=float(ends[0]), high=float(ends[1])))
+            low, high = inner_range(cells) if column.name in within_range else (-np.inf, np.inf)
+            found.append(ImputedColumn(places, low=low, high=high))
     return tuple(found)
 
 

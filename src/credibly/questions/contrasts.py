@@ -193,6 +193,7 @@ def is_zero_or_one(column: NumberColumn, numbers: np.ndarray, encoding: Encoding
 
 
 def _commonest_first(column: Any) -> list[str]:
-    """And then the others in their own order."""
-    commonest = int(column.counts.argmax())
-    return [column.levels[j] for j in (commonest, *(j for j in column.order if j != commonest))]
+    """And then the others in their own order. Pooled levels have no effect of their own."""
+    commonest = int(np.where(column.pooled, 0, column.counts).argmax())
+    others = (j for j in column.order if j != commonest and not column.pooled[j])
+    return [column.levels[j] for j in (commonest, *others)]

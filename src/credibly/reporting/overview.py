@@ -189,9 +189,9 @@ def _described(column: Column) -> tuple[str, str]:
     if not column.weight:
         return "empty", "left out"
     low, high = (_value(end, column.kind) for end in (column.low, column.high))
-    return column.kind, (
-        f"always {low}" if column.low == column.high else f"{low} to {high}"
-    ) + missing
+    if column.low == column.high:
+        return column.kind, f"always {low}{missing}"
+    return column.kind, f"within {low} to {high}{missing}"
 
 
 def _value(value: float, kind: str) -> Any:

@@ -12,6 +12,7 @@ from credibly.estimators.base import Estimator, fit_of
 from credibly.estimators.spec import Fit
 from credibly.questions.contrasts import Varied, varies
 from credibly.tables.cells import as_levels, as_numbers
+from credibly.tables.coarse import inner_range
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.frames import as_inputs
 from credibly.words import listed
@@ -103,4 +104,11 @@ def cells_of(column: NumberColumn, values: np.ndarray) -> Any:
 
 def common_levels(column: CategoryColumn) -> list[str]:
     """The commonest first."""
-    return [column.levels[j] for j in np.argsort(-column.counts, kind="stable")[:MOST_LEVELS]]
+    counts = np.where(column.pooled, 0, column.counts)
+    return [column.levels[j] for j in np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
+
+
+def plotted_range(column: NumberColumn, numbers: np.ndarray) -> tuple[float, float]:
+    """Just inside that of the rows at hand, since a formula's log may have no value beyond it."""
+    seen = numbers[~np.isnan(numbers)]
+    return inner_range(seen) if len(seen) and np.ptp(seen) else (column.low, column.high)

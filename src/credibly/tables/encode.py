@@ -13,6 +13,7 @@ from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
 from credibly.tables.cells import as_levels, as_numbers, match_levels, zone_of
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_indicated
+from credibly.tables.concealing import UNNAMED
 from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
@@ -155,6 +156,8 @@ class _Builder:
             self.groups.append(level)
             self.new_groups.append(np.where(new, codes, -1))
             return
+        if column.levels[-1:] == (UNNAMED,):  # a rare level can't be told from a new one
+            level, new = np.where(new, len(column.levels) - 1, level), np.zeros_like(new)
         own = int((~column.pooled).sum())
         width = own + bool(column.pooled.any())
         slot = np.where(column.pooled, own, np.cumsum(~column.pooled) - 1)

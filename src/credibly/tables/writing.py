@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from credibly.errors import DataError
 from credibly.storage.atomic import replacing
+from credibly.words import printable
 
 _TEXT = pa.large_string()
 _ROWS_AT_ONCE = 2**16
@@ -37,7 +38,7 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[TableWriter]:
     """
     if path is None or os.fspath(path) == "-":
         sys.stdout.flush()
-        yield _DelimitedWriter(_to_stdout, ",")
+        yield _DelimitedWriter(_to_stdout, ",", sys.stdout.isatty())
         return
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
@@ -52,7 +53,8 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[TableWriter]:
             return
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        yield _DelimitedWriter(file.write, "\t" if suffix in (".tsv", ".tab") else ",")
+        separator = "\t" if suffix in (".tsv", ".tab") else ","
+        yield _DelimitedWriter(file.write, separator, file.isatty())
 
 
 def _to_stdout(data: memoryview) -> None:
@@ -67,8 +69,10 @@ def _to_stdout(data: memoryview) -> None:
 class _DelimitedWriter:
     """Joins cells with Arrow's kernels: its CSV writer quotes either every text or none."""
 
-    def __init__(self, send: Callable[[memoryview], object], separator: str) -> None:
-        self._send, self._separator = send, separator
+    def __init__(
+        self, send: Callable[[memoryview], object], separator: str, is_terminal: bool
+    ) -> None:
+        self._send, self._separator, self._is_terminal = send, separator, is_terminal
         self._names: list[str] | None = None
 
     def write(self, frame: pd.DataFrame) -> None:
@@ -84,6 +88,8 @@ class _DelimitedWriter:
         if not columns:
             return
         fields = [_fields(column) for column in columns]
+        if self._is_terminal:  # which would obey control characters
+            fields = [pa.array(map(printable, field.to_pylist()), _TEXT) for field in fields]
         if len(fields) == 1:  # an empty line would not count as a row
             fields = [pc.if_else(pc.equal(fields[0], ""), _text('""'), fields[0])]
         fields[-1] = _joined(fields[-1], _text("\n"))

@@ -10,7 +10,7 @@ from credibly.errors import DataError
 from credibly.estimators.base import Estimator, estimator_of
 from credibly.estimators.spec import Fit
 from credibly.reporting.findings import LEVEL, findings_of
-from credibly.reporting.job import Job
+from credibly.reporting.job import Job, with_job
 from credibly.reporting.overview import overview
 from credibly.reporting.page import write_report
 from credibly.runtime import progress, require_memory
@@ -97,4 +97,4 @@ def fitted_file(fit: Fit, job: Job, rows: Labelled, level: float = LEVEL) -> Fit
         job = job if job.findings else replace(job, findings=findings_of(fit, rows, level))
     except DataError as error:  # the fit itself is sound, and must not be lost
         job = replace(job, notes=(*job.notes, f"There are no average effects. {error}"))
-    return FittedFile(estimator_of(fit.spec, replace(fit, job=job)), rows)
+    return FittedFile(estimator_of(fit.spec, with_job(fit, job)), rows)

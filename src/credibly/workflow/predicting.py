@@ -23,7 +23,7 @@ from credibly.workflow.new_rows import format_for, inputs_for, numbered
 
 FLAGGED = {
     "outside_range": "a value far outside the training range",
-    "new_category": "a category that the model never saw",
+    "new_category": "a category that the model does not know",
     "missing_input": "a missing cell",
     "unusual": "a combination of values unlike the training rows",
 }

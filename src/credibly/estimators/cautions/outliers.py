@@ -115,14 +115,20 @@ def _unexplained(case: Case, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
 
 
 def _cells(case: Case, rows: np.ndarray, wild: np.ndarray) -> str:
-    """Each row with its wildest input, or else its target."""
-    parts, names = [], [None, *case.numbers]
+    """Each row with its wildest input, or else its target.
+
+    Cautions are saved with the model, so this quotes no cell. Nor an index that was once a column.
+    """
+    parts, names, labels = [], [None, *case.numbers], case.inputs.labels
+    is_numbered = labels.dtype.kind in "iu" and labels.name is None
     for row in rows[:MOST_SHOWN].tolist():
         name = names[wild[row].argmax()] if wild[row].max() > 0.5 else None
-        value = case.numbers[name][row] if name else case.data.y[row]
+        values = case.numbers[name] if name else case.data.y
         if name is None and case.data.target.classes is not None:
             cell = "an unlikely class"
         else:
-            cell = f"{shown(name or case.data.target.name)} = {value:.7g}"
-        parts.append(f"row {case.inputs.labels[row]!s:.40} has {cell}")
+            above = values[row] > np.median(values) if name else case.reference.residuals[row] > 0
+            cell = f"{shown(name or case.data.target.name)} very {'high' if above else 'low'}"
+        which = f"row {labels[row]}" if is_numbered else f"the row at position {case.places[row]}"
+        parts.append(f"{which} has {cell}")
     return ", ".join(parts) + ", and so on" * (len(rows) > MOST_SHOWN)

@@ -13,8 +13,10 @@ from credibly.model.priors.process import ProcessPrior, log_length_density
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.terms.process import OFFSETS, Process
 from credibly.runtime import progress
+from credibly.tables.coarse import synthetic_rows
 
 SEARCHED_ROWS, CANDIDATE_ROWS = 300, 5000  # for the length scale, and for anchors
+CANDIDATE_POINTS = 10  # for each anchor
 MISSED = 1e-6  # the share of the variance that a basis may leave out, at half its length scale
 LEAST_EIGENVALUE = 1e-8  # as a share of the largest
 
@@ -39,9 +41,11 @@ def process_term(
     is_level = np.array([isinstance(v, Factor) for v in variables for _ in v.labels])
     unit = np.where(is_level | (np.ptp(x, axis=0) == 0), 1.0, unit)
     x, order = (x - origin) / unit, np.random.default_rng(0).permutation(len(x))
-    anchors = _far_apart(x[np.sort(order[:CANDIDATE_ROWS])], written.anchors)
-    if len(anchors) < 3:
+    if len(distinct := np.unique(x[order[:CANDIDATE_ROWS]], axis=0)) < 3:
         written.node.refuse("A Gaussian process needs three or more different rows of its inputs.")
+    anchors = _far_apart(
+        synthetic_rows(distinct, CANDIDATE_POINTS * written.anchors), written.anchors
+    )
     typical, some = 0.5 * math.log(len(variables)), order[:SEARCHED_ROWS]
     start = _likeliest(kernel, x[some], outcome[some], fixed[some], typical)
 
@@ -63,10 +67,8 @@ def _variances(covariance: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _far_apart(x: np.ndarray, most: int) -> np.ndarray:
-    """All the distinct rows, or `most`, each drawn by its squared distance from those before it
+    """`most` of the points, each drawn by its squared distance from those before it
     (Arthur & Vassilvitskii 2007): they then follow the rows, and yet leave no wide gap."""
-    if len(distinct := np.unique(x, axis=0)) <= most:
-        return distinct
     chosen, nearest, rng = list[np.ndarray](), np.vecdot(x, x) + 1, np.random.default_rng(0)
     while len(chosen) < most:
         chosen.append(x[rng.choice(len(x), p=nearest / nearest.sum())])

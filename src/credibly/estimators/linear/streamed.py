@@ -26,6 +26,7 @@ from credibly.model.linear import LinearModel
 from credibly.model.moments import Moments
 from credibly.posterior.blocks import generator
 from credibly.runtime import single_threaded_blas, unheard
+from credibly.tables.concealing import concealed
 from credibly.tables.profile import Profile
 from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
@@ -73,7 +74,7 @@ def fit_batches(spec: LinearArguments, batches: Batches, census: Census) -> Fit:
     share = len(census.sample) / census.rows
     outcome = spec.with_effects_checked(outcome, sample, census.sample.inputs, share)
     encoding = replace(encoding, profile=Profile.of(encoding.features, sample.rows, sample.weights))
-    return Fit(ran, encoding, target, fingerprint, outcome)
+    return Fit(ran, concealed(encoding), target, fingerprint, outcome, rows=census.rows)
 
 
 class _Totals(NamedTuple):

@@ -147,7 +147,8 @@ def _linked_output(
     typical = float(family.typical_eta(mean, weights.sum(), mean_size)) if standardize else 0.0
     if family.has_trials:
         return Output(typical_eta=typical)
-    high = float(family.link.of(np.max((y + family.counts) / sizes))) - typical + 1
+    largest = float(family.link.of(np.max((y + family.counts) / sizes))) - typical
+    high = round(largest, 1) + 1  # rounded, or it would give the largest target away
     if not family.has_noise:
         return Output(high=high, typical_eta=typical)
     of_logs = _noise_output(np.log(y[seen]), weights[seen], Warp(), noise)
@@ -165,6 +166,7 @@ def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) ->
     # Between the knots, dz/dy = exp(−centre − scale·z)/(high·scale).
     top = warp.origin + warp.knots[1]
     ends = warp.latent(np.array([min(y.min(), top), top]))
+    ends[0] = np.floor(10 * ends[0]) / 10  # or it would give the least target away
     rounding *= math.exp(-warp.centre) / warp.knots[1]
     return Output(unit, least, rounding, warp.scale, float(ends[0]), float(ends[1]))
 

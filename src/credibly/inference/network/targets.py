@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from credibly.model.network.inputs import winsorised_moments
-from credibly.model.warp import Warp
+from credibly.model.warp import Warp, landmarks
 
 _SPIKE_SHARE = 0.25
 _PILOT_ROWS, _PILOT_UNITS = 1500, 160
@@ -72,8 +72,8 @@ def choose_warp(
 
 def _candidates(y: np.ndarray) -> list[Warp]:
     """The candidates. The first is a straight line wherever there are rows."""
-    least, most = float(y.min()), float(y.max())
-    highs = np.quantile(y, [0.1, 0.35, 0.65, 0.9]).tolist()
+    least, *highs, most = landmarks(y, [0.1, 0.35, 0.5, 0.65, 0.9])
+    median = highs.pop(2)
     # Not up to a wild value, or heavy-tailed noise would carry the mean there.
     highs.append(least + min(2 * (most - least), 10 * (highs[-1] - least)))
     if least > 0:
@@ -83,7 +83,7 @@ def _candidates(y: np.ndarray) -> list[Warp]:
         useful = [high for high in highs if min(high, most) > 1.5 * least]
         return [straight, *(Warp(knots=(_LEAK * least, high)) for high in useful)]
     # With no natural floor, the logarithm starts a little below the smallest value.
-    margins = [share * (float(np.median(y)) - least) for share in (0.03, 0.15, 0.6)]
+    margins = [share * (median - least) for share in (0.03, 0.15, 0.6)]
     logarithmic = [
         Warp(least - margin, knots=(margin, high - least + margin))
         for margin in margins

@@ -6,6 +6,7 @@ import numpy as np
 
 from credibly.model.network.ramps import NO_RAMPS, Ramps
 from credibly.storage.state import stored
+from credibly.tables.coarse import outer_range
 
 _TRIMMED = 0.02
 _FENCE = 3.0  # times the span of the middle 80%, for when more than 2% are wild
@@ -48,12 +49,13 @@ class InputScaling:
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray, standardize: bool) -> "InputScaling":
         centre, sd = winsorised_moments(values, weights)
-        low, high = values.min(axis=0), values.max(axis=0)
+        least, most = values.min(axis=0), values.max(axis=0)
+        low, high = outer_range(least, most)
         if not standardize:
             return cls(np.zeros_like(centre), np.ones_like(centre), sd, low, high, False)
         # By its sd, a rare level would get a huge value, and so a huge prior effect.
-        two_valued = ((values == low) | (values == high)).all(axis=0)
-        scale = np.where(two_valued, (high - low) / 2, sd)
+        two_valued = ((values == least) | (values == most)).all(axis=0)
+        scale = np.where(two_valued, (most - least) / 2, sd)
         return cls(centre, np.where(scale > 0, scale, 1.0), sd, low, high, True)
 
     @property

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from credibly.storage.state import stored
+from credibly.tables.coarse import rounded_knots
 
 
 @stored("ramps")
@@ -53,5 +54,5 @@ def _stretches(column: np.ndarray, weights: np.ndarray, knots: int) -> list[tupl
     values, index = np.unique(column, return_inverse=True)
     # By the root of its count, a value that most rows share can't draw all the knots to itself.
     counts, levels = np.bincount(index, weights) ** 0.5, np.linspace(0, 1, knots + 2)
-    ends = np.unique(np.quantile(values, levels, weights=counts, method="inverted_cdf")).tolist()
-    return list(pairwise(ends)) if len(ends) > 2 else []
+    ends = np.unique(np.quantile(values, levels, weights=counts, method="inverted_cdf"))
+    return list(pairwise(rounded_knots(ends).tolist())) if len(ends) > 2 else []

@@ -1,4 +1,4 @@
-"""A Gaussian process, through its values at some of the training rows (Williams & Seeger 2001).
+"""A Gaussian process, through its values at some inducing points (Williams & Seeger 2001).
 
 The columns interpolate between those anchors, under one length scale near the posterior's. Another
 changes only the prior of their coefficients, so a fit is linear in the rows.
@@ -103,8 +103,8 @@ class Process(Term):
     def describe(self, has_noise: bool) -> list[str]:
         own = self.process
         return [
-            f"{self.name}: a {KERNELS[own.kernel].title} process through {len(own.anchors)} rows, "
-            f"whose scale ~ {in_words(own.amplitude)}, and whose log length scale ~ "
+            f"{self.name}: a {KERNELS[own.kernel].title} process through {len(own.anchors)} "
+            f"points, whose scale ~ {in_words(own.amplitude)}, and whose log length scale ~ "
             f"Normal({own.typical:.2g}, {LENGTH_SD:g}), in sds of its inputs"
         ]
 

@@ -11,8 +11,10 @@ from credibly.estimators.base import fit_of
 from credibly.questions import effects as asking
 from credibly.questions.contrasts import Varied, value_text, varied_column
 from credibly.questions.explanations import explain, likeliest_class
+from credibly.questions.scenarios import numbers_of
 from credibly.reporting.plots.predictions import label_axis
 from credibly.reporting.plots.style import PALETTE, axes, intervals, label, label_levels, legend
+from credibly.reporting.what_if import plotted_range
 from credibly.tables.cells import level_text
 from credibly.tables.columns import NumberColumn
 from credibly.tables.frames import as_inputs
@@ -68,7 +70,8 @@ def averages(question: asking.Question, column: Varied, ax: Axes | None = None) 
     places = np.arange(len(values)) * 1.0
     if joined := not values:
         assert isinstance(column, NumberColumn)
-        values = list(places := np.linspace(column.low, column.high, POINTS))
+        numbers = numbers_of(question.fit.encoding, question.population.rows, column.name)
+        values = list(places := np.linspace(*plotted_range(column, numbers), POINTS))
     curves = list(question.curve(column, values).groupby(["by", "class"], sort=False, dropna=False))
     lines, names, alone = [], [], len(question.population.outcomes) == 1
     for index, ((group, outcome), own) in enumerate(curves):

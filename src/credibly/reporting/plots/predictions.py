@@ -15,7 +15,7 @@ from credibly.model.parameters import LOG
 from credibly.posterior.predictive import Predictive
 from credibly.questions.contrasts import Varied
 from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, label_levels, legend
-from credibly.reporting.what_if import Probe, cells_of, common_levels
+from credibly.reporting.what_if import Probe, cells_of, common_levels, plotted_range
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.training import Labelled
@@ -171,10 +171,9 @@ def _axis(
         levels = [level for level in column.levels if level in common_levels(column)]
         at_rows = probe.level_indices(column, levels)
         return levels, np.arange(len(levels)), np.where(at_rows < 0, np.nan, at_rows)
-    values = np.linspace(
-        *(span or (column.low, column.high)), 2 if column.kind == "boolean" else POINTS
-    )
-    return values, values, probe.numbers(column)
+    numbers, points = probe.numbers(column), 2 if column.kind == "boolean" else POINTS
+    values = np.linspace(*(span or plotted_range(column, numbers)), points)
+    return values, values, numbers
 
 
 def label_axis(ax: Axes, column: Varied, values: Any) -> None:
