@@ -97,11 +97,39 @@ def test_the_same_labels_in_another_order_are_refused(lazy):
         cr.LinearRegressor().fit(X, table["y"], table["w"].sort_values())
 
 
-def test_other_labels_are_matched_by_position_with_a_warning():
-    table = sales()
-    with pytest.warns(cr.FitWarning, match="matched by position"):
-        rows = Labelled.of(table[["x"]], table["y"].set_axis(table.index + 1), table["w"])
-    assert count_paired(rows) == 2000
+@pytest.mark.parametrize("labels", [None, pd.date_range("2020", periods=2000)])
+@pytest.mark.parametrize(
+    ("lost_by_X", "lost_by_y"),
+    [([0], [1999]), ([1999], [7]), ([3, 50], [4, 900]), ([0, 1], [1998, 1999])],
+)
+def test_rows_that_only_one_of_them_lost_are_refused(labels, lost_by_X, lost_by_y):
+    table = sales() if labels is None else sales().set_axis(labels)
+    X, y = table.drop(table.index[lost_by_X]), table.drop(table.index[lost_by_y])["y"]
+    with pytest.raises(cr.DataError, match=r"X and y hold different rows.*y\.to_numpy"):
+        Labelled.of(X[["x"]], y)
+    with pytest.raises(cr.DataError, match="y and sample_weight hold different rows"):
+        Labelled.of(X[["x"]].to_numpy(), y, X["w"])
+
+
+def test_the_targets_of_the_other_half_are_refused():
+    table = sales().sample(frac=1, random_state=0)
+    with pytest.raises(cr.DataError, match="different rows"):
+        Labelled.of(table[:1000], table["y"][1000:])
+
+
+@pytest.mark.parametrize(
+    "relabel",
+    [
+        lambda y: y.reset_index(drop=True),
+        lambda y: y.set_axis(pd.date_range("2020", periods=len(y))),
+        lambda y: y.set_axis(pd.Index(y.index + 1, name="customer")),
+    ],
+)
+def test_labels_of_another_kind_are_matched_by_position_with_a_warning(relabel):
+    for table in (sales().query("shop > 5"), sales().sample(1500, random_state=0), sales()[1500:]):
+        with pytest.warns(cr.FitWarning, match="matched by position"):
+            rows = Labelled.of(table[["x"]], relabel(table["y"]), table["w"])
+        assert count_paired(rows) == len(table)
 
 
 @pytest.mark.filterwarnings("error")

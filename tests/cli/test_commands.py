@@ -242,7 +242,8 @@ def test_update_warns_of_rows_that_are_not_more_of_the_same(credibly, houses):
     houses.assign(shop=[f"s{k}" for k in range(200)]).to_csv("houses.csv", index=False)
     houses.assign(shop="s1", price=1000 * houses.price).to_csv("new.csv", index=False)
     credibly(*FIT, "--out", "m")
-    assert not json.loads(credibly("update", "m", "houses.csv", "--json").out)["problems"]
+    houses.assign(shop=houses.house_id, price=houses.price + 1).to_csv("more.csv", index=False)
+    assert not json.loads(credibly("update", "m", "more.csv", "--json").out)["problems"]
     problems = json.loads(credibly("update", "m", "new.csv", "--json").out)["problems"]
     assert "predicted the new rows badly" in problems[0]
     assert "'shop' looked like an identifier" in problems[1]

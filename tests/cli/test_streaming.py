@@ -83,3 +83,14 @@ def test_sorted_classes_stream_by_laplace_and_say_so(credibly, small_batches, ro
     assert (found["task"], found["method"]) == ("classification", "laplace")
     assert any("Newton" in note and "Laplace" in note for note in found["notes"])
     np.testing.assert_allclose(cr.load("m").coef_, expected.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_the_training_file_is_no_update(in_chunks, credibly, rows, small_batches, tmp_path):
+    cr.LinearRegressor().fit(rows.dropna()[["x", "city"]], rows.dropna()["y"]).save("m")
+    rows.dropna()[::-1].to_csv("again.csv", index=False)
+    before = (tmp_path / "m").read_bytes()
+    if in_chunks:
+        small_batches()
+    assert "already learnt" in credibly("update", "m", "again.csv", status=2).err
+    assert (tmp_path / "m").read_bytes() == before

@@ -48,6 +48,43 @@ def test_summary_and_loo(kind, rng):
     assert azs.loo(tree).elpd == pytest.approx(cr.loo(model, X, y).elpd, abs=0.3)
 
 
+@pytest.fixture
+def table(rng):
+    x = rng.normal(size=60)
+    level = np.digitize(x + rng.logistic(size=60), [-1, 1])
+    columns = {"x": x, "y": x + rng.normal(size=60), "visits": rng.poisson(3, 60) * 1.0}
+    columns |= {"stars": 2 * level + 1, "pain": np.array(["low", "mid", "high"])[level]}
+    return pd.DataFrame(columns, index=3 * np.arange(60))
+
+
+@pytest.mark.parametrize(("target", "family"), [("visits", "poisson"), ("stars", "ordinal")])
+def test_counts_and_classes_are_the_whole_numbers_of_the_table(target, family, table):
+    tree = cr.fit(f"{target} ~ 1", table, family=family, method="laplace").to_datatree(table)
+    observed, predicted = (tree[own][target] for own in ("observed_data", "posterior_predictive"))
+    assert observed.to_series().to_dict() == table[target].to_dict()
+    assert observed.dtype == predicted.dtype == np.int64
+    assert float(predicted.mean()) == pytest.approx(table[target].mean(), abs=0.1)
+    assert "coef" not in tree["posterior"]
+
+
+def test_classes_that_are_text_are_codes_with_a_key(table):
+    model = cr.fit("pain ~ x", table, ordered=["low", "mid", "high"], method="laplace")
+    tree = model.to_datatree(table.to_dict("list"))
+    assert np.take(tree.attrs["classes"], tree["observed_data"]["pain"]).tolist() == [
+        *table["pain"]
+    ]
+
+
+def test_the_log_likelihood_is_left_out_where_arviz_would_misread_it(table):
+    gappy = table.assign(x=table["x"].mask(table.index < 20))
+    weighted = cr.fit("y ~ x", table, sample_weight=[0.5, 1.5] * 30)
+    for tree in (weighted.to_datatree(table), cr.fit("y ~ x", gappy).to_datatree(gappy)):
+        assert set(tree.children) == {"posterior", "posterior_predictive", "observed_data"}
+    dropping = cr.fit("y ~ x", gappy, missing="drop", sample_weight=np.ones(60), random_state=0)
+    found = azs.loo(dropping.to_datatree(gappy)).elpd
+    assert found == pytest.approx(cr.loo(dropping, gappy).elpd, abs=0.3)
+
+
 @pytest.mark.parametrize(
     "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k != "horseshoe")) for k in KINDS]
 )

@@ -101,3 +101,28 @@ def test_a_flat_prior_waits_for_enough_rows(rng):
     with pytest.raises(ValueError, match="improper"):
         model.predict(X)
     assert model.partial_fit(X[2:], y[2:]).diagnostics_.ok
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_rows_that_were_learnt_never_count_twice(family):
+    X, y, _ = table(0)
+    y, model = y.round(), cr.LinearRegressor(family=family, method="laplace", random_state=0)
+    model.fit(X[:30], y[:30])
+    for new, old in [(slice(30, 45), slice(29, None, -1)), (slice(45, 60), slice(30, 45))]:
+        before = model.partial_fit(X[new], y[new])._fitted
+        for rows in (old, slice(new.stop)):
+            with pytest.warns(cr.FitWarning, match="already learnt"):
+                model.partial_fit(X[rows], y[rows])
+        assert model._fitted is before
+    assert model._fitted.target.weight == 60
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [([1], [1]), ([0, 1] * 20, [0, 0, 1, 1] * 10), (range(8), [0, 0, 0, 1, 0, 1, 1, 1])],
+)
+def test_chunks_that_may_well_be_alike_all_count(x, y):
+    model = cr.LinearClassifier(method="map")
+    for _ in range(3):
+        model.partial_fit(np.c_[list(x)], y, classes=[0, 1])
+    assert model._fitted.target.weight == 3 * len(y)

@@ -1,6 +1,9 @@
+from datetime import timedelta, timezone
+
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil import tz
 
 import credibly as cr
 
@@ -27,6 +30,26 @@ def test_weekdays_and_months_are_the_categories_of_the_local_clock(zone, rng):
     np.testing.assert_allclose(found.summary(), expected.summary(), rtol=1e-6)
     assert found.coef_names_[1] == "weekday(day)[Tue]"
     assert found.coef_names_[-1] == "month(day)[Dec]"
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        tz.tzutc(),
+        tz.gettz("Europe/Paris"),
+        tz.tzoffset("CEST", 7200),
+        timezone(timedelta(hours=-3.5), "NST"),
+    ],
+    ids=repr,
+)
+def test_a_zone_of_any_class_tells_weekdays_and_is_saved(zone, rng, tmp_path):
+    table = daily(rng, 200, weekly=20, yearly=0, zone=zone)
+    plain = cr.LinearRegressor().fit(table[["day"]], table.y)
+    for model in (plain, cr.fit("y ~ weekday(day)", table)):
+        model.save(tmp_path / "m")
+        for rows in (table, table.assign(day=table.day.dt.tz_convert("UTC"))):
+            np.testing.assert_allclose(cr.load(tmp_path / "m").predict(rows), table.truth, atol=1)
+    assert model.summary().loc["weekday(day)[Sun]", "mean"] == pytest.approx(-80, abs=1)
 
 
 def test_a_month_that_was_never_seen_is_predicted_with_its_prior(rng):

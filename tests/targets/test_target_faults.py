@@ -211,7 +211,7 @@ def test_compare_sets_like_against_like():
 @pytest.mark.parametrize(
     ("values", "options", "said"),
     [
-        ([1, 2], {}, 'if they are classes, use family="bernoulli"'),
+        ([1, 2], {}, 'To take them as numbers, use family="gaussian"'),
         ([1, 2, 3, 4, 5], {}, 'if they are ratings, use family="ordinal"'),
         (["no", "yes"], {"family": "binomial"}, "bernoulli, since there are no trials"),
     ],

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from credibly.errors import DataError
-from credibly.tables.cells import as_levels, as_numbers, kind_of
+from credibly.tables.cells import as_levels, as_numbers, cell_codes, kind_of
 from credibly.tables.training import Labelled
 
 FEWEST_ROWS = 8  # for any to be held out by default
@@ -81,9 +81,11 @@ def folds_for(
         return folds_by(column, cv, count, rng, cv in groups)
     try:
         rows = np.arange(len(labelled))
+        if hasattr(cv, "test_fold"):  # a PredefinedSplit, which is pairs in all but name
+            cv = cv.split()
         if hasattr(cv, "split"):
             cv = cv.split(labelled.inputs.data, labelled.y)
-        elif labelled.kept is not None:  # the pairs also count the rows of weight 0
+        elif labelled.kept is not None:  # the pairs also count the rows that were left out
             rows = np.where(labelled.kept, np.cumsum(labelled.kept) - 1, -1)
         splits = tuple((a[a >= 0], b[b >= 0]) for a, b in ((rows[i], rows[j]) for i, j in cv))
     except (TypeError, ValueError, IndexError) as error:
@@ -167,7 +169,8 @@ def _copies(labelled: Labelled) -> np.ndarray | None:
         inputs = pd.util.hash_array(data @ np.random.default_rng(0).random(data.shape[1]))
     else:
         table = pd.DataFrame(data).iloc[:, :200]
-        inputs = pd.util.hash_pandas_object(table, index=False).to_numpy()
+        codes = pd.DataFrame(dict(enumerate(cell_codes(cells) for _, cells in table.items())))
+        inputs = pd.util.hash_pandas_object(codes, index=False).to_numpy()
     whole = inputs + 31 * pd.util.hash_pandas_object(labelled.y, index=False).to_numpy()
     records, distinct = pd.factorize(whole)[0], len(pd.unique(inputs))
     return records if distinct >= 20 and distinct > 0.95 * (records.max() + 1) else None

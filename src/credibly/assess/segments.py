@@ -105,7 +105,7 @@ def _segments(scored: Scored) -> Iterator[tuple[str | None, str, np.ndarray]]:
     for name, values in ((None, predicted), *scored.columns.items()):
         subject = "the prediction" if name is None else repr(name)
         if values.dtype == object or len(pd.unique(values)) <= RANGES:
-            counts = pd.Series(values).value_counts().iloc[:20]
+            counts = pd.Series(values).value_counts().sort_index().nlargest(20)
             for level in counts.index if len(counts) > 1 else ():
                 text = repr(level) if values.dtype == object else f"{level:g}"
                 yield name, f"{subject} is {text}", values == level

@@ -25,8 +25,6 @@ def training_rows(fit: Fit, labelled: Labelled) -> Training:
 
 
 def are_training_rows(fit: Fit, data: Training) -> bool:
-    found, kept = data.fingerprint(fit.spec.n_jobs), fit.fingerprint
-    sizes = np.append(1.0, np.ravel(abs(data.rows.values).mean(axis=0)))
-    same = np.abs(found - kept) <= 1e-10 * (sizes * found[0] + np.abs(kept))
+    same = data.matches(fit.fingerprint, fit.spec.n_jobs)
     # Steps that learn from the targets may encode a row otherwise at the fit than later.
     return bool(same[0] if fit.inputs_saw_targets else same.all())

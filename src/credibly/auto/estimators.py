@@ -7,7 +7,14 @@ from typing import Any, NoReturn, Self
 from credibly.assess.calibration import Check
 from credibly.auto.posterior import Member, StackedFit
 from credibly.auto.spec import NO_EVIDENCE, AutoSpec
-from credibly.estimators.base import Classifier, Estimator, Regressor, estimator_of, spec_of
+from credibly.estimators.base import (
+    Classifier,
+    Estimator,
+    Regressor,
+    estimator_of,
+    listing_classes,
+    spec_of,
+)
 from credibly.estimators.spec import SingleSpec
 
 
@@ -20,7 +27,11 @@ class Auto(Estimator):
     @property
     def models_(self) -> dict[str, Any]:
         """The candidates by name, each fitted on all the rows, for as long as predictions need."""
-        return {member.name: estimator_of(member.fit.spec, member.fit) for member in self._members}
+        in_sorted_order = self._fitted.target.listed_sorted
+        return {
+            member.name: estimator_of(member.fit.spec, listing_classes(member.fit, in_sorted_order))
+            for member in self._members
+        }
 
     @property
     def weights_(self) -> dict[str, float]:

@@ -12,7 +12,7 @@ from credibly.cli import terminal
 from credibly.cli.answers import print_findings
 from credibly.cli.output import print_heading, print_json, print_list, print_table
 from credibly.cli.terminal import plain
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.base import Estimator, fit_of, modelled_classes
 from credibly.reporting.findings import effect_record
 from credibly.reporting.overview import Overview, candidate_rows, overview, score_rows, summary_rows
 from credibly.reporting.verdict import Verdict
@@ -31,7 +31,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
         terminal.warn(*view.verdict.problems, *view.verdict.cautions)
         return
     terminal.console().print(plain(view.title, "bold"))
-    for line in filter(None, (view.formula, view.computation)):
+    for line in filter(None, (view.formula, view.computation, modelled_classes(fit_of(model)))):
         terminal.console().print(plain(line))
     most = len(view.columns) + len(view.summary) if in_full else MOST_ROWS
     print_table("Columns", None, view.columns[:most], "lll", len(view.columns) - most)
@@ -140,6 +140,10 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "family": fit_of(model).family.name,
         "edf": fit_of(model).outcome.edf,
         "classes": None if classes is None else classes.tolist(),
+        "modelled_class": classes.tolist()[1]
+        if classes is not None and len(classes) == 2
+        else None,
+        "modelled": modelled_classes(fit_of(model)),
         "rows": view.rows,
         "columns": [dict(zip(("name", "kind", "detail"), c, strict=True)) for c in view.columns],
         "level": view.level,

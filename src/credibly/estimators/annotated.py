@@ -24,6 +24,8 @@ class Annotated(pd.DataFrame):
         digits = pd.get_option("display.float_format") or short
         with pd.option_context("display.max_columns", None, "display.float_format", digits):
             parts = [super().__repr__()]
+        if modelled := self.attrs.get("modelled"):
+            parts.append(modelled)
         parts += ["\n  ".join([title, *lines]) for title, lines in self._lists()]
         if verdict := self.attrs.get("verdict"):
             parts.append(textwrap.fill(verdict, 88))
@@ -31,6 +33,8 @@ class Annotated(pd.DataFrame):
 
     def _repr_html_(self) -> str | None:
         page = super()._repr_html_()
+        if page and (modelled := self.attrs.get("modelled")):
+            page += f"<p>{html.escape(modelled)}</p>"
         for title, lines in self._lists() if page else ():
             items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
             page += f"<p>{title}</p><ul>{items}</ul>"

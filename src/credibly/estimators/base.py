@@ -17,18 +17,21 @@ from credibly.batches.census import take_census
 from credibly.batches.collections import by_partition, partitioned
 from credibly.errors import EffectWarning, FitWarning
 from credibly.estimators.annotated import Annotated
+from credibly.estimators.saving import save_fit
 from credibly.estimators.spec import Fit, Spec, require_count
-from credibly.posterior.blocks import generator, tails
-from credibly.posterior.classes import ClassPredictive
+from credibly.posterior.blocks import Blocks, generator, tails
+from credibly.posterior.classes import ClassMixture, ClassPredictive
 from credibly.posterior.datatree import to_datatree
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.runtime import line_printer, listening
-from credibly.storage.model_file import write_model
-from credibly.tables.pairing import is_lazy
+from credibly.tables.cells import level_text
+from credibly.tables.encoded import Encoded
+from credibly.tables.frames import as_inputs
+from credibly.tables.pairing import collected, is_lazy
 from credibly.tables.targets import known_class_indices, target_numbers
-from credibly.words import listed
+from credibly.words import listed, shown
 
 
 def spec_of(model: Any) -> Spec:
@@ -51,12 +54,29 @@ def warn_of_cautions(diagnostics: Diagnostics) -> None:
         warnings.warn(" ".join(diagnostics.cautions), EffectWarning, stacklevel=3)
 
 
+def modelled_classes(fit: Fit) -> str | None:
+    """A sentence that says which way a classifier's figures point."""
+    if fit.target.classes is None:
+        return None
+    name, classes = shown(fit.target.name), list(map(level_text, fit.target.classes.tolist()))
+    if fit.family.has_thresholds:
+        return f"The model is of a higher class of {name}. From the lowest: {listed(classes, 12)}."
+    if len(classes) > 2:
+        return f"The model is of each class of {name}: {listed(classes, 12)}."
+    return f"The model is of {name} being {shown(classes[1])}, rather than {shown(classes[0])}."
+
+
 def estimator_of(spec: Spec, fit: Fit | None = None) -> Any:
     """The inverse of `spec_of` and `fit_of`."""
     model = getattr(credibly, spec.name)._of(spec)  # a public name, which no file can choose
     if fit is not None:
         model._state = fit
     return model
+
+
+def listing_classes(fit: Fit, in_sorted_order: bool) -> Fit:
+    """scikit-learn's tools, which pass y, read the columns of `predict_proba` in sorted order."""
+    return replace(fit, target=replace(fit.target, listed_sorted=in_sorted_order))
 
 
 class Estimator(BaseEstimator):
@@ -83,7 +103,7 @@ class Estimator(BaseEstimator):
                 if spec.streams_rows(census := take_census(batches, spec)[0]):
                     fit = spec.fit_batches(batches, census)
             fit = fit or spec.fit(spec.labelled(X, y, sample_weight))
-        return self._keep(fit)
+        return self._keep(listing_classes(fit, in_sorted_order=y is not None))
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `basis__degree` or `prior__scale` sets a new basis or prior."""
@@ -105,21 +125,25 @@ class Estimator(BaseEstimator):
     ) -> np.ndarray:
         """(size, rows) draws of the target that are joint across rows, for totals and differences.
 
-        Without `noise` they are expected values: for two classes the probability of the second,
-        and for more (size, rows, classes) probabilities. With `prior`, they show what the prior
-        alone predicts.
+        Without `noise` they are expected values: for two classes the probability of
+        `classes_[1]`, and for more (size, rows, classes) probabilities. With `prior`, they show
+        what the prior alone predicts.
         """
         require_count("size", size, 1)
         posterior, rng = self._outcome.posterior, generator(random_state)
         posterior = posterior.prior(size, rng) if prior else posterior
         draws = posterior.sample(fit_of(self).encode(X), size, noise, rng, self.n_jobs)
-        classes = self._fitted.target.classes
-        if classes is None:
+        target = self._fitted.target
+        if target.classes is None:
             return draws
-        return classes[draws] if noise else draws[..., 1] if len(classes) == 2 else draws
+        if noise:
+            return target.classes[draws]
+        order = target.listed_order
+        return draws[..., order[1] if len(order) == 2 else order]
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
-        """A table of the posterior, with equal-tailed intervals. It prints the priors in force.
+        """A table of the posterior, with equal-tailed intervals. It prints the priors in force,
+        and for classes which one is modelled.
 
         Any of `diagnostics_.cautions` are raised as one `EffectWarning`.
         """
@@ -128,22 +152,39 @@ class Estimator(BaseEstimator):
         table = self._outcome.posterior.summary(level)
         edf = {"edf": dict(self._outcome.edf)} if self._outcome.edf else {}
         notes = {"notes": self.notes_} if self._fitted.spec.formula else {}
-        said = {"cautions": self.diagnostics_.cautions, "unchecked": self.diagnostics_.unchecked}
+        said: dict[str, Any] = {"cautions": self.diagnostics_.cautions}
+        said["unchecked"] = self.diagnostics_.unchecked
+        said["modelled"] = modelled_classes(self._fitted)
         said = {key: sentences for key, sentences in said.items() if sentences}
         return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **notes, **said)
 
     def to_datatree(self, X: Any = None, y: Any = None) -> Any:
-        """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood."""
-        posterior, name = self._outcome.posterior, self._fitted.target.name
-        if y is None and self._fitted.spec.target not in getattr(X, "columns", ()):
-            return to_datatree(posterior, None if X is None else fit_of(self).encode(X), None, name)
-        data = fit_of(self).with_targets(self._spec().labelled(X, y))
-        return to_datatree(posterior, data.rows, data.y, name)
+        """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which `credibly.load` opens. It does not hold the table."""
+        ArviZ counts each row once, and takes it as seen. So a fit with weights or imputed cells,
+        like one at its mode, exports no log likelihood: use `credibly.loo`.
+        """
         fit = fit_of(self)
-        write_model(path, replace(fit, spec=fit.spec.storable()))
+        if X is None:
+            return to_datatree(fit.posterior, fit.target)
+        X, y = collected(X, y)
+        inputs = as_inputs(X)
+        if y is None and fit.spec.target not in inputs.names:
+            return to_datatree(fit.posterior, fit.target, fit.encode(inputs), inputs.labels)
+        labelled = fit.kept(fit.spec.labelled(inputs, y))
+        data = fit.with_targets(labelled)
+        counts_once = not fit.target.weighted or bool(data.matches(fit.fingerprint).all())
+        has_draws = fit.posterior.leave_one_out is not None and self.method_ != "map"
+        rows = data.rows, labelled.inputs.labels, data.y
+        return to_datatree(fit.posterior, fit.target, *rows, counts_once and has_draws)
+
+    def save(self, path: str | os.PathLike[str], *, allow_rows: bool = False) -> None:
+        """Write the model file, which `credibly.load` opens. It holds no cell of the table.
+
+        Where a posterior is made of the training rows, as with more columns than rows, saving
+        needs `allow_rows`.
+        """
+        save_fit(fit_of(self), path, allow_rows=allow_rows)
 
     @property
     def method_(self) -> str:
@@ -267,6 +308,15 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
+    def _listed_logits(self, by_logit: np.ndarray, signed: bool = True) -> np.ndarray:
+        """Figures with a first axis of the model's logits, to line up with `classes_`."""
+        if self._fitted.family.has_thresholds:
+            return by_logit.copy()
+        order = self._fitted.target.listed_order
+        if len(by_logit) > 1:
+            return by_logit[order]
+        return -by_logit if signed and order[1] == 0 else by_logit.copy()
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows whose likeliest class is right. `check` also scores the uncertainty."""
         rows = self._spec().labelled(X, y, sample_weight)
@@ -276,8 +326,12 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        """The classes, sorted; if they are ordered, from the lowest to the highest."""
-        return np.asarray(self._fitted.target.classes)
+        """The classes, as in the columns of `predict_proba`.
+
+        If `fit` was given y they are sorted, as scikit-learn's scorers need. If a formula named the
+        target, they are in the model's own order: that of `ordered` or of a category.
+        """
+        return _listed_classes(self._fitted)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
@@ -285,11 +339,15 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes): the probabilities, averaged over the posterior."""
-        return self._by_rows(Fit.mean, X, len(self.classes_))
+        return self._by_rows(_probabilities, X, len(self.classes_))
 
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The predictive distribution of each row."""
-        return ClassPredictive(fit_of(self).predictive(X), self.classes_)
+        fit = fit_of(self)
+        blocks = Blocks(
+            fit.encode(X), partial(_listed_mixture, fit), fit.posterior.width, self.n_jobs
+        )
+        return ClassPredictive(blocks, self.classes_)
 
 
 def _mean_and_std(fit: Fit, X: Any) -> np.ndarray:
@@ -303,5 +361,17 @@ def _interval(fit: Fit, X: Any, level: float) -> np.ndarray:
     return np.column_stack(Predictive(fit.predictive(X)).interval(level))
 
 
+def _listed_classes(fit: Fit) -> np.ndarray:
+    return np.asarray(fit.target.classes)[fit.target.listed_order]
+
+
+def _listed_mixture(fit: Fit, rows: Encoded) -> ClassMixture:
+    return fit.posterior.predictive(rows).in_order(fit.target.listed_order)
+
+
+def _probabilities(fit: Fit, X: Any) -> np.ndarray:
+    return fit.mean(X).take(fit.target.listed_order, axis=1)
+
+
 def _likeliest(fit: Fit, X: Any) -> np.ndarray:
-    return np.asarray(fit.target.classes)[fit.mean(X).argmax(axis=1)]
+    return _listed_classes(fit)[_probabilities(fit, X).argmax(axis=1)]

@@ -1,6 +1,5 @@
 """Whether the rows show a weekly or a yearly cycle in a date, so that its encoding should."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 from scipy.special import fdtrc
 from scipy.stats import rankdata
 
-from credibly.errors import DataError
 from credibly.tables.calendar import YEAR, cycle_columns
 from credibly.tables.columns import NumberColumn
 from credibly.tables.encoding import Encoding
@@ -25,10 +23,8 @@ def with_cycles(data: Training) -> Encoding:
     columns = list(data.encoding.columns)
     for at, column in enumerate(columns):
         if isinstance(column, NumberColumn) and column.kind == "date" and column.weight:
-            with suppress(DataError):  # a time zone without a name
-                columns[at] = (
-                    replace(column, cycles=cycles) if (cycles := _shown(data, column)) else column
-                )
+            cycles = _shown(data, column)
+            columns[at] = replace(column, cycles=cycles) if cycles else column
     changed = any(new is not old for new, old in zip(columns, data.encoding.columns, strict=True))
     return replace(data.encoding, columns=tuple(columns)) if changed else data.encoding
 

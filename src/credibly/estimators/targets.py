@@ -1,5 +1,6 @@
-"""The family that a formula's target suggests, where none was named."""
+"""The family that a target suggests, where none was named: in Python and on the command line."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,26 +11,33 @@ from credibly.estimators.response import ResponseArguments
 from credibly.estimators.spellings import require_family
 from credibly.model.families import FAMILIES
 from credibly.model.families.support import family_from_zero
-from credibly.tables.cells import A_LIMIT, LIMIT_SIGNS, kind_of
-from credibly.tables.targets import is_ordered, target_numbers
+from credibly.tables.cells import A_LIMIT, is_limit, kind_of
+from credibly.tables.targets import distinct_values, is_ordered, target_numbers
 from credibly.words import shown
 
 CLASS_FAMILIES = ("bernoulli", "categorical", "ordinal")
 MOST_RATINGS = 11  # from 0 to 10
+MOST_CODES = 20
+_NAME_OF_CODES = re.compile(r"(?i)(^|[\W_])(class|type|label|category|species|variety|kind)$")
+_AS_NUMBERS = '. To take them as numbers, use family="gaussian" (--task regression)'
 
 
 class Choice(NamedTuple):
     family: str
-    notes: tuple[str, ...] = ()
+    reason: str = ""  # completes "…, since", if the family was not simply given
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (f"The family is {self.family}, since {self.reason}.",) if self.reason else ()
 
     @property
     def classify(self) -> bool:
         return self.family in CLASS_FAMILIES
 
 
-def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
-    """`arguments` are the estimator's. `y` holds at least each of the target's values."""
-    name, count = str(y.name), y.nunique()
+def chosen_family(y: pd.Series, arguments: Mapping[str, Any], rows: int | None = None) -> Choice:
+    """`arguments` are the estimator's. `y` is the target, or its values in so many `rows`."""
+    name, count = str(y.name), len(distinct_values(y))
     if (given := arguments.get("family")) is not None:
         require_family(given, (*FAMILIES, *CLASS_FAMILIES))
         if given == "bernoulli" and count > 2:
@@ -39,11 +47,11 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
             )
         if given != "ordinal" and arguments.get("ordered") is not None:
             raise ValueError(f'ordered is for the family "ordinal", not {given!r}.')
-        if given == "binomial" and arguments.get("trials") is None and _is_binary(y):  # as in R
-            return Choice("bernoulli", ("The family is bernoulli, since there are no trials.",))
+        if given == "binomial" and arguments.get("trials") is None and count == 2:  # as in R
+            return Choice("bernoulli", "there are no trials")
         return Choice(given)
     kind = kind_of(y, name)
-    for_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "event"))
+    as_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "event", "noise"))
     if ResponseArguments(classify=True, ordered=arguments.get("ordered")).is_ordered:
         family, reason = "ordinal", "the classes are ordered"
     elif arguments.get("trials") is not None:
@@ -57,38 +65,49 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any]) -> Choice:
     elif is_ordered(y):
         family, reason = "ordinal", f"{name!r} holds ordered categories"
     elif kind in ("category", "boolean"):
-        require_few_classes(y, 'use family="categorical"')
+        _require_few_classes(y, count, rows or len(y))
         family, reason = CLASS_FAMILIES[count > 2], f"{name!r} holds {count} classes"
-    elif _is_binary(y) and not for_numbers:
-        family, reason = "bernoulli", f"{name!r} holds 0 and 1"
+    elif count == 2 and not as_numbers:
+        values = "0 and 1" if y.isin([0, 1]).all() else f"two values{_AS_NUMBERS}"
+        family, reason = "bernoulli", f"{name!r} holds {values}"
+    elif _NAME_OF_CODES.search(name) and _has_few_whole_numbers(y, MOST_CODES) and not as_numbers:
+        family, reason = "categorical", f"{name!r} holds {count} codes{_AS_NUMBERS}"
     else:
-        family, reason = "gaussian", f"{name!r} holds numbers"
-        reason += _other_families(y, arguments) if kind == "number" else ""
-    return Choice(family, (f"The family is {family}, since {reason}.",))
+        family, reason = "gaussian", f"{name!r} holds numbers{_other_families(y, arguments)}"
+    return Choice(family, reason)
 
 
-def require_few_classes(y: pd.Series, anyway: str) -> None:
+def _require_few_classes(y: pd.Series, count: int, rows: int) -> None:
     """Text that hardly repeats is most likely numbers, with some words among them."""
-    if (count := y.nunique()) <= max(20, len(y) / 2):
+    if count <= MOST_CODES:
         return
     texts = y.astype(str)
-    word = texts.iloc[pd.to_numeric(texts, errors="coerce").isna().argmax()]
-    remedy = f"If some words mean missing, name them with na (--na). For classes, {anyway}."
+    is_word = pd.to_numeric(texts, errors="coerce").isna()
+    limits = [word for word in texts[is_word].unique() if is_limit(word)]
+    if count <= rows / 2 and not (limits and texts[~is_word].nunique() > MOST_CODES):
+        return
+    remedy = (
+        "If some words mean missing, name them with na (--na). For classes, use "
+        'family="categorical" (--task classification).'
+    )
+    example = limits[0] if limits else texts.iloc[is_word.argmax()]
     raise DataError(
-        f"The target {y.name!r} holds {count:,} different texts, such as {shown(word)}: too many "
-        f"for classes, and not numbers. {A_LIMIT if word.startswith(LIMIT_SIGNS) else remedy}"
+        f"The target {y.name!r} holds {count:,} different texts, such as {shown(example)}: too "
+        f"many for classes, and not numbers. {A_LIMIT if limits else remedy}"
     )
 
 
-def _is_binary(y: pd.Series) -> bool:
-    return y.nunique() == 2 and (kind_of(y, str(y.name)) != "number" or y.isin([0, 1]).all())
+def _has_few_whole_numbers(y: pd.Series, most: int) -> bool:
+    is_few = kind_of(y, str(y.name)) == "number" and 2 < y.nunique() <= most
+    return is_few and bool((target_numbers(y) % 1 == 0).all())
 
 
 def _other_families(y: pd.Series, arguments: Mapping[str, Any]) -> str:
     if arguments.get("event") is not None:
         return '. For times until an event, family="weibull" is usual'
-    if (count := y.nunique()) == 2:
-        return '. It has only two: if they are classes, use family="bernoulli"'
-    if count <= MOST_RATINGS and (target_numbers(y) % 1 == 0).all():
-        return f'. It has only {count}: if they are ratings, use family="ordinal"'
+    if _has_few_whole_numbers(y, MOST_RATINGS):
+        return (
+            f'. It has only {y.nunique()}: if they are ratings, use family="ordinal" (--family '
+            'ordinal), and if labels, family="categorical" (--task classification)'
+        )
     return ""

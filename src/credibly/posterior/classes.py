@@ -37,6 +37,10 @@ class ClassMixture:
         mean = np.maximum((self.probabilities * self.shares).sum(axis=2), LEAST_PROBABILITY)
         return mean / mean.sum(axis=1, keepdims=True)
 
+    def in_order(self, places: np.ndarray) -> "ClassMixture":
+        """With the classes at these places."""
+        return ClassMixture(self.log_probabilities[:, places], self.weights)
+
     def by_draw(self) -> np.ndarray:
         """(rows, classes, draws); of two classes, the second alone."""
         return self.probabilities[:, 1:] if self.probabilities.shape[1] == 2 else self.probabilities

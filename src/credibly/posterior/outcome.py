@@ -26,6 +26,7 @@ class Outcome:
     distinct_rows: np.ndarray | None = None  # a key for each, while they are few: to tell copies
     # Each smooth's effective degrees of freedom.
     edf: dict[str, float] = field(default_factory=dict)
+    digests: tuple[int, ...] = ()  # of the chunks that an updated model learnt: to tell one again
 
     def with_notes(self, *notes: str) -> "Outcome":
         return replace(self, notes=(*self.notes, *notes))

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from credibly.errors import DataError
-
 LEVELS = {
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
@@ -27,13 +25,7 @@ def _seconds_ahead(days: np.ndarray, zone: str | None) -> np.ndarray | float:
     if zone in (None, "", "UTC"):
         return 0.0
     seconds = np.round(days.clip(-_MOST_DAYS, _MOST_DAYS) * 86400).astype("datetime64[s]")
-    try:
-        local = pd.DatetimeIndex(seconds, tz="UTC").tz_convert(zone).tz_localize(None)
-    except (KeyError, ValueError, TypeError):
-        raise DataError(
-            f"The time zone {zone!r} has no name to tell local days by. Convert the dates to one "
-            'that has, as in .dt.tz_convert("Europe/Paris").'
-        ) from None
+    local = pd.DatetimeIndex(seconds, tz="UTC").tz_convert(zone).tz_localize(None)
     return (local.to_numpy() - seconds) / np.timedelta64(1, "s")
 
 

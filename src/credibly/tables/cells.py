@@ -3,12 +3,17 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timezone, tzinfo
 from decimal import Decimal
 from numbers import Real
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from credibly.errors import DataError, FitWarning
@@ -38,6 +43,10 @@ _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MANY_VALUES = 20  # more different numbers than a scale such as 1, 2, "3+" has
 _MOMENT = re.compile(r"\d{4}(Q[1-4]|-\d\d(-\d\d([ T]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)?)")
 _SPAN = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d(:[\d.]+)?")
+_LIMIT = re.compile(r"^\s*[<>≤≥]|[<>≤≥]=?\s*[-−]?[.,]?\d")
+_LONG_DECIMAL = re.compile(r"-?\d+\.\d{7,}(e-\d+)?")
+_DECIMAL = re.compile(r"-?\d+\.\d+(e-\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DAY = pd.Timedelta(days=1)
 
 
@@ -68,7 +77,7 @@ def _held(column: pd.Series) -> str:
 
 
 def _is_declared_category(column: pd.Series) -> bool:
-    return str(column.dtype).startswith(("category", "dictionary<"))
+    return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def _kind_despite_text(cells: pd.Series) -> str:
@@ -98,13 +107,35 @@ def as_quantities(column: pd.Series, name: str) -> np.ndarray:
 
 
 def zone_of(column: pd.Series) -> str | None:
-    """The time zone of a column of dates, by its first: "" if it has none; None if it is empty."""
-    for cell in column.dropna().iloc[:100]:
-        if isinstance(cell, str) and _MOMENT.fullmatch(cell.strip()):
-            cell = pd.to_datetime(cell, errors="coerce")
-        if not isinstance(cell, str):
-            return str(getattr(cell, "tzinfo", None) or "")
-    return None
+    """The name of the time zone of a column of dates: "" if it has none; None if it is empty.
+
+    It is "UTC" for several zones, and for one whose name pandas would not know again.
+    """
+    cells = column.dropna()
+    moments = map(_as_moment, cells.iloc[:1] if column.dtype.kind == "M" else cells.tolist())
+    zones = [getattr(moment, "tzinfo", None) for moment in moments if not isinstance(moment, str)]
+    names = {_zone_name(zone) for zone in {repr(zone): zone for zone in zones}.values()}
+    return "UTC" if len(names) > 1 else next(iter(names), None)
+
+
+def _as_moment(cell: object) -> object:
+    """A time for ISO text, and any other cell as it is."""
+    if isinstance(cell, str):
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell.strip())
+    return cell
+
+
+def _zone_name(zone: tzinfo | None) -> str:
+    """The same for zoneinfo's, dateutil's and pytz's, each of which prints in its own way."""
+    if zone is None:
+        return ""
+    if (offset := zone.utcoffset(None)) is not None:
+        return str(timezone(offset))
+    try:
+        return ZoneInfo(pa.timestamp("s", zone).tz).key
+    except (KeyError, ValueError):
+        return "UTC"
 
 
 def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
@@ -144,13 +175,18 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
     numbers = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
     if found == "category":
         for row in np.flatnonzero(np.isnan(numbers) & column.notna().to_numpy())[:1]:
-            is_limit = str(column.iloc[row]).startswith(LIMIT_SIGNS)
-            remedy = A_LIMIT if is_limit else "Correct it, or leave the cell empty."
+            remedy = "Correct it, or leave the cell empty."
+            remedy = A_LIMIT if is_limit(str(column.iloc[row])) else remedy
             raise DataError(
                 f"Column {name!r} should hold {kind}s, but row {column.index[row]} holds "
                 f"{column.iloc[row]!r}. {remedy}"
             )
     return numbers
+
+
+def is_limit(text: str) -> bool:
+    """Whether a cell that is no number gives a bound for one, as "<0.5" and "ND<0.5" do."""
+    return bool(_LIMIT.search(text))
 
 
 def _periods_as_starts(column: pd.Series) -> pd.Series:
@@ -180,31 +216,57 @@ def as_levels(column: pd.Series, name: str) -> tuple[np.ndarray, list[str]]:
     return np.append(merged, -1)[codes], distinct.tolist()
 
 
+def cell_codes(column: pd.Series) -> np.ndarray:
+    """Numbers that equal cells share, and −1 where missing, whatever the column holds."""
+    try:
+        return pd.factorize(column)[0]
+    except TypeError:  # lists and the like, which have no hash
+        return pd.factorize(column.map(ascii, na_action="ignore"))[0]
+
+
 def declared_levels(column: pd.Series) -> tuple[str, ...]:
-    """Those of a pandas or Arrow category, in its own order. Other columns declare none."""
+    """Those of a category, in its own order. Other columns declare none."""
     if not _is_declared_category(column):
         return ()
-    if isinstance(column.dtype, pd.ArrowDtype):
-        column = column.array.__arrow_array__().to_pandas()
-    return tuple(map(level_text, column.cat.categories.tolist()))
+    return tuple(dict.fromkeys(map(level_text, column.cat.categories.tolist())))
 
 
 def level_text(value: Any) -> str:
-    """A category's name. 1, 1.0 and " 1" are the same category."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    """A category's name. 1, 1.0 and " 1" are the same category, and so are 0.3 and 3 * 0.1."""
+    if isinstance(value, float | np.floating):
+        value = float(value) if value.is_integer() else _as_written(float(value))
+        if value.is_integer():
+            return str(int(value))
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     return text.strip()
 
 
-def level_order(level: str) -> tuple[int, int, str]:
-    """Whole-number codes in numeric order, then words."""
-    return (0, int(level), level) if level.isdecimal() and len(level) < 20 else (1, 0, level)
+def _as_written(value: float) -> float:
+    """A fraction without its rounding error: to 15 digits, as in R, unless it was a float32."""
+    if abs(value) < 2**24 and float(np.float32(value)) == value != float(f"{value:.10g}"):
+        # A float32 has 6 sure digits, and arithmetic may have moved it by a step or two.
+        single, short = np.float32(value), float(f"{value:.6g}")
+        return short if abs(short - value) <= 2 * abs(np.spacing(single)) else float(str(single))
+    return float(f"{value:.15g}")
+
+
+def sorted_places(levels: Sequence[str], declared: Sequence[str] = ()) -> list[int]:
+    """The order of levels: as declared, and any others after them; or else numbers as numbers;
+    or else whole-number codes, and then words."""
+    ranks: list[float]
+    if declared:
+        places = {level: place for place, level in enumerate(declared)}
+        ranks = [places.get(level, np.inf) for level in levels]
+    elif all(map(_NUMBER.fullmatch, levels)):
+        ranks = list(map(float, levels))
+    else:
+        ranks = [float(level) if level.isdecimal() else np.inf for level in levels]
+    return sorted(range(len(levels)), key=lambda place: (ranks[place], levels[place]))
 
 
 def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
     """The index of each text in `known`, ignoring case and spaces if need be; -1 if absent."""
-    texts = times_as_known(texts, known)
+    texts = spelled_as_known(texts, known)
     exact = {level: index for index, level in enumerate(known)}
     found = [exact.get(text, -1) for text in texts]
     if -1 in found:
@@ -215,17 +277,20 @@ def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
     return np.array(found, dtype=np.intp)
 
 
-def times_as_known(texts: list[str], known: tuple[str, ...]) -> list[str]:
-    """Each library has its own way to write a day, a period or a duration. Use that of `known`."""
+def spelled_as_known(texts: list[str], known: tuple[str, ...]) -> list[str]:
+    """Each library has its own way to write a day, a period or a duration, and each precision its
+    own for a fraction. Use that of `known`."""
     new = set(texts).difference(known) if known else ()
-    times = {text: time for text in new if (time := _time_of(text)) is not None}
-    if not times:
+    values = {text: value for text in new if (value := _value_of(text)) is not None}
+    if not values:
         return texts
-    spelling = {_time_of(level): level for level in set(known).difference(texts)}
-    return [spelling.pop(times[text], text) if text in times else text for text in texts]
+    spelling = {_value_of(level): level for level in sorted(set(known).difference(texts))}
+    return [spelling.pop(values[text], text) if text in values else text for text in texts]
 
 
-def _time_of(text: str) -> pd.Timestamp | pd.Timedelta | None:
+def _value_of(text: str) -> pd.Timestamp | pd.Timedelta | str | None:
+    if _DECIMAL.fullmatch(text):  # a short one may be a code, as 1.1 and 1.10 are
+        return str(np.float32(text)) if _LONG_DECIMAL.fullmatch(text) else text
     try:
         if _MOMENT.fullmatch(text):
             moment = pd.Timestamp(text)

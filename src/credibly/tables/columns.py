@@ -1,7 +1,7 @@
 """What is known about each column of the training rows. Two such records can be merged."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,11 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.storage.state import stored
 from credibly.tables.calendar import cycle_columns, cycle_names
-from credibly.tables.cells import as_levels, declared_levels, level_order, times_as_known
+from credibly.tables.cells import as_levels, declared_levels, sorted_places, spelled_as_known
 
 MAX_LEVELS = 500  # a category's rarer levels share one column
 MAX_GROUPS = 1_000_000
+Levels = tuple[str, ...]
 _CYCLE_ROLES = {"weekday": "boolean", "season": "season"}
 
 
@@ -85,21 +86,22 @@ class CategoryColumn:
     def of(
         cls, column: pd.Series, name: str, grouping: bool, known: tuple[str, ...] = ()
     ) -> "CategoryColumn":
-        """A time that is among the `known` levels is spelled as it is there."""
+        """A time or a fraction that is among the `known` levels is spelled as it is there."""
         codes, texts = as_levels(column, name)
-        texts = times_as_known(texts, known)
+        texts = spelled_as_known(texts, known)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)
         tally = {text: n for text, n in zip(texts, counts[1:].tolist(), strict=True) if n}
-        found = cls._from_tally(name, tally, int(counts[0]), grouping)
-        return found if grouping else replace(found, declared=declared_levels(column))
+        return cls._from_tally(name, tally, int(counts[0]), grouping, declared_levels(column))
 
     @classmethod
     def _from_tally(
-        cls, name: str, tally: dict[str, int], missing: int, grouping: bool
+        cls, name: str, tally: dict[str, int], missing: int, grouping: bool, declared: Levels
     ) -> "CategoryColumn":
-        levels = tuple(sorted(tally, key=level_order))
+        """Only the levels that rows have are kept, of the declared ones too."""
+        texts = list(tally)
+        levels = tuple(texts[place] for place in sorted_places(texts, declared))
         counts = np.array([tally[level] for level in levels], dtype=np.int64)
-        return cls(name, levels, counts, np.zeros(len(levels), dtype=bool), missing, grouping)
+        return cls(name, levels, counts, np.zeros(len(levels), bool), missing, grouping, declared)
 
     @property
     def features(self) -> list[Feature]:
@@ -114,12 +116,7 @@ class CategoryColumn:
     @property
     def order(self) -> list[int]:
         """The places of the levels: as they were declared, or else sorted, numbers as numbers."""
-        rank: Any = pd.to_numeric(pd.Series(self.levels, dtype=object), errors="coerce")
-        if self.declared:
-            rank = pd.Series(self.levels).map({level: j for j, level in enumerate(self.declared)})
-        elif rank.isna().any():
-            return list(range(len(self.levels)))
-        return np.argsort(rank.to_numpy(float), kind="stable").tolist()
+        return sorted_places(self.levels, self.declared)
 
     @property
     def is_identifier(self) -> bool:
@@ -137,8 +134,15 @@ class CategoryColumn:
             raise DataError(
                 f"Column {self.name!r} has more than {MAX_GROUPS:,} different values. Drop it."
             )
-        found = self._from_tally(self.name, tally, self.missing + other.missing, self.grouping)
-        return replace(found, declared=self.declared, indicator=self.indicator)
+        missing = self.missing + other.missing
+        if len(tally) == len(self.levels):  # a formula's terms count on their places
+            return replace(self, counts=np.array(list(tally.values()), np.int64), missing=missing)
+        # Categories that each chunk took from its own cells declare nothing about them all.
+        declared = next(
+            (own.declared for own in (self, other) if set(tally) <= {*own.declared}), ()
+        )
+        found = self._from_tally(self.name, tally, missing, self.grouping, declared)
+        return replace(found, indicator=self.indicator)
 
     def capped(self, earlier: "CategoryColumn | None" = None) -> "CategoryColumn":
         """With all but the commonest levels pooled. Levels of `earlier` stay as they were."""

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from credibly.errors import DataError
+from credibly.tables.arrow import from_arrow, from_narwhals, without_arrow_layouts
 
 
 @dataclass(frozen=True)
@@ -74,40 +75,25 @@ def as_series(values: Any) -> pd.Series | None:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         return values.iloc[:, 0]
     if isinstance(values, pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
-        return pd.Series(values)
+        return without_arrow_layouts(pd.Series(values))
     return values if isinstance(values, pd.Series) else None
 
 
 def _as_pandas(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | list | tuple):
+    if isinstance(value, np.ndarray | list | tuple):
         return value
-    if type(value).__module__.startswith("pyarrow"):  # also arrays and record batches
-        return _from_arrow(value)
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return without_arrow_layouts(value)
+    if type(value).__module__.startswith("pyarrow"):
+        return from_arrow(value)
     import narwhals
 
     wrapped = narwhals.from_native(value, pass_through=True, allow_series=True)
     if wrapped is value:
         return value
-    wrapped = wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped
-    table = wrapped.to_frame() if isinstance(wrapped, narwhals.Series) else wrapped
-    if narwhals.Object in table.schema.dtypes():  # Arrow would get their addresses in memory
-        return wrapped.to_pandas()
-    frame = _from_arrow(table.to_arrow())
-    return frame if table is wrapped else frame.iloc[:, 0]
-
-
-def _from_arrow(value: Any) -> Any:
-    import pyarrow as pa
-
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return _from_arrow(pa.table({"": value})).iloc[:, 0].rename(None)
-    # Beside a null, integers would become floats, in which long identifiers are all alike.
-    has_gaps = any(pa.types.is_integer(part.type) and part.null_count for part in value.columns)
-    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if has_gaps else {}
-    frame = value.to_pandas(types_mapper=exact.get)
-    # What was once a named index of pandas is a column here, and an unnamed one is row numbers.
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    return frame.reset_index(named) if named else frame
+    if isinstance(wrapped, narwhals.Series):
+        return from_narwhals(wrapped.to_frame()).iloc[:, 0]
+    return from_narwhals(wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped)
 
 
 def _as_frame_or_matrix(table: Any) -> Any:
@@ -118,6 +104,8 @@ def _as_frame_or_matrix(table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, dict) or (isinstance(table, list) and table and type(table[0]) is dict):
+        if isinstance(table, dict):
+            table = {name: _as_pandas(column) for name, column in table.items()}
         frame = pd.DataFrame(table)  # in which a None turns the integers beside it into floats
         is_lossy = (frame.select_dtypes("float").abs() > 2**53).any(axis=None)
         return pd.DataFrame(table, dtype=object) if is_lossy else frame

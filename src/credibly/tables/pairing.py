@@ -32,28 +32,62 @@ def collected(*tables: Any) -> tuple[Any, ...]:
     if any(map(is_lazy, tables)):
         tables = _from_dask(tables)
     X, *columns = _from_queries(tables)
-    if isinstance(X, pd.DataFrame):
-        columns = [beside(X.index, *named) for named in zip(columns, NAMES[1:], strict=False)]
+    tables = (X, *columns)
+    indexed = [at for at, table in enumerate(tables) if isinstance(table, pd.DataFrame | pd.Series)]
+    for at in indexed[1:]:
+        columns[at - 1] = beside(tables[indexed[0]].index, tables[at], NAMES[at], NAMES[indexed[0]])
     return X, *columns
 
 
-def beside(index: pd.Index, column: Any, name: str) -> Any:
-    """`column` for the rows `index` of X, by position, unless its own index speaks against that."""
+def beside(index: pd.Index, column: Any, name: str, owner: str = "X") -> Any:
+    """`column` for the rows `index` of `owner`, by position, unless its own index forbids that."""
     if not isinstance(column, pd.Series | pd.DataFrame) or len(column) != len(index):
         return column
     if index.equals(column.index):
         return column
+    both = f"{owner} and {name}"
     remedy = (
-        f"Pass {name}.loc[X.index] to match the rows by label, or {name}.to_numpy() to match them "
-        "by position."
+        f"Pass {name}.loc[{owner}.index] to match the rows by label, or {name}.to_numpy() to match "
+        "them by position."
     )
     labels, own = index.to_flat_index(), column.index.to_flat_index()
     if labels.isin(own).all() and own.isin(labels).all():
         # Either can be right: X was sorted alone, or both were and one index was then reset.
-        raise DataError(f"X and {name} have the same index labels in different orders. {remedy}")
-    message = f"X and {name} have different index labels, and were matched by position. {remedy}"
-    warnings.warn(message, FitWarning, stacklevel=2)
+        raise DataError(f"{both} have the same index labels in different orders. {remedy}")
+    if _name_other_rows(labels, own):
+        row = np.argmax(labels != own)
+        raise DataError(
+            f"{both} hold different rows: where {owner} has the index label {labels[row]}, {name} "
+            f"has {own[row]}. Take both from one table, after dropping any rows. If they do belong "
+            f"together by position, pass {name}.to_numpy()."
+        )
+    warnings.warn(
+        f"{both} have different index labels, and were matched by position. {remedy}",
+        FitWarning,
+        stacklevel=2,
+    )
     return column.set_axis(index)
+
+
+def _name_other_rows(one: pd.Index, other: pd.Index) -> bool:
+    """Whether two indexes, which differ, are labels of one kind. One that was reset is not."""
+    if _kind_of_labels(one) != _kind_of_labels(other):
+        return False
+    for fresh, original in ((one, other), (other, one)):
+        if fresh.equals(pd.RangeIndex(len(fresh))):
+            # It looks just the same if it lost its last rows, while the other lost its first
+            # ones, as after a shift, or any one row.
+            if not (original.is_monotonic_increasing and original.is_unique):
+                return False
+            is_shifted = original[-1] - original[0] == len(fresh) - 1
+            return original[0] < len(fresh) and (is_shifted or original[-1] == len(fresh))
+    return True
+
+
+def _kind_of_labels(index: pd.Index) -> tuple[Any, ...]:
+    """Row numbers and a column of identifiers are both whole numbers, but only one has a name."""
+    kind = index.inferred_type
+    return (kind, index.name) if kind == "integer" else (kind, getattr(index, "tz", None) is None)
 
 
 def dask_parts(table: Any) -> list[Any]:
@@ -93,19 +127,27 @@ def _shuffles(table: Any) -> frozenset[str]:
 def _from_dask(tables: tuple[Any, ...]) -> tuple[Any, ...]:
     import dask
 
-    if sum(map(_has_rows, tables)) == 1:
-        return tuple(table.compute() if is_lazy(table) else table for table in tables)
     require_one_shuffle(*tables)
+    if sum(map(_has_rows, tables)) == 1:  # with nothing to pair, Dask may optimise
+        tables = tuple(dask.optimize(table)[0] if is_lazy(table) else table for table in tables)
     computed = dask.compute(*(dask_parts(table) if is_lazy(table) else [] for table in tables))
     pairs = zip(tables, computed, strict=True)
     return tuple(_stacked(parts) if parts else table for table, parts in pairs)
 
 
 def _stacked(parts: list[Any]) -> Any:
-    if isinstance(parts[0], pd.DataFrame | pd.Series):
-        from dask.dataframe.dispatch import concat  # unlike pandas, it unites their categories
-
-        return concat(parts)
+    if isinstance(parts[0], pd.DataFrame):
+        whole = pd.concat(parts)
+        for at, dtype in enumerate(parts[0].dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):
+                whole.isetitem(at, _stacked([part.iloc[:, at] for part in parts]).array)
+        return whole
+    if isinstance(parts[0], pd.Series):
+        whole = pd.concat(parts)
+        # Categories that each partition took from its own cells declare no order.
+        return (
+            whole.astype("category") if isinstance(parts[0].dtype, pd.CategoricalDtype) else whole
+        )
     return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 

@@ -1,5 +1,6 @@
 """The target column and the row weights: checked, and turned into numbers."""
 
+import re
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,12 +17,21 @@ from credibly.tables.cells import (
     kind_of,
     level_text,
     match_levels,
+    sorted_places,
 )
 from credibly.tables.encode import refuse_huge
 from credibly.tables.frames import as_series
 from credibly.words import listed
 
 MAX_CLASSES = 1000
+_RECODED = (
+    " scikit-learn's cross_val_predict turns the classes into such codes. For it, give y as "
+    "numbers from the lowest class to the highest, with ordered=True."
+)
+# With three digits after a point, it may be one that groups thousands.
+_AMOUNT = r"\d+(?:\.\d\d?)?"
+_BAND = re.compile(rf"(?P<low>-?{_AMOUNT})(?:\s*[-–]\s*(?P<high>{_AMOUNT})|\+)?(?P<rest>.*)")
+_AFTER_A_CODE = re.compile(r"\s*[-–:.)]\s|\s*[=_]")  # as in "1 - poor"
 
 
 @stored("target")
@@ -40,6 +50,16 @@ class Target:
     # The family's parameters, through their links, that fit best without the inputs. It is empty
     # where the moments above give the baseline.
     baseline: dict[str, float] = field(default_factory=dict)
+    weighted: bool = False  # whether its rows had weights
+    # Whether `classes_` and what lines up with it are sorted, as scikit-learn takes them to be.
+    # The model itself is always in the order of `classes`.
+    listed_sorted: bool = False
+
+    @property
+    def listed_order(self) -> np.ndarray:
+        """The places among `classes` of an estimator's `classes_`."""
+        assert self.classes is not None
+        return np.argsort(self.classes) if self.listed_sorted else np.arange(len(self.classes))
 
     @classmethod
     def of(
@@ -53,11 +73,13 @@ class Target:
     ) -> "Target":
         """`y` holds numbers, or indices into `classes`."""
         weight = float(len(y) if weights is None else weights.sum())
+        weighted = weights is not None
         if classes is not None:
             shares = np.bincount(y, weights, minlength=len(classes)).astype(float)
-            return cls(name, weight, classes=classes, class_weights=shares)
+            return cls(name, weight, classes=classes, class_weights=shares, weighted=weighted)
         mean = float(y[0] + np.average(y - y[0], weights=weights))
-        target = cls(name, weight, mean, float(np.average((y - mean) ** 2, weights=weights)))
+        variance = float(np.average((y - mean) ** 2, weights=weights))
+        target = cls(name, weight, mean, variance, weighted=weighted)
         if known:
             means = {name: float(np.average(own, weights=weights)) for name, own in known.items()}
             target = replace(target, known=means)
@@ -66,10 +88,10 @@ class Target:
         return replace(target, exposed=np.average([exposure, y * y / exposure], 1, weights))
 
     def merged(self, other: "Target") -> "Target":
-        weight = self.weight + other.weight
+        weight, weighted = self.weight + other.weight, self.weighted or other.weighted
         if self.class_weights is not None and other.class_weights is not None:
             shares = self.class_weights + other.class_weights
-            return replace(self, weight=weight, class_weights=shares)
+            return replace(self, weight=weight, class_weights=shares, weighted=weighted)
         share, step = other.weight / weight, other.mean - self.mean
         variance = (1 - share) * (self.variance + share * step**2) + share * other.variance
         exposed = None
@@ -80,7 +102,8 @@ class Target:
             for earlier, later in ((self.known, other.known), (self.baseline, other.baseline))
         )
         mean = self.mean + share * step
-        return Target(self.name, weight, mean, variance, None, None, exposed, known, baseline)
+        moments = self.name, weight, mean, variance
+        return Target(*moments, None, None, exposed, known, baseline, weighted)
 
 
 def target_column(y: Any, labels: pd.Index) -> pd.Series:
@@ -132,15 +155,23 @@ def target_numbers(column: pd.Series) -> np.ndarray:
     return y
 
 
-def target_classes(column: pd.Series) -> np.ndarray:
-    """The sorted classes of a target."""
-    name = str(column.name)
+def distinct_values(column: pd.Series) -> np.ndarray:
+    """In the column's own type. Fractions that only rounding tells apart are one value."""
     values = np.asarray(column.drop_duplicates().to_numpy())
     if values.dtype.kind == "O":
         values = pd.Series(values, dtype=object).infer_objects().to_numpy()
+    if values.dtype.kind != "f" or len(values) > MAX_CLASSES:
+        return values
+    values = np.sort(values)
+    return values[~pd.Index(map(level_text, values)).duplicated()]
+
+
+def target_classes(column: pd.Series, ordered: bool = False) -> np.ndarray:
+    """The classes that rows have: in a category's own order, and otherwise sorted."""
+    name, values, declared = str(column.name), distinct_values(column), declared_levels(column)
     if values.dtype.kind == "f":
         refuse_huge(column.to_numpy(dtype=float), name, column.index)
-        if (values != np.floor(values)).any():
+        if (values != np.floor(values)).any() and not (len(values) == 2 or declared or ordered):
             raise DataError(
                 f"Unknown label type: continuous. The target {name!r} holds fractions, not "
                 "classes. Use a regressor, or give the classes as text."
@@ -156,50 +187,72 @@ def target_classes(column: pd.Series) -> np.ndarray:
             "Merge the rare ones, or use regression if it is a quantity."
         )
     try:
-        return np.sort(values)
+        values = np.sort(values)
     except TypeError:
         raise DataError(
             f"Unknown label type: the target {name!r} mixes text and numbers. Make them all text."
         ) from None
+    return values[sorted_places(list(map(level_text, values)), declared)] if declared else values
 
 
 def ordered_classes(column: pd.Series, ordered: Any) -> np.ndarray:
     """From the lowest to the highest: as listed, or if `ordered` is True as the column has them."""
-    found, name = target_classes(column), str(column.name)
+    found = target_classes(column, ordered=True)
     texts = tuple(map(level_text, found.tolist()))
     if ordered is True:
-        ordered = (
-            declared_levels(column) if is_ordered(column) else _evident_order(found, texts, name)
-        )
+        ordered = declared_levels(column) if is_ordered(column) else _evident_order(column, found)
     levels = list(ordered)
     places = match_levels(list(texts), tuple(map(level_text, levels)))
     for row in np.flatnonzero(places[known_class_indices(column, found)] < 0)[:1]:
+        are_codes = found.dtype.kind == "i" and 0 <= found.min() <= found.max() < len(levels)
+        hint = _RECODED if are_codes else ""
         raise DataError(
             f"Row {column.index[row]} has the class {level_text(column.iloc[row])!r}, which is not "
-            f"among the ordered ones: {listed([level_text(level) for level in levels], 12)}."
+            f"among the ordered ones: {listed([level_text(level) for level in levels], 12)}.{hint}"
         )
     if len(levels) == len(found):
         return found[np.argsort(places)]  # in the column's own type
-    classes = pd.Series(levels, dtype=object)
+    is_text = isinstance(found[0], str)
+    classes = pd.Series(list(map(level_text, levels)) if is_text else levels, dtype=object)
     return (pd.to_numeric(classes) if found.dtype.kind in "iuf" else classes).to_numpy()
 
 
 def is_ordered(column: pd.Series) -> bool:
-    """Whether it is an ordered category, of pandas or of Arrow."""
-    return bool(getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "ordered", False))
+    """Whether it is an ordered category."""
+    return bool(getattr(column.dtype, "ordered", False))
 
 
-def _evident_order(found: np.ndarray, texts: tuple[str, ...], name: str) -> list[Any]:
-    """That of numbers, of labels that start with one, and of single letters."""
-    if found.dtype.kind != "O" or all(len(text) == 1 for text in texts):
-        return found.tolist()
-    ranks = pd.Series(texts).str.extract(r"^(-?\d+(?:\.\d+)?)")[0].astype(float)
-    if ranks.isna().any() or not ranks.is_unique:
+def _evident_order(column: pd.Series, found: np.ndarray) -> list[Any]:
+    """That of a category which someone arranged, of quantities, or of labels that are numbered."""
+    classes, texts = found.tolist(), list(map(level_text, found.tolist()))
+    is_sorted = classes == sorted(classes)
+    if not is_sorted and classes != distinct_values(column).tolist():  # nor just as rows came
+        return classes
+    places = _numbered_order(texts) if isinstance(classes[0], str | bytes) else np.argsort(found)
+    if places is None or not (is_sorted or (np.diff(places) > 0).all()):
         raise DataError(
-            f"The classes of {name!r} have no evident order: {listed(texts, 12)}. List them from "
-            "the lowest to the highest, as ordered=[…] (--ordered A,B,C)."
+            f"The classes of {column.name!r} have no evident order: {listed(texts, 12)}. List them "
+            "from the lowest to the highest, as ordered=[…] (--ordered A,B,C)."
         )
-    return found[ranks.argsort().to_numpy()].tolist()
+    return [classes[place] for place in places]
+
+
+def _numbered_order(labels: list[str]) -> np.ndarray | None:
+    """Of codes, as in "1 - poor", or of amounts or bands in one unit, as in "10-19 years".
+
+    A leading number alone says nothing: "3 days" is less than "1 year".
+    """
+    bands = [band for label in labels if (band := _BAND.fullmatch(label))]
+    if len(bands) < len(labels):
+        return None
+    ends = np.array([(band["low"], band["high"] or band["low"]) for band in bands], dtype=float)
+    places = np.argsort(ends[:, 0])
+    are_apart = (np.diff(ends[places, 0]) > 0).all() and (np.diff(ends[places].ravel()) >= 0).all()
+    units = {band["rest"].strip().removesuffix("s") for band in bands}
+    plurals = len({band["rest"].strip() for band in bands}) > 1  # "ms" is not several "m"
+    in_one_unit = len(units) == 1 and (not plurals or len(min(units)) > 2)
+    are_codes = all(_AFTER_A_CODE.match(band["rest"]) for band in bands)
+    return places if are_apart and (in_one_unit or are_codes) else None
 
 
 def known_class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:

@@ -106,6 +106,12 @@ class Training:
         )
         return Training(self.encoding, taken, y, weights, target)
 
+    def matches(self, fingerprint: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
+        """Whether each sum of a fingerprint is that of these rows, but for rounding."""
+        found = self.fingerprint(n_jobs)
+        sizes = np.append(1.0, np.ravel(abs(self.rows.values).mean(axis=0)))
+        return np.abs(found - fingerprint) <= 1e-10 * (sizes * found[0] + np.abs(fingerprint))
+
     def fingerprint(self, n_jobs: int | None = -1) -> np.ndarray:
         """Sums that tell these rows from others, whatever their order. They add up over chunks.
 

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
+from credibly.batches.census import Census
 from credibly.errors import DataError
 from credibly.estimators.response import COLUMN_ARGUMENTS
-from credibly.estimators.targets import chosen_family, require_few_classes
+from credibly.estimators.targets import chosen_family
 from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.posterior.blocks import tails
-from credibly.tables.cells import kind_of, level_text
+from credibly.tables.cells import level_text
 from credibly.tables.reading import ReadOptions, Table, find_column
 from credibly.tables.response import SIDES, require_limits
 from credibly.tables.training import Labelled
@@ -26,7 +27,6 @@ _IDENTIFIER = re.compile(
     r"|^unnamed: \d+$|^(row|record|case|serial|sample)[\W_]?(no\.?|nr\.?|number|num)$)"
     r"|[a-z](Id|ID)$"
 )
-_LABEL = re.compile(r"(?i)(^|[\W_])(class|type|label|category|species|variety|kind)$")
 
 
 @dataclass(frozen=True)
@@ -223,12 +223,17 @@ def judged(
     split_by: pd.Series | None,
     notes: list[str],
     warnings: list[str],
+    census: Census | None = None,
 ) -> Prepared:
-    """With the task decided, and a warning of any column that gives the target away."""
+    """With the task decided, and a warning of any column that gives the target away.
+
+    With a `census`, `labelled` is only its sample, which may lack a rare value of the target.
+    """
+    y, rows = (census.targets, census.rows) if census else (labelled.y, None)
     implied = request.zeros or request.ordered or set(request.response) - {"exposure"}
     numeric = request.family in (None, *FAMILIES)
     if implied or not numeric or (request.formulas and request.task is None):
-        choice = chosen_family(labelled.y, vars(request))
+        choice = chosen_family(y, vars(request), rows)
         ordered = request.ordered or choice.family == "ordinal" or None
         request = replace(
             request, family=None if choice.classify else choice.family, ordered=ordered
@@ -237,7 +242,7 @@ def judged(
             raise DataError(f"The family {choice.family} is not for --task {request.task}.")
         classify, notes = choice.classify, [*notes, *choice.notes]
     else:
-        classify, reason = _task(labelled.y, request)
+        classify, reason = _task(y, rows, request)
         notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
     apart = [request.target, *request.response.values(), *request.reading.groups]
     plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
@@ -268,24 +273,13 @@ def _is_row_number(name: str, frame: pd.DataFrame) -> bool:
     return not is_years and (column.is_unique or (column.diff() == 1).mean() > 0.75)
 
 
-def _task(y: pd.Series, request: Request) -> tuple[bool, str]:
+def _task(y: pd.Series, rows: int | None, request: Request) -> tuple[bool, str]:
     """Whether to classify, and why."""
-    name, kind, values = request.target, kind_of(y, request.target), y.nunique()
     if request.family is not None or request.exposure is not None:
         if request.task == "classification":
             raise DataError("--family and --exposure are for regression, not classification.")
         return False, "since --family or --exposure was given"
     if request.task is not None:
         return request.task == "classification", "as --task says"
-    if kind in ("category", "boolean"):
-        require_few_classes(y, "pass --task classification")
-        return True, f"since {name!r} holds {counted(values, 'class', 'classes')}"
-    whole = kind == "number" and values <= 20 and bool((y % 1 == 0).all())
-    if whole and (values == 2 or (values > 2 and _LABEL.search(name))):
-        return True, f"since {name!r} holds {values} codes (--task regression overrides this)"
-    if whole and values > 2:
-        return False, (
-            f"since {name!r} holds numbers. It has only {values} different ones: if they are "
-            "labels, pass --task classification"
-        )
-    return False, f"since {name!r} holds numbers"
+    choice = chosen_family(y, {}, rows)
+    return choice.classify, f"since {choice.reason}"

@@ -73,6 +73,7 @@ def surveyed_file(path: str, request: Request) -> Surveyed:
         request.split_by and census.sample.inputs.data[request.split_by],
         list(dict.fromkeys(notes)),
         list(dict.fromkeys([*first.warnings, *found.warnings])),
+        census,
     )
     return Surveyed(first, prepared, batches, census)
 

@@ -12,6 +12,7 @@ from credibly.errors import DataError
 from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
 from credibly.runtime import progress
+from credibly.tables.fingerprints import RepeatedRowsError, digest
 from credibly.tables.reading import ReadOptions, find_column, read_chunks
 from credibly.tables.training import Labelled
 from credibly.words import counted
@@ -66,6 +67,10 @@ def update_file(
             raise DataError(
                 f"The target {target!r} has no value in any row, so nothing was learnt."
             )
+        # A large file comes in several chunks, none of which is all that the model had learnt.
+        learnt = digest(first.encoding, 2 * first.fingerprint)
+        if added > len(rows.y) and digest(fit.encoding, fit.fingerprint) == learnt:
+            raise RepeatedRowsError
         notes += [*left_out_note(left_out, target), f"Updated with {counted(added, 'row')}."]
         scores = job.held_out
         if scores and not scores.how.endswith(_BEFORE):

@@ -1,6 +1,7 @@
 """The linear estimators."""
 
 import sys
+import warnings
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, Self
@@ -8,10 +9,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from credibly.estimators.base import Classifier, Estimator, Regressor
+from credibly.errors import FitWarning
+from credibly.estimators.base import (
+    Classifier,
+    Estimator,
+    Regressor,
+    listing_classes,
+    modelled_classes,
+)
 from credibly.estimators.linear.shortlist import shortlist
 from credibly.estimators.linear.spec import LinearSpec
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.tables.fingerprints import RepeatedRowsError
 
 
 class Linear(Estimator):
@@ -45,7 +54,7 @@ class Linear(Estimator):
     @property
     def coef_std_(self) -> np.ndarray:
         """Their posterior sds; NaN under `method="map"`."""
-        return self._shaped(self._posterior.moments()[1][:, 1:])
+        return self._shaped(self._posterior.moments()[1][:, 1:], signed=False)
 
     @property
     def coef_cov_(self) -> np.ndarray:
@@ -60,12 +69,12 @@ class Linear(Estimator):
     @property
     def intercept_std_(self) -> Any:
         """Its posterior sd."""
-        return self._shaped(self._posterior.moments()[1][:, 0])
+        return self._shaped(self._posterior.moments()[1][:, 0], signed=False)
 
     @property
     def posterior_mean_(self) -> np.ndarray:
         """The intercept, if there is one, then `coef_`; class after class, for more than two."""
-        return self._posterior.moments()[0][:, self._posterior.reported].flatten()
+        return self._shaped(self._posterior.moments()[0][:, self._posterior.reported]).flatten()
 
     @property
     def posterior_cov_(self) -> np.ndarray:
@@ -94,7 +103,8 @@ class Linear(Estimator):
         if not (self.__sklearn_is_fitted__() and self._fitted.spec.formula):
             return repr(self)
         lines = [f"Formula: {self._fitted.spec.formula}", f"Family: {self._fitted.family.name}"]
-        return "\n".join([*lines, "\n  ".join(["Priors:", *self._outcome.priors])])
+        lines.append("\n  ".join(["Priors:", *self._outcome.priors]))
+        return "\n".join(filter(None, [*lines, modelled_classes(self._fitted)]))
 
     @property
     def _posterior(self) -> LinearPosterior:
@@ -102,12 +112,15 @@ class Linear(Estimator):
         assert isinstance(posterior, LinearPosterior)
         return posterior
 
-    def _shaped(self, by_output: np.ndarray) -> Any:
-        return by_output.copy() if isinstance(self, Classifier) else by_output.copy()[0]
+    def _shaped(self, by_output: np.ndarray, signed: bool = True) -> Any:
+        if isinstance(self, Classifier):
+            return self._listed_logits(by_output, signed)
+        return by_output.copy()[0]
 
     def _covariance(self, with_intercept: bool) -> np.ndarray:
         outputs, width = self._posterior.moments()[0].shape
-        kept = np.tile((np.arange(width) > 0) | with_intercept, outputs)
+        places = np.arange(outputs * width).reshape(outputs, width)[:, 0 if with_intercept else 1 :]
+        kept = self._shaped(places, signed=False).ravel()
         return self._posterior.covariance()[np.ix_(kept, kept)]
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -119,10 +132,20 @@ class Linear(Estimator):
         with self._showing_progress():
             rows = spec.labelled(X, y, sample_weight)
             if spec.classify and not earlier:
-                named = rows.y if classes is None else pd.Series(classes, name=rows.y.name)
-                classes = spec.classes_of(named)
-            fit = spec.update(earlier, rows, classes)
-        return self._keep(fit)
+                classes = spec.classes_of(rows.y if classes is None else _like(rows.y, classes))
+            try:
+                fit = spec.update(earlier, rows, classes)
+            except RepeatedRowsError as error:  # scikit-learn expects no error for a second epoch
+                warnings.warn(str(error), FitWarning, stacklevel=3)
+                return self
+        return self._keep(fit if earlier else listing_classes(fit, in_sorted_order=y is not None))
+
+
+def _like(y: pd.Series, classes: Any) -> pd.Series:
+    """The classes as a column, which is the same category as y if that has them all."""
+    column = pd.Series(classes, name=y.name)
+    is_declared = isinstance(y.dtype, pd.CategoricalDtype) and column.isin(y.cat.categories).all()
+    return column.sort_values().astype(y.dtype) if is_declared else column
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -191,7 +214,8 @@ class LinearRegressor(Linear, Regressor):
         """Learn from more rows. A chunk that fails leaves the model as it was.
 
         For an exact model, any split into chunks gives the posterior and evidence of one `fit`.
-        Other families go through Laplace's approximation, and are approximate.
+        Other families go through Laplace's approximation, and are approximate. A chunk that the
+        model has already learnt is turned away with a `FitWarning`, and never counts twice.
         """
         return self._partial_fit(X, y, sample_weight)
 
@@ -209,7 +233,8 @@ class LinearClassifier(Linear, Classifier):
     """Bayesian logistic regression; for more than two classes, softmax regression.
 
     The arguments are those of `LinearRegressor`. `method` is "auto" (which samples), "map",
-    "laplace" or "mcmc". Two classes share one logit, for `classes_[1]`.
+    "laplace" or "mcmc". Two classes share one logit: `coef_` has that of `classes_[1]`, and
+    `summary` that of the class which it names, a category's second.
 
     `ordered` gives ordinal regression, in which logit P(y ≤ k) = threshold_k − eta. It lists the
     classes from the lowest to the highest, or is True for numbers and ordered categories.

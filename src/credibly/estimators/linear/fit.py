@@ -11,7 +11,7 @@ from credibly.estimators.linear.spec import LinearSpec
 from credibly.estimators.response import COLUMN_ARGUMENTS, ResponseArguments
 from credibly.estimators.spellings import require_arguments
 from credibly.estimators.targets import chosen_family
-from credibly.tables.frames import as_inputs
+from credibly.tables.frames import as_inputs, as_series
 from credibly.tables.pairing import collected, is_lazy
 
 
@@ -34,12 +34,15 @@ def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any)
     if spec.target is None:
         raise ValueError(f'The formula needs a target on its left side, as in "y {formula}".')
     if is_lazy(data):
-        y = spec.lazy_target(data, None).drop_duplicates().compute().dropna()
+        import dask
+
+        target = spec.lazy_target(data, None)
+        y, rows = dask.compute(target.dropna().drop_duplicates(), target.count())
+        choice = chosen_family(as_series(y), arguments, rows)
     else:
         data, _, sample_weight = collected(data, None, sample_weight)
         data = as_inputs(data)  # a lazy query then runs once
-        y = spec.labelled(data, None).y
-    choice = chosen_family(y, arguments)
+        choice = chosen_family(spec.labelled(data, None, sample_weight).y, arguments)
     arguments = {key: value for key, value in arguments.items() if key != "family"}
     given: Any = arguments.get("ordered")
     if choice.family == "ordinal" and not (np.ndim(given) or isinstance(given, str)):

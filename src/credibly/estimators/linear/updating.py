@@ -26,11 +26,14 @@ from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.linear.pooled import PooledDraws
 from credibly.posterior.outcome import Outcome
 from credibly.tables.encoding import Encoding
+from credibly.tables.fingerprints import digest, require_new_rows
 from credibly.tables.profile import Profile
 from credibly.tables.training import Labelled, Training
 from credibly.words import listed
 
 ENOUGH_TO_TELL_IDENTIFIERS = 1000  # rows of a first chunk
+MOST_DIGESTS = 1000  # a longer stream is remembered by its first chunks and its latest
+FEWEST_DIGESTED = 10  # rows: fewer could be guessed from their digest
 WITH_GAPS = 'Fit all the rows at once, or use missing="drop" (--missing drop) from the first.'
 UNCHECKED = (
     "The effects are unchecked, since the model was updated and never saw all its rows at once."
@@ -63,6 +66,7 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
         sources = listed([unknown.source for unknown in data.rows.unknowns])
         raise DataError(f"{sources} has missing cells, which an update can't impute. {WITH_GAPS}")
     fingerprint, columns = data.fingerprint(spec.n_jobs), None
+    digests = _digests(data, fingerprint, earlier)
     if earlier is None:
         layout = spec.layout(data)
     else:
@@ -72,7 +76,7 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
         data = replace(data, target=earlier.target.merged(data.target))
     route = _exactly if spec.solves_exactly else _by_laplace
     outcome = spec.described(route(spec, layout, data, earlier, columns), encoding, layout)
-    outcome = outcome.with_notes(*labelled.notes)
+    outcome = replace(outcome, digests=digests).with_notes(*labelled.notes)
     before = earlier.outcome if earlier else None
     outcome = checked_for_copies(outcome, data, data.target.weight, before)
     if repeating := encoding.repeating_identifiers(labelled.inputs):
@@ -86,6 +90,17 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
         profile = earlier.encoding.profile and profile and earlier.encoding.profile.merged(profile)
     encoding = replace(encoding, profile=profile)
     return Fit(spec, encoding, data.target, fingerprint, outcome, job=earlier and earlier.job)
+
+
+def _digests(data: Training, fingerprint: np.ndarray, earlier: Fit | None) -> tuple[int, ...]:
+    """Those of the chunks so far. It refuses one that the model has already learnt."""
+    own, kept = digest(data.encoding, fingerprint), earlier.outcome.digests if earlier else ()
+    if earlier:
+        whole = digest(earlier.encoding, earlier.fingerprint)
+        require_new_rows(data, own, {whole, *kept})
+        if not kept and (earlier.rows or earlier.target.weight) >= FEWEST_DIGESTED:
+            kept = (whole,)
+    return (*kept[: MOST_DIGESTS - 1], own) if len(data.y) >= FEWEST_DIGESTED else kept
 
 
 def _encoding(spec: LinearArguments, earlier: Fit | None, labelled: Labelled) -> Encoding:

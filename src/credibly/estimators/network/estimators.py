@@ -51,7 +51,8 @@ class _Network(Estimator):
             )
         if len(self._posterior.model.scaling.ramps.column):
             raise AttributeError("With knots, the first layer is no matrix on the data's columns.")
-        return in_user_units(self._posterior)
+        *hidden, last = in_user_units(self._posterior)
+        return [*hidden, self._listed_logits(last) if isinstance(self, Classifier) else last]
 
     @classmethod
     def _of_layers(cls, layers: list[np.ndarray], classes: Any, **more: Any) -> Self:
