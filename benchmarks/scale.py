@@ -64,8 +64,12 @@ def main():
             )
             commands = {"`fit`, regression": regress}
             if rows == arguments.rows // 10:
+                more = Path(folder, "more.parquet")  # a model refuses the rows that it has learnt
+                subprocess.run(
+                    [sys.executable, __file__, f"--rows={rows - 1}", f"--write={more}"], check=True
+                )
                 commands |= {
-                    "`update`": ["update", model, table],
+                    "`update`": ["update", model, more],
                     "`predict`": ["predict", model, table, "--out", out],
                     "`fit`, two classes": [*fit, "--target", "positive", "--drop", "y"],
                 }

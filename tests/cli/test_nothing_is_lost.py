@@ -13,7 +13,7 @@ import credibly as cr
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
 FIT = ["fit", "houses.csv", "--target", "price", "--model", "linear", "--out", "m"]
-WRITERS = [FIT, ["update", "m", "houses.csv"], ["predict", "m", "houses.csv", "--out", "p.csv"]]
+WRITERS = [FIT, ["update", "m", "more.csv"], ["predict", "m", "houses.csv", "--out", "p.csv"]]
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
 KILL = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)"
 
@@ -28,6 +28,7 @@ def started(arguments, prelude="pass"):
 @pytest.mark.parametrize("fault", [FULL_DISK, KILL], ids=["full disk", "kill"])
 def test_a_failed_write_leaves_the_earlier_file(credibly, houses, tmp_path, arguments, fault):
     credibly(*FIT, "--drop", "built")
+    houses.assign(price=houses["price"] + 1).to_csv("more.csv", index=False)
     (tmp_path / "p.csv").write_text("earlier")
     before = {name: (tmp_path / name).read_bytes() for name in ("m", "p.csv")}
     with started(arguments, fault) as process:
@@ -42,9 +43,12 @@ def test_a_failed_write_leaves_the_earlier_file(credibly, houses, tmp_path, argu
 def test_two_updates_at_once_both_count(credibly, houses):
     credibly(*FIT)
     slow_disk = "import os, time; os.fsync = lambda _: time.sleep(1.5)"
-    for process in [started(WRITERS[1], slow_disk) for _ in range(2)]:
+    later = {f"{step}.csv": houses.assign(price=houses["price"] + step) for step in (1, 2)}
+    for name, table in later.items():
+        table.to_csv(name, index=False)
+    for process in [started(["update", "m", name], slow_disk) for name in later]:
         assert (process.communicate()[1].count("Saved"), process.returncode) == (1, 0)
-    thrice = pd.concat([houses] * 3)
+    thrice = pd.concat([houses, *later.values()])
     expected = cr.LinearRegressor().fit(thrice[["area", "town", "built"]], thrice["price"])
     assert cr.load("m").log_evidence_ == pytest.approx(expected.log_evidence_)
 

@@ -47,7 +47,8 @@ def test_a_saved_model_shows_the_effects_of_its_fit_until_it_is_updated(credibly
     table = credibly("effects", "m", "houses.csv").out.split("\n\n")[0].strip()
     assert "Oslo vs Bern" in table
     assert table in credibly("show", "m").out
-    credibly("update", "m", "houses.csv")
+    houses[:50].to_csv("more.csv", index=False)
+    credibly("update", "m", "more.csv")
     assert shown() is None
 
 

@@ -47,7 +47,7 @@ def test_the_covariance_is_the_dense_formulas(width, rng, tmp_path):
     X, y = rows(rng, 30, width=width)
     scale = rng.uniform(0.1, 0.3, width)
     laplace(prior=cr.Normal(0.05, scale), intercept_prior=cr.Normal(1, 2)).fit(X, y).save(
-        tmp_path / "m"
+        tmp_path / "m", allow_rows=True
     )
     model, design = cr.load(tmp_path / "m"), np.column_stack([np.ones(30), X])
     p, precision = expit(design @ model.posterior_mean_), np.append(2, scale) ** -2.0
