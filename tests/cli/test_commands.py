@@ -204,8 +204,8 @@ def test_check(credibly, houses):
 @pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 def test_messy_files_fit_and_predict(credibly, reference_data, name, target, shape):
     path = reference_data / "messy" / name
-    assert cr.read_table(path).shape == shape
-    credibly("fit", path, "--target", target, "--model", "linear", "--out", "m")
+    assert cr.read_table(path, na=[-200]).shape == shape
+    credibly("fit", path, "--na=-200", "--target", target, "--model", "linear", "--out", "m")
     assert parsed(credibly("predict", "m", path))["mean"].notna().sum() == shape[0]
 
 

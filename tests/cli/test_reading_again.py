@@ -98,3 +98,49 @@ def test_saved_row_numbers_are_no_input_though_shuffled(credibly):
     save(TOWNS, index=True)
     credibly(*FIT)
     assert list(cr.load("m").feature_names_in_) == ["town"]
+
+
+def test_a_doubt_stops_only_a_model_that_uses_the_column(credibly, houses):
+    doubts = {
+        "rooms": [-999, *[2, 3, 4] * 66, 2],
+        "lead": ["<0.5", *np.arange(199) / 7],
+        "dob": "25/03/55",
+        "sold": "03/04/2020",
+    }
+    for name, cells in doubts.items():
+        houses[["area", "price"]].assign(**{name: cells}).to_csv("t.csv", index=False)
+        fit = ("fit", "t.csv", "--target", "price", "--model", "linear")
+        assert name in credibly(*fit, status=2).err
+        credibly(
+            *fit,
+            *(("--drop", name) if name == "dob" else ("--formula", "price ~ area")),
+            "--out",
+            "m",
+        )
+        credibly("predict", "m", "t.csv")
+
+
+def test_later_spellings_of_a_truth_value(credibly, houses):
+    houses[["area", "price"]].assign(new=houses.town == "Oslo").to_parquet("t.parquet")
+    table = pd.read_parquet("t.parquet")
+    cr.fit("price ~ area + new", table).save("m")
+    Path("new.csv").write_text("area,new\n80,T\n80,true\n80,N\n")
+    means = pd.read_csv(io.StringIO(credibly("predict", "m", "new.csv").out))["mean"]
+    assert means[0] == means[1] > means[2] + 30
+
+
+def test_a_declared_order_reaches_the_model(credibly):
+    rng, levels = np.random.default_rng(0), ["placebo", "low", "high"]
+    arm = pd.Categorical(rng.choice(levels, 90), levels)
+    pd.DataFrame({"arm": arm, "y": arm.codes + rng.normal(size=90)}).to_parquet("t.parquet")
+    credibly("fit", "t.parquet", "--formula", "y ~ arm", "--out", "m")
+    assert cr.load("m").coef_names_ == ["arm[low]", "arm[high]"]
+
+
+def test_flags_that_settle_a_doubt_are_remembered(credibly, houses):
+    table = houses[["area", "price"]].assign(rooms=[999, *[2, 3, 4] * 66, 2])
+    pd.concat([table, table.sum().to_frame().T]).to_csv("t.csv", index=False)
+    fit = ("fit", "t.csv", "--formula", "price ~ area + rooms", "--out", "m", "--not-na", "999")
+    for flags, rows in [((), 200), (("--totals", "keep"), 201)]:
+        credibly(*fit, *flags)
+        assert len(credibly("predict", "m", "t.csv").out.splitlines()) == 1 + rows

@@ -49,7 +49,7 @@ def test_a_limit_in_a_cell_is_not_taken_for_a_gap(assay, tmp_path):
         with pytest.raises(cr.DataError, match=r"'<0\.6'.*write the limit alone"):
             cr.fit("conc ~ arm", typed, family=family)
     typed.to_csv(tmp_path / "t.csv", index=False)
-    with pytest.warns(cr.FitWarning, match="write the limit alone"):
+    with pytest.raises(cr.DataError, match="write the limit alone"):
         cr.read_table(tmp_path / "t.csv")
 
 

@@ -238,6 +238,7 @@ def update(
     from credibly.workflow.updating import update_file
 
     check_outputs({"--out": out or model}, [data])
+    reading = replace(reading, needed=(target, weight))
     with terminal.progress_bar():
         updated = update_file(model, data, reading, out or model, weight, target)
     printing.print_model(updated, json)
@@ -292,6 +293,7 @@ def check(
     from credibly.workflow.assessing import check_file
     from credibly.workflow.loading import load
 
+    reading = replace(reading, needed=(target, weight))
     with terminal.progress_bar():
         fitted = load(model)
         found, notes, warnings = check_file(fitted, data, reading, target, weight)

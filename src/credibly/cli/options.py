@@ -12,7 +12,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, Excel or Parquet file, a folder of them, or - for standard input.",
+        help="A CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file, a folder, or - for a pipe.",
     ),
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model file that fit --out wrote.")]
@@ -39,7 +39,7 @@ def reading_options(
     ] = None,
     na: Annotated[
         list[str] | None,
-        Option(metavar="MARK", help="Means missing, such as -999. Repeatable."),
+        Option(metavar="MARK", help="Means missing, such as -999 or age=99. Repeatable."),
     ] = None,
     categorical: Annotated[
         list[str] | None,
@@ -48,12 +48,19 @@ def reading_options(
     last_year: Annotated[
         int | None, Option(metavar="YEAR", help="The latest that a two-digit year can mean.")
     ] = None,
+    not_na: Annotated[
+        list[str] | None,
+        Option(metavar="MARK", help="Is a real value, such as 999 or price=999. Repeatable."),
+    ] = None,
+    totals: Annotated[
+        Literal["drop", "keep"] | None, Option(help="Rows of totals; left out, they are dropped.")
+    ] = None,
 ) -> Any:
     from credibly.tables.reading import ReadOptions
 
-    columns = na or (), categorical or ()
+    layout = sheet, separator, encoding, header_row
     return ReadOptions(
-        sheet, separator, encoding, header_row, decimal, day_first, *columns, last_year
+        *layout, decimal, day_first, na or (), categorical or (), last_year, not_na or (), totals
     )
 
 

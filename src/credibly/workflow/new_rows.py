@@ -33,6 +33,9 @@ def format_for(fit: Fit, also: Collection[str | None] = ()) -> TableFormat:
     unused = {c.name for c in columns if isinstance(c, UnusedColumn) and not c.is_needed}
     needed = {*fit.encoding.column_names, *also} - unused
     spared = (c if c.name in needed else ColumnFormat(c.name, "empty") for c in known.columns)
+    # With these two spellings, the reader knows T, Y and their like for truth values.
+    truths = {c.name for c in columns if isinstance(c, NumberColumn) and c.kind == "boolean"}
+    spared = (replace(c, spellings=("false", "true")) if c.name in truths else c for c in spared)
     return replace(known, columns=tuple(spared))
 
 
@@ -65,6 +68,6 @@ def _format(column: Column) -> ColumnFormat:
     if isinstance(column, NumberColumn) and not is_empty(column):
         kind = {"date": "date", "boolean": "text"}.get(column.kind, "number")
         zoned = None if column.zone is None else bool(column.zone)
-        return ColumnFormat(column.name, kind, zoned=zoned)
+        return ColumnFormat(column.name, kind, zoned=zoned, zone=column.zone or "")
     is_needed = isinstance(column, UnusedColumn) and column.is_needed
     return ColumnFormat(column.name, "number" if is_needed else "empty")

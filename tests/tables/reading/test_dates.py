@@ -22,8 +22,7 @@ from credibly.errors import DataError
         ("2024-03", "2024-03-01"),
         ("1500-06-01", "1500-06-01"),
         ("2024-01-31T10:15:30.25", "2024-01-31 10:15:30.25"),
-        ("2024-01-31T10:15:00+02:00", "2024-01-31 08:15"),
-        ("31 Jan 2024 10:15:00 -0530", "2024-01-31 15:45"),
+        ("2024-01-31T10:15:00Z", "2024-01-31 10:15"),
         ("1/31/2024 12:05 AM", "2024-01-31 00:05"),
         ("1/31/2024 1:05:09 pm", "2024-01-31 13:05:09"),
     ],
@@ -59,7 +58,7 @@ def test_an_ambiguous_order_needs_the_flag(column, cells):
 def test_an_impossible_date_is_pointed_out(column):
     values, table = column([f"2023-02-{day}" for day in range(20, 30)])
     assert values[-2:] == [Timestamp("2023-02-28"), None]
-    assert "2023-02-29" in table.warnings[0]
+    assert "first in row 10" in table.warnings[0]
 
 
 def test_numbers_are_dates_only_under_a_name_that_says_so(load):

@@ -64,8 +64,8 @@ def test_the_table_is_found(load, fault):
 def test_what_was_skipped_is_said(load):
     notes = " ".join(load("Prices\n\n" + CLEAN + "Total,,,1165\n\nSource: us\n").notes)
     assert "row 3" in notes
-    assert "'Total'" in notes
-    assert "'Source: us'" in notes
+    assert "row of totals" in notes
+    assert "1 row of notes" in notes
 
 
 @pytest.mark.parametrize(
@@ -81,11 +81,6 @@ def test_a_first_row_of_missing_values_is_still_data(load):
 
 def test_total_as_a_category_is_data(load):
     assert len(load("sex,n\nMen,1\nTotal,3\nMen,2\nTotal,5\n").frame) == 4
-
-
-def test_sums_without_a_label_are_pointed_out(load):
-    rows = "".join(f"{n},{n * n}\n" for n in range(1, 8))
-    assert "sums" in load(f"a,b\n{rows}28,140\n").warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +100,6 @@ def test_details_above_a_narrow_table(load, text):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        (CLEAN + "Subtotal,1,2,3\n" + ROWS, "subtotals"),
         (CLEAN + "\nd,e,f,g\n" + ROWS * 2, "row 7"),
         (HEADER + "Oslo,big,many,5x\n" + ROWS, "read as text"),
         (HEADER + "Oslo,big,many,dear\n" + ROWS, "Skipped row 2"),

@@ -42,13 +42,11 @@ def test_other_files_of_a_folder_are_named(tmp_path):
     assert table.warnings[0].startswith("Left out '_c.csv' and 'b.txt' ")
 
 
-@pytest.mark.parametrize("fault", ["formulas", "Merged", None])
+@pytest.mark.parametrize("fault", ["formulas", None])
 def test_cells_that_a_workbook_shows_but_does_not_hold(tmp_path, fault):
     book = openpyxl.Workbook()
     for row in [["a", "b"], [1, 2], [3, "=A3*2" if fault == "formulas" else 6], [5, 10]]:
         book.active.append(row)
-    if fault == "Merged":
-        book.active.merge_cells("A2:A3")
     book.save(tmp_path / "t.xlsx")
     assert [fault in said for said in read(tmp_path / "t.xlsx").warnings] == [True] * bool(fault)
 

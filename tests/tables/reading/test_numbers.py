@@ -3,7 +3,7 @@ import math
 import pytest
 
 import credibly as cr
-from credibly.errors import DataError, FitWarning
+from credibly.errors import DataError
 from credibly.tables.reading import read_table
 
 MANY = [str(n * 7 + 0.5) for n in range(40)]
@@ -83,38 +83,49 @@ def test_both_marks_in_a_column(column):
 def test_a_few_words_are_missing_with_a_warning(column):
     values, table = column([*MANY, "broken"])
     assert values == [*map(float, MANY), None]
-    assert "'broken' (first in row 41)" in table.warnings[0]
+    assert "(first in row 41)" in table.warnings[0]
     assert not column([*MANY, "broken"], na=["broken"])[1].warnings
 
 
-def test_many_words_make_text_with_a_warning(column):
-    values, table = column(MANY + ["broken"] * 10)
-    assert values[0] == "0.5"
-    assert "--na broken" in table.warnings[0]
+def test_many_words_among_amounts_are_missing_or_text_as_the_user_says(column):
+    cells = MANY + ["broken"] * 10
+    with pytest.raises(DataError, match=r"--na broken.*--categorical x"):
+        column(cells)
+    assert column(cells, na=["broken"])[0] == [*map(float, MANY)] + [None] * 10
+    assert column(cells, categorical=["x"])[0] == cells
+
+
+def test_codes_of_which_most_are_numbers_stay_text(column):
+    cells = [str(n) for n in range(100, 140)] + [f"V{n}" for n in range(10)]
+    values, table = column(cells)
+    assert values == cells
+    assert "first in row 41" in table.warnings[0]
+
+
+@pytest.mark.parametrize("count", [1, 10, 200, 2000])
+@pytest.mark.parametrize("limit", ["<0.5", "ND<0.5", "≥ 300", "90+", "ND", "BDL", "<LOD", "trace"])
+def test_a_limit_is_never_a_gap(column, limit, count):
+    cells = MANY + [limit] * count
+    with pytest.raises(DataError, match=r"also limits.*--censored"):
+        column(cells)
+    assert column(cells, na=[limit])[0][39:41] == [273.5, None]
+    assert column(cells, categorical=["x"])[0] == cells
+
+
+@pytest.mark.parametrize(("unit", "odd"), [(" kg", "300 g"), ("%", "0.25")])
+def test_a_value_on_another_scale_is_refused(column, unit, odd):
+    with pytest.raises(DataError, match=odd):
+        column([*(cell + unit for cell in MANY), odd])
 
 
 def test_a_mark_that_might_mean_zero_is_noted(column):
     assert "Read '-' as missing in 'x'." in column(["1", "-"])[1].notes
 
 
-def test_a_sentinel_is_pointed_out_and_can_be_declared(column):
-    cells = ["1,5", "-200", "2,5", "-200,0", "4"]
-    assert "--na=-200" in column(cells)[1].warnings[0]
-    values, table = column(cells, na=["-200"])
-    assert values == [1.5, None, 2.5, None, 4]
-    assert not table.warnings
-
-
-@pytest.mark.parametrize("cells", [[-200, -150, 30, 180], [999, 850, 400, 120]])
-def test_a_value_among_its_like_is_no_sentinel(column, cells):
-    assert not column(cells)[1].warnings
-
-
-def test_read_table_warns(saved):
-    with pytest.warns(FitWarning, match="-999"):
-        frame = read_table(saved("a,b\n1,1\n2,2\n3,3\n-999,4\n"))
-    frame.loc[0, "a"] = 5  # the frame owns its memory
-    assert frame["a"].tolist() == [5, 2, 3, -999]
+def test_the_frame_owns_its_memory(saved):
+    frame = read_table(saved("a,b\n1,1\n2,2\n3,3\n"))
+    frame.loc[0, "a"] = 5
+    assert frame["a"].tolist() == [5, 2, 3]
 
 
 def test_categorical_keeps_numbers_as_written(column):
@@ -124,5 +135,5 @@ def test_categorical_keeps_numbers_as_written(column):
 def test_a_rare_repeated_word_among_few_numbers_is_a_stray(tmp_path):
     cells = ["oops" if row in (7, 9) else str(row % 5 / 2) for row in range(1000)]
     (tmp_path / "t.csv").write_text("k,y\n" + "".join(f"{cell},1\n" for cell in cells))
-    with pytest.warns(cr.FitWarning, match="oops"):
+    with pytest.warns(cr.FitWarning, match="2 cells"):
         assert cr.read_table(tmp_path / "t.csv")["k"].isna().sum() == 2

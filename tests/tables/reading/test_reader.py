@@ -152,7 +152,7 @@ def test_no_size_without_a_file(tmp_path):
 )
 def test_files_as_people_saved_them(reference_data, monkeypatch, name, shape, target):
     monkeypatch.undo()
-    table = read(reference_data / "messy" / name)
+    table = read(reference_data / "messy" / name, ReadOptions(na=["-200"]))
     assert table.frame.shape == shape
     assert table.frame[target].dtype.kind in "if"
     again = read(reference_data / "messy" / name, like=table.format)

@@ -7,14 +7,59 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from credibly.errors import DataError
 from credibly.tables.reading import read
 
 BIRTHS = ["25/03/55", "14-Jul-68", "30/01/69"]
 
 
 def test_two_digit_years_in_the_future_name_the_flag(column):
-    assert "--last-year" in column(BIRTHS)[1].warnings[0]
+    with pytest.raises(DataError, match=r"1968 or in 2068.*--last-year"):
+        column(BIRTHS)
+    assert column(BIRTHS, last_year=2068)[0][1].year == 2068
     assert not column(["25/03/15", "30/01/69", "25/03/1955"])[1].warnings
+
+
+def test_next_year_is_a_plan_unless_it_is_a_birth(load):
+    year = pd.Timestamp.now().year + 1
+    rows = f"\n25/03/{(year - 3) % 100},1\n25/03/{year % 100},2\n"
+    assert load("due,y" + rows).frame["due"].dt.year.tolist() == [year - 3, year]
+    with pytest.raises(DataError, match="--last-year"):
+        load("dob,y" + rows)
+    assert len(load("dob,y" + rows, dropped=["dob"]).frame) == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "utc"),
+    [
+        ("2024/05/03 2:07:09 PM GMT+2", "12:07:09"),
+        ("2024/05/03 2:07:09\u202fp.m. GMT-5", "19:07:09"),
+        ("2024/05/03 2:07:09 PM GMT+5:30", "08:37:09"),
+        ("2024/05/03 2:07:09 PM EDT", "18:07:09"),
+        ("2024-05-03 14:07:09 UTC+10", "04:07:09"),
+        ("Fri May 03 2024 14:07:09 GMT+0200 (Central European Summer Time)", "12:07:09"),
+        ("2024-05-03T14:07:09+02:00", "12:07:09"),
+        ("2024-05-03T14:07:09-03", "17:07:09"),
+        ("3 May 2024 14:07:09 -0530", "19:37:09"),
+        ("2024/05/03 2:07:09 PM IST", "14:07:09"),
+    ],
+)
+def test_zones_as_forms_and_browsers_write_them(column, cell, utc):
+    (moment,), _ = column([cell])
+    assert pd.to_datetime(moment, utc=True) == pd.Timestamp(f"2024-05-03 {utc}Z")
+    assert moment.hour == 14
+
+
+def test_times_are_given_in_the_commonest_zone_and_later_in_that_of_the_fit(column):
+    cells = ["2024-03-30T12:00+01:00", "2024-04-01T00:30+02:00", "2024-04-02T00:30+02:00"]
+    moments, table = column(cells)
+    assert moments == list(map(pd.Timestamp, cells))
+    assert [moment.day for moment in moments] == [30, 1, 2]
+    assert column(["2024-04-01T23:00Z"], like=table.format)[0][0].day == 2
+
+
+def test_a_time_of_day_with_a_zone_is_by_its_own_clock(column):
+    assert column(["6:00:00 PM GMT+2", "6:00:00 AM GMT+2"])[0] == [0.75, 0.25]
 
 
 def test_the_last_year_is_used_and_saved(column):
@@ -42,7 +87,7 @@ def test_minutes_beside_hours_are_not_taken_for_hours(column):
     cells = ["58:10", "59:30", "1:02:10", "1:05:00", "1:07:00"]
     values, table = column(cells)
     assert values == cells
-    assert "'58:10'" in table.warnings[0]
+    assert "first in row 1" in table.warnings[0]
 
 
 def test_times_with_and_without_a_zone(column):

@@ -1,8 +1,8 @@
 """Read a table from a file as people save it.
 
-A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, with `layout` to
-find the table among titles and footers). `interpreter` then gives each column one
-meaning (`kinds`, `numbers`, `dates`, `labels`), and `reader` joins the two steps.
+A file becomes blocks of raw cells (`sources`, `delimited`, `excel`, `parquet`, `labelled`, with
+`layout` to find the table among titles and footers). `interpreter` then drops `totals`, gives each
+column one meaning (`kinds`, `numbers`, `dates`, `labels`, `codes`). `reader` joins the steps.
 """
 
 from credibly.tables.names import find_column

@@ -6,10 +6,13 @@ and accept almost anything, while a column needs one order and a clear "not a da
 
 import re
 import unicodedata
-from datetime import date, datetime
+from collections import Counter
+from dataclasses import replace
+from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from credibly.tables.reading.cells import TEXT, Cells, factorize, try_cast
 from credibly.tables.reading.conventions import Readings
@@ -18,6 +21,7 @@ from credibly.tables.reading.missing import without_words
 _DAY = 86_400e6
 _EPOCH = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH = date(1899, 12, 30).toordinal()
+_LONGEST = 80  # letters in a date
 _NEITHER = (np.nan, np.nan)
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
@@ -40,10 +44,13 @@ _MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}  # a period stands for its firs
 
 _TIME = re.compile(
     r"(?:t|,? (?:at )?)(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?$"
+    r" ?(z|utc|msk|[a-z]{2,3}[tz])? ?([+-]\d\d?(?::?\d\d)?)?(?: ?\([\w ]+\)|\[[\w/]+\])?$"
 )
+# Hours ahead of UTC. Other names, such as CST and IST, mean several zones: they count as none.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1}
+_ZONES |= {"mesz": 2, "eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
+_ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_ZONE = re.compile(r"(?i):\d\d[\d.,]* ?([ap]\.?m\.? ?)?(z|utc|gmt|[+-]\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
 _PLAIN_ORDERS = (
     r"(?P<y>\d{4})(?:[-/年년]|\. ?) ?(?P<m>\d\d?)(?:[-/月월]|\. ?) ?(?P<d>\d\d?)[日일.]?",
@@ -60,18 +67,46 @@ LAST_YEAR = 2068  # that a year of two digits can stand for, as POSIX has it
 def read_dates(cells: Cells, last_year: int) -> Readings:
     """Read times, or trimmed text with the day first and with the month first."""
     if cells.type != TEXT:
-        zone = "UTC" if getattr(cells.type, "tz", None) else None
-        stamps = cells.cast(pa.timestamp("us", zone), safe=False)
-        return Readings("date", (stamps.cast(pa.int64()).to_numpy(),), unit=zone or "")
-    if stamps := try_cast(cells, pa.timestamp("us")) or try_cast(cells, pa.timestamp("us", "UTC")):
+        zone = getattr(cells.type, "tz", None)
+        moments = cells.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64()).to_numpy()
+        is_local = zone not in (None, "UTC", "+00:00")
+        return Readings(
+            "date", (moments,), unit="UTC" if zone else "", zone=zone if is_local else ""
+        )
+    if stamps := try_cast(cells, pa.timestamp("us")):
         return read_dates(stamps, last_year)
+    if stamps := try_cast(cells, pa.timestamp("us", "UTC")):
+        ends = pc.value_counts(pc.utf8_slice_codeunits(cells.drop_null(), -len("+02:00")))
+        offsets = Counter[int | None]()
+        for end in ends.filter(pc.match_substring_regex(ends.field(0), "[+-]")).to_pylist():
+            offsets[_minutes_ahead(None, re.sub(".*(?=[+-])", "", end["values"]))] += end["counts"]
+        offsets[0] += len(cells) - cells.null_count - offsets.total()
+        return replace(read_dates(stamps, last_year), zone=_commonest(offsets))
     text = without_words(cells)
     distinct, codes = factorize(text)
     spellings = distinct.to_pylist()
     both = np.array([*(_parse(cell, last_year) for cell in spellings), _NEITHER])
-    zoned = {bool(_ZONE.search(cell[:60])) for cell in spellings if ":" in cell}
+    clocks = (_TIME.search(" ".join(cell[:_LONGEST].lower().split())) for cell in spellings)
+    offsets = Counter(_minutes_ahead(clock[3], clock[4]) for clock in clocks if clock)
+    zoned, values = {offset is not None for offset in offsets}, (both[codes, 0], both[codes, 1])
     unit = "UTC" if True in zoned else ""
-    return Readings("date", (both[codes, 0], both[codes, 1]), text, unit=unit, bare=len(zoned) > 1)
+    return Readings("date", values, text, unit=unit, bare=len(zoned) > 1, zone=_commonest(offsets))
+
+
+def _minutes_ahead(name: str | None, offset: str | None) -> int | None:
+    """Of UTC; None if the zone is not known."""
+    if offset and (parts := re.fullmatch(r"([+-])(\d\d??):?(\d\d)?", offset)):
+        return int(f"{parts[1]}1") * (60 * int(parts[2]) + int(parts[3] or 0))
+    return 60 * _ZONES[name] if name in _ZONES else None
+
+
+def _commonest(offsets: Counter[int | None]) -> str:
+    minutes = max(offsets, key=lambda offset: (offsets[offset], offset or 0), default=0)
+    return str(timezone(timedelta(minutes=minutes))) if minutes and abs(minutes) < 24 * 60 else ""
+
+
+def midnights(moments: np.ndarray) -> np.ndarray:
+    return np.floor(moments / _DAY) * _DAY
 
 
 def from_numbers(numbers: np.ndarray) -> np.ndarray:
@@ -86,7 +121,7 @@ def from_numbers(numbers: np.ndarray) -> np.ndarray:
 
 
 def _parse(cell: str, last_year: int) -> tuple[float, float]:
-    if not 6 <= len(cell) <= 60:
+    if not 6 <= len(cell) <= _LONGEST:
         return _NEITHER
     if not cell.isascii():
         parts = unicodedata.normalize("NFKD", cell)
@@ -117,12 +152,15 @@ def _midnight(year: str, month: str, day: str | None, last_year: int) -> float:
     return (days - _EPOCH) * _DAY
 
 
-def _time_of_day(clock: str, half: str | None, zone: str | None) -> float:
+def _time_of_day(clock: str, half: str | None, name: str | None, offset: str | None) -> float:
     """Microseconds since midnight in UTC."""
+    ahead = _minutes_ahead(name, offset) or 0
     hour, rest = clock.split(":", 1)
     hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
     try:
-        moment = datetime.fromisoformat(f"1970-01-01T00:{rest}{zone or 'Z'}")
+        moment = datetime.fromisoformat(f"1970-01-01T00:{rest}Z")
     except ValueError:
         return np.nan
-    return round((3600 * hours + moment.timestamp()) * 1e6) if int(hour) <= 24 else np.nan
+    return (
+        round((3600 * hours - 60 * ahead + moment.timestamp()) * 1e6) if int(hour) <= 24 else np.nan
+    )

@@ -15,7 +15,13 @@ from credibly.tables.names import name_key
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, try_cast
 from credibly.tables.reading.charsets import utf8_pieces
-from credibly.tables.reading.fields import NO_SEPARATOR, as_tabs, find_separator, records
+from credibly.tables.reading.fields import (
+    NO_SEPARATOR,
+    as_tabs,
+    find_separator,
+    has_row_names,
+    records,
+)
 from credibly.tables.reading.kinds import why_codes
 from credibly.tables.reading.layout import HEAD_ROWS, Layout, empty_rows, is_blank
 from credibly.tables.reading.numbers import proves_point
@@ -82,7 +88,7 @@ def _count(data: bytes | memoryview, byte: bytes) -> int:
 def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", bytes]:
     """Work out the dialect and the header, and return the bytes that follow the header."""
     if len(re.findall(rb"[\x01-\x08\x0e-\x19\x1c\x1d]", data[:4096])) > 2 + len(data[:4096]) // 50:
-        raise DataError(f"The file is not text, Excel or Parquet, or needs {flag('encoding')}.")
+        raise DataError(f"The file is of no kind that can be read, or needs {flag('encoding')}.")
     given, size = context.options.header_row or 0, _HEAD_BYTES
     while size < len(data) and data.count(b"\n", 0, size) < given + 20:
         size *= 4
@@ -105,6 +111,8 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
             "Each line is one quoted cell. Split the cells with a spreadsheet's Text to Columns "
             f"or, if the table does have one column, pass {flag('separator', 'comma')}."
         )
+    if has_row_names(lines[:HEAD_ROWS], separator):
+        rows[0].insert(0, "")  # or the one name would pass for a title
     layout = Layout(rows, context, row_names=separator != ",")
     consumed = ends[layout.start - 1] if layout.start else skipped
     offset = sum(len(line.encode()) for line in lines[:consumed])

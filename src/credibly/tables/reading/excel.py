@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -29,8 +30,10 @@ def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
             _check_archive(data, context)
         sheet = _chosen_sheet(data, context)
         # Empty rows above the table count, as in the spreadsheet; empty columns do not.
-        used = [cells for cells in zip(*sheet.to_python(), strict=True) if set(cells) != {""}]
-        rows = [("",) * len(used)] * sheet.start[0] + list(zip(*used, strict=True))
+        columns = enumerate(zip(*sheet.to_python(), strict=True), sheet.start[1])
+        used = {
+            at: [""] * sheet.start[0] + list(cells) for at, cells in columns if set(cells) != {""}
+        }
         merged = sheet.merged_cell_ranges or []
     except (DataError, KeyboardInterrupt, SystemExit):
         raise
@@ -39,12 +42,13 @@ def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
             f"The workbook can't be opened ({shown(str(error))}). It may be damaged, cut short or "
             "locked with a password. Open it in a spreadsheet and save it again, or save it as CSV."
         ) from None
-    head = rows[: HEAD_ROWS + (context.options.header_row or 0)]
+    head = islice(zip(*used.values(), strict=True), HEAD_ROWS + (context.options.header_row or 0))
     layout = Layout([list(map(_spelled, row)) for row in head], context)
-    if any(layout.start <= top < bottom for (top, _), (bottom, _) in merged):
-        context.say("Merged cells count as missing below their first row. Fill them in.", warn=True)
-    if columns := [_cells(column) for column in zip(*rows[layout.start :], strict=True)]:
-        yield layout.trimmed(columns, is_last=True)
+    for (top, left), (bottom, _) in merged:  # a cell that is merged down holds for each of its rows
+        if top >= layout.start and len(cells := used.get(left, [])) > top:
+            cells[top : bottom + 1] = [cells[top]] * len(cells[top : bottom + 1])
+    if body := [_cells(cells[layout.start :]) for cells in used.values() if cells[layout.start :]]:
+        yield layout.trimmed(body, is_last=True)
 
 
 def _check_archive(data: io.BytesIO, context: Context) -> None:

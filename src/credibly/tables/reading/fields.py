@@ -45,6 +45,9 @@ def _likeliest(sample: str) -> str:
     """The separator that splits most lines alike, from the earliest line on."""
     lines = [line for line in re.split("[\r\n]+", _QUOTED.sub('"q"', sample)) if line.strip()][:200]
     lines = [line for line in lines if not line.startswith(("#", "```"))] or lines
+    for separator in f"{_CANDIDATES} ":
+        if has_row_names(sample.splitlines()[:200], separator):
+            return separator
     found = {}
     for separator in _CANDIDATES:
         counts = [line.count(separator) for line in lines]
@@ -67,6 +70,18 @@ def _likeliest(sample: str) -> str:
         if not _is_spaced(lines) and not all(_COMMA_NUMBER.fullmatch(x.strip()) for x in lines[1:]):
             return best if 2 * found[best][1] >= len(lines) - found[best][0] > 1 else NO_SEPARATOR
     return " " if _is_spaced(lines) else NO_SEPARATOR
+
+
+def has_row_names(lines: list[str], separator: str) -> bool:
+    """Whether one name stands over two fields, as R writes one column with its row names."""
+    header, *rows = [line.strip() for line in lines if line.strip()] or [""]
+    mark, is_quoted = re.escape(separator), header.startswith('"')
+    if len(rows) < 2 or not re.fullmatch(r'"[^"]*"|[\w.]+', header):
+        return False
+    if not is_quoted:  # only counting tells them from an address, or from a decimal comma
+        counts = (re.fullmatch(rf"{n} +\S+", row) for n, row in enumerate(rows, start=1))
+        return separator == " " and len(rows) > 4 and all(counts)
+    return all(re.fullmatch(rf'"[^"]*"{mark}(".*"|[^"{mark}]*)', row) for row in rows)
 
 
 def _is_spaced(lines: list[str]) -> bool:

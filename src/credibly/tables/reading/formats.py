@@ -11,11 +11,12 @@ class ColumnFormat:
     name: str
     kind: str  # "number", "date", "text", or "empty" for a column without a value
     unit: str = ""  # the sign or word beside the numbers, such as "%", "$" or "kg"
-    size: float = 0.0  # their usual magnitude, which tells 0.25 from 25 if percent signs are lost
+    size: float = 0.0  # their geometric mean, to one digit: it tells 0.25 from 25 if % is lost
     spellings: tuple[str, ...] = ()  # of each common category; other spellings are changed to it
     literal: tuple[str, ...] = ()  # marks such as "NA" that are categories here, and not missing
     code_width: int = 0  # of zero-padded codes, to restore zeros that a spreadsheet dropped
     zoned: bool | None = None  # whether times had a time zone; None if that is not known
+    zone: str = ""  # the one that they are given in; "" for UTC, without a zone
 
 
 @stored("table_format")
@@ -31,6 +32,8 @@ class TableFormat:
     has_header: bool = True
     encoding: str | None = None
     last_year: int | None = None
+    not_na: tuple[str, ...] = ()
+    totals: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

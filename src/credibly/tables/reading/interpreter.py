@@ -1,30 +1,40 @@
 """Turn blocks of raw cells into typed columns, all read the same way."""
 
+import re
 import time
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from credibly.errors import DataError
 from credibly.runtime import thread_map
-from credibly.tables.cells import A_LIMIT, LIMIT_SIGNS
-from credibly.tables.marks import is_mark, likely_sentinel
-from credibly.tables.names import find_column
-from credibly.tables.reading.cells import TEXT, Cells, any_match, as_text
+from credibly.tables.cells import A_LIMIT
+from credibly.tables.marks import LIMIT, is_mark
+from credibly.tables.names import find_column, name_key
+from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask, as_text
+from credibly.tables.reading.codes import likely_codes
 from credibly.tables.reading.conventions import Conventions, Readings
 from credibly.tables.reading.dates import SHORT_YEAR
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
 from credibly.tables.reading.kinds import Surprise, infer, read_as
-from credibly.tables.reading.labels import read_labels
-from credibly.tables.reading.options import Context, flag
+from credibly.tables.reading.labels import read_category, read_labels
+from credibly.tables.reading.numbers import has_unit
+from credibly.tables.reading.options import Context, ReadOptions, flag, refusal_of_codes
+from credibly.tables.reading.totals import Totals
 from credibly.words import counted, listed, shown
 
 _ROWS_FOR_THREADS = 500_000
 _CELLS_TO_CONSOLIDATE = 5_000_000
 _RESCALED = {1: "numbers were left as written", 100: "divided by 100", 0.01: "multiplied by 100"}
-_MAX_SUMMED_ROWS = 20_000  # totals are typed by hand, under small tables
+_YEAR = 365.25 * 86_400e6  # in microseconds
+_YEARS_PLANNED = 5  # how far ahead a date may lie, and be taken for a due date or a forecast's
+_BIRTH = re.compile(r"(?i)birth|born|(^|[\W_])dob|geb|naiss|nacim")
+
+Values = np.ndarray | pd.Series | pd.Categorical
 
 
 class Interpreter:
@@ -36,45 +46,87 @@ class Interpreter:
         self._known = {c.name: c for c in self.format.columns if c.kind != "empty"}
         self._fitted = set(self._known)
         self._factors: dict[str, float] = {}
+        self._samples: dict[str, np.ndarray] = {}  # of each column's first values
+        self._totals = Totals()
         self._first_row = 1
 
-    def frame(self, block: pa.Table) -> pd.DataFrame:
+    def frame(self, block: pa.Table) -> tuple[pd.DataFrame, pa.Table]:
+        """The block's rows of data, interpreted and as they stand."""
         context, options, names = self._context, self._context.options, block.column_names
-        categorical = {find_column(name, names) for name in options.categorical}
-        groups = {find_column(name, names) for name in options.groups}
-
-        def parse(name: str) -> Readings | Surprise:
-            if (known := self._known.get(name)) and known.kind != "text":
-                return read_as(known.kind, block[name], options)
-            is_text = known or name in categorical
-            return None if is_text else infer(name, block[name], options, name in groups)
-
-        parsed = thread_map(parse, names, -1 if len(block) >= _ROWS_FOR_THREADS else 1)
-        self._conventions.observe(found for found in parsed if isinstance(found, Readings))
-        parsed.reverse()  # each is let go once it is used, with the other convention's values
-        data = {name: self._column(name, block[name], parsed.pop()) for name in names}
+        parsed = self._parsed(block)
+        if options.totals != "keep" and (totals := self._totals_in(block, parsed)).any():
+            block = block.filter(~totals)
+            parsed = self._parsed(block)  # since their labels may have made a column text
+        data, refusals = {}, {}
+        for name in names:  # each is let go once it is used, with the other convention's values
+            try:
+                data[name] = self._column(name, block[name], parsed.pop(name))
+            except DataError as refusal:
+                if context.needs(name):
+                    refusals[name] = refusal
+                else:
+                    data[name] = as_text(block[name]).to_pandas()
+        if refusals:
+            raise self._refusal(refusals)
         if context.like is None and self._first_row == 1:
             columns = tuple(self._known.get(name) or ColumnFormat(name, "empty") for name in names)
             locale = context.separator, *self._conventions.of_file(), tuple(options.na)
             has_header, year = options.header_row != 0, options.last_year
             self.format = TableFormat(columns, *locale, has_header, context.encoding, year)
-            if 5 < len(block) <= _MAX_SUMMED_ROWS and _ends_in_sums(list(data.values())):
-                remedy = "If it is a row of totals, delete it or write Total in its first cell."
-                context.say(f"The last row holds the sums of those above it. {remedy}", warn=True)
+            self.format = replace(self.format, not_na=tuple(options.not_na), totals=options.totals)
         self._first_row += len(block)
-        return pd.DataFrame(data, copy=len(block) * len(names) <= _CELLS_TO_CONSOLIDATE)
+        return pd.DataFrame(data, copy=len(block) * len(names) <= _CELLS_TO_CONSOLIDATE), block
 
-    def _column(self, name: str, cells: Cells, found: Readings | Surprise) -> Any:
+    def _parsed(self, block: pa.Table) -> dict[str, Readings | Surprise]:
+        options, names = self._context.options, block.column_names
+        categorical = {find_column(name, names) for name in options.categorical}
+        groups = {find_column(name, names) for name in options.groups}
+
+        def parse(name: str) -> Readings | Surprise:
+            if (known := self._known.get(name)) and known.kind != "text":
+                return read_as(name, known.kind, block[name], options)
+            is_text = known or name in categorical
+            return None if is_text else infer(name, block[name], options, name in groups)
+
+        parsed = thread_map(parse, names, -1 if len(block) >= _ROWS_FOR_THREADS else 1)
+        self._conventions.observe(found for found in parsed if isinstance(found, Readings))
+        return dict(zip(names, parsed, strict=True))
+
+    def _totals_in(self, block: pa.Table, parsed: dict[str, Readings | Surprise]) -> np.ndarray:
+        convention = int(self._conventions.of_file()[0] == ",")
+        read = ((name, found) for name, found in parsed.items() if isinstance(found, Readings))
+        numbers = ((name, own.under(convention)) for name, own in read if own.kind == "number")
+        totals = self._totals.find(block, numbers)
+        if totals.all():
+            return ~totals
+        if totals.any():
+            self._context.say(
+                f"Skipped {counted(int(totals.sum()), 'row')} of totals (first in row "
+                f"{self._first_row + totals.argmax():,}); {flag('totals', 'keep')} keeps them.",
+                topic="totals",
+            )
+        return totals
+
+    def _refusal(self, refusals: dict[str, DataError]) -> DataError:
+        first, *others = refusals
+        sentences = [str(refusals[first])]
+        if others:
+            sentences.append(f"Other columns are in doubt too: {listed(others)}.")
+        if self._context.like is None and self._context.options.used is None:
+            sentences.append(f"A column that is not needed can be left out with {flag('drop')}.")
+        return DataError(" ".join(sentences))
+
+    def _column(self, name: str, cells: Cells, found: Readings | Surprise) -> Values:
         if isinstance(found, Readings):
-            try:
-                return self._typed(name, cells, found)
-            except DataError:
-                if self._context.like is None or name in self._fitted:
-                    raise
-                self._known.pop(name, None)  # the model has no use for it, so it may be anything
-        elif found:
-            self._context.say(found[0], name, warn=found[1])
-        text, column = read_labels(name, as_text(cells), self._known.get(name), self._context)
+            return self._typed(name, cells, found)
+        context, known = self._context, self._known.get(name)
+        if found:
+            context.say(found[0], name, warn=found[1])
+        if (declared := context.declared.get(name_key(name))) and declared.levels:
+            category, column = read_category(name, as_text(cells), declared, known, context)
+            self._settle(column)
+            return category
+        text, column = read_labels(name, as_text(cells), known, context)
         self._settle(column)
         return text.to_pandas()
 
@@ -89,29 +141,53 @@ class Interpreter:
             )
         return self._known.setdefault(name, column)
 
-    def _typed(self, name: str, cells: Cells, readings: Readings) -> np.ndarray:
+    def _typed(self, name: str, cells: Cells, readings: Readings) -> Values:
         self._report_unread(name, cells, readings)
         values = readings.under(self._conventions.choose(name, readings, self._first_row))
         if np.isnan(values[0]) and np.isnan(values).all():
-            is_date = readings.kind == "date"
-            return np.full(len(values), np.datetime64("NaT", "us") if is_date else np.nan)
+            zone = self._known[name].zone if name in self._known else ""
+            return _times(values, zone) if readings.kind == "date" else values.copy()
+        self._refuse_codes(name, values, readings.kind)
         if readings.bare:
+            if (
+                readings.unit == "%"
+                and readings.text
+                and any_match(readings.text, r"^0?[.,]\d*[1-9]0*$")
+            ):
+                raise DataError(
+                    f"Column {shown(name)} has percentages such as 25% and fractions such as 0.25, "
+                    "which may be the same. Write them one way, or pass "
+                    f"{flag('categorical', name)} to get the cells as text."
+                )
             what = repr(readings.unit) if readings.kind == "number" else "a time zone"
             self._warn(name, f"Only some cells of {{columns}} have {what}; check the others.")
         return (self._dates if readings.kind == "date" else self._numbers)(name, values, readings)
 
-    def _dates(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
+    def _refuse_codes(self, name: str, values: np.ndarray, kind: str) -> None:
+        options, earlier = self._context.options, self._samples.get(name, values[:0])
+        if name not in self._samples and not self._context.whole:
+            self._samples[name] = values[:: len(values) // 1000 + 1].copy()
+        if not (codes := likely_codes(values, earlier, kind)):
+            return
+        is_group = name_key(name) in map(name_key, options.groups)
+        real = pa.chunked_array([options.marks(name, missing=False)], TEXT)
+        meant = read_as(name, kind, pa.chunked_array([codes], TEXT), ReadOptions()).under(0)
+        is_real = np.isin(meant, read_as(name, kind, real, ReadOptions()).under(0))
+        codes = [code for code, settled in zip(codes, is_real, strict=True) if not settled]
+        if codes and not is_group and self._context.needs(name):
+            found = f"holds {' and '.join(codes)}, far from its other values"
+            raise refusal_of_codes(name, found, codes)
+
+    def _dates(self, name: str, values: np.ndarray, readings: Readings) -> Values:
         zoned = readings.unit == "UTC"
-        if self._settle(ColumnFormat(name, "date", zoned=zoned)).zoned not in (zoned, None):
+        known = self._settle(ColumnFormat(name, "date", zoned=zoned, zone=readings.zone))
+        if known.zoned not in (zoned, None):
             self._warn(name, "A time zone came or went in {columns}. Times without count as UTC.")
         if readings.unit == "days":
             self._context.say("Read numbers in {columns} as dates (45322 is 2024-01-31).", name)
-        is_future = np.fmax.reduce(values) > 1e6 * time.time()
-        may_be_early = is_future and readings.text and not self._context.options.last_year
-        if may_be_early and any_match(readings.text, SHORT_YEAR):
-            remedy = f"Give the latest year that they can stand for with {flag('last_year')}."
-            self._warn(name, f"Two-digit years put dates of {{columns}} in the future. {remedy}")
-        return values.astype("datetime64[us]")
+        if readings.text and not self._context.options.last_year:
+            _refuse_next_century(name, values, readings.text)
+        return _times(values, known.zone)
 
     def _numbers(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
         unit, size = readings.unit, _size(values)
@@ -133,48 +209,93 @@ class Interpreter:
         elif readings.text and any_match(readings.text, r"^\d+[KMB]$"):
             remedy = f"If they are codes, pass {flag('categorical')}."
             self._warn(name, f"Read K, M or B in {{columns}} as 1,000, 1e6 or 1e9. {remedy}")
-        if (sentinel := likely_sentinel(values)) is not None:
-            remedy = f"If it stands for a missing value, pass {flag('na', f'{sentinel:.10g}')}."
-            self._warn(name, f"{sentinel:.10g} lies far from the rest of {{columns}}. {remedy}")
         return _plainest(values)
 
     def _report_unread(self, name: str, cells: Cells, readings: Readings) -> None:
+        unread = []
         if cells.type == TEXT and not readings.readable.all():
-            # Name the less usual marks: "-" or "none" may have meant 0.
-            for cell in cells.filter(~readings.readable).drop_null().unique().to_pylist():
-                if is_mark(cell) and cell.strip().lower() not in ("", "na", "n/a", "nan", "null"):
-                    self._context.say(f"Read {cell.strip()!r} as missing in {{columns}}.", name)
+            unread = pc.utf8_trim_whitespace(cells.filter(~readings.readable)).drop_null().unique()
+            unread = unread.filter(
+                pc.invert(pc.is_in(unread, pa.array(self._context.options.marks(name), TEXT)))
+            ).to_pylist()
+        if readings.kind == "number":
+            _refuse_measurements(name, unread, readings.unit)
+        # Name the less usual marks: "-" or "none" may have meant 0.
+        for mark in dict.fromkeys(map(str.lower, filter(is_mark, unread))):
+            if mark not in ("", "na", "n/a", "nan", "null"):
+                self._context.say(f"Read {mark!r} as missing in {{columns}}.", name)
         if not (words := readings.stray_words()):
             return
-        found = (
-            f"Column {shown(name)} held {readings.kind}s "
-            f"{'at fit' if name in self._fitted else 'so far'}, but has "
-            f"{counted(len(readings.strays), 'cell')} with something else: {listed(words, 3)} "
-            f"(first in row {self._first_row + readings.strays[0]:,}). Correct each, or pass "
-            f"{flag('na', words[0])} if it means missing"
-        )
-        limit = f" {A_LIMIT}" * words[0].startswith(LIMIT_SIGNS)
+        cells_of = f"{counted(len(readings.strays), 'cell')} with something else"
+        first = f"(first in row {self._first_row + readings.strays[0]:,})"
         if not readings.has_few_strays:
+            held = (
+                f"held {readings.kind}s at fit"
+                if name in self._fitted
+                else f"holds {readings.kind}s"
+            )
             remedy = f", or {flag('categorical', name)} if the column is text"
-            raise DataError(f"{found}{'' if name in self._fitted else remedy}.{limit}")
-        self._context.say(f"{found}, as it was read here.{limit}", name, warn=True, topic="strays")
+            raise DataError(
+                f"Column {shown(name)} {held}, but has {cells_of}: {listed(words, 3)} {first}. "
+                f"Correct each, or pass {flag('na', *words[:3])} for what means missing"
+                f"{'' if name in self._fitted else remedy}."
+            )
+        self._context.say(
+            f"Column {shown(name)} holds {readings.kind}s, but has {cells_of} {first}, read as "
+            f"missing. Correct each, or name it with {flag('na')} if it means missing.",
+            name,
+            warn=True,
+            topic="strays",
+        )
 
     def _warn(self, name: str, sentence: str) -> None:
         self._context.say(sentence, name, warn=True)
 
 
-def _ends_in_sums(columns: list[Any]) -> bool:
-    """Whether the last row is the sum of the others in two columns, or in the only one."""
-    numbers = [c.astype(float) for c in columns if c.dtype.kind in "if" and np.count_nonzero(c) > 5]
-    with np.errstate(all="ignore"):
-        sums = [abs(np.nansum(c[:-1]) - c[-1]) < 1e-6 * abs(c[-1]) for c in numbers]
-    return sum(sums) >= min(2, len(sums) or 1)
+def _refuse_measurements(name: str, unread: Sequence[str], unit: str) -> None:
+    """Cells that are unread because of their size, such as <0.5 or 300 g, can't count as gaps."""
+    if limits := [cell for cell in unread if re.search(LIMIT, cell)]:
+        raise DataError(
+            f"Column {shown(name)} holds numbers, but also limits: {listed(limits, 3)}. {A_LIMIT} "
+            f"To get the cells as text, pass {flag('categorical', name)}; if they only mean "
+            f"missing, {flag('na', *limits[:3])}."
+        )
+    if unit and (others := [cell for cell in unread if has_unit(cell)]):
+        raise DataError(
+            f"Column {shown(name)} is in {shown(unit)}, but also holds {listed(others, 3)}. "
+            f"Convert them or, to leave them out, pass {flag('na', *others[:3])}."
+        )
+
+
+def _refuse_next_century(name: str, values: np.ndarray, text: Cells) -> None:
+    now = 1e6 * time.time()
+    if not (future := values > now).any():
+        return
+    future &= as_mask(pc.match_substring_regex(text, SHORT_YEAR))
+    latest = np.argmax(np.where(future, values, now))
+    is_planned = values[latest] < min(now + _YEARS_PLANNED * _YEAR, np.nanmin(values) + 50 * _YEAR)
+    if future.any() and (_BIRTH.search(name) or not is_planned):
+        year, this_year = (
+            np.datetime64(int(values[latest]), "us").item().year,
+            time.gmtime().tm_year,
+        )
+        raise DataError(
+            f"Column {shown(name)} has years of two digits, and {shown(text[latest].as_py())} may "
+            f"be in {year - 100} or in {year}. Give the latest year that they can stand for: "
+            f"{flag('last_year', this_year)} for the past, or {flag('last_year', year)}."
+        )
+
+
+def _times(microseconds: np.ndarray, zone: str) -> Values:
+    """In their own zone, by whose clock a model tells weekdays and months."""
+    moments = microseconds.astype("datetime64[us]")
+    return pd.Series(moments).dt.tz_localize("UTC").dt.tz_convert(zone) if zone else moments
 
 
 def _size(values: np.ndarray) -> float:
     sample = np.abs(values[:: len(values) // 1000 + 1].astype(float))
-    sample = np.sort(sample[(sample > 1e-100) & (sample < 1e100)])
-    return float(f"{sample[len(sample) // 2]:.0e}") if len(sample) else 0.0
+    sample = sample[(sample > 1e-100) & (sample < 1e100)]
+    return float(f"{np.exp(np.log(sample).mean()):.0e}") if len(sample) else 0.0
 
 
 def _plainest(values: np.ndarray) -> np.ndarray:

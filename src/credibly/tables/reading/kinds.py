@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from credibly.tables.cells import A_LIMIT, LIMIT_SIGNS
+from credibly.tables.marks import LIMIT
 from credibly.tables.reading import dates, numbers
 from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, any_match, as_text, is_numeric
 from credibly.tables.reading.conventions import Readings
 from credibly.tables.reading.missing import without_marks
 from credibly.tables.reading.options import ReadOptions, flag
-from credibly.words import listed
 
 Surprise = tuple[str, bool] | None  # why a column is text, and whether that deserves a warning
 
@@ -21,6 +20,7 @@ _DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date|datum|fecha)(?![a-z])|(?<=[a-z])
 _PROBED_ROWS = 256
 # Up to this many distinct numbers beside a repeated word are a scale, such as 0, 1, 2, "3+".
 _MAX_SCALE_STEPS = 10
+_MOST_WORDS = 5  # more different ones among numbers make a column of names or codes
 _RAREST_STEP = 0.01  # a word in fewer of the cells is a stray, however few the numbers
 # A leading zero, a telephone number, or more significant digits than a float holds.
 _LOSSY = r"^(0\d+|\+\d{9,}|-?[1-9]\d{14,}[1-9]0*(\.0)?)$"
@@ -30,6 +30,7 @@ _KEPT = "Kept {columns} as text: "
 
 def infer(name: str, cells: Cells, options: ReadOptions, is_group: bool) -> Readings | Surprise:
     """The column as numbers or dates, unless it is text."""
+    options = _for_column(name, options)
     if pa.types.is_dictionary(cells.type):
         return None
     ends = pc.min_max(cells).as_py().values() if pa.types.is_integer(cells.type) else ()
@@ -42,7 +43,7 @@ def infer(name: str, cells: Cells, options: ReadOptions, is_group: bool) -> Read
     if isinstance(found, Readings) and found.kind == "number" and _DATE_NAME.search(name):
         values = np.unique(found.under(0)[found.readable])
         if len(values) and not found.unit and not np.isnan(dates.from_numbers(values)).any():
-            return read_as("date", cells, options)
+            return read_as(name, "date", cells, options)
     return found
 
 
@@ -52,6 +53,7 @@ def _of_text(cells: Cells, options: ReadOptions, is_group: bool) -> Readings | S
         starts = np.linspace(0, len(cells) - 16, _PROBED_ROWS // 16).astype(int)
         probe = pa.chunked_array([part for at in starts for part in cells.slice(at, 16).chunks])
         probe = without_marks(probe, options.na)
+        probe = pc.if_else(pc.match_substring_regex(probe, LIMIT), NO_TEXT, probe)
         kinds = [kind for kind in kinds if _parse(kind, probe, options).stray_share < 0.8]
     for kind in kinds:
         text = without_marks(cells, options.na)
@@ -60,12 +62,21 @@ def _of_text(cells: Cells, options: ReadOptions, is_group: bool) -> Readings | S
         readings = _parse(kind, text, options)
         if readings.text is not None and not readings.readable.any() and not len(readings.strays):
             return None if text.null_count < len(text) else readings  # only words such as "none"
-        if readings.stray_share >= 0.5:
+        if readings.stray_share >= 0.5 and not (kind == "number" and _is_censored(readings)):
             continue
         if kind == "number" and (reason := why_codes(text, options.decimal)):
             return reason
         return _despite_strays(readings) if len(readings.strays) else readings
     return None
+
+
+def _is_censored(readings: Readings) -> bool:
+    """Whether it holds measurements, and all else in it lies beyond some limit."""
+    if readings.text is None or not readings.readable.any():
+        return False
+    return bool(
+        pc.all(pc.match_substring_regex(readings.text.take(readings.strays), LIMIT)).as_py()
+    )
 
 
 def _despite_strays(readings: Readings) -> Readings | Surprise:
@@ -74,15 +85,24 @@ def _despite_strays(readings: Readings) -> Readings | Surprise:
     is_scale &= len(np.unique(values)) <= min(_MAX_SCALE_STEPS, len(values) / 2)
     if readings.has_few_strays and not (is_scale and len(words) < len(readings.strays)):
         return readings
-    remedy = f"If those mean missing, name each with {flag('na', words[0])}."
+    # Amounts beside a few words or limits would make a category of each. They are refused later.
+    is_worded = len(words) <= _MOST_WORDS and not any(re.search(r"\d", word) for word in words)
+    is_varied = len(np.unique(values)) > _MAX_SCALE_STEPS
+    if not is_scale and ((is_worded and is_varied) or any(re.search(LIMIT, w) for w in words)):
+        return readings
     return (
-        f"{{columns}} was read as text: most of it is {readings.kind}s, but not {listed(words, 3)}."
-        f" {A_LIMIT if words[0].startswith(LIMIT_SIGNS) else remedy}"
+        f"{{columns}} was read as text: most of it is {readings.kind}s, but not all (first in row "
+        f"{readings.strays[0] + 1:,}). If the others mean missing, name each with {flag('na')}."
     ), not is_scale
 
 
-def read_as(kind: str, cells: Cells, options: ReadOptions) -> Readings:
+def _for_column(name: str, options: ReadOptions) -> ReadOptions:
+    return replace(options, na=options.marks(name), not_na=()) if options.na else options
+
+
+def read_as(name: str, kind: str, cells: Cells, options: ReadOptions) -> Readings:
     """The column as numbers or as dates, whatever it looks like."""
+    options = _for_column(name, options)
     is_typed = is_numeric(cells) if kind == "number" else pa.types.is_temporal(cells.type)
     cells = cells if is_typed else without_marks(as_text(cells), options.na)
     readings = _parse(kind, cells, options)
@@ -107,7 +127,14 @@ def _parse(kind: str, cells: Cells, options: ReadOptions) -> Readings:
     if not marks:
         return readings
     meant = _parse(kind, pa.chunked_array([marks], TEXT), ReadOptions()).under(0)
-    marked = np.isin(readings.under(0), meant)
+    if kind == "date":  # a day stands for all its times, as in 9999-12-31 23:59:59
+        marked = np.isin(readings.under(0), meant) | np.isin(
+            dates.midnights(readings.under(0)), meant
+        )
+    else:  # a file may hold -99.9 in single precision
+        with np.errstate(over="ignore"):
+            single = meant[(meant % 1 != 0) | (abs(meant) > 2**53)].astype(np.float32)
+        marked = np.isin(readings.under(0), np.append(meant, single))
     values = tuple(np.where(marked, np.nan, part) for part in readings.values)
     text = readings.text and pc.if_else(marked, NO_TEXT, readings.text)
     return replace(readings, values=values, text=text)

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from dataclasses import replace
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,7 +17,7 @@ from credibly.tables.reading.cells import TEXT, Cells
 from credibly.tables.reading.charsets import LEGACY
 from credibly.tables.reading.formats import ColumnFormat
 from credibly.tables.reading.missing import without_marks
-from credibly.tables.reading.options import Context, flag
+from credibly.tables.reading.options import Context, Declared, flag
 from credibly.words import shown
 
 # With more distinct texts than this, a column holds names or prose, which are only trimmed.
@@ -26,15 +28,32 @@ _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "faux", "falso"], "false")
 
 
+def read_category(
+    name: str, text: Cells, declared: Declared, known: ColumnFormat | None, context: Context
+) -> tuple[pd.Categorical, ColumnFormat]:
+    """With the levels that the file declares, none of which is a slip or a mark for a gap."""
+    if known is None:
+        given = tuple(map(tidy, declared.levels))
+        literal = MARKS.intersection(given).difference(["", *context.options.marks(name)])
+        known = ColumnFormat(name, "text", spellings=given, literal=tuple(sorted(literal)))
+    count, both = len(declared.levels), [pa.array(declared.levels, TEXT), *text.chunks]
+    text, _ = read_labels(name, pa.chunked_array(both), known, context)
+    levels = text.drop_null().unique()  # the declared ones, and then any of other files
+    codes = pc.index_in(text[count:], levels).fill_null(-1).to_numpy()
+    category = pd.Categorical.from_codes(codes, levels.to_pylist(), declared.ordered)
+    return category, replace(known, spellings=known.spellings[:_MAX_SPELLINGS])
+
+
 def read_labels(
     name: str, text: Cells, known: ColumnFormat | None, context: Context
 ) -> tuple[Cells, ColumnFormat]:
     """The column with null for missing and one spelling a category: those of `known`, if given."""
     if (pc.max(pc.binary_length(text)).as_py() or 0) > limits.MAX_CELL_LENGTH:
         raise limits.cell_too_long(f"of column {shown(name)}")
+    na, real = context.options.marks(name), context.options.marks(name, missing=False)
     is_prose = len(text[: 2 * _MAX_LABELS].unique()) > _MAX_LABELS
     if is_prose or len(tally := pc.value_counts(text.drop_null())) > _MAX_LABELS:
-        text = without_marks(text, context.options.na)
+        text = without_marks(text, na)
         if known and (width := known.code_width):
             text = pc.if_else(pc.ascii_is_decimal(text), pc.ascii_lpad(text, width, "0"), text)
         return text, known or ColumnFormat(name, "text", code_width=_code_width(text))
@@ -44,19 +63,15 @@ def read_labels(
     for label, count in zip(labels, tally.field("counts").to_pylist(), strict=True):
         counts[label] += count
     literal = literal_marks(counts) if known is None else known.literal
-    for mark in MARKS.difference(literal).union(context.options.na):
+    for mark in MARKS.difference(literal, real).union(na):
         del counts[mark]
     for mark in sorted(counts.keys() & literal) if known is None else ():
         remedy = f"if it means missing, pass {flag('na', mark)}"
         context.say(f"{mark!r} is a category of {{columns}}; {remedy}.", name)
-    if any(label.lower() in ("subtotal", "sub-total", "grand total") for label in counts):
-        context.say(f"Delete any rows of subtotals, which {shown(name)} has.", warn=True)
 
     spelling = _spellings(counts, known or ColumnFormat(name, "text"))
-    for label, usual in spelling.items():
-        if label != usual and usual not in ("true", "false"):
-            sentence = f"Merged spellings in {{columns}}, such as {shown(label)} to {shown(usual)}."
-            context.say(sentence, name, topic="spellings")
+    if any(label != usual and usual not in ("true", "false") for label, usual in spelling.items()):
+        context.say("Merged spellings in {columns} that differ in case, spaces or form.", name)
     if (final := list(map(spelling.get, labels))) != cells:
         text = pa.chunked_array([final], TEXT).take(pc.index_in(text, tally.field("values")))
     if known is not None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from credibly.errors import DataError
-from credibly.tables.marks import is_mark
+from credibly.tables.marks import LIMIT, is_mark
 from credibly.tables.names import distinct_names, name_key, tidy
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, as_mask, as_text
 from credibly.tables.reading.formats import TableFormat
 from credibly.tables.reading.options import Context, flag
-from credibly.words import counted, listed, shown
+from credibly.tables.reading.totals import TOTAL_WORDS
+from credibly.words import counted, listed
 
 Row = Sequence[str]
 
@@ -25,15 +26,18 @@ HEAD_ROWS = 200
 _JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
+_NEAR_VALUE = re.compile(r"(?!\d+[.)] )\W{0,3}\d[\d\W]*[^\W_]{0,4}\W*")  # 5 kg, not "1. Age"
+_YEAR = re.compile(r"(19|20)\d\d")
 _RULE = re.compile(r"[-=:+_]{3,}|-|<[a-z]+>")  # or the types under the names of a tibble
 _COMMENT = re.compile(
     r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$"
     r"|(?i:(data )?sources?|(foot)?notes?|quelle)(:| \d|$)"
     r"|(?i:exported|generated|created|downloaded|printed|last updated?|copyright|end of)(:| .)"
 )
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计):?")
+_TOTAL = re.compile(rf"(?i)(grand |sub)?({TOTAL_WORDS}):?")
 _AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max|all|overall|total .*):?")
 _MAX_FOOTER_ROWS = 1024
+_MAX_HEADER_ROWS = 4
 
 
 def is_blank(cell: str) -> bool:
@@ -56,7 +60,10 @@ class Shape(NamedTuple):
         fill = fills[len(fills) // 2] if fills else 0
         wide = [row for row in rows if 2 * len(_filled(row)) > fill]
         votes = Counter[int]()
-        for row in wide[len(wide) // 2 :][:30]:
+        voters = wide[len(wide) // 2 :][:30]
+        if len(wide) < 2 * _MAX_HEADER_ROWS:  # half of them may be the header's
+            voters = [row for row in voters if any(map(_is_value, _filled(row).values()))] or voters
+        for row in voters:
             votes.update({at: 1 if _is_value(cell) else -1 for at, cell in _present(row).items()})
         typed = frozenset(position for position, vote in votes.items() if vote > 0)
         return cls(fill, typed, frozenset(votes) - typed)
@@ -67,7 +74,7 @@ class Shape(NamedTuple):
     def tally(self, row: Row) -> tuple[int, int]:
         """How many of the row's cells in typed columns are values, and how many are words."""
         cells = [cell for at, cell in _present(row).items() if at in self.typed]
-        values = sum(bool(re.match(r"\W{0,3}\d", cell)) or _is_value(cell) for cell in cells)
+        values = sum(map(_is_near_value, cells))
         return values, len(cells) - values
 
     def is_wordy(self, row: Row) -> bool:
@@ -88,28 +95,104 @@ def _find_start(rows: Sequence[Row], context: Context) -> tuple[list[str], int, 
     index = given - 1 if given else _find_header(rows, shape, known)
     if given == 0 or not (given or like.has_header or shape.is_wordy(rows[index])):
         return [""] * width, 0, shape
-    if not given and known.isdisjoint(map(name_key, rows[index])) and _is_data(rows[index:], shape):
+    is_new = not given and known.isdisjoint(map(name_key, rows[index]))
+    if is_new and _is_data(rows[index:], shape):
         raise DataError(
             f"Row {index + 1} looks like data, not column names: {listed(rows[index], 4)}. If the "
             f"table has no header, pass {flag('header_row', 0)}; otherwise give the header's row, "
             f"as in {flag('header_row', index + 1)}."
         )
-    if not given and any(map(_filled, rows[:index])):
-        is_table = sum(shape.is_wide(row) and shape.tally(row)[0] > 1 for row in rows[:index]) > 1
-        sentence = f"Took the column names from row {index + 1} and skipped what is above it"
-        context.say(f"{sentence}; {flag('header_row')} picks another row.", warn=is_table)
     start = index + 1
-    if start + 1 < len(rows) and _is_units(rows[start], shape):
-        cells = _filled(rows[start])
-        units = listed(list(cells.values()), 3)
-        has_label = any(cells.get(at, "").isalpha() for at in shape.worded)
-        context.say(f"Skipped row {start + 1}, which seems to hold units: {units}.", warn=has_label)
+    while start + 1 < len(rows) and start - index < _MAX_HEADER_ROWS:
+        if not _is_subheader(rows[index:start], rows[start:], shape):
+            break
         start += 1
-    return ["" if is_blank(cell) else cell for cell in rows[index]], start, shape
+    highest = index
+    while not given and highest > max(0, start - _MAX_HEADER_ROWS) and _spans(rows[highest - 1]):
+        highest -= 1
+    top, bottom, header = _stacked(rows, range(highest, start), index, shape)
+    if not given and any(map(_filled, rows[:top])):
+        is_table = sum(shape.is_wide(row) and shape.tally(row)[0] > 1 for row in rows[:top]) > 1
+        sentence = f"Took the column names from row {top + 1} and skipped what is above it"
+        context.say(f"{sentence}; {flag('header_row')} picks another row.", warn=is_table)
+    if top < bottom:
+        context.say(f"Joined the column names of rows {top + 1} to {bottom + 1}.")
+    for skipped in range(bottom + 1, start):
+        cells, below = _filled(rows[skipped]), list(map(_filled, rows[start:]))
+        labels = [(at, cell) for at, cell in cells.items() if at in shape.worded]
+        may_be_data = any(row.get(at) == cell for at, cell in labels for row in below)
+        sentence = f"Skipped row {skipped + 1}, which seems to hold units or describe the columns."
+        context.say(sentence, warn=may_be_data)
+    return header, start, shape
+
+
+def _stacked(
+    rows: Sequence[Row], header: range, main: int, shape: Shape
+) -> tuple[int, int, list[str]]:
+    """The fewest rows around the `main` one that tell the most columns apart, and those names."""
+
+    def merit(stack: tuple[int, int, list[str]]) -> tuple[int, int]:
+        top, bottom, names = stack
+        return len(set(names) - {""}), top - bottom
+
+    names = list(_filled(rows[main]).values())
+    if len(set(names)) == len(names):  # "Exported, 2024" above an unnamed column is no name for it
+        is_fact = [any(map(_is_value, _filled(row).values())) for row in rows[header.start : main]]
+        header = range(main if any(is_fact) else header.start, header.stop)
+    pairs = product(range(header.start, main + 1), range(main, header.stop))
+    return max(((a, b, _joined(rows[a : b + 1])) for a, b in pairs), key=merit)
+
+
+def _joined(stack: Sequence[Row]) -> list[str]:
+    """A name in an upper row spans the blanks to its right, as a merged cell does."""
+    width = max(map(len, stack))
+    cells = [["" if is_blank(c) else c for c in row] + [""] * (width - len(row)) for row in stack]
+    *upper, lowest = cells
+    names, above = [], [""] * len(upper)
+    counts, is_whole = (
+        Counter(lowest),
+        all(lowest[at] for at in range(width) if any(row[at] for row in upper)),
+    )
+    for column in zip(*cells, strict=True):
+        first = next((level for level, cell in enumerate(column) if cell), 0)
+        above = [*above[:first], *column[first:-1]]
+        is_enough = is_whole and counts[column[-1]] == 1
+        parts = [column[-1]] if is_enough else [*above, column[-1]]
+        names.append(" ".join(dict.fromkeys(filter(None, parts))))
+    return names
+
+
+def _spans(row: Row) -> bool:
+    """Whether a row above the header may name groups of columns. A title is one cell, the first."""
+    return bool(_filled(row).keys() - {0}) and not _is_comment(row)
+
+
+def _is_subheader(header: Sequence[Row], rows: Sequence[Row], shape: Shape) -> bool:
+    """Whether the first of `rows` goes on describing the columns, rather than being data."""
+    row, cells = rows[0], _present(rows[0])
+    if _is_units(row, shape):
+        return True
+    named = {at for above in header for at in _filled(above)}
+    spanned = {at for at in cells if at not in named and (at > min(named) or len(header) > 1)}
+    is_indented = min(named) not in _filled(row)
+    if shape.tally(row)[0]:  # years may stand under merged names, as in GDP over 2019 and 2020
+        is_years = all(_YEAR.fullmatch(cells[at]) for at in shape.typed & set(cells))
+        return is_years and bool(spanned) and (is_indented or len(set(cells.values())) < len(cells))
+    if spanned and (is_indented or shape.is_wordy(row)):
+        return True
+    # A question's wording is none of the few answers that recur below it.
+    below = [_present(other) for other in rows[_MAX_HEADER_ROWS:]]
+    answers = {at: Counter(other[at] for other in below if at in other) for at in cells}
+    closed = [at for at, seen in answers.items() if 0 < 5 * len(seen) <= seen.total()]
+    is_new = all(cells[at] not in answers[at] for at in closed)
+    return is_new and len(closed) >= (1 if is_indented and shape.typed else 3)
 
 
 def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
     """Of the rows down to where the data begins, the one that names the most columns."""
+    is_pair = len(rows) > 1 and len(rows[0]) == len(rows[1]) == 2
+    if is_pair and list(_filled(rows[0])) == [1] and shape.tally(rows[1])[1] == 0 and rows[1][0]:
+        return 0  # one column beside its row names
     wide = [index for index, row in enumerate(rows) if shape.is_wide(row)] or [0]
     # A gap and then a new header start another table: the longest one is the data.
     tables = [wide[:1]]
@@ -213,6 +296,13 @@ def _is_value(cell: str) -> bool:
     return len(cell) <= 40 and _VALUE.fullmatch(cell) is not None
 
 
+def _is_near_value(cell: str) -> bool:
+    is_short = len(cell) <= 20 and bool(
+        _NEAR_VALUE.fullmatch(cell) or re.match(f"{LIMIT}|nd ?<", cell)
+    )
+    return is_short or _is_value(cell)
+
+
 def _is_comment(row: Row) -> bool:
     return _COMMENT.match(next(iter(_filled(row).values()), "")) is not None
 
@@ -269,15 +359,18 @@ class Layout:
         top = max(0, end - _MAX_FOOTER_ROWS)
         last = [as_text(cells[top:end]).fill_null("") for cells in block.columns[:_JUDGED_COLUMNS]]
         rows = list(zip(*(cells.to_pylist() for cells in last), strict=True))
-        if footer := rows[(start := _footer_start(rows, shape)) :]:
-            first = shown(" ".join(footer[0]).strip())
-            self._context.say(f"Skipped the rows below the table, from {first}.")
+        if (start := _footer_start(rows, shape)) < len(rows):
+            self._context.say(
+                f"Skipped {counted(len(rows) - start, 'row')} of notes below the table."
+            )
         filled = filled[filled < top + start]
-        while len(filled) > 2 and filled[-1] >= top:
+        while len(filled) > 2 and filled[-1] >= top and self._context.options.totals != "keep":
             at = _total_label(row := rows[filled[-1] - top], shape)
             if at is None or pc.sum(pc.equal(as_text(block[at]), row[at])).as_py() > 1:
                 break  # a word that recurs is a category like any other
-            self._context.say(f"Skipped the closing row {shown(row[at].strip())}.")
+            self._context.say(
+                f"Skipped a closing row of totals; {flag('totals', 'keep')} keeps it."
+            )
             filled = filled[:-1]
         return int(filled[-1]) + 1 if len(filled) else 0
 

@@ -46,6 +46,7 @@ _DASHES = dict.fromkeys(map(ord, "−–‐‑"), "-")
 # As spreadsheets, Python and pandas write durations and times of day.
 _CLOCK = re.compile(
     r"(?:(-?\d+) days?,? \+?)?(-)?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AaPp])[Mm])?"
+    r"(?: (?:GMT|UTC)(?:[+-][\d:]{1,5})?)?"  # a time of day is by its own clock
 )
 
 
@@ -85,6 +86,11 @@ def read_numbers(text: Cells, *, doubt_points: bool = False) -> Readings:
 def proves_point(text: Cells) -> bool:
     """Whether some plain number has a point that can't be a thousands mark."""
     return any_match(text[:100], _PROVES_POINT) or any_match(text, _PROVES_POINT)
+
+
+def has_unit(cell: str) -> bool:
+    """Whether the cell is a number with a known unit or currency."""
+    return _UNIT.fullmatch(_undress(cell)[1]) is not None
 
 
 def _under(bare: pa.Array, convention: int) -> np.ndarray:

@@ -1,16 +1,18 @@
 """What the user can tell the reader, and what the reader tells the user."""
 
 import codecs
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from credibly.errors import DataError
 from credibly.tables.names import name_key
 from credibly.tables.reading.formats import TableFormat
-from credibly.words import listed
+from credibly.words import listed, shown
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_LISTS = ("na", "not_na", "categorical", "dropped")
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,19 @@ class ReadOptions:
     na: Sequence[str] = ()
     categorical: Sequence[str] = ()
     last_year: int | None = None
+    not_na: Sequence[str] = ()
+    totals: str | None = None
     groups: Sequence[str] = ()  # columns that name groups, in which 1.1 and 1.10 are two names
-    # What is wrong in a column that is dropped, or is not among those used, is only a note.
+    # What is wrong in a column that is dropped, or is not among those used, stops nothing.
     used: Sequence[str] | None = None
     dropped: Sequence[str] = ()
+    needed: Sequence[str | None] = ()  # in a later file, beside the columns of the fit
 
     def __post_init__(self) -> None:
         settle = vars(self).update  # which a frozen class allows
-        settle(na=_strings(self.na), categorical=_strings(self.categorical))
+        settle({name: as_strings(getattr(self, name)) for name in _LISTS})
+        if self.totals not in (None, "drop", "keep"):
+            self._refuse("totals", "'drop' or 'keep'")
         if self.separator is not None:
             mark = _SEPARATORS.get(self.separator.lower(), self.separator)
             if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
@@ -59,26 +66,56 @@ class ReadOptions:
         is_unused = self.used is not None and key not in map(name_key, self.used)
         return is_unused or key in map(name_key, self.dropped)
 
+    def marks(self, column: str, *, missing: bool = True) -> list[str]:
+        """Those of `na`, or else of `not_na`, that hold in a column. "age=99" holds in one."""
+        own, other = (self.na, self.not_na) if missing else (self.not_na, self.na)
+        overruled = _marks_of(column, other)
+        return [mark for mark in own if mark not in overruled] + _marks_of(column, own)
+
     def _refuse(self, option: str, wanted: str) -> None:
         raise DataError(f"{flag(option)} must be {wanted}; got {getattr(self, option)!r}.")
 
 
-def flag(option: str, value: str | int | None = None) -> str:
+def _marks_of(column: str, marks: Sequence[str]) -> list[str]:
+    parts = (mark.rpartition("=") for mark in marks if "=" in mark)
+    return [mark.strip() for name, _, mark in parts if name_key(name) == name_key(column)]
+
+
+def flag(option: str, *values: str | int) -> str:
     """Name an option in a message: the Python argument, and then the command line's flag."""
     if option == "day_first":
         return "day_first=True or False (--day-first or --month-first)"
     name = "--" + option.replace("_", "-")
-    if value is None:
+    if not values:
         return f"{option} ({name})"
-    typed = str(value) if str(value).lstrip("-").isalnum() else repr(value)
-    argument = [value] if option in ("na", "categorical") else value
-    return f"{option}={argument!r} ({name}{'=' if typed.startswith('-') else ' '}{typed})"
+    typed = [str(v) if str(v).lstrip("-").isalnum() else repr(v) for v in values]
+    flags = " ".join(
+        f"{name}{'=' if text.lstrip(chr(39))[:1] == '-' else ' '}{text}" for text in typed
+    )
+    return f"{option}={list(values) if option in (*_LISTS, 'drop') else values[0]!r} ({flags})"
 
 
-def _strings(given: object) -> tuple[str, ...]:
+def refusal_of_codes(column: str, found: str, codes: Sequence[str]) -> DataError:
+    return DataError(
+        f"Column {shown(column)} {found}. If that means missing, pass {flag('na', *codes)}; "
+        f"if it is real, {flag('not_na', *codes)}. "
+        f"Write {f'{column}={codes[0]}'!r} for this column alone."
+    )
+
+
+def as_strings(given: object) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        return tuple(f"{name}={mark}" for name in given for mark in as_strings(given[name]))
     if isinstance(given, str) or not isinstance(given, Iterable):
         return () if given is None else (str(given),)
     return tuple(map(str, given))
+
+
+class Declared(NamedTuple):
+    """A category's levels, as a file lists them."""
+
+    levels: list[str]
+    ordered: bool
 
 
 @dataclass
@@ -94,8 +131,40 @@ class Context:
     encoding: str | None = None  # if it is not one of Unicode's
     has_points: bool = False  # the parser has itself read numbers with a decimal point
     fraction: float | None = None  # how much of the input is done
+    declared: dict[str, Declared] = field(default_factory=dict)  # by the column's `name_key`
     _topics: set[str] = field(default_factory=set)
     _unsaid: dict[tuple[str, bool], list[str]] = field(default_factory=dict)
+
+    def kind_of(self, column: str) -> str | None:
+        """The kind that the user gave a column, or that it had at the fit."""
+        key, fitted = name_key(column), self.like.columns if self.like else ()
+        kinds = [own.kind for own in fitted if own.kind != "empty" and name_key(own.name) == key]
+        asked = "text" if key in map(name_key, self.options.categorical) else None
+        return kinds[0] if kinds else asked
+
+    def needs(self, column: str) -> bool:
+        """Whether the model may use the column. If not, it may hold anything."""
+        named = name_key(column) in (name_key(name) for name in self.options.needed if name)
+        is_fitted = self.like is None or named or self.kind_of(column) is not None
+        return is_fitted and not self.options.ignores(column)
+
+    def declare(self, column: str, levels: list[str], *, ordered: bool) -> None:
+        """Each file and row group has its own list. One of them must hold the others in order."""
+        known = self.declared.setdefault(key := name_key(column), Declared(levels, ordered))
+        fewer, more = sorted((known.levels, levels), key=len)
+        is_ordered, shared = ordered or known.ordered, set(fewer)
+        if fewer and [level for level in more if level in shared] == fewer:
+            self.declared[key] = Declared(more, is_ordered)
+        elif is_ordered and not fewer:
+            self.declared[key] = Declared(more, True)
+        elif is_ordered and self.needs(column) and self.kind_of(column) is None:
+            raise DataError(
+                f"The table's parts order the levels of {shown(column)} differently: "
+                f"{listed(known.levels)}, and {listed(levels)}. Save them with the same levels, or "
+                f"pass {flag('categorical', column)} to read them without an order."
+            )
+        else:
+            self.declared[key] = Declared([], False)
 
     def say(self, sentence: str, column: str = "", *, warn: bool = False, topic: str = "") -> None:
         """A note or a warning, once for each topic. "{columns}" lists all that it is said of."""

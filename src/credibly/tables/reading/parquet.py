@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, as_text, is_numeric, try_cast
 from credibly.tables.reading.options import Context
 from credibly.words import shown
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
 
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
@@ -40,9 +43,16 @@ def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
         groups = np.array_split(np.arange(file.num_row_groups), context.part[1])[context.part[0]]
         done = sum(file.metadata.row_group(at).num_rows for at in range(min(groups, default=0)))
         rows = max(1, context.block_bytes * total // max(1, size))
+        categories = _categories(schema)
+        unordered = _merely_encoded(file, rows)
         for batch in file.iter_batches(batch_size=rows, row_groups=groups.tolist()):
             batch.validate(full=True)
-            columns = [_cells(pa.chunked_array([batch.column(at)])) for at in fields]
+            columns = [plain_cells(pa.chunked_array([batch.column(at)])) for at in fields]
+            for place, at in enumerate(fields):
+                if at in categories:
+                    levels = _levels(batch.column(at)) if at not in unordered else []
+                    context.declare(names[place], levels, ordered=categories[at])
+                    columns[place] = as_text(columns[place]).dictionary_encode()
             columns += [i["start"] + i["step"] * (done + np.arange(len(batch))) for i in ranges]
             done += len(batch)
             context.fraction = min(1.0, done / max(1, total))
@@ -79,10 +89,46 @@ def _data_fields(schema: pa.Schema, context: Context) -> dict[int, str]:
     return fields
 
 
-def _cells(column: Cells) -> Cells:
+def _pandas_categories(schema: pa.Schema) -> dict[int, bool]:
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    about = {
+        c.get("field_name"): c["metadata"] for c in described if c["pandas_type"] == "categorical"
+    }
+    return {at: about[name]["ordered"] for at, name in enumerate(schema.names) if name in about}
+
+
+def _categories(schema: pa.Schema) -> dict[int, bool]:
+    """By position, whether each category is ordered. Only pandas notes those that are numbers."""
+    kinds = enumerate(schema.types)
+    dictionaries = {at: kind.ordered for at, kind in kinds if pa.types.is_dictionary(kind)}
+    return _pandas_categories(schema) | dictionaries
+
+
+def _merely_encoded(file: "ParquetFile", rows: int) -> set[int]:
+    """The dictionaries that list texts as an encoder met them, so that their order says nothing."""
+    schema, found = file.schema_arrow, set()
+    for at in _categories(schema).keys() - _pandas_categories(schema).keys():
+        if (kind := schema.types[at]).ordered or not file.metadata.num_rows:
+            continue
+        codes = next(file.iter_batches(rows, columns=[schema.names[at]])).column(0).indices
+        met = codes.drop_null().unique().to_numpy()
+        is_as_met = kind.index_type == pa.int32() and np.array_equal(met, np.arange(len(met)))
+        if is_as_met or kind.index_type == pa.uint32():  # as Polars' Categorical has
+            found.add(at)
+    return found
+
+
+def _levels(column: pa.Array) -> list[str]:
+    """Parquet keeps the list of levels only if they are texts. Others are in order of value."""
+    levels = column.dictionary if pa.types.is_dictionary(column.type) else column.unique().sort()
+    return as_text(plain_cells(pa.chunked_array([levels]))).drop_null().to_pylist()
+
+
+def plain_cells(column: Cells) -> Cells:
+    """Any of Arrow's types as one that a block may hold."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return as_text(_cells(column.cast(kind.value_type))).dictionary_encode()
+        return as_text(plain_cells(column.cast(kind.value_type))).dictionary_encode()
     if pa.types.is_duration(kind):
         return pa.chunked_array([pa.array(column.to_pandas() / pd.Timedelta(days=1))])
     if pa.types.is_float16(kind) or (pa.types.is_decimal(kind) and kind.scale):

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from credibly.errors import DataError
 from credibly.tables.names import renamed_like
-from credibly.tables.reading import limits, parquet
+from credibly.tables.reading import labelled, limits, parquet
 from credibly.tables.reading.cells import TEXT
 from credibly.tables.reading.delimited import read_delimited
 from credibly.tables.reading.excel import read_excel
@@ -29,6 +29,7 @@ PART_BYTES = 2**26
 _GZIP, _PARQUET = b"\x1f\x8b", re.compile(rb"PAR1[^\w,;\t]")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_ARCHIVES = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
+_R_OBJECTS = re.compile(rb"RD[ABX][23]\n|X\n\0\0\0")
 _TABLE = re.compile(r"(?i)(?!(.*/)?[._]).*\.([ct]sv(\.gz)?|parquet|pq)")
 _BOOKKEEPING = re.compile(r"(^|/)(\.|_(SUCCESS|(common_)?metadata|committed|started))")
 
@@ -84,7 +85,7 @@ def size_in_memory(path: Source) -> int | None:
         size, start = target.stat().st_size, file.read(2**16)
         if _PARQUET.match(start):
             return parquet.measured(target)[1]
-        if start.startswith(_WORKBOOKS):
+        if start.startswith(_WORKBOOKS) or labelled.SIGNATURE.match(start):
             return 3 * size
         text = zlib.decompressobj(wbits=31).decompress(start) if start.startswith(_GZIP) else start
         cells = text.count(b"\n") + max(text.count(separator) for separator in b",;\t|")
@@ -120,7 +121,7 @@ def _file_blocks(source: Source, context: Context) -> Iterator[pa.Table]:
             # A second buffer waits until it is full, so that `peek` is sure even of a pipe.
             stack.callback((stream := io.BufferedReader(file)).detach)
             size = 0 if is_piped else path.stat().st_size
-            for block in filter(len, _parsed(stream, context)):
+            for block in filter(len, _parsed(stream, path, context)):
                 if context.fraction is None and size:
                     context.fraction = min(1.0, file.tell() / size)
                 yield block
@@ -133,14 +134,22 @@ def _file_blocks(source: Source, context: Context) -> Iterator[pa.Table]:
         raise DataError(f"Can't read {label}: {error.strerror or error}.") from None
 
 
-def _parsed(stream: Any, context: Context) -> Iterator[pa.Table]:
+def _parsed(stream: Any, path: Path, context: Context) -> Iterator[pa.Table]:
     can_seek = is_file = stream.seekable()
     if stream.peek(8).startswith(_GZIP):
         stream, can_seek = gzip.GzipFile(fileobj=stream, mode="rb"), False
-    start = stream.peek(8)
+    start = stream.peek(32)
     if start.startswith(_WORKBOOKS):
         return read_excel(_in_memory(stream), context)
-    if start.startswith(_OTHER_ARCHIVES):
+    if program := labelled.SIGNATURE.match(start):
+        return labelled.read_labelled(_in_memory(stream), str(program.lastgroup), path, context)
+    is_packed = start.startswith(_OTHER_ARCHIVES)
+    if _R_OBJECTS.match(start) or (is_packed and path.suffix.lower() in (".rds", ".rdata", ".rda")):
+        raise DataError(
+            "The file holds R objects (.rds or .RData), which only R reads. Save the table from R "
+            "with arrow::write_parquet, which keeps factors, or with write.csv."
+        )
+    if is_packed:
         raise DataError("The file is compressed with something other than gzip. Unpack it first.")
     if _PARQUET.match(start):
         return parquet.read_parquet(stream if can_seek else _in_memory(stream), context)
