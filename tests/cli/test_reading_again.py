@@ -16,7 +16,7 @@ FIT = ("fit", "t.csv", "--target", "y", "--model", "linear", "--out", "m")
 
 def save(names, path="t.csv", column="town", index=False, **options):
     k = np.arange(60) % len(names)
-    y = 10 * k + np.random.default_rng(0).normal(size=60).round(2)
+    y = 10 * k + np.random.default_rng(len(path)).normal(size=60).round(2)
     table = pd.DataFrame({column: np.array(names)[k], "y": y}).sample(frac=1, random_state=0)
     table.to_csv(path, index=index, **options)
 

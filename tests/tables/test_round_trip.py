@@ -76,7 +76,10 @@ def to_folder(table, path):
 def through_file(write):
     def through(table, folder):
         write(table, folder / "table")
-        back = cr.read_table(folder / "table", categorical=["dotted", "ticked"])
+        # Drawn values may look like codes for gaps, or add up.
+        real = [*table["amount"].dropna(), *table["count"].dropna(), "1900-01-01", "1970-01-01"]
+        options = {"categorical": ["dotted", "ticked"], "not_na": real, "totals": "keep"}
+        back = cr.read_table(folder / "table", **options)
         return back.assign(**{name: pd.to_timedelta(back[name], "D") for name in ("took", "clock")})
 
     return through

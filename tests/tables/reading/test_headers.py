@@ -23,6 +23,7 @@ JOINED = ["id", "Before weight", "Before pulse", "After weight", "After pulse"]
         (",2019,,2020,\nid,a,b,a,b\n", ["id", "2019 a", "2019 b", "2020 a", "2020 b"]),
         ("id,a,,b,\n,2019,2020,2019,2020\n", ["id", "a 2019", "a 2020", "b 2019", "b 2020"]),
         (",Left,,Right,\nid,a,b,a,c\n", ["id", "Left a", "b", "Right a", "c"]),
+        ("id,a,,b,\n,1,2,1,2\n", ["id", "a 1", "a 2", "b 1", "b 2"]),
         (",Size,,Pace,\nid,a,b,c,d\n", ["id", "a", "b", "c", "d"]),
         ("Exported,2024-05-01,,,\n,a,b,c,d\n", ["column 1", "a", "b", "c", "d"]),
         ("id,a,b,c,d\nRow,1. Why?,2. How?,3. Who?,4. When?\n", ["id", "a", "b", "c", "d"]),
@@ -51,11 +52,19 @@ def test_options_under_their_question(load):
     assert frame[["Which fruit? Apple", "Which fruit? Pear"]].count().tolist() == [10, 20]
 
 
+def test_a_repeated_name_does_not_make_the_questions_the_names(load):
+    questions, ids = (",".join(form.format(n) for n in "abcdef") for form in ("Why {}?", "{{{}}}"))
+    frame = load(f"id,Q1,Q1,Q2,Q3,Q4\n{questions}\n{ids}\n" + "1,2,3,4,5,6\n" * 9).frame
+    assert list(frame) == ["id", "Q1", "Q1 (2)", "Q2", "Q3", "Q4"]
+    assert len(frame) == 9
+
+
 def test_questions_above_answers_in_words(load):
     rows = "Agree,Yes,Often\nDisagree,No,Never\n" * 15
     frame = load("q1,q2,q3\nIs it good?,Do you own one?,How often?\n" + rows).frame
     assert frame.shape == (30, 3)
-    assert len(load("q1,q2,q3\nNeutral,Yes,Seldom\n" + rows).frame) == 31
+    assert len(load("q1,q2,q3\nNeutral,Maybe,Seldom\n" + rows).frame) == 31
+    assert len(load("q1,q2,q3\nView,Owner,Use\n{id:1},{id:2},{id:3}\n" + rows).frame) == 30
 
 
 def test_merged_cells_of_a_workbook(tmp_path):

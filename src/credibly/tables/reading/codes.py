@@ -43,6 +43,10 @@ def likely_codes(values: np.ndarray, earlier: np.ndarray, kind: str) -> list[str
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
     if not any(looks(end) for end in ends if np.isfinite(end)):
         return []
+    sample = np.unique(np.append(values[:: len(values) // 5000 + 1], ends))
+    sample = sample[np.isfinite(sample)]
+    if all(_runs_on(side, looks) for side in (sample, sample[::-1])):
+        return []  # which spares sorting a long column
     values = np.append(values, earlier)
     ordered = np.sort(values[np.isfinite(values)]).astype(float)
     distinct = np.unique(ordered)
@@ -66,6 +70,13 @@ def _outermost(distinct: Iterable[float], looks: Callable[[float], bool]) -> lis
             break
         codes.append(value)
     return codes
+
+
+def _runs_on(distinct: np.ndarray, looks: Callable[[float], bool]) -> bool:
+    """Whether any codes at the start only count on into the rest, as in ages of 99, 98, …"""
+    count = len(_outermost(distinct, looks))
+    steps = np.abs(np.diff(distinct[: count + 2]))
+    return not count or (len(steps) > count and bool((steps == 1).all()))
 
 
 def _apart(outward: np.ndarray, codes: list[float], kind: str) -> list[float]:

@@ -67,9 +67,11 @@ LAST_YEAR = 2068  # that a year of two digits can stand for, as POSIX has it
 def read_dates(cells: Cells, last_year: int) -> Readings:
     """Read times, or trimmed text with the day first and with the month first."""
     if cells.type != TEXT:
-        zone = getattr(cells.type, "tz", None)
-        moments = cells.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64()).to_numpy()
-        is_local = zone not in (None, "UTC", "+00:00")
+        zone = getattr(cells.type, "tz", None) or ""
+        moments = (
+            cells.cast(pa.timestamp("us", zone or None), safe=False).cast(pa.int64()).to_numpy()
+        )
+        is_local = zone not in ("UTC", "+00:00")
         return Readings(
             "date", (moments,), unit="UTC" if zone else "", zone=zone if is_local else ""
         )

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ _YEAR = 365.25 * 86_400e6  # in microseconds
 _YEARS_PLANNED = 5  # how far ahead a date may lie, and be taken for a due date or a forecast's
 _BIRTH = re.compile(r"(?i)birth|born|(^|[\W_])dob|geb|naiss|nacim")
 
-Values = np.ndarray | pd.Series | pd.Categorical
+Values: TypeAlias = np.ndarray | pd.Series | pd.Categorical
 
 
 class Interpreter:

@@ -28,6 +28,7 @@ _JUDGED_COLUMNS = 200  # enough to tell a header from a row of data
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-+−(]?[.,]?\d[\d\s.,:/'’TZeE+-]*[%)€$]?|(?i:[-+]?inf)")
 _NEAR_VALUE = re.compile(r"(?!\d+[.)] )\W{0,3}\d[\d\W]*[^\W_]{0,4}\W*")  # 5 kg, not "1. Age"
 _YEAR = re.compile(r"(19|20)\d\d")
+_RECORD = re.compile(r"\{.*\}")  # what a program notes about a column, in the last row of a header
 _RULE = re.compile(r"[-=:+_]{3,}|-|<[a-z]+>")  # or the types under the names of a tibble
 _COMMENT = re.compile(
     r"#+\s*[^\W\d]+[ :]|# |// |```|\*+ ?\w+ |©|\(?\d+ rows?\b|.*:$"
@@ -139,8 +140,17 @@ def _stacked(
     if len(set(names)) == len(names):  # "Exported, 2024" above an unnamed column is no name for it
         is_fact = [any(map(_is_value, _filled(row).values())) for row in rows[header.start : main]]
         header = range(main if any(is_fact) else header.start, header.stop)
+    below = _filled(rows[main + 1]) if main + 1 < header.stop else {}
+    if _count_names(rows[main]) == len(names) and below.keys() == _filled(rows[main]).keys():
+        header = range(header.start, main + 1)  # the next row only describes each column
     pairs = product(range(header.start, main + 1), range(main, header.stop))
     return max(((a, b, _joined(rows[a : b + 1])) for a, b in pairs), key=merit)
+
+
+def _count_names(row: Row) -> int:
+    """The columns that a row tells apart. A few repeats are slips, and many are names of groups."""
+    cells = list(_filled(row).values())
+    return len(cells) if len(set(cells)) > 0.8 * len(cells) else len(set(cells))
 
 
 def _joined(stack: Sequence[Row]) -> list[str]:
@@ -170,14 +180,20 @@ def _spans(row: Row) -> bool:
 def _is_subheader(header: Sequence[Row], rows: Sequence[Row], shape: Shape) -> bool:
     """Whether the first of `rows` goes on describing the columns, rather than being data."""
     row, cells = rows[0], _present(rows[0])
-    if _is_units(row, shape):
+    records = [
+        all(map(_RECORD.fullmatch, _filled(r).values()))
+        for r in rows[:_MAX_HEADER_ROWS]
+        if _filled(r)
+    ]
+    if _is_units(row, shape) or (any(records[:2]) and not records[-1]):
         return True
     named = {at for above in header for at in _filled(above)}
     spanned = {at for at in cells if at not in named and (at > min(named) or len(header) > 1)}
     is_indented = min(named) not in _filled(row)
-    if shape.tally(row)[0]:  # years may stand under merged names, as in GDP over 2019 and 2020
+    if shape.tally(row)[0]:  # numbers may stand under merged names, as 2019 and 2020 under GDP
         is_years = all(_YEAR.fullmatch(cells[at]) for at in shape.typed & set(cells))
-        return is_years and bool(spanned) and (is_indented or len(set(cells.values())) < len(cells))
+        signs = is_years, is_indented, 2 * len(set(cells.values())) <= len(cells) + 1
+        return bool(spanned) and sum(signs) >= 2
     if spanned and (is_indented or shape.is_wordy(row)):
         return True
     # A question's wording is none of the few answers that recur below it.
@@ -185,7 +201,12 @@ def _is_subheader(header: Sequence[Row], rows: Sequence[Row], shape: Shape) -> b
     answers = {at: Counter(other[at] for other in below if at in other) for at in cells}
     closed = [at for at, seen in answers.items() if 0 < 5 * len(seen) <= seen.total()]
     is_new = all(cells[at] not in answers[at] for at in closed)
-    return is_new and len(closed) >= (1 if is_indented and shape.typed else 3)
+    phrases = {at for at, cell in cells.items() if " " in cell or cell.endswith("?")}
+    if not is_new or not closed:
+        return False
+    if shape.typed:
+        return is_indented or bool(phrases & shape.typed) or len(phrases.intersection(closed)) > 2
+    return len(phrases.intersection(closed)) >= 2
 
 
 def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
@@ -220,7 +241,7 @@ def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
         # A list of "key, value" is as wide as the header of a narrow table, which ends it.
         order = index if len(candidates) > 2 and len(names) == 2 else -index
         matches = len(known.intersection(map(name_key, names)))
-        return matches, index in candidates, is_plain, len(names), order
+        return matches, index in candidates, is_plain, _count_names(row), order
 
     fitted = [index for index in range(min(len(rows), table[0] + 30)) if merit(index)[0] > 1]
     return max([*candidates, *fitted], key=merit)

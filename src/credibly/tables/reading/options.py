@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from credibly.errors import DataError
@@ -137,10 +138,13 @@ class Context:
 
     def kind_of(self, column: str) -> str | None:
         """The kind that the user gave a column, or that it had at the fit."""
-        key, fitted = name_key(column), self.like.columns if self.like else ()
-        kinds = [own.kind for own in fitted if own.kind != "empty" and name_key(own.name) == key]
-        asked = "text" if key in map(name_key, self.options.categorical) else None
-        return kinds[0] if kinds else asked
+        return self._kinds.get(name_key(column))
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        fitted = self.like.columns if self.like else ()
+        kinds = {name_key(column.name): column.kind for column in fitted if column.kind != "empty"}
+        return dict.fromkeys(map(name_key, self.options.categorical), "text") | kinds
 
     def needs(self, column: str) -> bool:
         """Whether the model may use the column. If not, it may hold anything."""

@@ -16,7 +16,7 @@ _SURE_LABEL = r"(?i)^\s*(sub[- ]?|grand )totals?:?\s*$"
 _JUDGED_COLUMNS = 20
 _LONGEST_RUN = 20_000  # of rows above a table's first subtotal
 _LOOKED_BACK = 200  # subtotals that a higher one may span, short of all of them
-_MOST_MISSES = 10
+_MOST_MISSES = 3
 # How unlikely the sums must be as a coincidence: in rows whose label says "total", in rows that
 # stand out by their place or by a blank, and in rows that nothing marks.
 _LABELLED, _MARKED, _UNMARKED = 0.05, 3e-4, 1e-7
@@ -114,10 +114,11 @@ def _adding_up(
     """Those of `rows` that hold the sums of the rows above, if most do, and not by chance."""
     *ends, running = earlier
     fewest_parts = 2 if bar == _LABELLED or len(rows) > 1 else 3
+    telling = 0  # rows that add up several parts
     start, latest, largest = 0, ends[-1], np.zeros(len(columns))
     chances: dict[int, np.ndarray] = {}
     for tried, row in enumerate(rows):
-        if tried - len(chances) > _MOST_MISSES + len(chances):
+        if tried - len(chances) > _MOST_MISSES + telling or tried > 5 * (_MOST_MISSES + telling):
             return []
         running = running + _tally(columns, start, row)
         peaks = [np.fmax.reduce(np.abs(part[start:row]), initial=0) for part in columns]
@@ -136,6 +137,7 @@ def _adding_up(
             running = running + _tally(columns, row, row + 1)
         else:
             chances[int(row)] = each[np.nanprod(np.where(each == 1, 0.999, each), axis=1).argmin()]
+            telling += bool((each < 1).any())
             ends.append(running)
         start, latest = row + 1, running
     if not chances:
@@ -144,8 +146,8 @@ def _adding_up(
     table = np.array(list(chances.values()))
     is_summed = 2 * np.isfinite(table).sum(axis=0) > len(rows)
     is_summed &= 3 * (table < 1).sum(axis=0) >= len(rows)
-    ways = len(columns) * 2.0 ** (len(rows) - len(chances))
-    if not is_summed.any() or not np.nanprod(table[:, is_summed]) * ways < bar:
+    log_ways = np.log(len(columns)) + (len(rows) - len(chances)) * np.log(2)
+    if not is_summed.any() or np.nansum(np.log(table[:, is_summed])) + log_ways >= np.log(bar):
         return []
     return [row for row, own in chances.items() if np.isfinite(own[is_summed]).any()]
 
