@@ -17,7 +17,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from credibly.errors import DataError, FitWarning
-from credibly.tables.marks import MARKS
+from credibly.tables.marks import LIMIT, MARKS
 
 _KINDS = {
     "floating": "number",
@@ -34,7 +34,6 @@ _KINDS = {
     "timedelta64": "duration",
     "time": "duration",  # since midnight
 }
-LIMIT_SIGNS = ("<", ">", "≤", "≥")
 A_LIMIT = (
     "Leaving out cells beyond a limit biases a fit. In a target, write the limit alone, and mark "
     'the row "left" or "right" in a column for censored (--censored).'
@@ -43,7 +42,6 @@ _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MANY_VALUES = 20  # more different numbers than a scale such as 1, 2, "3+" has
 _MOMENT = re.compile(r"\d{4}(Q[1-4]|-\d\d(-\d\d([ T]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)?)")
 _SPAN = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d(:[\d.]+)?")
-_LIMIT = re.compile(r"^\s*[<>≤≥]|[<>≤≥]=?\s*[-−]?[.,]?\d")
 _LONG_DECIMAL = re.compile(r"-?\d+\.\d{7,}(e-\d+)?")
 _DECIMAL = re.compile(r"-?\d+\.\d+(e-\d+)?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -186,7 +184,7 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
 
 def is_limit(text: str) -> bool:
     """Whether a cell that is no number gives a bound for one, as "<0.5" and "ND<0.5" do."""
-    return bool(_LIMIT.search(text))
+    return bool(re.search(LIMIT, text.strip()))
 
 
 def _periods_as_starts(column: pd.Series) -> pd.Series:
