@@ -15,6 +15,7 @@ from credibly.model.matrices import as_dense
 from credibly.model.priors import Hierarchical, Horseshoe
 from credibly.model.terms.design import QUANTITIES
 from credibly.tables.encode import encode
+from credibly.tables.identifiers import row_number_columns
 from credibly.tables.training import Labelled
 
 FEWEST_NETWORK_ROWS = 40
@@ -46,6 +47,7 @@ class Shape:
     outputs: int
     roles: tuple[str, ...]  # of the encoded columns
     distinct: np.ndarray  # how many values each quantity has, of those with enough to bend
+    has_row_numbers: bool
 
     @classmethod
     def of(cls, spec: Spec, labelled: Labelled, classes: Any) -> "Shape":
@@ -57,7 +59,8 @@ class Shape:
         values = encode(encoding, some, surveyed=True).values[:, np.isin(roles, QUANTITIES)]
         distinct = 1 + np.count_nonzero(np.diff(np.sort(as_dense(values), axis=0), axis=0), axis=0)
         outputs = 1 if classes is None else len(classes) - 1
-        return cls(len(labelled), outputs, roles, distinct[distinct > 2])
+        numbered = bool(row_number_columns(labelled.inputs))
+        return cls(len(labelled), outputs, roles, distinct[distinct > 2], numbered)
 
     @property
     def has_room_for_smooths(self) -> bool:
@@ -168,13 +171,17 @@ def _with_smooths(linear: LinearSpec) -> LinearSpec:
 
 
 def _suits_a_process(linear: LinearSpec, shape: Shape) -> bool:
-    """One length scale serves a few numbers. A formula would give dates no cycles."""
+    """One length scale serves a few numbers. A formula would give dates no cycles, and its dot
+    would leave out row numbers that the other candidates take."""
     few = shape.rows <= MOST_PROCESS_ROWS and len(shape.roles) <= MOST_PROCESS_COLUMNS
-    return few and set(shape.roles) == {"number"} and not (linear.classify or linear.zeros)
+    plain = set(shape.roles) == {"number"} and not shape.has_row_numbers
+    return few and plain and not (linear.classify or linear.zeros)
 
 
 def _against_a_network(shape: Shape) -> str | None:
     rows, columns = shape.rows, len(shape.roles)
+    if not columns:
+        return "there is no column to learn from"
     if rows < FEWEST_NETWORK_ROWS:
         return f"it needs {FEWEST_NETWORK_ROWS} rows"
     if columns > rows / 2:

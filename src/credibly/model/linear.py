@@ -41,6 +41,7 @@ from credibly.tables.targets import Target
 # of small tables, and a larger scale widens those of precise ones.
 VAGUE_SHAPE = 1e-3
 VAGUE_SCALE = 1e-27
+SCALE_STEMS = ["group_scale[", "group_correlation[", "smooth_scale[", "gp_scale[", "length_scale["]
 
 
 class ImproperError(ValueError):
@@ -80,6 +81,7 @@ class LinearModel:
             noise = InverseGamma(prior.shape, prior.scale)
         elif family.has_noise and noise is None:
             noise = _vague(scale)
+        design = design.named_apart(_parameter_names(family, others, design.names))
         fixed, scales = fixed_effects(
             design, moments, prior, fit_intercept, scale, family.has_noise, target.weight
         )
@@ -198,12 +200,25 @@ def fixed_effects(
     design: Design, moments: Moments, prior: Prior, centred: bool, *target: Any
 ) -> tuple[Fixed, Scales]:
     """`target` holds the rest of the `Scales`."""
+    design = design.named_apart(["intercept"] if centred else [])
     sds = np.sqrt(moments.variance)
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
     scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
     return Fixed(design, prior._on(scales), moments.mean, sds, unit, centred, correlation), scales
+
+
+def _parameter_names(family: Family, others: Sequence[Term], names: Sequence[str]) -> set[str]:
+    """What a summary may call the rows beside the coefficients, as far as `names` could clash."""
+    taken = {"global_scale", *(shape.name for shape in family.shapes)}
+    if family.has_noise:
+        taken.add(NOISE)
+    stems = ["threshold["] if family.has_thresholds else []
+    for term in others:
+        taken.update(term.labels)
+        stems += [f"{term.predictor}~"] if term.predictor else SCALE_STEMS
+    return taken | {name for name in names if name.startswith(tuple(stems))}
 
 
 def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> float:

@@ -1,20 +1,22 @@
 """From a formula's s(), season() and gp() to their terms."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.formula.process import process_term
+from credibly.estimators.formula.smooths import smooth_variables
 from credibly.model.formula.added import Added, ProcessOf, SeasonOf, SmoothOf
+from credibly.model.formula.variables import Number
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.terms.base import Term
 from credibly.model.terms.design import Design
 from credibly.model.terms.season import Season
 from credibly.model.terms.smooth import Smooth
-
-MOST_CURVES = 50  # in one smooth by group
 
 
 class Setting(NamedTuple):
@@ -36,19 +38,22 @@ def added_terms(added: Sequence[Added], learner: Learner, setting: Setting) -> l
 
 def _smooths(smooth: SmoothOf, learner: Learner, setting: Setting) -> list[Smooth]:
     """One for each level of `by` in which x has enough different values to bend."""
-    (written, *grouped), scale = smooth.variables, setting.scale
-    x = learner.number(written)
-    numbers = x.numbers(learner.values)
+    x, by = smooth_variables(smooth, learner)
+    numbers, scale = x.numbers(learner.values), setting.scale
     if len(np.unique(numbers)) < 3:
-        written.node.refuse("A smooth needs three or more different values. Leave s() out.")
-    if not grouped:
-        return [Smooth.through(x, numbers, learner.weights, smooth.knots, scale)]
-    by = learner.factor(grouped[0])
-    if len(by.levels) > MOST_CURVES:
-        grouped[0].node.refuse(
-            f"This makes a curve for each of {len(by.levels):,} levels, and the limit is "
-            f"{MOST_CURVES}. For many groups, write s(x) + (x | g)."
+        smooth.variables[0].node.refuse(
+            "A smooth needs three or more different values. Leave s() out."
         )
+    if by is None:
+        return [Smooth.through(x, numbers, learner.weights, smooth.knots, scale)]
+    if isinstance(by, Number):
+        # Their product, and not the curve alone, is of the size that the prior expects.
+        weights = learner.weights * by.numbers(learner.values) ** 2
+        size = math.sqrt(weights.sum() / learner.weights.sum())
+        if not size:
+            smooth.variables[1].node.refuse("This is 0 in every row. Leave the smooth out.")
+        scale = replace(scale, scale=scale.scale / size)
+        return [Smooth.through(x, numbers, weights, smooth.knots, scale, by)]
     masks = by.codes(learner.data.rows)[0] == np.arange(len(by.levels))[:, None]
     return [
         Smooth.through(x, numbers[own], learner.weights[own], smooth.knots, scale, by, level)

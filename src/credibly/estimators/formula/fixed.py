@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from credibly.estimators.formula.learning import Learner, Learnt, products_of
-from credibly.model.formula.added import SmoothOf
+from credibly.estimators.formula.coding import Coded, coded_terms, products_of
+from credibly.estimators.formula.learning import Learner, Learnt
+from credibly.estimators.formula.smooths import unpenalised_terms
 from credibly.model.formula.algebra import Formula
-from credibly.model.formula.variables import Factor, Number, Products
+from credibly.model.formula.variables import Factor, Number, Products, is_category
 from credibly.model.terms.design import Design
+from credibly.runtime import blas_threads_for, progress
 from credibly.words import listed
 
 ALIASED = 1e-10  # the share of a column's variance below which others account for all of it
@@ -20,19 +22,22 @@ ROUNDING = 1e-9
 MOST_CHECKED = 2000  # columns
 
 
-def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:
-    """If `net`, each term is measured net of its margins, and only reported as it is written."""
-    terms = learner.terms(formula.fixed)
-    for smooth in (own for own in formula.added if isinstance(own, SmoothOf)):
-        terms += _unpenalised(smooth, formula, learner, terms)
+def fixed_products(formula: Formula, learner: Learner) -> Products:
+    """Without the intercept. It forms no matrix, so a formula that is too large costs nothing."""
+    terms = coded_terms(formula.fixed, learner) + unpenalised_terms(formula, learner)
     for place, feature in enumerate(learner.data.encoding.features):
         if feature.role == "missing":
-            terms.append((Number(feature.name, {feature.name: place}),))
+            terms.append((Coded(Number(feature.name, {feature.name: place})),))
     products = products_of(sorted(terms, key=len), formula.right)
-    products = replace(products, terms=tuple(term for term in products.terms if term))
+    return replace(products, terms=tuple(term for term in products.terms if term))
+
+
+def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:
+    """If `net`, each term is measured net of its margins, and only reported as it is written."""
+    products = fixed_products(formula, learner)
     sources, roles = [], []
     for term, labels, own in zip(products.terms, products.labels, products.sources, strict=True):
-        of_factors = all(isinstance(products.variables[j], Factor) for j, _ in term)
+        of_factors = all(is_category(products.variables[j]) for j, _ in term)
         may_be_empty = of_factors and _may_be_empty([products.variables[j] for j, _ in term])
         sources += [min(own) if len(own) == 1 else ""] * len(labels)
         roles += ["cell" if may_be_empty else "term"] * len(labels)
@@ -43,57 +48,69 @@ def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:
     return replace(design, net=_net_of_margins(products, learner, formula.fixed.intercept))
 
 
-def _unpenalised(
-    smooth: SmoothOf, formula: Formula, learner: Learner, terms: Sequence[tuple[Learnt, ...]]
-) -> list[tuple[Learnt, ...]]:
-    """A smooth's straight part; and by group, each group's mean, unless another term gives it."""
-    written, *grouped = smooth.variables
-    x = learner.number(written)
-    if not any(written in term for term in formula.fixed.terms):
-        origin = float(np.average(x.numbers(learner.values), weights=learner.weights))
-        x = replace(x, label=f"s({x.label})[linear]", origin=origin)
-    if not grouped:
-        return [(x,)]
-    by = learner.factor(grouped[0])
-    alone = [term[0] for term in terms if len(term) == 1]
-    given = [{own.name} if isinstance(own, Factor) else set(own.sources) for own in alone]
-    given += [{variable.name for variable in own.grouping} for own in formula.varying]
-    return [(x, by)] if {by.name} in given else [(by,), (x, by)]
-
-
 def _net_of_margins(products: Products, learner: Learner, centred: bool) -> sparse.csr_array | None:
     """T, such that the columns times T are each a residual from earlier terms of the same columns:
     a:b from a and b, and I(x^2) from x. A prior on those does not depend on where x is 0."""
-    ends = np.cumsum([0, *map(len, products.labels)])
-    using, margins = defaultdict[str, list[int]](list), {}
-    for index, sources in enumerate(products.sources):
-        earlier = sorted(
-            {j for name in sources for j in using[name] if products.sources[j] <= sources}
-        )
-        if earlier:
-            margins[index] = np.concatenate([np.arange(ends[j], ends[j + 1]) for j in earlier])
-        for name in sources:
-            using[name].append(index)
+    margins = _margins(products.sources)
     if not margins:
         return None
+    widths = np.array([len(labels) for labels in products.labels])
+    term_of, ends = np.repeat(np.arange(len(widths)), widths), np.cumsum(widths)
     columns = _weighted(products.matrix(learner.values), learner.weights, centred)
-    net = [{j: 1.0} for j in range(ends[-1])]
-    for index, chosen in margins.items():
-        span = slice(ends[index], ends[index + 1])
-        sizes = np.linalg.norm(columns[:, chosen], axis=0).clip(1e-300)
-        slopes = np.linalg.lstsq(columns[:, chosen] / sizes, columns[:, span])[0] / sizes[:, None]
-        residuals = columns[:, span] - columns[:, chosen] @ slopes
+    depths, slopes = np.zeros(len(widths), int), list[np.ndarray]()
+    for count, (index, earlier) in enumerate(margins.items()):
+        progress("Laying out the interactions", count / len(margins))
+        if not 0 < widths[earlier].sum() < len(columns):  # so many would leave no residual
+            continue
+        chosen = np.flatnonzero(np.isin(term_of, earlier, kind="table"))
+        own = np.arange(ends[index] - widths[index], ends[index])
+        with blas_threads_for(len(chosen)):
+            found, residuals = _regressed(columns[:, own], columns[:, chosen])
         # An aliased column would be left as mere rounding, so it stays as it is.
-        left = np.linalg.norm(residuals, axis=0) > ROUNDING * np.linalg.norm(
-            columns[:, span], axis=0
-        )
-        for j in np.flatnonzero(left):
-            columns[:, span.start + j], own = residuals[:, j], net[span.start + j]
-            for margin, slope in zip(chosen.tolist(), slopes[:, j].tolist(), strict=True):
-                for row, value in net[margin].items():
-                    own[row] = own.get(row, 0.0) - slope * value
-    cells = np.array([(value, row, j) for j, own in enumerate(net) for row, value in own.items()])
-    return sparse.csr_array((cells[:, 0], tuple(cells[:, 1:].T.astype(int))), (len(net), len(net)))
+        sizes = np.linalg.norm(columns[:, own], axis=0)
+        if (left := np.linalg.norm(residuals, axis=0) > ROUNDING * sizes).any():
+            columns[:, own[left]], depths[index] = residuals[:, left], 1 + depths[earlier].max()
+            places = np.meshgrid(chosen, own[left], indexing="ij")
+            slopes.append(np.array([found[:, left], *places]).reshape(3, -1))
+    cells = np.hstack([np.empty((3, 0)), *slopes])
+    net = identity = sparse.eye_array(ends[-1], format="csr")
+    steps = sparse.csr_array((cells[0], tuple(cells[1:].astype(int))), identity.shape)
+    # Columns = residuals·(I + steps), so T = I − T·steps. Each round settles one more order.
+    for _ in range(depths.max()):
+        net = identity - net @ steps
+    return net
+
+
+def _margins(sources: Sequence[frozenset[str]]) -> dict[int, np.ndarray]:
+    """For each term that has some: the earlier terms that use no other table columns than it."""
+    using, margins = defaultdict[str, list[int]](list), {}
+    counts = np.array([len(names) for names in sources])
+    for index, names in enumerate(sources):
+        if sharing := [np.array(using[name]) for name in names if using[name]]:
+            shared = np.bincount(np.concatenate(sharing), minlength=index)
+            if len(earlier := np.flatnonzero(shared == counts[:index])):
+                margins[index] = earlier
+        for name in names:
+            using[name].append(index)
+    return margins
+
+
+def _regressed(targets: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least-squares slopes and residuals. A column that follows from the others gets no slope.
+
+    A pivoted Cholesky factor is many times quicker than an SVD. A second round on the residuals
+    wins back the digits that the normal equations lose.
+    """
+    gram = columns.T @ columns
+    sizes = np.sqrt(gram.diagonal()).clip(1e-150)[:, None]
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram / sizes / sizes.T, tol=ALIASED)
+    kept, slopes = order[:rank] - 1, np.zeros((len(gram), targets.shape[1]))
+    residuals = targets
+    for _ in range(2 if rank else 0):
+        products = (columns.T @ residuals / sizes)[kept]
+        slopes[kept] += linalg.cho_solve((factor[:rank, :rank], False), products) / sizes[kept]
+        residuals = targets - columns @ slopes
+    return slopes, residuals
 
 
 def _weighted(matrix: np.ndarray, weights: np.ndarray, centred: bool) -> np.ndarray:
@@ -138,15 +155,24 @@ def _may_be_empty(factors: Sequence[Learnt]) -> bool:
 
 def _empty_cells(products: Products, learner: Learner) -> list[str]:
     found: dict[str, None] = {}
-    for term in products.terms:
-        factors = [v for j, _ in term if isinstance(v := products.variables[j], Factor)]
-        if _may_be_empty(factors):
-            codes = np.column_stack([factor.codes(learner.data.rows)[0] for factor in factors])
-            seen = set(map(tuple, np.unique(codes, axis=0).tolist()))
-            labels = [factor.labels for factor in factors]
-            cells = (
-                own for own in product(*(range(len(own)) for own in labels)) if own not in seen
-            )
-            for _, cell in zip(range(MOST_CHECKED), cells, strict=False):
-                found[":".join(own[j] for own, j in zip(labels, cell, strict=True))] = None
+    categories = {j: own for j, own in enumerate(products.variables) if is_category(own)}
+    crossings = dict.fromkeys(
+        tuple(j for j, _ in term if j in categories) for term in products.terms
+    )
+    crossings = {own: None for own in crossings if _may_be_empty([categories[j] for j in own])}
+    codes = {j: _codes(categories[j], learner) for j in set().union(*crossings)}
+    for crossing in crossings:
+        labels = [categories[j].labels for j in crossing]
+        seen = set(zip(*(codes[j] for j in crossing), strict=True))
+        cells = (own for own in product(*(range(len(own)) for own in labels)) if own not in seen)
+        for cell in islice(cells, MOST_CHECKED - len(found)):
+            found[":".join(own[j] for own, j in zip(labels, cell, strict=True))] = None
+        if len(found) == MOST_CHECKED:
+            break
     return list(found)
+
+
+def _codes(category: Learnt, learner: Learner) -> list[float]:
+    if isinstance(category, Factor):
+        return category.codes(learner.data.rows)[0].tolist()
+    return category.numbers(learner.values).tolist()

@@ -1,15 +1,13 @@
 """Learn a formula's variables from the training rows: their levels, centres and polynomials."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from credibly.model.formula.algebra import MOST_TERMS, Effects
 from credibly.model.formula.functions import Product, Variable, evaluate, expression_of
 from credibly.model.formula.syntax import Node
-from credibly.model.formula.variables import Factor, Grouping, Number, Products
+from credibly.model.formula.variables import BOOLEAN_LEVELS, Factor, Grouping, Number, as_printed
 from credibly.model.matrices import as_dense
 from credibly.tables.calendar import LEVELS, level_codes
 from credibly.tables.cells import level_text, match_levels
@@ -80,8 +78,11 @@ class Learner:
             return Factor(
                 name, tuple(column.levels[j] for j in order), tuple(start + j for j in order)
             )
-        values = np.unique(self._column(name))
-        levels = tuple(map(level_text, values.tolist()))
+        if self.is_boolean(variable):
+            values, levels = np.array([0.0, 1.0]), tuple[str, ...](BOOLEAN_LEVELS)
+        else:
+            values = np.unique(as_printed(self._column(name)))
+            levels = tuple(map(level_text, values.tolist()))
         order = _referenced(list(range(len(levels))), levels, variable.reference)
         return Factor(name, tuple(levels[j] for j in order), number=start, values=values[order])
 
@@ -92,10 +93,13 @@ class Learner:
         codes = np.column_stack([factor.codes(self.data.rows)[0] for factor in factors])
         return Grouping(factors, np.unique(codes[(codes >= 0).all(axis=1)], axis=0))
 
-    def terms(self, effects: Effects) -> list[tuple[Learnt, ...]]:
-        """An intercept is the product of nothing."""
-        terms = [tuple(map(self.learnt, term)) for term in effects.terms]
-        return [()] * effects.intercept + terms
+    def is_boolean(self, variable: Variable) -> bool:
+        """Whether it is such a column as it is, or in I(). Any arithmetic makes it a number."""
+        node = variable.inner
+        while node.kind == "brackets" or (node.kind, node.value) == ("call", "I"):
+            node = node.parts[0]
+        column = self.columns[node.value] if node.kind == "name" else None
+        return isinstance(column, NumberColumn) and column.kind == "boolean" and not variable.degree
 
     def date(self, variable: Variable) -> NumberColumn:
         column = self.columns[variable.inner.value]
@@ -138,41 +142,6 @@ class Learner:
         with np.errstate(all="ignore"):
             evaluate(expression_of(expression), self._column, scaling)
         return found
-
-
-def products_of(
-    terms: Sequence[tuple[Learnt, ...]], node: Node, most: int = MOST_TERMS
-) -> Products:
-    """With factors coded by R's rule: one loses its reference level where the rest of its term is
-    in the model. An error points at `node`."""
-    variables = {_key(variable): variable for term in terms for variable in term}
-    places, coded, width = {key: j for j, key in enumerate(variables)}, [], 0
-    seen: set[frozenset[object]] = set()
-    for term in terms:
-        keys = {_key(variable): variable for variable in term}
-        if frozenset(keys) in seen:
-            continue
-        parts = []
-        for key, variable in keys.items():
-            is_contrast = isinstance(variable, Factor) and frozenset(keys) - {key} in seen
-            parts.append((places[key], int(is_contrast)))
-        coded.append(tuple(parts))
-        seen.add(frozenset(keys))
-        if len(term) == 1 and isinstance(term[0], Factor):
-            seen.add(frozenset())  # all the levels of a first factor stand in for an intercept
-        sizes = (len(v.labels) - first for v, (_, first) in zip(keys.values(), parts, strict=True))
-        if (width := width + math.prod(sizes)) > most:
-            node.refuse(
-                f"With {':'.join(getattr(v, 'name', '') or v.labels[0] for v in term)}, this makes "
-                f"{width:,} columns, and the limit is {most:,}. For a category with many levels, "
-                "write (1 | g)."
-            )
-    return Products(tuple(variables.values()), tuple(coded))
-
-
-def _key(variable: Learnt) -> object:
-    """g and factor(g) are one variable."""
-    return (variable.name,) if isinstance(variable, Factor) else variable.label
 
 
 def _referenced(order: list[int], levels: tuple[str, ...], reference: Node | None) -> list[int]:

@@ -1,13 +1,15 @@
 """A formula's varying terms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from credibly.estimators.formula.learning import Learner, products_of
+from credibly.estimators.formula.coding import coded_terms, products_of
+from credibly.estimators.formula.learning import Learner
 from credibly.model.formula.algebra import VaryingOf
-from credibly.model.formula.variables import Grouping, Products
+from credibly.model.formula.variables import Factor, Grouping, Number, Products
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.terms.varying import Varying
 from credibly.tables.encoded import SE
@@ -42,13 +44,20 @@ def _varying(given: list[VaryingOf], learner: Learner, priors: GroupPriors) -> V
         given[0].node.refuse("No row has a value in all these grouping columns.")
     # The same part may come twice, as from (1 | a/b) + (1 | a/c).
     distinct = {(own.effects, own.correlated): own for own in given}.values()
-    parts = [products_of(learner.terms(own.effects), own.node, MOST_VARYING) for own in distinct]
+    parts = [
+        products_of(coded_terms(own.effects, learner), own.node, MOST_VARYING) for own in distinct
+    ]
     sizes = [
         [len(part.names)] if own.correlated else [1] * len(part.names)
         for own, part in zip(distinct, parts, strict=True)
     ]
     columns, sets = _side_by_side(parts), tuple(chain(*sizes))
     _refuse_repeats(columns, grouping, given[-1])
+    if len(columns.names) > MOST_VARYING:
+        given[-1].node.refuse(
+            f"Each {grouping.name} has {len(columns.names)} coefficients, and the limit is "
+            f"{MOST_VARYING}."
+        )
     matrix = columns.matrix(learner.values)
     mean = np.average(matrix, axis=0, weights=learner.weights)
     sd = np.sqrt(np.average((matrix - mean) ** 2, axis=0, weights=learner.weights))
@@ -59,8 +68,15 @@ def _side_by_side(parts: list[Products]) -> Products:
     variables, terms = [], []  # type: ignore[var-annotated]
     for part in parts:
         terms += [tuple((len(variables) + j, first) for j, first in term) for term in part.terms]
-        variables += part.variables
+        variables += map(_apart_from_the_intercept, part.variables)
     return Products(tuple(variables), tuple(terms))
+
+
+def _apart_from_the_intercept(variable: Number | Factor) -> Number | Factor:
+    """A varying term knows its intercept by that name."""
+    if isinstance(variable, Number) and variable.label == "intercept":
+        return replace(variable, label="`intercept`")
+    return variable
 
 
 def _refuse_repeats(columns: Products, grouping: Grouping, last: VaryingOf) -> None:

@@ -14,6 +14,7 @@ from credibly.tables.columns import UnusedColumn, is_empty
 from credibly.tables.encode import MISSING, encode
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
+from credibly.tables.identifiers import row_number_columns
 from credibly.tables.pairing import collected
 from credibly.tables.response import SIDES, require_limits
 from credibly.tables.targets import row_weights
@@ -50,8 +51,11 @@ class LinearColumns(SingleSpec):
     def formula_on(self, encoding: Encoding) -> Formula:
         """With (1 | g) for each column of `group_by`."""
         roles = super().roles(Inputs(None, encoding.column_names, True, pd.Index([])))
+        # The dot keeps the unused columns, since it may be what took them away: a:x - .:x.
         used = [
-            c.name for c in encoding.columns if not (isinstance(c, UnusedColumn) or is_empty(c))
+            column.name
+            for column in encoding.columns
+            if not (column == UnusedColumn(column.name, "identifier") or is_empty(column))
         ]
         return self._expanded(encoding.column_names, roles, used)
 
@@ -97,13 +101,18 @@ class LinearColumns(SingleSpec):
             return given
         used = self._expanded(inputs.names, given, inputs.names).roles
         roles = {at: role for at, role in given.items() if role != "group"}
+        assert self.written is not None
+        by_dot = used.keys() - self.written.roles.keys()
+        identifiers = by_dot.intersection(row_number_columns(inputs))
         for at, name in enumerate(inputs.names):
             if at in roles and name in used:
                 raise ValueError(
                     f"The column {name!r} is the {roles[at]}, so it can't also stand in the "
                     "formula. Give the formula a copy of it."
                 )
-            if at not in roles and used.get(name) != "input":
+            if name in identifiers:
+                roles[at] = "identifier"
+            elif at not in roles and used.get(name) != "input":
                 roles[at] = used.get(name, "unused")
         return roles
 

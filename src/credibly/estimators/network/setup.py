@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.errors import DataError
 from credibly.estimators.network.arguments import NetworkArguments
 from credibly.inference.network.copies import copy_discount, distinct_rows, near_copy_discount
 from credibly.inference.network.problem import Problem
@@ -44,7 +45,10 @@ def default_hidden(rows: int) -> tuple[int, ...]:
 
 
 def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> Setup:
-    features = data.encoding.features
+    if not (features := data.encoding.features):
+        raise DataError(
+            " ".join(["A network has no column to learn from.", *data.encoding.notes()])
+        )
     require_memory(48 * len(data.y) * len(features), f"A network on {len(features):,} columns")
     given = np.ones(len(data.y)) if data.weights is None else data.weights
     distinct = distinct_rows(

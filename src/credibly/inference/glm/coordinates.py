@@ -54,7 +54,8 @@ class Coordinates:
         others = sorted(model.others, key=lambda t: -bool(t.block_size) * len(t.labels))
         placements, start = [], 0
         for term in (*others, *model.terms[: len(model.terms) - len(others)]):
-            root = term.prior.factor() if standardised else sparse.eye_array(len(term.labels))
+            size = len(term.labels)
+            root = term.prior.factor() if standardised else sparse.eye_array(size, format="csr")
             # What all classes share has no effect on a softmax.
             mean = term.prior.mean * (standardised and model.family.outputs == 1)
             placements.append(

@@ -49,8 +49,10 @@ class SmoothOf(Added):
         x = variable(given)
         if x.is_factor or x.degree or x.unit:
             given.refuse("s() takes a number. For a curve in each category g, write s(x, by=g).")
+        if by and variable(by).degree:
+            by.refuse("by takes a category, or one number that multiplies the curve.")
         count = KNOTS if knots is None else whole_number(knots, "k", 3, MOST_KNOTS)
-        return cls(call, (x, variable(by).as_factor()) if by else (x,), count)
+        return cls(call, (x, variable(by)) if by else (x,), count)
 
 
 @dataclass(frozen=True)

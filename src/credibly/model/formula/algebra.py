@@ -21,7 +21,7 @@ from credibly.model.formula.syntax import Node, parse
 from credibly.words import listed, shown
 
 MOST_TERMS = 20_000
-MOST_WORK = 500_000  # terms that are handled on the way
+MOST_WORK = 2_000_000  # terms that are handled on the way
 MOST_DEGREE = 20
 CODINGS = ("scale", "poly", "factor", "weekday", "month")
 PREDICTORS = ("noise", "zero")
@@ -92,25 +92,24 @@ class Formula:
         cls, right: Node, target: Node | None, columns: Collection[str] | None, dot: Sequence[str]
     ) -> "Formula":
         algebra = _Algebra(None if columns is None else dict.fromkeys(columns), target)
-        plain, varying = [], list[VaryingOf]()
-        calls: dict[str, list[Node]] = {name: [] for name in ADDED}
-        for sign, node in _summands(right):
-            if node.kind == "bar" and node is right:
-                node.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
-            if sign == "+" and node.kind == "call" and node.value in calls:
-                calls[node.value].append(node)
-            elif sign == "+" and node.kind == "bar":
-                varying += algebra.varying(node)
-            else:
-                plain.append((sign, node))
+        if right.kind == "bar":
+            right.refuse("A varying term goes in brackets, as in y ~ x + (1 | g).")
+        apart = [
+            node
+            for node in _summands(right)
+            if node.kind == "bar" or (node.kind == "call" and node.value in ADDED)
+        ]
+        varying = [own for node in apart if node.kind == "bar" for own in algebra.varying(node)]
         taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
         algebra.dot = [name for name in dot if name not in taken]
         added = dict.fromkeys(
             ADDED[name].of(call, algebra.variable, algebra.dot)
-            for name in calls
-            for call in calls[name]
+            for name in ADDED
+            for call in apart
+            if call.value == name
         )
-        return cls(algebra.effects(plain), tuple(added), tuple(varying), right)
+        algebra.apart = {id(node) for node in apart}
+        return cls(algebra.effects(right), tuple(added), tuple(varying), right)
 
     @property
     def is_plain(self) -> bool:
@@ -145,7 +144,7 @@ def _columns_in(expression: Node) -> list[Node]:
             _refuse_function(node)
         elif node.kind == "call":
             arguments_of(node, "x")
-        elif node.kind in ("bar", "colon", "dot", "text"):
+        elif node.kind in ("bar", "colon", "within", "dot", "text"):
             node.refuse("Inside a function, use columns, numbers and + - * / ^.")
     names = [node for node in expression.walk() if node.kind == "name"]
     if not names:
@@ -162,48 +161,50 @@ def _refuse_function(call: Node) -> NoReturn:
     call.refuse(f"There is no function {name[:40]}() in a formula. {SPELLINGS.get(name, hint)}")
 
 
-def _summands(node: Node, sign: str = "+") -> Iterator[tuple[str, Node]]:
-    """What is added up or taken away, through any brackets."""
+def _summands(node: Node) -> Iterator[Node]:
+    """What is added up, through any brackets."""
     if node.kind == "brackets":
-        yield from _summands(node.parts[0], sign)
-    elif node.kind == "minus" and sign == "+":
-        yield "-", node.parts[0]
-    elif node.kind == "sum" and sign == "+":
-        for own, part in zip(("+", *node.signs), node.parts, strict=True):
-            if part.kind == "bar" or own == "+":
-                yield from _summands(part, own)
-            else:
-                yield own, part
+        yield from _summands(node.parts[0])
+    elif node.kind == "sum":
+        for sign, part in zip(("+", *node.signs), node.parts, strict=True):
+            if sign == "+":
+                yield from _summands(part)
     else:
-        yield sign, node
+        yield node
+
+
+def _has_dot(node: Node) -> bool:
+    return any(part.kind == "dot" for part in node.walk())
 
 
 _Terms = dict[frozenset[int], None]  # an ordered set, of sets of places in `_Algebra.variables`
 
 
 class _Algebra:
+    """As R's `terms`, down to the order of the terms, on which their coding depends."""
+
     def __init__(self, columns: Collection[str] | None, target: Node | None) -> None:
         self.columns, self.target, self.dot = columns, target, list[str]()
         self.places, self.variables, self.work = dict[Node, int](), list[Variable](), 0
+        self.apart = set[int]()  # the ids of the nodes that are no fixed effects, such as s(x)
+        self.intercept = True  # the last 0 or 1 decides, whatever brackets it stands in
 
-    def effects(self, summands: Sequence[tuple[str, Node]]) -> Effects:
-        intercept, terms = True, _Terms()
-        for sign, node in summands:
-            if node.kind == "number" and float(node.value) in (0, 1):
-                intercept = (float(node.value) == 1) == (sign == "+")
-            else:
-                self.add(terms, sign, node)
-        return Effects(intercept, self.products(terms))
+    def effects(self, node: Node) -> Effects:
+        self.intercept = True
+        terms = self.products(self.terms(node))
+        return Effects(self.intercept, terms)
 
     def varying(self, bar: Node) -> list[VaryingOf]:
         if len(bar.parts) > 2:
             bar.refuse("A varying term has one bar, as in (x | g).")
         for node in (node for node in bar.walk() if node.kind == "dot"):
             node.refuse("A dot can't stand in a varying term. Name the columns.")
-        effects = self.effects(list(_summands(bar.parts[0])))
+        effects = self.effects(bar.parts[0])
         if not (effects.intercept or effects.terms):
             bar.parts[0].refuse("Nothing is left to vary. For intercepts, write (1 | g).")
-        groupings = self.products(self.terms(bar.parts[1]))
+        for node in (node for node in _summands(bar.parts[1]) if node.kind == "number"):
+            node.refuse("Groups are given by a column, as in (x | g).")
+        groupings = self.products(self.operand(bar.parts[1]))
         return [
             VaryingOf(bar, effects, tuple(v.as_factor() for v in own), bar.signs[0] == "|")
             for own in groupings
@@ -213,33 +214,42 @@ class _Algebra:
         ordered = sorted(terms, key=len)
         return tuple(tuple(self.variables[place] for place in sorted(term)) for term in ordered)
 
-    def add(self, terms: _Terms, sign: str, node: Node) -> None:
-        if sign == "+":
-            terms |= self.terms(node)
-            self.count(node, 0, len(terms))
-        else:
-            for term in self.terms(node):
-                terms.pop(term, None)
-
-    def terms(self, node: Node) -> _Terms:
+    def terms(self, node: Node, subtracted: bool = False) -> _Terms:
+        """A minus takes terms only from those before it in its own brackets. Where the node is
+        `subtracted`, a 1 in it takes the intercept away, and a 0 puts it back."""
         terms = _Terms()
         match node.kind:
+            case "bar" | "call" if id(node) in self.apart:
+                pass
+            case "number" if float(node.value) in (0, 1):
+                self.intercept = (float(node.value) == 1) != subtracted
             case "brackets":
-                return self.terms(node.parts[0])
+                return self.terms(node.parts[0], subtracted)
+            case "minus":
+                self.terms(node.parts[0], not subtracted)
             case "sum":
                 for sign, part in zip(("+", *node.signs), node.parts, strict=True):
-                    self.add(terms, sign, part)
-            case "colon" | "product":
-                terms = self.terms(node.parts[0])
+                    if sign == "+":
+                        terms |= self.terms(part, subtracted)
+                        self.count(part, 0, len(terms))
+                    else:
+                        for term in self.terms(part, not subtracted):
+                            terms.pop(term, None)
+            case "colon" | "within" | "product":
+                summands = (summand for part in node.parts for summand in _summands(part))
+                for one in (n for n in summands if n.kind == "number" and float(n.value) == 1):
+                    if set(node.signs) != {"*"}:  # R reads (1 + x):g as x:g, and patsy as g + x:g
+                        one.refuse("A 1 can't be crossed. Write the terms out, as in g + x:g.")
+                terms = self.operand(node.parts[0], subtracted)
                 for sign, part in zip(node.signs, node.parts[1:], strict=True):
-                    terms = self.joined(node, terms, sign, self.terms(part))
+                    terms = self.joined(node, terms, sign, self.operand(part, subtracted))
             case "power":
-                terms = first = self.terms(node.parts[0])
-                if len(first) == 1:  # R reads x^2 as x, which nobody means
+                terms = first = self.operand(node.parts[0], subtracted)
+                if len(first) == 1 and not _has_dot(node):  # R reads x^2 as x, which nobody means
                     node.refuse(f"For a power of a column, write I({node.label[:40]}).")
                 order = whole_number(node.parts[1], "The order of interactions", 1, MOST_DEGREE)
-                for _ in range(order - 1):
-                    terms = self.joined(node, terms, "*", first)
+                for _ in range(min(order, len(first)) - 1):
+                    terms = self.joined(node, first, ":", terms)
             case "dot":
                 self.count(node, len(self.dot), len(self.dot))
                 for name in self.dot:
@@ -251,13 +261,20 @@ class _Algebra:
                 terms = {frozenset([self.places[node]]): None}
         return terms
 
+    def operand(self, node: Node, subtracted: bool = False) -> _Terms:
+        """It must hold a term, since R drops b from (a - a)*b and keeps it in b*(a - a)."""
+        terms = self.terms(node, subtracted)
+        if not terms and not (self.columns is None and _has_dot(node)):
+            node.refuse("This holds no term to cross. Add or subtract it apart, as in a*b - 1.")
+        return terms
+
     def joined(self, node: Node, left: _Terms, sign: str, right: _Terms) -> _Terms:
-        factors = [frozenset[int]().union(*left)] if sign == "/" else list(left)
-        self.count(node, len(factors) * len(right) + len(left), 0)
-        crossed = dict.fromkeys(one | other for one in factors for other in right)
-        terms = (
-            crossed if sign == ":" else left | crossed if sign == "/" else left | right | crossed
-        )
+        outer = [frozenset[int]().union(*left)] if sign == "/" else left
+        inner = [frozenset[int]().union(*right)] if sign == "%in%" else right
+        self.count(node, len(outer) * len(inner) + len(left), 0)
+        terms = dict.fromkeys(one | other for one in outer for other in inner)
+        if sign in ("*", "/"):
+            terms = left | right | terms if sign == "*" else left | terms
         self.count(node, 0, len(terms))
         return terms
 
@@ -273,7 +290,7 @@ class _Algebra:
         if node.kind == "number":
             node.refuse("A number can't stand here. Arithmetic goes in I(), as in I(x / 10).")
         if node.kind == "minus":
-            node.refuse("A term is taken away after the others, as in y ~ a*b - a.")
+            node.refuse("Arithmetic goes in I(), as in I(-x).")
         if node.kind == "text":
             node.refuse("A column's name goes in backticks, not quotes, as in `body mass`.")
         if node.kind == "call" and node.value in ADDED:

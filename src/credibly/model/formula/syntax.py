@@ -1,6 +1,6 @@
 """A formula's text as a tree, by recursive descent. Nothing in it is ever evaluated as code.
 
-The operators bind as in R, the tightest first: ^, a sign, :, * and /, + and -, | and ||.
+The operators bind as in R, the tightest first: ^, a sign, :, %in%, * and /, + and -, | and ||.
 """
 
 import re
@@ -18,13 +18,19 @@ CONTEXT = 40  # characters either side of the place that a message points at
 _TOKEN = re.compile(
     r"""(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?(?![\w.]))
     | (?P<name>(?:[\w.]|[^\x00-\x7f\s])+) | `(?P<quoted>[^`]+)` | (?P<text>"[^"]*"|'[^']*')
-    | (?P<sign>\*\*|\|\||[<>=!]=|\S)""",
+    | (?P<sign>\*\*|\|\||%in%|[<>=!]=|\S)""",
     re.VERBOSE,
 )
-_CHAINS = (("bar", ("|", "||")), ("sum", ("+", "-")), ("product", ("*", "/")), ("colon", (":",)))
+_CHAINS = (
+    ("bar", ("|", "||")),
+    ("sum", ("+", "-")),
+    ("product", ("*", "/")),
+    ("within", ("%in%",)),
+    ("colon", (":",)),
+)
 _SPELLINGS = {
     "**": "Write a power as I(x^2).",
-    "%": "Write nesting as a/b.",
+    "%": "The one operator with % is %in%, as in a + b %in% a.",
     "`": "A name in backticks needs one at each end.",
     **dict.fromkeys("\"'", "A quote is not closed."),
     **dict.fromkeys(

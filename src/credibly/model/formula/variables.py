@@ -16,6 +16,8 @@ from credibly.storage.state import stored
 from credibly.tables.calendar import level_codes
 from credibly.tables.encoded import Encoded
 
+BOOLEAN_LEVELS = ("False", "True")
+
 
 @stored("variable/number")
 @dataclass(frozen=True)
@@ -30,9 +32,12 @@ class Number:
     # (2, degree + 1) values a and b:
     # p[0] = 1/b[0], and b[k]·p[k] = (x − a[k])·p[k−1] − b[k−1]·p[k−2]
     recurrence: np.ndarray | None = None
+    boolean: bool = False  # whether it is coded as a category: 1 − x for False, and x for True
 
     @property
     def labels(self) -> list[str]:
+        if self.boolean:
+            return [f"{self.label}[{level}]" for level in BOOLEAN_LEVELS]
         if self.recurrence is None:
             return [self.label]
         return [f"{self.label}[{degree}]" for degree in range(1, self.recurrence.shape[1])]
@@ -59,6 +64,8 @@ class Number:
 
     def matrix(self, values: Any) -> np.ndarray:
         x = self.numbers(values)
+        if self.boolean:
+            return np.column_stack([1 - x, x])
         if self.recurrence is None:
             return x[:, None]
         a, b = self.recurrence
@@ -100,14 +107,14 @@ class Factor:
     def numbers(self, values: Any) -> np.ndarray:
         """Of one that is held as a number: what each row has of `values`."""
         found = as_dense(values[:, [self.number]])[:, 0]
-        return level_codes(self.unit, found, self.zone) * 1.0 if self.unit else found
+        return level_codes(self.unit, found, self.zone) * 1.0 if self.unit else as_printed(found)
 
     def matrix(self, values: Any) -> np.ndarray:
         """A row whose level is unknown has an equal share of each."""
         if self.number is None:
             return as_dense(values[:, list(self.indicators)])
-        found = self.numbers(values)[:, None] == self.values
-        return np.where(found.any(axis=1, keepdims=True), found, 1 / len(self.levels))
+        codes, count = self._codes_of(self.numbers(values))[:, None], len(self.levels)
+        return np.where(codes < 0, 1 / count, codes == np.arange(count))
 
     def codes(self, rows: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """Each row's level, or −1; and numbers that tell the unknown levels apart."""
@@ -115,10 +122,7 @@ class Factor:
             return rows.groups[self.grouping], rows.new_groups[self.grouping]
         if self.number is not None:
             numbers = self.numbers(rows.values)
-            assert self.values is not None
-            order = np.argsort(self.values)
-            near = order[np.searchsorted(self.values[order], numbers).clip(max=len(order) - 1)]
-            codes, apart = np.where(self.values[near] == numbers, near, -1), numbers.view(np.int64)
+            codes, apart = self._codes_of(numbers), numbers.view(np.int64)
         else:
             found = self.matrix(rows.values)
             codes = np.where(found.max(axis=1) == 1, found.argmax(axis=1), -1)
@@ -127,6 +131,27 @@ class Factor:
             codes[unknown.rows] = -1
             apart = apart if unknown.codes is None else np.where(unknown.rows, unknown.codes, apart)
         return codes, apart
+
+    def _codes_of(self, numbers: np.ndarray) -> np.ndarray:
+        assert self.values is not None
+        values = as_printed(self.values)
+        order = np.argsort(values)
+        near = order[np.searchsorted(values[order], numbers).clip(max=len(order) - 1)]
+        return np.where(values[near] == numbers, near, -1)
+
+
+def as_printed(numbers: np.ndarray) -> np.ndarray:
+    """As levels: 3 × 0.1 and a float32's 0.3 are both 0.3. R names a level by 15 digits too."""
+    distinct, which = np.unique(numbers, return_inverse=True)
+    for place in np.flatnonzero(distinct % 1):
+        number = float(distinct[place])
+        single = np.float32(number)
+        distinct[place] = float(str(single) if float(single) == number else f"{number:.15g}")
+    return distinct[which]
+
+
+def is_category(variable: Number | Factor) -> bool:
+    return isinstance(variable, Factor) or variable.boolean
 
 
 class Part(NamedTuple):
@@ -147,10 +172,10 @@ class Products:
     @cached_property
     def labels(self) -> list[list[str]]:
         """Of each term's columns. As in R, the first part changes fastest."""
-        labels = [variable.labels for variable in self.variables]
+        labels = [(variable.labels, _contrast_labels(variable)) for variable in self.variables]
         return [
             [":".join(names[::-1]) or "intercept" for names in product(*parts[::-1])]
-            for parts in ([labels[j][first:] for j, first in term] for term in self.terms)
+            for parts in ([labels[j][first] for j, first in term] for term in self.terms)
         ]
 
     @cached_property
@@ -176,6 +201,13 @@ class Products:
         if not (np.abs(result) < 1e150).all():
             raise DataError("The formula's products overflow on these rows. Rescale the columns.")
         return result
+
+
+def _contrast_labels(variable: Number | Factor) -> list[str]:
+    """True against False goes by the column's own name."""
+    if isinstance(variable, Number) and variable.boolean:
+        return [variable.label]
+    return variable.labels[1:]
 
 
 def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:

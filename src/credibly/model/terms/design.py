@@ -1,5 +1,6 @@
 """The columns of a linear model: the encoded ones and then a basis's terms, or a formula's."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -73,13 +74,23 @@ class Design:
                 names[j] += f" vs {self.names[chosen[source]][len(source) :]}"
         return replace(self, names=tuple(names), shown=shown, references=tuple(chosen.values()))
 
+    def named_apart(self, taken: Collection[str]) -> "Design":
+        """With backticks around any name that is `taken`, or that another column has too."""
+        names, used = list(self.names), set(taken)
+        # Of a column `g[b]` and the level b of g, it is the column that a formula would quote.
+        for j in sorted(range(len(names)), key=lambda j: names[j] == self.sources[j]):
+            while names[j] in used:
+                names[j] = f"`{names[j]}`"
+            used.add(names[j])
+        return replace(self, names=tuple(names))
+
     @cached_property
     def shown_names(self) -> list[str]:
         return [name for name, shown in zip(self.names, self.shown, strict=True) if shown]
 
     @cached_property
     def _expanded(self) -> list[int]:
-        position = {name: j for j, name in enumerate(self.names) if self.roles[j] in QUANTITIES}
+        position = {name: j for j, name in enumerate(self.sources) if self.roles[j] in QUANTITIES}
         return [position[name] for name in self.expansion.inputs] if self.expansion else []
 
     def matrix(self, values: Any) -> Any:

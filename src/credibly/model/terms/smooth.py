@@ -26,8 +26,8 @@ class Smooth(Term):
     x: Number
     basis: SplineBasis
     scale: HalfNormal | HalfCauchy
-    by: Factor | None = None
-    level: int = 0  # of `by`, in whose rows alone the term counts
+    by: Factor | Number | None = None  # a number multiplies the curve
+    level: int = 0  # of a category `by`, in whose rows alone the term counts
 
     kind = "smooth"
 
@@ -39,13 +39,13 @@ class Smooth(Term):
         weights: np.ndarray,
         count: int,
         scale: HalfNormal | HalfCauchy,
-        by: Factor | None = None,
+        by: Factor | Number | None = None,
         level: int = 0,
     ) -> "Smooth":
         """With up to `count` knots at quantiles of the different `numbers`."""
         values = np.unique(numbers)
         knots = distinct_knots(np.quantile(values, np.linspace(0, 1, min(count, len(values)))))
-        knots = knots if len(knots) > 2 else np.linspace(values[0], values[-1], 3)
+        knots = knots if len(knots) > 2 else distinct_knots(np.linspace(values[0], values[-1], 3))
         basis = SplineBasis.through((x.label,), [knots])
         # Take away the line that fits each column best on these rows. Lines are splines too.
         mean, roots = (
