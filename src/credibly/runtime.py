@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Listener = Callable[[str, float | None], None]
 
+SMALLER = "Use fewer rows or columns, or a larger machine."
+
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 
@@ -231,27 +233,59 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_note_jax)
 
 
-def require_memory(
-    needed: float, task: str, remedy: str = "Use fewer rows or columns, or a larger machine."
-) -> None:
+def require_memory(needed: float, task: str, remedy: str = SMALLER) -> None:
     """Refuse a task that needs more bytes than it can have, before it is killed for them."""
-    if needed > 0.8 * memory_size():
+    if needed > 0.8 * (room := min(memory_size(), _address_space_left())):
         raise DataError(
-            f"{task} would need about {needed / 1e9:,.1f} GB of memory, and this machine has "
-            f"{memory_size() / 1e9:,.1f} GB. {remedy}"
+            f"{task} would need about {needed / 1e9:,.1f} GB of memory, and there is room for "
+            f"{0.8 * room / 1e9:,.1f} GB. {remedy}"
         )
+
+
+@contextmanager
+def within_memory(task: str) -> Iterator[None]:
+    """`require_memory` goes by estimates. Where one falls short, the refusal comes here."""
+    try:
+        yield
+    except MemoryError:
+        raise DataError(f"{task} ran out of memory. {SMALLER}") from None
 
 
 @cache
 def memory_size() -> float:
-    """The machine's memory in bytes, or the container's if that is less."""
+    """The machine's memory in bytes, or less if a container or a batch job's cgroup says so."""
     sizes = []
     with suppress(AttributeError, ValueError, OSError):
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(ValueError, OSError):
-            sizes.append(int(Path(limit).read_text()))
+    if sys.platform == "linux":
+        with suppress(OSError):
+            sizes += cgroup_limits(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
     return float(min(sizes, default=32e9))
+
+
+def cgroup_limits(memberships: str, mount: Path) -> list[int]:
+    """Those on the memory of a process's own cgroup and of each above it, in versions 1 and 2."""
+    files = {"": "{}/memory.max", "memory": "memory/{}/memory.limit_in_bytes"}
+    limits = []
+    for _, controller, path in (line.split(":", 2) for line in memberships.splitlines()):
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents) if controller in files else ():
+            with suppress(OSError, ValueError):  # a group that is not mounted, or has no limit
+                limits.append(int((mount / files[controller].format(folder)).read_text()))
+    return limits
+
+
+def _address_space_left() -> float:
+    """Under `ulimit -v` or `ulimit -d`, which only Linux enforces."""
+    left = math.inf
+    if sys.platform == "linux":
+        import resource
+
+        for kind, field in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                pages = int(Path("/proc/self/statm").read_text().split()[field])
+                left = min(left, max(limit - pages * resource.getpagesize(), 0))
+    return left
 
 
 class _SingleThreadedBlas:

@@ -172,7 +172,7 @@ def sample(
         if 0 < schedule.team < count and effort.share == 1:
             step_seconds = (time.perf_counter() - start) / (effort.warmup or schedule.warmup)
             advance = Teams(chains, schedule.team, effort.n_jobs, step_seconds).advance
-        doublings = schedule.doublings - round(math.log2(effort.share))
+        doublings = kernel.doublings(chains.tuning) - round(math.log2(effort.share))
         _, found = run_chains(advance, watch, effort.draws, draws, doublings, most_draws)
     if (chains.divergences or 0) > MOST_DIVERGED * chains.transitions:
         problem = diverged(chains.divergences or 0, chains.transitions, "HMC", "a narrower prior")

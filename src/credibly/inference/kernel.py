@@ -106,6 +106,10 @@ class Kernel(ABC, Generic[S]):
         """Whether a warm-up of no given length may end here."""
         return False
 
+    def doublings(self, tuning: Tuning) -> int:
+        """How often a run that has not converged may double, now that its steps' cost is known."""
+        return self.schedule.doublings
+
     def leap(self, rng: np.random.Generator, state: S, count: int) -> tuple[S, np.ndarray] | None:
         """The (chains, count, dimension) positions of many steps, if they can be had at once."""
         return None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.estimators.formula.coding import MOST_SOLVED
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.formula.process import process_term
 from credibly.estimators.formula.smooths import smooth_variables
@@ -17,6 +18,7 @@ from credibly.model.terms.base import Term
 from credibly.model.terms.design import Design
 from credibly.model.terms.season import Season
 from credibly.model.terms.smooth import Smooth
+from credibly.runtime import require_memory
 
 
 class Setting(NamedTuple):
@@ -28,11 +30,18 @@ class Setting(NamedTuple):
 
 
 def added_terms(added: Sequence[Added], learner: Learner, setting: Setting) -> list[Term]:
-    terms = dict[str, Term]()
+    terms, rows = dict[str, Term](), len(learner.weights)
     for written in added:
         for term in TERMS_OF[type(written)](written, learner, setting):
             if terms.setdefault(term.key, term) is not term:
                 written.node.refuse(f"The formula has {term.name} twice. Keep one.")
+        width = sum(len(term.labels) for term in terms.values())
+        if width > MOST_SOLVED:
+            written.node.refuse(
+                f"With this, the curves have {width:,} columns, and the limit is {MOST_SOLVED:,}. "
+                "Lower k."
+            )
+        require_memory(32 * rows * width, f"Fitting these curves to {rows:,} rows", "Lower k.")
     return list(terms.values())
 
 

@@ -14,6 +14,9 @@ from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor, Number, Products, is_category
 from credibly.words import listed
 
+MOST_SOLVED = 5000  # columns that are solved for together, which takes time in their cube
+MANY_LEVELS = "For a category with many levels, write (1 | g)."
+
 
 class Coded(NamedTuple):
     """A variable in a term."""
@@ -83,8 +86,8 @@ def products_of(terms: Sequence[CodedTerm], node: Node, most: int = MOST_TERMS) 
         if width > most:
             name = ":".join(_name(variables[identity]) for identity in term)
             node.refuse(
-                f"With {name}, this makes {width:,} columns, and the limit is {most:,}. For a "
-                "category with many levels, write (1 | g)."
+                f"With {name}, this makes {width:,} columns, and the limit is {most:,}. "
+                + MANY_LEVELS
             )
         spanned.update(_components(term, several))
         kept.append(tuple((places[identity], int(contrast)) for identity, contrast in term.items()))

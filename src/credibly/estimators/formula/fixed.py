@@ -8,13 +8,13 @@ from itertools import islice, product
 import numpy as np
 from scipy import linalg, sparse
 
-from credibly.estimators.formula.coding import Coded, coded_terms, products_of
+from credibly.estimators.formula.coding import MANY_LEVELS, MOST_SOLVED, Coded, coded_terms, products_of
 from credibly.estimators.formula.learning import Learner, Learnt
 from credibly.estimators.formula.smooths import unpenalised_terms
 from credibly.model.formula.algebra import Formula
 from credibly.model.formula.variables import Factor, Number, Products, is_category
 from credibly.model.terms.design import Design
-from credibly.runtime import blas_threads_for, progress
+from credibly.runtime import blas_threads_for, progress, require_memory
 from credibly.words import listed
 
 ALIASED = 1e-10  # the share of a column's variance below which others account for all of it
@@ -29,7 +29,15 @@ def fixed_products(formula: Formula, learner: Learner) -> Products:
         if feature.role == "missing":
             terms.append((Coded(Number(feature.name, {feature.name: place})),))
     products = products_of(sorted(terms, key=len), formula.right)
-    return replace(products, terms=tuple(term for term in products.terms if term))
+    products = replace(products, terms=tuple(term for term in products.terms if term))
+    rows, width = len(learner.weights), len(products.names)
+    if min(rows, width) > MOST_SOLVED:
+        formula.right.refuse(
+            f"This makes {width:,} columns, and on more than {MOST_SOLVED:,} rows the limit is "
+            f"{MOST_SOLVED:,}. {MANY_LEVELS}"
+        )
+    require_memory(32 * rows * width, f"A formula of {width:,} columns on {rows:,} rows", MANY_LEVELS)
+    return products
 
 
 def fixed_design(formula: Formula, learner: Learner, net: bool) -> Design:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from credibly.estimators.cautions import checks
+from credibly.estimators.formula.fixed import fixed_products
 from credibly.estimators.formula.learning import Learner
 from credibly.estimators.linear.columns import LinearColumns
 from credibly.estimators.linear.copies import checked_for_copies
@@ -51,7 +52,7 @@ from credibly.model.terms.varying import Varying, usual_group_scale
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.pooled import pooled
 from credibly.posterior.outcome import Outcome
-from credibly.runtime import within
+from credibly.runtime import require_memory, within, within_memory
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.targets import Target
@@ -79,10 +80,15 @@ class LinearArguments(LinearColumns):
 
     kind = "Linear"
 
+    @within_memory("The fit")
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
         if self.missing_rule != "impute" or not data.rows.unknowns:
             layout = self.layout(data)
             return self.described(self._solved(layout, data, rng), data.encoding, layout)
+        if self.formula is not None:  # one that is too large is refused before any cell is drawn
+            formula, learner = self.formula_on(data.encoding), Learner(data)
+            for part in (formula, *formula.predictors.values()):
+                fixed_products(part, learner)
         count = EXACT_IMPUTATIONS if self.solves_exactly else IMPUTATIONS
         columns, family = self._imputed_columns(data), self.family_for(data.target.classes)
         tables = imputations(data, columns, outcome_columns(data, family), rng)
@@ -268,6 +274,8 @@ class LinearArguments(LinearColumns):
         return GroupPriors(self.group_prior, self.correlation_prior)
 
     def _imputed_columns(self, data: Training) -> tuple[ImputedColumn, ...]:
+        rows, width = data.rows.values.shape
+        require_memory(32 * rows * width, f"Imputing {width:,} columns on {rows:,} rows")
         return columns_to_impute(data, self.formula and self.formula_on(data.encoding))
 
     def _solved(self, layout: Layout, data: Training, rng: np.random.Generator) -> Outcome:

@@ -13,13 +13,14 @@ from scipy.special import log_ndtr, ndtri_exp
 from credibly.inference.chains import Effort, sample
 from credibly.inference.exact.region import Region, region_of
 from credibly.inference.exact.solve import TOO_FEW_FOR_FLAT_NOISE
-from credibly.inference.exact.summary import RowSummary
+from credibly.inference.exact.summary import FEWER_COLUMNS, RowSummary
 from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning, accepts
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.priors import Flat, ScalePrior
 from credibly.model.priors.scale import log_scale_log_density
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.outcome import Outcome
+from credibly.runtime import require_memory
 
 FEWEST_TO_ADAPT = 8  # steps
 
@@ -27,6 +28,8 @@ FEWEST_TO_ADAPT = 8  # steps
 def sample_bounded(
     model: LinearModel, summary: RowSummary, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
+    size = len(summary.mean)
+    require_memory(80 * size**2, f"A bounded prior on {size - 1:,} columns", FEWER_COLUMNS)
     region = region_of(summary, model)
     kernel = TruncatedGibbs(region, summary.weight, model)
 

@@ -13,7 +13,7 @@ from credibly.inference.glm.earlier_rows import EarlierRows
 from credibly.inference.glm.independent import Independent
 from credibly.inference.glm.laplace import by_laplace
 from credibly.inference.glm.latent_gaussian import LatentGaussian, factoring_work
-from credibly.inference.glm.mode import MOST_PASSES, Mode, averaged, find_mode
+from credibly.inference.glm.mode import MOST_PASSES, Mode, averaged, find_mode, find_restricted_mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
@@ -62,7 +62,12 @@ def fit(
             def values(theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
                 return rows.values(theta, auxiliary) + earlier.at(theta, auxiliary)[0]
 
-        mode = find_mode(latent, one_pass, rough=method == "mcmc")
+        likelihood = problem.likelihood
+        has_funnels = "noise" in likelihood.predictors and not likelihood.family.support.discrete
+        if method == "mcmc" and has_funnels:
+            mode = find_restricted_mode(latent, rows)
+        else:
+            mode = find_mode(latent, one_pass, rough=method == "mcmc")
         if method == "mcmc":
             outcome = _sampled(problem, mode, rows, effort, rng)
         elif method == "laplace":

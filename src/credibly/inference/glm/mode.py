@@ -23,7 +23,7 @@ from credibly.runtime import progress
 # Given θ and the auxiliary parameters, the sum of every chunk's `Rows.expand` there.
 OnePass = Callable[[np.ndarray, np.ndarray], Quadratic]
 
-MOST_PASSES = 300
+MOST_PASSES, MOST_ROUNDS = 300, 20
 NUDGE = 1e-5
 AVERAGED = 48  # draws
 PROPER_PRIORS = "a proper prior, such as the default or Normal(), for the weights and the intercept"
@@ -149,11 +149,36 @@ def averaged(latent: Latent, rows: Rows, points: np.ndarray) -> Mode:
     return Mode(latent, expansion, points[:, latent.size :].mean(axis=0))
 
 
-def find_mode(latent: Latent, one_pass: OnePass, rough: bool = False) -> Mode:
+def find_restricted_mode(latent: Latent, rows: Rows) -> Mode:
+    """Where to start a sampler, if the noise has a predictor.
+
+    The mode won't do. If the mean can pass through all the rows of one level, the density peaks
+    where their noise is 0, in a funnel that holds hardly any mass. So the likelihood is averaged
+    over the doubt about the mean, as REML does, until that doubt settles.
+    """
+    assert rows.members is not None
+    z = np.random.default_rng(0).standard_normal((AVERAGED // 6, latent.size))
+    z, hyper = np.vstack([z, -z]), latent.start
+    mode = Mode(latent, rows.expand(np.zeros(latent.size), hyper[: latent.auxiliary]), hyper)
+
+    def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
+        return rows.expand(theta + doubt, np.tile(auxiliary, (len(z), 1)))
+
+    for _ in range(MOST_ROUNDS):
+        doubt = np.nan_to_num(mode.factor.colour(z)) * rows.members[0]
+        earlier, mode = mode, find_mode(latent, one_pass, rough=True, start=mode)
+        if abs(mode.factor.log_determinant[0] - earlier.factor.log_determinant[0]) < 1:
+            break
+    return mode
+
+
+def find_mode(
+    latent: Latent, one_pass: OnePass, rough: bool = False, start: Mode | None = None
+) -> Mode:
     """The mode. A `rough` one, to start a sampler from, takes fewer passes."""
     try:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            return _newton(latent, one_pass, rough)
+            return _newton(latent, one_pass, rough, start)
     except np.linalg.LinAlgError:
         if latent.flat.any():
             raise ImproperError(SEPARATED) from None
@@ -163,9 +188,9 @@ def find_mode(latent: Latent, one_pass: OnePass, rough: bool = False) -> Mode:
         ) from None
 
 
-def _newton(latent: Latent, one_pass: OnePass, rough: bool) -> Mode:
-    hyper = latent.start
-    mode = Mode(latent, one_pass(np.zeros(latent.size), hyper[: latent.auxiliary]), hyper)
+def _newton(latent: Latent, one_pass: OnePass, rough: bool, start: Mode | None) -> Mode:
+    theta, hyper = (start.theta, start.hyper) if start else (np.zeros(latent.size), latent.start)
+    mode = Mode(latent, one_pass(theta, hyper[: latent.auxiliary]), hyper)
     flat = np.flatnonzero(latent.flat)
     first = as_dense(mode.expansion.information[flat][:, flat])
     _refuse_collinear(first)
