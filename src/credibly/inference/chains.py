@@ -26,6 +26,9 @@ from credibly.runtime import (
 WINDOW_ENDS = np.array([2, 6, 12, 15]) / 15  # of the warm-up; the last tunes only step sizes
 LIVELY = 0.3  # a chain that accepts less in a window starts again from another
 MOST_DIVERGED = 0.05
+# Of a chain's density, beyond which a run is not doubled again. Steps that need so many are the
+# sign of a funnel, which no length would cure.
+MOST_EVALUATIONS = 128_000
 WORTH_PROCESSES = 4.0  # seconds of steps
 LEGS = 4  # of a run in processes. Each shows progress, but sends them the kernel again.
 
@@ -172,7 +175,9 @@ def sample(
         if 0 < schedule.team < count and effort.share == 1:
             step_seconds = (time.perf_counter() - start) / (effort.warmup or schedule.warmup)
             advance = Teams(chains, schedule.team, effort.n_jobs, step_seconds).advance
-        doublings = kernel.doublings(chains.tuning) - round(math.log2(effort.share))
+        affordable = MOST_EVALUATIONS / (kernel.evaluations(chains.tuning) * schedule.draws)
+        doublings = min(schedule.doublings, int(math.log2(max(affordable, 1))))
+        doublings -= round(math.log2(effort.share))
         _, found = run_chains(advance, watch, effort.draws, draws, doublings, most_draws)
     if (chains.divergences or 0) > MOST_DIVERGED * chains.transitions:
         problem = diverged(chains.divergences or 0, chains.transitions, "HMC", "a narrower prior")

@@ -106,9 +106,9 @@ class Kernel(ABC, Generic[S]):
         """Whether a warm-up of no given length may end here."""
         return False
 
-    def doublings(self, tuning: Tuning) -> int:
-        """How often a run that has not converged may double, now that its steps' cost is known."""
-        return self.schedule.doublings
+    def evaluations(self, tuning: Tuning) -> float:
+        """Of the density or its gradient, in one tuned step."""
+        return 1
 
     def leap(self, rng: np.random.Generator, state: S, count: int) -> tuple[S, np.ndarray] | None:
         """The (chains, count, dimension) positions of many steps, if they can be had at once."""

@@ -92,14 +92,16 @@ def _net_of_margins(products: Products, learner: Learner, centred: bool) -> spar
 def _margins(sources: Sequence[frozenset[str]]) -> dict[int, np.ndarray]:
     """For each term that has some: the earlier terms that use no other table columns than it."""
     using, margins = defaultdict[str, list[int]](list), {}
-    counts = np.array([len(names) for names in sources])
     for index, names in enumerate(sources):
-        if sharing := [np.array(using[name]) for name in names if using[name]]:
-            shared = np.bincount(np.concatenate(sharing), minlength=index)
-            if len(earlier := np.flatnonzero(shared == counts[:index])):
-                margins[index] = earlier
         for name in names:
             using[name].append(index)
+    users = {name: np.array(terms) for name, terms in using.items()}
+    counts = np.array([len(names) for names in sources])
+    for index, names in enumerate(sources):
+        sharing = np.concatenate([users[name][: users[name].searchsorted(index)] for name in names])
+        shared = np.bincount(sharing)
+        if len(earlier := np.flatnonzero(shared == counts[: len(shared)])):
+            margins[index] = earlier
     return margins
 
 

@@ -12,6 +12,7 @@ gradient by h. With Gaussian noise there is no remainder, and z is drawn afresh.
 """
 
 import math
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -144,6 +145,9 @@ class LatentGaussian(Kernel[Place]):
 
     def position(self, state: Place) -> np.ndarray:
         return state.points
+
+    def evaluations(self, tuning: Tuning) -> float:
+        return 2 * math.ceil(len(self.mode.hyper) / BLOCK)
 
     def adapt(self, state: Place, window: list[Place]) -> Place:
         points, latent = np.vstack([own.points for own in window]), self.mode.latent

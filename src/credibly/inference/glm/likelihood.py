@@ -112,10 +112,14 @@ class Likelihood:
         if family.outputs == 1:
             each = family.information(y, self._params(rows, eta, auxiliary))
             return (shares @ each[:, 0])[None, None]
-        total: Any = 0.0
-        for k, share in enumerate(shares):  # a point at a time, as each takes outputs² × rows
-            total += share * family.information(y, self._params(rows, eta[[k]], auxiliary[[k]]))[0]
-        return np.tensordot(contrasts.T, contrasts.T @ total, 1)
+        # A softmax's is Cᵀ·diag(π)·C − (Cᵀπ)(Cᵀπ)ᵀ, for the contrasts C. The first part is
+        # linear in π, so it is formed once, whatever the number of points.
+        chances = np.exp(family.log_probabilities(self._params(rows, eta, auxiliary)))
+        mean = np.tensordot(shares, chances, 1).T  # (rows, classes)
+        free = np.ascontiguousarray((contrasts.T @ chances).T)  # (rows, outputs, points)
+        each = (contrasts.T * mean[:, None]) @ contrasts
+        each -= (free * shares) @ free.mT
+        return each.transpose(1, 2, 0)
 
     @cached_property
     def _predicted(self) -> list[Predicted]:

@@ -23,7 +23,6 @@ QUARTER_TURN = math.pi / 2
 TARGET_ACCEPTANCE = 0.85
 ONE_STEP_ACCEPTANCE = 0.94  # below which a second step more than pays for itself
 MOST_STEPS = 128
-MOST_GRADIENTS = 128_000  # of a chain, beyond which a run is not doubled again
 DIVERGENT_ERROR = 1000.0  # in the energy, as in Stan
 FEWEST_TO_ADAPT = 40  # draws
 
@@ -138,12 +137,9 @@ class SplitHMC(Kernel[Point]):
         long_steps = tuning.step_sizes["hmc"].value > QUARTER_TURN / 2
         return long_steps and _widest_sd(np.vstack([state.z for state in window])) < 1.1
 
-    def doublings(self, tuning: Tuning) -> int:
-        """Trajectories of many short steps are the sign of a funnel, which no length would cure."""
+    def evaluations(self, tuning: Tuning) -> float:
         step_size = tuning.step_sizes.get("hmc")
-        steps = min(self.length / step_size.value, MOST_STEPS) if step_size else 1
-        affordable = math.log2(MOST_GRADIENTS / (steps * self.schedule.draws))
-        return min(math.floor(affordable), self.schedule.doublings)
+        return min(self.length / step_size.value, MOST_STEPS) if step_size else 1
 
     def adapt(self, state: Point, window: list[Point]) -> Point:
         points = self.transport.points(np.vstack([own.z for own in window]))

@@ -60,6 +60,11 @@ class CovariancePrior:
             for second in range(first + 1, end)
         ]
 
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """The rows and the columns of the pairs, in a lower triangle."""
+        return np.array([(second, first) for first, second, _ in self.pairs], int).reshape(-1, 2).T
+
     @property
     def size(self) -> int:
         return len(self.scales) + len(self.pairs)
@@ -81,12 +86,11 @@ class CovariancePrior:
     def root(self, h: np.ndarray) -> np.ndarray:
         """The (…, q, q) Cholesky factor of Σ."""
         q = len(self.scales)
-        root, left = np.zeros((*h.shape[:-1], q, q)), np.exp(h[..., :q].clip(-200, 200))
-        for index, (first, second, _) in enumerate(self.pairs, q):
-            angle = h[..., index].clip(-MOST_ANGLE, MOST_ANGLE)
-            root[..., second, first] = left[..., second] * np.tanh(angle)
-            left[..., second] /= np.cosh(angle)
-        root[..., range(q), range(q)] = left
+        angles = np.zeros((*h.shape[:-1], q, q))
+        angles[(..., *self._places)] = h[..., q:].clip(-MOST_ANGLE, MOST_ANGLE)
+        # Along a row, each partial correlation takes its share of the sd that is left.
+        left = np.exp(h[..., :q, None].clip(-200, 200)) / np.cumprod(np.cosh(angles), axis=-1)
+        root = left * (np.sinh(angles) + np.eye(q))
         return root
 
     def precision(self, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
