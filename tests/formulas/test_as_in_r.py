@@ -74,6 +74,7 @@ def rows_of(formula, table):
         ("factor(f, ref='True') + x:f", "intercept|f[False]|x:f[True]|x:f[False]"),
         ("(. - a - b - f - k - z + z)^2", "intercept|x|z|x:z"),
         ("z + a:x - .:x", "intercept|z"),
+        ("x; noise ~ x", "intercept|x|noise~intercept|noise~x"),
         ("x; noise ~ 0 + f", "intercept|x|noise~f[False]|noise~f[True]"),
         ("(0 + f || a)", "intercept|group_scale[a, f[False]]|group_scale[a, f[True]]"),
         ("(f || a)", "intercept|group_scale[a]|group_scale[a, f]"),

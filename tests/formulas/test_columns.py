@@ -56,7 +56,8 @@ def test_no_two_rows_have_one_label(table, name, rest, options):
 
 def test_nor_without_a_formula(table):
     X = table[["x"]].set_axis(["intercept"], axis=1).assign(shape=table.index % 2)
-    model = cr.LinearRegressor(basis=cr.Polynomial(2)).fit(X, table["y"]).partial_fit(X, table["y"])
+    model = cr.LinearRegressor(basis=cr.Polynomial(2)).fit(X[:30], table["y"][:30])
+    model.partial_fit(X[30:], table["y"][30:])
     assert model.coef_names_[:2] == ["`intercept`", "shape"]
     means = model.summary().loc[["intercept", "`intercept`"], "mean"]
     np.testing.assert_allclose(means, [5, 2], atol=0.1)
@@ -64,8 +65,9 @@ def test_nor_without_a_formula(table):
 
 @pytest.mark.parametrize("target", ["y", "g"])
 def test_an_intercept_alone_is_fitted_quietly(table, target):
-    model = cr.fit(f"{target} ~ 1", table.assign(y=table["y"] > 5), method="laplace")
-    assert model.partial_fit(table.assign(y=table["y"] > 5)).coef_names_ == []
+    table["y"] = table["y"] > 5
+    model = cr.fit(f"{target} ~ 1", table[:45], method="laplace")
+    assert model.partial_fit(table[45:]).coef_names_ == []
 
 
 def test_free_text_alone_gives_the_mean(table):

@@ -216,7 +216,7 @@ def _parameter_names(family: Family, others: Sequence[Term], names: Sequence[str
         taken.add(NOISE)
     stems = ["threshold["] if family.has_thresholds else []
     for term in others:
-        taken.update(term.labels)
+        taken.update(map(term.qualified, term.labels))
         stems += [f"{term.predictor}~"] if term.predictor else SCALE_STEMS
     return taken | {name for name in names if name.startswith(tuple(stems))}
 

@@ -8,7 +8,13 @@ from itertools import islice, product
 import numpy as np
 from scipy import linalg, sparse
 
-from credibly.estimators.formula.coding import MANY_LEVELS, MOST_SOLVED, Coded, coded_terms, products_of
+from credibly.estimators.formula.coding import (
+    MANY_LEVELS,
+    MOST_SOLVED,
+    Coded,
+    coded_terms,
+    products_of,
+)
 from credibly.estimators.formula.learning import Learner, Learnt
 from credibly.estimators.formula.smooths import unpenalised_terms
 from credibly.model.formula.algebra import Formula
@@ -36,7 +42,9 @@ def fixed_products(formula: Formula, learner: Learner) -> Products:
             f"This makes {width:,} columns, and on more than {MOST_SOLVED:,} rows the limit is "
             f"{MOST_SOLVED:,}. {MANY_LEVELS}"
         )
-    require_memory(32 * rows * width, f"A formula of {width:,} columns on {rows:,} rows", MANY_LEVELS)
+    require_memory(
+        32 * rows * width, f"A formula of {width:,} columns on {rows:,} rows", MANY_LEVELS
+    )
     return products
 
 

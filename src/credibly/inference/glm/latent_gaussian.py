@@ -12,7 +12,6 @@ gradient by h. With Gaussian noise there is no remainder, and z is drawn afresh.
 """
 
 import math
-import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

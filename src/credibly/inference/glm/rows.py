@@ -241,5 +241,7 @@ class Rows:
             return Tile(cut(self.dense.T), part, transposed, cut(offset), *response)
 
         tiles = [tile(slice(start, start + step)) for start in range(0, count, step)]
-        shares = min(max(cells // THREAD_CELLS, 1), len(tiles), 64)
+        # Each share returns an information matrix, and together they must not outweigh the rows.
+        affordable = 2 + cells // (1 + width * self.likelihood.width) ** 2
+        shares = min(max(cells // THREAD_CELLS, 1), len(tiles), affordable, 64)
         return [tiles[first::shares] for first in range(shares)]

@@ -14,6 +14,7 @@ from credibly.model.matrices import as_dense
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.calendar import level_codes
+from credibly.tables.cells import level_text
 from credibly.tables.encoded import Encoded
 
 BOOLEAN_LEVELS = ("False", "True")
@@ -141,12 +142,10 @@ class Factor:
 
 
 def as_printed(numbers: np.ndarray) -> np.ndarray:
-    """As levels: 3 × 0.1 and a float32's 0.3 are both 0.3. R names a level by 15 digits too."""
+    """As they are named as levels: 3 × 0.1 and a float32's 0.3 are both 0.3."""
     distinct, which = np.unique(numbers, return_inverse=True)
     for place in np.flatnonzero(distinct % 1):
-        number = float(distinct[place])
-        single = np.float32(number)
-        distinct[place] = float(str(single) if float(single) == number else f"{number:.15g}")
+        distinct[place] = float(level_text(distinct[place]))
     return distinct[which]
 
 
