@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 from credibly.model.families import Family, Gaussian
 from credibly.model.families.base import NOISE, Params, sum_over_rows
@@ -114,7 +115,7 @@ class Likelihood:
             return (shares @ each[:, 0])[None, None]
         # A softmax's is Cᵀ·diag(π)·C − (Cᵀπ)(Cᵀπ)ᵀ, for the contrasts C. The first part is
         # linear in π, so it is formed once, whatever the number of points.
-        chances = np.exp(family.log_probabilities(self._params(rows, eta, auxiliary)))
+        chances = softmax(self._params(rows, eta, auxiliary)["eta"], axis=1)
         mean = np.tensordot(shares, chances, 1).T  # (rows, classes)
         free = np.ascontiguousarray((contrasts.T @ chances).T)  # (rows, outputs, points)
         each = (contrasts.T * mean[:, None]) @ contrasts
