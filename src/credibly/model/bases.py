@@ -26,7 +26,7 @@ from credibly.storage.state import stored
 from credibly.tables.coarse import rounded_knots, synthetic_rows
 
 MAX_TERMS = 100_000
-CANDIDATE_ROWS = 20_000  # from which radial functions take their centres
+CANDIDATES = 2000  # points, from which radial functions take their centres
 
 
 class Columns(NamedTuple):
@@ -137,13 +137,14 @@ class RBF(Basis):
     def _learn(self, columns: Columns) -> Expansion:
         mean, sd = columns.moments()
         distinct = np.unique(columns.values, axis=0)
-        rows = (distinct[:: 1 + len(distinct) // CANDIDATE_ROWS] - mean) / sd
-        points = synthetic_rows(rows, len(rows))
+        count = min(max(CANDIDATES, self.size), len(distinct))
+        rows = distinct[np.linspace(0, len(distinct) - 1, count).astype(int)]
+        points = synthetic_rows((rows - mean) / sd, count)
         # Each next centre is the point farthest from those so far. Rounding settles ties alike
         # in any units.
         chosen = [int(np.round((points**2).sum(axis=1), 6).argmin())]
         distance = np.full(len(points), np.inf)
-        for _ in range(min(self.size, len(rows)) - 1):
+        for _ in range(min(self.size, count) - 1):
             distance = np.minimum(distance, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
             chosen.append(int(np.round(distance, 6).argmax()))
         width = 1.5 * math.sqrt(distance.max()) if len(chosen) > 1 else 1.0

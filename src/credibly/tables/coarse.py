@@ -5,12 +5,16 @@ So what a model keeps of them is rounded to a grid that suits its purpose. The g
 codes such as 0 and 1 stay as they are, and a unit that is 10 times larger changes nothing.
 """
 
+import zlib
+
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 FEWEST_STEPS = 10  # of the grid, across a range or between two knots
 SLACK = 1e-6  # of a step: arithmetic's rounding must not carry a value over a line of the grid
-FEWEST_ROWS = 5  # behind each of `synthetic_rows`
+NEIGHBOURS = 3  # behind each of `synthetic_rows`
+DECIMALS = 2  # of a standardised row, so that a value that neighbours share is not kept either
 
 
 def outer_range(low: ArrayLike, high: ArrayLike) -> np.ndarray:
@@ -43,23 +47,19 @@ def rounded_knots(knots: np.ndarray) -> np.ndarray:
 
 
 def synthetic_rows(rows: np.ndarray, count: int) -> np.ndarray:
-    """`count` or more points that lie as the standardised `rows` do, and are none of them.
+    """`count` points that lie as the standardised `rows` do, and are none of them.
 
-    The different rows are halved along their widest column until the parts are small (LeFevre,
-    DeWitt & Ramakrishnan 2006). The points are Gaussian, with each part's means and sds.
+    Each is Gaussian, with the mean and covariance of a few neighbouring rows. So the points keep
+    to any curve or grid that the rows lie on. The seed is a hash of the rows: whoever knew the
+    normal scores could solve for the rows.
     """
-    waiting, parts = [np.unique(rows, axis=0)], []
-    while waiting:
-        part = waiting.pop()
-        if len(part) < 2 * FEWEST_ROWS:
-            parts.append((part.mean(axis=0), part.std(axis=0)))
-            continue
-        # Rounding settles ties alike in any units.
-        widest = part.var(axis=0).round(6).argmax()
-        waiting += np.array_split(part[np.argsort(part[:, widest], kind="stable")], 2)
-    means, sds = np.transpose(parts, (1, 0, 2))
-    z = np.random.default_rng(0).standard_normal((-(-count // len(parts)), *means.shape))
-    return (means + sds * z).reshape(-1, rows.shape[1])
+    rows = np.unique(rows.round(DECIMALS) + 0.0, axis=0)  # adding 0 turns −0 into 0
+    rng = np.random.default_rng(zlib.crc32(rows.tobytes()))
+    size = min(NEIGHBOURS, len(rows))
+    centres = rows[rng.permutation(max(count, len(rows)))[:count] % len(rows)]
+    near = rows[KDTree(rows).query(centres, size)[1].reshape(count, size)]
+    mean, z = near.mean(axis=1), rng.standard_normal((count, size, 1))
+    return mean + (z * (near - mean[:, None])).sum(axis=1) / np.sqrt(size)
 
 
 def _step_across(span: np.ndarray) -> np.ndarray:

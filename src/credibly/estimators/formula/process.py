@@ -9,14 +9,13 @@ from credibly.estimators.formula.learning import Learner
 from credibly.model.formula.added import ProcessOf
 from credibly.model.formula.variables import Factor, Products
 from credibly.model.kernels import KERNELS, CovarianceFunction
-from credibly.model.priors.process import ProcessPrior, log_length_density
+from credibly.model.priors.process import JITTER, ProcessPrior, log_length_density
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.terms.process import OFFSETS, Process
 from credibly.runtime import progress
 from credibly.tables.coarse import synthetic_rows
 
-SEARCHED_ROWS, CANDIDATE_ROWS = 300, 5000  # for the length scale, and for anchors
-CANDIDATE_POINTS = 10  # for each anchor
+SEARCHED_ROWS, CANDIDATES = 300, 1000  # for the length scale, and for anchors
 MISSED = 1e-6  # the share of the variance that a basis may leave out, at half its length scale
 LEAST_EIGENVALUE = 1e-8  # as a share of the largest
 
@@ -41,13 +40,13 @@ def process_term(
     is_level = np.array([isinstance(v, Factor) for v in variables for _ in v.labels])
     unit = np.where(is_level | (np.ptp(x, axis=0) == 0), 1.0, unit)
     x, order = (x - origin) / unit, np.random.default_rng(0).permutation(len(x))
-    if len(distinct := np.unique(x[order[:CANDIDATE_ROWS]], axis=0)) < 3:
+    candidates = max(CANDIDATES, 3 * written.anchors)
+    if len(distinct := np.unique(x[order[:candidates]], axis=0)) < 3:
         written.node.refuse("A Gaussian process needs three or more different rows of its inputs.")
-    anchors = _far_apart(
-        synthetic_rows(distinct, CANDIDATE_POINTS * written.anchors), written.anchors
-    )
     typical, some = 0.5 * math.log(len(variables)), order[:SEARCHED_ROWS]
     start = _likeliest(kernel, x[some], outcome[some], fixed[some], typical)
+    points, rough = synthetic_rows(distinct, candidates), math.exp(start) / 2
+    anchors = points[_most_telling(kernel, points / rough, distinct / rough, written.anchors)]
 
     def covariance(log_length: float) -> np.ndarray:
         return kernel.between(*[anchors / math.exp(log_length)] * 2)
@@ -66,14 +65,23 @@ def _variances(covariance: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (vectors * (covariance @ vectors)).sum(axis=0)
 
 
-def _far_apart(x: np.ndarray, most: int) -> np.ndarray:
-    """`most` of the points, each drawn by its squared distance from those before it
-    (Arthur & Vassilvitskii 2007): they then follow the rows, and yet leave no wide gap."""
-    chosen, nearest, rng = list[np.ndarray](), np.vecdot(x, x) + 1, np.random.default_rng(0)
-    while len(chosen) < most:
-        chosen.append(x[rng.choice(len(x), p=nearest / nearest.sum())])
-        nearest = np.minimum(nearest, ((x - chosen[-1]) ** 2).sum(axis=1))
-    return np.array(chosen)
+def _most_telling(
+    kernel: CovarianceFunction, points: np.ndarray, x: np.ndarray, most: int
+) -> list[int]:
+    """Of the `points`, each next one explains most of the variance that is left at the rows `x`
+    (Smola & Schölkopf 2000). This is a Cholesky factorisation, with those as its pivots."""
+    cross, left = kernel.between(points, x), kernel.variance(points)
+    factor, floor, chosen = np.zeros((len(points), most)), JITTER * left.max(), list[int]()
+    for column in range(most):
+        gains = np.where(left > floor, np.vecdot(cross, cross) / (left + floor), 0)
+        if not gains.any():
+            break
+        chosen.append(best := int(gains.argmax()))
+        covariance = kernel.between(points, points[[best]])[:, 0] - factor @ factor[best]
+        factor[:, column] = covariance / math.sqrt(left[best])
+        cross -= np.outer(factor[:, column], cross[best] / math.sqrt(left[best]))
+        left = left - factor[:, column] ** 2
+    return chosen
 
 
 def _likeliest(
