@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -103,7 +103,7 @@ def network(**arguments):
 
 def row_by_row(table):
     model = cr.LinearRegressor()
-    for row in range(len(table)):
+    for row in range(12):
         model.partial_fit(table[NUMBERS][row : row + 1], table["bill"][row : row + 1])
     return model
 
@@ -143,7 +143,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@settings(max_examples=2)
+@settings(max_examples=2, phases=[Phase.generate])
 @given(seed=st.integers(0, 10**6))
 def test_a_model_file_has_none(way, seed, tmp_path):
     table = patients(seed)

@@ -44,7 +44,7 @@ def test_so_is_what_python_prints(table):
         summary = model.summary()
     with pytest.raises(cr.DataError) as refused:
         cr.fit(f"y ~ log(`x{TITLE}`)", table)
-    tables = cr.effects(model, table), model.group_effects(), cr.explain(model, table[:2], table)
+    tables = cr.effects(model, table), model.group_effects(), cr.explain(model, table, 0)
     for printed in (summary, model, warned[0].message, refused.value, *tables, model.shortlist()):
         assert not {"\x1b", "\x07", "\x9b"} & set(str(printed))
     assert np.isfinite(summary.loc[f"x{TITLE}", "mean"])

@@ -24,6 +24,7 @@ from credibly.auto.contest import Contest
 from credibly.auto.cross_validation import CrossValidation
 from credibly.auto.families import Likelihood, Trial, chosen_likelihood, kind_of_target
 from credibly.auto.posterior import Stacked, StackedFit
+from credibly.estimators.saving import as_draws_if_wide
 from credibly.estimators.spec import Fit, Spec
 from credibly.posterior.blocks import generator
 from credibly.posterior.diagnostics import Diagnostics, cautions_of, with_cautions
@@ -128,6 +129,8 @@ class AutoSpec(Spec):
         members, held_out, more = Contest(validation, seeded, stops_early).run()
         order = list(dict.fromkeys([*self.basic_candidates, *candidates]))
         members.sort(key=lambda member: order.index(member.name))
+        if self.candidates is None and not self.is_fold:  # so that it can be saved without its rows
+            members = [replace(member, fit=as_draws_if_wide(member.fit)) for member in members]
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
         outcome = _outcome(posterior, held_out, notes + more)
         return StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)

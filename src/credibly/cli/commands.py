@@ -44,6 +44,9 @@ Report = Annotated[
     str | None, Option(metavar="FILE.html", help="Write a page to hand to a colleague.")
 ]
 Out = Annotated[str | None, Option(metavar="FILE", help="Save the model, for predict.")]
+AllowRows = Annotated[
+    bool, Option("--allow-rows", help="Save even a model from which training rows can be read.")
+]
 Target = Annotated[
     str | None, Option(metavar="COL", help="The target, if it has another name than at the fit.")
 ]
@@ -101,6 +104,7 @@ def fit(
     report: Report = None,
     json: Json = False,
     level: Level = 0.9,
+    allow_rows: AllowRows = False,
     *,
     reading: Any,
 ) -> None:
@@ -111,7 +115,7 @@ def fit(
     check_outputs({"--out": out, "--report": report}, [data])
     with terminal.progress_bar():
         fitted = fit_file(data, replace(request, reading=reading, level=level), model)
-    _finish(fitted, out, report, json, level)
+    _finish(fitted, out, report, json, level, allow_rows)
     if out is None:
         terminal.note("The model was not saved. To predict with it, add --out FILE.")
 
@@ -231,6 +235,7 @@ def update(
     target: Target = None,
     weight: Weight = None,
     json: Json = False,
+    allow_rows: AllowRows = False,
 ) -> None:
     """Teach a saved linear model more rows, without the earlier ones."""
     from credibly.cli import printing
@@ -240,7 +245,7 @@ def update(
     check_outputs({"--out": out or model}, [data])
     reading = replace(reading, needed=(target, weight))
     with terminal.progress_bar():
-        updated = update_file(model, data, reading, out or model, weight, target)
+        updated = update_file(model, data, reading, out or model, weight, target, allow_rows)
     printing.print_model(updated, json)
     terminal.note(f"Saved the model to {out or model}.")
 
@@ -302,12 +307,19 @@ def check(
     terminal.warn(*warnings)
 
 
-def _finish(fit: Any, out: str | None, report: str | None, json: bool, level: float = 0.9) -> None:
+def _finish(
+    fit: Any,
+    out: str | None,
+    report: str | None,
+    json: bool,
+    level: float = 0.9,
+    allow_rows: bool = False,
+) -> None:
     from credibly.cli import printing
 
     # Files first, so that a closed pipe can't cost them.
     if out is not None:
-        fit.model.save(out)
+        fit.model.save(out, allow_rows=allow_rows)
     if report is not None:
         with terminal.progress_bar():
             fit.report(report, level)

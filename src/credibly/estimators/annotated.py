@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from credibly.words import short
+from credibly.words import printable_lines, short
 
 
 class Annotated(pd.DataFrame):
@@ -29,7 +29,7 @@ class Annotated(pd.DataFrame):
         parts += ["\n  ".join([title, *lines]) for title, lines in self._lists()]
         if verdict := self.attrs.get("verdict"):
             parts.append(textwrap.fill(verdict, 88))
-        return "\n\n".join(parts)
+        return printable_lines("\n\n".join(parts))
 
     def _repr_html_(self) -> str | None:
         page = super()._repr_html_()

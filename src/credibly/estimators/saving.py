@@ -8,10 +8,13 @@ from credibly.estimators.spec import Fit
 from credibly.posterior.base import Sampled
 from credibly.posterior.linear.approximate import LinearLaplace
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.exact import ExactLinear
 from credibly.storage.model_file import write_model
 from credibly.tables.columns import CategoryColumn
 from credibly.words import counted, listed
 
+DRAWS = (4, 250)  # chains, and draws of each
+MOST_DRAWN_COEFFICIENTS = 20_000  # which make a file of 160 MB
 ALLOW = "To save it all the same, pass allow_rows=True (--allow-rows), and guard it like the table."
 
 
@@ -20,7 +23,18 @@ def save_fit(fit: Fit, path: str | os.PathLike[str], allow_rows: bool = False) -
     write_model(path, replace(fit, spec=fit.spec.storable()))
 
 
-def spans_its_rows(fit: Fit) -> bool:
+def as_draws_if_wide(fit: Fit) -> Fit:
+    """Auto's members only predict, for which draws of an exact posterior do as well."""
+    posterior = fit.posterior
+    if not (isinstance(posterior, ExactLinear) and _spans_its_rows(fit)):
+        return fit
+    if len(posterior.design.names) > MOST_DRAWN_COEFFICIENTS:
+        return fit
+    drawn = posterior.centred_draws(*DRAWS)
+    return replace(fit, outcome=replace(fit.outcome, posterior=drawn, method="mcmc"))
+
+
+def _spans_its_rows(fit: Fit) -> bool:
     """Whether the rows' sums of squares and products are short of full rank for want of rows.
 
     They then give the flat that the rows lie in, so some cells of a row tell all its others.
@@ -36,7 +50,7 @@ def _without_rows(fit: Fit) -> Fit:
             f"The model file would hold the cells of {listed(names)}, where rows hardly ever share "
             f"a value. Fit without that column. {ALLOW}"
         )
-    if not spans_its_rows(fit):
+    if not _spans_its_rows(fit):
         return fit
     if isinstance(fit.posterior, Sampled) and not isinstance(fit.posterior, LinearLaplace):
         return replace(fit, outcome=replace(fit.outcome, row_summary=None))  # only updates need it

@@ -15,6 +15,7 @@ import pandas as pd
 
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
+from credibly.estimators.annotated import Annotated
 from credibly.estimators.baseline import with_baseline
 from credibly.estimators.cycles import with_cycles
 from credibly.estimators.response import (
@@ -317,7 +318,7 @@ class Fit:
         name = names[0] if name is None and len(names) == 1 else str(name)
         if name not in names:
             raise ValueError(f"name must be one of {listed(names)}; got {name!r}.")
-        return self.posterior.group_effects(name, level)
+        return Annotated.of(self.posterior.group_effects(name, level))
 
     def evidence(self, labelled: Labelled, data: Training) -> Evidence:
         return self.spec.evidence(self, labelled, data)

@@ -11,6 +11,7 @@ from credibly.assess.calibration import check_of, scored_by
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
+from credibly.reporting.job import with_job
 from credibly.runtime import progress
 from credibly.tables.fingerprints import RepeatedRowsError, digest
 from credibly.tables.reading import ReadOptions, find_column, read_chunks
@@ -32,6 +33,7 @@ def update_file(
     out: str,
     weight: str | None,
     target: str | None,
+    allow_rows: bool,
 ) -> Estimator:
     """Nothing is written unless every row was learnt."""
     with exclusive(out):
@@ -78,8 +80,8 @@ def update_file(
         warnings = list(dict.fromkeys(warnings + drift.sentences()))
         job = replace(job, update_notes=tuple(notes), warnings=tuple(warnings), held_out=scores)
         job = replace(job, findings=None)  # they were averaged over the earlier rows
-        model = estimator_of(fit.spec, replace(fit, job=job))
-        model.save(out)
+        model = estimator_of(fit.spec, with_job(fit, job))
+        model.save(out, allow_rows=allow_rows)
     return model
 
 

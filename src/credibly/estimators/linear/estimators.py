@@ -21,6 +21,7 @@ from credibly.estimators.linear.shortlist import shortlist
 from credibly.estimators.linear.spec import LinearSpec
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.tables.fingerprints import RepeatedRowsError
+from credibly.words import printable_lines
 
 
 class Linear(Estimator):
@@ -104,7 +105,7 @@ class Linear(Estimator):
             return repr(self)
         lines = [f"Formula: {self._fitted.spec.formula}", f"Family: {self._fitted.family.name}"]
         lines.append("\n  ".join(["Priors:", *self._outcome.priors]))
-        return "\n".join(filter(None, [*lines, modelled_classes(self._fitted)]))
+        return printable_lines("\n".join(filter(None, [*lines, modelled_classes(self._fitted)])))
 
     @property
     def _posterior(self) -> LinearPosterior:

@@ -25,6 +25,7 @@ from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.linear.pooled import PooledDraws
 from credibly.posterior.outcome import Outcome
+from credibly.tables.concealing import concealed
 from credibly.tables.encoding import Encoding
 from credibly.tables.fingerprints import digest, require_new_rows
 from credibly.tables.profile import Profile
@@ -88,8 +89,10 @@ def update(spec: LinearArguments, earlier: Fit | None, labelled: Labelled, class
     profile: Profile | None = Profile.of(encoding.features, data.rows, data.weights)
     if earlier:  # whose file may be too old to have one
         profile = earlier.encoding.profile and profile and earlier.encoding.profile.merged(profile)
-    encoding = replace(encoding, profile=profile)
-    return Fit(spec, encoding, data.target, fingerprint, outcome, job=earlier and earlier.job)
+    encoding = concealed(replace(encoding, profile=profile))
+    rows = len(data.y) + ((earlier.rows or round(earlier.target.weight)) if earlier else 0)
+    job = earlier and earlier.job
+    return Fit(spec, encoding, data.target, fingerprint, outcome, job=job, rows=rows)
 
 
 def _digests(data: Training, fingerprint: np.ndarray, earlier: Fit | None) -> tuple[int, ...]:

@@ -304,9 +304,12 @@ class ExactLinear(LinearPosterior):
         return self._exported().of_draws()
 
     def for_scenarios(self) -> LinearDraws:
-        """Many draws, moved to the exact means."""
         size = int(np.clip(MARGINAL_CELLS // len(self._internal_mean), *SCENARIO_DRAWS))
-        drawn = self.drawn(1, 1 if self.mode_only else size, np.random.default_rng(0))
+        return self.centred_draws(1, 1 if self.mode_only else size)
+
+    def centred_draws(self, chains: int, length: int) -> LinearDraws:
+        """Draws that are moved to the exact means."""
+        drawn = self.drawn(chains, length, np.random.default_rng(0))
         for key, exact in self.typical().coefficients.items():
             drawn.coefficients[key] += exact - drawn.coefficients[key].mean(axis=1, keepdims=True)
         return drawn
