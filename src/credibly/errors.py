@@ -10,7 +10,7 @@ class _Printable(Exception):
         return printable_lines(super().__str__())
 
 
-class DataError(_Printable, ValueError):
+class DataError(ValueError, _Printable):
     """The table can't be used as it is. The message names the cause and the remedy."""
 
 
@@ -18,13 +18,13 @@ class FormulaError(DataError):
     """A mistake in a formula. Two further lines may show the place, with a mark beneath it."""
 
 
-class ModelFileError(_Printable, ValueError):
+class ModelFileError(ValueError, _Printable):
     """The file is not a whole model file that this version can read."""
 
 
-class FitWarning(_Printable, UserWarning):
+class FitWarning(UserWarning, _Printable):
     """A result should not be trusted as it is. The message says what to do."""
 
 
-class EffectWarning(_Printable, UserWarning):
+class EffectWarning(UserWarning, _Printable):
     """The effects that were asked for may mislead. The message names the columns and a remedy."""

@@ -191,7 +191,7 @@ def _described(column: Column) -> tuple[str, str]:
     low, high = (_value(end, column.kind) for end in (column.low, column.high))
     if column.low == column.high:
         return column.kind, f"always {low}{missing}"
-    return column.kind, f"within {low} to {high}{missing}"
+    return column.kind, f"{low} to {high}{missing}"
 
 
 def _value(value: float, kind: str) -> Any:
