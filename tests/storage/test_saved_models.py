@@ -63,6 +63,10 @@ def test_it_answers_as_it_did_and_again_when_saved_anew(path, tmp_path):
             if name == "updated" and isinstance(expected[name], dict) and expected[name]["ess"]:
                 assert_same_posterior(found, expected[name])
                 continue
+            if name == "exported" and isinstance(draws := expected[name], dict):
+                expected[name] = {
+                    key: own for key, own in draws.items() if all(own[1])
+                }  # not empty
             assert_same(found, expected[name], TOLERANCES.get(name, 1e-5), name)
 
 

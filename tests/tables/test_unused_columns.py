@@ -20,6 +20,7 @@ OF_ARROW = {
     "twice": pa.DictionaryArray.from_arrays([0, 1] * 20, ["a", "a"]),
 }
 OF_PANDAS = {"sets": [{1}] * ROWS, "arrays": [np.ones(2)] * ROWS, "complex": [1j] * ROWS}
+OF_PANDAS["bytes"] = [b"\xff", b"a"] * 20
 OF_POLARS = {
     "long": pl.Series([2**100] * ROWS, dtype=pl.Int128),
     "longs": pl.Series([[1]] * ROWS, dtype=pl.List(pl.Int128)),

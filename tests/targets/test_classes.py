@@ -109,6 +109,21 @@ def test_ordered_classes_score_rightly_and_keep_their_thresholds(table):
         cross_val_predict(model, X, y, method="predict_proba")
 
 
+def test_plots_name_the_classes_that_they_draw(table):
+    X = table[["x"]].assign(z=table["x"] ** 2)
+    model = cr.LinearClassifier(**QUICK).fit(X, table["status"])
+    bands, surface = cr.plot.bands(model, X, "x"), cr.plot.decision_surface(model, X)
+    assert [text.get_text().strip() for text in bands.get_legend().texts] == ["status = case"]
+    assert [text.get_text().strip() for text in surface.get_legend().texts] == ["control", "case"]
+
+
+def test_fractional_classes_are_predicted_as_they_are(table, tmp_path, capsys):
+    table[["x"]].to_csv(rows := tmp_path / "t.csv", index=False)
+    cr.fit("y ~ x", table.assign(y=table["status"].cat.codes - 0.5), **QUICK).save(tmp_path / "m")
+    assert run(["predict", str(tmp_path / "m"), str(rows)]) == 0
+    assert capsys.readouterr().out.startswith("predicted,p_-0.5,p_0.5")
+
+
 def test_partial_fit_keeps_the_declared_order_beside_a_list_of_classes(table):
     model = cr.LinearClassifier(**QUICK)
     for rows in (table[:100], table[100:]):

@@ -131,7 +131,7 @@ def _numbers(block: Mixture, level: float) -> np.ndarray:
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
-    return classes.astype(int) if classes.dtype.kind == "f" else classes
+    return classes.astype(int) if classes.dtype.kind == "f" and not (classes % 1).any() else classes
 
 
 def _chance_above(limit: float, block: Mixture) -> np.ndarray:

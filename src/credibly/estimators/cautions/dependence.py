@@ -14,6 +14,7 @@ from credibly.estimators.cautions.case import (
     Caution,
 )
 from credibly.model.terms.varying import Varying
+from credibly.tables.cells import cell_codes
 from credibly.tables.columns import UnusedColumn
 from credibly.words import listed, written
 
@@ -153,9 +154,7 @@ def _groupings(case: Case) -> Iterator[tuple[str, np.ndarray, bool]]:
                 yield name, codes, True
     for name, cells in _unused(case):
         is_measured = cells.dtype.kind == "f" and (cells.dropna().to_numpy(float) % 1).any()
-        codes = pd.factorize(
-            cells.astype(str).mask(cells.isna()) if cells.dtype == object else cells
-        )[0]
+        codes = cell_codes(cells)
         # A number with few values may be a column that was left out on purpose.
         is_code = not is_measured and FEWEST_CODES / 2 <= codes.max() < 0.8 * len(codes)
         if is_code and not (codes.max() < LONGEST_SCALE and _is_a_scale(cells, case)):

@@ -12,6 +12,7 @@ from scipy.special import entr
 from credibly.errors import DataError
 from credibly.estimators.base import fit_of
 from credibly.model.parameters import LOG
+from credibly.posterior.classes import ClassPredictive
 from credibly.posterior.predictive import Predictive
 from credibly.questions.contrasts import Varied
 from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, label_levels, legend
@@ -68,7 +69,8 @@ def bands(
     target = probe.fit.target
     ax.use_sticky_edges = joined
     if probe.fit.spec.classify:
-        chances = model.predict_dist(rows)
+        classes = np.asarray(target.classes)  # in the model's own order, unlike `classes_`
+        chances = ClassPredictive(probe.fit.predictive(rows), classes)
         mean, (lower, upper) = chances.mean(), chances.mean_interval(level)
         shown = (
             [1] if mean.shape[1] == 2 else np.argsort(-mean.max(axis=0))[: len(PALETTE)].tolist()
@@ -80,7 +82,7 @@ def bands(
         legend(
             ax,
             lines,
-            [class_name(target.name, level_text(model.classes_[k])) for k in sorted(shown)],
+            [class_name(target.name, level_text(classes[k])) for k in sorted(shown)],
         )
         ax.set(ylabel="probability", ylim=(-0.02, 1.02))
     else:
@@ -134,7 +136,7 @@ def decision_surface(
         return np.column_stack([agreeing, doubt, mean.max(axis=1), mean.argmax(axis=1)])
 
     agreeing, doubt, top, best = probe.fit.predictive(rows).map(measured).T.reshape(4, GRID, GRID)
-    classes = model.classes_
+    classes = np.asarray(probe.fit.target.classes)
     colours = np.array([to_rgb(PALETTE[k % len(PALETTE)]) for k in range(len(classes))])
     extent = (ticks[0][0], ticks[0][-1], ticks[1][0], ticks[1][-1])
     frame: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear"}
