@@ -52,6 +52,32 @@ def test_a_zone_of_any_class_tells_weekdays_and_is_saved(zone, rng, tmp_path):
     assert model.summary().loc["weekday(day)[Sun]", "mean"] == pytest.approx(-80, abs=1)
 
 
+@pytest.mark.parametrize("formula", [None, "y ~ weekday(day)"])
+@pytest.mark.parametrize(
+    "zones",
+    [[timezone(timedelta(hours=h)) for h in (9, -8, 0)], [tz.tzstr("CET-1CEST,M3.5.0,M10.5.0/3")]],
+    ids=["mixed offsets", "no name"],
+)
+def test_each_time_follows_its_own_clock(zones, formula, rng, tmp_path):
+    table = daily(rng, 200, weekly=20, yearly=0)
+    naive = table.day + pd.to_timedelta(rng.choice([0.5, 23.5], 200), "h")
+    days = [day.to_pydatetime().replace(tzinfo=zones[k % len(zones)]) for k, day in naive.items()]
+    X = pd.DataFrame({"day": pd.Series(days, dtype=object)})
+    cr.LinearRegressor(formula=formula).fit(X, table.y).save(tmp_path / "m")
+    in_tokyo = naive.dt.tz_localize("Asia/Tokyo")
+    in_arrow = in_tokyo.convert_dtypes(dtype_backend="pyarrow")
+    for later in (X["day"], [day.isoformat() for day in days], in_tokyo, in_arrow):
+        found = cr.load(tmp_path / "m").predict(X.assign(day=later))
+        np.testing.assert_allclose(found, table.truth, atol=1)
+
+
+def test_a_trend_alone_counts_the_time_that_has_passed(rng):
+    table = daily(rng, 30, weekly=0, yearly=0, zone="UTC")
+    mixed = [day.tz_convert(["Asia/Tokyo", "America/Lima"][k % 2]) for k, day in table.day.items()]
+    slopes = [cr.fit("y ~ day", rows).coef_ for rows in (table, table.assign(day=mixed))]
+    np.testing.assert_allclose(*slopes)
+
+
 def test_a_month_that_was_never_seen_is_predicted_with_its_prior(rng):
     table = daily(rng, 366)
     model = cr.fit('y ~ month(day, ref="Mar")', table[40:200])

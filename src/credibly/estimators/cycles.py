@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from credibly.tables.calendar import YEAR, cycle_columns
 from credibly.tables.columns import NumberColumn
 from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs
 from credibly.tables.training import Training
 
 # A cycle must have come round again, or it can't be told from a trend that bends.
@@ -18,23 +19,25 @@ FALSE_ALARM = 1e-3  # so that a table without a cycle is all but always encoded 
 MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 5000, 200, 10
 
 
-def with_cycles(data: Training) -> Encoding:
+def with_cycles(data: Training, inputs: Inputs) -> Encoding:
     """The rows' own encoding, if no date shows a cycle."""
-    columns = list(data.encoding.columns)
+    columns, positions = list(data.encoding.columns), data.encoding.locate(inputs)
     for at, column in enumerate(columns):
         if isinstance(column, NumberColumn) and column.kind == "date" and column.weight:
-            cycles = _shown(data, column)
-            columns[at] = replace(column, cycles=cycles) if cycles else column
+            local = replace(column, own_clock=bool(column.zone))
+            if cycles := _shown(data, local, inputs.column(positions[at])):
+                columns[at] = replace(local, cycles=cycles)
     changed = any(new is not old for new, old in zip(columns, data.encoding.columns, strict=True))
     return replace(data.encoding, columns=tuple(columns)) if changed else data.encoding
 
 
-def _shown(data: Training, column: NumberColumn) -> tuple[str, ...]:
+def _shown(data: Training, column: NumberColumn, cells: pd.Series) -> tuple[str, ...]:
     """By an F test of each cycle, beyond a cubic trend, the other columns and the weekdays."""
     possible = [own for own, least in LEAST_DAYS.items() if column.high - column.low >= least]
     some = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
     rows = data.rows.take(some)
     days = rows.numbers(data.encoding.places[column.name].start, column.name)
+    days = column.on_its_clock(days, cells.iloc[some])
     if not possible or not (known := np.flatnonzero(~np.isnan(days))).size:
         return ()
     rows, days, y = rows.take(known), days[known], data.y[some][known]

@@ -206,7 +206,10 @@ class SingleSpec(Spec):
             return self.fit(labelled.only_complete(complete), classes, encoding)
         data, family = self.training(labelled, encoding, classes), self.family_for(classes)
         require_informative(data, family)
-        if self.derives_cycles and (encoding := with_cycles(data)) is not data.encoding:
+        if (
+            self.derives_cycles
+            and (encoding := with_cycles(data, labelled.inputs)) is not data.encoding
+        ):
             data = self.training(labelled, encoding, classes)
         data = with_baseline(data, family)
         outcome = self.infer(data, generator(self.random_state)).with_notes(*labelled.notes)

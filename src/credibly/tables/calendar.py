@@ -21,6 +21,13 @@ def level_codes(unit: str, days: np.ndarray, zone: str | None) -> np.ndarray:
     return whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12
 
 
+def with_same_clock(days: np.ndarray, offsets: np.ndarray, zone: str | None) -> np.ndarray:
+    """Each time, moved to when the clock of `zone` reads what its own does, `offsets` seconds
+    ahead of UTC. A time in UTC tells nothing of a local clock, and stays as it is."""
+    gaps = offsets - _seconds_ahead(np.nan_to_num(days), zone)
+    return days + np.where(offsets == 0, 0, gaps) / 86400
+
+
 def _seconds_ahead(days: np.ndarray, zone: str | None) -> np.ndarray | float:
     if zone in (None, "", "UTC"):
         return 0.0

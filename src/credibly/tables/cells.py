@@ -116,7 +116,19 @@ def zone_of(column: pd.Series) -> str | None:
     return "UTC" if len(names) > 1 else next(iter(names), None)
 
 
-def _as_moment(cell: object) -> object:
+def utc_offsets(column: pd.Series) -> np.ndarray:
+    """The seconds by which each time's own clock is ahead of UTC; 0 if it has no zone."""
+    if column.dtype.kind == "M":  # all in one zone, or in none
+        if column.dt.tz is None:
+            return np.zeros(len(column))
+        ahead = column.dt.tz_localize(None) - column.dt.tz_convert("UTC").dt.tz_localize(None)
+        return ahead.dt.total_seconds().to_numpy(float, na_value=0.0)
+    moments = map(_as_moment, column.tolist())
+    spans = (own.utcoffset() if getattr(own, "tzinfo", None) else None for own in moments)
+    return np.array([span.total_seconds() if span else 0.0 for span in spans])
+
+
+def _as_moment(cell: Any) -> Any:
     """A time for ISO text, and any other cell as it is."""
     if isinstance(cell, str):
         with suppress(ValueError):

@@ -8,8 +8,14 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.storage.state import stored
-from credibly.tables.calendar import cycle_columns, cycle_names
-from credibly.tables.cells import as_levels, declared_levels, sorted_places, spelled_as_known
+from credibly.tables.calendar import cycle_columns, cycle_names, with_same_clock
+from credibly.tables.cells import (
+    as_levels,
+    declared_levels,
+    sorted_places,
+    spelled_as_known,
+    utc_offsets,
+)
 
 MAX_LEVELS = 500  # a category's rarer levels share one column
 MAX_GROUPS = 1_000_000
@@ -42,6 +48,7 @@ class NumberColumn:
     zone: str | None = None  # of dates: "" if they had none, and None if that is not known
     indicator: bool = True  # whether missing cells get one. If not, they are left to be imputed.
     cycles: tuple[str, ...] = ()  # of a date: "weekday" and "season", where they are encoded too
+    own_clock: bool = False  # of dates whose weekday or month counts: see `on_its_clock`
 
     @property
     def features(self) -> list[Feature]:
@@ -57,6 +64,10 @@ class NumberColumn:
         parts = (cycle_columns(cycle, days, self.zone) for cycle in self.cycles)
         return np.hstack([np.empty((len(days), 0)), *parts])
 
+    def on_its_clock(self, days: np.ndarray, cells: pd.Series) -> np.ndarray:
+        """The `days` of `cells`, such that by `zone` each falls on the day of its own clock."""
+        return with_same_clock(days, utc_offsets(cells), self.zone) if self.own_clock else days
+
     def merged(self, other: "NumberColumn") -> "NumberColumn":
         missing = self.missing + other.missing
         if not self.weight or not other.weight:
@@ -64,8 +75,9 @@ class NumberColumn:
         weight = self.weight + other.weight
         mean = self.mean + (other.mean - self.mean) * other.weight / weight
         low, high = min(self.low, other.low), max(self.high, other.high)
-        merged = self.name, self.kind, weight, mean, low, high, missing, mean
-        return NumberColumn(*merged, self.zone, self.indicator, self.cycles)
+        return replace(
+            self, weight=weight, mean=mean, low=low, high=high, missing=missing, fill=mean
+        )
 
 
 @stored("category_column")

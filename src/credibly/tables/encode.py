@@ -54,6 +54,9 @@ def encode(
 
     columns = [column for column, _, _ in numeric]
     matrix = number_matrix(inputs, [(at, c.name, c.kind) for c, at, _ in numeric])
+    for index, (column, position, _) in enumerate(numeric):
+        if column.own_clock:
+            matrix[:, index] = column.on_its_clock(matrix[:, index], inputs.column(position))
     if surveyed or not columns:
         unusual = [index for index, column in enumerate(columns) if column.missing]
     else:

@@ -1,6 +1,6 @@
 """Which columns and rows a linear estimator takes, by its formula and its `missing`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from credibly.estimators.spec import SingleSpec, require_choice
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.model.formula.syntax import parse
-from credibly.tables.columns import UnusedColumn, is_empty
+from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.encode import MISSING, encode
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
@@ -124,6 +124,15 @@ class LinearColumns(SingleSpec):
         """A formula pools no levels. Its columns, like a basis's, were learnt on earlier fills."""
         learnt = self.formula is not None or getattr(self, "basis", None) is not None
         encoding = encoding.settled(earlier, keep_fills=learnt, pool=self.formula is None)
+        if self.written and not earlier:
+            dates = {own.inner.value for own in self.written.variables if own.unit}
+            columns = (
+                replace(c, own_clock=True)
+                if isinstance(c, NumberColumn) and c.zone and c.name in dates
+                else c
+                for c in encoding.columns
+            )
+            encoding = replace(encoding, columns=tuple(columns))
         return encoding if self.missing_rule == "indicator" else encoding.without_indicators()
 
     def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
