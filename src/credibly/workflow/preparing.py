@@ -1,6 +1,5 @@
 """From a file and the names of some of its columns to inputs, a target and a task."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,17 +15,13 @@ from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.posterior.blocks import tails
 from credibly.tables.cells import level_text
+from credibly.tables.frames import as_inputs
+from credibly.tables.identifiers import row_number_columns
 from credibly.tables.reading import ReadOptions, Table, find_column
 from credibly.tables.response import SIDES, require_limits
 from credibly.tables.training import Labelled
 from credibly.words import counted, listed
 from credibly.workflow.leaks import giveaways
-
-_IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|key|idx|index|rownames)$|^id[\W_]|^(row|no\.?|nr\.?|#)$"
-    r"|^unnamed: \d+$|^(row|record|case|serial|sample)[\W_]?(no\.?|nr\.?|number|num)$)"
-    r"|[a-z](Id|ID)$"
-)
 
 
 @dataclass(frozen=True)
@@ -202,7 +197,7 @@ def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], lis
     unused = {request.target, request.weight, *request.drop}
     if request.formulas:
         others = _in_formulas(request, others)
-    identifiers = [name for name in others if _is_row_number(name, frame)]
+    identifiers = [name for name in row_number_columns(as_inputs(frame)) if name in others]
     inputs = [name for name in frame.columns if name not in unused and name not in identifiers]
     if not inputs and request.formulas:
         inputs = [request.target]  # y ~ 1 needs none, but a table has a column
@@ -255,22 +250,6 @@ def judged(
             "predictions are needed, the scores are too good: leave it out with --drop.",
         ]
     return Prepared(request, labelled, split_by, classify, notes, warnings)
-
-
-def _is_row_number(name: str, frame: pd.DataFrame) -> bool:
-    """Whole numbers that count the rows, under a name that says so. The encoder judges text."""
-    column, unnamed = frame[name], name == "column 1"
-    if column.dtype.kind not in "iuf" or not (unnamed or _IDENTIFIER.search(name)):
-        return False
-    if len(column) < 5 or not (column % 1 == 0).all():
-        return False
-    if not unnamed:
-        return column.is_unique
-    if "column 2" in frame:  # no column has a name, so that says nothing
-        return column.is_unique and column.is_monotonic_increasing and column.iloc[0] < 5
-    # An index that was saved: perhaps filtered or shuffled, or counted afresh in each file.
-    is_years = column.between(1800, 2100).all()
-    return not is_years and (column.is_unique or (column.diff() == 1).mean() > 0.75)
 
 
 def _task(y: pd.Series, rows: int | None, request: Request) -> tuple[bool, str]:
