@@ -104,8 +104,8 @@ def test_the_terminal_and_the_report_give_intervals_at_the_level_asked(credibly,
 )
 def test_a_bad_cell_is_a_problem_only_in_a_column_that_is_used(credibly, houses, flags, is_problem):
     houses.assign(rooms=[-9999, *np.arange(199) % 7]).to_csv("houses.csv", index=False)
-    found = json.loads(credibly("fit", "houses.csv", *flags, "--json").out)
-    assert ("lies far from the rest" in " ".join(found["problems"])) == is_problem
+    said = credibly("fit", "houses.csv", *flags, status=2 if is_problem else 0)
+    assert ("holds -9999" in said.err) == is_problem
 
 
 def test_a_column_cannot_be_both_used_and_dropped(credibly, houses):

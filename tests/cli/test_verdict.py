@@ -57,7 +57,7 @@ def test_a_row_is_named_as_the_file_has_it(credibly, houses):
     houses.loc[4, "area"] = 12345
     houses.loc[1, "price"] = np.nan
     houses.to_csv("houses.csv", index=False)
-    assert "row 5 has 'area' = 12345" in json.loads(credibly(*FIT, "--json").out)["cautions"][0]
+    assert "row 5 has 'area' very high" in json.loads(credibly(*FIT, "--json").out)["cautions"][0]
 
 
 @pytest.mark.parametrize(

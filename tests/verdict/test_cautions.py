@@ -223,7 +223,7 @@ def test_the_tail_of_overdispersed_counts_is_no_mistyped_cell_but_a_gross_count_
         simulated = faults.overdispersion(rng, 500, 2)
         assert "overdispersed" in cautions(simulated.fit())[0]
     simulated.table.loc[7, "y"] = 3000
-    assert "row 7 has 'y' = 3" in " ".join(cautions(simulated.fit()))
+    assert "row 7 has 'y' very high" in " ".join(cautions(simulated.fit()))
 
 
 def test_a_second_rating_is_not_offered_as_a_group(rng):

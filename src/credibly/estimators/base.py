@@ -25,7 +25,7 @@ from credibly.posterior.datatree import to_datatree
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
-from credibly.runtime import line_printer, listening
+from credibly.runtime import line_printer, listening, within_memory
 from credibly.tables.cells import level_text
 from credibly.tables.encoded import Encoded
 from credibly.tables.frames import as_inputs
@@ -96,7 +96,7 @@ class Estimator(BaseEstimator):
         """
         spec = self._spec()
         spec.check()
-        with self._showing_progress():
+        with self._showing_progress(), within_memory("The fit"):
             fit = None
             if is_lazy(X) and spec.streams:
                 batches = partitioned(X, spec.lazy_target(X, y), sample_weight)

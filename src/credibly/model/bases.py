@@ -23,7 +23,7 @@ from credibly.model.expansions import (
 )
 from credibly.model.value import Value
 from credibly.storage.state import stored
-from credibly.tables.coarse import rounded_knots, synthetic_rows
+from credibly.tables.coarse import DECIMALS, rounded_knots, synthetic_rows
 
 MAX_TERMS = 100_000
 CANDIDATES = 2000  # points, from which radial functions take their centres
@@ -179,8 +179,8 @@ class ReLU(Basis):
         directions = np.random.default_rng(0).standard_normal((len(mean), self.size))
         directions = directions / np.linalg.norm(directions, axis=0) / sd[:, None]
         along = (columns.values - mean) @ directions
-        thresholds = np.array(
-            [columns.quantiles(*pair) for pair in zip(along.T, levels, strict=True)]
-        )
+        order, each = np.argsort(along, axis=0), np.arange(self.size)
+        reached = np.cumsum(columns.weights[order], axis=0) >= levels * columns.weights.sum()
+        thresholds = along[order[reached.argmax(axis=0), each], each].round(DECIMALS)
         names = tuple(f"relu[{index + 1}]" for index in range(self.size))
         return ReLUBasis(columns.names, names, ("",) * self.size, mean, directions, thresholds)

@@ -1,6 +1,5 @@
 """A basis once it is fitted to the training columns: the terms that it adds."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -55,17 +54,20 @@ class PolynomialBasis(Expansion):
     def as_named(self) -> sparse.csr_array:
         plain = [(), *((column,) for column in range(len(self.inputs))), *self.factors]
         position = {term: index for index, term in enumerate(plain)}
-        matrix = sparse.dok_array((len(plain), len(self.factors)))
-        for index, term in enumerate(self.factors):
-            powers = Counter(term)
-            # The binomial theorem: (x − o)^k = Σ C(k, i) x^i (−o)^(k − i).
-            for kept in itertools.product(*(range(k + 1) for k in powers.values())):
-                parts = list(zip(powers, powers.values(), kept, strict=True))
-                share = math.prod(
-                    math.comb(k, i) * (-self.origin[j]) ** (k - i) for j, k, i in parts
-                )
-                matrix[position[tuple(j for j, _, i in parts for _ in range(i))], index] = share
-        return matrix.tocsr()
+        # By the binomial theorem, (x − o)^k = Σ C(k, i) x^i (−o)^(k − i). Terms are products of
+        # such powers, so their expansions are products of a matrix for each column.
+        lowered: list[list[tuple[float, int, int]]] = [[] for _ in self.inputs]
+        for index, term in enumerate(plain):
+            for column, power in Counter(term).items():
+                first, shift = term.index(column), -self.origin[column]
+                for lost in range(1, power + 1):
+                    lower = position[term[:first] + term[first + lost :]]
+                    lowered[column].append((math.comb(power, lost) * shift**lost, lower, index))
+        matrix = sparse.eye_array(len(plain), format="csr")
+        for cells in lowered:
+            shares, *places = zip(*cells, strict=True)
+            matrix += sparse.csr_array((shares, tuple(places)), matrix.shape) @ matrix
+        return matrix[:, 1 + len(self.inputs) :]
 
 
 @stored("expansion/spline")

@@ -52,7 +52,7 @@ from credibly.model.terms.varying import Varying, usual_group_scale
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.pooled import pooled
 from credibly.posterior.outcome import Outcome
-from credibly.runtime import require_memory, within, within_memory
+from credibly.runtime import require_memory, within
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.targets import Target
@@ -80,7 +80,6 @@ class LinearArguments(LinearColumns):
 
     kind = "Linear"
 
-    @within_memory("The fit")
     def infer(self, data: Training, rng: np.random.Generator) -> Outcome:
         if self.missing_rule != "impute" or not data.rows.unknowns:
             layout = self.layout(data)

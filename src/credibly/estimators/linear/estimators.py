@@ -20,6 +20,7 @@ from credibly.estimators.base import (
 from credibly.estimators.linear.shortlist import shortlist
 from credibly.estimators.linear.spec import LinearSpec
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.runtime import within_memory
 from credibly.tables.fingerprints import RepeatedRowsError
 from credibly.words import printable_lines
 
@@ -130,7 +131,7 @@ class Linear(Estimator):
         earlier = self._fitted if self.__sklearn_is_fitted__() else None
         if earlier and sample_weight is not None and not np.any(np.asarray(sample_weight)):
             return self
-        with self._showing_progress():
+        with self._showing_progress(), within_memory("The update"):
             rows = spec.labelled(X, y, sample_weight)
             if spec.classify and not earlier:
                 classes = spec.classes_of(rows.y if classes is None else _like(rows.y, classes))

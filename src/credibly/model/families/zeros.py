@@ -163,4 +163,4 @@ def _positive_counts(family: Numeric, p: Params, rng: np.random.Generator) -> np
     return high
 
 
-ZEROS = {"inflated": ZeroInflated, "hurdle": Hurdle}
+ZEROS: dict[str, type[ZeroInflated | Hurdle]] = {"inflated": ZeroInflated, "hurdle": Hurdle}
