@@ -102,6 +102,7 @@ def test_a_cut_file_is_refused_as_what_it_is(written, load):
         (gzip.compress(b"RDX3\nX\n\0\0\0\3"), ""),
         (lzma.compress(b"RDX3\nX\n\0\0\0\3"), ".RData"),
     ],
+    ids=["rds", "rdata", "rdata-xz"],  # A gzip header holds the time, and ids must not vary.
 )
 def test_r_objects_are_refused_as_what_they_are(saved, content, suffix):
     with pytest.raises(DataError, match="R objects"):

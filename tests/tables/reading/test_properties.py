@@ -144,7 +144,11 @@ def seed_files():
     ]
     frame, workbook = pd.DataFrame(rows, columns=NAMES), io.BytesIO()
     frame.to_excel(workbook, index=False)
-    binary = [gzip.compress(files[0]), frame.to_parquet(compression=None), workbook.getvalue()]
+    binary = [
+        gzip.compress(files[0], mtime=0),
+        frame.to_parquet(compression=None),
+        workbook.getvalue(),
+    ]
     printed = frame.to_string().encode()
     indexed = frame.rename_axis("row").assign(month=pd.Period("2020-01")).to_parquet()
     return [*files * 2, *binary, printed, indexed]
