@@ -144,3 +144,21 @@ def test_flags_that_settle_a_doubt_are_remembered(credibly, houses):
     for flags, rows in [((), 200), (("--totals", "keep"), 201)]:
         credibly(*fit, *flags)
         assert len(credibly("predict", "m", "t.csv").out.splitlines()) == 1 + rows
+
+
+@pytest.mark.parametrize("model", [("--formula", "y ~ weekday(d)"), FIT[2:6]])
+def test_weekdays_follow_the_clock_of_each_row(credibly, model, rng):
+    def save_sales(path, offsets):
+        days = pd.date_range("2024-01-01", periods=140)
+        times = days + pd.to_timedelta(rng.choice([0.5, 23.5], 140), "h")
+        texts = [time.isoformat() + rng.choice(offsets) for time in times]
+        truth = 50 * (days.weekday == 6)
+        pd.DataFrame({"d": texts, "y": rng.normal(truth, 0.5)}).to_csv(path, index=False)
+        return truth
+
+    save_sales("t.csv", ["+09:00", "-08:00", "+00:00"])
+    credibly("fit", "t.csv", *model, "--split-by", "d", "--out", "m")
+    for offsets in (["+01:00", "+02:00"], ["-05:00"]):
+        truth = save_sales("later.csv", offsets)
+        predicted = pd.read_csv(io.StringIO(credibly("predict", "m", "later.csv").out))
+        np.testing.assert_allclose(predicted["mean"], truth, atol=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 MOST_ROWS, MOST_COLUMNS = 5000, 2000
 NUMBERS, CLASSES = 0.002, 0.02  # how much disagreement may be left, as a share of that by chance
@@ -21,7 +22,7 @@ def giveaways(table: pd.DataFrame, y: pd.Series, classify: bool) -> list[str]:
     chance = disagreement(target[1:], target[:-1]).mean()
     found = []
     for name, column in table.items():
-        ordered = column.dtype.kind in "iufM"
+        ordered = column.dtype.kind in "iufM" or infer_dtype(column) == "datetime"
         codes = pd.factorize(column, sort=ordered)[0]
         order = np.argsort(codes, kind="stable")
         steps = disagreement(target[order][1:], target[order][:-1])

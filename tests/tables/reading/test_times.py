@@ -50,12 +50,18 @@ def test_zones_as_forms_and_browsers_write_them(column, cell, utc):
     assert moment.hour == 14
 
 
-def test_times_are_given_in_the_commonest_zone_and_later_in_that_of_the_fit(column):
-    cells = ["2024-03-30T12:00+01:00", "2024-04-01T00:30+02:00", "2024-04-02T00:30+02:00"]
-    moments, table = column(cells)
-    assert moments == list(map(pd.Timestamp, cells))
-    assert [moment.day for moment in moments] == [30, 1, 2]
-    assert column(["2024-04-01T23:00Z"], like=table.format)[0][0].day == 2
+@pytest.mark.parametrize("spelling", ["2024-{}T{}+0{}:00", "2024-{} {} GMT+{}"])
+def test_each_time_keeps_its_offset_whatever_the_fit_had(column, spelling):
+    parts = [("03-30", "23:30", 1), ("04-01", "00:30", 2), ("01-02", "23:30", 0)]
+    cells = [spelling.format(*part) for part in parts]
+    expected = [f"2024-{day}T{time}:00+0{hours}:00" for day, time, hours in parts]
+    in_summer = column(cells[1:2])[1].format
+    for like in (None, in_summer):
+        moments = column([*cells, "NA"], like=like)[0]
+        assert [moment.isoformat() for moment in moments[:3]] == expected
+        assert pd.isna(moments[3])
+    assert column(cells[:1], like=in_summer)[0][0].isoformat() == expected[0]
+    assert column(["2024-04-01T23:00Z"], like=in_summer)[0][0].day == 2
 
 
 def test_a_time_of_day_with_a_zone_is_by_its_own_clock(column):

@@ -32,7 +32,8 @@ class Readings:
     proven: int | None = None  # the convention that a single array depended on
     unit: str = ""  # the sign or word beside the numbers; "UTC" for times that had a zone
     bare: bool = False  # some cells have that unit, and some have none
-    zone: str = ""  # of times: the column's, or the commonest offset; "" for UTC or none
+    zone: str = ""  # of times: "" for UTC or none, and "UTC" for several
+    offsets: np.ndarray | None = None  # of times in several zones: the minutes ahead of UTC
 
     @cached_property
     def readable(self) -> np.ndarray:

@@ -6,11 +6,11 @@ and accept almost anything, while a column needs one order and a clear "not a da
 
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -78,21 +78,20 @@ def read_dates(cells: Cells, last_year: int) -> Readings:
     if stamps := try_cast(cells, pa.timestamp("us")):
         return read_dates(stamps, last_year)
     if stamps := try_cast(cells, pa.timestamp("us", "UTC")):
-        ends = pc.value_counts(pc.utf8_slice_codeunits(cells.drop_null(), -len("+02:00")))
-        offsets = Counter[int | None]()
-        for end in ends.filter(pc.match_substring_regex(ends.field(0), "[+-]")).to_pylist():
-            offsets[_minutes_ahead(None, re.sub(".*(?=[+-])", "", end["values"]))] += end["counts"]
-        offsets[0] += len(cells) - cells.null_count - offsets.total()
-        return replace(read_dates(stamps, last_year), zone=_commonest(offsets))
+        ends, codes = factorize(pc.utf8_slice_codeunits(cells, -len("+02:00")))
+        written = pc.replace_substring_regex(ends, "^[^+-]*", "").to_pylist()
+        offsets = [_minutes_ahead("z", offset) for offset in written]
+        return _with_zones(read_dates(stamps, last_year), offsets, codes)
     text = without_words(cells)
     distinct, codes = factorize(text)
     spellings = distinct.to_pylist()
     both = np.array([*(_parse(cell, last_year) for cell in spellings), _NEITHER])
     clocks = (_TIME.search(" ".join(cell[:_LONGEST].lower().split())) for cell in spellings)
-    offsets = Counter(_minutes_ahead(clock[3], clock[4]) for clock in clocks if clock)
-    zoned, values = {offset is not None for offset in offsets}, (both[codes, 0], both[codes, 1])
-    unit = "UTC" if True in zoned else ""
-    return Readings("date", values, text, unit=unit, bare=len(zoned) > 1, zone=_commonest(offsets))
+    timed = {at: _minutes_ahead(clock[3], clock[4]) for at, clock in enumerate(clocks) if clock}
+    zoned = {offset is not None for offset in timed.values()}
+    values, unit = (both[codes, 0], both[codes, 1]), "UTC" if True in zoned else ""
+    readings = Readings("date", values, text, unit=unit, bare=len(zoned) > 1)
+    return _with_zones(readings, list(map(timed.get, range(len(spellings)))), codes)
 
 
 def _minutes_ahead(name: str | None, offset: str | None) -> int | None:
@@ -102,9 +101,35 @@ def _minutes_ahead(name: str | None, offset: str | None) -> int | None:
     return 60 * _ZONES[name] if name in _ZONES else None
 
 
-def _commonest(offsets: Counter[int | None]) -> str:
-    minutes = max(offsets, key=lambda offset: (offsets[offset], offset or 0), default=0)
-    return str(timezone(timedelta(minutes=minutes))) if minutes and abs(minutes) < 24 * 60 else ""
+def _with_zones(readings: Readings, offsets: list[int | None], codes: np.ndarray) -> Readings:
+    """`codes` give each row's place among `offsets`, in minutes; None is for no known zone."""
+    offsets = [minutes if minutes and abs(minutes) < 24 * 60 else 0 for minutes in offsets]
+    if not any(offsets):
+        return readings
+    of_rows = np.array([*offsets, 0])[codes]
+    if len(distinct := np.unique(of_rows[readings.readable])) == 1:
+        return replace(readings, zone=str(_zone(distinct[0])))
+    return replace(readings, zone="UTC", offsets=of_rows)
+
+
+def _zone(minutes_ahead: int) -> timezone:
+    return timezone(timedelta(minutes=int(minutes_ahead)))
+
+
+def as_times(microseconds: np.ndarray, readings: Readings, zone: str) -> np.ndarray | pd.Series:
+    """Each by its own clock, by which a model tells weekdays and months.
+
+    `zone` is the column's first. Times in UTC are given in it, and all are in UTC if it is "".
+    """
+    moments = microseconds.astype("datetime64[us]")
+    if not zone:
+        return moments
+    in_utc = pd.Series(moments).dt.tz_localize("UTC")
+    if readings.offsets is None:
+        return in_utc.dt.tz_convert(readings.zone or zone)
+    by_offset = in_utc.groupby(readings.offsets)  # a pandas dtype can hold only one zone
+    parts = (times.dt.tz_convert(_zone(minutes)).astype(object) for minutes, times in by_offset)
+    return pd.concat(parts).sort_index()
 
 
 def midnights(moments: np.ndarray) -> np.ndarray:

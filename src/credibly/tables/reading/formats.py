@@ -16,7 +16,7 @@ class ColumnFormat:
     literal: tuple[str, ...] = ()  # marks such as "NA" that are categories here, and not missing
     code_width: int = 0  # of zero-padded codes, to restore zeros that a spreadsheet dropped
     zoned: bool | None = None  # whether times had a time zone; None if that is not known
-    zone: str = ""  # the one that they are given in; "" for UTC, without a zone
+    zone: str = ""  # theirs, or "UTC" for several; "" if they are given in UTC, without a zone
 
 
 @stored("table_format")

@@ -19,7 +19,7 @@ from credibly.tables.names import find_column, name_key
 from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask, as_text
 from credibly.tables.reading.codes import likely_codes
 from credibly.tables.reading.conventions import Conventions, Readings
-from credibly.tables.reading.dates import SHORT_YEAR
+from credibly.tables.reading.dates import SHORT_YEAR, as_times
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
 from credibly.tables.reading.kinds import Surprise, infer, read_as
 from credibly.tables.reading.labels import read_category, read_labels
@@ -147,7 +147,7 @@ class Interpreter:
         values = readings.under(self._conventions.choose(name, readings, self._first_row))
         if np.isnan(values[0]) and np.isnan(values).all():
             zone = self._known[name].zone if name in self._known else ""
-            return _times(values, zone) if readings.kind == "date" else values.copy()
+            return as_times(values, readings, zone) if readings.kind == "date" else values.copy()
         self._refuse_codes(name, values, readings.kind)
         if readings.bare:
             if (
@@ -188,7 +188,7 @@ class Interpreter:
             self._context.say("Read numbers in {columns} as dates (45322 is 2024-01-31).", name)
         if readings.text and not self._context.options.last_year:
             _refuse_next_century(name, values, readings.text)
-        return _times(values, known.zone)
+        return as_times(values, readings, known.zone)
 
     def _numbers(self, name: str, values: np.ndarray, readings: Readings) -> np.ndarray:
         unit, size = readings.unit, _size(values)
@@ -285,12 +285,6 @@ def _refuse_next_century(name: str, values: np.ndarray, text: Cells) -> None:
             f"be in {year - 100} or in {year}. Give the latest year that they can stand for: "
             f"{flag('last_year', this_year)} for the past, or {flag('last_year', year)}."
         )
-
-
-def _times(microseconds: np.ndarray, zone: str) -> Values:
-    """In their own zone, by whose clock a model tells weekdays and months."""
-    moments = microseconds.astype("datetime64[us]")
-    return pd.Series(moments).dt.tz_localize("UTC").dt.tz_convert(zone) if zone else moments
 
 
 def _size(values: np.ndarray) -> float:
