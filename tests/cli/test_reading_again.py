@@ -152,7 +152,7 @@ def test_weekdays_follow_the_clock_of_each_row(credibly, model, rng):
         days = pd.date_range("2024-01-01", periods=140)
         times = days + pd.to_timedelta(rng.choice([0.5, 23.5], 140), "h")
         texts = [time.isoformat() + rng.choice(offsets) for time in times]
-        truth = 50 * (days.weekday == 6)
+        truth = 50 * (days.day_of_week == 6)
         pd.DataFrame({"d": texts, "y": rng.normal(truth, 0.5)}).to_csv(path, index=False)
         return truth
 

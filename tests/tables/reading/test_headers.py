@@ -105,3 +105,8 @@ def test_no_remark_quotes_a_cell(load):
     table = load(f"Zq's table\n\na,b,c\n,Zqm,Zqs\n{rows}Zqwick,Zqoops,1\n\nSource: Zq\n")
     assert len(table.notes + table.warnings) == 6
     assert "zq" not in " ".join(table.notes + table.warnings).lower()
+
+
+def test_a_row_of_categories_that_equal_the_names_is_no_repeated_header(load):
+    rows = "smoker,case\nnonsmoker,case\nsmoker,control\nnonsmoker,control\n"
+    assert len(load("smoker,case\n" + 3 * rows, header_row=1).frame) == 12

@@ -29,6 +29,7 @@ DAYS = [str(day.date()) for day in pd.date_range("2015-01-01", periods=300)]
         (SCALE, [77, 88, 99], 2),
         (SCALE, [997, 998], 1),
         (SCALE, [9], 10),
+        ([4.99, 9.99, 14.99] * 50, [9999], 10),
         ([1, 2] * 100, [7, 9], 4),
         (list(range(1950, 2020)), [999, 9999], 3),
         (DAYS, ["1900-01-01", "9999-12-31"], 2),
@@ -58,6 +59,8 @@ def test_codes_stop_the_read_until_they_are_settled(column, values, codes, copie
         [49, 99, 199, 499, 999] * 50,
         [1, 2, 3, 7] * 50,
         [9.99, 19.99, 49.99, 99.99] * 50,
+        [0, 4.99, 9.99, 14.99, 99.99] * 50,
+        [19, 49, 99, 999] * 50,
     ],
 )
 def test_real_values_pass(column, cells):

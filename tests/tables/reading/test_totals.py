@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from credibly.errors import DataError
 from credibly.tables.reading import read, read_chunks, reader
 
 
@@ -102,3 +103,21 @@ def test_totals_in_a_file_that_is_read_in_chunks(saved, monkeypatch, groups):
 )
 def test_coincidences_are_data(load, table):
     assert len(load(table.to_csv(index=False)).frame) == len(table)
+
+
+def test_subtotal_may_be_a_kind_of_operation(load):
+    operations = np.random.default_rng(0).choice(["subtotal", "total"], 60)
+    table = load(SHOPS.assign(shop=operations).to_csv(index=False))
+    assert table.frame["shop"].tolist() == operations.tolist()
+    later = SHOPS[:3].assign(shop=["total", "subtotal", "total"]).to_csv(index=False)
+    assert len(load(later, like=table.format).frame) == 3
+
+
+def test_subtotals_that_do_not_add_up_need_another_sign(load):
+    rows = SHOPS.assign(shop=SHOPS["shop"].mask(SHOPS.index % 20 == 19, "Subtotal"))
+    text = rows.to_csv(index=False)
+    with pytest.raises(DataError, match=r"Row 20 .*--totals keep.*--totals drop"):
+        load(text)
+    assert [len(load(text, totals=word).frame) for word in ("keep", "drop")] == [60, 57]
+    blanked = rows.assign(region=rows["region"].mask(rows["shop"] == "Subtotal"))
+    assert len(load(blanked.to_csv(index=False)).frame) == 57

@@ -22,6 +22,7 @@ _NO_DATES = np.array(
 ).astype(float)
 _MOST_CODES = 9  # in one column
 _REPEATED = 3  # cells with one value, which chance does not put far out
+_DEAREST = 20  # times the next price, in a list of them
 _CHANCE = 0.005  # that a column's own tail would reach as far
 
 
@@ -100,6 +101,8 @@ def _is_apart(rest: np.ndarray, codes: list[float], cells: int, kind: str) -> bo
         is_many = is_repeated and gap > 1.5 * np.median(steps) and -codes[0] != rest[0]
         if is_many or (codes[0] <= -999 and len(rest) >= 20):
             return True
+    if is_number and is_repeated and _are_prices(np.unique(rest), codes):
+        return False
     if is_number and abs(code) <= 9 and (abs(codes[0]) < 9 or not is_repeated):
         return False  # small numbers are codes only as in 1, 2, 3, 8, 9
     if gap > (2 if is_repeated else 10) * spread and gap > 3 * steps.max():
@@ -112,6 +115,13 @@ def _is_apart(rest: np.ndarray, codes: list[float], cells: int, kind: str) -> bo
     if is_number and rest[0] >= 0 and tail[0] > 0 and code > edge:
         tail, code = np.log(tail), np.log(code)  # amounts may have a Pareto tail (Hill 1975)
     return _tail_chance(tail, code) < _CHANCE
+
+
+def _are_prices(others: np.ndarray, codes: list[float]) -> bool:
+    """As in 4.99, 14.99 and 99.99, or 19, 49 and 999: all end in 9, and none is far off."""
+    others = others[others != 0]
+    is_near = min(codes) > 0 and max(codes) < _DEAREST * others.max()
+    return is_near and all(code_text(price).endswith("9") for price in (*codes, *others))
 
 
 def _tail_chance(tail: np.ndarray, value: float) -> float:

@@ -25,7 +25,7 @@ from credibly.tables.reading.kinds import Surprise, infer, read_as
 from credibly.tables.reading.labels import read_category, read_labels
 from credibly.tables.reading.numbers import has_unit
 from credibly.tables.reading.options import Context, ReadOptions, flag, refusal_of_codes
-from credibly.tables.reading.totals import Totals
+from credibly.tables.reading.totals import SUBTOTAL, Totals, subtotals_by_label
 from credibly.words import counted, listed, shown
 
 _ROWS_FOR_THREADS = 500_000
@@ -98,6 +98,16 @@ class Interpreter:
         read = ((name, found) for name, found in parsed.items() if isinstance(found, Readings))
         numbers = ((name, own.under(convention)) for name, own in read if own.kind == "number")
         totals = self._totals.find(block, numbers)
+        levels = (level for column in self._known.values() for level in column.spellings)
+        if not any(re.match(SUBTOTAL, level) for level in levels):
+            called, is_sure = subtotals_by_label(block, totals)
+            if not is_sure and self._context.options.totals != "drop":
+                raise DataError(
+                    f"Row {self._first_row + called.argmax():,} is called a subtotal, but does not "
+                    f"add up other rows. If such rows are data, pass {flag('totals', 'keep')}; if "
+                    f"they are not, {flag('totals', 'drop')}."
+                )
+            totals |= called
         if totals.all():
             return ~totals
         if totals.any():

@@ -371,6 +371,9 @@ class Layout:
                 repeats &= cells.type == TEXT and as_mask(pc.equal(cells, name))
             if not repeats.any():
                 return block
+        rest = zip(self.header, block.filter(~repeats).columns, strict=True)
+        if all(pc.any(pc.equal(cells, name)).as_py() for name, cells in rest if name):
+            return block  # each name is also a category, as "smoker" is beside "nonsmoker"
         self._context.say("Skipped rows that repeat the header.")
         return block.filter(~repeats)
 

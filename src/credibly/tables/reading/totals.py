@@ -12,7 +12,8 @@ from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask
 
 TOTAL_WORDS = "totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计"
 _LABEL = rf"(?i)(^|[^\pL])((sub|zwischen)?({TOTAL_WORDS})|all|overall|ergebnis)($|[^\pL])"
-_SURE_LABEL = r"(?i)^\s*(sub[- ]?|grand )totals?:?\s*$"
+_SURE_LABEL = r"(?i)^\s*grand totals?:?\s*$"
+SUBTOTAL = r"(?i)^\s*sub[- ]?totals?:?\s*$"  # which is also a kind of operation
 _JUDGED_COLUMNS = 20
 _LONGEST_RUN = 20_000  # of rows above a table's first subtotal
 _LOOKED_BACK = 200  # subtotals that a higher one may span, short of all of them
@@ -55,6 +56,24 @@ class Totals:
                 tallies.append(running := running + _tally(columns, first, end))
         self._tallies = tallies[-_LOOKED_BACK:]
         return totals
+
+
+def subtotals_by_label(block: pa.Table, totals: np.ndarray) -> tuple[np.ndarray, bool]:
+    """A mask of the rows called subtotals, and whether more than that word shows that they are.
+
+    `totals` are the rows that add up. The word is a category if it marks two rows running.
+    """
+    shown = block.columns[:_JUDGED_COLUMNS]
+    called = _matching(shown, SUBTOTAL)
+    if not called.any():
+        return called, True
+    blanks = (blank for blank, _ in _blanks(shown))
+    if totals[called].any() or any(
+        b[called].all() and 2 * b[~called].sum() < len(b) for b in blanks
+    ):
+        return called, True
+    is_category = bool((called[1:] & called[:-1]).any())
+    return called & (not is_category), is_category
 
 
 def _guesses(
