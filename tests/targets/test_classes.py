@@ -159,6 +159,8 @@ def test_an_evident_order_is_taken(labels):
         ["900 ms", "2 m", "3 m"],
         ["12-2019", "01-2020", "02-2020"],
         ["S", "M", "L"],
+        ["1 - poor", "2 - good", "9 - don't know"],
+        pd.Categorical(PAIN, [*PAIN, "Refused"]).insert(0, "Refused"),
         pd.Categorical(PAIN),
         pd.Categorical(["mid", "low", "high"], ["mid", "low", "high"]),
     ],

@@ -21,6 +21,12 @@ LIMIT = (
     r"|^(below|above|under|over|(less|more|greater) than) (\d|(the )?(l|det|quant|range))"
     r"|^(n\.?d\.?|b[dlq][lq]|b?[lu]?lo[dq]|tr|traces?|tntc|(not |non-? ?|un)detect\w*)( ?\(.*\))?$"
 )
+# A survey's label for a question that was not answered.
+NO_ANSWER = re.compile(
+    r"(?i)refus|declined|(do ?n.?t|not|can.?t) (know|say|choose)|unknown|missing|no (answer|resp)"
+    r"|not (applic|asked|answered|ascertained|stated|available|in universe)|inapplic|skipped"
+    r"|^(dk|na|n/a|iap|niu)\b"
+)
 
 
 def is_mark(cell: str) -> bool:

@@ -21,6 +21,7 @@ from credibly.tables.cells import (
 )
 from credibly.tables.encode import refuse_huge
 from credibly.tables.frames import as_series
+from credibly.tables.marks import NO_ANSWER
 from credibly.words import listed
 
 MAX_CLASSES = 1000
@@ -225,6 +226,12 @@ def is_ordered(column: pd.Series) -> bool:
 def _evident_order(column: pd.Series, found: np.ndarray) -> list[Any]:
     """That of a category which someone arranged, of quantities, or of labels that are numbered."""
     classes, texts = found.tolist(), list(map(level_text, found.tolist()))
+    if unanswered := list(filter(NO_ANSWER.search, texts)):  # surveys list them after the scale
+        raise DataError(
+            f"{listed(unanswered)} may have no place in the order of {column.name!r}. If that "
+            "means missing, leave out those rows (--na). Otherwise list all the classes from the "
+            "lowest to the highest, as ordered=[…] (--ordered A,B,C)."
+        )
     is_sorted = classes == sorted(classes)
     if not is_sorted and classes != distinct_values(column).tolist():  # nor just as rows came
         return classes

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from credibly.errors import DataError
+from credibly.tables.marks import NO_ANSWER
 from credibly.tables.names import distinct_names, tidy
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells
@@ -24,11 +25,6 @@ SIGNATURE = re.compile(
     rb"|(?P<sas7bdat>\x00{12}\xc2\xea\x81\x60)|(?P<xport>HEADER RECORD\*{7}LIB)"
 )
 _PROGRAMS = {"dta": "Stata", "sav": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
-_NO_ANSWER = re.compile(
-    r"(?i)refus|declined|(do ?n.?t|not|can.?t) (know|say|choose)|unknown|missing|no (answer|resp)"
-    r"|not (applic|asked|answered|ascertained|stated|available|in universe)|inapplic|skipped"
-    r"|^(dk|na|n/a|iap|niu)\b"
-)
 _LABELLED_SHARE = 0.75  # of a column's different values; a scale may label only its ends
 
 Labels = Mapping[float | str, str]
@@ -75,7 +71,7 @@ def _cells(name: str, values: pd.Series, labels: Labels, context: Context) -> Ce
     texts = {code: code if isinstance(code, str) else code_text(code) for code in seen}
     seen = [code for code in seen if texts[code] not in na and labels.get(code) not in na]
     bare = [code for code in seen if code not in labels]
-    unanswered = [code for code in seen if _NO_ANSWER.search(labels.get(code, ""))]
+    unanswered = [code for code in seen if NO_ANSWER.search(labels.get(code, ""))]
     answers = len(seen) - len(unanswered)
     is_category = answers > 0 and len(bare) <= (1 - _LABELLED_SHARE) * answers
     kind = context.kind_of(name) or ("text" if is_category or cells.type == TEXT else "number")
