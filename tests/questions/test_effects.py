@@ -331,3 +331,19 @@ def test_intervals_cover_the_truth(link):
         covered.append((found["lower"] < truth) & (truth < found["upper"]))
     print(link, np.mean(covered, axis=0))
     assert (np.abs(np.mean(covered, axis=0) - 0.9) < 0.05).all()
+
+
+@pytest.mark.parametrize("ask", [cr.effects, cr.plot.effects])
+def test_weights_in_another_order_are_refused(ask, rng):
+    table = trial(rng)
+    with pytest.raises(cr.DataError, match="different orders"):
+        ask(cr.fit("y ~ treat * age", table), table, "age", sample_weight=table.age.sort_values())
+
+
+def test_groups_of_text_keep_the_order_that_the_fit_declared(rng):
+    table = trial(rng)
+    declared = table.astype({"site": pd.CategoricalDtype(["c", "a", "b"])})
+    model = cr.fit("y ~ treat * site", declared)
+    found, expected = (cr.effects(model, rows, "treat", by="site") for rows in (table, declared))
+    assert found["by"].tolist() == ["c", "a", "b"]
+    np.testing.assert_allclose(found["mean"], expected["mean"])

@@ -32,8 +32,8 @@ from credibly.questions.contrasts import (
 from credibly.questions.extrapolation import Support
 from credibly.questions.population import Population
 from credibly.runtime import progress
-from credibly.tables.cells import level_text
-from credibly.tables.columns import UnusedColumn
+from credibly.tables.cells import declared_levels, level_text, sorted_places
+from credibly.tables.columns import CategoryColumn, UnusedColumn
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.names import find_column
 from credibly.tables.pairing import collected
@@ -84,7 +84,8 @@ def effects(
         `upper` and `p_positive`: the probability that it is above 0, or a ratio above 1.
     """
     fit = fit_of(model)
-    question = Question(fit, as_inputs(*collected(X)), by, at or {}, ratio, level, sample_weight)
+    X, _, weights = collected(X, None, sample_weight)
+    question = Question(fit, as_inputs(X), by, at or {}, ratio, level, weights)
     answer = question.answer(question.contrasts(of, step, between))
     diagnostics = fit.outcome.diagnostics
     cautions = raised([*diagnostics.cautions, *answer.cautions])
@@ -141,7 +142,7 @@ class Question:
         self.fit, self.by, self.ratio, self.level = fit, by, ratio, level
         self.settings = _settings(fit, {} if at is None else at)
         self.population = Population(fit, inputs, weights, self.settings)
-        self.groups = _groups(inputs, by, self.population.weights)
+        self.groups = _groups(fit, inputs, by, self.population.weights)
 
     def contrasts(self, of: Any = None, step: Any = None, between: Any = None) -> list[Contrast]:
         encoding = self.fit.encoding
@@ -318,7 +319,18 @@ def _settings(fit: Fit, at: Mapping[Any, Any]) -> dict[str, Any]:
     return {c.name: value_for(c, value, levels.get(c.name)) for c, value in columns}
 
 
-def _groups(inputs: Inputs, by: Any, weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+def _in_declared_order(fit: Fit, inputs: Inputs, name: str) -> pd.Series:
+    """Text, as a CSV file gives it, takes the order that the column had at the fit."""
+    cells = inputs.column(inputs.names.index(name))
+    fitted = next((column for column in fit.encoding.columns if column.name == name), None)
+    if not isinstance(fitted, CategoryColumn) or not fitted.declared or declared_levels(cells):
+        return cells
+    values = cells.dropna().unique()
+    order = sorted_places(list(map(level_text, values)), fitted.declared)
+    return cells.astype(pd.CategoricalDtype(values[order]))
+
+
+def _groups(fit: Fit, inputs: Inputs, by: Any, weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
     """Each value of `by`, with the positions of its rows. A row of no weight is in none."""
     counted = np.flatnonzero(weights)
     if by is None:
@@ -327,7 +339,7 @@ def _groups(inputs: Inputs, by: Any, weights: np.ndarray) -> list[tuple[Any, np.
         inputs.names[key] if key in range(len(inputs.names)) and not inputs.named else str(key)
         for key in _several(by)
     ]
-    cells = [inputs.column(inputs.names.index(find_column(n, inputs.names))) for n in names]
+    cells = [_in_declared_order(fit, inputs, find_column(name, inputs.names)) for name in names]
     keys = [column.iloc[counted].reset_index(drop=True) for column in cells]
     groups = pd.Series(counted).groupby(keys, dropna=False, observed=True)
     return [(key if len(keys) > 1 else key[0], own.to_numpy()) for key, own in groups]

@@ -18,6 +18,7 @@ from credibly.reporting.what_if import plotted_range
 from credibly.tables.cells import level_text
 from credibly.tables.columns import NumberColumn
 from credibly.tables.frames import as_inputs
+from credibly.tables.pairing import collected
 from credibly.words import cell_text, class_name, listed, number
 
 POINTS = 25
@@ -55,7 +56,8 @@ def effects(
         raise TypeError("Give X, the rows to average over, or a table from credibly.effects.")
     if of is not None and not pd.api.types.is_list_like(of) and not contrast:
         fit = fit_of(model)
-        question = asking.Question(fit, as_inputs(X), by, at, False, level, sample_weight)
+        X, _, weights = collected(X, None, sample_weight)
+        question = asking.Question(fit, as_inputs(X), by, at, False, level, weights)
         if not question.contrasts(of)[0].values:
             asking.raised([*fit.outcome.diagnostics.cautions, *question.cautions])
             return averages(question, varied_column(fit.encoding, of), ax=ax)
