@@ -162,3 +162,11 @@ def test_weekdays_follow_the_clock_of_each_row(credibly, model, rng):
         truth = save_sales("later.csv", offsets)
         predicted = pd.read_csv(io.StringIO(credibly("predict", "m", "later.csv").out))
         np.testing.assert_allclose(predicted["mean"], truth, atol=1)
+
+
+def test_a_column_that_a_formula_subtracts_stops_nothing(credibly, rng):
+    table = pd.DataFrame(rng.normal(size=(60, 3)), columns=["x", "z", "y"])
+    table.assign(z=table["z"].mask(table.index < 5, -999)).to_csv("t.csv", index=False)
+    credibly("fit", "t.csv", "--formula", "y ~ . - z")
+    both = ("--formula", "y ~ . - z", "--formula", "y ~ .")
+    assert "--not-na" in credibly("compare", "t.csv", *both, status=2).err

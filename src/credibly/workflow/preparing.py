@@ -13,6 +13,7 @@ from credibly.estimators.response import COLUMN_ARGUMENTS
 from credibly.estimators.targets import chosen_family
 from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
+from credibly.model.formula.syntax import parse
 from credibly.posterior.blocks import tails
 from credibly.tables.cells import level_text
 from credibly.tables.frames import as_inputs
@@ -64,7 +65,8 @@ class Request:
         object.__setattr__(self, "target", targets[0])
         # The reader must know the groups before it turns codes such as 1.1 and 1.10 into numbers.
         groups = (*self.groups, *(name for name, role in self.roles.items() if role != "input"))
-        reading = replace(self.reading, groups=groups, used=self._used(), dropped=self.drop)
+        dropped = (*self.drop, *self._subtracted())
+        reading = replace(self.reading, groups=groups, used=self._used(), dropped=dropped)
         object.__setattr__(self, "reading", reading)
 
     def _used(self) -> list[str] | None:
@@ -72,8 +74,18 @@ class Request:
         each = [Formula.of(text, None, ["."]).roles for text in self.formulas]
         if not each or any("." in roles for roles in each):
             return None
+        return [*self._flagged(), *self.roles]
+
+    def _subtracted(self) -> list[str]:
+        """The columns that formulas name only to take them out of a dot, as in y ~ . - z."""
+        nodes = (node for text in self.formulas for node in parse(text).right.walk())
+        named = sorted({node.value for node in nodes if node.kind == "name"})
+        used = {*self._flagged(), *_in_formulas(self, named)}
+        return [name for name in named if name not in used]
+
+    def _flagged(self) -> list[str]:
         named = self.target, self.weight, self.split_by, *self.groups, *self.response.values()
-        return [name for name in (*named, *self.roles) if name]
+        return [name for name in named if name]
 
     @property
     def roles(self) -> dict[str, str]:
