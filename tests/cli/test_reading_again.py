@@ -170,3 +170,12 @@ def test_a_column_that_a_formula_subtracts_stops_nothing(credibly, rng):
     credibly("fit", "t.csv", "--formula", "y ~ . - z")
     both = ("--formula", "y ~ . - z", "--formula", "y ~ .")
     assert "--not-na" in credibly("compare", "t.csv", *both, status=2).err
+
+
+@pytest.mark.parametrize("row", ["-999,0.5", "0.5,999"])
+def test_an_update_of_one_row_is_searched_for_codes_by_the_fit(credibly, row, rng):
+    pd.DataFrame(rng.normal(size=(60, 2)), columns=["x", "y"]).to_csv("t.csv", index=False)
+    credibly(*FIT)
+    Path("more.csv").write_text(f"x,y\n{row}\n")
+    assert "--not-na" in credibly("update", "m", "more.csv", status=2).err
+    credibly("update", "m", "more.csv", "--not-na=-999", "--not-na=999")

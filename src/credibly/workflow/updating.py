@@ -13,6 +13,7 @@ from credibly.estimators.base import Estimator, estimator_of, fit_of
 from credibly.estimators.spec import Fit
 from credibly.reporting.job import with_job
 from credibly.runtime import progress
+from credibly.tables.columns import NumberColumn, is_empty
 from credibly.tables.fingerprints import RepeatedRowsError, digest
 from credibly.tables.reading import ReadOptions, find_column, read_chunks
 from credibly.tables.training import Labelled
@@ -23,6 +24,7 @@ from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
 from credibly.workflow.preparing import labelled_rows, left_out_note
 
 CHECKED_ROWS = 1000
+TARGET_SDS = 3
 _BEFORE = ", before any update"
 
 
@@ -49,6 +51,7 @@ def update_file(
         warnings, added, left_out = list(job.warnings), 0, 0
         first, drift = fit, Drift(fit.encoding)
         like = format_for(fit, [fit.target.name, job.weight])
+        options = replace(options, ranges=_ranges(fit))
         for chunk in numbered(read_chunks(path, options, like=like, learning=True)):
             progress("Updating", chunk.fraction)
             names = list(chunk.frame.columns)
@@ -83,6 +86,16 @@ def update_file(
         model = estimator_of(fit.spec, with_job(fit, job))
         model.save(out, allow_rows=allow_rows)
     return model
+
+
+def _ranges(fit: Fit) -> dict[str, tuple[float, float]]:
+    """Of the numbers learnt so far. The target's is not kept, so it is some sds about its mean."""
+    numbers = (c for c in fit.encoding.columns if isinstance(c, NumberColumn) and not is_empty(c))
+    ranges = {c.name: (c.low, c.high) for c in numbers if c.kind == "number"}
+    target, reach = fit.target, TARGET_SDS * fit.target.variance**0.5
+    if target.classes is None:
+        ranges[target.name] = target.mean - reach, target.mean + reach
+    return ranges
 
 
 def _surprises(fit: Fit, rows: Labelled) -> list[str]:

@@ -60,6 +60,13 @@ def likely_codes(values: np.ndarray, earlier: np.ndarray, kind: str) -> list[str
     return [code_text(code) for code in sorted(found)]
 
 
+def codes_beyond(values: np.ndarray, low: float, high: float) -> list[str]:
+    """Those far outside a range that is known, which shows even in a single row."""
+    reach = 2 * (high - low)
+    far = np.unique(values[(values < low - reach) | (values > high + reach)])
+    return [code_text(value) for value in far if reach and abs(value) > 9 and is_code(value)]
+
+
 def _is_no_date(microseconds: float) -> bool:
     return midnights(np.array(microseconds)) in _NO_DATES
 

@@ -17,7 +17,7 @@ from credibly.tables.cells import A_LIMIT
 from credibly.tables.marks import LIMIT, is_mark
 from credibly.tables.names import find_column, name_key
 from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask, as_text
-from credibly.tables.reading.codes import likely_codes
+from credibly.tables.reading.codes import codes_beyond, likely_codes
 from credibly.tables.reading.conventions import Conventions, Readings
 from credibly.tables.reading.dates import SHORT_YEAR, as_times
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
@@ -178,7 +178,10 @@ class Interpreter:
         options, earlier = self._context.options, self._samples.get(name, values[:0])
         if name not in self._samples and not self._context.whole:
             self._samples[name] = values[:: len(values) // 1000 + 1].copy()
-        if not (codes := likely_codes(values, earlier, kind)):
+        codes = likely_codes(values, earlier, kind)
+        if not codes and name in options.ranges:
+            codes = codes_beyond(values, *options.ranges[name])
+        if not codes:
             return
         is_group = name_key(name) in map(name_key, options.groups)
         real = pa.chunked_array([options.marks(name, missing=False)], TEXT)

@@ -36,6 +36,9 @@ class ReadOptions:
     used: Sequence[str] | None = None
     dropped: Sequence[str] = ()
     needed: Sequence[str | None] = ()  # in a later file, beside the columns of the fit
+    ranges: Mapping[str, tuple[float, float]] = field(
+        default_factory=dict
+    )  # of numbers, at the fit
 
     def __post_init__(self) -> None:
         settle = vars(self).update  # which a frozen class allows
