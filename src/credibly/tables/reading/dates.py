@@ -84,7 +84,7 @@ def read_dates(cells: Cells, last_year: int) -> Readings:
         return _with_zones(read_dates(stamps, last_year), offsets, codes)
     text = without_words(cells)
     distinct, codes = factorize(text)
-    spellings = distinct.to_pylist()
+    spellings = pc.replace_substring(distinct, "−", "-").to_pylist()
     both = np.array([*(_parse(cell, last_year) for cell in spellings), _NEITHER])
     clocks = (_TIME.search(" ".join(cell[:_LONGEST].lower().split())) for cell in spellings)
     timed = {at: _minutes_ahead(clock[3], clock[4]) for at, clock in enumerate(clocks) if clock}
