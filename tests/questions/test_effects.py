@@ -347,3 +347,13 @@ def test_groups_of_text_keep_the_order_that_the_fit_declared(rng):
     found, expected = (cr.effects(model, rows, "treat", by="site") for rows in (table, declared))
     assert found["by"].tolist() == ["c", "a", "b"]
     np.testing.assert_allclose(found["mean"], expected["mean"])
+
+
+@pytest.mark.parametrize("offset", ["", "T00:00+09:00"])
+def test_a_date_is_set_by_its_own_clock(offset, rng):
+    days = pd.date_range("2024-01-01", periods=140, tz="America/Lima")
+    table = pd.DataFrame({"day": days, "y": rng.normal(20 * (days.day_of_week == 6), 0.5)})
+    weekend = [f"2024-02-03{offset}", f"2024-02-04{offset}"]
+    found = cr.effects(cr.fit("y ~ weekday(day)", table), table, "day", between=weekend)
+    assert found["mean"][0] == pytest.approx(20, abs=1)
+    assert found["contrast"][0] == "2024-02-04 vs 2024-02-03"

@@ -14,7 +14,7 @@ from credibly.errors import DataError
 from credibly.estimators.spec import Fit
 from credibly.questions.scenarios import moved, numbers_of, with_values
 from credibly.tables.calendar import YEAR
-from credibly.tables.cells import as_numbers, level_text, match_levels
+from credibly.tables.cells import as_numbers, level_text, match_levels, zone_of
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_used
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
@@ -112,6 +112,12 @@ def value_for(column: Column, value: Any, levels: tuple[str, ...] | None = None)
     if not math.isfinite(number):
         hint = " Write it as 2024-01-31." * (kind == "date")
         raise DataError(f"{column.name!r} holds {kind}s, and {shown(value)} is not one.{hint}")
+    if isinstance(column, NumberColumn) and column.own_clock:
+        cell = pd.Series([value])
+        if zone_of(cell):
+            return float(column.on_its_clock(np.array([number]), cell)[0])
+        naive = pd.Timestamp(round(number * 86400), unit="s")  # which means local time, not UTC
+        return naive.tz_localize(column.zone, True, "shift_forward").timestamp() / 86400
     return float(number)
 
 
@@ -121,8 +127,11 @@ def value_text(column: Column, value: Any) -> str:
     if kind == "boolean" and value in (0, 1):
         return str(bool(value))
     if kind == "date":
-        moment = str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
-        return moment + " UTC" * bool(getattr(column, "zone", None))
+        moment, zone = np.datetime64(round(value * 86400), "s"), getattr(column, "zone", None)
+        if isinstance(column, NumberColumn) and column.own_clock:
+            local = pd.Timestamp(moment, tz="UTC").tz_convert(zone).tz_localize(None)
+            return local.isoformat().removesuffix("T00:00:00")
+        return str(moment).removesuffix("T00:00:00") + " UTC" * bool(zone)
     return value if isinstance(value, str) else f"{value:.10g}" + " days" * (kind == "duration")
 
 

@@ -60,7 +60,9 @@ def _or(unknown: MissingValue | None, name: str, default: Any) -> Any:
 def with_values(encoding: Encoding, rows: Encoded, values: Mapping[str, Any]) -> Encoded:
     """With each of some columns set to a level's text, or to a number as it is encoded."""
     for column in (column for column in encoding.columns if column.name in values):
-        plain = replace(column, kind="number") if isinstance(column, NumberColumn) else column
+        plain = column
+        if isinstance(column, NumberColumn):
+            plain = replace(column, kind="number", own_clock=False)
         cell = as_inputs(pd.DataFrame({column.name: [values[column.name]]}))
         one, name = encode(Encoding((plain,), named=True), cell), column.name
         rows = _with_cell(encoding, rows, name, one)
