@@ -15,7 +15,7 @@ from faults import CLEAN, FAULTS
 from joblib import Parallel, delayed
 
 import credibly as cr
-from credibly.estimators.base import spec_of
+from credibly.posterior.fit import spec_of
 
 ROWS, STRENGTHS = (50, 500, 5000), ("mild", "middling", "gross")
 

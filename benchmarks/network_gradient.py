@@ -10,13 +10,13 @@ import numpy as np
 from common import best_seconds, print_header, print_row
 from threadpoolctl import threadpool_limits
 
-from credibly.inference.network.gradient import value_and_gradient
-from credibly.inference.network.problem import Problem
-from credibly.inference.network.program import Program
 from credibly.model.families import FAMILIES
-from credibly.model.network.density import Output, Rows, Structure
-from credibly.model.network.priors import prior_constants
 from credibly.model.priors import ARD
+from credibly.network.inference.gradient import value_and_gradient
+from credibly.network.inference.problem import Problem
+from credibly.network.inference.program import Program
+from credibly.network.model.density import Output, Rows, Structure
+from credibly.network.model.priors import prior_constants
 
 NAMES = list("abcdefgh")
 

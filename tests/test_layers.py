@@ -10,10 +10,11 @@ import pytest
 
 import credibly
 from credibly.estimators.base import Estimator
-from credibly.estimators.spec import Fit, Spec
 from credibly.posterior.base import Posterior
+from credibly.posterior.fit import Fit, Spec
 
 ROOT = Path(credibly.__file__).parent
+CAUTIONS = ROOT / "assess" / "cautions"  # which are about a linear model's effects
 UPPER = ("assess", "questions", "reporting", "workflow", "cli")
 
 
@@ -41,5 +42,5 @@ def test_no_kind_of_estimator_or_posterior_is_tested_for(layer):
         getattr(credibly, name)
     kinds = set().union(*map(kinds_of, (Estimator, Spec, Fit, Posterior)))
     assert {"AutoRegressor", "NetworkSpec", "ExactLinear"} <= kinds
-    for path in (ROOT / layer).rglob("*.py"):
+    for path in set((ROOT / layer).rglob("*.py")) - set(CAUTIONS.glob("*.py")):
         assert not kinds & set(kinds_tested(path.read_text(encoding="utf-8"))), path

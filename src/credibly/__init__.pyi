@@ -13,11 +13,11 @@ from .errors import DataError as DataError
 from .errors import EffectWarning as EffectWarning
 from .errors import FitWarning as FitWarning
 from .errors import ModelFileError as ModelFileError
-from .estimators.linear.estimators import LinearClassifier as LinearClassifier
-from .estimators.linear.estimators import LinearRegressor as LinearRegressor
-from .estimators.linear.fit import fit as fit
-from .estimators.network.estimators import NetworkClassifier as NetworkClassifier
-from .estimators.network.estimators import NetworkRegressor as NetworkRegressor
+from .estimators.formulas import fit as fit
+from .estimators.linear import LinearClassifier as LinearClassifier
+from .estimators.linear import LinearRegressor as LinearRegressor
+from .estimators.network import NetworkClassifier as NetworkClassifier
+from .estimators.network import NetworkRegressor as NetworkRegressor
 from .model.bases import RBF as RBF
 from .model.bases import Polynomial as Polynomial
 from .model.bases import ReLU as ReLU

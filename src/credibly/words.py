@@ -1,8 +1,9 @@
-"""Names and numbers as people read them."""
+"""Names and numbers as people read them, and refusals of plain arguments."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from numbers import Integral
 
 _CONTROL = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -96,3 +97,13 @@ def cell_text(value: object) -> str:
     if str(value) in ("None", "nan", "NaT", "<NA>") and not isinstance(value, str):
         return "missing"
     return short(value, 6) if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def require_choice(name: str, value: object, choices: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")

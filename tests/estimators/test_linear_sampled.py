@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import credibly as cr
-from credibly.estimators.linear.arguments import observations
+from credibly.fitting.rows import observations
 from credibly.inference.joint import joint_density
 from credibly.model.linear import ImproperError
 from credibly.tables.training import Labelled

@@ -14,7 +14,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import credibly as cr
-from credibly.estimators.network import spec
+from credibly.network import spec
 
 SHORT = {"chains": 2, "warmup": 600, "draws": 25, "random_state": 0}
 CITIES = {"Oslo": -2.0, "Rome": 0.0, "Lima": 2.0}
@@ -236,7 +236,7 @@ def test_auto_takes_minibatches_on_many_rows(monkeypatch):
 @pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="reads /proc, after malloc_trim")
 def test_fits_in_a_loop_neither_compile_nor_grow(monkeypatch):
-    from credibly.inference.network import program
+    from credibly.network.inference import program
 
     def megabytes_after(sizes):
         for size in sizes:

@@ -7,7 +7,7 @@ from scipy.special import expit, log_softmax
 from sklearn.neural_network import MLPClassifier
 
 import credibly as cr
-from credibly.inference.network import gauss_newton, mode
+from credibly.network.inference import gauss_newton, mode
 
 CORNERS = np.array([[1.0, 1], [-1, -1], [1, -1], [-1, 1]])
 AGREE = np.array([1, 1, 0, 0])

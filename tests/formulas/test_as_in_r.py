@@ -9,10 +9,10 @@ import pytest
 
 import credibly as cr
 from credibly.errors import FormulaError
-from credibly.estimators.base import fit_of
-from credibly.estimators.formula.coding import coded_terms, products_of
-from credibly.estimators.formula.learning import Learner
 from credibly.model.formula.algebra import Formula
+from credibly.model.formula.coding import coded_terms, products_of
+from credibly.model.formula.frame import ModelFrame
+from credibly.posterior.fit import fit_of
 from credibly.tables.training import Labelled
 
 FROM_R = Path(__file__).parent / "r"
@@ -34,7 +34,7 @@ def span_of(matrix, y):
 
 def test_generated_formulas_span_what_they_do_in_r(table):
     X, y = table.drop(columns="y"), table["y"]
-    learner = Learner(fit_of(cr.fit("y ~ .", table)).with_targets(Labelled.of(X, y, None)))
+    frame = ModelFrame(fit_of(cr.fit("y ~ .", table)).with_targets(Labelled.of(X, y, None)))
     spans, refused, wrong = pd.read_csv(FROM_R / "spans.csv"), Counter(), []
     for right, columns, rank, squares in spans.itertuples(index=False):
         try:
@@ -42,8 +42,8 @@ def test_generated_formulas_span_what_they_do_in_r(table):
         except FormulaError as error:
             refused[next((own for own in REFUSALS if own in str(error)), str(error))] += 1
             continue
-        products = products_of(coded_terms(formula.fixed, learner), formula.right)
-        matrix = products.matrix(learner.values)
+        products = products_of(coded_terms(formula.fixed, frame), formula.right)
+        matrix = products.matrix(frame.values)
         if span_of(matrix, y) != pytest.approx((rank, squares), rel=1e-7):
             wrong.append(right)
         assert matrix.shape[1] <= columns, right  # so it has full rank wherever R's has

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from credibly.estimators.base import fit_of
+from credibly.posterior.fit import fit_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from credibly.estimators.base import fit_of
-from credibly.estimators.linear import arguments
+from credibly.fitting import rows
 from credibly.inference import chains
+from credibly.posterior.fit import fit_of
 from credibly.runtime import cgroup_limits, listening
 
 
@@ -89,7 +89,7 @@ def test_the_limits_of_a_cgroup_and_of_those_above_it_are_found(tmp_path):
 
 
 def test_running_out_of_memory_is_a_refusal(rng, monkeypatch):
-    monkeypatch.setattr(arguments, "summary_of_rows", lambda *_: np.empty(2**59))
+    monkeypatch.setattr(rows, "summary_of_rows", lambda *_: np.empty(2**59))
     with pytest.raises(cr.DataError, match="ran out of memory"):
         cr.fit("y ~ x", with_levels(rng, 20, 2))
 

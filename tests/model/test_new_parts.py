@@ -8,12 +8,11 @@ import pytest
 from scipy import stats
 
 import credibly as cr
-from credibly.estimators.formula.added import TERMS_OF
 from credibly.inference.glm.split_hmc import SplitHMC
 from credibly.inference.kernel import Info, Kernel, Schedule, State, acceptance, accepts
 from credibly.model.families import FAMILIES, Numeric
 from credibly.model.families.base import NOISE, offered
-from credibly.model.formula.added import ADDED, Added
+from credibly.model.formula.constructors import CALLS, Call
 from credibly.model.formula.functions import arguments_of
 from credibly.model.formula.variables import Number
 from credibly.model.priors.base import Prior
@@ -113,14 +112,13 @@ class Wave(Term):
 
 
 @dataclass(frozen=True)
-class WaveOf(Added):
+class WaveOf(Call):
     @classmethod
     def of(cls, call, variable, dot):
         return cls(call, tuple(map(variable, arguments_of(call, "x"))))
 
-
-def wave_terms(written, learner, setting):
-    return [Wave(learner.number(written.variables[0]))]
+    def terms(self, frame, context):
+        return [Wave(frame.number(self.variables[0]))]
 
 
 @pytest.mark.parametrize(
@@ -129,8 +127,7 @@ def wave_terms(written, learner, setting):
     ids=str,
 )
 def test_a_term_is_fitted_summarised_saved_and_predicted(options, rng, monkeypatch, tmp_path):
-    monkeypatch.setitem(ADDED, "wave", WaveOf)
-    monkeypatch.setitem(TERMS_OF, WaveOf, wave_terms)
+    monkeypatch.setitem(CALLS, "wave", WaveOf)
     table = pd.DataFrame(rng.uniform(0, 20, (300, 2)), columns=["x", "z"])
     eta = 1 + 0.8 * np.sin(table["x"])
     table["y"] = rng.poisson(np.exp(eta)) if "family" in options else rng.normal(eta, 0.5)

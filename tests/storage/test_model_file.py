@@ -146,10 +146,10 @@ def test_a_file_that_is_cut_short_is_refused(whole, opened, fraction):
 
 def test_altered_newer_and_huge_files_say_what_is_wrong(whole, opened):
     members = members_of(whole)
-    newer = json.loads(members["header.json"]) | {"version": 3}
+    newer = json.loads(members["header.json"]) | {"version": 4}
     for change, message in [
         ({"model.json": members["model.json"].replace(b"city", b"town")}, "altered"),
-        ({"header.json": json.dumps(newer)}, "version 3, newer .* Upgrade"),
+        ({"header.json": json.dumps(newer)}, "version 4, newer .* Upgrade"),
         ({"arrays/fingerprint.npy": bytes(10**8)}, "would unpack to"),
     ]:
         with pytest.raises(cr.ModelFileError, match=message):

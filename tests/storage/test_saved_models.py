@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import credibly as cr
-from credibly.storage.model_file import VERSION
 from credibly.storage.state import KINDS
 from tests.saved_models.answers import (
     FOLDER,
@@ -85,7 +84,7 @@ def test_the_command_line_predicts_from_it(path):
 def test_there_is_a_file_of_each_kind():
     """A new family or term needs its line in tests/saved_models/add.py, and that run."""
     kinds = {name for name in cr.__all__ if name.endswith(("Regressor", "Classifier"))}
-    latest = sorted(FOLDER.glob(f"v{VERSION}-*.credibly"))
+    latest = sorted(FOLDER.glob(f"{FILES[-1].name.partition('-')[0]}-*.credibly"))
     assert {type(cr.load(path)).__name__ for path in latest} == kinds
     records = b"".join(zipfile.Path(path, "model.json").read_bytes() for path in latest).decode()
     ours = [name for name, kind in KINDS.items() if kind.holder.__module__.startswith("credibly.")]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import credibly as cr
 from benchmarks import faults
-from credibly.estimators.cautions import sample
+from credibly.assess.cautions import sample
 
 CAUSES = {
     faults.prior: "The prior has pulled",

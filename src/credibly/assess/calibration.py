@@ -10,9 +10,8 @@ from scipy.special import betainc, ndtr
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
 from credibly.assess.segments import FEWEST, TOO_FEW, segment_problems, support_problems
 from credibly.assess.training_rows import are_training_rows
-from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps, labelled_for
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit, Fitted
+from credibly.posterior.pipelines import fit_through_steps, labelled_for
 from credibly.storage.state import stored
 from credibly.tables.training import Training
 from credibly.words import counted
@@ -86,7 +85,7 @@ class Check:
         )
 
 
-def check(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> Check:
+def check(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> Check:
     """Calibration and scores on the rows X and y, which the model should not have seen."""
     fit = fit_through_steps(model)
     data = fit.with_targets(labelled_for(model, X, y, sample_weight))

@@ -12,12 +12,11 @@ from credibly.assess.scores import Binned
 from credibly.assess.training_rows import training_rows
 from credibly.assess.winner import verdict
 from credibly.errors import DataError
-from credibly.estimators.annotated import Annotated
-from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps, labelled_for, target_name
-from credibly.estimators.spec import Fit
+from credibly.posterior.annotated import Annotated
 from credibly.posterior.diagnostics import PARETO_LIMIT
 from credibly.posterior.evidence import Evidence, NoEvidenceError
+from credibly.posterior.fit import Fit, Fitted
+from credibly.posterior.pipelines import fit_through_steps, labelled_for, target_name
 from credibly.runtime import progress, within
 from credibly.tables.training import Labelled, Training
 from credibly.words import counted, listed
@@ -30,7 +29,7 @@ SCORED: dict[Binned, str] = {
 
 
 def compare(
-    models: Mapping[Any, Estimator],
+    models: Mapping[Any, Fitted],
     X: Any,
     y: Any = None,
     cv: Any = None,

@@ -3,13 +3,13 @@
 from typing import Any
 
 from credibly.assess.training_rows import training_rows
-from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps, labelled_for
 from credibly.posterior.evidence import Evidence
+from credibly.posterior.fit import Fitted
+from credibly.posterior.pipelines import fit_through_steps, labelled_for
 from credibly.runtime import progress
 
 
-def evidence(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> Evidence:
+def evidence(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> Evidence:
     """The log evidence of a fitted model: exact where possible, otherwise by bridge sampling.
 
     X, y and `sample_weight` are those of the fit. A linear model that was fitted by `map` or

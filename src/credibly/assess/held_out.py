@@ -9,7 +9,7 @@ import numpy as np
 from credibly.assess.calibration import Check, check_of, scored_by, with_problem
 from credibly.assess.folds import Folds
 from credibly.assess.scores import Scored, serial_correlation
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.runtime import progress, task_map, within
 from credibly.storage.state import stored
 from credibly.tables.training import Labelled, Training

@@ -11,10 +11,9 @@ from credibly.assess.folds import Folds, folds_for
 from credibly.assess.scores import Binned, sum_and_error
 from credibly.assess.training_rows import training_rows
 from credibly.errors import FitWarning
-from credibly.estimators.base import Estimator
-from credibly.estimators.pipeline import fit_through_steps, labelled_for
-from credibly.estimators.spec import Fit
 from credibly.posterior.diagnostics import PARETO_LIMIT
+from credibly.posterior.fit import Fit, Fitted
+from credibly.posterior.pipelines import fit_through_steps, labelled_for
 from credibly.tables.training import Labelled, Training
 
 
@@ -39,7 +38,7 @@ class Loo:
     pareto_k: np.ndarray = field(repr=False)
 
 
-def loo(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, cv: Any = None) -> Loo:
+def loo(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None, cv: Any = None) -> Loo:
     """The leave-one-out log score: in closed form for exact models, otherwise by PSIS.
 
     Args:

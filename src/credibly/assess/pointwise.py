@@ -10,11 +10,11 @@ from scipy.special import logsumexp
 from credibly.assess.folds import Folds
 from credibly.assess.held_out import across_folds
 from credibly.assess.scores import Binned, log_score, log_scores
-from credibly.estimators.spec import Fit
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.convergence import ess_of_mean
 from credibly.posterior.diagnostics import PARETO_LIMIT
+from credibly.posterior.fit import Fit
 from credibly.runtime import progress
 from credibly.tables.training import Labelled, Training
 

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from credibly.estimators.baseline import baseline_params
-from credibly.estimators.spec import Fit
+from credibly.assess.baseline import baseline_params
 from credibly.model.families import Family, Numeric
 from credibly.model.families.negative_binomial import PHI, NegativeBinomial
 from credibly.model.matrices import as_dense
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture
+from credibly.posterior.fit import Fit
 from credibly.posterior.guessed import unsure
 from credibly.posterior.mixtures import DrawMixture, Mixture, randomised_pit
 from credibly.posterior.student import StudentMixture

@@ -3,7 +3,7 @@
 import numpy as np
 
 from credibly.errors import DataError
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.tables.training import Labelled, Training
 
 

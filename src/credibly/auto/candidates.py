@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.auto.families import Likelihood
-from credibly.estimators.linear.spec import LinearSpec
-from credibly.estimators.network.setup import default_hidden
-from credibly.estimators.network.spec import NetworkSpec
-from credibly.estimators.spec import Spec
+from credibly.fitting.linear import LinearSpec
 from credibly.model.bases import Spline
 from credibly.model.matrices import as_dense
 from credibly.model.priors import Hierarchical, Horseshoe
 from credibly.model.terms.design import QUANTITIES
+from credibly.network.setup import default_hidden
+from credibly.network.spec import NetworkSpec
+from credibly.posterior.fit import Spec
 from credibly.tables.encode import encode
 from credibly.tables.identifiers import row_number_columns
 from credibly.tables.training import Labelled
@@ -51,7 +51,7 @@ class Shape:
 
     @classmethod
     def of(cls, spec: Spec, labelled: Labelled, classes: Any) -> "Shape":
-        encoding = spec.survey(labelled).without_identifiers().settled()
+        encoding = spec.encoder.survey(labelled).without_identifiers().settled()
         roles = tuple(feature.role for feature in encoding.features)
         some = labelled.inputs.take(
             slice(None, None, 1 + len(labelled) * len(roles) // SURVEYED_CELLS)
@@ -158,7 +158,7 @@ def _network(network: NetworkSpec, shape: Shape) -> Candidate:
 
 def _for_predictions(linear: LinearSpec) -> LinearSpec:
     """Under a logarithm, a straight line would carry the mean of a far-off row to any height."""
-    damps = not linear.classify and linear.family_for(None).grows_exponentially
+    damps = not linear.classify and linear.response.family_for(None).grows_exponentially
     return replace(linear, damps=damps, effort_share=LINEAR_SHARE)
 
 

@@ -14,7 +14,7 @@ from credibly.auto.candidates import Candidate
 from credibly.auto.cross_validation import ALL_ROWS, CrossValidation, FoldFit, Job, side_by_side
 from credibly.auto.posterior import Member
 from credibly.auto.stacking import BEYOND_CHANCE, stacked_score, stacking_weights
-from credibly.estimators.spec import Fit, Spec
+from credibly.posterior.fit import Fit, Spec
 from credibly.words import listed
 
 HOPELESS = 3.0  # standard errors behind the best, on the first fold

@@ -14,7 +14,7 @@ from credibly.assess.scores import Baseline, Scored, log_scores, score
 from credibly.auto.families import Trial
 from credibly.auto.posterior import EncodedForEach, Member, Stacked
 from credibly.auto.stacking import stacking_weights
-from credibly.estimators.spec import Fit, Spec
+from credibly.posterior.fit import Fit, Spec
 from credibly.runtime import by_deadline, progress, task_map, within
 from credibly.tables.training import Labelled, Training
 
@@ -107,8 +107,8 @@ class CrossValidation:
         assert self.folds is not None
         train, test = self.folds.sides(self.labelled, fold)
         # The columns' kinds are those of the whole table, whatever this fold happens to hold.
-        if (roles := tuple(spec.roles(self.labelled.inputs).items())) not in self._kinds:
-            self._kinds[roles] = spec.survey(self.labelled).without_identifiers()
+        if (roles := tuple(spec.encoder.roles(self.labelled.inputs).items())) not in self._kinds:
+            self._kinds[roles] = spec.encoder.survey(self.labelled).without_identifiers()
         fit = spec.for_a_fold().fit(train, self.classes, self._kinds[roles])
         data = fit.with_targets(test)
         return FoldFit(fit, data, log_scores(fit.posterior, data, self.n_jobs))

@@ -7,15 +7,9 @@ from typing import Any, NoReturn, Self
 from credibly.assess.calibration import Check
 from credibly.auto.posterior import Member, StackedFit
 from credibly.auto.spec import NO_EVIDENCE, AutoSpec
-from credibly.estimators.base import (
-    Classifier,
-    Estimator,
-    Regressor,
-    estimator_of,
-    listing_classes,
-    spec_of,
-)
-from credibly.estimators.spec import SingleSpec
+from credibly.estimators.base import Classifier, Estimator, Regressor, estimator_of, listing_classes
+from credibly.fitting.pipeline import SingleSpec
+from credibly.posterior.fit import spec_of
 
 
 class Auto(Estimator):

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from credibly.auto.families import Likelihood
-from credibly.estimators.spec import Fit
 from credibly.model.families import Family
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import tails
+from credibly.posterior.fit import Fit
 from credibly.posterior.guessed import unsure
 from credibly.posterior.stacked import stacked
 from credibly.storage.state import stored

@@ -24,11 +24,11 @@ from credibly.auto.contest import Contest
 from credibly.auto.cross_validation import CrossValidation
 from credibly.auto.families import Likelihood, Trial, chosen_likelihood, kind_of_target
 from credibly.auto.posterior import Stacked, StackedFit
-from credibly.estimators.saving import as_draws_if_wide
-from credibly.estimators.spec import Fit, Spec
+from credibly.fitting.saving import as_draws_if_wide
 from credibly.posterior.blocks import generator
 from credibly.posterior.diagnostics import Diagnostics, cautions_of, with_cautions
 from credibly.posterior.evidence import NoEvidenceError
+from credibly.posterior.fit import Fit, Spec
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 from credibly.tables.encoding import Encoding
@@ -100,7 +100,7 @@ class AutoSpec(Spec):
                 raise ValueError(
                     f"A mixture can't hold a model with {name}. Use compare to choose."
                 )
-        supports = [spec.family_for(None).support for spec in own]
+        supports = [spec.response.family_for(None).support for spec in own]
         if len({(support.discrete, support.zero) for support in supports}) > 1:
             raise ValueError(
                 "A mixture can't hold both count models and continuous ones, nor amounts with and "
@@ -109,12 +109,12 @@ class AutoSpec(Spec):
 
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> Fit:
         deadline = time.monotonic() + FITTING_SHARE * float(self.time_limit or math.inf)
-        classes = self.classes_of(labelled.y) if classes is None else classes
+        classes = self.response.classes_of(labelled.y) if classes is None else classes
         rng, cv = generator(self.random_state), self.cv
         if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
             labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))
             cv = cv if isinstance(cv, Integral | str) or hasattr(cv, "split") else None
-        self.survey(labelled)  # bad cells are named before anything else trips on them
+        self.encoder.survey(labelled)  # bad cells are named before anything else trips on them
         folds = self._folds(cv, labelled, rng)
         validation = CrossValidation(labelled, classes, folds, self.n_jobs, deadline)
         if self.candidates is None:

@@ -5,7 +5,7 @@ import pandas as pd
 from credibly.cli import terminal
 from credibly.cli.output import print_json, print_list, print_table
 from credibly.cli.terminal import plain
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.questions.explanations import likeliest_class
 from credibly.reporting.findings import Findings, effect_record, rank
 from credibly.tables.cells import level_text

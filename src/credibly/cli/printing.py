@@ -12,7 +12,8 @@ from credibly.cli import terminal
 from credibly.cli.answers import print_findings
 from credibly.cli.output import print_heading, print_json, print_list, print_table
 from credibly.cli.terminal import plain
-from credibly.estimators.base import Estimator, fit_of, modelled_classes
+from credibly.estimators.base import Estimator, modelled_classes
+from credibly.posterior.fit import fit_of
 from credibly.reporting.findings import effect_record
 from credibly.reporting.overview import Overview, candidate_rows, overview, score_rows, summary_rows
 from credibly.reporting.verdict import Verdict

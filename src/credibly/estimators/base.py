@@ -16,13 +16,13 @@ import credibly
 from credibly.batches.census import take_census
 from credibly.batches.collections import by_partition, partitioned
 from credibly.errors import EffectWarning, FitWarning
-from credibly.estimators.annotated import Annotated
-from credibly.estimators.saving import save_fit
-from credibly.estimators.spec import Fit, Spec, require_count
+from credibly.fitting.saving import save_fit
+from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import Blocks, generator, tails
 from credibly.posterior.classes import ClassMixture, ClassPredictive
 from credibly.posterior.datatree import to_datatree
 from credibly.posterior.diagnostics import Diagnostics
+from credibly.posterior.fit import Fit, Fitted, Spec, fit_of
 from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.runtime import line_printer, listening, within_memory
@@ -31,22 +31,7 @@ from credibly.tables.encoded import Encoded
 from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected, is_lazy
 from credibly.tables.targets import known_class_indices, target_numbers
-from credibly.words import listed, shown
-
-
-def spec_of(model: Any) -> Spec:
-    if not isinstance(model, Estimator):
-        raise TypeError(
-            f"Expected a fitted Credibly estimator; got {type(model).__name__}. For a Pipeline, "
-            "pass pipeline[-1], and pipeline[:-1].transform(X) as the rows."
-        )
-    return model._spec()
-
-
-def fit_of(model: Any) -> Fit:
-    """What an estimator has learnt, under its present arguments. Refuses anything else."""
-    spec = spec_of(model)
-    return replace(model._fitted, spec=spec)
+from credibly.words import listed, require_count, shown
 
 
 def warn_of_cautions(diagnostics: Diagnostics) -> None:
@@ -79,7 +64,7 @@ def listing_classes(fit: Fit, in_sorted_order: bool) -> Fit:
     return replace(fit, target=replace(fit.target, listed_sorted=in_sorted_order))
 
 
-class Estimator(BaseEstimator):
+class Estimator(Fitted, BaseEstimator):
     """What every estimator offers."""
 
     _spec_type: ClassVar[type[Spec]]
@@ -99,8 +84,8 @@ class Estimator(BaseEstimator):
         with self._showing_progress(), within_memory("The fit"):
             fit = None
             if is_lazy(X) and spec.streams:
-                batches = partitioned(X, spec.lazy_target(X, y), sample_weight)
-                if spec.streams_rows(census := take_census(batches, spec)[0]):
+                batches = partitioned(X, spec.encoder.lazy_target(X, y), sample_weight)
+                if spec.streams_rows(census := take_census(batches, spec.encoder)[0]):
                     fit = spec.fit_batches(batches, census)
             fit = fit or spec.fit(spec.labelled(X, y, sample_weight))
         return self._keep(listing_classes(fit, in_sorted_order=y is not None))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.response import ResponseArguments
 from credibly.estimators.spellings import require_family
 from credibly.model.families import FAMILIES
 from credibly.model.families.support import family_from_zero
+from credibly.model.response import ResponseSpec
 from credibly.tables.cells import A_LIMIT, is_limit, kind_of
 from credibly.tables.targets import distinct_values, is_ordered, target_numbers
 from credibly.words import shown
@@ -52,7 +52,7 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any], rows: int | None =
         return Choice(given)
     kind = kind_of(y, name)
     as_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "event", "noise"))
-    if ResponseArguments(classify=True, ordered=arguments.get("ordered")).is_ordered:
+    if ResponseSpec(classify=True, ordered=arguments.get("ordered")).is_ordered:
         family, reason = "ordinal", "the classes are ordered"
     elif arguments.get("trials") is not None:
         family, reason = "binomial", "there are trials"

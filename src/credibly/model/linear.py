@@ -56,7 +56,6 @@ class LinearModel:
     noise: float | ScalePrior | None  # a known σ or its prior; None if there is no one σ
     target_scale: float = 1.0  # the size of eta
     imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
-    formula: str | None = None
 
     @classmethod
     def of(
@@ -138,8 +137,8 @@ class LinearModel:
 
     @property
     def updates(self) -> bool:
-        """Whether later rows can be added. A formula's groups and knots are set by the first."""
-        return not ((self.formula and self.others) or self.predictors)
+        """Whether later rows can be added."""
+        return all(term.extends for term in self.others)
 
     def unit_of(self, term: Term, auxiliary: Mapping[str, np.ndarray]) -> Any:
         """What the term's τ is relative to."""

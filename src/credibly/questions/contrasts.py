@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.questions.scenarios import moved, numbers_of, with_values
 from credibly.tables.calendar import YEAR
 from credibly.tables.cells import as_numbers, level_text, match_levels, zone_of

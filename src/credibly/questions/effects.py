@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError, EffectWarning
-from credibly.estimators.annotated import Annotated
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import tails
+from credibly.posterior.fit import Fit, Fitted, fit_of
 from credibly.posterior.mixtures import Mixture
 from credibly.questions.averages import described
 from credibly.questions.contrasts import (
@@ -47,7 +46,7 @@ WIDER = 1.1  # how much wider the interval for groups in general must be, to be 
 
 
 def effects(
-    model: Estimator,
+    model: Fitted,
     X: Any,
     of: Any = None,
     *,

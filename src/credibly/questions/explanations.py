@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.annotated import Annotated
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import tails
+from credibly.posterior.fit import Fit, Fitted, fit_of
 from credibly.questions.averages import POOLED_DRAWS, described, pooled
 from credibly.questions.population import outcomes_of
 from credibly.questions.shapley import Explainer
@@ -20,7 +19,7 @@ from credibly.tables.pairing import collected
 BATCH_CELLS = 2**22
 
 
-def explain(model: Estimator, X: Any, rows: Any = None, level: float = 0.9) -> pd.DataFrame:
+def explain(model: Fitted, X: Any, rows: Any = None, level: float = 0.9) -> pd.DataFrame:
     """How much each column moves a row's prediction away from the average over X.
 
     These are Shapley contributions, in the target's units or as probabilities. They are exact

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.questions.contrasts import Contrast, value_text
 from credibly.questions.scenarios import numbers_of
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.posterior.mixtures import Mixture
 from credibly.questions.averages import Averager, pooled
 from credibly.questions.contrasts import Contrast

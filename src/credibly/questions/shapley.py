@@ -11,8 +11,8 @@ from functools import cache
 
 import numpy as np
 
-from credibly.estimators.spec import Fit
 from credibly.posterior.base import Sampled
+from credibly.posterior.fit import Fit
 from credibly.questions.averages import WORK, Averager
 from credibly.questions.population import outcomes_of
 from credibly.questions.scenarios import spliced

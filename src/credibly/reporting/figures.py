@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from credibly.assess.held_out import HeldOut
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.questions.contrasts import varied_column
 from credibly.reporting.findings import MOST_ROWS, Finding, question_of
 from credibly.reporting.plots.answers import averages, groups

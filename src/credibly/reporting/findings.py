@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from credibly.estimators.spec import Fit
 from credibly.posterior.blocks import tails
+from credibly.posterior.fit import Fit
 from credibly.questions.contrasts import Contrast, Varied, in_a_round_step, value_text
 from credibly.questions.effects import FIGURES, Question, default_columns, size_column
 from credibly.questions.scenarios import numbers_of

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from credibly.assess.held_out import HeldOut
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.reporting.findings import Findings
 from credibly.storage.state import stored
 from credibly.tables.cells import level_text

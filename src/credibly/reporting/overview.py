@@ -10,10 +10,10 @@ import pandas as pd
 
 from credibly.assess.calibration import Check
 from credibly.assess.held_out import HeldOut
-from credibly.estimators.annotated import smooth_lines
-from credibly.estimators.base import Estimator, estimator_of, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator, estimator_of
+from credibly.posterior.annotated import smooth_lines
 from credibly.posterior.blocks import tails
+from credibly.posterior.fit import Fit, fit_of
 from credibly.reporting.findings import Findings
 from credibly.reporting.job import Job
 from credibly.reporting.verdict import Verdict

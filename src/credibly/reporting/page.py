@@ -11,9 +11,9 @@ from credibly.assess.calibration import LEVELS
 from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator
 from credibly.posterior.diagnostics import cautions_of
+from credibly.posterior.fit import Fit, fit_of
 from credibly.reporting.findings import Finding, Findings, findings_of, rank
 from credibly.reporting.overview import (
     Overview,

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from credibly.assess.held_out import HeldOut
-from credibly.estimators.spec import Fit
 from credibly.model.parameters import LOG
+from credibly.posterior.fit import Fit
 from credibly.reporting.findings import Finding, Findings
 from credibly.reporting.units import Quantity, quantity
 from credibly.tables.calendar import YEAR

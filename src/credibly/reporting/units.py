@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.reporting.job import Job
 
 # Only units that are seldom the last word of a name for another reason.

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from credibly.assess.calibration import Check
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.reporting.job import Job
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator
+from credibly.posterior.fit import Fit, fit_of
 from credibly.questions.contrasts import Varied, varies
 from credibly.tables.cells import as_levels, as_numbers
 from credibly.tables.coarse import inner_range

@@ -12,14 +12,14 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from credibly.errors import ModelFileError
-from credibly.storage import version_1
+from credibly.storage import version_1, version_2
 from credibly.storage.atomic import replacing
 from credibly.storage.state import NUMERIC_KINDS, from_state, to_state
 
 Model = TypeVar("Model")
 
 FORMAT = "credibly-model"
-VERSION = 2
+VERSION = 3
 # Members are written uncompressed, but a file may have been zipped again since.
 MAX_EXPANSION = 20
 SMALL_BYTES = 64 * 2**20
@@ -76,7 +76,7 @@ def _read(stream: BinaryIO) -> Any:
             )
         earlier = header["version"] == version_1.VERSION
         names = version_1.array_names(header) if earlier else header["arrays"]
-        known = earlier or header["version"] == VERSION
+        known = earlier or header["version"] in (version_2.VERSION, VERSION)
         if not known or len(names) != len(archive.infolist()) - 2 or len(set(names)) < len(names):
             raise ModelFileError("its header does not match its contents")
         members = [_member(archive, "model.json")]
@@ -86,7 +86,8 @@ def _read(stream: BinaryIO) -> Any:
     arrays = {str(name): _array(content) for name, content in zip(names, members[1:], strict=True)}
     if earlier:
         return version_1.converted(members[0], arrays)
-    return from_state(json.loads(members[0]), arrays)
+    make = version_2.converted if header["version"] == version_2.VERSION else None
+    return from_state(json.loads(members[0]), arrays, make)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from credibly.storage.state import Record, built, from_state, sparse_matrix
+from credibly.storage import version_2
+from credibly.storage.state import Record, from_state, sparse_matrix
 
 VERSION = 1
 
@@ -259,7 +260,7 @@ def _sparse(old: dict[str, Any], shape: tuple[int, int]) -> Any:
 
 def _built(value: Any) -> Any:
     if isinstance(value, Record):
-        return built(Record(value.kind, _built(value.values)))
+        return version_2.converted(Record(value.kind, _built(value.values)))
     if isinstance(value, dict):
         return {key: _built(item) for key, item in value.items()}
     return type(value)(map(_built, value)) if isinstance(value, tuple | list) else value

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from credibly.errors import DataError, EffectWarning
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator
+from credibly.posterior.fit import Fit, fit_of
 from credibly.questions.effects import effects
 from credibly.questions.explanations import explain
 from credibly.runtime import progress

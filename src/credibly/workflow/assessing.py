@@ -12,7 +12,8 @@ from credibly.assess.held_out import FOLDS
 from credibly.auto.candidates import shapes_of, suited
 from credibly.batches.cluster import connected
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator, fit_of
+from credibly.estimators.base import Estimator
+from credibly.posterior.fit import fit_of
 from credibly.runtime import progress, within
 from credibly.tables.reading import ReadOptions, find_column, read
 from credibly.tables.targets import target_classes

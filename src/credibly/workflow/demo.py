@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_diabetes
 
-from credibly.estimators.base import fit_of
+from credibly.posterior.fit import fit_of
 from credibly.tables.reading import Table, TableFormat
 from credibly.workflow.fitting import FittedFile, fit_table, fitted_file
 from credibly.workflow.new_rows import format_of, job_of

@@ -8,7 +8,7 @@ from credibly.auto import spec as auto
 from credibly.batches.cluster import connected
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator, estimator_of
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.reporting.findings import LEVEL, findings_of
 from credibly.reporting.job import Job, with_job
 from credibly.reporting.overview import overview

@@ -5,8 +5,8 @@ from typing import Any
 
 from credibly.auto.spec import AutoSpec
 from credibly.errors import DataError
-from credibly.estimators.spec import Spec
 from credibly.model.priors import Flat, Hierarchical, Prior, Weak
+from credibly.posterior.fit import Spec
 from credibly.workflow.preparing import Request
 
 PRIORS: dict[str | None, Prior] = {"weak": Weak(), "shrink": Hierarchical(), "flat": Flat()}

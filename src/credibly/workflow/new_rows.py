@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from credibly.estimators.spec import Fit
+from credibly.posterior.fit import Fit
 from credibly.reporting.job import Job
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
 from credibly.tables.marks import MARKS

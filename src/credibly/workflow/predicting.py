@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.decisions import Costs
+from credibly.posterior.fit import Fit, fit_of
 from credibly.posterior.mixtures import Mixture
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, read_chunks

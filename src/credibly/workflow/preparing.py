@@ -9,11 +9,11 @@ import pandas as pd
 from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.batches.census import Census
 from credibly.errors import DataError
-from credibly.estimators.response import COLUMN_ARGUMENTS
 from credibly.estimators.targets import chosen_family
 from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.model.formula.syntax import parse
+from credibly.model.response import COLUMN_ARGUMENTS
 from credibly.posterior.blocks import tails
 from credibly.tables.cells import level_text
 from credibly.tables.frames import as_inputs

@@ -11,7 +11,7 @@ from credibly.batches.base import Batch, Batches, Streamed
 from credibly.batches.census import Census, take_census
 from credibly.batches.cluster import Partitioned
 from credibly.errors import DataError
-from credibly.estimators.spec import Spec
+from credibly.posterior.fit import Spec
 from credibly.runtime import memory_size
 from credibly.tables.reading import Table, TableFormat, count_parts, read_chunks, size_in_memory
 from credibly.tables.training import Labelled
@@ -64,7 +64,7 @@ def surveyed_file(path: str, request: Request) -> Surveyed:
     else:
         reader = _Reader(whole_path, request, inputs, first.format, count_parts(path))
         batches = Partitioned(reader.read, [()] * reader.parts)
-    census, found = take_census(batches, _surveyor(request))
+    census, found = take_census(batches, _surveyor(request).encoder)
     notes = [*first.notes, *found.notes, *left_out_note(found.left_out, request.target), *notes]
     notes.append(f"Read {census.rows:,} rows in batches, never all in memory at once.")
     prepared = judged(

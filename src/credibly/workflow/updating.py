@@ -9,8 +9,8 @@ from filelock import FileLock, Timeout
 
 from credibly.assess.calibration import check_of, scored_by
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator, estimator_of, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator, estimator_of
+from credibly.posterior.fit import Fit, fit_of
 from credibly.reporting.job import with_job
 from credibly.runtime import progress
 from credibly.tables.columns import NumberColumn, is_empty

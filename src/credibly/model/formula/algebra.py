@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
-from credibly.model.formula.added import ADDED, Added
+from credibly.model.formula.constructors import CALLS, Call
 from credibly.model.formula.functions import (
     ELEMENTWISE,
     LOGARITHMS,
@@ -39,6 +39,12 @@ class VaryingOf(NamedTuple):
     correlated: bool
 
 
+def intercepts_by(column: str) -> VaryingOf:
+    """(1 | column)."""
+    node = Node("name", column, (), (), column, 0, len(column))
+    return VaryingOf(node, Effects(True, ()), (Variable(node, node, is_factor=True),), True)
+
+
 def target_of(text: str) -> Node | None:
     left = parse(text).left
     if left is None or left.kind == "name":
@@ -68,7 +74,7 @@ def require_column(name: Node, columns: Collection[str]) -> None:
 @dataclass(frozen=True)
 class Formula:
     fixed: Effects
-    added: tuple[Added, ...]
+    calls: tuple[Call, ...]
     varying: tuple[VaryingOf, ...]
     right: Node = field(compare=False)
     predictors: dict[str, "Formula"] = field(default_factory=dict)  # beside eta
@@ -97,24 +103,18 @@ class Formula:
         apart = [
             node
             for node in _summands(right)
-            if node.kind == "bar" or (node.kind == "call" and node.value in ADDED)
+            if node.kind == "bar" or (node.kind == "call" and node.value in CALLS)
         ]
         varying = [own for node in apart if node.kind == "bar" for own in algebra.varying(node)]
         taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
         algebra.dot = [name for name in dot if name not in taken]
-        added = dict.fromkeys(
-            ADDED[name].of(call, algebra.variable, algebra.dot)
-            for name in ADDED
-            for call in apart
-            if call.value == name
+        calls = dict.fromkeys(
+            CALLS[node.value].of(node, algebra.variable, algebra.dot)
+            for node in apart
+            if node.kind == "call"
         )
         algebra.apart = {id(node) for node in apart}
-        return cls(algebra.effects(right), tuple(added), tuple(varying), right)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it has only fixed effects, and only of eta."""
-        return not (self.added or self.varying or self.predictors)
+        return cls(algebra.effects(right), tuple(calls), tuple(varying), right)
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -123,7 +123,7 @@ class Formula:
         found = [variable for own in effects for term in own.terms for variable in term]
         found += [variable for own in self.predictors.values() for variable in own.variables]
         found += [variable for own in self.varying for variable in own.grouping if variable.unit]
-        return found + [variable for own in self.added for variable in own.variables]
+        return found + [variable for own in self.calls for variable in own.variables]
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -153,7 +153,7 @@ def _columns_in(expression: Node) -> list[Node]:
 
 
 def _refuse_function(call: Node) -> NoReturn:
-    name, known = call.value, [*ELEMENTWISE, *CODINGS, *ADDED]
+    name, known = call.value, [*ELEMENTWISE, *CODINGS, *CALLS]
     if name in known:
         call.refuse(f"{name}() can't stand inside another function, nor here.")
     near = difflib.get_close_matches(name.rpartition(".")[2][:40], known, n=1)
@@ -293,8 +293,8 @@ class _Algebra:
             node.refuse("Arithmetic goes in I(), as in I(-x).")
         if node.kind == "text":
             node.refuse("A column's name goes in backticks, not quotes, as in `body mass`.")
-        if node.kind == "call" and node.value in ADDED:
-            node.refuse(f"{node.value}() can only be added. {ADDED[node.value].to_cross}")
+        if node.kind == "call" and node.value in CALLS:
+            node.refuse(f"{node.value}() can only be added. {CALLS[node.value].to_cross}")
         if node.kind == "call" and node.value in ("weekday", "month"):
             inner, reference = arguments_of(node, "date", "ref")
             found = Variable(node, date_column(inner), reference=reference, unit=node.value)

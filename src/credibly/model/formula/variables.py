@@ -1,11 +1,12 @@
 """A formula's variables once they are learnt, and their products: encoded values to columns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from credibly.errors import DataError
 from credibly.model.formula.functions import evaluate, expression_of
@@ -16,6 +17,7 @@ from credibly.storage.state import stored
 from credibly.tables.calendar import level_codes
 from credibly.tables.cells import level_text
 from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
 
 BOOLEAN_LEVELS = ("False", "True")
 
@@ -243,6 +245,31 @@ class Grouping:
             return codes[:, 0], apart
         found = [self._places.get(tuple(own), -1) for own in codes.tolist()]
         return np.array(found, dtype=np.intp), np.hstack([codes, np.where(codes < 0, apart, 0)])
+
+    def seen_in(self, rows: Encoded) -> set[tuple[int, ...]]:
+        """The combinations of the factors' levels that the rows have."""
+        codes = np.column_stack([factor.codes(rows)[0] for factor in self.factors])
+        return set(map(tuple, np.unique(codes[(codes >= 0).all(axis=1)], axis=0).tolist()))
+
+    def with_groups(self, seen: set[tuple[int, ...]]) -> "Grouping":
+        return Grouping(
+            self.factors, np.array(sorted(seen), np.intp).reshape(-1, len(self.factors))
+        )
+
+    def extended(self, encoding: Encoding, rows: Encoded) -> "Grouping":
+        """With the new groups of an update's rows, whose `encoding` has the earlier levels too."""
+        factors = tuple(
+            f if f.grouping is None else replace(f, levels=encoding.groups[f.grouping].levels)
+            for f in self.factors
+        )
+        grouping = Grouping(factors)
+        if self.combinations is None:
+            return grouping
+        moved = (
+            pd.Index(new.levels).get_indexer(old.levels)[codes].tolist()
+            for old, new, codes in zip(self.factors, factors, self.combinations.T, strict=True)
+        )
+        return grouping.with_groups(grouping.seen_in(rows).union(zip(*moved, strict=True)))
 
     @cached_property
     def _places(self) -> dict[tuple[int, ...], int]:

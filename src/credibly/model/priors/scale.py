@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -101,3 +101,7 @@ def check_noise(noise: Any) -> None:
             "noise must be a known sd, finite and not negative, or HalfNormal, HalfCauchy, "
             f"InverseGamma or Flat; got {noise!r}."
         )
+
+
+def scaled(prior: HalfNormal | HalfCauchy, factor: float) -> HalfNormal | HalfCauchy:
+    return replace(prior, scale=prior.scale * factor)

@@ -1,1 +1,5 @@
-"""The terms whose sum is a linear model's predictor."""
+"""The terms of a linear model. A new one is a file here, and the line below that imports it."""
+
+from credibly.model.terms import process as process
+from credibly.model.terms import season as season
+from credibly.model.terms import smooth as smooth

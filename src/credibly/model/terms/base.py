@@ -1,7 +1,7 @@
 """What a term provides: its columns, and the prior of their coefficients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -9,11 +9,25 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from credibly.errors import DataError
+from credibly.model.formula.frame import ModelFrame
+from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.groups import GroupPriors
+from credibly.model.terms.design import Design
 from credibly.model.unknown_cells import ImputationScores
 from credibly.tables.encoded import Encoded
 
 Matrix = Any  # dense, or sparse by rows
+
+
+class TermContext(NamedTuple):
+    """What a term may learn from, beside its own columns."""
+
+    scale: HalfNormal | HalfCauchy  # the default prior of a curve's scale
+    groups: GroupPriors
+    fixed: Design  # of its predictor
+    outcome: Callable[[], np.ndarray]  # the target, as (rows, k) columns on eta's scale
 
 
 class TermDraws(NamedTuple):
@@ -35,7 +49,7 @@ class InPredictor:
 class Term(InPredictor, ABC):
     """Adds (matrix − centre)·w to eta. Subclasses are frozen `@stored` dataclasses.
 
-    The summary shows `reported_scales`, and without a formula also w under `labels`.
+    The summary shows `reported_scales`.
     """
 
     name: str  # unique among a model's terms of its kind
@@ -82,6 +96,17 @@ class Term(InPredictor, ABC):
     @cached_property
     def centre(self) -> np.ndarray:
         return np.zeros(len(self.prior.mean))
+
+    def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Term":
+        """For an update with the rows of `frame`, which have multiplied the size of eta by
+        `growth`. It must keep its earlier columns, and may add others."""
+        raise DataError(
+            f"{self.name} is laid out by all the rows, so it can't be updated. Fit it again on all."
+        )
+
+    @property
+    def extends(self) -> bool:
+        return type(self).extended is not Term.extended
 
     def guesses(self, rows: Encoded) -> bool:
         """Whether `add_unknowns` may widen rows that have no unknown cell."""

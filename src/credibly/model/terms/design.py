@@ -11,8 +11,10 @@ from scipy import sparse
 from credibly.errors import DataError
 from credibly.model.bases import Basis, Columns
 from credibly.model.expansions import Expansion
+from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.variables import Products
 from credibly.model.matrices import as_dense
+from credibly.model.priors import Prior
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.columns import is_empty
@@ -141,7 +143,26 @@ class Design:
         return matrix[np.flatnonzero([True, *self.shown])]
 
 
-def expansion_for(basis: Basis | None, data: Training, centred: bool) -> Expansion | None:
+@dataclass(frozen=True)
+class EncodedColumns:
+    """Every encoded column as a fixed effect, and then the terms of any basis."""
+
+    basis: Basis | None
+
+    @property
+    def follows_encoding(self) -> bool:
+        """Whether it learns nothing from the rows but what their encoding holds."""
+        return self.basis is None
+
+    def require_room(self, frame: ModelFrame) -> None:
+        """The encoding has its own limits."""
+
+    def design(self, frame: ModelFrame, prior: Prior, intercept: bool) -> tuple[Design, list[str]]:
+        expansion = _expansion(self.basis, frame.data, intercept and not prior._in_data_units)
+        return Design.of(frame.data.encoding, expansion, prior._reference_levels), []
+
+
+def _expansion(basis: Basis | None, data: Training, centred: bool) -> Expansion | None:
     """Fit `basis` to the numeric columns of the training rows."""
     if basis is None:
         return None

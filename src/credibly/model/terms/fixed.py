@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors.coefficients import CoefficientPrior
-from credibly.model.terms.base import Matrix, Term, TermDraws
+from credibly.model.terms.base import Matrix, Term, TermContext, TermDraws
 from credibly.model.terms.design import Design
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded, MissingValue
@@ -51,6 +52,10 @@ class Fixed(Term):
 
     def matrix(self, rows: Encoded) -> Matrix:
         return self.design.matrix(rows.values)
+
+    def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Fixed":
+        frame.refuse_new_levels(self.design.products.variables if self.design.products else ())
+        return self
 
     def missing_values(self, rows: Encoded) -> tuple[list[MissingValue], list[MissingValue]]:
         """The rows' missing numbers, and their unknown levels."""

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors import Flat, Normal, Uniform
 from credibly.model.priors.coefficients import CoefficientPrior
-from credibly.model.terms.base import Term
+from credibly.model.terms.base import Term, TermContext
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 
@@ -66,6 +67,9 @@ class Intercept(Term):
 
     def matrix(self, rows: Encoded) -> np.ndarray:
         return np.ones((len(rows), 1))
+
+    def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Intercept":
+        return self
 
     def describe(self, has_noise: bool) -> list[str]:
         if math.isfinite(self.sd):

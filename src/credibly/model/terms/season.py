@@ -1,18 +1,30 @@
 """A smooth yearly cycle: waves whose prior falls with their frequency, as in a cyclic spline."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from credibly.model.formula.constructors import Call, Reader, called
+from credibly.model.formula.frame import ModelFrame
+from credibly.model.formula.functions import (
+    arguments_of,
+    date_column,
+    whole_number,
+)
+from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Number
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.scale import in_words
-from credibly.model.terms.base import Term
+from credibly.model.terms.base import Term, TermContext
 from credibly.storage.state import stored
 from credibly.tables.calendar import wave_names, waves
 from credibly.tables.encoded import Encoded
+
+WAVES, MOST_WAVES = 10, 100
 
 
 @stored("term/season")
@@ -48,6 +60,28 @@ class Season(Term):
         sizes = (sizes / np.linalg.norm(sizes)).repeat(2)
         return waves(self.date.numbers(rows.values), self.waves) * sizes
 
+    def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Season":
+        return replace(self, scale=context.scale)
+
     def describe(self, has_noise: bool) -> list[str]:
         cycle = f"a yearly cycle of {self.waves} waves"
         return [f"{self.name}: {cycle}, whose scale ~ {in_words(self.scale)}"]
+
+
+@called("season")
+@dataclass(frozen=True)
+class SeasonOf(Call):
+    waves: int
+
+    to_cross = "To cross it with g, write month(d) * g."
+
+    @classmethod
+    def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:
+        date, waves = arguments_of(call, "date", "k")
+        count = WAVES if waves is None else whole_number(waves, "k", 1, MOST_WAVES)
+        return cls(call, (variable(date_column(date)),), count)
+
+    def terms(self, frame: ModelFrame, context: TermContext) -> list[Season]:
+        (date,) = self.variables
+        frame.date(date)
+        return [Season(frame.number(date), self.waves, context.scale)]

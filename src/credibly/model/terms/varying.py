@@ -1,28 +1,34 @@
 """Varying intercepts and slopes: each group has its own, from a common Gaussian."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
-from credibly.errors import DataError
 from credibly.model.families import Family
-from credibly.model.formula.variables import Factor, Grouping, Products
+from credibly.model.formula.algebra import VaryingOf
+from credibly.model.formula.coding import coded_terms, products_of
+from credibly.model.formula.constructors import TermConstructor
+from credibly.model.formula.frame import ModelFrame
+from credibly.model.formula.variables import Factor, Grouping, Number, Products
 from credibly.model.parameters import LOG
-from credibly.model.priors import HalfCauchy, HalfNormal
+from credibly.model.priors import HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.gaussian import LOGIT_SCALE
 from credibly.model.priors.groups import LKJ, CovariancePrior, GroupPriors
-from credibly.model.priors.scale import in_words
-from credibly.model.terms.base import Matrix, Term, TermDraws
+from credibly.model.priors.scale import in_words, scaled
+from credibly.model.terms.base import Matrix, Term, TermContext, TermDraws
 from credibly.model.unknown_cells import normal_scores
 from credibly.storage.state import stored
-from credibly.tables.columns import CategoryColumn
-from credibly.tables.encoded import Encoded
+from credibly.tables.encoded import SE, Encoded
+from credibly.words import listed
 
 INTERCEPT = Products((), ((),))
+MOST_VARYING = 30  # coefficients of a group
 
 
 def usual_group_scale(family: Family) -> float:
@@ -40,21 +46,11 @@ class Varying(Term):
     covariance: CovariancePrior
     columns: Products = INTERCEPT
     origin: np.ndarray | None = None
+    # These two are true only of the `group_by` in files of versions 1 and 2.
     relative: bool = False  # whether the sd of a lone intercept is in units of σ
+    listed: bool = False  # whether the summary has a row for each group
 
     kind, scale_axis = "group", "grouping"
-
-    @classmethod
-    def of_column(
-        cls, column: CategoryColumn, place: int, family: Family, given: GroupPriors | None = None
-    ) -> "Varying":
-        """The intercepts that `group_by` asks for. `place` is among the grouping columns."""
-        if not column.levels:
-            raise DataError(f"The grouping column {column.name!r} is empty. Leave it out.")
-        scale = given and given.given_for(column.name)
-        usual = HalfCauchy(1.0) if family.has_noise else HalfNormal(usual_group_scale(family))
-        grouping = Grouping((Factor(column.name, column.levels, grouping=place),))
-        return cls(grouping, CovariancePrior((scale or usual,), (1,), 1.0), relative=scale is None)
 
     @classmethod
     def of(
@@ -119,6 +115,16 @@ class Varying(Term):
         return [
             own.union(*(f.sources for f in self.grouping.factors)) for own in self.columns.sources
         ]
+
+    def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Varying":
+        frame.refuse_new_levels([*self.columns.variables, *self.grouping.factors])
+        scales = (
+            scale if self.relative or context.groups.given_for(name) else scaled(scale, growth)
+            for name, scale in zip(self.scale_names, self.covariance.scales, strict=True)
+        )
+        covariance = replace(self.covariance, scales=tuple(scales))
+        grouping = self.grouping.extended(frame.data.encoding, frame.data.rows)
+        return replace(self, grouping=grouping, covariance=covariance)
 
     def new_groups(self, scale: np.ndarray, outputs: int, rng: np.random.Generator) -> np.ndarray:
         """Coefficients for as many groups, from the population of each (chain, draw) scale."""
@@ -205,3 +211,77 @@ class Varying(Term):
 
 def _scale_names(grouping: Grouping, columns: Products) -> list[str]:
     return [grouping.name + f", {name}" * (name != "intercept") for name in columns.names]
+
+
+@dataclass(frozen=True)
+class VaryingBy(TermConstructor):
+    """All that varies by one grouping: (1 | g) + (0 + x | g) is (x || g)."""
+
+    parts: tuple[VaryingOf, ...]
+
+    def terms(self, frame: ModelFrame, context: TermContext) -> list[Varying]:
+        grouping = frame.grouping(self.parts[0].grouping)
+        if not grouping.levels:
+            self.parts[0].node.refuse("No row has a value in all these grouping columns.")
+        # The same part may come twice, as from (1 | a/b) + (1 | a/c).
+        distinct = {(own.effects, own.correlated): own for own in self.parts}.values()
+        parts = [
+            products_of(coded_terms(own.effects, frame), own.node, MOST_VARYING) for own in distinct
+        ]
+        sizes = [
+            [len(part.names)] if own.correlated else [1] * len(part.names)
+            for own, part in zip(distinct, parts, strict=True)
+        ]
+        columns, sets = _side_by_side(parts), tuple(chain(*sizes))
+        _refuse_repeats(columns, grouping, self.parts[-1])
+        if len(columns.names) > MOST_VARYING:
+            self.parts[-1].node.refuse(
+                f"Each {grouping.name} has {len(columns.names)} coefficients, and the limit is "
+                f"{MOST_VARYING}."
+            )
+        matrix = columns.matrix(frame.values)
+        mean = np.average(matrix, axis=0, weights=frame.weights)
+        sd = np.sqrt(np.average((matrix - mean) ** 2, axis=0, weights=frame.weights))
+        sd *= np.ptp(matrix, axis=0) > 0
+        return [Varying.of(grouping, columns, sets, mean, sd, context.groups)]
+
+
+def by_grouping(written: Sequence[VaryingOf]) -> tuple[VaryingBy, ...]:
+    parts: dict[frozenset[str], list[VaryingOf]] = {}
+    for part in written:
+        parts.setdefault(frozenset(variable.name for variable in part.grouping), []).append(part)
+    return tuple(VaryingBy(alike[0].node, tuple(alike)) for alike in parts.values())
+
+
+def alike_to_noise(terms: Sequence[Term], frame: ModelFrame) -> list[str]:
+    """Notes on groupings that have a level for each row. Known errors do tell the two apart."""
+    return [
+        f"Each {term.name!r} has one row, so the rows can't tell its sd from the noise scale. "
+        "Unless that is known, leave the term out."
+        for term in terms
+        if isinstance(term, Varying)
+        if len(term.grouping.levels) == len(frame.weights) and SE not in frame.data.rows.known
+    ]
+
+
+def _side_by_side(parts: list[Products]) -> Products:
+    variables, terms = [], []  # type: ignore[var-annotated]
+    for part in parts:
+        terms += [tuple((len(variables) + j, first) for j, first in term) for term in part.terms]
+        variables += map(_apart_from_the_intercept, part.variables)
+    return Products(tuple(variables), tuple(terms))
+
+
+def _apart_from_the_intercept(variable: Number | Factor) -> Number | Factor:
+    """A varying term knows its intercept by that name."""
+    if isinstance(variable, Number) and variable.label == "intercept":
+        return replace(variable, label="`intercept`")
+    return variable
+
+
+def _refuse_repeats(columns: Products, grouping: Grouping, last: VaryingOf) -> None:
+    if repeated := sorted({name for name in columns.names if columns.names.count(name) > 1}):
+        last.node.refuse(
+            f"{listed(repeated)} varies by {grouping.name} twice. Write one term, as in "
+            "(a + b | g), or leave the intercept out of the later one, as in (0 + b | g)."
+        )

@@ -169,10 +169,10 @@ class LinearDraws(LinearPosterior, Sampled):
 
     def parameters(self) -> tuple[np.ndarray, list[str]]:
         """The (chain, draw, parameter) values behind `summary`, and their names."""
-        others, scalars = self._latent_terms, self.scalars | self._reported_scales
+        others, scalars = self._listed_terms, self.scalars | self._reported_scales
         parts = [self.reported_draws[..., self.reported], *scalars.values()]
         names = [*self._by_class(self.reported_names), *scalars]
-        if others and not self.model.formula:
+        if others:
             parts.append(self._joined(others))
             names += self._by_class([label for term in others for label in term.labels])
         return np.concatenate([part.reshape(*self.shape, -1) for part in parts], axis=2), names
@@ -181,7 +181,7 @@ class LinearDraws(LinearPosterior, Sampled):
         """What must converge: the `parameters`, and a spread of the coefficients not among them."""
         draws, names = self.parameters()
         parts = [draws]
-        for term in self._latent_terms if self.model.formula else ():
+        for term in () if self._listed_terms else self._latent_terms:
             chosen = np.unique(np.linspace(0, len(term.labels) - 1, WATCHED).astype(int))
             parts.append(self.coefficients[term.key][..., chosen].reshape(*self.shape, -1))
             names += self._by_class([term.qualified(term.labels[j]) for j in chosen])
@@ -227,7 +227,7 @@ class LinearDraws(LinearPosterior, Sampled):
             add("intercept", self.reported_draws[..., 0])
         for kind in dict.fromkeys(term.qualified(term.kind) for term in self._latent_terms):
             terms = [term for term in self._latent_terms if term.qualified(term.kind) == kind]
-            if self.model.formula and isinstance(terms[0], Varying):
+            if isinstance(terms[0], Varying) and not terms[0].listed:
                 for term in (term for term in terms if isinstance(term, Varying)):
                     name = term.qualified(term.name).replace(
                         "/", "_"
@@ -404,8 +404,12 @@ class LinearDraws(LinearPosterior, Sampled):
 
     @property
     def _latent_terms(self) -> list[Term]:
-        """Those of which a formula's summary shows only the scales."""
+        """Those of which the summary shows only the scales."""
         return [term for term in self.model.others if not isinstance(term, Intercept | Fixed)]
+
+    @property
+    def _listed_terms(self) -> list[Varying]:
+        return [term for term in self._varying.values() if term.listed]
 
     @property
     def _classes(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from credibly.estimators.base import fit_of
+from credibly.posterior.fit import fit_of
 from credibly.questions import effects as asking
 from credibly.questions.contrasts import Varied, value_text, varied_column
 from credibly.questions.explanations import explain, likeliest_class

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from credibly.estimators.base import Estimator, fit_of
-from credibly.estimators.spec import Fit
+from credibly.estimators.base import Estimator
 from credibly.posterior.convergence import convergence
+from credibly.posterior.fit import Fit, fit_of
 from credibly.reporting.overview import summary_of
 from credibly.reporting.plots.style import MAIN, MUTED, PALETTE, axes, intervals, label, legend
 from credibly.tables.cells import level_text

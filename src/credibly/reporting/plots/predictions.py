@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from scipy.special import entr
 
 from credibly.errors import DataError
-from credibly.estimators.base import fit_of
 from credibly.model.parameters import LOG
 from credibly.posterior.classes import ClassPredictive
+from credibly.posterior.fit import fit_of
 from credibly.posterior.predictive import Predictive
 from credibly.questions.contrasts import Varied
 from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, label_levels, legend

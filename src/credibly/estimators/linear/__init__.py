@@ -1,1 +1,0 @@
-"""The linear estimators, and the routes from their arguments to an inference method."""

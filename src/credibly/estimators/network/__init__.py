@@ -1,1 +1,0 @@
-"""The network estimators, and how their rows and arguments become a problem."""

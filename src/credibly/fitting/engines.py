@@ -1,0 +1,185 @@
+"""The engines of a linear model. The first that takes a model fits it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from credibly.fitting.layout import Layout
+from credibly.fitting.rows import TrainingRows
+from credibly.inference.chains import Effort
+from credibly.inference.exact import methods as exact
+from credibly.inference.glm import methods as glm
+from credibly.inference.glm.problem import Problem
+from credibly.inference.shrinkage import methods as shrinkage
+from credibly.model.linear import ImproperError, LinearModel
+from credibly.model.moments import Moments
+from credibly.model.priors import Flat, Horseshoe, Uniform
+from credibly.model.spec import ModelSpec
+from credibly.posterior.linear.pending import PendingLinear
+from credibly.posterior.outcome import Outcome
+
+AT_MODE = ("map", "laplace")
+
+
+class Engine(ABC):
+    imputations: ClassVar[int] = 10  # how many completed tables it is worth fitting
+
+    @abstractmethod
+    def takes(self, spec: ModelSpec) -> bool: ...
+
+    @abstractmethod
+    def refuses(self, spec: ModelSpec, method: str) -> str | None:
+        """Why it can't fit a model that it takes in this way, if that is so."""
+
+    @abstractmethod
+    def streams(self, method: str) -> bool:
+        """Whether it needs only sums over the rows, so that they can come in batches."""
+
+    @abstractmethod
+    def fit(
+        self,
+        layout: Layout,
+        rows: TrainingRows,
+        method: str,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> Outcome: ...
+
+
+class Exact(Engine):
+    """Gaussian noise and fixed effects: closed forms, or Gibbs sampling within bounds."""
+
+    imputations = 40
+
+    def takes(self, spec: ModelSpec) -> bool:
+        is_gaussian = spec.response.family == "gaussian" and not spec.response.columns
+        return is_gaussian and spec.only_fixed_effects and not spec.prior._local_scales
+
+    def refuses(self, spec: ModelSpec, method: str) -> str | None:
+        if isinstance(spec.priors.intercept, Uniform) and not isinstance(
+            spec.prior, Uniform | Flat
+        ):
+            return (
+                "A Uniform intercept_prior needs prior=Flat() or Uniform(…). With other priors, "
+                "use Normal for the intercept."
+            )
+        return None
+
+    def streams(self, method: str) -> bool:
+        return True
+
+    def fit(
+        self,
+        layout: Layout,
+        rows: TrainingRows,
+        method: str,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> Outcome:
+        summary = rows.summary(layout)
+        model = layout.model(rows.target, exact.moments_of(summary))
+        try:
+            return exact.fit(model, summary, method, effort, rng)
+        except ImproperError as error:
+            if not rows.may_grow:
+                raise
+            # The first chunks may be too short for a flat prior. They are kept for the next ones.
+            pending = Outcome(PendingLinear(model, str(error)), "exact", row_summary=summary)
+            pending = replace(pending, evidence_caveat="improper")
+            return pending.with_problems(f"The model can't predict yet. {error}")
+
+
+class LatentGaussian(Engine):
+    """Any family and terms, under Gaussian priors: the mode, Laplace's method, or a sampler."""
+
+    def takes(self, spec: ModelSpec) -> bool:
+        return not spec.prior._local_scales
+
+    def refuses(self, spec: ModelSpec, method: str) -> str | None:
+        if method == "exact":
+            return (
+                'method="exact" is for the plain Gaussian family without groups or smooths, under '
+                'a Gaussian, flat or uniform prior. Here, use method="mcmc", or leave method out.'
+            )
+        if spec.priors.noise == 0:
+            return 'noise=0 needs family="gaussian" and no groups. Give a small positive noise.'
+        return None
+
+    def streams(self, method: str) -> bool:
+        return method != "mcmc"
+
+    def fit(
+        self,
+        layout: Layout,
+        rows: TrainingRows,
+        method: str,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> Outcome:
+        moments = rows.moments(layout)
+        model = layout.model(rows.target, moments)
+        if method not in AT_MODE:
+            method = "mcmc" if rows.at_once else "laplace"
+        return self._from_mode(layout, model, moments, rows, method, effort, rng)
+
+    def _from_mode(
+        self,
+        layout: Layout,
+        model: LinearModel,
+        moments: Moments,
+        rows: TrainingRows,
+        method: str,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> Outcome:
+        problem = Problem.of(model, moments, rows.spanning_matrix(model))
+        likelihood = rows.likelihood(problem.model)
+        before = rows.earlier_likelihood(layout, problem.model)
+        outcome = glm.fit(problem, moments, likelihood, method, effort, rng, before)
+        return outcome.with_notes(*rows.notes_on_mode(method))
+
+
+class Shrinkage(LatentGaussian):
+    """The same with a scale for each coefficient: sampled, or set by the evidence."""
+
+    def takes(self, spec: ModelSpec) -> bool:
+        return True
+
+    def refuses(self, spec: ModelSpec, method: str) -> str | None:
+        if isinstance(spec.prior, Horseshoe) and method in AT_MODE:
+            return (
+                f'method="{method}" can\'t work under Horseshoe, whose density is infinite '
+                'at 0. Use method="mcmc", or leave method out, or use prior=ARD().'
+            )
+        return super().refuses(spec, method)
+
+    def streams(self, method: str) -> bool:
+        return False
+
+    def fit(
+        self,
+        layout: Layout,
+        rows: TrainingRows,
+        method: str,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> Outcome:
+        moments = rows.moments(layout)
+        model, method = layout.model(rows.target, moments), method if method in AT_MODE else "mcmc"
+        if model.fixed.prior.local is None:  # no column is left to shrink
+            return self._from_mode(layout, model, moments, rows, method, effort, rng)
+        problem, observed = Problem.of(model, moments), rows.observations(model)
+        if method == "mcmc":
+            return shrinkage.sampled(problem, observed, effort, rng)
+        tuned, notes = shrinkage.tuned(problem, observed, effort)
+        outcome = self._from_mode(layout, tuned, moments, rows, method, effort, rng)
+        return replace(outcome, evidence_caveat="tuned").with_notes(*notes)
+
+
+ENGINES = (Exact(), LatentGaussian(), Shrinkage())
+
+
+def engine_for(spec: ModelSpec) -> Engine:
+    return next(engine for engine in ENGINES if engine.takes(spec))

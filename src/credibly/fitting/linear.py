@@ -1,0 +1,173 @@
+"""A linear estimator's arguments, and their way to a posterior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from credibly.assess.cautions.checks import with_effects_checked
+from credibly.batches.census import Census
+from credibly.fitting import updating
+from credibly.fitting.copies import checked_for_copies
+from credibly.fitting.engines import AT_MODE, Engine, Exact, engine_for
+from credibly.fitting.evidence import linear_evidence
+from credibly.fitting.layout import Layout, columns_to_impute, lay_out, outcome_columns
+from credibly.fitting.pipeline import SingleSpec
+from credibly.fitting.rows import TrainingRows
+from credibly.model.bases import Basis
+from credibly.model.formula.frame import ModelFrame
+from credibly.model.imputation import imputations
+from credibly.model.linear import ImproperError
+from credibly.model.priors import ARD, LKJ
+from credibly.model.priors.groups import GroupPriors
+from credibly.model.spec import ModelSpec, Priors
+from credibly.posterior.evidence import Evidence
+from credibly.posterior.fit import Fit
+from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.pooled import pooled
+from credibly.posterior.outcome import Outcome
+from credibly.runtime import within
+from credibly.storage.state import stored
+from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
+from credibly.tables.frames import Inputs
+from credibly.tables.training import Labelled, Training
+from credibly.words import counted, listed, require_choice
+
+FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
+
+
+@stored("spec/linear", is_fold=None, effort_share=None, damps=None, zeros_vary=None)
+@dataclass(frozen=True, kw_only=True)
+class LinearSpec(SingleSpec):
+    formula: str | None = None  # type: ignore[misc]
+    missing: str = "auto"
+    intercept_prior: Any = None
+    fit_intercept: Any = True
+    basis: Basis | None = None
+    group_prior: Any = None
+    correlation_prior: LKJ | None = None
+    zeros_vary: bool = False  # no argument: see `ModelSpec.zeros_vary`
+
+    kind, updates = "Linear", True
+
+    @cached_property
+    def model(self) -> ModelSpec:
+        groups = GroupPriors(self.group_prior, self.correlation_prior)
+        return ModelSpec(
+            self.response,
+            self.groupings,
+            self.formula,
+            self.basis,
+            bool(self.fit_intercept),
+            self.zeros_vary,
+            Priors(self.prior, self.intercept_prior, self.noise, groups),
+            self.missing,
+        )
+
+    @property
+    def engine(self) -> Engine:
+        return engine_for(self.model)
+
+    @property
+    def solves_exactly(self) -> bool:
+        return isinstance(self.engine, Exact)
+
+    @property
+    def shortlists(self) -> bool:
+        return self.model.prior._local_scales
+
+    @property
+    def title(self) -> str:
+        return "Sparse linear" if self.shortlists else "Linear"
+
+    @property
+    def streams(self) -> bool:
+        return self.engine.streams(self.method)
+
+    def streams_rows(self, census: Census) -> bool:
+        """Not if cells must be dropped or imputed, or the levels of a number found."""
+        columns = [c for c in census.encoding.columns if not isinstance(c, UnusedColumn)]
+        has_gaps = any(column.missing and not is_empty(column) for column in columns)
+        if has_gaps and self.model.missing_rule != "indicator":
+            return False
+        levelled = self.model.written.levelled
+        return not any(isinstance(c, NumberColumn) and c.name in levelled for c in columns)
+
+    def check(self) -> None:
+        super().check()
+        require_choice("method", self.method, ("auto", "exact", *AT_MODE, "mcmc"))
+        if reason := self.engine.refuses(self.model, self.method):
+            raise ValueError(reason)
+
+    def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
+        if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
+            return self._imputed(rows.data, rng)
+        layout = rows.layout()
+        return self._described(self._solved(layout, rows, rng), rows.data, layout)
+
+    def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
+        return with_effects_checked(outcome, data, inputs, self.model, share)
+
+    def update(
+        self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None
+    ) -> Fit:
+        if self.shortlists:
+            raise ValueError(
+                "partial_fit can't work under this prior, which needs all the rows at once. Use "
+                "fit, or the prior Hierarchical() or Normal()."
+            )
+        return updating.update(self, earlier, labelled, classes)
+
+    def evidence(self, fit: Fit, labelled: Labelled, data: Training) -> Evidence:
+        return linear_evidence(self, fit, labelled, data)
+
+    def for_a_fold(self) -> Self:
+        slow = self.shortlists and self.method not in AT_MODE
+        return replace(self, is_fold=True, draws=self.draws or (FOLD_DRAWS if slow else None))
+
+    def _solved(self, layout: Layout, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
+        try:
+            outcome = self.engine.fit(layout, rows, self.method, self.effort, rng)
+        except ImproperError as error:
+            raise ImproperError(" ".join([str(error), *layout.notes])) from None
+        return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)
+
+    def _imputed(self, data: Training, rng: np.random.Generator) -> Outcome:
+        """Multiple imputation: the same layout is fitted to each completed table."""
+        right, count = self.encoder.right_side(data.encoding), self.engine.imputations
+        for predictor in right.predictors.values():  # before any cell is drawn
+            predictor.fixed.require_room(ModelFrame(data))
+        columns = columns_to_impute(data, right)
+        family = self.response.family_for(data.target.classes)
+        tables = imputations(data, columns, outcome_columns(data, family), rng)
+        layout = lay_out(self.model, right, ModelFrame(next(tables)), columns)
+
+        def solved(number: int) -> Outcome:
+            with within(f"Imputation {number + 1} of {count}"):
+                return self._solved(layout, TrainingRows(self.encoder, next(tables)), rng)
+
+        outcome = self._described(pooled(map(solved, range(count)), count, rng), data, layout)
+        unknowns = data.rows.unknowns
+        incomplete = np.any([unknown.rows for unknown in unknowns], axis=0).sum()
+        return outcome.with_notes(
+            f"Imputed missing cells of {listed([unknown.source for unknown in unknowns])} in "
+            f"{incomplete:,} of {counted(len(data.y), 'row')}, from the other columns and the "
+            f"target. The posterior pools {count} imputations."
+        )
+
+    def _described(self, outcome: Outcome, data: Training, layout: Layout) -> Outcome:
+        """With the priors in force, and what else holds whatever the method."""
+        assert isinstance(outcome.posterior, LinearPosterior)
+        model, priors = outcome.posterior.model, list(outcome.posterior.model.describe())
+        if isinstance(self.prior, ARD):
+            tuned = "each weight's sd is set by the evidence, and is as below"
+            meaning = "a horseshoe, as it is sampled" if model.fixed.prior.local else tuned
+            priors.insert(0, f"ARD(): {meaning}")
+        if outcome.method in AT_MODE and any(term.prior.learnt for term in model.terms):
+            priors.append("learnt scales are set by the evidence, not integrated out")
+        caveat = outcome.evidence_caveat if model.proper else "improper"
+        unknown = "Rows with no value in {!r} were fitted as those of an average group."
+        notes = [unknown.format(column.name) for column in data.encoding.groups if column.missing]
+        outcome = replace(outcome, priors=tuple(priors), evidence_caveat=caveat)
+        return outcome.with_notes(*layout.notes, *notes)

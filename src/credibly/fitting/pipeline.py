@@ -1,0 +1,127 @@
+"""From a table to the `Fit` of one model: encode the rows, infer, and check."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from credibly.assess.baseline import with_baseline
+from credibly.batches.base import Batches
+from credibly.batches.census import Census
+from credibly.fitting.cycles import with_cycles
+from credibly.fitting.rows import BatchedRows, TrainingRows
+from credibly.inference.chains import Effort
+from credibly.model.response import censoring_notes, require_informative
+from credibly.posterior.base import Posterior
+from credibly.posterior.blocks import generator
+from credibly.posterior.fit import Fit, Spec
+from credibly.posterior.mixtures import CAP, HIGHEST_CAP
+from credibly.posterior.outcome import Outcome
+from credibly.tables.concealing import concealed
+from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs
+from credibly.tables.profile import Profile
+from credibly.tables.training import Labelled, Training
+from credibly.words import require_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleSpec(Spec):
+    """Of one model, fitted by one method."""
+
+    prior: Any = None
+    noise: Any = None
+    method: str = "auto"
+    chains: int | None = None
+    warmup: int | None = None
+    draws: int | None = None
+    damps: bool = False  # no argument: see `Encoding.damped`
+
+    @abstractmethod
+    def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
+        """Compile the model on these rows, and run its engine."""
+
+    @abstractmethod
+    def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
+        """With cautions on why its effects may mislead, from this `share` of the rows."""
+
+    @property
+    def effort(self) -> Effort:
+        return Effort(self.chains, self.warmup, self.draws, self.n_jobs, share=self.effort_share)
+
+    def check(self) -> None:
+        super().check()
+        for name, least in (("chains", 1), ("warmup", 0), ("draws", 1)):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least)
+        self.model.check()
+
+    def fit(
+        self, labelled: Labelled, classes: np.ndarray | None = None, like: Encoding | None = None
+    ) -> Fit:
+        encoder = self.encoder
+        classes = self.response.classes_of(labelled.y) if classes is None else classes
+        encoding = encoder.survey(labelled, like)
+        encoding = encoder.settled(encoding if like else encoder.without_identifiers(encoding))
+        if (complete := encoder.complete(encoding, labelled)) is not None:
+            return self.fit(labelled.only_complete(complete), classes, encoding)
+        data = encoder.training(labelled, encoding, classes)
+        if (
+            self._finds_cycles
+            and (encoding := with_cycles(data, labelled.inputs)) is not data.encoding
+        ):
+            data = encoder.training(labelled, encoding, classes)
+        rows = TrainingRows(encoder, self._prepared(data))
+        notes = [*labelled.notes, *censoring_notes(data)]
+        return self._fitted(rows, labelled.inputs, len(labelled), notes)
+
+    def fit_batches(self, batches: Batches, census: Census) -> Fit:
+        classes = self.response.classes_of(census.targets)
+        sample = self._prepared(self.encoder.training(census.sample, census.encoding, classes))
+        rows = BatchedRows(self.encoder, sample, batches, census.rows)
+        fit = self._fitted(rows, census.sample.inputs, census.rows, [])
+        return replace(fit, spec=replace(self, method=fit.outcome.method))  # as folds are fitted
+
+    def outcome_by(self, method: str, fit: Fit, labelled: Labelled) -> Outcome:
+        """That of `fit` if it was by this method; otherwise of a fit with the default effort."""
+        if fit.outcome.method == method:
+            return fit.outcome
+        other = replace(self, method=method, chains=None, warmup=None, draws=None, is_fold=True)
+        return other.fit(labelled, fit.target.classes, fit.encoding).outcome
+
+    @property
+    def _finds_cycles(self) -> bool:
+        """A prior of the user's may count the columns, and the imputer knows a date as one."""
+        may_add = (self.prior is None or self.shortlists) and self.model.missing_rule != "impute"
+        return may_add and self.model.preset.finds_cycles
+
+    def _prepared(self, data: Training) -> Training:
+        family = self.response.family_for(data.target.classes)
+        require_informative(data, family)
+        return with_baseline(data, family)
+
+    def _fitted(self, rows: TrainingRows, inputs: Inputs, count: int, notes: list[str]) -> Fit:
+        """`inputs` are those of `rows.data`, which is a sample of `count` rows or all of them."""
+        data, encoding = rows.data, replace(rows.data.encoding, damped=self.damps)
+        outcome = self.infer(rows, generator(self.random_state)).with_notes(*notes)
+        outcome = outcome.with_notes(*_unbounded_mean(outcome.posterior, data.rows))
+        if not self.is_fold:
+            outcome = self.checked(outcome, data, inputs, len(data.y) / count)
+            profile = Profile.of(encoding.features, data.rows, data.weights)
+            encoding = replace(encoding, profile=profile)
+        return Fit(self, concealed(encoding), rows.target, rows.fingerprint, outcome, rows=count)
+
+
+def _unbounded_mean(posterior: Posterior, rows: Encoded) -> list[str]:
+    if not posterior.family.grows_exponentially:
+        return []
+    mixture = posterior.predictive(rows.take(slice(20)))
+    if not (mixture.capped_means < mixture.means).any():
+        return []
+    return [
+        "These rows leave so much doubt about the upper tail that the predictive mean is infinite, "
+        f"or rests on a few draws. So each draw is capped, at {CAP:g} to {HIGHEST_CAP:,g} times "
+        "the median one. Quantiles and intervals need no such cap."
+    ]

@@ -1,0 +1,70 @@
+"""Save a fit, unless the file would give its training rows away."""
+
+import os
+from dataclasses import replace
+
+from credibly.errors import DataError
+from credibly.posterior.base import Sampled
+from credibly.posterior.fit import Fit
+from credibly.posterior.linear.approximate import LinearLaplace
+from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.exact import ExactLinear
+from credibly.storage.model_file import write_model
+from credibly.tables.columns import CategoryColumn
+from credibly.words import counted, listed
+
+DRAWS = (4, 250)  # chains, and draws of each
+MOST_DRAWN_COEFFICIENTS = 20_000  # which make a file of 160 MB
+ALLOW = "To save it all the same, pass allow_rows=True (--allow-rows), and guard it like the table."
+
+
+def save_fit(fit: Fit, path: str | os.PathLike[str], allow_rows: bool = False) -> None:
+    fit = fit if allow_rows else fit.with_parts(_without_rows)
+    write_model(path, replace(fit, spec=fit.spec.storable()))
+
+
+def as_draws_if_wide(fit: Fit) -> Fit:
+    """Auto's members only predict, for which draws of an exact posterior do as well."""
+    posterior = fit.posterior
+    if not (isinstance(posterior, ExactLinear) and _spans_its_rows(fit)):
+        return fit
+    if len(posterior.design.names) > MOST_DRAWN_COEFFICIENTS:
+        return fit
+    drawn = posterior.centred_draws(*DRAWS)
+    return replace(fit, outcome=replace(fit.outcome, posterior=drawn, method="mcmc"))
+
+
+def _spans_its_rows(fit: Fit, with_latent: bool = False) -> bool:
+    """Whether the rows' sums of squares and products are short of full rank for want of rows.
+
+    They then give the flat that the rows lie in, so some cells of a row tell all its others.
+    """
+    if fit.rows is None or not isinstance(fit.posterior, LinearPosterior):
+        return False
+    model = fit.posterior.model
+    terms = (model.fixed, *model.others) if with_latent else (model.fixed,)
+    return fit.rows <= sum(len(term.labels) for term in terms) + 1
+
+
+def _without_rows(fit: Fit) -> Fit:
+    if fit.rows is not None and (names := _identifiers(fit)):
+        raise DataError(
+            f"The model file would hold the cells of {listed(names)}, where rows hardly ever share "
+            f"a value. Fit without that column. {ALLOW}"
+        )
+    if not _spans_its_rows(fit, with_latent=True):
+        return fit
+    is_draws = isinstance(fit.posterior, Sampled) and not isinstance(fit.posterior, LinearLaplace)
+    if is_draws or not _spans_its_rows(fit):
+        return replace(fit, outcome=replace(fit.outcome, row_summary=None))  # only updates need it
+    raise DataError(
+        f"With {counted(fit.rows or 0, 'row')} for so many columns, this posterior is made of the "
+        f'rows, which could be read from its file. Draws are not: fit with method="mcmc" or a '
+        f"Horseshoe (--model sparse). {ALLOW}"
+    )
+
+
+def _identifiers(fit: Fit) -> list[str]:
+    """A fit leaves those out. An update can't tell them from its first few rows."""
+    columns = (c for c in fit.encoding.columns if isinstance(c, CategoryColumn))
+    return [c.name for c in columns if replace(c, counts=c.counts[~c.pooled]).is_identifier]

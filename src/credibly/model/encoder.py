@@ -1,0 +1,149 @@
+"""Which columns and rows of a table a model takes, and how they become numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.model.formula.algebra import require_column
+from credibly.model.response import within_support
+from credibly.model.spec import ModelSpec, RightSide
+from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
+from credibly.tables.encode import MISSING, encode
+from credibly.tables.encoding import Encoding
+from credibly.tables.frames import Inputs, as_inputs
+from credibly.tables.identifiers import row_number_columns
+from credibly.tables.pairing import collected
+from credibly.tables.response import SIDES, require_limits
+from credibly.tables.survey import position_of, survey
+from credibly.tables.targets import row_weights
+from credibly.tables.training import Labelled, Training
+from credibly.words import counted
+
+
+@dataclass(frozen=True)
+class Encoder:
+    spec: ModelSpec
+    owner: str  # the estimator, as messages call it
+    n_jobs: int | None
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+        """Where the table itself holds the target, rows without one are left out, as in R."""
+        if y is not None or (name := self.spec.target) is None:
+            return Labelled.of(X, y, sample_weight)
+        X, _, sample_weight = collected(X, None, sample_weight)
+        inputs = as_inputs(X)
+        require_column(name, inputs.names)
+        y = inputs.column(inputs.names.index(name.value)).rename(name.value)
+        known, weights = y.notna().to_numpy(), row_weights(sample_weight, inputs.labels)
+        if known.all() or not known.any():
+            return Labelled.of(inputs, y, weights)
+        for at, role in self._given_roles(inputs).items():
+            if role in SIDES:
+                require_limits(y, inputs.column(at), role)
+        note = f"Left out {counted(np.sum(~known), 'row')} without a value for {name.value!r}."
+        rows = Labelled(inputs, y, weights).only(known, note)
+        return rows if rows.weights is None else rows.only(rows.weights > 0)
+
+    def lazy_target(self, X: Any, y: Any) -> Any:
+        """y, for a Dask collection X."""
+        if y is not None or (name := self.spec.target) is None:
+            return y
+        require_column(name, [str(column) for column in getattr(X, "columns", ())])
+        return X[name.value]
+
+    def survey(self, labelled: Labelled, like: Encoding | None = None) -> Encoding:
+        """With `like`, the columns are found and read as they were there."""
+        if like is not None:
+            like.locate(labelled.inputs, self.owner)
+        roles = None if like else self.roles(labelled.inputs)
+        return survey(labelled.inputs, labelled.weights, roles=roles, like=like, n_jobs=self.n_jobs)
+
+    def roles(self, inputs: Inputs) -> dict[int, str]:
+        """Of the columns that are not plain inputs, by position."""
+        given = self._given_roles(inputs)
+        used = self._right_side(inputs.names, given, inputs.names).roles
+        roles = {at: role for at, role in given.items() if role != "group"}
+        identifiers = set(row_number_columns(inputs) if self.spec.preset.drops_row_numbers else ())
+        identifiers &= used.keys() - self.spec.written.roles.keys()
+        for at, name in enumerate(inputs.names):
+            if at in roles and name in used:
+                raise ValueError(
+                    f"The column {name!r} is the {roles[at]}, so it can't also stand in the "
+                    "formula. Give the formula a copy of it."
+                )
+            if at not in roles and name in identifiers and at not in given:
+                roles[at] = "identifier"
+            elif at not in roles and used.get(name) != "input":
+                roles[at] = used.get(name, "unused")
+        return roles
+
+    def without_identifiers(self, encoding: Encoding) -> Encoding:
+        """A column that was named is kept."""
+        return encoding.without_identifiers(but=self.spec.written.roles)
+
+    def settled(self, encoding: Encoding, earlier: Encoding | None = None) -> Encoding:
+        """Ready for use, in a way that agrees with `earlier`."""
+        spec = self.spec
+        keep_fills = not spec.written.predictors[""].fixed.follows_encoding
+        encoding = encoding.settled(earlier, keep_fills, pool=spec.preset.pools_levels)
+        if dates := {variable.inner.value for variable in spec.written.variables if variable.unit}:
+            encoding = encoding if earlier else _on_their_own_clocks(encoding, dates)
+        return encoding if spec.missing_rule == "indicator" else encoding.without_indicators()
+
+    def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
+        """A mask of the rows that a fit keeps, if it drops some for their missing cells."""
+        if self.spec.missing_rule != "drop":
+            return None
+        incomplete = encode(encoding, labelled.inputs, n_jobs=self.n_jobs).flags[:, MISSING]
+        return ~incomplete if incomplete.any() else None
+
+    def training(
+        self, labelled: Labelled, encoding: Encoding, classes: np.ndarray | None
+    ) -> Training:
+        """Rows that went into `encoding`, as numbers."""
+        data = Training.of(labelled, encoding, classes, surveyed=True, n_jobs=self.n_jobs)
+        return within_support(data, labelled, self.spec.response.family_for(classes))
+
+    def right_side(self, encoding: Encoding) -> RightSide:
+        names = encoding.column_names
+        # The dot keeps the unused columns, since it may be what took them away: a:x - .:x.
+        usable = [
+            column.name
+            for column in encoding.columns
+            if not (column == UnusedColumn(column.name, "identifier") or is_empty(column))
+        ]
+        return self._right_side(
+            names, self._given_roles(Inputs(None, names, True, pd.Index([]))), usable
+        )
+
+    def _right_side(
+        self, names: tuple[str, ...], given: dict[int, str], usable: Sequence[str]
+    ) -> RightSide:
+        taken = {names[at] for at in given}
+        groups = [names[at] for at, role in given.items() if role == "group"]
+        return self.spec.right_side(names, [name for name in usable if name not in taken], groups)
+
+    def _given_roles(self, inputs: Inputs) -> dict[int, str]:
+        """Of the columns that arguments name, by position."""
+        roles = {position_of(key, inputs, "group_by"): "group" for key in self.spec.group_by}
+        roles = dict(sorted(roles.items()))
+        for role, key in self.spec.response.columns.items():
+            if (at := position_of(key, inputs, role)) in roles:
+                raise ValueError(
+                    f"The column {inputs.names[at]!r} can't be both {roles[at]} and {role}."
+                )
+            roles[at] = role
+        return roles
+
+
+def _on_their_own_clocks(encoding: Encoding, dates: set[str]) -> Encoding:
+    columns = (
+        replace(c, own_clock=True)
+        if isinstance(c, NumberColumn) and c.zone and c.name in dates
+        else c
+        for c in encoding.columns
+    )
+    return replace(encoding, columns=tuple(columns))

@@ -1,0 +1,140 @@
+"""What kind of target there is, the columns that say how it came about, and its family."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credibly.errors import DataError
+from credibly.model.families import Family, Numeric, family_named
+from credibly.model.families.censored import Censored
+from credibly.model.families.classes import class_family
+from credibly.model.families.ordinal import Ordinal
+from credibly.model.families.zeros import ZEROS
+from credibly.tables.cells import level_text
+from credibly.tables.targets import ordered_classes, target_classes
+from credibly.tables.training import Labelled, Training
+from credibly.words import counted
+
+COLUMN_ARGUMENTS = ("exposure", "trials", "se", "censored", "event")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResponseSpec:
+    classify: bool
+    family: Any = None
+    exposure: Any = None
+    zeros: Any = None
+    trials: Any = None
+    se: Any = None
+    censored: Any = None
+    event: Any = None
+    ordered: Any = None
+
+    @property
+    def columns(self) -> dict[str, str | int]:
+        """Those that were named, by their roles."""
+        return {role: key for role in COLUMN_ARGUMENTS if (key := getattr(self, role)) is not None}
+
+    @property
+    def is_ordered(self) -> bool:
+        return np.ndim(self.ordered) > 0 or bool(self.ordered)
+
+    @property
+    def has_noise(self) -> bool:
+        return not self.classify and family_named(self.family).has_noise
+
+    def classes_of(self, y: pd.Series) -> np.ndarray | None:
+        if self.is_ordered:
+            return ordered_classes(y, self.ordered if np.ndim(self.ordered) else True)
+        return target_classes(y) if self.classify else None
+
+    def family_for(self, classes: np.ndarray | None) -> Family:
+        if classes is not None:
+            labels = tuple(map(level_text, classes.tolist()))
+            return Ordinal(labels) if self.is_ordered else class_family(labels)
+        family: Numeric = family_named(self.family)
+        family = family if self.zeros is None else ZEROS[self.zeros](family)
+        return family if self.censored is None and self.event is None else Censored(family)
+
+    def check(self) -> None:
+        if self.classify:
+            return self._check_classes()
+        if self.is_ordered:
+            raise ValueError(f"ordered is for classes, not for the family {self.family!r}.")
+        family = family_named(self.family)
+        if self.zeros is not None and (not isinstance(self.zeros, str) or self.zeros not in ZEROS):
+            raise ValueError(f'zeros must be "inflated", "hurdle" or None; got {self.zeros!r}.')
+        exposure, trials, se, censored, event = (
+            getattr(self, n) is not None for n in COLUMN_ARGUMENTS
+        )
+        counts, binomial = family.counts and not family.has_trials, family.has_trials
+        for is_mistake, message in (
+            (
+                exposure and not counts,
+                'exposure is for counts: set family="poisson" or "negative_binomial".',
+            ),
+            (trials and not binomial, 'trials is for family="binomial".'),
+            (
+                binomial and not trials,
+                'family="binomial" needs trials: the column that counts them.',
+            ),
+            (se and not family.has_noise, 'se is for "gaussian", "student_t" and "lognormal".'),
+            (censored and event, "censored and event say the same in two ways. Give one."),
+            (
+                self.zeros and family.support.low,
+                'zeros is for counts and amounts, as under "gamma".',
+            ),
+            (self.zeros == "inflated" and not family.counts, 'For zeros in amounts, use "hurdle".'),
+        ):
+            if is_mistake:
+                raise ValueError(message)
+
+    def _check_classes(self) -> None:
+        for name in (n for n in ("zeros", *COLUMN_ARGUMENTS) if getattr(self, n) is not None):
+            raise ValueError(f"{name} is for a target that is a number, not for classes.")
+        if self.ordered is None or isinstance(self.ordered, bool | np.bool_):
+            return
+        texts = list(map(level_text, self.ordered)) if np.ndim(self.ordered) == 1 else []
+        if not 1 < len(texts) == len(set(texts)):
+            raise ValueError(
+                "ordered must be True, or list each class once, from the lowest to the highest, as "
+                f'in ["low", "high"]; got {self.ordered!r}.'
+            )
+
+
+def within_support(data: Training, labelled: Labelled, family: Family) -> Training:
+    support = family.support
+    no_bound = (data.rows.censoring > 0) & (data.y == support.low)  # such as a time of "0 or more"
+    for row in np.flatnonzero(~(support.contains(data.y) | no_bound))[:1]:
+        raise DataError(
+            f"{support.rule}, but the target {data.target.name!r} holds {data.y[row]:g} in row "
+            f"{labelled.y.index[row]}. {support.remedy}"
+        )
+    return data
+
+
+def censoring_notes(data: Training) -> list[str]:
+    """Codes for censoring are often the other way round, which a count makes plain."""
+    name, rows = data.target.name, counted(len(data.y), "row")
+    return [
+        f"{count:,} of {rows} are {word}-censored: there {name!r} is {bound} as given."
+        for side, word, bound in ((1, "right", "at least"), (-1, "left", "at most"))
+        if (count := np.sum(data.rows.censoring == side))
+    ]
+
+
+def require_informative(data: Training, family: Family) -> None:
+    """Refuse rows that leave the size of the target to the prior."""
+    name = data.target.name
+    if data.rows.censoring.all():
+        raise DataError(
+            f"Every row of {name!r} is censored, so none shows a value. Check the codes: under "
+            "event 1 means seen, and under censored 0 does. If only the side of a bound is known, "
+            'use that as a class, with family="bernoulli".'
+        )
+    if family.support.zero and not data.y.any():
+        raise DataError(f'Every row of {name!r} is 0, so there are no amounts for "{family.name}".')
+    if data.target.weight < 1e-20:
+        raise DataError("No row has any trials or exposure, so there is nothing to learn from.")

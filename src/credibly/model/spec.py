@@ -1,0 +1,203 @@
+"""A model as the user stated it, before it has met a table: plain data, from formulas and
+arguments alike. This is the last module that asks whether there was a formula."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from credibly.model.bases import Basis
+from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
+from credibly.model.formula.constructors import TermConstructor
+from credibly.model.formula.functions import Variable
+from credibly.model.formula.syntax import Node, parse
+from credibly.model.linear import check_priors
+from credibly.model.predictors import predictable
+from credibly.model.priors import (
+    Flat,
+    Hierarchical,
+    Normal,
+    NormalInverseGamma,
+    Prior,
+    ScalePrior,
+    Uniform,
+    Weak,
+)
+from credibly.model.priors.groups import GroupPriors
+from credibly.model.response import ResponseSpec
+from credibly.model.terms.design import EncodedColumns
+from credibly.model.terms.varying import VaryingBy, by_grouping
+from credibly.model.terms.written import WrittenEffects
+from credibly.words import require_choice
+
+NOT_PREDICTABLE = {
+    "noise": 'This family has no noise or dispersion. For counts, "negative_binomial" has.',
+    "zero": 'A predictor for zeros needs zeros="inflated" or "hurdle" (--zeros).',
+}
+
+
+class Preset(NamedTuple):
+    """The defaults of one of the two jobs."""
+
+    prior: Prior  # of the coefficients
+    missing: str
+    pools_levels: bool  # whether a category's rarest levels share a column
+    finds_cycles: bool  # whether a date gets columns for the cycles that the rows show
+    imputes_new_rows: bool  # whether their gaps are imputed, even if those of the fit were not
+    drops_row_numbers: bool  # whether a column of numbers that only counts the rows is left out
+    bounds_noise: bool  # whether σ gets a proper prior once the columns can fit every row
+
+
+PREDICTING = Preset(Hierarchical(), "indicator", True, True, False, False, False)
+ESTIMATING = Preset(Weak(), "impute", False, False, True, True, True)
+
+
+class Priors(NamedTuple):
+    """As they were given: None stands for the default."""
+
+    coefficients: Prior | None = None
+    intercept: Normal | Flat | Uniform | None = None
+    noise: float | ScalePrior | None = None
+    groups: GroupPriors = GroupPriors(None, None)
+
+
+class Predictor(NamedTuple):
+    """The terms whose sum is eta, or another of the family's parameters through its link."""
+
+    intercept: bool
+    fixed: EncodedColumns | WrittenEffects
+    prior: Prior  # of the fixed effects
+    constructors: tuple[TermConstructor, ...] = ()
+
+
+class RightSide(NamedTuple):
+    predictors: dict[str, Predictor]  # eta's comes first, under the empty name
+    roles: dict[str, str]  # of each column that is used: "input", "category" or "group"
+    variables: Sequence[Variable] = ()  # those that a formula writes
+
+    @property
+    def levelled(self) -> set[str]:
+        """The columns that are taken as categories or groups, whatever else they are."""
+        constructors = (
+            own for predictor in self.predictors.values() for own in predictor.constructors
+        )
+        groupings = (
+            v for own in constructors if isinstance(own, VaryingBy) for v in own.parts[0].grouping
+        )
+        return {v.inner.value for v in (*self.variables, *groupings) if v.is_factor}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    response: ResponseSpec
+    group_by: tuple[str | int, ...] = ()  # columns, each of which stands for (1 | column)
+    formula: str | None = None  # left out, every other column is a fixed effect
+    basis: Basis | None = None
+    fit_intercept: bool = True
+    zeros_vary: bool = False  # whether, without a formula, the zeros get all the columns too
+    priors: Priors = field(default_factory=Priors)
+    missing: str = "auto"
+
+    @property
+    def preset(self) -> Preset:
+        return PREDICTING if self.formula is None else ESTIMATING
+
+    @property
+    def prior(self) -> Prior:
+        return self.priors.coefficients or self.preset.prior
+
+    @property
+    def missing_rule(self) -> str:
+        return self.preset.missing if self.missing == "auto" else self.missing
+
+    @property
+    def target(self) -> Node | None:
+        """The column of the table that holds the target, if that is named."""
+        return None if self.formula is None else target_of(self.formula)
+
+    @cached_property
+    def written(self) -> RightSide:
+        """Before there is a table, and so without what a dot stands for."""
+        return self.right_side(None, (), [str(key) for key in self.group_by])
+
+    @property
+    def only_fixed_effects(self) -> bool:
+        eta, *others = self.written.predictors.values()
+        return not (eta.constructors or others)
+
+    def right_side(
+        self, columns: Sequence[str] | None, dot: Sequence[str], groups: Collection[str]
+    ) -> RightSide:
+        """On a table of these `columns`. `groups` are those that `group_by` stands for."""
+        grouped = [intercepts_by(name) for name in groups]
+        if self.formula is None:
+            return self._of_every_column(dot, grouped)
+        has_dot = "." in self.formula
+        formula = _expanded(self.formula, columns and tuple(columns), tuple(dot) if has_dot else ())
+        formula = replace(formula, varying=(*formula.varying, *grouped))
+        intercept = formula.fixed.intercept and self.fit_intercept
+        formula = replace(formula, fixed=formula.fixed._replace(intercept=intercept))
+        # The rows often bound the other predictors on one side only, so those are never flat.
+        weak = self.prior if isinstance(self.prior, Weak) else Weak()
+        predictors = {"": _predictor(formula, self.prior)}
+        predictors |= {name: _predictor(part, weak) for name, part in formula.predictors.items()}
+        return RightSide(predictors, formula.roles, formula.variables)
+
+    def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
+        fixed = EncodedColumns(self.basis)
+        predictors = {"": Predictor(self.fit_intercept, fixed, self.prior, by_grouping(grouped))}
+        if self.response.zeros and self.zeros_vary:
+            predictors["zero"] = Predictor(True, fixed, Hierarchical())
+        groups = (varying.grouping[0].name for varying in grouped)
+        return RightSide(
+            predictors, dict.fromkeys(inputs, "input") | dict.fromkeys(groups, "group")
+        )
+
+    def check(self) -> None:
+        """Refuse what can't work on any table."""
+        self.response.check()
+        require_choice("missing", self.missing, ("auto", "indicator", "drop", "impute"))
+        require_formula(self.formula)
+        given, intercept = self.priors, self.written.predictors[""].intercept
+        check_priors(
+            given.coefficients, given.intercept, intercept, given.noise, self.response.has_noise
+        )
+        given.groups.check()
+        if self.response.is_ordered and not intercept:
+            raise ValueError("Thresholds take the intercept's place, so it can't be left out.")
+        self._check_predictors()
+        if self.basis is not None and self.formula is not None:
+            raise ValueError("With a formula, leave basis out, and write s(x) or poly(x, 2) in it.")
+        if self.basis is not None and not isinstance(self.basis, Basis):
+            raise ValueError(
+                f"basis must be Polynomial, Spline, RBF or ReLU; got {self.basis!r}. "
+                "Other transformers go in a scikit-learn Pipeline."
+            )
+
+    def _check_predictors(self) -> None:
+        response, given = self.response, self.priors
+        possible = {} if response.classify else predictable(response.family_for(None))
+        for name, _ in parse(self.formula).more if self.formula else ():
+            if name.value not in possible:
+                name.refuse(NOT_PREDICTABLE[name.value])
+        has_prior = given.noise is not None or isinstance(given.coefficients, NormalInverseGamma)
+        if (response.se is not None) + ("noise" in self.written.predictors) + has_prior > 1:
+            raise ValueError(
+                'Give the noise in one way: by se, by "noise ~ …", or by noise or its prior. '
+                "For variation beyond known errors, add (1 | study)."
+            )
+
+
+def require_formula(formula: object) -> None:
+    if not isinstance(formula, str | None):
+        raise ValueError(f'formula must be text, such as "y ~ x"; got {formula!r}.')
+
+
+@lru_cache(maxsize=8)  # folds and chunks expand the same formula on the same columns
+def _expanded(text: str, columns: tuple[str, ...] | None, dot: tuple[str, ...]) -> Formula:
+    return Formula.of(text, columns, dot)
+
+
+def _predictor(formula: Formula, prior: Prior) -> Predictor:
+    constructors = (*formula.calls, *by_grouping(formula.varying))
+    return Predictor(formula.fixed.intercept, WrittenEffects(formula), prior, constructors)

@@ -1,0 +1,1 @@
+"""A Bayesian neural network: its model, inference and posterior, and its way to a fit."""

@@ -1,0 +1,120 @@
+"""The network's derivatives in NumPy, for the work at a mode.
+
+That work needs float64 and each row's own Jacobian. Written out, it is over before JAX would have
+compiled it.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.model.families.base import NOISE, Params
+from credibly.model.families.zeros import ZERO
+from credibly.model.matrices import row_roots
+from credibly.network.inference.problem import Problem
+from credibly.network.model.density import Parameters, Rows, family_params
+from credibly.network.model.function import ACTIVATIONS, DERIVATIVES, affine
+
+_BLOCK_ROWS = 2048
+_NUDGE = 1e-6
+
+
+class Pass(NamedTuple):
+    """A forward pass over a block of rows. Arrays are (features, rows)."""
+
+    rows: Rows
+    inputs: list[np.ndarray]  # of each layer
+    derivatives: list[np.ndarray]  # of each hidden layer's activation
+    outputs: np.ndarray
+
+
+def passes(problem: Problem, values: Parameters, rounding: float = 0.0) -> Iterator[Pass]:
+    """A pass for each block of rows. ReLU's corner is smoothed over a width of `rounding`."""
+    name = problem.structure.activation
+    for start in range(0, len(problem.rows.y), _BLOCK_ROWS):
+        rows = Rows._make(part[..., start : start + _BLOCK_ROWS] for part in problem.rows)
+        inputs, derivatives = [rows.x], []
+        for layer in values.layers[:-1]:
+            a = affine(layer, inputs[-1])
+            if name == "relu" and rounding:
+                size = np.sqrt(a * a + rounding**2)
+                inputs.append(0.5 * (a + size))
+                derivatives.append(inputs[-1] / size)
+            else:
+                inputs.append(ACTIVATIONS[name](a, np))
+                derivatives.append(DERIVATIVES[name](a))
+        yield Pass(rows, inputs, derivatives, affine(values.layers[-1], inputs[-1]))
+
+
+def backward(values: Parameters, done: Pass, by_outputs: np.ndarray) -> list[np.ndarray]:
+    """From a derivative by the outputs, (..., outputs, rows), those by each layer's sums."""
+    found = [by_outputs]
+    for layer, derivative in zip(values.layers[:0:-1], done.derivatives[::-1], strict=True):
+        found.append(layer[:, :-1].T @ found[-1] * derivative)
+    return found[::-1]
+
+
+def likelihood_and_gradient(
+    problem: Problem, values: Parameters, rounding: float = 0.0
+) -> tuple[float, np.ndarray]:
+    """The log likelihood, and its gradient by the weights, one layer after another."""
+    structure, output = problem.structure, problem.constants.output
+    total, gradients = 0.0, [np.zeros_like(layer) for layer in values.layers]
+    for done in passes(problem, values, rounding):
+        rows = done.rows
+        p = family_params(structure, output, values, done.outputs, rows.size, np)
+        total += rows.weight @ structure.family.log_prob(rows.y, p)[0]
+        by_sums = backward(values, done, rows.weight * _by_outputs(problem, values, done))
+        for gradient, by_sum, inputs in zip(gradients, by_sums, done.inputs, strict=True):
+            gradient[:, :-1] += by_sum @ inputs.T
+            gradient[:, -1] += by_sum.sum(axis=1)
+    return float(total), np.concatenate([gradient.ravel() for gradient in gradients])
+
+
+def information_roots(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
+    """R, (roots, outputs, rows), such that RᵀR is a row's Fisher information on its outputs."""
+    family, rows, count = problem.structure.family, done.rows, len(done.outputs)
+    p, by_first, by_raw_noise = _linearised(problem, values, done)
+    if family.outputs > 1:
+        return row_roots(rows.weight * family.information(rows.y, p)).transpose(2, 1, 0)
+    roots = np.zeros((count, count, len(rows.y)))
+    roots[0, 0] = np.sqrt(family.information(rows.y, p)) * by_first[0]
+    if problem.structure.has_hurdle:
+        roots[1, 1] = 0.5 / np.cosh(p[ZERO].clip(-700, 700) / 2)  # √(π(1 − π))
+    if problem.structure.varying_noise:
+        roots[-1, -1] = np.sqrt(2) * by_raw_noise  # a Gaussian's information on its log scale is 2
+    return np.sqrt(rows.weight) * roots
+
+
+def _by_outputs(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
+    """The derivative of each row's log density."""
+    p, by_first, by_raw_noise = _linearised(problem, values, done)
+    gradient = problem.structure.family.gradient(done.rows.y, p)
+    by_eta, by_log_sigma = gradient["eta"], gradient.get(NOISE, 0.0)
+    first = by_eta * by_first[0] + by_log_sigma * by_first[1]
+    heads = [gradient[ZERO]] if problem.structure.has_hurdle else []
+    heads += [by_log_sigma * by_raw_noise] if problem.structure.varying_noise else []
+    return np.vstack([first, *heads]) if heads else first
+
+
+def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Params, Any, Any]:
+    """The parameters; how eta and log σ move with the first output, and log σ with the last."""
+    structure, output = problem.structure, problem.constants.output
+
+    def at(first: float, raw_noise: float) -> Params:
+        outputs = done.outputs.copy()
+        moved = values._replace(raw_noise=values.raw_noise + raw_noise)
+        outputs[0] += first
+        return family_params(structure, output, moved, outputs, done.rows.size, np)
+
+    def derivatives(first: float, raw_noise: float) -> list[Any]:
+        above, below = at(first, raw_noise), at(-first, -raw_noise)
+        by_log_sigma = np.log(above.get(NOISE, 1.0) / below.get(NOISE, 1.0))
+        return [(above["eta"] - below["eta"]) / (2 * _NUDGE), by_log_sigma / (2 * _NUDGE)]
+
+    curved = not structure.classifies and (
+        output.rounding_decay or not structure.family.in_target_units
+    )
+    by_first = derivatives(_NUDGE, 0) if curved else [1.0, 0.0]
+    return at(0, 0), by_first, derivatives(0, _NUDGE)[1] if structure.varying_noise else 0.0

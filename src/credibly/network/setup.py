@@ -1,0 +1,184 @@
+"""From encoded rows and an estimator's arguments to a network model and its log posterior."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credibly.errors import DataError
+from credibly.model.families import Family, Gaussian
+from credibly.model.priors import Horseshoe
+from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
+from credibly.network.arguments import NetworkArguments
+from credibly.network.inference.copies import copy_discount, distinct_rows, near_copy_discount
+from credibly.network.inference.problem import Problem
+from credibly.network.inference.targets import choose_warp, resolution, spike, standardising
+from credibly.network.model.density import Output, Rows, Structure, size_of
+from credibly.network.model.inputs import InputScaling
+from credibly.network.model.model import NetworkModel
+from credibly.network.model.priors import prior_constants
+from credibly.network.model.ramps import Ramps
+from credibly.network.model.warp import Warp
+from credibly.runtime import require_memory, single_threaded_blas
+from credibly.tables.encoded import TRIALS, Encoded
+from credibly.tables.training import Training
+
+_FEW_ROWS = 50
+_LEAST_NOISE = 1e-4  # of the target's sd: float32 can't follow a sharper posterior
+
+
+class Setup(NamedTuple):
+    model: NetworkModel
+    problem: Problem
+    rows: Encoded  # the distinct training rows, in the order of `problem.rows`
+    y: np.ndarray
+    notes: list[str]
+    problems: list[str]
+
+
+def default_hidden(rows: int) -> tuple[int, ...]:
+    """Two layers, wider for more distinct rows."""
+    width = 16 if rows < 2_500 else 32 if rows < 25_000 else 48
+    return width, width
+
+
+def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> Setup:
+    if not (features := data.encoding.features):
+        raise DataError(
+            " ".join(["A network has no column to learn from.", *data.encoding.notes()])
+        )
+    require_memory(48 * len(data.y) * len(features), f"A network on {len(features):,} columns")
+    given = np.ones(len(data.y)) if data.weights is None else data.weights
+    distinct = distinct_rows(
+        np.column_stack([data.rows.dense(), size_of(data.rows)]), data.y, given
+    )
+    rows, y, weights = data.rows.take(distinct.rows), data.y[distinct.rows], distinct.weights
+    notes: list[str] = []
+    problems: list[str] = []
+    if len(y) < 3:
+        problems.append("Fewer than three distinct rows can't show the noise. Add rows.")
+
+    values = rows.dense()
+    scaling = InputScaling.of(values, weights, bool(spec.standardize))
+    standard = InputScaling.of(values, weights, True).scaled(values)
+    if len(features) <= MOST_CORRELATED:
+        centred = standard - standard.mean(axis=0)
+        scaling = replace(scaling, correlation=correlation_of(centred.T @ centred))
+    ramps = Ramps.of(values, scaling.scaled(values), weights, spec.knots)
+    scaling = replace(scaling, ramps=ramps, least_width=spec.least_inputs)
+    family, varying = spec.response.family_for(data.target.classes), spec.noise_varies
+    noise = float(spec.noise) if isinstance(spec.noise, Real) else spec.noise
+    warp, output = Warp(), Output()
+    if family.in_target_units:
+        may_warp = noise is None and spec.warp is not None
+        if problem := _spike_problem(y, weights):
+            family, varying, may_warp = Gaussian(), False, False
+            problems.append(problem)
+        if spec.standardize:
+            with single_threaded_blas:
+                warp = (
+                    choose_warp(standard, y, weights, rng)
+                    if may_warp
+                    else standardising(y, weights)
+                )
+        output = _noise_output(y, weights, warp, noise)
+        notes += _warp_notes(y, warp)
+    elif not spec.classify:
+        output = _linked_output(family, y, rows, weights, noise, spec.standardize)
+
+    apart = y * 1.0 if spec.classify else standardising(y, weights).latent(y)
+    discount = 1.0
+    if spec.discounts_copies:
+        discount = copy_discount(distinct) * near_copy_discount(standard, apart)
+    if discount < 0.95:
+        notes.append(
+            f"Many rows are copies or near copies of others, so the {given.sum():,.0f} rows "
+            f"count as {discount * given.sum():,.0f}. Keep copies together when you hold rows out."
+        )
+
+    hidden = default_hidden(len(y)) if spec.hidden is None else spec.layer_sizes or ()
+    if hidden and not spec.classify and len(y) < _FEW_ROWS:
+        notes.append(
+            f"On only {len(y)} distinct rows, a linear model predicts better than a network "
+            "unless the relation is clearly curved. Compare the two."
+        )
+    structure = Structure(
+        (scaling.width, *hidden, family.outputs + (spec.zeros is not None) + varying),
+        spec.activation,
+        family,
+        varying,
+        isinstance(spec.prior, Horseshoe),
+        None if isinstance(noise, float) else noise,
+    )
+    constants = prior_constants(
+        spec.weight_prior,
+        structure,
+        output,
+        names=[feature.name for feature in features],
+        sources=[feature.source for feature in features],
+        used=(scaling.sd > 0) | (not spec.standardize),
+        bias=bool(spec.bias),
+        rows=discount * weights.sum(),
+        ramps=scaling.ramps.column,
+    )
+    arrays = Rows(scaling.inputs(values), warp.latent(y), discount * weights, size_of(rows))
+    model = NetworkModel(structure, constants, scaling, warp)
+    columns = max(1, int((scaling.sd > 0).sum()))
+    return Setup(model, Problem(structure, constants, arrays, columns), rows, y, notes, problems)
+
+
+def _spike_problem(y: np.ndarray, weights: np.ndarray) -> str | None:
+    """Heavy tails or varying noise would fit a spike exactly, and call all other rows outliers."""
+    if (found := spike(y, weights)) is None:
+        return None
+    return (
+        f"The target is exactly {found[0]:g} in {found[1]:.0%} of the rows, which no continuous "
+        "noise describes. Constant Gaussian noise was used, which keeps the means right, but don't "
+        f"trust the intervals. Classify whether it is {found[0]:g} and regress the other rows. "
+        'For counts, use family="negative_binomial"; for amounts, "gamma" with zeros="hurdle".'
+    )
+
+
+def _linked_output(
+    family: Family, y: np.ndarray, rows: Encoded, weights: np.ndarray, noise: Any, standardize: bool
+) -> Output:
+    """Under a link, eta is centred, and tamed a little beyond the largest target."""
+    sizes = rows.known.get(TRIALS, np.exp(rows.offset))
+    seen = y > 0 if family.support.zero else slice(None)
+    mean, mean_size = (np.average(values[seen], weights=weights[seen]) for values in (y, sizes))
+    typical = float(family.typical_eta(mean, weights.sum(), mean_size)) if standardize else 0.0
+    if family.has_trials:
+        return Output(typical_eta=typical)
+    largest = float(family.link.of(np.max((y + family.counts) / sizes))) - typical
+    high = round(largest, 1) + 1  # rounded, or it would give the largest target away
+    if not family.has_noise:
+        return Output(high=high, typical_eta=typical)
+    of_logs = _noise_output(np.log(y[seen]), weights[seen], Warp(), noise)
+    return replace(of_logs, high=high, typical_eta=typical)
+
+
+def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) -> Output:
+    unit = standardising(y, weights).scale / warp.scale if not warp.knots else 1.0
+    least = _LEAST_NOISE * unit
+    if isinstance(noise, float):
+        return Output(noise_unit=0.0, noise_floor=max(noise / warp.scale, least))
+    rounding = resolution(y) / math.sqrt(12) / warp.scale
+    if not warp.knots:
+        return Output(unit, least, rounding, target_unit=warp.scale)
+    # Between the knots, dz/dy = exp(−centre − scale·z)/(high·scale).
+    top = warp.origin + warp.knots[1]
+    ends = warp.latent(np.array([min(y.min(), top), top]))
+    ends[0] = np.floor(10 * ends[0]) / 10  # or it would give the least target away
+    rounding *= math.exp(-warp.centre) / warp.knots[1]
+    return Output(unit, least, rounding, warp.scale, float(ends[0]), float(ends[1]))
+
+
+def _warp_notes(y: np.ndarray, warp: Warp) -> list[str]:
+    if not warp.knots or warp.origin + warp.knots[1] <= y.min():
+        return []
+    return [
+        f"The target is skewed, so it is modelled on a log scale up to "
+        f"{warp.origin + warp.knots[1]:.3g}. Results are in its own units."
+    ]

@@ -1,0 +1,88 @@
+"""The fit at the end of a scikit-learn `Pipeline`, which takes rows as they are before it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from credibly.model.matrices import as_dense
+from credibly.posterior.evidence import HELD_OUT, Evidence, NoEvidenceError
+from credibly.posterior.fit import Fit, Spec, fit_of, spec_of
+from credibly.tables.frames import as_inputs
+from credibly.tables.training import Labelled, Training
+
+
+def labelled_for(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+    """For an estimator or a Pipeline, whose formula may name the target."""
+    return _last_spec(model).labelled(X, y, sample_weight)
+
+
+def target_name(model: Any) -> str | None:
+    return _last_spec(model).target
+
+
+def _last_spec(model: Any) -> Spec:
+    return _last_spec(model[-1]) if hasattr(model, "named_steps") else spec_of(model)
+
+
+def fit_through_steps(model: Any, labelled: Labelled | None = None) -> Fit:
+    """`fit_of`, for an estimator or a Pipeline. `labelled` are the training rows, if at hand."""
+    if not hasattr(model, "named_steps"):
+        return fit_of(model)
+    if len(model) == 1:
+        return fit_through_steps(model[-1], labelled)
+    steps, fit = model[:-1], fit_of(model[-1])
+    return PipelineFit.of(fit, steps, labelled is not None and _learn_from_targets(steps, labelled))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineFit(Fit):
+    """Its other fields are those of `last`."""
+
+    last: Fit
+    steps: Any  # the fitted transformers
+    supervised: bool
+
+    @classmethod
+    def of(cls, last: Fit, steps: Any, supervised: bool) -> "PipelineFit":
+        shared = {field.name: getattr(last, field.name) for field in fields(Fit)}
+        return cls(**shared, last=last, steps=steps, supervised=supervised)
+
+    @property
+    def inputs_saw_targets(self) -> bool:
+        return self.supervised
+
+    def complete(self, labelled: Labelled) -> np.ndarray | None:
+        return self.last.complete(self._transformed(labelled))
+
+    def with_targets(self, labelled: Labelled) -> Training:
+        return self.last.with_targets(self._transformed(labelled))
+
+    def on_fold(self, labelled: Labelled) -> Fit:
+        """The steps are fitted again too, or what they learnt would give the other rows away."""
+        steps = clone(self.steps)
+        inputs = as_inputs(steps.fit_transform(labelled.inputs.data, labelled.y))
+        last = self.spec.for_a_fold().fit(replace(labelled, inputs=inputs), self.target.classes)
+        return PipelineFit.of(last, steps, self.supervised)
+
+    def evidence(self, labelled: Labelled, data: Training) -> Evidence:
+        if self.supervised:
+            raise NoEvidenceError(
+                "The Pipeline's steps learn from the target, which would then count twice in the "
+                f"evidence. {HELD_OUT}"
+            )
+        return self.last.evidence(self._transformed(labelled), data)
+
+    def _transformed(self, labelled: Labelled) -> Labelled:
+        return replace(labelled, inputs=as_inputs(self.steps.transform(labelled.inputs.data)))
+
+
+def _learn_from_targets(steps: Any, labelled: Labelled) -> bool:
+    """Whether shuffled targets change their output. scikit-learn's tags don't say so reliably."""
+    X, y = labelled.inputs.data, labelled.y
+    shuffled = y.iloc[np.random.default_rng(0).permutation(len(y))].set_axis(y.index)
+    outputs = (as_inputs(clone(steps).fit_transform(X, own)).data for own in (y, shuffled))
+    first, second = (pd.DataFrame(as_dense(output)) for output in outputs)
+    return not first.equals(second)
