@@ -98,7 +98,7 @@ def test_a_dot_leaves_out_groupings_and_identifiers(table):
         ("y | trials(a) ~ b", "y | trials(a)", "trials="),
         ("p(y, a) ~ b", "p(y, a)", "trials="),
         ("censored(y, a) ~ b", "censored(y, a)", "censored="),
-        ("y ~ a + offset(log(b))", "offset(log(b))", "exposure="),
+        ("y ~ a:offset(b)", "offset(b)", "can only be added"),
         ("y ~ C(g)", "C(g)", "factor(x)"),
         ("y ~ np.log(a)", "np.log(a)", "Did you mean log()"),
         ("y ~ a^2", "a^2", "I(a^2)"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 from scipy.special import expit, logsumexp
 
 from credibly.model.families import FAMILIES, Family
@@ -17,9 +17,19 @@ from credibly.model.predictors import predictable
 from credibly.posterior.mixtures import DrawMixture
 
 ETA, SIGMA, SHAPE, TRIALS, LOGIT = 0.4, 0.7, 5.5, 9.0, -0.6
+SKEWNESS = -0.3
+
+
+def skew_normal(mean, sd, skewness):
+    alpha = optimize.brentq(lambda a: stats.skewnorm.stats(a, moments="s") - skewness, -99, 99)
+    scale = sd / stats.skewnorm.std(alpha)
+    return stats.skewnorm(alpha, mean - scale * stats.skewnorm.mean(alpha), scale)
+
+
 SCIPY = {
     "gaussian": lambda eta: stats.norm(eta, SIGMA),
     "student_t": lambda eta: stats.t(SHAPE, eta, SIGMA),
+    "skew_normal": lambda eta: skew_normal(eta, SIGMA, SKEWNESS),
     "lognormal": lambda eta: stats.lognorm(SIGMA, scale=np.exp(eta)),
     "gamma": lambda eta: stats.gamma(SHAPE, scale=np.exp(eta) / SHAPE),
     "weibull": lambda eta: stats.weibull_min(SHAPE, scale=np.exp(eta)),
@@ -48,6 +58,7 @@ class Case:
     def of(cls, name, zeros, eta=ETA):
         family, base, share = FAMILIES[name], SCIPY[name](eta), 1.0
         p = {"eta": np.array([eta])} | {shape.name: SHAPE for shape in family.shapes}
+        p |= {"skew": SKEWNESS} if "skew" in p else {}
         p |= {NOISE: SIGMA} if family.has_noise else {"trials": TRIALS} if family.has_trials else {}
         if zeros:
             family, p = ZEROS[zeros](family), p | {ZERO: LOGIT}

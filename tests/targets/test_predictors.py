@@ -142,3 +142,34 @@ def test_the_tables_of_unequal_noise(name, column, noise, truth, reference_data)
     assert abs(row["mean"] - best) < 0.2 * row["sd"]
     assert row["sd"] == pytest.approx(covariance[0, 0] ** 0.5, rel=0.2)
     assert abs(row["mean"] - truth) < 2 * row["sd"]
+
+
+@pytest.mark.parametrize("method", ["laplace", "mcmc"])
+def test_the_skewness_has_a_predictor_and_the_effect_is_that_on_the_mean(method, rng):
+    """The arms differ in their skewness, and so in their medians and modes, but not their means."""
+    arm, x = np.arange(1500) % 2, rng.normal(size=1500)
+    skew = 0.99 * np.tanh((-2 + 4 * arm) / 2)
+    table = simulated("skewed", 0.5 * x, rng, sigma=2.0, skew=skew).assign(arm=arm, x=x)
+    model = cr.fit(
+        "y ~ arm + x; skew ~ arm", table, family="skew_normal", method=method, random_state=0
+    )
+    truth = {"arm": 0, "x": 0.5, "noise_scale": 2, "skew~intercept": -2, "skew~arm": 4}
+    assert near(model.summary(), truth)
+    assert near(cr.effects(model, table).set_index("column"), {"arm": 0, "x": 0.5})
+
+
+def test_a_shape_has_a_predictor_under_its_own_name(rng):
+    x, u = rng.normal(size=(2, 800))
+    table = simulated("gamma", 0.5 * x, rng, shape=np.exp(1 + 0.5 * u)).assign(x=x, u=u)
+    model = cr.fit("y ~ x; shape ~ u", table, family="gamma", random_state=0)
+    assert near(model.summary(), {"x": 0.5, "shape~intercept": 1, "shape~u": 0.5})
+    table["y"] = x + rng.standard_t(2 + np.exp(1 + 1.5 * u))
+    model = cr.fit("y ~ x; degrees_of_freedom ~ u", table, family="student_t", random_state=0)
+    assert near(model.summary(), {"x": 1, "degrees_of_freedom~u": 1.5})
+    for more, message in [
+        ("shape ~ u; noise ~ u", "one parameter"),
+        ("skew ~ u", "skew_normal"),
+        ("sigma ~ u", "'noise' and 'shape' can have one"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            cr.fit(f"y ~ x; {more}", table, family="gamma")

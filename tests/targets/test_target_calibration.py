@@ -31,9 +31,14 @@ def replicate(kind, rng, predictors):
         given["shape"], formula = np.exp(-noise[0] - noise[1] * X), formula + "; noise ~ x"
     elif shape:
         truth[shape] = given["shape"] = rng.exponential() ** (-1 if family == "weibull" else -2)
-    elif family in ("gaussian", "lognormal") and "se" not in options:
+    elif family in ("gaussian", "lognormal", "skew_normal") and "se" not in options:
         truth["noise_scale"] = given["sigma"] = abs(rng.normal())
         more["noise"] = cr.HalfNormal(1)
+    if kind == "skewed" and predictors:
+        skew = truth["skew~intercept"], truth["skew~x"] = 0.5 * rng.normal(size=2)
+        given["skew"], formula = 0.99 * np.tanh((skew[0] + skew[1] * X) / 2), formula + "; skew ~ x"
+    elif kind == "skewed":
+        truth["skew"] = given["skew"] = rng.uniform(-0.99, 0.99)
     if "zeros" in options and predictors:
         zero = truth["zero~intercept"], truth["zero~x"] = 0.5 * rng.normal(size=2)
         given["zero"], formula = zero[0] + zero[1] * X, formula + "; zero ~ x"
@@ -79,8 +84,8 @@ def test_it_is_calibrated(kind):
     assert smallest_p_value(kind) > 0.001
 
 
-@pytest.mark.parametrize("kind", ["amount hurdle", "inflated", "survival"])
-def test_it_is_with_predictors_for_noise_and_zeros(kind):
+@pytest.mark.parametrize("kind", ["amount hurdle", "inflated", "survival", "skewed"])
+def test_it_is_with_predictors_for_other_parameters(kind):
     assert smallest_p_value(kind, predictors=True) > 0.001
 
 

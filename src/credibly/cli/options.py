@@ -80,9 +80,13 @@ def request_options(
         str | None,
         Option(
             metavar="NAME",
-            help="gaussian, student_t, lognormal, gamma, weibull, beta, poisson, "
+            help="gaussian, student_t, skew_normal, lognormal, gamma, weibull, beta, poisson, "
             "negative_binomial, binomial; or for classes bernoulli, categorical or ordinal.",
         ),
+    ] = None,
+    link: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For a probability or a share: logit, probit or cloglog."),
     ] = None,
     group: Annotated[
         list[str] | None,
@@ -142,6 +146,7 @@ def request_options(
     roles = (group or (), exposure, weight, split_by, drop or ())
     linear: dict[str, Any] = {
         "formulas": formula or (),
+        "link": link,
         "prior": prior,
         "missing": missing,
         "zeros": zeros,

@@ -165,8 +165,8 @@ class LinearRegressor(Linear, Regressor):
         basis: `Polynomial`, `Spline`, `RBF` or `ReLU`, on the numeric columns.
         group_by: Columns of X whose levels each get an intercept, from a common Gaussian.
         noise: A known sd (0 is allowed), or `HalfNormal`, `HalfCauchy`, `InverseGamma` or `Flat`.
-        family: "gaussian", "student_t", "lognormal", "gamma", "weibull", "beta", "poisson",
-            "negative_binomial" or "binomial".
+        family: "gaussian", "student_t", "skew_normal", "lognormal", "gamma", "weibull", "beta",
+            "poisson", "negative_binomial" or "binomial".
         exposure: For counts, the column of X that the expected count is proportional to.
         method: "auto", "exact", "map", "laplace" or "mcmc".
         chains: How many chains a sampler runs.
@@ -187,6 +187,8 @@ class LinearRegressor(Linear, Regressor):
         censored: A column of X: 0 where y was seen, 1 or "right" where it is at least as given,
             and -1 or "left" where it is at most. It is not needed to predict.
         event: In its place, a column that is 1 where y was seen, and 0 where it is right-censored.
+        link: For "binomial", "beta" and two classes: "logit", "probit" or "cloglog". Left out, it
+            is the family's own.
     """
 
     prior: Any = None
@@ -213,6 +215,7 @@ class LinearRegressor(Linear, Regressor):
     se: Any = None
     censored: Any = None
     event: Any = None
+    link: str | None = None
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A chunk that fails leaves the model as it was.
@@ -261,6 +264,7 @@ class LinearClassifier(Linear, Classifier):
     correlation_prior: Any = None
     missing: str = "auto"
     ordered: Any = None
+    link: str | None = None
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None

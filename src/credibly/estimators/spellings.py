@@ -13,6 +13,7 @@ _FAMILIES = {
     **dict.fromkeys(("logistic", "logit", "binary"), "bernoulli"),
     **dict.fromkeys(("student", "t"), "student_t"),
     **dict.fromkeys(("cox", "exponential"), "weibull"),
+    "skewnormal": "skew_normal",
     "multinomial": "categorical",
     "normal": "gaussian",
 }
@@ -23,8 +24,7 @@ _ARGUMENTS = {
     **dict.fromkeys(("weights", "weight"), "Write sample_weight, which counts copies of a row."),
     **dict.fromkeys(("group", "groups"), "Write (1 | g) in the formula."),
     "cores": "Write n_jobs.",
-    "link": "Each family has one link: the identity, the logarithm or the logit.",
-    "offset": 'For offset(log(t)), write exposure="t".',
+    "offset": "Write it in the formula, as in y ~ x + offset(log(t)).",
     "out": "Save the fitted model with its save().",
     "report": "Write the page with credibly.report().",
     "tune": "Write warmup.",

@@ -41,6 +41,7 @@ FOLD_DRAWS = 125  # predictions settle long before each of thousands of local sc
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(SingleSpec):
     formula: str | None = None  # type: ignore[misc]
+    link: str | None = None  # type: ignore[misc]
     missing: str = "auto"
     intercept_prior: Any = None
     fit_intercept: Any = True

@@ -72,6 +72,10 @@ class LinearModel:
         others: Sequence[Term] = (),
     ) -> "LinearModel":
         """With priors scaled to the rows. The arguments have passed `check_priors`."""
+        if family.outputs > 1 and design.offsets.any():
+            raise ValueError(
+                "An offset can't say which of several classes it favours. Leave it out."
+            )
         prior, noise = prior or Hierarchical(), float(noise) if isinstance(noise, Real) else noise
         scale = size_of_eta(family, target, fit_intercept, noise)
         if SE in target.known or any(term.predictor == "noise" for term in others):
@@ -205,7 +209,8 @@ def fixed_effects(
     unit = design.units(size)
     scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
-    return Fixed(design, prior._on(scales), moments.mean, sds, unit, centred, correlation), scales
+    numbers = prior._on(scales).holding(design.offsets, 1.0)
+    return Fixed(design, numbers, moments.mean, sds, unit, centred, correlation), scales
 
 
 def _parameter_names(family: Family, others: Sequence[Term], names: Sequence[str]) -> set[str]:

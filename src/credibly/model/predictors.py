@@ -11,7 +11,7 @@ from credibly.model.families.zeros import ZERO
 from credibly.model.parameters import Array
 from credibly.tables.encoded import SE
 
-FARTHEST_NOISE = 150.0  # its logarithm, so that its square stays finite
+FARTHEST = 150.0  # of a linked parameter, so that the square of its exponential stays finite
 
 
 class Predicted(NamedTuple):
@@ -26,7 +26,10 @@ def predictable(family: Family) -> dict[str, Predicted]:
     found = {"noise": Predicted(NOISE)} if family.has_noise else {}
     if family.precision:
         found["noise"] = Predicted(family.precision, -1.0)
-    return found | ({"zero": Predicted(ZERO)} if ZERO in family.links else {})
+    return found | {
+        "zero" if shape.name == ZERO else shape.name: Predicted(shape.name)
+        for shape in family.shapes
+    }
 
 
 def params_of(
@@ -38,6 +41,5 @@ def params_of(
         p[NOISE] = known[SE]
     for index, name in enumerate(predictors, family.outputs):
         (parameter, sign), own = predictable(family)[name], outputs[..., index : index + 1, :]
-        own = sign * own.clip(-FARTHEST_NOISE, FARTHEST_NOISE) if name == "noise" else own
-        p[parameter] = family.links[parameter].inverse(own, np)
+        p[parameter] = family.links[parameter].inverse(sign * own.clip(-FARTHEST, FARTHEST), np)
     return p

@@ -10,6 +10,7 @@ from credibly.errors import DataError
 from credibly.model.families import Family, Numeric, family_named
 from credibly.model.families.censored import Censored
 from credibly.model.families.classes import class_family
+from credibly.model.families.links import with_link
 from credibly.model.families.ordinal import Ordinal
 from credibly.model.families.zeros import ZEROS
 from credibly.tables.cells import level_text
@@ -24,6 +25,7 @@ COLUMN_ARGUMENTS = ("exposure", "trials", "se", "censored", "event")
 class ResponseSpec:
     classify: bool
     family: Any = None
+    link: Any = None
     exposure: Any = None
     zeros: Any = None
     trials: Any = None
@@ -53,8 +55,10 @@ class ResponseSpec:
     def family_for(self, classes: np.ndarray | None) -> Family:
         if classes is not None:
             labels = tuple(map(level_text, classes.tolist()))
-            return Ordinal(labels) if self.is_ordered else class_family(labels)
-        family: Numeric = family_named(self.family)
+            return with_link(
+                Ordinal(labels) if self.is_ordered else class_family(labels), self.link
+            )
+        family: Numeric = with_link(family_named(self.family), self.link)
         family = family if self.zeros is None else ZEROS[self.zeros](family)
         return family if self.censored is None and self.event is None else Censored(family)
 
@@ -63,7 +67,7 @@ class ResponseSpec:
             return self._check_classes()
         if self.is_ordered:
             raise ValueError(f"ordered is for classes, not for the family {self.family!r}.")
-        family = family_named(self.family)
+        family = with_link(family_named(self.family), self.link)
         if self.zeros is not None and (not isinstance(self.zeros, str) or self.zeros not in ZEROS):
             raise ValueError(f'zeros must be "inflated", "hurdle" or None; got {self.zeros!r}.')
         exposure, trials, se, censored, event = (

@@ -28,11 +28,12 @@ from credibly.model.response import ResponseSpec
 from credibly.model.terms.design import EncodedColumns
 from credibly.model.terms.varying import VaryingBy, by_grouping
 from credibly.model.terms.written import WrittenEffects
-from credibly.words import require_choice
+from credibly.words import listed, require_choice
 
 NOT_PREDICTABLE = {
     "noise": 'This family has no noise or dispersion. For counts, "negative_binomial" has.',
     "zero": 'A predictor for zeros needs zeros="inflated" or "hurdle" (--zeros).',
+    "skew": 'A predictor for the skewness needs family="skew_normal" (--family).',
 }
 
 
@@ -123,7 +124,7 @@ class ModelSpec:
     @property
     def only_fixed_effects(self) -> bool:
         eta, *others = self.written.predictors.values()
-        return not (eta.constructors or others)
+        return not (others or any(own.has_terms for own in eta.constructors))
 
     def right_side(
         self, columns: Sequence[str] | None, dot: Sequence[str], groups: Collection[str]
@@ -177,9 +178,20 @@ class ModelSpec:
     def _check_predictors(self) -> None:
         response, given = self.response, self.priors
         possible = {} if response.classify else predictable(response.family_for(None))
+        taken = dict[str, str]()
         for name, _ in parse(self.formula).more if self.formula else ():
             if name.value not in possible:
-                name.refuse(NOT_PREDICTABLE[name.value])
+                others = f"{listed(list(possible))} can have one" if possible else "none can"
+                unknown = f"Of this family's other parameters, {others}."
+                name.refuse(
+                    NOT_PREDICTABLE.get(name.value, f"This can't have a predictor. {unknown}")
+                )
+            if (
+                first := taken.setdefault(possible[name.value].parameter, name.value)
+            ) != name.value:
+                name.refuse(
+                    f"In this family, {first} and {name.value} are one parameter. Keep one."
+                )
         has_prior = given.noise is not None or isinstance(given.coefficients, NormalInverseGamma)
         if (response.se is not None) + ("noise" in self.written.predictors) + has_prior > 1:
             raise ValueError(

@@ -59,6 +59,7 @@ class Spec(ABC):
 
     kind: ClassVar[str]
     formula: ClassVar[Any] = None  # an argument of the linear estimators alone
+    link: ClassVar[Any] = None  # likewise
     updates: ClassVar[bool] = False  # whether it has `update`
 
     @property

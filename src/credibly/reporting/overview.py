@@ -152,8 +152,7 @@ def link_scale(fit: Fit) -> str:
         return fit.family.meaning.format(target.name)
     if fit.family.has_thresholds:
         return f"the log-odds of a higher class of {target.name}"
-    which = class_name(target.name, target.classes[1]) if len(target.classes) == 2 else "each class"
-    return f"the log-odds of {which}"
+    return fit.family.meaning.format(class_name(target.name, target.classes[1]))
 
 
 def _summary_title(fit: Fit) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from credibly.auto.spec import AutoSpec
 from credibly.errors import DataError
+from credibly.fitting.linear import LinearSpec
 from credibly.model.priors import Flat, Hierarchical, Prior, Weak
 from credibly.posterior.fit import Spec
 from credibly.workflow.preparing import Request
@@ -30,6 +31,8 @@ def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
         name: replace(spec, random_state=request.seed, **given)
         for name, spec in auto.basic_candidates.items()
     }
+    for name, spec in single.items():
+        single[name] = replace(spec, link=request.link) if isinstance(spec, LinearSpec) else spec
     return {"auto": auto, **single}
 
 
@@ -45,7 +48,8 @@ def linear_specs(request: Request, classify: bool, name: str = "linear") -> dict
 
 def beyond_networks(request: Request) -> list[str]:
     """The flags that ask for a kind of target that no network takes."""
-    flags = [flag for flag in ("se", "censored", "event", "ordered") if getattr(request, flag)]
+    linear = ("se", "censored", "event", "ordered", "link")
+    flags = [flag for flag in linear if getattr(request, flag)]
     flags += ["family ordinal"] * (request.family == "ordinal")
     return flags + ["zeros inflated"] * (request.zeros == "inflated")
 

@@ -42,6 +42,7 @@ class Request:
     scheduler: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     formulas: Sequence[str] = ()
+    link: str | None = None
     prior: str | None = None
     missing: str = "auto"
     zeros: str | None = None

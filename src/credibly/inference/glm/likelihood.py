@@ -48,6 +48,10 @@ class Likelihood:
         return self.family.has_noise and self.known_noise is None and not self.noise_by_row
 
     @property
+    def predicts_noise(self) -> bool:
+        return any(own.parameter in (NOISE, self.family.precision) for own in self._predicted)
+
+    @property
     def power(self) -> float:
         """Of the first auxiliary parameter, to which the information is about in proportion."""
         if self.learns_noise:

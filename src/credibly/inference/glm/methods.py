@@ -63,7 +63,7 @@ def fit(
                 return rows.values(theta, auxiliary) + earlier.at(theta, auxiliary)[0]
 
         likelihood = problem.likelihood
-        has_funnels = "noise" in likelihood.predictors and not likelihood.family.support.discrete
+        has_funnels = likelihood.predicts_noise and not likelihood.family.support.discrete
         if method == "mcmc" and has_funnels:
             mode = find_restricted_mode(latent, rows)
         else:

@@ -11,5 +11,6 @@ from credibly.model.families.gaussian import Gaussian as Gaussian
 from credibly.model.families.lognormal import Lognormal as Lognormal
 from credibly.model.families.negative_binomial import NegativeBinomial as NegativeBinomial
 from credibly.model.families.poisson import Poisson as Poisson
+from credibly.model.families.skew_normal import SkewNormal as SkewNormal
 from credibly.model.families.student_t import StudentT as StudentT
 from credibly.model.families.weibull import Weibull as Weibull

@@ -138,6 +138,11 @@ class Family(ABC):
         return self.link is IDENTITY
 
     @property
+    def mean_is_eta(self) -> bool:
+        """If so, the mean of a sum of terms is the sum of their means."""
+        return False
+
+    @property
     def grows_exponentially(self) -> bool:
         """Whether the mean does so with eta."""
         return LOG in (self.link, self.support.link)
@@ -192,6 +197,10 @@ class Numeric(Family):
         return self.link.inverse(
             p["eta"] if self.in_target_units else np.minimum(p["eta"], LARGEST), np
         )
+
+    @property
+    def mean_is_eta(self) -> bool:
+        return self.in_target_units and type(self).mean is Numeric.mean
 
     def unit_noise_quantile(self, q: Array, shapes: Params) -> Array:
         """For a family with noise: the quantile at eta = 0 and σ = 1. Here, by bisection."""

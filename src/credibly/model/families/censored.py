@@ -47,6 +47,10 @@ class Censored(Wrapper):
     def mean(self, p: Params) -> Array:
         return self.base.mean(p)
 
+    @property
+    def mean_is_eta(self) -> bool:
+        return self.base.mean_is_eta
+
     def variance(self, p: Params) -> Array:
         return self.base.variance(p)
 

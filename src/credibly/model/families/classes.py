@@ -40,6 +40,7 @@ class Bernoulli(Classes):
 
     takes = "one of two outcomes"
     name = "bernoulli"
+    meaning = "the log-odds of {}"
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         return -xp.logaddexp(0.0, (1 - 2 * y) * p["eta"])
@@ -80,6 +81,7 @@ class Categorical(Classes):
     labels: tuple[str, ...]
 
     name = "categorical"
+    meaning = "the log-odds of each class"
 
     @cached_property
     def contrasts(self) -> np.ndarray:

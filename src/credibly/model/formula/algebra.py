@@ -24,7 +24,6 @@ MOST_TERMS = 20_000
 MOST_WORK = 2_000_000  # terms that are handled on the way
 MOST_DEGREE = 20
 CODINGS = ("scale", "poly", "factor", "weekday", "month")
-PREDICTORS = ("noise", "zero")
 
 
 class Effects(NamedTuple):
@@ -86,8 +85,8 @@ class Formula:
         target, (_, right, more) = target_of(text), parse(text)
         predictors = dict[str, Formula]()
         for name, own in more:
-            if name.kind != "name" or name.value not in PREDICTORS:
-                name.refuse('After a ";" comes "noise ~ …" (also for a dispersion) or "zero ~ …".')
+            if name.kind != "name":
+                name.refuse('After a ";" comes a parameter of the family, as in "noise ~ …".')
             if name.value in predictors:
                 name.refuse(f"There can be one predictor for {name.value}.")
             predictors[name.value] = cls._of(own, target, columns, dot)

@@ -120,7 +120,7 @@ def _variables(terms: Sequence[CodedTerm]) -> dict[Hashable, Learnt]:
 def _identity(variable: Learnt) -> Hashable:
     """g and factor(g) are one variable. A column that is named `log(x)` is not log(x)."""
     if isinstance(variable, Number) and not variable.boolean:
-        return variable.label, variable.sources, variable.origin
+        return variable.label, variable.sources, variable.origin, variable.is_offset
     return _name(variable), variable.sources
 
 

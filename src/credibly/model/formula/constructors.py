@@ -23,6 +23,8 @@ Reader = Callable[[Node], Variable]
 class TermConstructor(ABC):
     node: Node = field(compare=False)  # at which an error points
 
+    has_terms: ClassVar[bool] = True  # False if all that it adds is among the fixed effects
+
     @abstractmethod
     def terms(self, frame: ModelFrame, context: TermContext) -> Sequence[Term]: ...
 

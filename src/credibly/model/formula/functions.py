@@ -22,7 +22,6 @@ OPERATORS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/
 
 # What other packages call things, and what to write here.
 SPELLINGS = {
-    "offset": 'For offset(log(t)), leave it out and pass exposure="t" (--exposure).',
     "Surv": 'Put the time on the left, and pass event="column" (--event) and family="weibull".',
     **dict.fromkeys(
         ("cbind", "trials", "p", "prop"),

@@ -36,6 +36,7 @@ class Number:
     # p[0] = 1/b[0], and b[k]·p[k] = (x − a[k])·p[k−1] − b[k−1]·p[k−2]
     recurrence: np.ndarray | None = None
     boolean: bool = False  # whether it is coded as a category: 1 − x for False, and x for True
+    is_offset: bool = False  # whether its coefficient is held at 1
 
     @property
     def labels(self) -> list[str]:

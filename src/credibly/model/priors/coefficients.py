@@ -1,7 +1,7 @@
 """The prior of one term's coefficients, in numbers. Inference knows priors in this form only."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,11 @@ class CoefficientPrior:
     @property
     def flat(self) -> bool:
         return self.bounds is not None and not self.bounded
+
+    def holding(self, held: np.ndarray, value: float) -> "CoefficientPrior":
+        """With another value for the `held` coefficients, whose root is 0."""
+        bounds = None if self.bounds is None else np.where(held, value, self.bounds)
+        return replace(self, mean=np.where(held, value, self.mean), bounds=bounds)
 
     def factor(self) -> Any:
         """(p, q): `root` as a matrix, without its columns of zeros. Sparse, if it is diagonal."""

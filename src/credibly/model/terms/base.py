@@ -40,7 +40,7 @@ class TermDraws(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class InPredictor:
-    predictor: str = ""  # "noise" or "zero", for a term that adds to that and not to eta
+    predictor: str = ""  # such as "noise", for a term that adds to that and not to eta
 
     def qualified(self, label: str) -> str:
         return f"{self.predictor}~{label}" if self.predictor else label

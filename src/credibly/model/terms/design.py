@@ -33,8 +33,8 @@ EMPTY_CELL_UNIT = 0.5
 class Design:
     names: tuple[str, ...]
     sources: tuple[str, ...]
-    roles: tuple[str, ...]  # a `Feature`'s, or "term"; "cell" for a product of categories
-    shown: np.ndarray  # False where a coefficient is held at 0 and not reported
+    roles: tuple[str, ...]  # a `Feature`'s, "term", "offset", or "cell" for a product of categories
+    shown: np.ndarray  # False where a coefficient is not reported, and held: at 0, or an offset's 1
     expansion: Expansion | None
     references: tuple[int, ...] = ()  # levels that their category is reported against
     products: Products | None = None  # a formula's columns, in place of the encoded ones
@@ -89,6 +89,11 @@ class Design:
     @cached_property
     def shown_names(self) -> list[str]:
         return [name for name, shown in zip(self.names, self.shown, strict=True) if shown]
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """A mask of the columns whose coefficients are 1."""
+        return np.array([role == "offset" for role in self.roles], bool)
 
     @cached_property
     def _expanded(self) -> list[int]:

@@ -37,7 +37,7 @@ class WrittenEffects:
         """With notes on what the rows leave open."""
         formula = self.formula
         design = _design(formula, frame, net=not prior._in_data_units)
-        if not (design.names or intercept or formula.calls or formula.varying):
+        if not (design.shown_names or intercept or formula.calls or formula.varying):
             formula.right.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
         return design, _unidentified(design, frame, intercept)
 
@@ -71,12 +71,18 @@ def _design(formula: Formula, frame: ModelFrame, net: bool) -> Design:
         of_factors = all(is_category(products.variables[j]) for j, _ in term)
         may_be_empty = of_factors and _may_be_empty([products.variables[j] for j, _ in term])
         sources += [min(own) if len(own) == 1 else ""] * len(labels)
-        roles += ["cell" if may_be_empty else "term"] * len(labels)
-    shown = np.ones(len(roles), bool)
+        role = "offset" if _is_offset(products, term) else "cell" if may_be_empty else "term"
+        roles += [role] * len(labels)
+    shown = np.array([role != "offset" for role in roles], bool)
     design = Design(products.names, tuple(sources), tuple(roles), shown, None, products=products)
     if not net:
         return design
     return replace(design, net=_net_of_margins(products, frame, formula.fixed.intercept))
+
+
+def _is_offset(products: Products, term: Sequence[tuple[int, int]]) -> bool:
+    first = products.variables[term[0][0]]
+    return isinstance(first, Number) and first.is_offset
 
 
 def _net_of_margins(
@@ -84,7 +90,11 @@ def _net_of_margins(
 ) -> sparse.csr_array | None:
     """T, such that the columns times T are each a residual from earlier terms of the same columns:
     a:b from a and b, and I(x^2) from x. A prior on those does not depend on where x is 0."""
-    margins = _margins(products.sources)
+    sources = [  # an offset has no margins, and is none
+        frozenset([f"offset {index}"]) if _is_offset(products, term) else own
+        for index, (term, own) in enumerate(zip(products.terms, products.sources, strict=True))
+    ]
+    margins = _margins(sources)
     if not margins:
         return None
     widths = np.array([len(labels) for labels in products.labels])
@@ -158,7 +168,7 @@ def _weighted(matrix: np.ndarray, weights: np.ndarray, centred: bool) -> np.ndar
 def _unidentified(design: Design, frame: ModelFrame, intercept: bool) -> list[str]:
     """Sentences that name the empty cells of interactions, and the aliased columns."""
     assert design.products is not None
-    notes, (rows, width) = [], (len(frame.weights), len(design.names))
+    notes, (rows, width) = [], (len(frame.weights), len(design.shown_names))
     if empty := _empty_cells(design.products, frame):
         notes.append(f"No row has {listed(empty)}, so only the prior speaks for such rows.")
     if width + intercept > rows:
@@ -169,7 +179,7 @@ def _unidentified(design: Design, frame: ModelFrame, intercept: bool) -> list[st
     columns = _weighted(design.matrix(frame.values), frame.weights, intercept)
     gram = columns.T @ columns
     sizes = np.sqrt(gram.diagonal())
-    live = np.flatnonzero(sizes)
+    live = np.flatnonzero(sizes * design.shown)
     values, vectors = np.linalg.eigh(gram[np.ix_(live, live)] / np.outer(sizes[live], sizes[live]))
     involved = live[np.linalg.norm(vectors[:, values < ALIASED], axis=1) > 1e-4]
     if len(involved):
@@ -177,7 +187,7 @@ def _unidentified(design: Design, frame: ModelFrame, intercept: bool) -> list[st
             f"{listed([design.names[j] for j in involved])} are aliased: some follow from the "
             "others, so only the prior tells their effects apart."
         )
-    constant = [design.names[j] for j in np.flatnonzero(sizes == 0) if design.roles[j] != "cell"]
+    constant = [design.names[j] for j in np.flatnonzero(sizes == 0) if design.roles[j] == "term"]
     if constant := [name for name in constant if name not in frame.columns]:
         notes.append(f"Constant, so the data can't show an effect: {listed(constant)}.")
     return notes

@@ -14,7 +14,6 @@ from credibly.model.families.base import NOISE, Params
 from credibly.model.families.classes import Categorical
 from credibly.model.imputation import COMPLETIONS
 from credibly.model.linear import LinearModel
-from credibly.model.parameters import IDENTITY
 from credibly.model.predictors import params_of
 from credibly.model.terms.base import Term, TermDraws
 from credibly.model.terms.fixed import Fixed
@@ -95,13 +94,13 @@ class LinearDraws(LinearPosterior, Sampled):
 
     @property
     def work(self) -> float:
-        link = 1 if self.family.link is IDENTITY else 4
+        link = 1 if self.family.mean_is_eta else 4
         return self.family.outputs * (link + len(self.design.names) / 100)
 
     def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
-        """Under this link, the average prediction is that of the terms' average columns."""
+        """Where the mean is eta, the average prediction is that of the terms' average columns."""
         new = any(term.guesses(rows) for term in self.model.terms)
-        if self.family.link is not IDENTITY or rows.unknowns or new:
+        if not self.family.mean_is_eta or rows.unknowns or new:
             return None
         parts = (
             np.tensordot(shares @ term.matrix(rows) - term.centre, draws.coefficients, 1)
@@ -115,7 +114,7 @@ class LinearDraws(LinearPosterior, Sampled):
         return replace(fewer, joint_seed=joint_seed)
 
     def interacting(self, encoding: Encoding) -> list[set[str]]:
-        if self.family.link is not IDENTITY:
+        if not self.family.mean_is_eta:
             return super().interacting(encoding)
         return list(map(set, self.products()))
 
@@ -141,8 +140,8 @@ class LinearDraws(LinearPosterior, Sampled):
         return self._predicting._predictive(rows)
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
-        # Under this link, the mean of the draws predicts their mean.
-        linear = self.family.link is IDENTITY and not (self.model.imputer and rows.unknowns)
+        # Where the mean is eta, the mean of the draws predicts their mean.
+        linear = self.family.mean_is_eta and not (self.model.imputer and rows.unknowns)
         linear = linear and all(term.is_linear for term in self.model.terms)
         return LinearPosterior.mean(self.average if linear else self, rows, n_jobs)
 
