@@ -91,3 +91,28 @@ def test_copies_are_told_across_updates_by_digests_alone(rng):
     assert fit_of(model).outcome.distinct_rows.dtype == np.uint32
     with pytest.warns(cr.FitWarning, match="8 different rows"):
         model.partial_fit(X[:3], y[:3])
+
+
+def test_columns_may_share_a_name_unless_one_of_them_is_needed(rng):
+    table = pd.DataFrame(rng.normal(size=(30, 4)), columns=["y", "note", "x", "note"])
+    model = cr.fit("y ~ x", table)
+    clean = table[["y", "x"]]
+    np.testing.assert_array_equal(model.predict(table), cr.fit("y ~ x", clean).predict(clean))
+    assert list(cr.effects(model, table)["column"]) == ["x"]
+    assert np.isfinite(cr.loo(model, table).elpd)
+    for refused in (
+        lambda: cr.fit("y ~ x + note", table),
+        lambda: cr.fit("y ~ .", table),
+        lambda: cr.fit("note ~ x", table),
+        lambda: cr.fit("y ~ x", table, se="note"),
+        lambda: cr.LinearRegressor().fit(table[["x", "note"]], table["y"]),
+        lambda: model.predict(table.set_axis(["y", "x", "z", "x"], axis=1)),
+    ):
+        with pytest.raises(cr.DataError, match="More than one column is named"):
+            refused()
+
+
+def test_a_category_with_too_many_levels_for_the_noise_is_refused_at_once(rng):
+    table = pd.DataFrame({"y": rng.normal(size=3000), "a": np.arange(3000) % 400})
+    with pytest.raises(ValueError, match=r"399 columns, and here the limit is 300.*\(1 \| g\)"):
+        cr.fit("y ~ 1; noise ~ factor(a)", table)

@@ -258,3 +258,20 @@ def test_identifiers_that_an_update_took_for_levels_need_it_too(tmp_path):
         model.partial_fit(table[["name", "bmi"]][rows], table["bill"][rows])
     with pytest.raises(cr.DataError, match="cells of 'name'"):
         model.save(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [cr.LinearRegressor(), cr.NetworkRegressor(**TINY), cr.AutoRegressor(time_limit=1)],
+    ids=["linear", "network", "auto"],
+)
+def test_a_number_that_one_row_alone_has(model, tmp_path):
+    table = patients(0, outliers=False).assign(bonus=np.nan)
+    table.loc[4, "bonus"] = bonus = 4321.98765
+    model.fit(table[["bmi", "bonus"]], table["bill"]).save(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    assert b"4321.98" not in content
+    assert np.float64(bonus).tobytes() not in content
+    with pytest.raises(cr.DataError, match="Only one row has a value in 'bonus'"):
+        cr.fit("bill ~ bmi + bonus", table)

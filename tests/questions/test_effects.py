@@ -357,3 +357,16 @@ def test_a_date_is_set_by_its_own_clock(offset, rng):
     found = cr.effects(cr.fit("y ~ weekday(day)", table), table, "day", between=weekend)
     assert found["mean"][0] == pytest.approx(20, abs=1)
     assert found["contrast"][0] == "2024-02-04 vs 2024-02-03"
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_density_is_not_taken_at_the_targets_of_other_rows(classes, rng):
+    X = pd.DataFrame({"x": rng.normal(size=40)})
+    y = X["x"] + rng.normal(size=40)
+    y, model = (
+        (y > 0, cr.LinearClassifier(method="laplace")) if classes else (y, cr.LinearRegressor())
+    )
+    predictive = model.fit(X, y).predict_dist(X)
+    np.testing.assert_array_equal(predictive.logpdf(y), predictive.logpdf(y.to_numpy()))
+    with pytest.raises(cr.DataError, match="different orders"):
+        predictive.logpdf(y.sort_values())

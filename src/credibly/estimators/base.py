@@ -29,7 +29,7 @@ from credibly.runtime import line_printer, listening, within_memory
 from credibly.tables.cells import level_text
 from credibly.tables.encoded import Encoded
 from credibly.tables.frames import as_inputs
-from credibly.tables.pairing import collected, is_lazy
+from credibly.tables.pairing import collected, index_of, is_lazy
 from credibly.tables.targets import known_class_indices, target_numbers
 from credibly.words import listed, require_count, shown
 
@@ -274,7 +274,7 @@ class Regressor(RegressorMixin, Estimator):
     def predict_dist(self, X: Any) -> Predictive:
         """The predictive distribution of each row."""
         self._warn_of_noise_only()
-        return Predictive(fit_of(self).predictive(X))
+        return Predictive(fit_of(self).predictive(X), index_of(X))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """(rows, 2): equal-tailed intervals for new observations, noise included."""
@@ -332,7 +332,7 @@ class Classifier(ClassifierMixin, Estimator):
         blocks = Blocks(
             fit.encode(X), partial(_listed_mixture, fit), fit.posterior.width, self.n_jobs
         )
-        return ClassPredictive(blocks, self.classes_)
+        return ClassPredictive(blocks, self.classes_, index_of(X))
 
 
 def _mean_and_std(fit: Fit, X: Any) -> np.ndarray:

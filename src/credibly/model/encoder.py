@@ -35,6 +35,7 @@ class Encoder:
             return Labelled.of(X, y, sample_weight)
         X, _, sample_weight = collected(X, None, sample_weight)
         inputs = as_inputs(X)
+        inputs.refuse_repeated([name.value])
         require_column(name, inputs.names)
         y = inputs.column(inputs.names.index(name.value)).rename(name.value)
         known, weights = y.notna().to_numpy(), row_weights(sample_weight, inputs.labels)
@@ -63,6 +64,7 @@ class Encoder:
 
     def roles(self, inputs: Inputs) -> dict[int, str]:
         """Of the columns that are not plain inputs, by position."""
+        inputs.refuse_repeated(self.spec.written.roles)
         given = self._given_roles(inputs)
         used = self._right_side(inputs.names, given, inputs.names).roles
         roles = {at: role for at, role in given.items() if role != "group"}

@@ -30,6 +30,7 @@ from credibly.model.terms.varying import VaryingBy, by_grouping
 from credibly.model.terms.written import WrittenEffects
 from credibly.words import listed, require_choice
 
+MOST_BESIDE_ETA = 300  # fixed effects in another parameter's predictor, whose mode is slow to find
 NOT_PREDICTABLE = {
     "noise": 'This family has no noise or dispersion. For counts, "negative_binomial" has.',
     "zero": 'A predictor for zeros needs zeros="inflated" or "hurdle" (--zeros).',
@@ -141,7 +142,10 @@ class ModelSpec:
         # The rows often bound the other predictors on one side only, so those are never flat.
         weak = self.prior if isinstance(self.prior, Weak) else Weak()
         predictors = {"": _predictor(formula, self.prior)}
-        predictors |= {name: _predictor(part, weak) for name, part in formula.predictors.items()}
+        predictors |= {
+            name: _predictor(part, weak, MOST_BESIDE_ETA)
+            for name, part in formula.predictors.items()
+        }
         return RightSide(predictors, formula.roles, formula.variables)
 
     def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
@@ -210,6 +214,6 @@ def _expanded(text: str, columns: tuple[str, ...] | None, dot: tuple[str, ...]) 
     return Formula.of(text, columns, dot)
 
 
-def _predictor(formula: Formula, prior: Prior) -> Predictor:
+def _predictor(formula: Formula, prior: Prior, most: int | None = None) -> Predictor:
     constructors = (*formula.calls, *by_grouping(formula.varying))
-    return Predictor(formula.fixed.intercept, WrittenEffects(formula), prior, constructors)
+    return Predictor(formula.fixed.intercept, WrittenEffects(formula, most), prior, constructors)

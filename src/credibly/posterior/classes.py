@@ -11,6 +11,7 @@ from scipy.special import entr
 from credibly.posterior.blocks import Blocks, draw_shape, generator, tails
 from credibly.posterior.decisions import Costs
 from credibly.tables.frames import as_series
+from credibly.tables.pairing import beside
 from credibly.tables.targets import class_indices
 
 # No finite data rule a class out, so probabilities stay this far from 0 and 1.
@@ -63,8 +64,10 @@ class ClassMixture:
 class ClassPredictive:
     """One distribution over `classes` for each row."""
 
-    def __init__(self, blocks: Blocks[ClassMixture], classes: np.ndarray) -> None:
-        self._blocks, self.classes = blocks, classes
+    def __init__(
+        self, blocks: Blocks[ClassMixture], classes: np.ndarray, index: pd.Index | None = None
+    ) -> None:
+        self._blocks, self.classes, self._index = blocks, classes, index
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -98,7 +101,7 @@ class ClassPredictive:
 
     def logpdf(self, y: Any) -> np.ndarray:
         """The log probability of the class y: one class, or one for each row."""
-        column = as_series(y)
+        column = as_series(beside(self._index, y, "y"))
         if column is None:
             column = pd.Series(np.broadcast_to(np.asarray(y), len(self)))
         if len(column) != len(self):

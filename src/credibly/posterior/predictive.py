@@ -8,6 +8,7 @@ import pandas as pd
 
 from credibly.posterior.blocks import Blocks, draw_shape, generator, tails
 from credibly.posterior.mixtures import Mixture
+from credibly.tables.pairing import beside
 
 
 class Predictive:
@@ -17,8 +18,8 @@ class Predictive:
     each call, so X must not be changed meanwhile.
     """
 
-    def __init__(self, blocks: Blocks[Mixture]) -> None:
-        self._blocks = blocks
+    def __init__(self, blocks: Blocks[Mixture], index: pd.Index | None = None) -> None:
+        self._blocks, self._index = blocks, index
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -83,7 +84,7 @@ class Predictive:
         return draws.reshape(shape)
 
     def _at(self, function: Callable[[Mixture, np.ndarray], np.ndarray], at: Any) -> np.ndarray:
-        values = np.asarray(at, dtype=float)
+        values = np.asarray(beside(self._index, at, "y"), dtype=float)
         try:
             shape = np.broadcast_shapes(values.shape, (len(self),))
         except ValueError:

@@ -27,6 +27,8 @@ from credibly.tables.names import renamed_like
 from credibly.tables.profile import Profile
 from credibly.words import listed
 
+FEWEST_FOR_LONE_CELLS = 10  # rows. In fewer, any mean tells much of each cell.
+
 
 @stored("encoding")
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Encoding:
         here = {name: at for at, name in enumerate(renamed_like(inputs.names, self.column_names))}
         positions = [here.get(name, -1) for name in self.column_names]
         absent = [c.name for c in self.columns if c.name not in here and is_used(c)]
+        inputs.refuse_repeated(absent)
         if absent:
             hint = " If the values are unknown, add the column with empty cells."
             if not "".join(absent).isascii():
@@ -102,6 +105,20 @@ class Encoding:
             for c in self.columns
         )
         return replace(self, columns=columns)
+
+    def without_lone_cells(self, rows: int, but: Collection[str] = ()) -> "Encoding":
+        """Of all the `rows`. A number that one row alone has would be kept as its column's mean."""
+        lone = {
+            c.name for c in self.columns if isinstance(c, NumberColumn) and c.missing == rows - 1
+        }
+        if rows < FEWEST_FOR_LONE_CELLS or not lone:
+            return self
+        if named := sorted(lone.intersection(but)):
+            raise DataError(f"Only one row has a value in {listed(named)}. Leave it out.")
+        columns = (
+            UnusedColumn(c.name, "identifier") if c.name in lone else c for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
     def without_indicators(self) -> "Encoding":
         """With missing cells left unknown."""

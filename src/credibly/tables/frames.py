@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class Inputs:
     names: tuple[str, ...]
     named: bool  # whether the names are the user's own
     labels: pd.Index  # how messages refer to rows
+    # The names that several columns share, by the numbered names that those have here.
+    repeated: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -44,7 +46,13 @@ class Inputs:
 
     def take(self, rows: np.ndarray | slice) -> "Inputs":
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
-        return Inputs(data, self.names, self.named, self.labels[rows])
+        return replace(self, data=data, labels=self.labels[rows])
+
+    def refuse_repeated(self, needed: Iterable[Any]) -> None:
+        """Columns may share a name for as long as none of them is needed."""
+        shared = {**{name: name for name in self.repeated.values()}, **self.repeated}
+        for name in (shared[key] for key in map(str, needed) if key in shared):
+            raise DataError(f"More than one column is named {name!r}. Rename or drop the others.")
 
 
 def as_inputs(table: Any) -> Inputs:
@@ -63,10 +71,10 @@ def as_inputs(table: Any) -> Inputs:
     if not is_frame or data.columns.equals(pd.RangeIndex(width)):
         return Inputs(data, tuple(f"x{i}" for i in range(width)), False, labels)
     names = tuple(map(str, data.columns))
-    if len(set(names)) < width:
-        repeated = Counter(names).most_common(1)[0][0]
-        raise DataError(f"More than one column is named {repeated!r}. Rename or drop the others.")
-    return Inputs(data, names, True, labels)
+    counts = Counter(names)
+    apart = [f"{name} (column {at})" if counts[name] > 1 else name for at, name in enumerate(names)]
+    repeated = {own: name for own, name in zip(apart, names, strict=True) if own != name}
+    return Inputs(data, tuple(apart), True, labels, repeated)
 
 
 def as_series(values: Any) -> pd.Series | None:

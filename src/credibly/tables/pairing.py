@@ -39,11 +39,15 @@ def collected(*tables: Any) -> tuple[Any, ...]:
     return X, *columns
 
 
-def beside(index: pd.Index, column: Any, name: str, owner: str = "X") -> Any:
+def index_of(X: Any) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame) else None
+
+
+def beside(index: pd.Index | None, column: Any, name: str, owner: str = "X") -> Any:
     """`column` for the rows `index` of `owner`, by position, unless its own index forbids that."""
-    if not isinstance(column, pd.Series | pd.DataFrame) or len(column) != len(index):
+    if index is None or not isinstance(column, pd.Series | pd.DataFrame):
         return column
-    if index.equals(column.index):
+    if len(column) != len(index) or index.equals(column.index):
         return column
     both = f"{owner} and {name}"
     remedy = (

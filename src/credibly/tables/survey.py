@@ -46,6 +46,7 @@ def survey(
         )
     if like is None:
         names, positions = inputs.names, list(range(len(inputs.names)))
+        inputs.refuse_repeated(n for at, n in enumerate(names) if (roles or {}).get(at) != "unused")
         kinds = _kinds(inputs, roles or {})
     else:
         names, positions = like.column_names, like.locate(inputs)
@@ -91,6 +92,7 @@ def _kind_like(column: Column, inputs: Inputs, position: int) -> str:
 def position_of(key: Any, inputs: Inputs, argument: str) -> int:
     names = inputs.names
     if np.ndim(key) == 0:
+        inputs.refuse_repeated([key])
         if str(key) in names:
             return names.index(str(key))
         if isinstance(key, Integral) and -len(names) <= int(key) < len(names):

@@ -186,11 +186,13 @@ def _times(case: Case) -> Iterator[tuple[str | None, np.ndarray]]:
     dates = {c.name for c in case.data.encoding.columns if getattr(c, "kind", "") == "date"}
     columns, in_order = dict(case.numbers), None
     for name, cells in _unused(case):
-        if cells.dtype.kind in "iufM" and cells.notna().all():
-            columns[name] = (
-                cells.rank().to_numpy() if cells.dtype.kind == "M" else cells.to_numpy(float)
-            )
-            dates |= {name} if cells.dtype.kind == "M" else set()
+        if cells.hasnans:
+            continue
+        if pd.api.types.infer_dtype(cells) in ("datetime", "datetime64"):  # of any offsets
+            columns[name] = pd.to_datetime(cells, utc=True, errors="coerce").rank().to_numpy()
+            dates.add(name)
+        elif cells.dtype.kind in "iuf":
+            columns[name] = cells.to_numpy(float)
     for name, x in columns.items():
         if (name in dates or not (x[:20] % 1).any()) and len(np.unique(x)) > 0.8 * len(x):
             if (np.diff(x) >= 0).all():

@@ -27,15 +27,22 @@ class WrittenEffects:
     """The fixed effects that one side of a formula names."""
 
     formula: Formula
+    most: int | None = None  # columns, if the limit is lower than that of any formula
 
     follows_encoding = False
 
     def require_room(self, frame: ModelFrame) -> None:
-        _products(self.formula, frame)
+        width = len(_products(self.formula, frame).names)
+        if self.most and width > self.most:
+            self.formula.right.refuse(
+                f"This makes {width:,} columns, and here the limit is {self.most:,}. {MANY_LEVELS}"
+            )
 
     def design(self, frame: ModelFrame, prior: Prior, intercept: bool) -> tuple[Design, list[str]]:
         """With notes on what the rows leave open."""
         formula = self.formula
+        if self.most:
+            self.require_room(frame)
         design = _design(formula, frame, net=not prior._in_data_units)
         if not (design.shown_names or intercept or formula.calls or formula.varying):
             formula.right.refuse("Nothing is left to fit. For just a mean, write y ~ 1.")
