@@ -59,7 +59,7 @@ def test_each_is_scored_asked_and_saved(name, tmp_path):
     np.testing.assert_array_equal(cr.load(tmp_path / "m").predict(X), pipeline.predict(X))
     assert cr.loo(model, X, y).elpd == cr.loo(pipeline, X, y).elpd
     assert cr.effects(model, X, "x")["lower"][0] > 0
-    assert np.isfinite(cr.evidence(model, X, y).log_evidence)
+    assert np.isfinite(cr.evidence(model, X, y).value)
 
 
 @pytest.mark.parametrize("name", FEATURES)

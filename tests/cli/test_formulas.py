@@ -38,7 +38,7 @@ def test_a_formula_is_fitted_saved_and_used(credibly, trial):
     credibly("predict", "m", "new.csv", "--out", "p.csv")
     np.testing.assert_allclose(pd.read_csv("p.csv")["mean"], cr.load("m").predict(trial), atol=1e-4)
     assert "fitted on" in credibly("check", "m", "trial.csv").out
-    assert "can't be updated" in credibly("update", "m", "trial.csv", status=2).err
+    assert "already learnt" in credibly("update", "m", "trial.csv", status=2).err
 
 
 def test_formulas_are_compared(credibly, trial):

@@ -76,7 +76,7 @@ def test_groups_match_quadrature_in_the_spread_and_the_evidence(rng):
     grid = np.linspace(-9, 4, 300)
     fixed, same = 4 + 4 * np.outer(x, x) + 0.64 * np.eye(30), group == group[:, None]
     joint = [stats.multivariate_normal(cov=fixed + np.exp(2 * s) * same).logpdf(y) for s in grid]
-    joint += stats.halfcauchy(scale=0.8).logpdf(np.exp(grid)) + grid + np.log(grid[1] - grid[0])
+    joint += stats.halfnorm(scale=y.std()).logpdf(np.exp(grid)) + grid + np.log(grid[1] - grid[0])
     shares = np.exp(joint - logsumexp(joint))
     logs = np.log(model.to_datatree()["posterior"]["group_scale"].values)
     error = logs.std() / np.sqrt(model.summary().loc["group_scale[g]", "ess_bulk"])
@@ -92,7 +92,7 @@ def test_small_groups_shrink_and_new_ones_come_from_the_population(rng, tmp_path
     cr.LinearRegressor(group_by=["g"], random_state=0).fit(X, y).save(tmp_path / "m")
     model = cr.load(tmp_path / "m")
     table = model.summary()
-    assert 0.8 < table.loc["g[30]", "mean"] < 3
+    assert 0.8 < model.group_effects().set_index("level").loc["30", "mean"] < 3
     new = pd.DataFrame({"x": 0.0, "g": ["0", "a", "a", "b", None]})
     spread = model.predict_dist(new).model_std()
     assert spread[1] == pytest.approx(table.loc["group_scale[g]", "mean"], rel=0.1)

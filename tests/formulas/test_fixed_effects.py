@@ -132,8 +132,8 @@ def test_an_update_that_cannot_work_says_why(table):
         model.partial_fit(table.assign(g="d"))
     with pytest.raises(cr.DataError, match="can't impute"):
         model.partial_fit(table.assign(x=table["x"].mask(table.index < 5)))
-    with pytest.raises(ValueError, match="varying terms or smooths"):
-        cr.LinearRegressor(formula="y ~ (1 | g)").partial_fit(table)
+    with pytest.raises(ValueError, match="all the rows"):
+        cr.fit("y ~ gp(x, k=5)", table[:40], method="map").partial_fit(table[40:])
 
 
 def test_no_linear_model_imports_jax():

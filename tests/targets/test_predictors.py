@@ -81,8 +81,6 @@ def test_any_term_goes_in_any_predictor(rng, tmp_path):
     )
     model.save(tmp_path / "m")
     assert np.array_equal(cr.load(tmp_path / "m").predict(new), model.predict(new))
-    with pytest.raises(ValueError, match="second predictor, can't be updated"):
-        model.partial_fit(table)
 
 
 @pytest.mark.parametrize("prior", [None, cr.Hierarchical()], ids=repr)

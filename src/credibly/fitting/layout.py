@@ -48,7 +48,7 @@ class Layout:
         noise = spec.priors.noise
         is_wide = spec.preset.bounds_noise and len(self.design.names) + 1 >= target.weight
         has_latent = any(term.prior.learnt and not term.prior.relative for term in self.others)
-        if family.has_noise and noise is None and (is_wide or has_latent):
+        if family.has_noise and noise is None and (is_wide or (has_latent and target.weight > 1)):
             # The terms can fit every row, so a prior that is flat on log σ would let σ sink to 0.
             noise = HalfCauchy(size_of_eta(family, target, True, None))
         model = LinearModel.of(

@@ -7,13 +7,14 @@ from credibly.inference.glm.coordinates import Observations
 from credibly.inference.glm.problem import Problem
 from credibly.model.families import family_named
 from credibly.model.families.classes import class_family
+from credibly.model.formula.variables import Factor, Grouping
 from credibly.model.linear import LinearModel
 from credibly.model.moments import Moments
-from credibly.model.priors import InverseGamma, Normal
+from credibly.model.priors import HalfCauchy, HalfNormal, InverseGamma, Normal
+from credibly.model.priors.groups import CovariancePrior
 from credibly.model.terms.design import Design
-from credibly.model.terms.varying import Varying
+from credibly.model.terms.varying import Varying, usual_group_scale
 from credibly.posterior.linear.draws import LinearDraws
-from credibly.tables.columns import CategoryColumn
 from credibly.tables.targets import Target
 
 # name: family, classes, the levels of each grouping, columns
@@ -32,10 +33,9 @@ def model_of(name, classes, levels, width, sd, prior, intercept_prior):
     """With proper priors that owe nothing to y."""
     family = family_named(name) if name else class_family("abc"[:classes])
     names, ones = tuple(f"x{j}" for j in range(width)), np.ones(width)
-    columns = [
-        CategoryColumn(f"g{j}", tuple(map(str, range(k))), np.ones(k), np.zeros(k, bool), 0, True)
-        for j, k in enumerate(levels)
-    ]
+    factors = [Factor(f"g{j}", tuple(map(str, range(k))), grouping=j) for j, k in enumerate(levels)]
+    scale = HalfCauchy(1.0) if family.has_noise else HalfNormal(usual_group_scale(family))
+    spread = CovariancePrior((scale,), (1,), 1.0)
     return LinearModel.of(
         family,
         Design(names, names, ("number",) * width, ones > 0, None),
@@ -44,7 +44,7 @@ def model_of(name, classes, levels, width, sd, prior, intercept_prior):
         prior=prior,
         intercept_prior=intercept_prior,
         noise=InverseGamma(3, 2) if family.has_noise else None,
-        others=[Varying.of_column(column, j, family) for j, column in enumerate(columns)],
+        others=[Varying(Grouping((factor,)), spread, relative=True) for factor in factors],
     ).with_independent_terms()
 
 
