@@ -32,6 +32,7 @@ from .model.priors import Horseshoe as Horseshoe
 from .model.priors import InverseGamma as InverseGamma
 from .model.priors import Normal as Normal
 from .model.priors import NormalInverseGamma as NormalInverseGamma
+from .model.priors import StudentT as StudentT
 from .model.priors import Uniform as Uniform
 from .model.priors import Weak as Weak
 from .questions.effects import effects as effects

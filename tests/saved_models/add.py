@@ -170,6 +170,12 @@ MODELS = {
     "lognormal": formula("y ~ size", AMOUNTS, family="lognormal", censored="stopped"),
     "weibull": formula("y ~ size", AMOUNTS, family="weibull", event="stopped"),
     "skewed": formula("y ~ size + offset(years); skew ~ size", Y, family="skew_normal"),
+    "named-priors": formula(
+        "y ~ size * years",
+        AMOUNTS,
+        family="gamma",
+        prior={"size": cr.StudentT(), "years": cr.Uniform(low=0), "shape": cr.HalfNormal(5)},
+    ),
     "probit": formula("y ~ size", 1 * (Y.median() < Y), link="probit"),
     "cloglog": formula("y ~ size", COUNTS.clip(upper=30), trials="tries", link="cloglog"),
     "beta": formula("y ~ size", AMOUNTS / (1 + AMOUNTS), family="beta"),

@@ -117,8 +117,12 @@ def request_options(
     ] = None,
     weight: Weight = None,
     prior: Annotated[
-        Literal["weak", "shrink", "flat"] | None,
-        Option(help="On a linear model's effects. Left out, weak with a formula, else shrink."),
+        list[str] | None,
+        Option(
+            metavar="TEXT",
+            help="Of a linear model: weak (the default with a formula), shrink or flat. Or by "
+            'name, as in "dose=normal(0.2, 0.1)" or "price=uniform(high=0)". Repeatable.',
+        ),
     ] = None,
     missing: Annotated[
         Literal["auto", "indicator", "drop", "impute"],
@@ -147,7 +151,7 @@ def request_options(
     linear: dict[str, Any] = {
         "formulas": formula or (),
         "link": link,
-        "prior": prior,
+        "prior": prior or (),
         "missing": missing,
         "zeros": zeros,
     }

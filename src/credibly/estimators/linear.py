@@ -158,7 +158,8 @@ class LinearRegressor(Linear, Regressor):
 
     Args:
         prior: On the coefficients, never the intercept. The default is `Hierarchical()`, or with
-            a formula `Weak()`.
+            a formula `Weak()`. Or a dict by the rows of `summary()`, beside which the rest keep
+            their defaults.
         intercept_prior: `Normal`, `Flat` or `Uniform`, on the value at x = 0. Left out, it is flat
             under `prior=Flat()`, and otherwise a wide Normal at the column means.
         fit_intercept: Without an intercept, nothing is centred.

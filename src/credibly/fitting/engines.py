@@ -16,6 +16,7 @@ from credibly.inference.shrinkage import methods as shrinkage
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
 from credibly.model.priors import Flat, Horseshoe, Uniform
+from credibly.model.priors.base import wide_sd
 from credibly.model.spec import ModelSpec
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.outcome import Outcome
@@ -34,7 +35,7 @@ class Engine(ABC):
         """Why it can't fit a model that it takes in this way, if that is so."""
 
     @abstractmethod
-    def streams(self, method: str) -> bool:
+    def streams(self, spec: ModelSpec, method: str) -> bool:
         """Whether it needs only sums over the rows, so that they can come in batches."""
 
     @abstractmethod
@@ -55,7 +56,11 @@ class Exact(Engine):
 
     def takes(self, spec: ModelSpec) -> bool:
         is_gaussian = spec.response.family == "gaussian" and not spec.response.columns
-        return is_gaussian and spec.only_fixed_effects and not spec.prior._local_scales
+        prior = spec.prior
+        has_closed_form = not (
+            prior._local_scales or prior._must_be_sampled or prior._has_two_scales
+        )
+        return is_gaussian and spec.only_fixed_effects and has_closed_form
 
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
         if isinstance(spec.priors.intercept, Uniform) and not isinstance(
@@ -67,7 +72,7 @@ class Exact(Engine):
             )
         return None
 
-    def streams(self, method: str) -> bool:
+    def streams(self, spec: ModelSpec, method: str) -> bool:
         return True
 
     def fit(
@@ -92,7 +97,7 @@ class Exact(Engine):
 
 
 class LatentGaussian(Engine):
-    """Any family and terms, under Gaussian priors: the mode, Laplace's method, or a sampler."""
+    """Any family and terms, without local scales: the mode, Laplace's method, or a sampler."""
 
     def takes(self, spec: ModelSpec) -> bool:
         return not spec.prior._local_scales
@@ -103,12 +108,17 @@ class LatentGaussian(Engine):
                 'method="exact" is for the plain Gaussian family without groups or smooths, under '
                 'a Gaussian, flat or uniform prior. Here, use method="mcmc", or leave method out.'
             )
+        if method in AT_MODE and _is_warped(spec):
+            return (
+                f'method="{method}" takes the posterior to be about Gaussian, which under bounds '
+                'or heavy tails it is not. Use method="mcmc", or leave method out.'
+            )
         if spec.priors.noise == 0:
             return 'noise=0 needs family="gaussian" and no groups. Give a small positive noise.'
         return None
 
-    def streams(self, method: str) -> bool:
-        return method != "mcmc"
+    def streams(self, spec: ModelSpec, method: str) -> bool:
+        return method != "mcmc" and not _is_warped(spec)
 
     def fit(
         self,
@@ -120,6 +130,9 @@ class LatentGaussian(Engine):
     ) -> Outcome:
         moments = rows.moments(layout)
         model = layout.model(rows.target, moments)
+        if model.fixed.prior.bounded:
+            wide = wide_sd(model.target_scale, model.family.has_noise)
+            model = model.with_fixed(prior=model.fixed.prior.with_bounds_as_marginals(wide))
         if method not in AT_MODE:
             method = "mcmc" if rows.at_once else "laplace"
         return self._from_mode(layout, model, moments, rows, method, effort, rng)
@@ -155,7 +168,7 @@ class Shrinkage(LatentGaussian):
             )
         return super().refuses(spec, method)
 
-    def streams(self, method: str) -> bool:
+    def streams(self, spec: ModelSpec, method: str) -> bool:
         return False
 
     def fit(
@@ -176,6 +189,11 @@ class Shrinkage(LatentGaussian):
         tuned, notes = shrinkage.tuned(problem, observed, effort)
         outcome = self._from_mode(layout, tuned, moments, rows, method, effort, rng)
         return replace(outcome, evidence_caveat="tuned").with_notes(*notes)
+
+
+def _is_warped(spec: ModelSpec) -> bool:
+    """Whether the latent Gaussian engine sees some coefficient only through its normal score."""
+    return spec.must_be_sampled or (isinstance(spec.prior, Uniform) and spec.prior._is_bounded)
 
 
 ENGINES = (Exact(), LatentGaussian(), Shrinkage())

@@ -1,8 +1,10 @@
 """Compile a `ModelSpec` on some rows: its terms learn their levels, knots and centres."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +18,8 @@ from credibly.model.imputation import ImputedColumn, Imputer, imputed_columns
 from credibly.model.linear import LinearModel, fixed_effects, size_of_eta
 from credibly.model.moments import Moments
 from credibly.model.predictors import predictable
-from credibly.model.priors import HalfCauchy, HalfNormal, Weak
+from credibly.model.priors import HalfCauchy, HalfNormal, Normal, Weak
+from credibly.model.priors.named import ByName, require_kind
 from credibly.model.spec import ModelSpec, Predictor, RightSide
 from credibly.model.terms.base import Term, TermContext
 from credibly.model.terms.design import Design
@@ -26,6 +29,7 @@ from credibly.runtime import require_memory
 from credibly.tables.encoded import TRIALS
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
+from credibly.words import listed
 
 SMOOTH_LOGITS = 5.0  # a wiggly curve of ordinary size needs a scale of several times that
 
@@ -60,9 +64,18 @@ class Layout:
             intercept_prior=spec.priors.intercept,
             fit_intercept=self.intercept,
             noise=noise,
-            others=self.others,
+            others=_with_named_scales(self.others, spec.priors.curves),
         )
-        return replace(model, imputer=self.imputer)
+        return replace(model, imputer=self.imputer, shape_priors=dict(spec.priors.shapes))
+
+
+def _with_named_scales(terms: tuple[Term, ...], given: Mapping[str, Any]) -> tuple[Term, ...]:
+    rows = {t.qualified(f"smooth_scale[{t.name}]"): t for t in terms if t.kind == "smooth"}
+    for name in given.keys() - rows.keys():
+        known = f"The smooths' are {listed(list(rows), 12)}." if rows else "There is no smooth."
+        raise ValueError(f"prior names {name!r}, which is no row of summary(). {known}")
+    named = {rows[name].key: replace(rows[name], scale=own) for name, own in given.items()}  # type: ignore[call-arg]
+    return tuple(named.get(term.key, term) for term in terms)
 
 
 def lay_out(
@@ -130,15 +143,23 @@ def _fixed_terms(
 ) -> list[Term]:
     """The intercept and the fixed effects of a predictor beside eta's."""
     family, prior, terms = spec.response.family_for(data.target.classes), predictor.prior, []
+    given = spec.priors.fixed.get(row := f"{name}~intercept")
+    if given is not None and not predictor.intercept:
+        raise ValueError(f"prior names {row!r}, and that predictor has no intercept.")
     if predictor.intercept:
         size = size_of_eta(family, data.target, True, spec.priors.noise)
         typical = math.log(size) if predictable(family)[name].parameter == NOISE else 0.0
-        terms.append(Intercept(typical, (prior if isinstance(prior, Weak) else Weak()).scale))
-    if not design.names:
+        sd = (prior if isinstance(prior, Weak) else Weak()).scale
+        terms.append(Intercept.of(given and require_kind(row, given, Normal), typical, sd))
+    if not design.names and not isinstance(prior, ByName):
         return list(terms)
     moments = Moments.of(design.matrix(data.rows.values), data.y, data.weights, data.rows.offset)
     scales = 1.0, False, data.target.weight
-    return [*terms, fixed_effects(design, moments, prior, predictor.intercept, *scales)[0]]
+    fixed = fixed_effects(design, moments, prior, predictor.intercept, *scales)[0]
+    return [
+        *terms,
+        replace(fixed, centred=fixed.centred and given is None),
+    ]  # a given prior is at 0
 
 
 def columns_to_impute(data: Training, right: RightSide) -> tuple[ImputedColumn, ...]:

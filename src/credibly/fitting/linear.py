@@ -64,7 +64,7 @@ class LinearSpec(SingleSpec):
             self.zeros_vary,
             Priors(self.prior, self.intercept_prior, self.noise, groups),
             self.missing,
-        )
+        ).with_priors_by_name()
 
     @property
     def engine(self) -> Engine:
@@ -84,7 +84,7 @@ class LinearSpec(SingleSpec):
 
     @property
     def streams(self) -> bool:
-        return self.engine.streams(self.method)
+        return self.engine.streams(self.model, self.method)
 
     def streams_rows(self, census: Census) -> bool:
         """Not if cells must be dropped or imputed, or the levels of a number found."""
@@ -113,7 +113,7 @@ class LinearSpec(SingleSpec):
     def update(
         self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None
     ) -> Fit:
-        if self.shortlists:
+        if not self.engine.streams(self.model, "laplace"):
             raise ValueError(
                 "partial_fit can't work under this prior, which needs all the rows at once. Use "
                 "fit, or the prior Hierarchical() or Normal()."

@@ -1,6 +1,7 @@
 """From a table to the `Fit` of one model: encode the rows, infer, and check."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,7 +97,8 @@ class SingleSpec(Spec):
     @property
     def _finds_cycles(self) -> bool:
         """A prior of the user's may count the columns, and the imputer knows a date as one."""
-        may_add = (self.prior is None or self.shortlists) and self.model.missing_rule != "impute"
+        is_default = self.prior is None or isinstance(self.prior, Mapping)
+        may_add = (is_default or self.shortlists) and self.model.missing_rule != "impute"
         return may_add and self.model.preset.finds_cycles
 
     def _prepared(self, data: Training) -> Training:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -27,6 +28,7 @@ from credibly.model.priors import (
     Uniform,
 )
 from credibly.model.priors.base import WIDE_NUMBERS, Scales
+from credibly.model.priors.named import ByName, shape_under
 from credibly.model.priors.scale import check_noise, log_scale_log_density, scale_quantile
 from credibly.model.terms.base import Term
 from credibly.model.terms.design import Design
@@ -56,6 +58,7 @@ class LinearModel:
     noise: float | ScalePrior | None  # a known σ or its prior; None if there is no one σ
     target_scale: float = 1.0  # the size of eta
     imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
+    shape_priors: dict[str, Any] = field(default_factory=dict)  # those that were given, by name
 
     @classmethod
     def of(
@@ -114,11 +117,15 @@ class LinearModel:
         """Those beside eta."""
         return tuple(dict.fromkeys(term.predictor for term in self.terms if term.predictor))
 
-    @property
+    @cached_property
     def shapes(self) -> tuple[Parameter, ...]:
         """Those of the family's that have no predictor."""
         predicted = [predictable(self.family)[name].parameter for name in self.predictors]
-        return tuple(shape for shape in self.family.shapes if shape.name not in predicted)
+        return tuple(
+            shape_under(shape, given) if (given := self.shape_priors.get(shape.name)) else shape
+            for shape in self.family.shapes
+            if shape.name not in predicted
+        )
 
     @property
     def learns_noise(self) -> bool:
@@ -140,9 +147,14 @@ class LinearModel:
         return self.fixed.prior.bounded or bool(self.intercept and self.intercept.bounded)
 
     @property
+    def gaussian(self) -> bool:
+        """Whether the coefficients' priors are, given their scales and but for any bounds."""
+        return all(term.prior.gaussian for term in self.terms)
+
+    @property
     def updates(self) -> bool:
         """Whether later rows can be added."""
-        return all(term.extends for term in self.others)
+        return self.gaussian and all(term.extends for term in self.others)
 
     def unit_of(self, term: Term, auxiliary: Mapping[str, np.ndarray]) -> Any:
         """What the term's τ is relative to."""
@@ -208,6 +220,7 @@ def fixed_effects(
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
     scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
+    scales = replace(scales, net=design.net)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
     numbers = prior._on(scales).holding(design.offsets, 1.0)
     return Fixed(design, numbers, moments.mean, sds, unit, centred, correlation), scales
@@ -243,8 +256,9 @@ def check_priors(
 ) -> None:
     """Refuse arguments that are not priors, or that contradict each other."""
     if prior is not None and not isinstance(prior, Prior):
-        choices = ", ".join(f"{kind.__name__}(…)" for kind in Prior.__subclasses__())
-        raise ValueError(f"prior must be one of {choices}; got {prior!r}.")
+        kinds = (kind for kind in Prior.__subclasses__() if kind is not ByName)
+        choices = ", ".join(f"{kind.__name__}(…)" for kind in kinds)
+        raise ValueError(f"prior must be one of {choices}, or a dict by name; got {prior!r}.")
     if intercept_prior is not None:
         if not fit_intercept:
             raise ValueError("intercept_prior needs fit_intercept=True.")

@@ -1,12 +1,15 @@
 """A model as the user stated it, before it has met a table: plain data, from formulas and
 arguments alike. This is the last module that asks whether there was a formula."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from credibly.model.bases import Basis
+from credibly.model.families.base import NOISE
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
 from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.functions import Variable
@@ -15,6 +18,8 @@ from credibly.model.linear import check_priors
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
     Flat,
+    HalfCauchy,
+    HalfNormal,
     Hierarchical,
     Normal,
     NormalInverseGamma,
@@ -24,6 +29,7 @@ from credibly.model.priors import (
     Weak,
 )
 from credibly.model.priors.groups import GroupPriors
+from credibly.model.priors.named import ByName, require_kind
 from credibly.model.response import ResponseSpec
 from credibly.model.terms.design import EncodedColumns
 from credibly.model.terms.varying import VaryingBy, by_grouping
@@ -31,6 +37,9 @@ from credibly.model.terms.written import WrittenEffects
 from credibly.words import listed, require_choice
 
 MOST_BESIDE_ETA = 300  # fixed effects in another parameter's predictor, whose mode is slow to find
+UNNAMEABLE = re.compile(
+    r"(\w+~)?((group_correlation|gp_scale|length_scale|threshold)\[|global_scale$)"
+)
 NOT_PREDICTABLE = {
     "noise": 'This family has no noise or dispersion. For counts, "negative_binomial" has.',
     "zero": 'A predictor for zeros needs zeros="inflated" or "hurdle" (--zeros).',
@@ -61,6 +70,52 @@ class Priors(NamedTuple):
     intercept: Normal | Flat | Uniform | None = None
     noise: float | ScalePrior | None = None
     groups: GroupPriors = GroupPriors(None, None)
+    # By their rows in a summary:
+    fixed: Mapping[str, Any] = MappingProxyType({})  # any predictor's, but for eta's intercept
+    shapes: Mapping[str, Any] = MappingProxyType({})
+    curves: Mapping[str, Any] = MappingProxyType({})  # the scales of smooths
+
+    def with_names(self, given: Mapping[str, Any], shapes: Collection[str]) -> "Priors":
+        """With each of `prior={name: prior}` in its place. `shapes` are the family's."""
+        left = {str(name): prior for name, prior in given.items()}
+
+        def taken(is_meant: Callable[[str], bool]) -> dict[str, Any]:
+            return {name: left.pop(name) for name in list(left) if is_meant(name)}
+
+        def scales(stem: str) -> dict[str, Any]:
+            found = taken(lambda name: re.match(rf"(\w+~)?{stem}\[", name) is not None)
+            return {n: require_kind(n, p, HalfNormal, HalfCauchy) for n, p in found.items()}
+
+        groups = scales("group_scale")
+        for is_twice, argument in (
+            ("intercept" in left and self.intercept is not None, "intercept_prior"),
+            (NOISE in left and self.noise is not None, "noise"),
+            (groups and self.groups.scales is not None, "group_prior"),
+        ):
+            if is_twice:
+                raise ValueError(f"prior names what {argument} sets too. Keep one.")
+        for name in taken(lambda name: bool(UNNAMEABLE.match(name))):
+            raise ValueError(
+                f"prior can't name {name!r}. For the correlations of groups, use correlation_prior."
+            )
+        intercept, noise = left.pop("intercept", self.intercept), left.pop(NOISE, self.noise)
+        curves, own = scales("smooth_scale"), taken(shapes.__contains__)
+        among_groups = replace(self.groups, scales=groups or self.groups.scales)
+        return Priors(None, intercept, noise, among_groups, left, own, curves)
+
+    def of_predictor(self, name: str, default: Prior) -> Prior:
+        """That of the fixed effects."""
+        own = {
+            key.removeprefix(f"{name}~"): prior
+            for key, prior in self.fixed.items()
+            if predictor_of(key) == name and key != f"{name}~intercept"
+        }
+        return ByName(default, own) if own else default
+
+
+def predictor_of(row: str) -> str:
+    """The empty name for eta."""
+    return found[1] if (found := re.match(r"(\w+)~", row)) else ""
 
 
 class Predictor(NamedTuple):
@@ -106,7 +161,27 @@ class ModelSpec:
 
     @property
     def prior(self) -> Prior:
-        return self.priors.coefficients or self.preset.prior
+        return self.priors.of_predictor("", self.priors.coefficients or self.preset.prior)
+
+    @property
+    def must_be_sampled(self) -> bool:
+        """Whether some prior is far from Gaussian, the bounds of a `Uniform` on all aside."""
+        return any(own.prior._must_be_sampled for own in self.written.predictors.values())
+
+    def with_priors_by_name(self) -> "ModelSpec":
+        """A dict of priors is taken apart. With a formula, so is a Normal that names some
+        coefficients and says nothing of the others."""
+        given: Any = self.priors.coefficients
+        if isinstance(given, Normal) and self.formula is not None and (names := given._only_for):
+            fixed = dict.fromkeys(names, given)
+            return replace(self, priors=self.priors._replace(coefficients=None, fixed=fixed))
+        if not isinstance(given, Mapping):
+            return self
+        self.response.check()
+        shapes = () if self.response.classify else self.response.family_for(None).shapes
+        predicted = {f"{name.value}~intercept" for name, _ in parse(self.formula or "~ 1").more}
+        own = {shape.name for shape in shapes} - predicted
+        return replace(self, priors=self.priors.with_names(given, own))
 
     @property
     def missing_rule(self) -> str:
@@ -143,7 +218,7 @@ class ModelSpec:
         weak = self.prior if isinstance(self.prior, Weak) else Weak()
         predictors = {"": _predictor(formula, self.prior)}
         predictors |= {
-            name: _predictor(part, weak, MOST_BESIDE_ETA)
+            name: _predictor(part, self.priors.of_predictor(name, weak), MOST_BESIDE_ETA)
             for name, part in formula.predictors.items()
         }
         return RightSide(predictors, formula.roles, formula.variables)
@@ -196,6 +271,10 @@ class ModelSpec:
                 name.refuse(
                     f"In this family, {first} and {name.value} are one parameter. Keep one."
                 )
+        for row in (row for row in given.fixed if predictor_of(row) not in ("", *taken.values())):
+            raise ValueError(f"prior names {row!r}, and the formula has no such predictor.")
+        for row in taken.keys() & given.shapes.keys():
+            raise ValueError(f"prior names {row!r}, which has a predictor. Name that one's rows.")
         has_prior = given.noise is not None or isinstance(given.coefficients, NormalInverseGamma)
         if (response.se is not None) + ("noise" in self.written.predictors) + has_prior > 1:
             raise ValueError(

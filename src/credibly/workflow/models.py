@@ -6,11 +6,9 @@ from typing import Any
 from credibly.auto.spec import AutoSpec
 from credibly.errors import DataError
 from credibly.fitting.linear import LinearSpec
-from credibly.model.priors import Flat, Hierarchical, Prior, Weak
 from credibly.posterior.fit import Spec
 from credibly.workflow.preparing import Request
-
-PRIORS: dict[str | None, Prior] = {"weak": Weak(), "shrink": Hierarchical(), "flat": Flat()}
+from credibly.workflow.priors import prior_of
 
 
 def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
@@ -39,7 +37,7 @@ def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
 def linear_specs(request: Request, classify: bool, name: str = "linear") -> dict[str, Spec]:
     """The model `name`, with the flags that only a linear one takes: one for each formula."""
     spec: Any = named_specs(request, classify)[name]
-    spec = replace(spec, prior=PRIORS.get(request.prior) or spec.prior, missing=request.missing)
+    spec = replace(spec, prior=prior_of(request.prior) or spec.prior, missing=request.missing)
     specs = {text: replace(spec, formula=text) for text in request.formulas} or {name: spec}
     for own in specs.values():
         own.check()

@@ -43,7 +43,7 @@ class Request:
     reading: ReadOptions = field(default_factory=ReadOptions)
     formulas: Sequence[str] = ()
     link: str | None = None
-    prior: str | None = None
+    prior: Sequence[str] = ()
     missing: str = "auto"
     zeros: str | None = None
     trials: str | None = None

@@ -81,7 +81,7 @@ def surveyed_file(path: str, request: Request) -> Surveyed:
 def _surveyor(request: Request) -> Spec:
     """How the columns are taken does not depend on the target, which is not yet judged."""
     family = "binomial" if request.trials else None
-    plain = replace(request, family=family, link=None, zeros=None, ordered=None)
+    plain = replace(request, family=family, link=None, prior=(), zeros=None, ordered=None)
     return build("linear", plain, classify=False)
 
 

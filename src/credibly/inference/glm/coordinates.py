@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from operator import add
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from scipy import sparse
 
 from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.rows import Rows
+from credibly.inference.glm.warped import Warp, WarpedRows
 from credibly.model.linear import LinearModel
 from credibly.model.matrices import as_dense
 from credibly.model.terms.base import Matrix, Term
@@ -77,11 +80,29 @@ class Coordinates:
         first = self.placements[0]
         return first.span.stop * bool(first.term.block_size)
 
+    @cached_property
+    def warp(self) -> Warp | None:
+        """If some priors are not Gaussian. There is then one output."""
+        if self.likelihood.is_linear:
+            return None
+        found = [
+            (p.span.start + p.term.prior.places, p.term.prior.marginals) for p in self.placements
+        ]
+        places = np.concatenate([places for places, _ in found])
+        return Warp(places, reduce(add, (own for _, own in found if own)))
+
+    def start(self) -> np.ndarray:
+        """The θ at which the search for the mode begins."""
+        theta = np.zeros(self.columns * self.likelihood.outputs)
+        if self.warp:
+            theta[self.warp.places] = self.warp.marginals.score(self.warp.marginals.start)
+        return theta
+
     def in_row_space(self, matrix: Matrix) -> "Coordinates":
         """Without the directions that the fixed effects' `matrix` doesn't show, if it is wide."""
         term, span, mean, root, _ = self.fixed
         count, width = matrix.shape[0], root.shape[1]
-        if width <= count:
+        if width <= count or term.prior.marginals:
             return self
         require_memory(24 * count * width, f"A model of {count:,} rows by {width:,} columns")
         columns, shift = (part @ root for part in _centred(matrix, term.centre))
@@ -118,7 +139,8 @@ class Coordinates:
         if shift[self.columns - width :].any():
             dense -= shift[self.columns - width :]
         given = self.likelihood, observed.y, observed.weights, offsets[0], dense
-        rows = Rows(*given, n_jobs=n_jobs, known=dict(observed.known))
+        kind: Any = partial(WarpedRows, warp=self.warp) if self.warp else Rows
+        rows = kind(*given, n_jobs=n_jobs, known=dict(observed.known))
         if self.likelihood.predictors:
             rows = replace(rows, offset=offsets, members=members)
         if not split:
@@ -147,6 +169,7 @@ class Coordinates:
         """`null_space` is (points, outputs, all columns) standardised draws from the prior, for
         the directions left out. `about_zero` leaves out the prior's mean."""
         contrasts, found = self.likelihood.family.contrasts, {}
+        theta = self.warp.values(theta) if self.warp else theta
         theta = contrasts @ theta.reshape(len(theta), -1, contrasts.shape[1]).transpose(0, 2, 1)
         for term, span, mean, root, row_space in self.placements:
             own = theta[:, :, span].reshape(len(theta) * len(contrasts), -1)
@@ -170,7 +193,8 @@ class Coordinates:
                 own = np.linalg.lstsq(root / size[:, None], (moved / size).T)[0].T
             parts.append((own if row_space is None else own @ row_space).reshape(*lead, -1))
         theta = np.concatenate(parts, axis=2).transpose(0, 2, 1)
-        return (theta @ self.likelihood.family.contrasts).reshape(len(theta), -1)
+        theta = (theta @ self.likelihood.family.contrasts).reshape(len(theta), -1)
+        return self.warp.scores(theta) if self.warp else theta
 
     def require_room(self) -> None:
         """Refuse a model whose Hessian would not fit in memory."""

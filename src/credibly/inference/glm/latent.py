@@ -58,6 +58,7 @@ class Latent:
         int  # the size of the first block, if it is of groups and so has block diagonal information
     )
     lead_width: int  # the size of each group's part of that
+    origin: np.ndarray | None = None  # where the search for θ begins, if not at 0
 
     @property
     def size(self) -> int:
@@ -86,6 +87,10 @@ class Latent:
     @property
     def start(self) -> np.ndarray:
         return np.array([hyperparameter.start for hyperparameter in self.hyperparameters])
+
+    @property
+    def first_theta(self) -> np.ndarray:
+        return np.zeros(self.size) if self.origin is None else self.origin
 
     def started_at(self, auxiliary: np.ndarray) -> "Latent":
         starts = zip(self.hyperparameters, [*auxiliary, *self.start[self.auxiliary :]], strict=True)

@@ -37,11 +37,12 @@ class Likelihood:
     known_noise: float | None = None
     predictors: tuple[str, ...] = ()  # beside eta
     noise_by_row: bool = False
+    is_linear: bool = True  # whether eta is, in θ
 
     @classmethod
     def of(cls, model: LinearModel) -> "Likelihood":
         known = model.noise if isinstance(model.noise, float) else None
-        return cls(model.family, known, model.predictors, model.noise is None)
+        return cls(model.family, known, model.predictors, model.noise is None, model.gaussian)
 
     @property
     def learns_noise(self) -> bool:
@@ -61,7 +62,7 @@ class Likelihood:
     @property
     def is_gaussian(self) -> bool:
         """Whether it is, as a function of θ."""
-        return isinstance(self.family, Gaussian) and not self.predictors
+        return isinstance(self.family, Gaussian) and self.is_linear and not self.predictors
 
     @property
     def is_coupled(self) -> bool:

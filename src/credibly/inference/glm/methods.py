@@ -144,12 +144,12 @@ def with_degrees_of_freedom(outcome: Outcome, problem: Problem, at: Mode | Rows)
         if isinstance(at, Mode)
         else averaged(problem.latent, at, problem.points(outcome.posterior))
     )
-    terms = [own.term for own in problem.coordinates.placements if own.span.stop > own.span.start]
-    found = zip(terms, mode.degrees_of_freedom() / problem.latent.outputs, strict=True)
-    edf = {
-        term.qualified(term.name): 1 + float(own) for term, own in found if isinstance(term, Smooth)
-    }
-    knots = {term.qualified(term.name): len(term.labels) for term in terms}
+    outputs, starts = problem.latent.outputs, [block.span.start for block in problem.latent.blocks]
+    found, edf, knots = dict(zip(starts, mode.degrees_of_freedom(), strict=True)), {}, {}
+    for term, span, *_ in problem.coordinates.placements:
+        if isinstance(term, Smooth) and span.stop > span.start:
+            edf[term.qualified(term.name)] = 1 + float(found[span.start * outputs]) / outputs
+            knots[term.qualified(term.name)] = len(term.labels)
     full = [name for name, own in edf.items() if own > 1 + NEARLY_ALL * knots[name] > 3]
     note = f"The smooth {listed(full)} uses nearly all its knots, and may need more: raise its k."
     return replace(outcome, edf=edf).with_notes(*[note] * bool(full))

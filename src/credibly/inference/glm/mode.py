@@ -159,7 +159,7 @@ def find_restricted_mode(latent: Latent, rows: Rows) -> Mode:
     assert rows.members is not None
     z = np.random.default_rng(0).standard_normal((AVERAGED // 6, latent.size))
     z, hyper = np.vstack([z, -z]), latent.start
-    mode = Mode(latent, rows.expand(np.zeros(latent.size), hyper[: latent.auxiliary]), hyper)
+    mode = Mode(latent, rows.expand(latent.first_theta, hyper[: latent.auxiliary]), hyper)
 
     def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
         return rows.expand(theta + doubt, np.tile(auxiliary, (len(z), 1)))
@@ -189,7 +189,7 @@ def find_mode(
 
 
 def _newton(latent: Latent, one_pass: OnePass, rough: bool, start: Mode | None) -> Mode:
-    theta, hyper = (start.theta, start.hyper) if start else (np.zeros(latent.size), latent.start)
+    theta, hyper = (start.theta, start.hyper) if start else (latent.first_theta, latent.start)
     mode = Mode(latent, one_pass(theta, hyper[: latent.auxiliary]), hyper)
     flat = np.flatnonzero(latent.flat)
     first = as_dense(mode.expansion.information[flat][:, flat])

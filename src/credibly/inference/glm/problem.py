@@ -1,8 +1,9 @@
 """A linear model as a log posterior of points, and those points as a posterior."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,13 @@ class Problem:
         coordinates, prior = Coordinates.of(self.model), self.model.fixed.prior
         if self.model.bounded:
             raise ValueError(
-                'Uniform with finite bounds needs family="gaussian" and no groups. Here, use '
-                "Normal(mean, scale) to keep a coefficient near a range, or use Flat()."
+                'Bounds on the intercept need family="gaussian" and only fixed effects. Here, use '
+                "Normal(mean, scale) to keep it near a range."
+            )
+        if not self.model.gaussian and self.model.family.outputs > 1:
+            raise ValueError(
+                "With more than two unordered classes, only the differences between the classes' "
+                "coefficients mean anything, so their prior must be Gaussian."
             )
         if prior.flat and (prior.free.sum() > self.weight or not prior.root[prior.free].all()):
             raise ImproperError(COLLINEAR)
@@ -101,11 +107,17 @@ class Problem:
                 )
             if prior.covariance:
                 blocks.append(Block(span, covariance=(prior.covariance, self.places[term.key])))
-            elif span.stop > span.start:
-                blocks.append(Block(span, log_sd, place))
+                continue
+            # Coefficients with priors of their own owe nothing to the term's scale.
+            is_apart = np.isin(np.arange(span.stop - span.start) // outputs, prior.places)
+            first = span.start
+            for apart, run in groupby(is_apart & (place is not None or bool(log_sd))):
+                own = slice(first, first := first + len(list(run)))
+                blocks.append(Block(own) if apart else Block(own, log_sd, place))
         auxiliary, lead = len(self.likelihood.links), outputs * self.coordinates.lead
         width = outputs * max(self.coordinates.placements[0].term.block_size, 1)
         latent = Latent(tuple(blocks), tuple(hyperparameters), auxiliary, outputs, lead, width)
+        latent = replace(latent, origin=self.coordinates.start())
         self._refuse_too_few_rows(int(latent.flat.sum()))
         return latent
 

@@ -15,6 +15,7 @@ from credibly.model.priors.scale import HalfCauchy as HalfCauchy
 from credibly.model.priors.scale import HalfNormal as HalfNormal
 from credibly.model.priors.scale import InverseGamma as InverseGamma
 from credibly.model.priors.scale import ScalePrior as ScalePrior
+from credibly.model.priors.student_t import StudentT as StudentT
 from credibly.model.priors.uniform import Flat as Flat
 from credibly.model.priors.uniform import Uniform as Uniform
 from credibly.model.priors.weak import Weak as Weak

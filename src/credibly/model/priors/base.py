@@ -14,6 +14,11 @@ WIDE_NUMBERS = 100.0  # a "wide" prior's sd, in sds of the target
 WIDE_LOGITS = 10.0  # and on the scale of logits and logarithms
 
 
+def wide_sd(target_scale: float, has_noise: bool) -> float:
+    """That of a wide prior on eta."""
+    return WIDE_NUMBERS * target_scale if has_noise else WIDE_LOGITS
+
+
 @dataclass(frozen=True)
 class Scales:
     """The names and sizes of the columns and the target. Arrays have an entry a column."""
@@ -26,11 +31,11 @@ class Scales:
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
     has_noise: bool  # whether the family has a noise scale σ
     rows: float  # how many there are, by weight
+    net: Any = None  # the design's
 
     @property
     def wide(self) -> float:
-        """The sd of a wide prior on eta."""
-        return WIDE_NUMBERS * self.target_scale if self.has_noise else WIDE_LOGITS
+        return wide_sd(self.target_scale, self.has_noise)
 
     @property
     def per_unit(self) -> np.ndarray:
@@ -61,6 +66,8 @@ class Prior(Value, ABC):
     # Whether a category's first level is held at 0, as the prior can't tell it from the intercept.
     _reference_levels: ClassVar[bool] = False
     _local_scales: ClassVar[bool] = False  # whether each coefficient has a scale of its own
+    _must_be_sampled: ClassVar[bool] = False  # whether it is far from Gaussian, bounds aside
+    _has_two_scales: ClassVar[bool] = False  # whether some have a learnt one, and others don't
 
     @abstractmethod
     def _on(self, scales: Scales) -> CoefficientPrior:

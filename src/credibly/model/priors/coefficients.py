@@ -1,6 +1,7 @@
 """The prior of one term's coefficients, in numbers. Inference knows priors in this form only."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from credibly.model.priors.groups import CovariancePrior
+from credibly.model.priors.marginals import POSITIVE, REAL, UNIT, Marginals
 from credibly.model.priors.process import ProcessPrior
 from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
 from credibly.storage.state import stored
 
 LearntCovariance = CovariancePrior | ProcessPrior
+NEAR_ZERO = 0.003  # of a wide prior's sd
 
 
 @stored("local_scales")
@@ -37,7 +40,8 @@ class CoefficientPrior:
     σ is the noise scale if the prior is `relative` and the family has one, and τ ~ `scale` is
     learnt. Each is otherwise 1. With `covariance`, z is instead N(0, Σ) in each run of as many
     coefficients as Σ has rows, and Σ is learnt. With `bounds`, w is uniform within them instead,
-    and `mean` and `root` only tell inference where to start and in what units to work.
+    and `mean` and `root` only tell inference where to start and in what units to work. The columns
+    of `marginals` have g(z) in place of sd·σ·τ·z.
     """
 
     mean: np.ndarray
@@ -48,6 +52,52 @@ class CoefficientPrior:
     bounds: np.ndarray | None = None  # (2, p): closed, and perhaps infinite
     sd: float = 1.0  # apart from `root`, which keeps the terms in like units for inference
     covariance: LearntCovariance | None = None
+    marginals: Marginals | None = None
+
+    @classmethod
+    def of_marginals(
+        cls,
+        mean: np.ndarray,
+        scale: np.ndarray,
+        df: float,
+        support: Any,
+        wide: Any,
+        words: Sequence[str],
+        proper: Any = True,
+    ) -> "CoefficientPrior":
+        """Each is mean + scale·g(z). The search for the mode starts as near to 0 as a bound lets
+        it, since the median of a wide prior can make a mean overflow."""
+        free, every = scale != 0, np.ones(len(mean), int)
+        scale_or_1, support = np.where(free, scale, 1), support * every
+        margin = np.clip(NEAR_ZERO * wide / np.abs(scale_or_1), 1e-12, 0.5)
+        start = np.clip(-mean / scale_or_1, margin, np.where(support == UNIT, 1 - margin, np.inf))
+        arrays = df * every, support, start * (support != REAL), proper * every > 0
+        marginals = Marginals(np.arange(len(mean)), *arrays, tuple(words))
+        return cls(mean, scale, marginals=marginals.chosen(free))
+
+    def with_bounds_as_marginals(self, wide_eta: float) -> "CoefficientPrior":
+        """A uniform prior. Towards an infinite bound, a wide Normal stands in for it."""
+        assert self.bounds is not None
+        (low, high), (has_low, has_high) = self.bounds, np.isfinite(self.bounds)
+        edge = np.select([has_low, has_high], [low, high], 0.0)
+        wide, is_boxed = wide_eta * self.root, has_low & has_high
+        reach = np.where(has_high, -1, 1) * (wide + np.abs(edge))
+        scale = np.where(is_boxed, np.where(is_boxed, high, 0) - edge, reach)
+        support = np.select([is_boxed, has_low | has_high], [UNIT, POSITIVE], REAL)
+        words = [f"Uniform({a:.4g}, {b:.4g})" for a, b in self.bounds.T]
+        words = [own.replace("Uniform(-inf, inf)", "Flat") for own in words]
+        return self.of_marginals(edge, scale, math.inf, support, wide, words, is_boxed)
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether it is, given its hyperparameters and but for any `bounds`."""
+        return self.marginals is None or self.marginals.gaussian
+
+    @property
+    def places(self) -> np.ndarray:
+        """Of the `marginals`, among the columns of `factor`."""
+        kept = self.root.any(axis=0) if self.root.ndim == 2 else self.root != 0
+        return np.cumsum(kept)[self.marginals.columns if self.marginals else []] - 1
 
     @property
     def learnt(self) -> int:
@@ -56,6 +106,8 @@ class CoefficientPrior:
 
     @property
     def proper(self) -> bool:
+        if self.marginals:
+            return bool(self.marginals.proper.all())
         return self.bounds is None or bool(np.isfinite(self.bounds).all())
 
     @property
@@ -105,5 +157,7 @@ class CoefficientPrior:
             slab = sigma[:, None, None] * (local.slab or math.inf)
             precision = (sd * rng.standard_cauchy(shape)) ** -2 + slab**-2
             sd = np.where(local.shrunk, precision**-0.5, local.wide)
-        z = self.sd * sd * rng.standard_normal(shape)
+        z = self.sd * sd * (scores := rng.standard_normal(shape))
+        if own := self.marginals:
+            z[..., own.columns] = own.value(scores[..., own.columns])
         return self.mean + (z * self.root if self.root.ndim == 1 else z @ self.root.T), tau

@@ -45,6 +45,17 @@ class Normal(Prior):
             raise ValueError(f"lam must be positive; got {lam!r}. For no penalty, use Flat().")
         return cls(scale=math.sqrt(0.5 / lam))
 
+    @property
+    def _only_for(self) -> list[str]:
+        """The names in its dicts, if it says nothing of the other coefficients."""
+        for_all = (
+            self.covariance is not None
+            or not isinstance(self.scale, dict | None)
+            or (not isinstance(self.mean, dict) and np.any(self.mean))
+        )
+        given = (own for own in (self.mean, self.scale) if isinstance(own, dict) and not for_all)
+        return [name for own in given for name in own]
+
     def _on(self, scales: Scales) -> CoefficientPrior:
         wide = scales.wide * scales.per_unit
         if self.covariance is None:

@@ -30,6 +30,11 @@ class Uniform(Prior):
         if isinstance(self.low, float) and isinstance(self.high, float) and self.low > self.high:
             raise ValueError(f"Uniform's low, {self.low:g}, is above its high, {self.high:g}.")
 
+    @property
+    def _is_bounded(self) -> bool:
+        ends = (list(e.values()) if isinstance(e, dict) else e for e in (self.low, self.high))
+        return any(np.isfinite(own).any() for own in ends)
+
     def _on(self, scales: Scales) -> CoefficientPrior:
         low = scales.per_column(self.low, -np.inf, "Uniform's low")
         high = scales.per_column(self.high, np.inf, "Uniform's high")

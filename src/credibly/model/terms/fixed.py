@@ -1,7 +1,7 @@
 """The fixed effects: a coefficient for each column of the design."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -117,22 +117,40 @@ class Fixed(Term):
 
     def describe(self, has_noise: bool) -> list[str]:
         net = "where interactions and powers count net of the simpler terms of their columns"
-        return self._prior_lines(has_noise) + [net] * (self.design.net is not None)
+        if not (own := self.prior.marginals):
+            return self._prior_lines(has_noise, self.design.shown) + [net] * (
+                self.design.net is not None
+            )
+        others = self.design.shown.copy()
+        others[own.columns] = False
+        lines = _lines([self.labels[j] for j in own.columns], own.words, bool(others.any()))
+        if not others.any():
+            return lines
+        return lines + self._prior_lines(has_noise, others) + [net] * (self.design.net is not None)
 
-    def _prior_lines(self, has_noise: bool) -> list[str]:
+    def _prior_lines(self, has_noise: bool, chosen: np.ndarray) -> list[str]:
         prior, sigma = self.prior, "σ·" * (has_noise and self.prior.relative)
+        if prior.marginals and prior.root.ndim == 2:  # triangular, with the default's sds
+            prior = replace(prior, mean=0 * prior.mean, root=prior.root.diagonal())
+
+        def by_column(form: str, *numbers: np.ndarray) -> list[str]:
+            shown = np.flatnonzero(chosen)
+            texts = [form.format(*(values[j] for values in numbers)) for j in shown]
+            return _lines([self.labels[j] for j in shown], texts, bool(prior.marginals))
+
         if prior.bounds is not None:
-            lines = self._by_column("Uniform({:.4g}, {:.4g})", *prior.bounds)
+            lines = by_column("Uniform({:.4g}, {:.4g})", *prior.bounds)
             return [line.replace("Uniform(-inf, inf)", "Flat") for line in lines]
         if prior.scale is None:
             sd = prior.root if prior.root.ndim == 1 else np.linalg.norm(prior.root, axis=1)
-            lines = self._by_column(f"Normal(mean {{:.4g}}, sd {sigma}{{:.4g}})", prior.mean, sd)
+            lines = by_column(f"Normal(mean {{:.4g}}, sd {sigma}{{:.4g}})", prior.mean, sd)
             return lines + ["weights are correlated as the covariance says"] * (
                 prior.root.ndim == 2
             )
         tau = f"τ ~ {type(prior.scale).__name__}({prior.scale.scale:.3g})"
         if prior.local is None:
-            return [f"standardised weights ~ Normal(0, sd {sigma}τ), with {tau}"]
+            other = "other " * bool(prior.marginals)
+            return [f"{other}standardised weights ~ Normal(0, sd {sigma}τ), with {tau}"]
         slab, wide = prior.local.slab, prior.local.wide
         sd = "τ·λ" if slab is None else f"c·τ·λ/√(c² + τ²λ²), c = {slab:.4g}"
         others = [self.labels[j] for j in np.flatnonzero(~prior.local.shrunk & (self.unit > 0))]
@@ -141,11 +159,10 @@ class Fixed(Term):
             f"λ ~ HalfCauchy(1) for each and {tau}"
         ] + [f"but for {listed(others)} ~ Normal(0, sd {wide:.4g})"] * bool(others)
 
-    def _by_column(self, form: str, *numbers: np.ndarray) -> list[str]:
-        shown = np.flatnonzero(self.design.shown)
-        texts = [form.format(*(values[j] for values in numbers)) for j in shown]
-        if len(set(texts)) == 1 and len(texts) > 1:
-            return [f"each weight ~ {texts[0]}"]
-        lines = [f"{self.labels[j]} ~ {text}" for j, text in zip(shown, texts, strict=True)]
-        more = len(lines) - MOST_DESCRIBED
-        return lines[:MOST_DESCRIBED] + [f"and so on, for {more:,} more"] * (more > 0)
+
+def _lines(labels: Sequence[str], priors: Sequence[str], are_only_some: bool) -> list[str]:
+    if len(set(priors)) == 1 and len(priors) > 1 and not are_only_some:
+        return [f"each weight ~ {priors[0]}"]
+    lines = [f"{label} ~ {prior}" for label, prior in zip(labels, priors, strict=True)]
+    more = len(lines) - MOST_DESCRIBED
+    return lines[:MOST_DESCRIBED] + [f"and so on, for {more:,} more"] * (more > 0)

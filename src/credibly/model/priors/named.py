@@ -1,0 +1,129 @@
+"""`prior={name: prior}`: priors by the rows of `summary()`. What is not named keeps its default."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse, stats
+from scipy.sparse.linalg import spsolve_triangular
+
+from credibly.model.by_name import named
+from credibly.model.parameters import Array, Parameter
+from credibly.model.priors.base import Prior, Scales
+from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.gaussian import Hierarchical, Normal
+from credibly.model.priors.marginals import POSITIVE, REAL
+from credibly.model.priors.scale import HalfCauchy, HalfNormal
+from credibly.model.priors.student_t import StudentT
+from credibly.model.priors.uniform import Flat, Uniform
+
+FOR_COEFFICIENTS = Normal, StudentT, Uniform, Flat, HalfNormal, HalfCauchy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ByName(Prior):
+    """The fixed effects of one predictor, of which some have a prior of their own."""
+
+    default: Prior
+    own: Mapping[str, Any]  # by a coefficient's name, or by its table column's
+
+    def __post_init__(self) -> None:
+        for name, prior in self.own.items():
+            require_kind(name, prior, *FOR_COEFFICIENTS)
+            if isinstance(prior, Normal) and prior.covariance is not None:
+                raise ValueError(f"The prior of {name!r} takes a scale, not a covariance.")
+        sampled = not all(isinstance(prior, Normal) for prior in self.own.values())
+        vars(self).update(
+            _reference_levels=self.default._reference_levels,
+            _must_be_sampled=sampled,
+            _has_two_scales=isinstance(self.default, Hierarchical),
+        )
+
+    def _on(self, scales: Scales) -> CoefficientPrior:
+        usual = self.default._on(scales)
+        mean, root, found = usual.mean.copy(), usual.root.copy(), None
+        left = scales.shown.copy()
+        # Coefficients first, so that one's own name has the last word over its column's.
+        for name in sorted(self.own, key=lambda name: name not in scales.names):
+            mask = named([name], scales.names, scales.sources, "prior")
+            if not scales.shown[mask].any():
+                raise ValueError(
+                    f"prior names {name!r}, which is held fixed: it is no row of summary()."
+                )
+            mask, left = mask & left, left & ~mask
+            own = _marginals(self.own[name], scales)
+            assert own.marginals is not None
+            mean[mask], root[mask] = own.mean[mask], own.root[mask]
+            chosen = own.marginals.chosen(mask[own.marginals.columns])
+            found = chosen if found is None else found + chosen
+        scale = usual.scale if root[left].any() else None
+        prior = replace(usual, mean=mean, root=root, scale=scale, marginals=found)
+        prior = replace(prior, relative=usual.relative and scale is not None)
+        return _as_reported(prior, scales.shown & ~left, scales.net)
+
+
+def require_kind(name: str, prior: Any, *kinds: type) -> Any:
+    if not isinstance(prior, kinds):
+        choices = " or ".join(", ".join(kind.__name__ for kind in kinds).rsplit(", ", 1))
+        raise ValueError(f"The prior of {name!r} must be {choices}; got {prior!r}.")
+    return prior
+
+
+def _marginals(prior: Any, scales: Scales) -> CoefficientPrior:
+    """That prior, on every column."""
+    if isinstance(prior, HalfNormal | HalfCauchy):
+        df, ones = math.inf if isinstance(prior, HalfNormal) else 1.0, 1.0 * scales.shown
+        words = [f"{type(prior).__name__}({prior.scale:.4g})"] * len(ones)
+        wide = scales.wide * scales.per_unit
+        return CoefficientPrior.of_marginals(
+            0 * ones, prior.scale * ones, df, POSITIVE, wide, words
+        )
+    found = prior._on(scales)
+    if not isinstance(prior, Normal):
+        return found.with_bounds_as_marginals(scales.wide) if found.bounds is not None else found
+    words = [
+        f"Normal(mean {m:.4g}, sd {s:.4g})" for m, s in zip(found.mean, found.root, strict=True)
+    ]
+    return CoefficientPrior.of_marginals(found.mean, found.root, math.inf, REAL, math.inf, words)
+
+
+def _as_reported(prior: CoefficientPrior, own: np.ndarray, net: Any) -> CoefficientPrior:
+    """The default is about terms net of their margins, and the `own` priors about coefficients as
+    they are reported, which are net·w."""
+    if net is None:
+        return prior
+    identity = sparse.eye_array(len(own))
+    stated = sparse.csr_array(identity + sparse.diags_array(1.0 * own) @ (net - identity))
+    if not (stated - identity).count_nonzero():
+        return prior
+    both = spsolve_triangular(stated, np.column_stack([prior.mean, np.diag(prior.root)]), False)
+    return replace(prior, mean=both[:, 0], root=both[:, 1:])
+
+
+def shape_under(shape: Parameter, prior: Any) -> Parameter:
+    """A family's parameter, under a prior on its own scale that is cut to its range."""
+    with np.errstate(over="ignore"):
+        low, high = shape.link.inverse(np.array([-math.inf, math.inf]), np)
+    halves = (HalfNormal, HalfCauchy) if low >= 0 else ()
+    require_kind(shape.name, prior, Normal, StudentT, *halves)
+    mean, scale = getattr(prior, "mean", 0.0), prior.scale
+    if not (isinstance(mean, float) and np.isscalar(scale) and scale):
+        raise ValueError(f"The prior of {shape.name!r} needs one mean, and one scale above 0.")
+    df = getattr(prior, "df", 1.0 if isinstance(prior, HalfCauchy) else math.inf)
+    ends = stats.t.cdf([low, high], df, mean, scale)
+    if (mass := ends[1] - ends[0]) < 1e-6:
+        raise ValueError(
+            f"{shape.name!r} lies from {low:g} to {high:g}, where {prior!r} is all but 0."
+        )
+    constant = stats.t.logpdf(mean, df, mean, scale) - math.log(mass)
+
+    def log_prior(linked: Array, xp: Any) -> Array:
+        below, at, above = (shape.link.inverse(linked + step, np) for step in (-1e-3, 0, 1e-3))
+        square = ((at - mean) / scale) ** 2
+        fall = square / 2 if df == math.inf else (df + 1) / 2 * np.log1p(square / df)
+        return constant - fall + np.log(np.maximum((above - below) / 2e-3, 1e-300))
+
+    start = float(shape.link.of(stats.t.ppf(ends.mean(), df, mean, scale)))
+    return replace(shape, log_prior=log_prior, prior=f"{shape.name} ~ {prior!r}", start=start)
