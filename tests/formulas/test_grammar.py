@@ -186,7 +186,7 @@ def test_any_text_is_a_formula_or_a_clear_error(texts):
         ({"family": "zero_inflated_negbinomial"}, '"negative_binomial" and zeros="inflated"'),
         ({"family": "inverse.gaussian"}, "'ordinal'; got 'inverse.gaussian'.$"),
         ({"seed": 1}, "Write random_state"),
-        ({"link": "probit"}, "one link"),
+        ({"link": "probit"}, "takes link="),
         ({"ordered": "u,v,w"}, "list each class"),
         ({"chain": 2}, "Did you mean chains"),
     ],

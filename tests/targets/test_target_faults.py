@@ -76,7 +76,7 @@ def test_a_table_that_says_nothing_is_refused(kind, cells, message):
         ("; noise ~ x", {"se": "n"}, "in one way"),
         ("; noise ~ x", {"family": "poisson"}, "no noise or dispersion"),
         ("; zero ~ x", {"family": "poisson"}, "needs zeros="),
-        ("; sigma ~ x", {}, 'comes "noise ~'),
+        ("; sigma ~ x", {}, "'noise' can have one"),
         ("; noise ~ x; noise ~ u", {}, "one predictor"),
         ("; noise ~ y", {}, "target can't"),
         ("; noise ~ xx", {}, "Did you mean 'x'"),

@@ -5,7 +5,6 @@ from typing import Any
 
 from credibly.auto.spec import AutoSpec
 from credibly.errors import DataError
-from credibly.fitting.linear import LinearSpec
 from credibly.posterior.fit import Spec
 from credibly.workflow.preparing import Request
 from credibly.workflow.priors import prior_of
@@ -30,7 +29,7 @@ def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
         for name, spec in auto.basic_candidates.items()
     }
     for name, spec in single.items():
-        single[name] = replace(spec, link=request.link) if isinstance(spec, LinearSpec) else spec
+        single[name] = replace(spec, link=request.link) if name != "network" else spec
     return {"auto": auto, **single}
 
 
