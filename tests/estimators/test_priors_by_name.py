@@ -81,6 +81,30 @@ def test_a_logistic_posterior_and_its_evidence_match_quadrature(table, name):
         assert abs(found.value - logsumexp(joint) - np.log(cell)) < 4 * found.standard_error + 2e-3
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1e-5, 1e-3, 1e-2])
+@pytest.mark.parametrize("slope", [0.0, 0.3, 0.45, 0.6, 0.8, 1.2, 3.0])
+def test_heavy_tails_give_way_or_both_peaks_are_owned_up_to(table, slope, scale):
+    """A search that starts from the prior finds a peak there, however little mass that has."""
+    x, z = table["x"].to_numpy(), table["z"].to_numpy() + table["x"].to_numpy()
+    y = table["y"].to_numpy() + (slope - 0.8) * x
+    prior = {"x": cr.StudentT(3, 0, scale), "z": cr.Normal(0, 100)}
+    model = cr.fit("y ~ x + z", {"x": x, "y": y, "z": z}, prior=prior, noise=1.0, random_state=0)
+    columns = np.column_stack([x, z, 1 + 0 * x])
+    covariance = np.linalg.inv(columns.T @ columns)
+    likelihood = stats.norm((covariance @ columns.T @ y)[0], covariance[0, 0] ** 0.5)
+    steps = np.linspace(-25, 25, 50_001)
+    w = scale * np.sinh(steps)
+    logs = likelihood.logpdf(w) + stats.t.logpdf(w, 3, 0, scale) + np.log(np.cosh(steps))
+    is_far = np.abs(w) > likelihood.std()
+    far = np.exp(logs - logsumexp(logs))[is_far].sum().clip(0, 1)
+    if model.diagnostics_.ok:
+        drawn = np.abs(model._posterior.traces()["x"]) > likelihood.std()
+        error = np.sqrt(far * (1 - far) / model.summary().loc["x", ["ess_bulk", "ess_tail"]].min())
+        assert abs(drawn.mean() - far) < 4 * error + 0.01  # a peak of under 1% may be left out
+    else:
+        assert 0.003 < far < 0.997
+
+
 def test_bounds_give_what_the_gibbs_sampler_gives(table):
     """Known errors make the same model go to the other engine."""
     table["z"] += 2 * table["x"]

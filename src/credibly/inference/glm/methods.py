@@ -14,10 +14,12 @@ from credibly.inference.glm.independent import Independent
 from credibly.inference.glm.laplace import by_laplace
 from credibly.inference.glm.latent_gaussian import LatentGaussian, factoring_work
 from credibly.inference.glm.mode import MOST_PASSES, Mode, averaged, find_mode, find_restricted_mode
+from credibly.inference.glm.peaks import Rival, heaviest_peak
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import SplitHMC
+from credibly.inference.glm.warped import WarpedRows
 from credibly.inference.kernel import Kernel, Schedule
 from credibly.model.moments import Moments
 from credibly.model.terms.smooth import Smooth
@@ -68,7 +70,11 @@ def fit(
             mode = find_restricted_mode(latent, rows)
         else:
             mode = find_mode(latent, one_pass, rough=method == "mcmc")
-        if method == "mcmc":
+        if isinstance(rows, WarpedRows):
+            mode, rivals = heaviest_peak(mode, rows)
+            outcome = _sampled(problem, mode, rows, effort, rng)
+            outcome = outcome.with_problems(*_unvisited(problem, outcome, rivals))
+        elif method == "mcmc":
             outcome = _sampled(problem, mode, rows, effort, rng)
         elif method == "laplace":
             outcome = by_laplace(problem, mode, values, effort.draws, rng)
@@ -117,6 +123,24 @@ def _sampled(
         if independent.covers and (outcome.diagnostics.ok or effort.draws):
             return outcome
     return usual()
+
+
+def _unvisited(problem: Problem, outcome: Outcome, rivals: list[Rival]) -> list[str]:
+    """Where chains do cross between peaks, R-hat tells whether they did so often enough."""
+    assert isinstance(outcome.posterior, LinearDraws)
+    points = problem.points(outcome.posterior) if rivals else np.empty((0, 0))
+    names = {
+        own.span.start + place: own.term.qualified(own.term.labels[column])
+        for own in problem.coordinates.placements
+        if (marginals := own.term.prior.marginals)
+        for place, column in zip(own.term.prior.places, marginals.columns, strict=True)
+    }
+    missed = [names[at] for at, valley in rivals if not np.ptp(np.sign(points[:, at] - valley))]
+    problem_found = (
+        f"The rows contradict the prior of {listed(missed)}. The posterior has a peak near each, "
+        "and the chains saw only one. Widen that prior, or leave it out."
+    )
+    return [problem_found] * bool(missed)
 
 
 def _factors_afresh(problem: Problem) -> bool:
