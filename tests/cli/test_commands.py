@@ -16,7 +16,7 @@ def parsed(result):
 
 
 def effects(result):
-    return pd.DataFrame(json.loads(result.out)["effects"]).set_index("name")
+    return pd.DataFrame(json.loads(result.out)["parameters"]).set_index("name")
 
 
 def test_fit_says_what_a_person_wants_to_know(credibly, houses):

@@ -21,7 +21,7 @@ def trial(tmp_path, rng):
 
 
 def effects_of(output):
-    return {row["name"]: row for row in json.loads(output.out)["effects"]}
+    return {row["name"]: row for row in json.loads(output.out)["parameters"]}
 
 
 def test_a_formula_is_fitted_saved_and_used(credibly, trial):

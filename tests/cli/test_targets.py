@@ -14,7 +14,7 @@ def flags_of(kind):
 
 
 def slope(output):
-    return next(row for row in json.loads(output.out)["effects"] if row["name"] == "x")
+    return next(row for row in json.loads(output.out)["parameters"] if row["name"] == "x")
 
 
 @pytest.mark.parametrize(

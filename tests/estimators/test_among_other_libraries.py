@@ -34,7 +34,8 @@ def test_selectors_get_one_figure_a_column(basis, X, rng):
     y = 2 * X["b"] + rng.normal(size=100)
     X.loc[::7, "a"] = np.nan
     model = cr.LinearRegressor(basis=basis)
-    for selector in (RFE(model, n_features_to_select=1), SelectFromModel(model)):
+    by = {"importance_getter": "feature_importances_"}
+    for selector in (RFE(model, n_features_to_select=1, **by), SelectFromModel(model, **by)):
         assert selector.fit(X, y).get_support().tolist() == [False, True, False]
     assert len(model.fit(X, y).coef_) > len(model.feature_importances_) == 3
 

@@ -61,7 +61,7 @@ def exported(model):
 def shown(path):
     found = json.loads(printed("show", path, "--json"))
     kept = ("name", "mean", "sd", "lower", "upper")
-    found["effects"] = [{key: row[key] for key in kept} for row in found["effects"]]
+    found["effects"] = [{key: row[key] for key in kept} for row in found.pop("parameters")]
     return {key: value for key, value in found.items() if key != "priors"}
 
 

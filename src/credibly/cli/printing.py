@@ -148,7 +148,7 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "rows": view.rows,
         "columns": [dict(zip(("name", "kind", "detail"), c, strict=True)) for c in view.columns],
         "level": view.level,
-        "effects": _records(view.summary),
+        "parameters": _records(view.summary),
         "average_effects": view.findings and list(map(effect_record, view.findings.each)),
         "candidates": None if view.candidates is None else _records(view.candidates),
         "shortlist": view.shortlist,

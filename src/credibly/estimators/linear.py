@@ -1,9 +1,7 @@
 """The linear estimators."""
 
-import sys
 import warnings
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -38,12 +36,6 @@ class Linear(Estimator):
     @property
     def coef_(self) -> np.ndarray:
         """The posterior means of the coefficients, in the data's own units."""
-        # scikit-learn's selectors take `coef_` to have an entry for each column of X. There is no
-        # other way to tell them that it doesn't, after which they use `feature_importances_`.
-        if sys._getframe(1).f_globals.get("__name__") == "sklearn.feature_selection._base":
-            design, columns = self._posterior.design, self._fitted.encoding.column_names
-            if list(compress(design.sources, design.shown)) != list(columns):
-                raise AttributeError("The coefficients are not one for each column of X.")
         return self._shaped(self._posterior.moments()[0][:, 1:])
 
     @property

@@ -28,8 +28,8 @@ def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
         name: replace(spec, random_state=request.seed, **given)
         for name, spec in auto.basic_candidates.items()
     }
-    for name, spec in single.items():
-        single[name] = replace(spec, link=request.link) if name != "network" else spec
+    linked: dict[str, Any] = {"link": request.link}
+    single |= {name: replace(single[name], **linked) for name in ("linear", "sparse")}
     return {"auto": auto, **single}
 
 
