@@ -38,8 +38,7 @@ def test_the_second_declared_class_is_modelled_and_named(table):
         assert "being 'case', rather than 'control'" in repr(model.summary())
         effect = cr.effects(model, table).iloc[0]
         assert (effect["class"], effect["mean"] > 0) == ("case", True)
-    assert by_formula.classes_.tolist() == ["control", "case"]
-    assert by_column.classes_.tolist() == ["case", "control"]
+        assert model.classes_.tolist() == ["case", "control"]
 
 
 @pytest.mark.parametrize("target", ["status", "pain"])
@@ -200,3 +199,16 @@ def test_a_value_beyond_a_limit_is_not_called_missing(limit, family, table):
     table["level"] = np.exp(table["x"]).round(1).astype(str).mask(table["x"] < -0.7, limit)
     with pytest.raises(cr.DataError, match="--censored"):
         cr.fit("level ~ status", table, family=family)
+
+
+def test_a_scorer_reads_a_formulas_declared_classes_rightly(rng):
+    from sklearn.metrics import get_scorer
+
+    x = rng.normal(size=300)
+    status = pd.Categorical(
+        np.where(rng.logistic(2 * x) > 0, "case", "control"), ["control", "case"]
+    )
+    table = pd.DataFrame({"x": x, "status": status})
+    model = cr.fit("status ~ x", table, method="laplace")
+    assert model.summary().loc["x", "mean"] > 1
+    assert get_scorer("roc_auc")(model, table, table["status"]) > 0.8

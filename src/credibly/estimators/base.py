@@ -60,8 +60,13 @@ def estimator_of(spec: Spec, fit: Fit | None = None) -> Any:
 
 
 def listing_classes(fit: Fit, in_sorted_order: bool) -> Fit:
-    """scikit-learn's tools, which pass y, read the columns of `predict_proba` in sorted order."""
+    """scikit-learn's scorers read the columns of `predict_proba` in sorted order."""
     return replace(fit, target=replace(fit.target, listed_sorted=in_sorted_order))
+
+
+def sorts_classes(fit: Fit, y: Any) -> bool:
+    """Always, but for ordered classes whose column a formula names. scikit-learn passes y."""
+    return y is not None or not fit.spec.response.is_ordered
 
 
 class Estimator(Fitted, BaseEstimator):
@@ -88,7 +93,7 @@ class Estimator(Fitted, BaseEstimator):
                 if spec.streams_rows(census := take_census(batches, spec.encoder)[0]):
                     fit = spec.fit_batches(batches, census)
             fit = fit or spec.fit(spec.labelled(X, y, sample_weight))
-        return self._keep(listing_classes(fit, in_sorted_order=y is not None))
+        return self._keep(listing_classes(fit, sorts_classes(fit, y)))
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `basis__degree` or `prior__scale` sets a new basis or prior."""

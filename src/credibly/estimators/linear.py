@@ -14,6 +14,7 @@ from credibly.estimators.base import (
     Regressor,
     listing_classes,
     modelled_classes,
+    sorts_classes,
 )
 from credibly.estimators.shortlist import shortlist
 from credibly.fitting.linear import LinearSpec
@@ -134,7 +135,7 @@ class Linear(Estimator):
             except RepeatedRowsError as error:  # scikit-learn expects no error for a second epoch
                 warnings.warn(str(error), FitWarning, stacklevel=3)
                 return self
-        return self._keep(fit if earlier else listing_classes(fit, in_sorted_order=y is not None))
+        return self._keep(fit if earlier else listing_classes(fit, sorts_classes(fit, y)))
 
 
 def _like(y: pd.Series, classes: Any) -> pd.Series:

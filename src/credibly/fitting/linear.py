@@ -20,8 +20,9 @@ from credibly.model.formula.frame import ModelFrame
 from credibly.model.imputation import imputations
 from credibly.model.linear import ImproperError
 from credibly.model.priors import ARD, LKJ
+from credibly.model.priors.given import Priors
 from credibly.model.priors.groups import GroupPriors
-from credibly.model.spec import ModelSpec, Priors
+from credibly.model.spec import ModelSpec
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior

@@ -1,15 +1,12 @@
 """A model as the user stated it, before it has met a table: plain data, from formulas and
 arguments alike. This is the last module that asks whether there was a formula."""
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from credibly.model.bases import Basis
-from credibly.model.families.base import NOISE
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
 from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.functions import Variable
@@ -17,19 +14,13 @@ from credibly.model.formula.syntax import Node, parse
 from credibly.model.linear import check_priors
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
-    Flat,
-    HalfCauchy,
-    HalfNormal,
     Hierarchical,
     Normal,
     NormalInverseGamma,
     Prior,
-    ScalePrior,
-    Uniform,
     Weak,
 )
-from credibly.model.priors.groups import GroupPriors
-from credibly.model.priors.named import ByName, require_kind
+from credibly.model.priors.given import Priors, predictor_of
 from credibly.model.response import ResponseSpec
 from credibly.model.terms.design import EncodedColumns
 from credibly.model.terms.varying import VaryingBy, by_grouping
@@ -37,9 +28,6 @@ from credibly.model.terms.written import WrittenEffects
 from credibly.words import listed, require_choice
 
 MOST_BESIDE_ETA = 300  # fixed effects in another parameter's predictor, whose mode is slow to find
-UNNAMEABLE = re.compile(
-    r"(\w+~)?((group_correlation|gp_scale|length_scale|threshold)\[|global_scale$)"
-)
 NOT_PREDICTABLE = {
     "noise": 'This family has no noise or dispersion. For counts, "negative_binomial" has.',
     "zero": 'A predictor for zeros needs zeros="inflated" or "hurdle" (--zeros).',
@@ -61,61 +49,6 @@ class Preset(NamedTuple):
 
 PREDICTING = Preset(Hierarchical(), "indicator", True, True, False, False, False)
 ESTIMATING = Preset(Weak(), "impute", False, False, True, True, True)
-
-
-class Priors(NamedTuple):
-    """As they were given: None stands for the default."""
-
-    coefficients: Prior | None = None
-    intercept: Normal | Flat | Uniform | None = None
-    noise: float | ScalePrior | None = None
-    groups: GroupPriors = GroupPriors(None, None)
-    # By their rows in a summary:
-    fixed: Mapping[str, Any] = MappingProxyType({})  # any predictor's, but for eta's intercept
-    shapes: Mapping[str, Any] = MappingProxyType({})
-    curves: Mapping[str, Any] = MappingProxyType({})  # the scales of smooths
-
-    def with_names(self, given: Mapping[str, Any], shapes: Collection[str]) -> "Priors":
-        """With each of `prior={name: prior}` in its place. `shapes` are the family's."""
-        left = {str(name): prior for name, prior in given.items()}
-
-        def taken(is_meant: Callable[[str], bool]) -> dict[str, Any]:
-            return {name: left.pop(name) for name in list(left) if is_meant(name)}
-
-        def scales(stem: str) -> dict[str, Any]:
-            found = taken(lambda name: re.match(rf"(\w+~)?{stem}\[", name) is not None)
-            return {n: require_kind(n, p, HalfNormal, HalfCauchy) for n, p in found.items()}
-
-        groups = scales("group_scale")
-        for is_twice, argument in (
-            ("intercept" in left and self.intercept is not None, "intercept_prior"),
-            (NOISE in left and self.noise is not None, "noise"),
-            (groups and self.groups.scales is not None, "group_prior"),
-        ):
-            if is_twice:
-                raise ValueError(f"prior names what {argument} sets too. Keep one.")
-        for name in taken(lambda name: bool(UNNAMEABLE.match(name))):
-            raise ValueError(
-                f"prior can't name {name!r}. For the correlations of groups, use correlation_prior."
-            )
-        intercept, noise = left.pop("intercept", self.intercept), left.pop(NOISE, self.noise)
-        curves, own = scales("smooth_scale"), taken(shapes.__contains__)
-        among_groups = replace(self.groups, scales=groups or self.groups.scales)
-        return Priors(None, intercept, noise, among_groups, left, own, curves)
-
-    def of_predictor(self, name: str, default: Prior) -> Prior:
-        """That of the fixed effects."""
-        own = {
-            key.removeprefix(f"{name}~"): prior
-            for key, prior in self.fixed.items()
-            if predictor_of(key) == name and key != f"{name}~intercept"
-        }
-        return ByName(default, own) if own else default
-
-
-def predictor_of(row: str) -> str:
-    """The empty name for eta."""
-    return found[1] if (found := re.match(r"(\w+)~", row)) else ""
 
 
 class Predictor(NamedTuple):
