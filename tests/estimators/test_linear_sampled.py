@@ -212,7 +212,7 @@ def test_what_cannot_work_is_refused_with_what_would(rng):
     with pytest.raises(ValueError, match='method="mcmc"'):
         classifier(method="exact").fit(X, y)
     with pytest.raises(ValueError, match="Normal"):
-        classifier(prior=cr.Uniform(0, 1)).fit(X, y)
+        classifier(prior=cr.Flat(), intercept_prior=cr.Uniform(0, 1)).fit(X, y)
     huge = sparse.random_array((400_000, 300_000), density=1e-5, rng=rng, format="csr")
     with pytest.raises(cr.DataError, match="GB of memory"):
         classifier().fit(huge[:, :60_000], np.arange(400_000) % 20)

@@ -107,7 +107,7 @@ class ModelSpec:
         given: Any = self.priors.coefficients
         if isinstance(given, Normal) and self.formula is not None and (names := given._only_for):
             fixed = dict.fromkeys(names, given)
-            return replace(self, priors=self.priors._replace(coefficients=None, fixed=fixed))
+            return replace(self, priors=replace(self.priors, coefficients=None, fixed=fixed))
         if not isinstance(given, Mapping):
             return self
         self.response.check()

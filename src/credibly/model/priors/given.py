@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from credibly.model.families.base import NOISE
 from credibly.model.priors import Flat, HalfCauchy, HalfNormal, Normal, Prior, ScalePrior, Uniform
@@ -16,17 +15,20 @@ UNNAMEABLE = re.compile(
 )
 
 
-class Priors(NamedTuple):
+@dataclass(frozen=True)
+class Priors:
     """As they were given: None stands for the default."""
 
     coefficients: Prior | None = None
     intercept: Normal | Flat | Uniform | None = None
     noise: float | ScalePrior | None = None
-    groups: GroupPriors = GroupPriors(None, None)
+    groups: GroupPriors = field(default_factory=lambda: GroupPriors(None, None))
     # By their rows in a summary:
-    fixed: Mapping[str, Any] = MappingProxyType({})  # any predictor's, but for eta's intercept
-    shapes: Mapping[str, Any] = MappingProxyType({})
-    curves: Mapping[str, Any] = MappingProxyType({})  # the scales of smooths
+    fixed: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # any predictor's, but for eta's intercept
+    shapes: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, Any] = field(default_factory=dict)  # the scales of smooths
 
     def with_names(self, given: Mapping[str, Any], shapes: Collection[str]) -> "Priors":
         """With each of `prior={name: prior}` in its place. `shapes` are the family's."""
