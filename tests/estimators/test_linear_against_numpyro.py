@@ -21,16 +21,15 @@ def nuts(kind, x, group, y, level):
         return sample(name, dist.Normal().expand(shape))
 
     def model():
-        # The default on σ is flat in log σ to within 0.2% over this posterior.
-        sigma = sample("noise_scale", dist.LogUniform(0.01, 100)) if noisy else 1.0
+        sigma = sample("noise_scale", dist.HalfCauchy(y.std())) if noisy else 1.0
         tau = sample("global_scale", dist.HalfCauchy(1) if noisy else dist.HalfNormal(2.5))
-        spread = dist.HalfCauchy(1) if noisy else dist.HalfNormal(2.5 if outputs > 1 else 1)
-        spread = numpyro.deterministic("group_scale", sigma * sample("s", spread))
+        usual = y.std() if noisy else 2.5 if outputs > 1 else 1
+        spread = sample("group_scale", dist.HalfNormal(usual))
         coef = sigma * tau * normal("u", outputs, x.shape[1]) / x.std(axis=0)
         effect = spread * normal("a", outputs, group.max() + 1)
         eta = sample("level", dist.Normal(*level).expand((outputs, 1)))
         eta = eta + coef @ (x - x.mean(axis=0)).T + effect[:, group]
-        for name, values in (("coef", coef), ("group_effect", effect)):
+        for name, values in (("coef", coef), ("group_effect[g]", effect)):
             numpyro.deterministic(name, values - (outputs > 1) * values.mean(axis=0))
         if kind == "student_t":
             nu = numpyro.deterministic("degrees_of_freedom", 2 + sample("nu", dist.Gamma(2, 0.1)))
@@ -74,7 +73,7 @@ def test_groups_and_families_agree_with_nuts(kind, rng):
     for name in set(ours.data_vars) - {"intercept"}:
         found, expected = (np.reshape(np.asarray(v[name]), (16_000, -1)) for v in (ours, theirs))
         # Logs tame a long right tail. A group scale may be near 0, where its log would have one.
-        if name not in ("coef", "group_effect", "group_scale"):
+        if name not in ("coef", "group_effect[g]", "group_scale"):
             found, expected = np.log(found), np.log(expected)
         sd = expected.std(axis=0)
         assert (np.abs(found.mean(axis=0) - expected.mean(axis=0)) < 0.1 * sd).all(), name

@@ -61,7 +61,7 @@ def test_a_wide_table_is_never_made_dense(rng, tmp_path):
     intervals = model.predict_interval(X[:50])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    model.save(tmp_path / "m")
+    model.save(tmp_path / "m", allow_rows=True)
     assert peak < 0.25 * 8 * np.prod(X.shape)
     np.testing.assert_array_equal(cr.load(tmp_path / "m").predict_interval(X[:50]), intervals)
 
