@@ -36,6 +36,7 @@ from credibly.tables.training import Labelled, Training
 from credibly.words import counted, listed, require_choice
 
 FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
+KEPT_TABLES = 10
 
 
 @stored("spec/linear", is_fold=None, effort_share=None, damps=None, zeros_vary=None)
@@ -145,11 +146,17 @@ class LinearSpec(SingleSpec):
         tables = imputations(data, columns, outcome_columns(data, family), rng)
         layout = lay_out(self.model, right, ModelFrame(next(tables)), columns)
 
+        completed = list[Training]()
+
         def solved(number: int) -> Outcome:
             with within(f"Imputation {number + 1} of {count}"):
-                return self._solved(layout, TrainingRows(self.encoder, next(tables)), rng)
+                table = next(tables)
+                if len(completed) < KEPT_TABLES:
+                    completed.append(table)
+                return self._solved(layout, TrainingRows(self.encoder, table), rng)
 
         outcome = self._described(pooled(map(solved, range(count)), count, rng), data, layout)
+        outcome = replace(outcome, completed=tuple(completed))
         unknowns = data.rows.unknowns
         incomplete = np.any([unknown.rows for unknown in unknowns], axis=0).sum()
         return outcome.with_notes(

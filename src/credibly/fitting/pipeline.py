@@ -115,6 +115,7 @@ class SingleSpec(Spec):
             outcome = self.checked(outcome, data, inputs, len(data.y) / count)
             profile = Profile.of(encoding.features, data.rows, data.weights)
             encoding = replace(encoding, profile=profile)
+        outcome = replace(outcome, completed=())
         return Fit(self, concealed(encoding), rows.target, rows.fingerprint, outcome, rows=count)
 
 

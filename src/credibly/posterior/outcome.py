@@ -8,9 +8,10 @@ import numpy as np
 from credibly.posterior.base import Posterior
 from credibly.posterior.diagnostics import Diagnostics, with_cautions, with_problems
 from credibly.storage.state import stored
+from credibly.tables.training import Training
 
 
-@stored("outcome")
+@stored("outcome", completed=None)
 @dataclass(frozen=True)
 class Outcome:
     posterior: Posterior
@@ -27,6 +28,8 @@ class Outcome:
     # Each smooth's effective degrees of freedom.
     edf: dict[str, float] = field(default_factory=dict)
     digests: tuple[int, ...] = ()  # of the chunks that an updated model learnt: to tell one again
+    # Where cells were imputed: some of the completed tables, until the effects have been checked.
+    completed: tuple[Training, ...] = ()
 
     def with_notes(self, *notes: str) -> "Outcome":
         return replace(self, notes=(*self.notes, *notes))
