@@ -114,5 +114,5 @@ def test_columns_may_share_a_name_unless_one_of_them_is_needed(rng):
 
 def test_a_category_with_too_many_levels_for_the_noise_is_refused_at_once(rng):
     table = pd.DataFrame({"y": rng.normal(size=3000), "a": np.arange(3000) % 400})
-    with pytest.raises(ValueError, match=r"399 columns, and here the limit is 300.*\(1 \| g\)"):
+    with pytest.raises(ValueError, match=r"399 columns, and for the .* is 300.*\(1 \| g\)"):
         cr.fit("y ~ 1; noise ~ factor(a)", table)

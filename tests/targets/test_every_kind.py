@@ -26,7 +26,10 @@ def split(table):
 @each_kind
 def test_the_methods_agree_with_each_other_and_the_truth(kind):
     X, y = split(table_of(kind, 600))
-    models = [without_formula(kind, method=m).fit(X, y) for m in ("mcmc", "laplace", "map")]
+    # Laplace's approximation is for models whose every parameter the rows bound.
+    constant = {"formula": "~ x; zero ~ 1", "prior": cr.Hierarchical()}
+    more = constant if "zeros" in KINDS[kind] else {}
+    models = [without_formula(kind, method=m, **more).fit(X, y) for m in ("mcmc", "laplace", "map")]
     sampled, laplace, mode = (m.summary().drop("global_scale") for m in models)
     assert all(model.diagnostics_.ok for model in models)
     assert abs(sampled.loc["x", "mean"] - 0.5) < 3.5 * sampled.loc["x", "sd"]

@@ -171,3 +171,29 @@ def test_a_shape_has_a_predictor_under_its_own_name(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             cr.fit(f"y ~ x; {more}", table, family="gamma")
+
+
+@pytest.mark.parametrize("formula", ["y ~ t", None])
+def test_zeros_take_the_terms_of_the_amount(formula, rng):
+    t = np.arange(2000) % 2
+    y = rng.gamma(2, 50, 2000) * (rng.random(2000) > 0.2 + 0.4 * t)
+    X, options = pd.DataFrame({"t": t}), {"family": "gamma", "zeros": "hurdle", "random_state": 0}
+    model = cr.LinearRegressor(formula=formula, method="laplace", **options).fit(X, y)
+    mean, sd = model.summary().loc["zero~t", ["mean", "sd"]]
+    assert abs(mean - np.log(6)) < 3.5 * sd
+    error = np.hypot(*(y[t == arm].std() for arm in (0, 1))) / 1000**0.5
+    assert abs(np.diff(model.predict(X[:2]))[0] + 40) < 3.5 * error
+
+
+def test_zeros_take_groups_and_an_intercept_but_no_offset(rng):
+    table = pd.DataFrame({"x": rng.normal(size=200), "t": 1.0 + np.arange(200) % 3})
+    table = table.assign(g=np.arange(200) % 8, y=rng.poisson(3, 200) * rng.integers(0, 2, 200))
+    options = {"family": "poisson", "zeros": "hurdle", "method": "map"}
+    options["prior"] = {"zero~x": cr.Normal(1, 0.1)}
+    right = "y ~ 0 + x + offset(log(t)) + (1 | g)"
+    implied, written = (
+        cr.fit(own, table, **options).summary() for own in (right, right + "; zero ~ x + (1 | g)")
+    )
+    pd.testing.assert_frame_equal(implied, written)
+    constant = cr.fit("y ~ x; zero ~ 1", table, **options | {"prior": None}).summary()
+    assert list(constant.index) == ["intercept", "x", "zero~intercept"]

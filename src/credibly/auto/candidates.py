@@ -81,9 +81,7 @@ def named_models(asked: Spec, device: str, guess: Likelihood | None = None) -> d
         "exposure": asked.exposure,
         "zeros": zeros,
     }
-    plain = LinearSpec(
-        **shared, family=families[0], group_by=asked.group_by, zeros_vary=bool(zeros)
-    )
+    plain = LinearSpec(**shared, family=families[0], group_by=asked.group_by)
     return {
         "linear": plain,
         "sparse": replace(plain, prior=Horseshoe()),

@@ -39,7 +39,7 @@ FOLD_DRAWS = 125  # predictions settle long before each of thousands of local sc
 KEPT_TABLES = 10
 
 
-@stored("spec/linear", is_fold=None, effort_share=None, damps=None, zeros_vary=None)
+@stored("spec/linear", is_fold=None, effort_share=None, damps=None)
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(SingleSpec):
     formula: str | None = None  # type: ignore[misc]
@@ -50,7 +50,6 @@ class LinearSpec(SingleSpec):
     basis: Basis | None = None
     group_prior: Any = None
     correlation_prior: LKJ | None = None
-    zeros_vary: bool = False  # no argument: see `ModelSpec.zeros_vary`
 
     kind, updates = "Linear", True
 
@@ -63,7 +62,6 @@ class LinearSpec(SingleSpec):
             self.formula,
             self.basis,
             bool(self.fit_intercept),
-            self.zeros_vary,
             Priors(self.prior, self.intercept_prior, self.noise, groups),
             self.missing,
         ).with_priors_by_name()

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from credibly.model.bases import Basis
+from credibly.model.families.zeros import ZERO
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
 from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.functions import Variable
@@ -23,6 +24,7 @@ from credibly.model.priors import (
 from credibly.model.priors.given import Priors, predictor_of
 from credibly.model.response import ResponseSpec
 from credibly.model.terms.design import EncodedColumns
+from credibly.model.terms.offset import OffsetOf
 from credibly.model.terms.varying import VaryingBy, by_grouping
 from credibly.model.terms.written import WrittenEffects
 from credibly.words import listed, require_choice
@@ -84,7 +86,6 @@ class ModelSpec:
     formula: str | None = None  # left out, every other column is a fixed effect
     basis: Basis | None = None
     fit_intercept: bool = True
-    zeros_vary: bool = False  # whether, without a formula, the zeros get all the columns too
     priors: Priors = field(default_factory=Priors)
     missing: str = "auto"
 
@@ -112,8 +113,7 @@ class ModelSpec:
             return self
         self.response.check()
         shapes = () if self.response.classify else self.response.family_for(None).shapes
-        predicted = {f"{name.value}~intercept" for name, _ in parse(self.formula or "~ 1").more}
-        own = {shape.name for shape in shapes} - predicted
+        own = {shape.name for shape in shapes} - {ZERO}  # the zeros always have a predictor
         return replace(self, priors=self.priors.with_names(given, own))
 
     @property
@@ -145,6 +145,10 @@ class ModelSpec:
         has_dot = "." in self.formula
         formula = _expanded(self.formula, columns and tuple(columns), tuple(dot) if has_dot else ())
         formula = replace(formula, varying=(*formula.varying, *grouped))
+        if self.response.zeros and "zero" not in formula.predictors:
+            formula = replace(
+                formula, predictors=formula.predictors | {"zero": _for_zeros(formula)}
+            )
         intercept = formula.fixed.intercept and self.fit_intercept
         formula = replace(formula, fixed=formula.fixed._replace(intercept=intercept))
         # The rows often bound the other predictors on one side only, so those are never flat.
@@ -159,8 +163,9 @@ class ModelSpec:
     def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
         fixed = EncodedColumns(self.basis)
         predictors = {"": Predictor(self.fit_intercept, fixed, self.prior, by_grouping(grouped))}
-        if self.response.zeros and self.zeros_vary:
-            predictors["zero"] = Predictor(True, fixed, Hierarchical())
+        if self.response.zeros:
+            prior = self.priors.of_predictor("zero", Hierarchical())
+            predictors["zero"] = Predictor(True, fixed, prior, by_grouping(grouped))
         groups = (varying.grouping[0].name for varying in grouped)
         return RightSide(
             predictors, dict.fromkeys(inputs, "input") | dict.fromkeys(groups, "group")
@@ -204,7 +209,7 @@ class ModelSpec:
                 name.refuse(
                     f"In this family, {first} and {name.value} are one parameter. Keep one."
                 )
-        for row in (row for row in given.fixed if predictor_of(row) not in ("", *taken.values())):
+        for row in (row for row in given.fixed if predictor_of(row) not in self.written.predictors):
             raise ValueError(f"prior names {row!r}, and the formula has no such predictor.")
         for row in taken.keys() & given.shapes.keys():
             raise ValueError(f"prior names {row!r}, which has a predictor. Name that one's rows.")
@@ -224,6 +229,13 @@ def require_formula(formula: object) -> None:
 @lru_cache(maxsize=8)  # folds and chunks expand the same formula on the same columns
 def _expanded(text: str, columns: tuple[str, ...] | None, dot: tuple[str, ...]) -> Formula:
     return Formula.of(text, columns, dot)
+
+
+def _for_zeros(formula: Formula) -> Formula:
+    """What moves an amount may move the chance of none. An offset is in the units of eta alone,
+    and without an intercept that chance would be a half where the columns are 0."""
+    calls = tuple(call for call in formula.calls if not isinstance(call, OffsetOf))
+    return Formula(formula.fixed._replace(intercept=True), calls, formula.varying, formula.right)
 
 
 def _predictor(formula: Formula, prior: Prior, most: int | None = None) -> Predictor:
