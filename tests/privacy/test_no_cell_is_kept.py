@@ -275,3 +275,20 @@ def test_a_number_that_one_row_alone_has(model, tmp_path):
     assert np.float64(bonus).tobytes() not in content
     with pytest.raises(cr.DataError, match="Only one row has a value in 'bonus'"):
         cr.fit("bill ~ bmi + bonus", table)
+
+
+def test_a_lone_number_in_a_stream_or_an_update(tmp_path):
+    import dask.dataframe
+
+    table = patients(0, outliers=False)[["bmi", "bill"]].assign(bonus=np.nan)
+    table.loc[4, "bonus"] = 4321.98765
+    X, y = table[["bmi", "bonus"]], table["bill"]
+    lazy = dask.dataframe.from_pandas(table, npartitions=2)
+    cr.LinearRegressor().fit(lazy[list(X)], lazy["bill"]).save(tmp_path / "m")
+    assert b"4321.98" not in zipfile.Path(tmp_path / "m", "model.json").read_bytes()
+
+    model = cr.LinearRegressor().partial_fit(X, y)
+    with pytest.raises(cr.DataError, match="cells of 'bonus'"):
+        model.save(tmp_path / "m")
+    model.partial_fit(X.assign(bonus=y), y + 1).save(tmp_path / "m")  # which later rows fill
+    assert "bonus" in model.coef_names_

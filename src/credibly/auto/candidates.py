@@ -51,8 +51,7 @@ class Shape:
 
     @classmethod
     def of(cls, spec: Spec, labelled: Labelled, classes: Any) -> "Shape":
-        encoding = spec.encoder.survey(labelled).without_lone_cells(len(labelled))
-        encoding = encoding.without_identifiers().settled()
+        encoding = spec.encoder.survey(labelled).without_identifiers(len(labelled)).settled()
         roles = tuple(feature.role for feature in encoding.features)
         some = labelled.inputs.take(
             slice(None, None, 1 + len(labelled) * len(roles) // SURVEYED_CELLS)

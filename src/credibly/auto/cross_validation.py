@@ -108,8 +108,8 @@ class CrossValidation:
         train, test = self.folds.sides(self.labelled, fold)
         # The columns' kinds are those of the whole table, whatever this fold happens to hold.
         if (roles := tuple(spec.encoder.roles(self.labelled.inputs).items())) not in self._kinds:
-            encoding = spec.encoder.survey(self.labelled).without_lone_cells(len(self.labelled))
-            self._kinds[roles] = encoding.without_identifiers()
+            encoding = spec.encoder.survey(self.labelled)
+            self._kinds[roles] = encoding.without_identifiers(len(self.labelled))
         fit = spec.for_a_fold().fit(train, self.classes, self._kinds[roles])
         data = fit.with_targets(test)
         return FoldFit(fit, data, log_scores(fit.posterior, data, self.n_jobs))

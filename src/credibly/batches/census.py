@@ -43,7 +43,7 @@ class Surveyor(Protocol):
 
     def survey(self, labelled: Labelled) -> Encoding: ...
 
-    def without_identifiers(self, encoding: Encoding) -> Encoding: ...
+    def without_identifiers(self, encoding: Encoding, rows: int | None) -> Encoding: ...
 
     def settled(self, encoding: Encoding) -> Encoding: ...
 
@@ -52,12 +52,12 @@ def take_census(batches: Batches, surveyor: Surveyor) -> tuple[Census, Found]:
     first = some(batches.first())
     like = surveyor.survey(first)
     if len(first) >= ENOUGH_TO_TELL_IDENTIFIERS:  # else their tally would grow with the rows
-        like = surveyor.without_identifiers(like)
+        like = surveyor.without_identifiers(like, None)
     size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(like.columns), 1000))
     count = partial(_of_batch, like=like, size=size, n_jobs=1 if batches.spread else -1)
     found = some(batches.folded(count, partial(_merged, size=size), "Surveying the columns"))
     census = some(found.census)
-    encoding = surveyor.settled(surveyor.without_identifiers(census.encoding))
+    encoding = surveyor.settled(surveyor.without_identifiers(census.encoding, census.rows))
     return replace(census, encoding=encoding), found
 
 

@@ -66,8 +66,8 @@ class SingleSpec(Spec):
         classes = self.response.classes_of(labelled.y) if classes is None else classes
         encoding = encoder.survey(labelled, like)
         if like is None:
-            encoding = encoding.without_lone_cells(len(labelled), but=self.model.written.roles)
-        encoding = encoder.settled(encoding if like else encoder.without_identifiers(encoding))
+            encoding = encoder.without_identifiers(encoding, len(labelled))
+        encoding = encoder.settled(encoding)
         if (complete := encoder.complete(encoding, labelled)) is not None:
             return self.fit(labelled.only_complete(complete), classes, encoding)
         data = encoder.training(labelled, encoding, classes)

@@ -10,7 +10,6 @@ from credibly.posterior.linear.approximate import LinearLaplace
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.exact import ExactLinear
 from credibly.storage.model_file import write_model
-from credibly.tables.columns import CategoryColumn
 from credibly.words import counted, listed
 
 DRAWS = (4, 250)  # chains, and draws of each
@@ -47,7 +46,8 @@ def _spans_its_rows(fit: Fit, with_latent: bool = False) -> bool:
 
 
 def _without_rows(fit: Fit) -> Fit:
-    if fit.rows is not None and (names := _identifiers(fit)):
+    # A fit leaves identifiers out. An update can't tell them while more rows are to come.
+    if fit.rows is not None and (names := [c.name for c in fit.encoding.identifiers(fit.rows)]):
         raise DataError(
             f"The model file would hold the cells of {listed(names)}, where rows hardly ever share "
             f"a value. Fit without that column. {ALLOW}"
@@ -62,9 +62,3 @@ def _without_rows(fit: Fit) -> Fit:
         f'rows, which could be read from its file. Draws are not: fit with method="mcmc" or a '
         f"Horseshoe (--model sparse). {ALLOW}"
     )
-
-
-def _identifiers(fit: Fit) -> list[str]:
-    """A fit leaves those out. An update can't tell them from its first few rows."""
-    columns = (c for c in fit.encoding.columns if isinstance(c, CategoryColumn))
-    return [c.name for c in columns if replace(c, counts=c.counts[~c.pooled]).is_identifier]

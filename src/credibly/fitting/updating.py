@@ -198,7 +198,7 @@ def _encoding(encoder: Encoder, earlier: Fit | None, labelled: Labelled) -> Enco
         encoding = earlier.encoding.merged(encoder.survey(labelled, like=earlier.encoding))
         return encoder.settled(encoding, earlier.encoding)
     encoding, enough = encoder.survey(labelled), len(labelled) >= ENOUGH_TO_TELL_IDENTIFIERS
-    return encoder.settled(encoder.without_identifiers(encoding) if enough else encoding)
+    return encoder.settled(encoder.without_identifiers(encoding, None) if enough else encoding)
 
 
 def _with_identity(matrix: sparse.csr_array | None, more: int) -> sparse.csr_array:

@@ -82,9 +82,9 @@ class Encoder:
                 roles[at] = used.get(name, "unused")
         return roles
 
-    def without_identifiers(self, encoding: Encoding) -> Encoding:
+    def without_identifiers(self, encoding: Encoding, rows: int | None) -> Encoding:
         """A column that was named is kept."""
-        return encoding.without_identifiers(but=self.spec.written.roles)
+        return encoding.without_identifiers(rows, but=self.spec.written.roles)
 
     def settled(self, encoding: Encoding, earlier: Encoding | None = None) -> Encoding:
         """Ready for use, in a way that agrees with `earlier`."""

@@ -133,7 +133,8 @@ class CategoryColumn:
     @property
     def is_identifier(self) -> bool:
         """Whether the rows hardly ever share a value, so that there is nothing to learn."""
-        rows, alone = int(self.counts.sum()), int((self.counts == 1).sum())
+        counts = self.counts[~self.pooled]
+        rows, alone = int(counts.sum()), int((counts == 1).sum())
         return not self.grouping and (
             (rows >= 15 and alone == rows) or (rows >= 50 and alone > rows / 2)
         )

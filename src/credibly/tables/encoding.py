@@ -97,26 +97,24 @@ class Encoding:
         pairs = zip(self.columns, other.columns, strict=True)
         return replace(self, columns=tuple(merge_columns(*pair) for pair in pairs))
 
-    def without_identifiers(self, but: Collection[str] = ()) -> "Encoding":
-        columns = tuple(
-            UnusedColumn(c.name, "identifier")
-            if isinstance(c, CategoryColumn) and c.is_identifier and c.name not in but
-            else c
+    def identifiers(self, rows: int | None) -> list[Column]:
+        """The columns whose record would give cells away: text that rows hardly ever share, and a
+        number that one of the `rows` alone has. `rows` is None while more are to come."""
+        lone = rows - 1 if rows and rows >= FEWEST_FOR_LONE_CELLS else None
+        return [
+            c
             for c in self.columns
-        )
-        return replace(self, columns=columns)
+            if (isinstance(c, NumberColumn) and c.missing == lone)
+            or (isinstance(c, CategoryColumn) and c.is_identifier)
+        ]
 
-    def without_lone_cells(self, rows: int, but: Collection[str] = ()) -> "Encoding":
-        """Of all the `rows`. A number that one row alone has would be kept as its column's mean."""
-        lone = {
-            c.name for c in self.columns if isinstance(c, NumberColumn) and c.missing == rows - 1
-        }
-        if rows < FEWEST_FOR_LONE_CELLS or not lone:
-            return self
-        if named := sorted(lone.intersection(but)):
-            raise DataError(f"Only one row has a value in {listed(named)}. Leave it out.")
+    def without_identifiers(self, rows: int | None, but: Collection[str] = ()) -> "Encoding":
+        found = self.identifiers(rows)
+        if lone := [c.name for c in found if isinstance(c, NumberColumn) and c.name in but]:
+            raise DataError(f"Only one row has a value in {listed(lone)}. Leave it out.")
+        names = {column.name for column in found}.difference(but)
         columns = (
-            UnusedColumn(c.name, "identifier") if c.name in lone else c for c in self.columns
+            UnusedColumn(c.name, "identifier") if c.name in names else c for c in self.columns
         )
         return replace(self, columns=tuple(columns))
 

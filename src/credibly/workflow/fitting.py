@@ -7,7 +7,7 @@ from credibly.assess.held_out import FOLDS, HeldOut, held_out, scored_rows
 from credibly.auto import spec as auto
 from credibly.batches.cluster import connected
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator, estimator_of
+from credibly.estimators.base import Estimator, estimator_of, listing_classes, sorts_classes
 from credibly.posterior.fit import Fit
 from credibly.reporting.findings import LEVEL, findings_of
 from credibly.reporting.job import Job, with_job
@@ -97,4 +97,5 @@ def fitted_file(fit: Fit, job: Job, rows: Labelled, level: float = LEVEL) -> Fit
         job = job if job.findings else replace(job, findings=findings_of(fit, rows, level))
     except DataError as error:  # the fit itself is sound, and must not be lost
         job = replace(job, notes=(*job.notes, f"There are no average effects. {error}"))
-    return FittedFile(estimator_of(fit.spec, with_job(fit, job)), rows)
+    fit = listing_classes(with_job(fit, job), sorts_classes(fit, None))
+    return FittedFile(estimator_of(fit.spec, fit), rows)
