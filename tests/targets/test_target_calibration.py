@@ -43,7 +43,7 @@ def replicate(kind, rng, predictors):
         zero = truth["zero~intercept"], truth["zero~x"] = 0.5 * rng.normal(size=2)
         given["zero"], formula = zero[0] + zero[1] * X, formula + "; zero ~ x"
     elif "zeros" in options:
-        truth["zero~intercept"] = given["zero"] = 2.5 * rng.normal()
+        truth["zero~intercept"] = given["zero"] = rng.logistic()
         formula += "; zero ~ 1"
     if kind == "ordinal":
         given["thresholds"] = np.array([-5, 0, 5]) * np.abs(rng.normal(size=3))

@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from credibly.model.bases import Basis
-from credibly.model.families.zeros import ZERO
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
 from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.functions import Variable
@@ -113,7 +112,7 @@ class ModelSpec:
             return self
         self.response.check()
         shapes = () if self.response.classify else self.response.family_for(None).shapes
-        own = {shape.name for shape in shapes} - {ZERO}  # the zeros always have a predictor
+        own = {shape.name for shape in shapes} - {f"{p}~intercept" for p in self.written.predictors}
         return replace(self, priors=self.priors.with_names(given, own))
 
     @property
@@ -145,10 +144,7 @@ class ModelSpec:
         has_dot = "." in self.formula
         formula = _expanded(self.formula, columns and tuple(columns), tuple(dot) if has_dot else ())
         formula = replace(formula, varying=(*formula.varying, *grouped))
-        if self.response.zeros and "zero" not in formula.predictors:
-            formula = replace(
-                formula, predictors=formula.predictors | {"zero": _for_zeros(formula)}
-            )
+        formula = _with_zeros(formula) if self.response.zeros else formula
         intercept = formula.fixed.intercept and self.fit_intercept
         formula = replace(formula, fixed=formula.fixed._replace(intercept=intercept))
         # The rows often bound the other predictors on one side only, so those are never flat.
@@ -231,11 +227,19 @@ def _expanded(text: str, columns: tuple[str, ...] | None, dot: tuple[str, ...]) 
     return Formula.of(text, columns, dot)
 
 
-def _for_zeros(formula: Formula) -> Formula:
-    """What moves an amount may move the chance of none. An offset is in the units of eta alone,
-    and without an intercept that chance would be a half where the columns are 0."""
+def _with_zeros(formula: Formula) -> Formula:
+    """What moves an amount may move the chance of none, so by default both have the same terms.
+
+    An offset is in the units of eta alone. Without an intercept, that chance would be a half where
+    the columns are 0.
+    """
     calls = tuple(call for call in formula.calls if not isinstance(call, OffsetOf))
-    return Formula(formula.fixed._replace(intercept=True), calls, formula.varying, formula.right)
+    same = Formula(formula.fixed._replace(intercept=True), calls, formula.varying, formula.right)
+    predictors = dict(formula.predictors)
+    zero = predictors.setdefault("zero", same)
+    if zero.right.label == "1" and not zero.varying:  # the family's own parameter serves
+        del predictors["zero"]
+    return replace(formula, predictors=predictors)
 
 
 def _predictor(formula: Formula, prior: Prior, most: int | None = None) -> Predictor:

@@ -35,8 +35,8 @@ class WrittenEffects:
         width = len(_products(self.formula, frame).names)
         if self.most and width > self.most:
             self.formula.right.refuse(
-                f"This makes {width:,} columns, and for the zeros, the noise and the like the limit "
-                f'is {self.most:,}. Give those fewer, as in "…; zero ~ x". {MANY_LEVELS}'
+                f"This makes {width:,} columns, and for the zeros, the noise and the like the "
+                f'limit is {self.most:,}. Give those fewer, as in "…; zero ~ x". {MANY_LEVELS}'
             )
 
     def design(self, frame: ModelFrame, prior: Prior, intercept: bool) -> tuple[Design, list[str]]:
