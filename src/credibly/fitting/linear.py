@@ -1,7 +1,7 @@
 """A linear estimator's arguments, and their way to a posterior."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,11 @@ from credibly.fitting import updating
 from credibly.fitting.copies import checked_for_copies
 from credibly.fitting.engines import AT_MODE, Engine, Exact, engine_for
 from credibly.fitting.evidence import linear_evidence
-from credibly.fitting.layout import Layout, columns_to_impute, lay_out, outcome_columns
+from credibly.fitting.imputing import imputed
+from credibly.fitting.layout import Layout
 from credibly.fitting.pipeline import SingleSpec
 from credibly.fitting.rows import TrainingRows
 from credibly.model.bases import Basis
-from credibly.model.formula.frame import ModelFrame
-from credibly.model.imputation import imputations
 from credibly.model.linear import ImproperError
 from credibly.model.priors import ARD, LKJ
 from credibly.model.priors.given import Priors
@@ -26,17 +25,14 @@ from credibly.model.spec import ModelSpec
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.pooled import pooled
 from credibly.posterior.outcome import Outcome
-from credibly.runtime import within
 from credibly.storage.state import stored
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
-from credibly.words import counted, listed, require_choice
+from credibly.words import require_choice
 
 FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
-KEPT_TABLES = 10
 
 
 @stored("spec/linear", is_fold=None, effort_share=None, damps=None)
@@ -103,7 +99,9 @@ class LinearSpec(SingleSpec):
 
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
-            return self._imputed(rows.data, rng)
+            solve = partial(self._solved, rng=rng)
+            outcome, layout = imputed(rows, solve, self.engine.imputations, rng)
+            return self._described(outcome, rows.data, layout)
         layout = rows.layout()
         return self._described(self._solved(layout, rows, rng), rows.data, layout)
 
@@ -133,35 +131,6 @@ class LinearSpec(SingleSpec):
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
         return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)
-
-    def _imputed(self, data: Training, rng: np.random.Generator) -> Outcome:
-        """Multiple imputation: the same layout is fitted to each completed table."""
-        right, count = self.encoder.right_side(data.encoding), self.engine.imputations
-        for predictor in right.predictors.values():  # before any cell is drawn
-            predictor.fixed.require_room(ModelFrame(data))
-        columns = columns_to_impute(data, right)
-        family = self.response.family_for(data.target.classes)
-        tables = imputations(data, columns, outcome_columns(data, family), rng)
-        layout = lay_out(self.model, right, ModelFrame(next(tables)), columns)
-
-        completed = list[Training]()
-
-        def solved(number: int) -> Outcome:
-            with within(f"Imputation {number + 1} of {count}"):
-                table = next(tables)
-                if len(completed) < KEPT_TABLES:
-                    completed.append(table)
-                return self._solved(layout, TrainingRows(self.encoder, table), rng)
-
-        outcome = self._described(pooled(map(solved, range(count)), count, rng), data, layout)
-        outcome = replace(outcome, completed=tuple(completed))
-        unknowns = data.rows.unknowns
-        incomplete = np.any([unknown.rows for unknown in unknowns], axis=0).sum()
-        return outcome.with_notes(
-            f"Imputed missing cells of {listed([unknown.source for unknown in unknowns])} in "
-            f"{incomplete:,} of {counted(len(data.y), 'row')}, from the other columns and the "
-            f"target. The posterior pools {count} imputations."
-        )
 
     def _described(self, outcome: Outcome, data: Training, layout: Layout) -> Outcome:
         """With the priors in force, and what else holds whatever the method."""
