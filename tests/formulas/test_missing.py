@@ -94,3 +94,38 @@ def test_dask_rows_with_gaps_are_imputed_too(rng):
     table = confounded(rng, 200)
     lazy, held = (cr.fit("y ~ .", own, random_state=0) for own in (dd.from_pandas(table, 3), table))
     np.testing.assert_allclose(lazy.coef_, held.coef_)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "~ t + (1 | g)"},
+        {"formula": "~ t + (1 | t:g)", "missing": "indicator"},
+        {"formula": "~ t + g + (1 | g)"},
+        {"group_by": "g"},
+    ],
+    ids=str,
+)
+def test_a_row_without_its_group_is_left_out(options, rng):
+    g = np.arange(200) // 10
+    y = pd.Series(g % 2 + 2 * rng.normal(size=20)[g] + 0.5 * rng.normal(size=200))
+    X = pd.DataFrame({"t": g % 2, "g": np.where(np.arange(200) % 5, g, np.nan)})
+    kept, options = X["g"].notna(), options | {"method": "laplace", "random_state": 0}
+    for method in ("fit", "partial_fit"):
+        model, expected = (
+            getattr(cr.LinearRegressor(**options), method)(*own)
+            for own in ((X, y), (X[kept], y[kept]))
+        )
+        pd.testing.assert_frame_equal(model.summary(), expected.summary())
+        assert "Left out 40 of 200 rows without a value for 'g'" in " ".join(model.notes_)
+    assert len(cr.loo(model, X, y, cv=2).pointwise) == 160
+    assert np.isfinite(model.predict(X)).all()
+
+
+def test_a_mixture_keeps_the_rows_that_one_member_leaves_out(rng):
+    X = pd.DataFrame({"x": rng.normal(size=60), "g": np.resize(["a", "b", "c", None], 60)})
+    y = X["x"] + rng.normal(size=60)
+    grouped = cr.LinearRegressor(group_by="g", method="laplace")
+    candidates = {"grouped": grouped, "plain": cr.LinearRegressor()}
+    model = cr.AutoRegressor(candidates=candidates, random_state=0).fit(X, y)
+    assert len(cr.loo(model, X, y).pointwise) == 60

@@ -133,7 +133,12 @@ class AutoSpec(Spec):
             members = [replace(member, fit=as_draws_if_wide(member.fit)) for member in members]
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
         outcome = _outcome(posterior, held_out, notes + more)
-        return StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)
+        target, fingerprint = first.target, first.fingerprint
+        if first.complete(labelled) is not None:  # the mixture was weighed on all the rows
+            data = first.with_targets(labelled)
+            target = replace(data.target, baseline=target.baseline)
+            fingerprint = data.fingerprint(self.n_jobs)
+        return StackedFit(self, first.encoding, target, fingerprint, outcome, held_out)
 
     def evidence(self, *_: Any) -> NoReturn:
         raise NoEvidenceError(NO_EVIDENCE)

@@ -85,8 +85,10 @@ class LinearSpec(SingleSpec):
     def streams_rows(self, census: Census) -> bool:
         """Not if cells must be dropped or imputed, or the levels of a number found."""
         columns = [c for c in census.encoding.columns if not isinstance(c, UnusedColumn)]
-        has_gaps = any(column.missing and not is_empty(column) for column in columns)
-        if has_gaps and self.model.missing_rule != "indicator":
+        gaps = {column.name for column in columns if column.missing and not is_empty(column)}
+        if self.model.missing_rule == "indicator":
+            gaps &= self.encoder.right_side(census.encoding).groupings
+        if gaps:
             return False
         levelled = self.model.written.levelled
         return not any(isinstance(c, NumberColumn) and c.name in levelled for c in columns)
@@ -101,9 +103,9 @@ class LinearSpec(SingleSpec):
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
             solve = partial(self._solved, rng=rng)
             outcome, layout = imputed(rows, solve, self.engine.imputations, rng)
-            return self._described(outcome, rows.data, layout)
+            return self._described(outcome, layout)
         layout = rows.layout()
-        return self._described(self._solved(layout, rows, rng), rows.data, layout)
+        return self._described(self._solved(layout, rows, rng), layout)
 
     def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
         return with_effects_checked(outcome, data, inputs, self.model, share)
@@ -132,7 +134,7 @@ class LinearSpec(SingleSpec):
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
         return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)
 
-    def _described(self, outcome: Outcome, data: Training, layout: Layout) -> Outcome:
+    def _described(self, outcome: Outcome, layout: Layout) -> Outcome:
         """With the priors in force, and what else holds whatever the method."""
         assert isinstance(outcome.posterior, LinearPosterior)
         model, priors = outcome.posterior.model, list(outcome.posterior.model.describe())
@@ -143,7 +145,5 @@ class LinearSpec(SingleSpec):
         if outcome.method in AT_MODE and any(term.prior.learnt for term in model.terms):
             priors.append("learnt scales are set by the evidence, not integrated out")
         caveat = outcome.evidence_caveat if model.proper else "improper"
-        unknown = "Rows with no value in {!r} were fitted as those of an average group."
-        notes = [unknown.format(column.name) for column in data.encoding.groups if column.missing]
         outcome = replace(outcome, priors=tuple(priors), evidence_caveat=caveat)
-        return outcome.with_notes(*layout.notes, *notes)
+        return outcome.with_notes(*layout.notes)

@@ -68,8 +68,8 @@ class SingleSpec(Spec):
         if like is None:
             encoding = encoder.without_identifiers(encoding, len(labelled))
         encoding = encoder.settled(encoding)
-        if (complete := encoder.complete(encoding, labelled)) is not None:
-            return self.fit(labelled.only_complete(complete), classes, encoding)
+        if encoding.has_gaps and (kept := encoder.kept(encoding, labelled)) is not labelled:
+            return self.fit(kept, classes, encoding)
         data = encoder.training(labelled, encoding, classes)
         if (
             self._finds_cycles

@@ -54,8 +54,8 @@ def update(
         raise ValueError(f"This model pools imputations, so it can't be updated. {WITH_GAPS}")
     encoder = spec.encoder
     encoding = _encoding(encoder, earlier, labelled)
-    if (complete := encoder.complete(encoding, labelled)) is not None:
-        return update(spec, earlier, labelled.only_complete(complete), classes)
+    if encoding.has_gaps and (kept := encoder.kept(encoding, labelled)) is not labelled:
+        return update(spec, earlier, kept, classes)
     data = encoder.training(labelled, encoding, earlier.target.classes if earlier else classes)
     data = with_baseline(data, spec.response.family_for(data.target.classes))
     if data.rows.unknowns:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from credibly.errors import DataError
 from credibly.model.formula.algebra import require_column
 from credibly.model.response import within_support
 from credibly.model.spec import ModelSpec, RightSide
+from credibly.tables.cells import as_levels
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.encode import MISSING, encode
 from credibly.tables.encoding import Encoding
@@ -96,11 +98,34 @@ class Encoder:
         return encoding if spec.missing_rule == "indicator" else encoding.without_indicators()
 
     def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
-        """A mask of the rows that a fit keeps, if it drops some for their missing cells."""
+        """A mask of the rows that a fit keeps, if it leaves some out for their missing cells."""
+        return self.kept(encoding, replace(labelled, kept=None)).kept
+
+    def kept(self, encoding: Encoding, labelled: Labelled) -> Labelled:
+        """Those rows, with a note on the others."""
+        while found := self._unusable(encoding, labelled):
+            mask, reason = found
+            if mask.all():
+                raise DataError(f"No row is left to fit, without those {reason}")
+            note = f"Left out {mask.sum():,} of {counted(len(labelled), 'row')} {reason}"
+            labelled = labelled.only(~mask, note)
         if self.spec.missing_rule != "drop":
-            return None
+            return labelled
         incomplete = encode(encoding, labelled.inputs, n_jobs=self.n_jobs).flags[:, MISSING]
-        return ~incomplete if incomplete.any() else None
+        return labelled.only_complete(~incomplete) if incomplete.any() else labelled
+
+    def _unusable(self, encoding: Encoding, labelled: Labelled) -> tuple[np.ndarray, str] | None:
+        """A mask of rows that no fit can use, and the reason."""
+        inputs, groupings = labelled.inputs, self.right_side(encoding).groupings
+        for name, at in zip(encoding.column_names, encoding.locate(inputs), strict=True):
+            # Such a row shares its effect with others, and nothing says with which. In a group of
+            # its own, or in an average one, it would pass for an independent unit.
+            if name in groupings and (mask := as_levels(inputs.column(at), name)[0] < 0).any():
+                return mask, (
+                    f"without a value for {name!r}. If such rows belong to no group, give each a "
+                    "level of its own."
+                )
+        return None
 
     def training(
         self, labelled: Labelled, encoding: Encoding, classes: np.ndarray | None

@@ -69,13 +69,21 @@ class RightSide(NamedTuple):
     @property
     def levelled(self) -> set[str]:
         """The columns that are taken as categories or groups, whatever else they are."""
+        return {v.inner.value for v in (*self.variables, *self._grouping) if v.is_factor}
+
+    @property
+    def groupings(self) -> set[str]:
+        """The columns that form groups, whatever else they are."""
+        return {variable.inner.value for variable in self._grouping}
+
+    @property
+    def _grouping(self) -> list[Variable]:
         constructors = (
             own for predictor in self.predictors.values() for own in predictor.constructors
         )
-        groupings = (
+        return [
             v for own in constructors if isinstance(own, VaryingBy) for v in own.parts[0].grouping
-        )
-        return {v.inner.value for v in (*self.variables, *groupings) if v.is_factor}
+        ]
 
 
 @dataclass(frozen=True)

@@ -203,6 +203,10 @@ class Fit:
         return encode(self.encoding, inputs, owner=self.spec.name, n_jobs=self.spec.n_jobs)
 
     def complete(self, labelled: Labelled) -> np.ndarray | None:
+        """A mask of the rows that it kept, if it left some out for their missing cells."""
+        weight = len(labelled) if labelled.weights is None else labelled.weights.sum()
+        if np.isclose(weight, self.target.weight, rtol=1e-12):  # as an earlier release may have
+            return None
         return self.spec.encoder.complete(self.encoding, labelled)
 
     def kept(self, labelled: Labelled) -> Labelled:

@@ -57,6 +57,10 @@ class Encoding:
     def groups(self) -> tuple[CategoryColumn, ...]:
         return tuple(c for c in self.columns if isinstance(c, CategoryColumn) and c.grouping)
 
+    @property
+    def has_gaps(self) -> bool:
+        return any(c.missing for c in self.columns if not isinstance(c, UnusedColumn))
+
     def locate(self, inputs: Inputs, owner: str = "the model") -> list[int]:
         """The position in `inputs` of each column; -1 for an absent one that is not needed."""
         if not (self.named and inputs.named):

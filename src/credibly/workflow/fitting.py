@@ -66,7 +66,10 @@ def _fit_stream(path: str, request: Request, model_name: str) -> FittedFile | No
     first, prepared, batches, census = surveyed_file(path, request)
     spec = build("linear", prepared.request, prepared.classify)
     if not spec.streams_rows(census):
-        remedy = "Rows with missing cells are read in batches only under --missing indicator."
+        remedy = (
+            "Rows with missing cells are read in batches only under --missing indicator, and only "
+            "if each has its groups."
+        )
         require_memory(COPIES * (size_in_memory(path) or 0), "Holding all the rows", remedy)
         return None
     fit = spec.fit_batches(batches, census)
