@@ -40,8 +40,10 @@ def test_a_wide_prior_gives_least_squares(table, prior):
 
 def test_weak_is_a_normal_in_units_of_the_two_sds(table):
     X = np.column_stack([table["x"], table["g"] == "b", table["g"] == "c"])
-    sd = 0.1 * table["y"].std(ddof=0) / X.std(axis=0)
-    centred = X - X.mean(axis=0)
+    centred, rows = X - X.mean(axis=0), len(X)
+    left = 1 / np.linalg.inv(centred.T @ centred).diagonal()  # sums of squares, given the others
+    step = np.minimum(np.sqrt(left / rows * (rows - 1) / (rows - 3)), X.std(axis=0))
+    sd = 0.1 * table["y"].std(ddof=0) / step
     expected = np.linalg.solve(centred.T @ centred + np.diag(sd**-2), centred.T @ table["y"])
     options = {"prior": cr.Weak(0.1), "noise": 1.0}
     np.testing.assert_allclose(cr.fit("y ~ x + g", table, **options).coef_, expected, rtol=1e-5)

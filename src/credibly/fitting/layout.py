@@ -24,6 +24,7 @@ from credibly.model.spec import ModelSpec, Predictor, RightSide
 from credibly.model.terms.base import Term, TermContext
 from credibly.model.terms.design import Design
 from credibly.model.terms.intercept import Intercept
+from credibly.model.terms.steps import typical_steps
 from credibly.model.terms.varying import Varying, alike_to_noise, usual_group_scale
 from credibly.runtime import require_memory
 from credibly.tables.encoded import TRIALS
@@ -89,6 +90,7 @@ def lay_out(
     designs, others, notes = [], list[Term](), list[str]()
     for name, predictor in right.predictors.items():
         design, said = predictor.fixed.design(frame, predictor.prior, predictor.intercept)
+        design = _with_steps(design, data, family, name, predictor)
         terms = _constructed(predictor, frame, term_context(spec, name, design, data))
         said += alike_to_noise(terms, frame) if family.has_noise else []
         if name:
@@ -107,6 +109,23 @@ def lay_out(
         imputer = Imputer.of(data, imputed or columns_to_impute(data, right))
     intercept = right.predictors[""].intercept
     return Layout(spec, designs[0], intercept, tuple(others), imputer, tuple(notes))
+
+
+def _with_steps(
+    design: Design, data: Training, family: Family, name: str, predictor: Predictor
+) -> Design:
+    """Where eta is the target's mean and every row shows it, the rows bound each effect on both
+    sides, and sds serve. Those add up over chunks of rows, so exact updates stay exact."""
+    is_bounded = not name and family.mean_is_eta and not data.rows.censoring.any()
+    if is_bounded or not predictor.prior._reference_levels:
+        return design
+    steps = typical_steps(design, data)
+    if not predictor.intercept:  # the coefficients must then do its work too
+        target, level = data.target, 0.0
+        if not (name or family.in_target_units) and target.classes is None:
+            level = family.typical_eta(target.mean, target.weight, target.known.get(TRIALS, 1.0))
+        steps /= math.hypot(1, 1, level)
+    return replace(design, steps=steps)
 
 
 def term_context(spec: ModelSpec, predictor: str, design: Design, data: Training) -> TermContext:
@@ -155,7 +174,7 @@ def _fixed_terms(
         return list(terms)
     moments = Moments.of(design.matrix(data.rows.values), data.y, data.weights, data.rows.offset)
     scales = 1.0, False, data.target.weight
-    fixed = fixed_effects(design, moments, prior, predictor.intercept, *scales)[0]
+    fixed = fixed_effects(design, moments, prior, predictor.intercept, scales)[0]
     return [
         *terms,
         replace(fixed, centred=fixed.centred and given is None),

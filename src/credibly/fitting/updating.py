@@ -148,9 +148,12 @@ class LaterRows(FirstRows):
         """And the matrix that takes the earlier design's columns to its own."""
         design, encoding = self._model.fixed.design, self.data.encoding
         if design.products is None and self._model.imputer is None:
-            design = Design.of(
-                encoding, design.expansion, self.encoder.spec.prior._reference_levels
-            )
+            earlier, prior = design, self.encoder.spec.prior
+            design = Design.of(encoding, design.expansion, prior._reference_levels)
+            if earlier.steps is not None:  # a new column is a level, or marks gaps
+                steps = dict(zip(self.earlier.encoding.features, earlier.steps, strict=False))
+                kept = [steps.get(feature, 1.0) for feature in encoding.features]
+                design = replace(design, steps=np.append(kept, earlier.steps[len(steps) :]))
             return design, _with_identity(self._carry, len(design.names) - len(encoding.features))
         known = set(self.earlier.encoding.features)
         frame.refuse_new([feature.name for feature in encoding.features if feature not in known])

@@ -12,7 +12,7 @@ import numpy as np
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.imputation import Imputer
-from credibly.model.moments import Moments
+from credibly.model.moments import Moments, unexplained_shares
 from credibly.model.parameters import Parameter
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
@@ -89,7 +89,7 @@ class LinearModel:
             noise = _vague(scale)
         design = design.named_apart(_parameter_names(family, others, design.names))
         fixed, scales = fixed_effects(
-            design, moments, prior, fit_intercept, scale, family.has_noise, target.weight
+            design, moments, prior, fit_intercept, (scale, family.has_noise, target.weight)
         )
         if not fit_intercept:
             return cls(family, (fixed, *others), noise, scale)
@@ -212,15 +212,21 @@ class LinearModel:
 
 
 def fixed_effects(
-    design: Design, moments: Moments, prior: Prior, centred: bool, *target: Any
+    design: Design, moments: Moments, prior: Prior, centred: bool, target: tuple[float, bool, float]
 ) -> tuple[Fixed, Scales]:
-    """`target` holds the rest of the `Scales`."""
+    """`target` holds the `Scales` of the target: its size, whether it has noise, and its rows."""
     design = design.named_apart(["intercept"] if centred else [])
     sds = np.sqrt(moments.variance)
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
-    scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
-    scales = replace(scales, net=design.net)
+    # In the target's units, its sd is set against each column's: no effect can be larger.
+    step = np.where(size > 0, size, unit)
+    if design.steps is None:
+        step = step * np.sqrt(unexplained_shares(moments, design.shown))
+    else:
+        step = np.where(design.steps > 0, design.steps, step)
+    step *= unit > 0
+    scales = Scales(design.names, design.sources, design.shown, unit, *target, design.net, step)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
     numbers = prior._on(scales).holding(design.offsets, 1.0)
     return Fixed(design, numbers, moments.mean, sds, unit, centred, correlation), scales

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from credibly.model.unknown_cells import MOST_CORRELATED
+from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.storage.state import stored
 
 MAD_TO_SD = 1.4826  # for a Gaussian
+ALIASED = 1e-10  # the share of a column's variance below which others account for all of it
 
 
 @stored("moments")
@@ -76,3 +77,17 @@ class Moments:
         covariance = None if self.covariance is None else matrix.T @ self.covariance @ matrix
         variance = self.variance @ matrix.power(2)
         return replace(self, mean=self.mean @ matrix, variance=variance, covariance=covariance)
+
+
+def unexplained_shares(moments: Moments, chosen: np.ndarray) -> np.ndarray:
+    """1 − R² of each `chosen` column on the others, adjusted for their number: one over its
+    variance inflation factor. What follows exactly from others is left aside, since no prior could
+    be wide enough for it. It is 1 where the columns are too many to tell."""
+    shares, live = np.ones(len(chosen)), np.flatnonzero(chosen & (moments.variance > 0))
+    if moments.covariance is None or not 1 < len(live) < moments.weight - 1:
+        return shares
+    values, vectors = np.linalg.eigh(correlation_of(moments.covariance[np.ix_(live, live)]))
+    inflation = np.square(vectors[:, values > ALIASED]) @ (1 / values[values > ALIASED])
+    by_chance = (moments.weight - 1) / (moments.weight - len(live))
+    shares[live] = np.minimum(by_chance / inflation, 1)
+    return shares

@@ -27,11 +27,11 @@ class Scales:
     sources: tuple[str, ...]
     shown: np.ndarray  # False where a coefficient is held at 0 and not reported: a reference level
     unit: np.ndarray  # what standardising divides by; 0 for a column that has no effect to show
-    size: np.ndarray  # the sd itself, which an indicator's unit is not
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
     has_noise: bool  # whether the family has a noise scale σ
     rows: float  # how many there are, by weight
-    net: Any = None  # the design's
+    net: Any  # the design's
+    step: np.ndarray  # how far it typically moves with the others held fixed; 0 like `unit`
 
     @property
     def wide(self) -> float:

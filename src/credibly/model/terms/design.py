@@ -39,6 +39,7 @@ class Design:
     references: tuple[int, ...] = ()  # levels that their category is reported against
     products: Products | None = None  # a formula's columns, in place of the encoded ones
     net: Any = None  # a sparse T, if inference works on those columns times T
+    steps: np.ndarray | None = None  # how far each column typically moves, if priors go by that
 
     @classmethod
     def of(

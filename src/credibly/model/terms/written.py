@@ -12,12 +12,12 @@ from credibly.model.formula.algebra import Formula
 from credibly.model.formula.coding import MANY_LEVELS, MOST_SOLVED, Coded, coded_terms, products_of
 from credibly.model.formula.frame import Learnt, ModelFrame
 from credibly.model.formula.variables import Factor, Number, Products, is_category
+from credibly.model.moments import ALIASED
 from credibly.model.priors import Prior
 from credibly.model.terms.design import Design
 from credibly.runtime import blas_threads_for, progress, require_memory
 from credibly.words import listed
 
-ALIASED = 1e-10  # the share of a column's variance below which others account for all of it
 ROUNDING = 1e-9
 MOST_CHECKED = 2000  # columns
 
