@@ -64,6 +64,7 @@ def compare(
 def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.DataFrame:
     if len({fit.spec.classify for fit in fits.values()}) > 1:
         raise ValueError("Classifiers and regressors can't be compared. Give one kind.")
+    labelled = labelled.weighted_as(next(iter(fits.values())).target.weighting)
     fits, labelled, remark = _on_common_rows(fits, labelled)
     data = {name: _training_rows(name, fit, labelled) for name, fit in fits.items()}
     binned = _on_one_scale(fits, data)

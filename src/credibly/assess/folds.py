@@ -112,7 +112,8 @@ def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.
     deals = rng.permuted(np.tile(np.arange(count), (-(-len(first) // count), 1)), axis=1)
     fold = np.empty(len(first), dtype=int)
     fold[order] = deals.ravel()[: len(first)]
-    if records is not None or labelled.weights is None or labelled.weights.max() < 2:
+    is_survey = labelled.weighting is not None and labelled.weighting.survey
+    if records is not None or labelled.weights is None or labelled.weights.max() < 2 or is_survey:
         return Folds(_splits(fold[units]), "at random", random=True)
     # A row's other copies go anywhere. Dealt evenly, they would give each fold the answer.
     copies = np.floor(labelled.weights).clip(1).astype(int)

@@ -1,6 +1,7 @@
 """The log score of each training row, by a model that did not see it."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,8 +72,9 @@ def by_refitting(fit: Fit, labelled: Labelled, row: int, binned: Binned) -> floa
     """Of a row of weight k, one copy is left out."""
     progress("Fitting without a row")
     weights = np.ones(len(labelled)) if labelled.weights is None else labelled.weights.copy()
-    weights[row] = max(weights[row] - 1, 0)
-    copy = fit.on_fold(Labelled.of(labelled.inputs, labelled.y, weights))
+    weights[row] = 0 if fit.target.weighting.survey else max(weights[row] - 1, 0)
+    others = replace(labelled, weights=weights, weighting=fit.target.weighting).only(weights > 0)
+    copy = fit.on_fold(others)
     alone = copy.with_targets(labelled.take(np.array([row])))
     return float(_of_new_rows(copy, alone, binned)[0])
 
@@ -82,7 +84,7 @@ def _of_new_rows(fit: Fit, data: Training, binned: Binned) -> np.ndarray:
 
 
 def _taken(data: Training) -> np.ndarray:
-    return np.ones(len(data.y)) if data.weights is None else data.weights.clip(max=1)
+    return np.ones(len(data.y)) if data.weights is None else data.weights / data.copies.clip(1)
 
 
 def _efficiency(posterior: Posterior) -> float:

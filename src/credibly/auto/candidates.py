@@ -79,6 +79,8 @@ def named_models(asked: Spec, device: str, guess: Likelihood | None = None) -> d
         "classify": asked.classify,
         "exposure": asked.exposure,
         "zeros": zeros,
+        "cluster": asked.cluster,
+        "weighting": asked.weighting,
     }
     plain = LinearSpec(
         **shared, family=families[0], group_by=asked.group_by, zeros_vary=bool(zeros)

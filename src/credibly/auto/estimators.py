@@ -96,6 +96,8 @@ class AutoRegressor(Auto, Regressor):
         device: "auto", "cpu" or "gpu": where the default network is sampled.
         time_limit: Seconds, after which the fit gives the best mixture so far, with a note. The
             first candidate is fitted however long that takes.
+        cluster: The column of X that tells the independent units, for cluster-robust effects.
+        weighting: What `sample_weight` means: "counts", "survey" weights, or "auto" to tell.
     """
 
     candidates: Mapping[str, Any] | None = None
@@ -108,6 +110,8 @@ class AutoRegressor(Auto, Regressor):
     group_by: Any = None
     device: str = "auto"
     time_limit: float | None = None
+    cluster: Any = None
+    weighting: str = "auto"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -125,3 +129,5 @@ class AutoClassifier(Auto, Classifier):
     group_by: Any = None
     device: str = "auto"
     time_limit: float | None = None
+    cluster: Any = None
+    weighting: str = "auto"

@@ -17,6 +17,7 @@ from credibly.posterior.guessed import unsure
 from credibly.posterior.stacked import stacked
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
+from credibly.tables.encoding import Encoding
 from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected
 from credibly.tables.training import Labelled, Training
@@ -34,6 +35,9 @@ class EncodedForEach(Encoded):
         first["flags"] = np.any([rows.flags for rows in each], axis=0)
         return cls(**first, each=tuple(each))
 
+    def as_in_training(self) -> "EncodedForEach":
+        return self.of([own.as_in_training() for own in self.each])
+
     def take(self, rows: slice | np.ndarray) -> "EncodedForEach":
         return self.of([own.take(rows) for own in self.each])
 
@@ -46,6 +50,10 @@ class Member:
     weight: float
     score: float = np.nan  # the mean log score of rows that it did not see
     score_error: float = np.nan
+
+    def with_posterior(self, posterior: Posterior) -> "Member":
+        outcome = replace(self.fit.outcome, posterior=posterior)
+        return replace(self, fit=replace(self.fit, outcome=outcome))
 
 
 @stored("posterior/stacked")
@@ -89,11 +97,17 @@ class Stacked(Posterior):
         return rng.permutation(np.concatenate(parts))
 
     def prior(self, size: int, rng: np.random.Generator) -> "Stacked":
-        def of(member: Member) -> Member:
-            outcome = replace(member.fit.outcome, posterior=member.fit.posterior.prior(size, rng))
-            return Member(member.name, replace(member.fit, outcome=outcome), 1 / len(self.members))
+        drawn = (
+            member.with_posterior(member.fit.posterior.prior(size, rng)) for member in self.members
+        )
+        return Stacked(tuple(Member(own.name, own.fit, 1 / len(self.members)) for own in drawn))
 
-        return Stacked(tuple(map(of, self.members)))
+    def with_few_draws(self, count: int) -> "Stacked":
+        members = (
+            own.with_posterior(own.fit.posterior.with_few_draws(count)) if own.weight else own
+            for own in self.members
+        )
+        return Stacked(tuple(members))
 
     def summary(self, level: float) -> pd.DataFrame:
         rows = [(member.weight, member.score, member.score_error) for member in self.members]
@@ -151,6 +165,11 @@ class StackedFit(Fit):
         inputs = as_inputs(*collected(X))
         self.encoding.locate(inputs, self.spec.name)
         return EncodedForEach.of([member.fit.encode(inputs) for member in self.members])
+
+    def changed(self, rows: Encoded, change: Callable[[Encoding, Encoded], Encoded]) -> Encoded:
+        assert isinstance(rows, EncodedForEach)
+        pairs = zip(self.members, rows.each, strict=True)
+        return EncodedForEach.of([change(member.fit.encoding, own) for member, own in pairs])
 
     def with_targets(self, labelled: Labelled) -> Training:
         return replace(super().with_targets(labelled), rows=self.encode(labelled.inputs))

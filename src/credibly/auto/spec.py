@@ -24,9 +24,10 @@ from credibly.auto.contest import Contest
 from credibly.auto.cross_validation import CrossValidation
 from credibly.auto.families import Likelihood, Trial, chosen_likelihood, kind_of_target
 from credibly.auto.posterior import Stacked, StackedFit
+from credibly.fitting.correcting import with_correction
+from credibly.fitting.rows import TrainingRows
 from credibly.fitting.saving import as_draws_if_wide
 from credibly.posterior.blocks import generator
-from credibly.posterior.diagnostics import Diagnostics, cautions_of, with_cautions
 from credibly.posterior.evidence import NoEvidenceError
 from credibly.posterior.fit import Fit, Spec
 from credibly.posterior.outcome import Outcome
@@ -40,8 +41,6 @@ FITTING_SHARE = 0.95  # of a time limit; the rest is for weighing and scoring
 WEIGHED_ROWS = 3000  # by default, no more folds are fitted once this many rows were held out
 TRIAL_ROWS = 250  # the same, for the choice of a family
 NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
-
-ABOUT_THE_ROWS = ("rows", "weights", "dependence", "gaps")
 
 
 @stored(
@@ -110,7 +109,8 @@ class AutoSpec(Spec):
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> Fit:
         deadline = time.monotonic() + FITTING_SHARE * float(self.time_limit or math.inf)
         classes = self.response.classes_of(labelled.y) if classes is None else classes
-        rng, cv = generator(self.random_state), self.cv
+        labelled, rng = self.encoder.weighted(labelled), generator(self.random_state)
+        cv = self.encoder.cluster_in(labelled.inputs.names) if self.cv is None else self.cv
         if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
             labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))
             cv = cv if isinstance(cv, Integral | str) or hasattr(cv, "split") else None
@@ -125,7 +125,7 @@ class AutoSpec(Spec):
         if folds is None:
             notes.append("There are too few rows to hold any out, so no candidate was weighed.")
         seeded = {name: self._seeded(own, rng) for name, own in candidates.items()}
-        stops_early = cv is None and self.candidates is None
+        stops_early = self.cv is None and self.candidates is None
         members, held_out, more = Contest(validation, seeded, stops_early).run()
         order = list(dict.fromkeys([*self.basic_candidates, *candidates]))
         members.sort(key=lambda member: order.index(member.name))
@@ -133,7 +133,19 @@ class AutoSpec(Spec):
             members = [replace(member, fit=as_draws_if_wide(member.fit)) for member in members]
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
         outcome = _outcome(posterior, held_out, notes + more)
-        return StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)
+        fit = StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)
+        return fit if self.is_fold else self._corrected(replace(fit, rows=first.rows), labelled)
+
+    def _corrected(self, fit: Fit, labelled: Labelled) -> Fit:
+        """The mixture is corrected as one model. With groups, effects are the grouped model's."""
+        if fit.grouped.posterior.groupings():
+            messages = fit.grouped.outcome.diagnostics.messages
+            kept = (own for own in messages if own.kind in ("caution", "unchecked"))
+            return replace(fit, outcome=fit.outcome.with_messages(kept))
+        labelled = fit.members[0].fit.kept(labelled)  # type: ignore[attr-defined]
+        return with_correction(
+            fit, TrainingRows(self.encoder, fit.with_targets(labelled)), labelled.inputs
+        )
 
     def evidence(self, *_: Any) -> NoReturn:
         raise NoEvidenceError(NO_EVIDENCE)
@@ -147,10 +159,12 @@ class AutoSpec(Spec):
         return replace(super().storable(), candidates=candidates, cv=cv)
 
     def _folds(self, cv: Any, labelled: Labelled, rng: np.random.Generator) -> Folds | None:
-        if cv is None and len(labelled) < FEWEST_ROWS:
+        is_default = cv is None or self.cv is None
+        if is_default and len(labelled) < FEWEST_ROWS:
             return None
-        folds = folds_for(cv, labelled, self.classify, rng, FOLDS)
-        return folds.enough_for(WEIGHED_ROWS) if cv is None else folds
+        clusters = [cv] if is_default and cv else []
+        folds = folds_for(cv, labelled, self.classify, rng, FOLDS, clusters)
+        return folds.enough_for(WEIGHED_ROWS) if is_default else folds
 
     def _defaults(
         self, validation: CrossValidation, rng: np.random.Generator
@@ -192,24 +206,13 @@ class AutoSpec(Spec):
             seed = int(generator(deepcopy(seed)).integers(2**31))
         n_jobs = self.n_jobs if spec.n_jobs == -1 else spec.n_jobs
         changes: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "is_fold": self.is_fold}
+        changes |= {"cluster": spec.cluster if self.cluster is None else self.cluster}
         seeded = replace(spec, **changes)
         brief, modest = (
             seeded if own is spec else own and replace(own, **changes)
             for own in (candidate.brief, candidate.modest)
         )
         return candidate._replace(spec=seeded, brief=brief, modest=modest)
-
-
-def _with_cautions(diagnostics: Diagnostics, posterior: Stacked) -> Diagnostics:
-    """The heaviest member's; and the others' that are about the rows, whatever is fitted."""
-    leader, *others = sorted(posterior.members, key=lambda member: -member.weight)
-    own = leader.fit.outcome.diagnostics
-    found = {caution[1]: caution for caution in cautions_of(own)}
-    for member in others:
-        for caution in cautions_of(member.fit.outcome.diagnostics):
-            if caution[1] in ABOUT_THE_ROWS:
-                found = {caution[1]: caution} | found
-    return with_cautions(diagnostics, found.values(), own.unchecked)
 
 
 def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> Outcome:
@@ -220,10 +223,6 @@ def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> 
 
     problems = of_members(lambda outcome: outcome.diagnostics.problems)
     problems += held_out.check.problems if held_out else ()
-    return Outcome(
-        posterior,
-        "stacking",
-        _with_cautions(Diagnostics(tuple(problems)), posterior),
-        (*notes, *of_members(lambda outcome: outcome.notes)),
-        tuple(of_members(lambda outcome: outcome.priors)),
-    )
+    priors = tuple(of_members(lambda outcome: outcome.priors))
+    outcome = Outcome(posterior, "stacking", priors=priors).with_problems(*problems)
+    return outcome.with_notes(*notes, *of_members(lambda outcome: outcome.notes))

@@ -108,4 +108,4 @@ def _joined(first: Labelled, second: Labelled) -> Labelled:
         data = (sparse.vstack if sparse.issparse(one.data) else np.vstack)([one.data, other.data])
     weights = None if first.weights is None else np.append(first.weights, second.weights)  # type: ignore[arg-type]
     inputs = Inputs(data, one.names, one.named, one.labels.append(other.labels))
-    return Labelled(inputs, pd.concat([first.y, second.y]), weights)
+    return replace(first, inputs=inputs, y=pd.concat([first.y, second.y]), weights=weights)

@@ -21,7 +21,14 @@ def print_effects_asked(asked: Asked, as_json: bool) -> None:
         print_json({"effects": table.to_dict("records"), **said})
         terminal.warn(*said["cautions"])
         return
-    _print_effects(fit, table, said["level"], f"over {counted(asked.rows, 'row')}", said["ratio"])
+    _print_effects(
+        fit,
+        table,
+        said["level"],
+        f"over {counted(asked.rows, 'row')}",
+        said["ratio"],
+        said["corrected"],
+    )
     print_list("Notes on the effects", said["notes"])
     print_list("Cautions on the effects", said["cautions"], "yellow")
     print_list("Unchecked", said["unchecked"])
@@ -45,7 +52,13 @@ def print_findings(fit: Fit, found: Findings, most: int) -> None:
     largest = sorted(found.each, key=rank)[:most]
     table = pd.DataFrame([effect_record(own) for own in found.each if own in largest])
     per = f", for {found.per[1]} = 1" if found.per else ""
-    _print_effects(fit, table, found.level, f"over {counted(found.rows, 'row')}{per}")
+    _print_effects(
+        fit,
+        table,
+        found.level,
+        f"over {counted(found.rows, 'row')}{per}",
+        corrected=any(own.corrected for own in largest) or not largest,
+    )
     if omitted := found.omitted + len(found.each) - len(largest):
         terminal.console().print(
             plain(f"  and {omitted:,} more, which credibly effects prints", "dim")
@@ -55,7 +68,12 @@ def print_findings(fit: Fit, found: Findings, most: int) -> None:
 
 
 def _print_effects(
-    fit: Fit, table: pd.DataFrame, level: float, over: str, ratio: bool = False
+    fit: Fit,
+    table: pd.DataFrame,
+    level: float,
+    over: str,
+    ratio: bool = False,
+    corrected: bool = True,
 ) -> None:
     """`table` is from `effects`."""
     classes, target = fit.target.classes, fit.target.name
@@ -76,7 +94,8 @@ def _print_effects(
         f"{100 * level:g}% interval",
         f"P(> {ratio:d})",
     ]
-    title = f"Effects: average {'ratio of' if ratio else 'change in'} {what}, {over}"
+    heading = "Effects" if corrected else "The model's own figures, which are no findings"
+    title = f"{heading}: average {'ratio of' if ratio else 'change in'} {what}, {over}"
     print_table(title, header, rows, "l" * len(labels) + "rrr")
 
 

@@ -180,6 +180,12 @@ def effects(
         tuple[str, str] | None, Option(metavar="A B", help="Set the column to B, against A.")
     ] = None,
     ratio: Annotated[bool, Option("--ratio", help="Divide, in place of subtracting.")] = False,
+    corrected: Annotated[
+        bool, Option(help="By the residuals; or give the model's own figure.")
+    ] = True,
+    groups: Annotated[
+        Literal["population", "seen"], Option(help="For such groups in general, or those in DATA.")
+    ] = "population",
     level: Level = 0.9,
     json: Json = False,
     *,
@@ -196,6 +202,8 @@ def effects(
         "at": at or (),
         "step": step,
         "between": between,
+        "corrected": corrected,
+        "groups": groups,
     }
     with terminal.progress_bar():
         asked = effects_in_file(load(model), data, reading, ratio=ratio, level=level, **question)

@@ -19,7 +19,7 @@ ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model file that fit
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Level = Annotated[float, Option(metavar="P", help="The probability inside each interval.")]
 Weight = Annotated[
-    str | None, Option(metavar="COL", help="Row weights: weight 3 counts as three copies.")
+    str | None, Option(metavar="COL", help="Row weights: counts of copies, or a survey's.")
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The seed; the same one repeats the result.")]
 
@@ -116,6 +116,13 @@ def request_options(
         str | None, Option(metavar="A,B,C", help="The classes, from the lowest to the highest.")
     ] = None,
     weight: Weight = None,
+    weighting: Annotated[
+        Literal["auto", "counts", "survey"],
+        Option(help="What the weights are. auto tells by their values."),
+    ] = "auto",
+    cluster: Annotated[
+        str | None, Option(metavar="COL", help="The independent units, such as states.")
+    ] = None,
     prior: Annotated[
         list[str] | None,
         Option(
@@ -156,6 +163,7 @@ def request_options(
         "zeros": zeros,
     }
     linear |= {"trials": trials, "se": se, "censored": censored, "event": event}
+    linear |= {"cluster": cluster, "weighting": weighting}
     # As a line of CSV, so that a class with a comma can go in quotes.
     linear["ordered"] = (
         None if ordered is None else next(csv.reader([ordered], skipinitialspace=True))

@@ -81,17 +81,21 @@ class Estimator(Fitted, BaseEstimator):
         """Learn the posterior from the rows X and their targets y.
 
         X is an array, or a pandas, Polars, Arrow or Dask table that may hold text, dates and gaps.
-        Weight k in `sample_weight` means k copies of the row. Where a formula names the target,
-        y may be left out.
+        `sample_weight` holds numbers or names a column, and `weighting` says what they mean. Where
+        a formula names the target, y may be left out.
         """
         spec = self._spec()
         spec.check()
         with self._showing_progress(), within_memory("The fit"):
             fit = None
             if is_lazy(X) and spec.streams:
-                batches = partitioned(X, spec.encoder.lazy_target(X, y), sample_weight)
+                batches = partitioned(*spec.encoder.lazy_columns(X, y, sample_weight))
                 if spec.streams_rows(census := take_census(batches, spec.encoder)[0]):
-                    fit = spec.fit_batches(batches, census)
+                    named = sample_weight if isinstance(sample_weight, str) else None
+                    sample = replace(
+                        census.sample, weight_column=named or census.sample.weight_column
+                    )
+                    fit = spec.fit_batches(batches, replace(census, sample=sample))
             fit = fit or spec.fit(spec.labelled(X, y, sample_weight))
         return self._keep(listing_classes(fit, sorts_classes(fit, y)))
 
@@ -139,14 +143,14 @@ class Estimator(Fitted, BaseEstimator):
         """
         tails(level)
         warn_of_cautions(self.diagnostics_)
-        table = self._outcome.posterior.summary(level)
+        table = self._fitted.summary(level)
         edf = {"edf": dict(self._outcome.edf)} if self._outcome.edf else {}
-        notes = {"notes": self.notes_} if self._fitted.spec.formula else {}
         said: dict[str, Any] = {"cautions": self.diagnostics_.cautions}
+        said["notes"] = [*self.notes_, *table.attrs.get("notes", ())]
         said["unchecked"] = self.diagnostics_.unchecked
         said["modelled"] = modelled_classes(self._fitted)
         said = {key: sentences for key, sentences in said.items() if sentences}
-        return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **notes, **said)
+        return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **said)
 
     def to_datatree(self, X: Any = None, y: Any = None) -> Any:
         """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood.

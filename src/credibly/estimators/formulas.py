@@ -23,7 +23,7 @@ def fit(formula: str, data: Any, *, sample_weight: Any = None, **arguments: Any)
     Args:
         formula: The target, a `~`, and the terms.
         data: A pandas, Polars, Arrow or Dask table, or a dict of columns.
-        sample_weight: Weight k means k copies of the row.
+        sample_weight: Numbers, or the name of a column. `weighting` says what they mean.
         **arguments: Those of `LinearRegressor` or `LinearClassifier`. `family` may also be
             "bernoulli", "categorical" or "ordinal". Left out, it follows from the target and the
             other arguments, and a note says so.

@@ -122,7 +122,8 @@ class Linear(Estimator):
         spec = self._spec()
         spec.check()
         earlier = self._fitted if self.__sklearn_is_fitted__() else None
-        if earlier and sample_weight is not None and not np.any(np.asarray(sample_weight)):
+        is_numbers = sample_weight is not None and not isinstance(sample_weight, str)
+        if earlier and is_numbers and not np.any(np.asarray(sample_weight)):
             return self
         with self._showing_progress(), within_memory("The update"):
             rows = spec.labelled(X, y, sample_weight)
@@ -183,6 +184,10 @@ class LinearRegressor(Linear, Regressor):
         event: In its place, a column that is 1 where y was seen, and 0 where it is right-censored.
         link: For "binomial", "beta" and two classes: "logit", "probit" or "cloglog". Left out, it
             is the family's own.
+        cluster: The column of X that tells the independent units, such as states or patients.
+            Effects and the summary then have cluster-robust intervals.
+        weighting: What `sample_weight` means: "counts" of copies of a row, or "survey" weights,
+            which give design-based intervals. "auto" tells them by their values.
     """
 
     prior: Any = None
@@ -210,6 +215,8 @@ class LinearRegressor(Linear, Regressor):
     censored: Any = None
     event: Any = None
     link: str | None = None
+    cluster: Any = None
+    weighting: str = "auto"
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A chunk that fails leaves the model as it was.
@@ -259,6 +266,8 @@ class LinearClassifier(Linear, Classifier):
     missing: str = "auto"
     ordered: Any = None
     link: str | None = None
+    cluster: Any = None
+    weighting: str = "auto"
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None

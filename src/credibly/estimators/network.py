@@ -95,6 +95,8 @@ class NetworkRegressor(Regressor, _Network):
         trials: For "binomial", the column of X that holds each row's number of trials.
         knots: At how many of its quantiles each numeric column may bend before the first layer.
             A few help with thresholds and skewed columns.
+        cluster: The column of X that tells the independent units, for cluster-robust effects.
+        weighting: What `sample_weight` means: "counts", "survey" weights, or "auto" to tell.
     """
 
     hidden: Any = None
@@ -118,6 +120,8 @@ class NetworkRegressor(Regressor, _Network):
     zeros: str | None = None
     trials: Any = None
     knots: int = 0
+    cluster: Any = None
+    weighting: str = "auto"
 
     @classmethod
     def from_weights(
@@ -166,6 +170,8 @@ class NetworkClassifier(Classifier, _Network):
         n_jobs: How many cores to use; -1 is all.
         knots: At how many of its quantiles each numeric column may bend before the first layer.
             A few help with thresholds and skewed columns.
+        cluster: The column of X that tells the independent units, for cluster-robust effects.
+        weighting: What `sample_weight` means: "counts", "survey" weights, or "auto" to tell.
     """
 
     hidden: Any = None
@@ -182,6 +188,8 @@ class NetworkClassifier(Classifier, _Network):
     verbose: int = 0
     n_jobs: int | None = -1
     knots: int = 0
+    cluster: Any = None
+    weighting: str = "auto"
 
     @classmethod
     def from_weights(

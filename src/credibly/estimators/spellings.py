@@ -21,7 +21,7 @@ _ZEROS = {"hurdle_": "hurdle", "zero_inflated_": "inflated"}
 _ARGUMENTS = {
     **dict.fromkeys(("seed", "random_seed"), "Write random_state."),
     **dict.fromkeys(("iter", "samples"), "Write draws, or leave it out to run until converged."),
-    **dict.fromkeys(("weights", "weight"), "Write sample_weight, which counts copies of a row."),
+    **dict.fromkeys(("weights", "weight"), "Write sample_weight."),
     **dict.fromkeys(("group", "groups"), "Write (1 | g) in the formula."),
     "cores": "Write n_jobs.",
     "offset": "Write it in the formula, as in y ~ x + offset(log(t)).",

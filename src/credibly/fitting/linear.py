@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from credibly.assess.cautions.checks import with_effects_checked
 from credibly.batches.census import Census
 from credibly.fitting import updating
 from credibly.fitting.copies import checked_for_copies
@@ -31,7 +30,6 @@ from credibly.posterior.outcome import Outcome
 from credibly.runtime import within
 from credibly.storage.state import stored
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
-from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 from credibly.words import counted, listed, require_choice
 
@@ -66,6 +64,8 @@ class LinearSpec(SingleSpec):
             self.zeros_vary,
             Priors(self.prior, self.intercept_prior, self.noise, groups),
             self.missing,
+            self.cluster,
+            self.weighting,
         ).with_priors_by_name()
 
     @property
@@ -108,9 +108,6 @@ class LinearSpec(SingleSpec):
             return self._imputed(rows.data, rng)
         layout = rows.layout()
         return self._described(self._solved(layout, rows, rng), rows.data, layout)
-
-    def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
-        return with_effects_checked(outcome, data, inputs, self.model, share)
 
     def update(
         self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None

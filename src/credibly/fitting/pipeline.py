@@ -10,6 +10,7 @@ import numpy as np
 from credibly.assess.baseline import with_baseline
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
+from credibly.fitting.correcting import with_correction
 from credibly.fitting.cycles import with_cycles
 from credibly.fitting.rows import BatchedRows, TrainingRows
 from credibly.inference.chains import Effort
@@ -25,6 +26,7 @@ from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.profile import Profile
 from credibly.tables.training import Labelled, Training
+from credibly.tables.weights import Weighting
 from credibly.words import require_count
 
 
@@ -44,10 +46,6 @@ class SingleSpec(Spec):
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         """Compile the model on these rows, and run its engine."""
 
-    @abstractmethod
-    def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
-        """With cautions on why its effects may mislead, from this `share` of the rows."""
-
     @property
     def effort(self) -> Effort:
         return Effort(self.chains, self.warmup, self.draws, self.n_jobs, share=self.effort_share)
@@ -63,6 +61,7 @@ class SingleSpec(Spec):
         self, labelled: Labelled, classes: np.ndarray | None = None, like: Encoding | None = None
     ) -> Fit:
         encoder = self.encoder
+        labelled = encoder.weighted(labelled)
         classes = self.response.classes_of(labelled.y) if classes is None else classes
         encoding = encoder.survey(labelled, like)
         if like is None:
@@ -82,7 +81,9 @@ class SingleSpec(Spec):
 
     def fit_batches(self, batches: Batches, census: Census) -> Fit:
         classes = self.response.classes_of(census.targets)
-        sample = self._prepared(self.encoder.training(census.sample, census.encoding, classes))
+        labelled = self.encoder.weighted(census.sample)
+        encoding = census.encoding.with_weights_in(labelled.weighting or Weighting())
+        sample = self._prepared(self.encoder.training(labelled, encoding, classes))
         rows = BatchedRows(self.encoder, sample, batches, census.rows)
         fit = self._fitted(rows, census.sample.inputs, census.rows, [])
         return replace(fit, spec=replace(self, method=fit.outcome.method))  # as folds are fitted
@@ -112,11 +113,12 @@ class SingleSpec(Spec):
         outcome = self.infer(rows, generator(self.random_state)).with_notes(*notes)
         outcome = outcome.with_notes(*_unbounded_mean(outcome.posterior, data.rows))
         if not self.is_fold:
-            outcome = self.checked(outcome, data, inputs, len(data.y) / count)
-            profile = Profile.of(encoding.features, data.rows, data.weights)
-            encoding = replace(encoding, profile=profile)
-        outcome = replace(outcome, completed=())
-        return Fit(self, concealed(encoding), rows.target, rows.fingerprint, outcome, rows=count)
+            encoding = replace(
+                encoding, profile=Profile.of(encoding.features, data.rows, data.weights)
+            )
+        fit = Fit(self, concealed(encoding), rows.target, rows.fingerprint, outcome, rows=count)
+        fit = fit if self.is_fold else with_correction(fit, rows, inputs)
+        return replace(fit, outcome=replace(fit.outcome, completed=()))
 
 
 def _unbounded_mean(posterior: Posterior, rows: Encoded) -> list[str]:

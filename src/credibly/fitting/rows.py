@@ -23,6 +23,7 @@ from credibly.model.terms.design import Design
 from credibly.model.terms.varying import Varying
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import single_threaded_blas, unheard
+from credibly.tables.encoding import Encoding
 from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
 
@@ -47,6 +48,11 @@ class TrainingRows:
     @property
     def fingerprint(self) -> np.ndarray:
         return self.data.fingerprint(self.encoder.n_jobs)
+
+    @property
+    def share(self) -> float:
+        """Of all the rows, that `data` holds."""
+        return 1.0
 
     @property
     def earlier_outcome(self) -> Outcome | None:
@@ -130,6 +136,25 @@ class BatchedRows(TrainingRows):
         assert self._sums is not None
         return self._sums.fingerprint
 
+    @property
+    def share(self) -> float:
+        return len(self.data.y) / self.count
+
+    def total(
+        self,
+        function: Callable[[Training, Labelled], Total | None],
+        combine: Callable[[Total, Total], Total],
+        stage: str,
+    ) -> Total:
+        """Of each batch, encoded and as it was given."""
+        encode = self._encode  # only this and the function travel to a cluster's workers
+
+        def of(rows: Labelled) -> Any:
+            with unheard(), single_threaded_blas:
+                return function(encode(rows), rows)
+
+        return self.batches.total(of, combine, stage)
+
     def layout(self) -> Layout:
         data, spec = self.data, self.encoder.spec
         frame = ModelFrame(data, data.target.weight * self.count / len(data.y))
@@ -193,7 +218,11 @@ class BatchedRows(TrainingRows):
     @cached_property
     def _encode(self) -> Callable[[Labelled], Training]:
         encoder, data = replace(self.encoder, n_jobs=self._n_jobs), self.data
-        return partial(encoder.training, encoding=data.encoding, classes=data.target.classes)
+        return partial(_encoded, encoder, data.encoding, data.target)
+
+
+def _encoded(encoder: Encoder, encoding: Encoding, target: Target, rows: Labelled) -> Training:
+    return encoder.training(rows.weighted_as(target.weighting), encoding, target.classes)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from credibly.errors import DataError
+from credibly.model.terms.design import QUANTITIES
 from credibly.posterior.base import Sampled
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.approximate import LinearLaplace
@@ -18,7 +19,7 @@ ALLOW = "To save it all the same, pass allow_rows=True (--allow-rows), and guard
 
 
 def save_fit(fit: Fit, path: str | os.PathLike[str], allow_rows: bool = False) -> None:
-    fit = fit if allow_rows else fit.with_parts(_without_rows)
+    fit = fit if allow_rows else _without_rows(fit.with_parts(_without_rows))
     write_model(path, replace(fit, spec=fit.spec.storable()))
 
 
@@ -45,6 +46,14 @@ def _spans_its_rows(fit: Fit, with_latent: bool = False) -> bool:
     return fit.rows <= sum(len(term.labels) for term in terms) + 1
 
 
+def _correction_spans_its_rows(fit: Fit) -> bool:
+    """Sums over levels alone are a table of counts, however few the rows."""
+    correction = fit.outcome.correction
+    if correction is None or (fit.rows or 0) > correction.sandwich.inverse.rank + 1:
+        return False
+    return any(feature.role in QUANTITIES for feature in fit.encoding.features)
+
+
 def _without_rows(fit: Fit) -> Fit:
     # A fit leaves identifiers out. An update can't tell them while more rows are to come.
     if fit.rows is not None and (names := [c.name for c in fit.encoding.identifiers(fit.rows)]):
@@ -52,6 +61,8 @@ def _without_rows(fit: Fit) -> Fit:
             f"The model file would hold the cells of {listed(names)}, where rows hardly ever share "
             f"a value. Fit without that column. {ALLOW}"
         )
+    if _correction_spans_its_rows(fit):
+        fit = replace(fit, outcome=replace(fit.outcome, correction=None))
     if not _spans_its_rows(fit, with_latent=True):
         return fit
     is_draws = isinstance(fit.posterior, Sampled) and not isinstance(fit.posterior, LinearLaplace)

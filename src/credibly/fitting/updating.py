@@ -8,6 +8,7 @@ from scipy import sparse
 
 from credibly.assess.baseline import with_baseline
 from credibly.errors import DataError
+from credibly.fitting.correcting_updates import with_correction_updated
 from credibly.fitting.layout import Layout, term_context
 from credibly.fitting.pipeline import SingleSpec
 from credibly.fitting.rows import TrainingRows
@@ -21,7 +22,6 @@ from credibly.model.moments import Moments
 from credibly.model.terms.base import Matrix
 from credibly.model.terms.design import Design
 from credibly.posterior.blocks import generator
-from credibly.posterior.diagnostics import cautions_of
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.pooled import PooledDraws
@@ -38,9 +38,6 @@ ENOUGH_TO_TELL_IDENTIFIERS = 1000  # rows of a first chunk
 MOST_DIGESTS = 1000  # a longer stream is remembered by its first chunks and its latest
 FEWEST_DIGESTED = 10  # rows: fewer could be guessed from their digest
 WITH_GAPS = 'Fit all the rows at once, or use missing="drop" (--missing drop) from the first.'
-UNCHECKED = (
-    "The effects are unchecked, since the model was updated and never saw all its rows at once."
-)
 UPDATED = (
     "Updated through Laplace's approximation: earlier rows count by a quadratic summary, so the "
     "result is approximate, and its check covers only the latest rows."
@@ -53,6 +50,9 @@ def update(
     if earlier and isinstance(earlier.posterior, PooledDraws):
         raise ValueError(f"This model pools imputations, so it can't be updated. {WITH_GAPS}")
     encoder = spec.encoder
+    if earlier and earlier.target.weighted:
+        labelled = labelled.weighted_as(earlier.target.weighting)
+    labelled = _weighted(encoder.weighted(labelled), earlier)
     encoding = _encoding(encoder, earlier, labelled)
     if (complete := encoder.complete(encoding, labelled)) is not None:
         return update(spec, earlier, labelled.only_complete(complete), classes)
@@ -69,15 +69,16 @@ def update(
             f"{listed(repeating)} looked like an identifier in the first rows and was left out, "
             "but its values now repeat. To use it, fit all the rows at once."
         )
-    cautions = cautions_of(earlier.outcome.diagnostics) if earlier else ()
-    outcome = replace(outcome.with_cautions(cautions, [UNCHECKED]), digests=digests)
+    outcome = replace(outcome, digests=digests)
     profile: Profile | None = Profile.of(encoding.features, data.rows, data.weights)
     count, job = len(data.y), None
     if earlier:  # whose file may be too old to have a profile, or a count
         profile = earlier.encoding.profile and profile and earlier.encoding.profile.merged(profile)
         count, job = count + (earlier.rows or round(earlier.target.weight)), earlier.job
     encoding = concealed(replace(encoding, profile=profile))
-    return Fit(spec, encoding, rows.target, rows.fingerprint, outcome, job=job, rows=count)
+    fit = Fit(spec, encoding, rows.target, rows.fingerprint, outcome, job=job, rows=count)
+    carry = rows.layout().carry if earlier else None
+    return with_correction_updated(fit, data, labelled.inputs, earlier, carry)
 
 
 class FirstRows(TrainingRows):
@@ -180,6 +181,16 @@ class LaterRows(FirstRows):
             "method or an earlier release, or has more coefficients than rows. Fit it again on all "
             "the rows, or use partial_fit from the first chunk on."
         )
+
+
+def _weighted(labelled: Labelled, earlier: Fit | None) -> Labelled:
+    is_survey = labelled.weighting is not None and labelled.weighting.survey
+    if earlier and is_survey != earlier.target.weighting.survey:
+        raise DataError(
+            "Either these rows or the earlier ones have survey weights, and the others have none. "
+            'Give all rows their weights. If those count copies, pass weighting="counts".'
+        )
+    return labelled
 
 
 def _digests(data: Training, fingerprint: np.ndarray, earlier: Fit | None) -> tuple[int, ...]:

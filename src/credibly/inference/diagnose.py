@@ -30,10 +30,10 @@ def diagnose(
     chains, length, count = values.shape
     if not np.isfinite(values).all():
         problem = "The sampler gave values that are not finite. Use a narrower prior."
-        return Diagnostics((problem,), chains=chains, draws=length)
+        return Diagnostics.of([problem], chains=chains, draws=length)
     if length < 8:
         problem = f"{length} draws a chain are too few to judge convergence. Leave draws out."
-        return Diagnostics((problem,), chains=chains, draws=length)
+        return Diagnostics.of([problem], chains=chains, draws=length)
     parts = []
     for start in range(0, count, 512):
         progress("Checking convergence", start / count)
@@ -41,7 +41,7 @@ def diagnose(
     figures = Convergence(*np.concatenate(parts, axis=1))
     problems = _stuck(values)
     if np.isnan(figures.r_hat).all():
-        return Diagnostics(tuple(problems), chains=chains, draws=length)
+        return Diagnostics.of(problems, chains=chains, draws=length)
     worst = int(np.nanargmax(figures.r_hat))
     ess = np.fmin(figures.ess_bulk, figures.ess_tail)
     least = int(np.nanargmin(ess))
@@ -65,8 +65,8 @@ def diagnose(
             f"The chains have not converged after {length * thin:,} steps each: "
             f"{'; '.join(findings)}. {remedy}"
         )
-    return Diagnostics(
-        tuple(problems),
+    return Diagnostics.of(
+        problems,
         float(figures.r_hat[worst]),
         float(np.nanmin(figures.ess_bulk)),
         float(np.nanmin(figures.ess_tail)),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from credibly.errors import DataError
 from credibly.model.formula.algebra import require_column
 from credibly.model.response import within_support
 from credibly.model.spec import ModelSpec, RightSide
@@ -18,8 +19,8 @@ from credibly.tables.identifiers import row_number_columns
 from credibly.tables.pairing import collected
 from credibly.tables.response import SIDES, require_limits
 from credibly.tables.survey import position_of, survey
-from credibly.tables.targets import row_weights
 from credibly.tables.training import Labelled, Training
+from credibly.tables.weights import Weighting, row_weights, weight_column
 from credibly.words import counted
 
 
@@ -30,6 +31,22 @@ class Encoder:
     n_jobs: int | None
 
     def labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+        """A column that is named as the weights is no input, unless a formula names it too."""
+        rows = self._with_targets(X, y, sample_weight)
+        if isinstance(sample_weight, str) and sample_weight not in self.spec.written.roles:
+            if len(rows.inputs.names) == 1:
+                raise DataError(f"X has no column but the weights, {sample_weight!r}.")
+            return replace(rows, inputs=rows.inputs.without(sample_weight))
+        return rows
+
+    def weighted(self, rows: Labelled) -> Labelled:
+        """With the meaning of the weights settled."""
+        if rows.weights is None or rows.weighting:
+            return rows
+        given = self.spec.weighting, rows.inputs, rows.y, rows.weights, rows.weight_column
+        return rows.weighted_as(Weighting.of(*given))
+
+    def _with_targets(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
         """Where the table itself holds the target, rows without one are left out, as in R."""
         if y is not None or (name := self.spec.target) is None:
             return Labelled.of(X, y, sample_weight)
@@ -38,15 +55,24 @@ class Encoder:
         inputs.refuse_repeated([name.value])
         require_column(name, inputs.names)
         y = inputs.column(inputs.names.index(name.value)).rename(name.value)
-        known, weights = y.notna().to_numpy(), row_weights(sample_weight, inputs.labels)
-        if known.all() or not known.any():
-            return Labelled.of(inputs, y, weights)
+        if (known := y.notna().to_numpy()).all() or not known.any():
+            return Labelled.of(inputs, y, sample_weight)
         for at, role in self._given_roles(inputs).items():
             if role in SIDES:
                 require_limits(y, inputs.column(at), role)
         note = f"Left out {counted(np.sum(~known), 'row')} without a value for {name.value!r}."
-        rows = Labelled(inputs, y, weights).only(known, note)
+        weights, column = row_weights(sample_weight, inputs), weight_column(sample_weight, inputs)
+        rows = Labelled(inputs, y, weights, weight_column=column).only(known, note)
         return rows if rows.weights is None else rows.only(rows.weights > 0)
+
+    def lazy_columns(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """`labelled`, for a Dask collection X."""
+        y = self.lazy_target(X, y)
+        if not isinstance(name := sample_weight, str):
+            return X, y, sample_weight
+        if name not in getattr(X, "columns", ()):
+            raise DataError(f"sample_weight names {name!r}, which is no column of X.")
+        return X if name in self.spec.written.roles else X.drop(columns=name), y, X[name]
 
     def lazy_target(self, X: Any, y: Any) -> Any:
         """y, for a Dask collection X."""
@@ -121,10 +147,18 @@ class Encoder:
             names, self._given_roles(Inputs(None, names, True, pd.Index([]))), usable
         )
 
+    def cluster_in(self, names: tuple[str, ...]) -> str | None:
+        """The name of the column of clusters."""
+        if self.spec.cluster is None:
+            return None
+        return names[
+            position_of(self.spec.cluster, Inputs(None, names, True, pd.Index([])), "cluster")
+        ]
+
     def _right_side(
         self, names: tuple[str, ...], given: dict[int, str], usable: Sequence[str]
     ) -> RightSide:
-        taken = {names[at] for at in given}
+        taken = {names[at] for at in given} | {self.cluster_in(names)}
         groups = [names[at] for at, role in given.items() if role == "group"]
         return self.spec.right_side(names, [name for name in usable if name not in taken], groups)
 

@@ -25,6 +25,7 @@ from credibly.model.response import ResponseSpec
 from credibly.model.terms.design import EncodedColumns
 from credibly.model.terms.varying import VaryingBy, by_grouping
 from credibly.model.terms.written import WrittenEffects
+from credibly.tables.weights import WEIGHTINGS
 from credibly.words import listed, require_choice
 
 MOST_BESIDE_ETA = 300  # fixed effects in another parameter's predictor, whose mode is slow to find
@@ -87,6 +88,8 @@ class ModelSpec:
     zeros_vary: bool = False  # whether, without a formula, the zeros get all the columns too
     priors: Priors = field(default_factory=Priors)
     missing: str = "auto"
+    cluster: str | int | None = None  # the column of independent units
+    weighting: str = "auto"
 
     @property
     def preset(self) -> Preset:
@@ -170,6 +173,7 @@ class ModelSpec:
         """Refuse what can't work on any table."""
         self.response.check()
         require_choice("missing", self.missing, ("auto", "indicator", "drop", "impute"))
+        require_choice("weighting", self.weighting, WEIGHTINGS)
         require_formula(self.formula)
         given, intercept = self.priors, self.written.predictors[""].intercept
         check_priors(

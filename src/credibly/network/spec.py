@@ -19,15 +19,10 @@ from credibly.posterior.fit import Fit
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import progress, single_threaded_blas
 from credibly.storage.state import stored
-from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 
 MINIBATCH_ROWS = 25_000  # distinct rows from which "auto" takes minibatches
 _DIAGNOSED_ROWS = 128
-SHRUNK = (
-    "A network's effects are shrunk towards none, so their intervals may miss the truth. To "
-    "estimate an effect, fit a formula."
-)
 
 
 @stored(
@@ -63,14 +58,10 @@ class NetworkSpec(NetworkArguments):
             rough=self.is_fold,
         )
         return replace(
-            outcome.with_problems(*setup.problems),
+            outcome.with_problems(*setup.problems).with_notes(*setup.notes),
             posterior=replace(outcome.posterior, input_effects=effects),
-            notes=(*setup.notes, *outcome.notes),
             priors=self._priors_in_force(setup),
         )
-
-    def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
-        return outcome.with_cautions([(SHRUNK, "network", ())])
 
     def evidence(self, fit: Fit, labelled: Labelled, data: Training) -> Evidence:
         if isinstance(self.prior, Horseshoe):
@@ -93,7 +84,8 @@ class NetworkSpec(NetworkArguments):
         with single_threaded_blas:
             diagnostics = diagnose(posterior, setup.rows.take(checked), setup.y[checked])
         diagnostics = replace(diagnostics, divergences=found.divergences)
-        return Outcome(posterior, method, diagnostics, found.notes).with_problems(*found.problems)
+        outcome = Outcome(posterior, method, diagnostics)
+        return outcome.with_notes(*found.notes).with_problems(*found.problems)
 
     def _priors_in_force(self, setup: Setup) -> tuple[str, ...]:
         structure, family = setup.model.structure, setup.model.family

@@ -94,5 +94,7 @@ def fit_of_weights(spec: NetworkSpec, layers: list[np.ndarray], classes: np.ndar
     else:
         target = Target("y", 0.0, classes=classes, class_weights=np.ones(len(classes)))
     notes = ("The weights were given, not learnt.",)
-    outcome = Outcome(replace(posterior, mode=means), "map", Diagnostics(chains=1), notes)
+    outcome = Outcome(replace(posterior, mode=means), "map", Diagnostics(chains=1)).with_notes(
+        *notes
+    )
     return Fit(spec, Encoding(columns, False), target, np.zeros(count + 1), outcome)

@@ -13,6 +13,7 @@ from credibly.model.families.base import Params
 from credibly.model.families.classes import Classes
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.classes import ClassMixture
+from credibly.posterior.correction import Correction
 from credibly.posterior.mixtures import DrawMixture
 from credibly.tables.columns import is_used
 from credibly.tables.encoded import Encoded
@@ -79,6 +80,10 @@ class Posterior(ABC):
         """As draws, under which rows can be compared with changed copies of themselves."""
         raise NotImplementedError
 
+    def with_few_draws(self, count: int) -> "Posterior":
+        """About so many, which give each row's mean about as all of them do."""
+        return self.for_scenarios().with_few_draws(count)
+
     def exact_difference(self, before: Encoded, after: Encoded, weights: np.ndarray) -> Any:
         """The `Mixture` of Σ weight·(after − before) in the expected target, if in closed form."""
         return None
@@ -102,9 +107,13 @@ class Posterior(ABC):
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
         raise NotImplementedError
 
-    def coefficients_table(self, encoding: Encoding, level: float) -> pd.DataFrame:
-        """`summary`, as a reader should see it."""
-        return self.summary(level)
+    def against_commonest(self, encoding: Encoding) -> "Posterior":
+        """With a summary that a reader can take in."""
+        return self
+
+    def by_design(self, table: pd.DataFrame, correction: Correction, level: float) -> pd.DataFrame:
+        """Its `summary`, with what the correction knows of the design and of the model's faults."""
+        return table
 
     def columns(self, encoding: Encoding) -> pd.DataFrame:
         """The `source`, `role`, training `sd` and `importance` of each column with an effect."""
@@ -159,6 +168,11 @@ class Sampled(Posterior):
 
     def for_scenarios(self) -> "Sampled":
         return self
+
+    def with_few_draws(self, count: int) -> "Sampled":
+        return self.some_draws(
+            np.linspace(0, self.size - 1, min(count, self.size)).astype(int), None
+        )
 
     def expected(self, rows: Encoded) -> np.ndarray:
         """(rows, outcomes, draws): the expected target, or each class's probability."""

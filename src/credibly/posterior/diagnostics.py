@@ -1,13 +1,36 @@
-"""Whether a fit can be trusted."""
+"""Whether a fit can be trusted, and all else that it has to say."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from credibly.storage.state import stored
 
 RHAT_LIMIT = 1.01
 ESS_TARGET = 400
 PARETO_LIMIT = 0.7
+
+Kind = Literal["note", "problem", "caution", "unchecked"]
+
+
+@stored("message")
+@dataclass(frozen=True)
+class Message:
+    """A note says what was done, a problem what went wrong in the computation, and a caution why
+    the effects may mislead. What could not be looked at is unchecked."""
+
+    kind: Kind
+    code: str  # the same for every message with one cause; empty if nothing asks for it
+    text: str
+    columns: tuple[str, ...] = ()  # whose effects it concerns; none if it concerns all
+
+
+def messages_of(kind: Kind, texts: Iterable[str]) -> tuple[Message, ...]:
+    return tuple(Message(kind, "", text) for text in texts)
+
+
+def texts_of(kind: Kind, messages: Iterable[Message]) -> tuple[str, ...]:
+    return tuple(message.text for message in messages if message.kind == kind)
 
 
 @stored("diagnostics")
@@ -19,7 +42,7 @@ class Diagnostics:
     The figures are the worst ones, where sampled.
     """
 
-    problems: tuple[str, ...] = ()
+    messages: tuple[Message, ...] = ()
     r_hat: float | None = None
     ess_bulk: float | None = None
     ess_tail: float | None = None
@@ -27,10 +50,22 @@ class Diagnostics:
     draws: int | None = None  # kept, per chain
     pareto_k: float | None = None  # of Laplace's check by importance sampling
     divergences: int | None = None  # after warm-up; None for a method that has no trajectories
-    cautions: tuple[str, ...] = ()
-    unchecked: tuple[str, ...] = ()
-    # For each caution: its kind, and then the columns whose effects it concerns.
-    concerns: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, problems: Iterable[str], *figures: Any, **named: Any) -> "Diagnostics":
+        return cls(messages_of("problem", problems), *figures, **named)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return texts_of("problem", self.messages)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        return texts_of("caution", self.messages)
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        return texts_of("unchecked", self.messages)
 
     @property
     def ok(self) -> bool:
@@ -38,24 +73,9 @@ class Diagnostics:
         return not self.problems
 
 
+def with_messages(diagnostics: Diagnostics, messages: Iterable[Message]) -> Diagnostics:
+    return replace(diagnostics, messages=tuple(dict.fromkeys([*diagnostics.messages, *messages])))
+
+
 def with_problems(diagnostics: Diagnostics, *problems: str) -> Diagnostics:
-    return replace(diagnostics, problems=(*diagnostics.problems, *problems))
-
-
-def with_cautions(
-    diagnostics: Diagnostics,
-    cautions: Iterable[tuple[str, str, Iterable[str]]] = (),
-    unchecked: Iterable[str] = (),
-) -> Diagnostics:
-    """Each caution is its text, its kind and its columns."""
-    found = {text: (kind, *columns) for text, kind, columns in cautions}
-    found = dict(zip(diagnostics.cautions, diagnostics.concerns, strict=True)) | found
-    unchecked = tuple(dict.fromkeys([*diagnostics.unchecked, *unchecked]))
-    return replace(
-        diagnostics, cautions=tuple(found), concerns=tuple(found.values()), unchecked=unchecked
-    )
-
-
-def cautions_of(diagnostics: Diagnostics) -> list[tuple[str, str, tuple[str, ...]]]:
-    pairs = zip(diagnostics.cautions, diagnostics.concerns, strict=True)
-    return [(text, concern[0], concern[1:]) for text, concern in pairs]
+    return with_messages(diagnostics, messages_of("problem", problems))

@@ -23,6 +23,7 @@ from credibly.model.spec import ModelSpec
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
+from credibly.posterior.correction import Correction
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
@@ -50,6 +51,8 @@ class Spec(ABC):
     event: Any = None
     ordered: Any = None
     group_by: Any = None
+    cluster: Any = None
+    weighting: Any = "auto"
     random_state: Any = None
     verbose: Any = 0
     n_jobs: Any = -1
@@ -85,7 +88,9 @@ class Spec(ABC):
 
     @cached_property
     def model(self) -> ModelSpec:
-        return ModelSpec(self.response, self.groupings)
+        return ModelSpec(
+            self.response, self.groupings, cluster=self.cluster, weighting=self.weighting
+        )
 
     @property
     def encoder(self) -> Encoder:
@@ -196,22 +201,40 @@ class Fit:
         notes = self.encoding.notes()
         if self.target.classes is None and not self.target.variance:
             notes.append("The target is constant, so there is nothing for the inputs to explain.")
-        return [*notes, *self.outcome.notes]
+        return [*notes, *self.target.weighting.notes, *self.outcome.notes]
 
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))
         return encode(self.encoding, inputs, owner=self.spec.name, n_jobs=self.spec.n_jobs)
+
+    def changed(self, rows: Encoded, change: Callable[[Encoding, Encoded], Encoded]) -> Encoded:
+        """Rows from `encode`, with `change` made for each model that reads them."""
+        return change(self.encoding, rows)
+
+    @property
+    def correction(self) -> Correction | None:
+        """Of the effects, if there were rows enough for one."""
+        correction = self.outcome.correction
+        return correction if correction and correction.sandwich.is_usable else None
+
+    def summary(self, level: float, against_commonest: bool = False) -> pd.DataFrame:
+        posterior = self.posterior
+        posterior = posterior.against_commonest(self.encoding) if against_commonest else posterior
+        table = posterior.summary(level)
+        return posterior.by_design(table, self.correction, level) if self.correction else table
 
     def complete(self, labelled: Labelled) -> np.ndarray | None:
         return self.spec.encoder.complete(self.encoding, labelled)
 
     def kept(self, labelled: Labelled) -> Labelled:
         """Of the rows that it was given, those that it was fitted on."""
+        labelled = labelled.weighted_as(self.target.weighting)
         complete = self.complete(labelled)
         return labelled if complete is None else labelled.only_complete(complete)
 
     def with_targets(self, labelled: Labelled) -> Training:
         """Any rows with targets, encoded as at the fit."""
+        labelled = labelled.weighted_as(self.target.weighting)
         data = Training.of(labelled, self.encoding, self.target.classes, n_jobs=self.spec.n_jobs)
         return data if self.posterior.guessed else within_support(data, labelled, self.family)
 
@@ -236,6 +259,7 @@ class Fit:
 
     def on_fold(self, labelled: Labelled) -> "Fit":
         """The same specification on some of the rows, with the same columns and classes."""
+        labelled = labelled.weighted_as(self.target.weighting)
         return self.spec.for_a_fold().fit(labelled, self.target.classes, self.encoding)
 
 

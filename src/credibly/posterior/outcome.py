@@ -1,12 +1,20 @@
 """What an inference method gives back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from credibly.posterior.base import Posterior
-from credibly.posterior.diagnostics import Diagnostics, with_cautions, with_problems
+from credibly.posterior.correction import Correction
+from credibly.posterior.diagnostics import (
+    Diagnostics,
+    Message,
+    messages_of,
+    texts_of,
+    with_messages,
+)
 from credibly.storage.state import stored
 from credibly.tables.training import Training
 
@@ -17,7 +25,6 @@ class Outcome:
     posterior: Posterior
     method: str
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
-    notes: tuple[str, ...] = ()
     priors: tuple[str, ...] = ()  # the priors in force, a line each
     log_evidence: float | None = None
     # Why the evidence can't be set against another model's: "improper" or "tuned" priors, or a
@@ -30,12 +37,26 @@ class Outcome:
     digests: tuple[int, ...] = ()  # of the chunks that an updated model learnt: to tell one again
     # Where cells were imputed: some of the completed tables, until the effects have been checked.
     completed: tuple[Training, ...] = ()
+    correction: Correction | None = None  # of the effects
+    why_uncorrected: str = "an earlier release fitted it, or it has seen no rows"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return texts_of("note", self.diagnostics.messages)
+
+    def with_messages(self, messages: Iterable[Message]) -> "Outcome":
+        return replace(self, diagnostics=with_messages(self.diagnostics, messages))
 
     def with_notes(self, *notes: str) -> "Outcome":
-        return replace(self, notes=(*self.notes, *notes))
-
-    def with_cautions(self, cautions: Any = (), unchecked: Any = ()) -> "Outcome":
-        return replace(self, diagnostics=with_cautions(self.diagnostics, cautions, unchecked))
+        return self.with_messages(messages_of("note", notes))
 
     def with_problems(self, *problems: str) -> "Outcome":
-        return replace(self, diagnostics=with_problems(self.diagnostics, *problems))
+        return self.with_messages(messages_of("problem", problems))
+
+    @property
+    def uncorrected(self) -> str:
+        """A sentence, for where there is no correction to use."""
+        return (
+            f"The effects are the model's own figures and no findings, since {self.why_uncorrected}. "
+            "They trust its prior, its family and its noise."
+        )

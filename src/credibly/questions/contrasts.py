@@ -19,10 +19,12 @@ from credibly.tables.columns import CategoryColumn, Column, NumberColumn, Unused
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.names import find_column
+from credibly.tables.profile import Profile
 from credibly.words import listed, shown
 
 Varied = NumberColumn | CategoryColumn
 NUDGE = 1e-6  # of a number's range: the step over which its slope is taken
+FAR_NUDGE, LARGEST_NUDGE = 1e-8, 1e-2  # of its size, which powers round by; and again of its range
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,14 @@ class Contrast:
     values: tuple[Any, Any] | None = None  # levels as text, and numbers as they are encoded
     step: float = 0.0
     is_slope: bool = False  # whether the change is divided by the step
+    is_default: bool = False  # whether the step is 1 only since the numbers are whole
+    centred: bool = False  # whether half of the step is taken back first
     inside: bool = False  # whether rows that the step would take out of the range are left out
+
+    @property
+    def per(self) -> float:
+        """What the change is divided by."""
+        return self.step if self.is_slope else 1.0
 
     def scenario(self, side: int, encoding: Encoding, rows: Encoded) -> Encoded:
         """The rows before the change (0), or after it (1)."""
@@ -42,7 +51,8 @@ class Contrast:
             return with_values(encoding, rows, {self.column.name: self.values[side]})
         # Each of Auto's models encodes a date in its own way.
         own: Any = encoding.columns[encoding.column_names.index(self.column.name)]
-        return moved(encoding, rows, own, self.step) if side else rows
+        step = self.step * (side - self.centred / 2)
+        return moved(encoding, rows, own, step) if step else rows
 
     def applies(self, encoding: Encoding, rows: Encoded) -> np.ndarray:
         """A mask of the rows to average over. Nothing can be added to a missing number."""
@@ -56,7 +66,11 @@ class Contrast:
         """Equal for equal scenarios."""
         if self.values:
             return self.column.name, "set", self.values[side]
-        return (self.column.name, "add", self.step) if side else ()
+        return (
+            (self.column.name, "add", step)
+            if (step := self.step * (side - self.centred / 2))
+            else ()
+        )
 
 
 def varies(column: Column) -> bool:
@@ -151,15 +165,12 @@ def contrasts_of(
     if isinstance(column, CategoryColumn) or levels:
         reference, *others = (value_for(column, own) for own in levels or _commonest_first(column))
         return [of_values(reference, other) for other in others]
-    if is_zero_or_one(column, numbers_of(fit.encoding, rows, column.name), fit.encoding):
-        return [of_values(0.0, 1.0)]
+    numbers = numbers_of(fit.encoding, rows, column.name)
+    if values := _two_values(column, numbers[~np.isnan(numbers)], fit.encoding.profile):
+        return [of_values(*values)]
     days = column.kind in ("date", "duration")
     if step is None:
-        # A date's stays within its weekday. A power of two is added without rounding.
-        span = min(column.high - column.low, 1 if column.kind == "date" else math.inf)
-        least = 1024 * np.spacing(max(abs(column.low), abs(column.high)))
-        nudge = 2.0 ** math.ceil(math.log2(max(NUDGE * span, least)))
-        return [Contrast(column, "per day" if days else "per unit", step=nudge, is_slope=True)]
+        return [_slope(column, _is_whole(column, numbers, fit.encoding.profile))]
     if isinstance(step, timedelta | np.timedelta64):
         step = pd.Timedelta(step) / pd.Timedelta(days=1) if days else str(step)
     if not isinstance(step, Real) or not math.isfinite(step) or not step:
@@ -188,17 +199,40 @@ def _stepping(column: NumberColumn, step: float) -> Contrast:
     return Contrast(column, f"{step:+.10g}{days}", step=step)
 
 
-def is_zero_or_one(column: NumberColumn, numbers: np.ndarray, encoding: Encoding) -> bool:
-    """A share may run from 0 to 1 too. At the fit, its variance was then less than a coin's."""
-    if (column.low, column.high) != (0, 1) or not np.isin(
-        numbers[numbers == numbers], (0, 1)
-    ).all():
-        return False
-    profile = encoding.profile
+def _slope(column: NumberColumn, is_whole: bool) -> Contrast:
+    """Whole numbers take a step of 1, unless they are so large that it would be lost in rounding."""
+    days = column.kind in ("date", "duration")
+    # A date's nudge stays within its weekday.
+    span = min(column.high - column.low, 1 if column.kind == "date" else math.inf)
+    size = max(abs(column.low), abs(column.high))
+    far = max(min(FAR_NUDGE * size, LARGEST_NUDGE * span), 1024 * np.spacing(size))
+    nudge = 2.0 ** math.ceil(math.log2(max(NUDGE * span, far)))  # which is added without rounding
+    if is_whole and not days and far <= 1:
+        return replace(_stepping(column, 1.0), is_default=True)
+    centred = far > NUDGE * span and column.kind != "date"
+    label = "per day" if days else "per unit"
+    return Contrast(column, label, step=nudge, is_slope=True, centred=centred)
+
+
+def _is_whole(column: NumberColumn, numbers: np.ndarray, profile: Profile | None) -> bool:
+    """At the fit, and in these rows."""
+    was_whole = profile is None or column.name not in profile.fractional
+    return was_whole and not (numbers % 1 > 0).any()
+
+
+def _two_values(
+    column: NumberColumn, numbers: np.ndarray, profile: Profile | None
+) -> tuple[float, float] | None:
+    """Those of a column that had only two at the fit. Its variance was then the largest that they
+    allow, whichever rows are asked about now."""
+    distinct = np.unique(numbers).tolist()
+    low, high = distinct if len(distinct) == 2 else (column.low, column.high)
+    if not set(distinct) <= {low, high}:
+        return None
     if column.missing or not profile or column.name not in profile.names:
-        return True
+        return (low, high) if len(distinct) == 2 or (low, high) == (0, 1) else None
     mean, sd = (own[profile.names.index(column.name)] for own in (profile.mean, profile.sd))
-    return math.isclose(sd**2, mean * (1 - mean), abs_tol=1e-9)
+    return (low, high) if math.isclose(sd**2, (mean - low) * (high - mean), rel_tol=1e-6) else None
 
 
 def _commonest_first(column: Any) -> list[str]:

@@ -2,6 +2,7 @@
 over rows. The terminal, the report and the plots all take it from here."""
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ import pandas as pd
 from credibly.errors import DataError, EffectWarning
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import tails
+from credibly.posterior.correction import Sandwich
 from credibly.posterior.fit import Fit, Fitted, fit_of
 from credibly.posterior.mixtures import Mixture
 from credibly.questions.averages import described
@@ -30,19 +32,25 @@ from credibly.questions.contrasts import (
 )
 from credibly.questions.extrapolation import Support
 from credibly.questions.population import Population
+from credibly.questions.scenarios import size_column
+from credibly.questions.segments import by_names, segments_of, why_alike
 from credibly.runtime import progress
-from credibly.tables.cells import declared_levels, level_text, sorted_places
-from credibly.tables.columns import CategoryColumn, UnusedColumn
 from credibly.tables.frames import Inputs, as_inputs
-from credibly.tables.names import find_column
 from credibly.tables.pairing import collected
-from credibly.words import cell_text, counted, estimate, listed, shown
+from credibly.tables.weights import row_weights
+from credibly.words import cell_text, counted, listed, require_choice
 
-FIGURES = ["before", "after", "mean", "sd", "lower", "upper", "p_positive"]
-IN_GENERAL = ("mean", "lower", "upper", "before", "after")
+FIGURES = ["before", "after", "mean", "median", "sd", "lower", "upper", "p_positive"]
 NO_PART = "By the form of the model, and not by the data, {!r} leaves the expected target as it is."
 FINER = 32  # how much smaller each nudge is, by which a slope is taken again
-WIDER = 1.1  # how much wider the interval for groups in general must be, to be worth a note
+MANY_LEVELS, ROWS_A_LEVEL, FEWEST_ROWS = 60, 10, 60
+WEIGHTS_MATTER = 0.1  # how much the rows' effects must differ, in sds of their average
+AS_ASKED = "These are the model's own figures. They trust its prior, its family and its noise."
+ALIASED = (
+    "The figure for {!r} is the model's own and no finding, since it rests on the prior: the rows "
+    "can't tell it from other columns."
+)
+SMALL_SEGMENT = "In a segment with few rows, the figure for {!r} is the model's own and no finding."
 
 
 def effects(
@@ -57,35 +65,45 @@ def effects(
     ratio: bool = False,
     level: float = 0.9,
     sample_weight: Any = None,
+    corrected: bool = True,
+    groups: str = "population",
 ) -> pd.DataFrame:
     """How the expected target, or a probability, differs when one column changes.
 
     Each row of X is predicted with and without the change, under the same posterior draws, and
     the differences are averaged. A category's levels are compared with the formula's reference,
-    or else with the commonest; a 0/1 column's 1 with its 0. Another number gives its slope.
+    or else with the commonest, and a column of two values the higher with the lower. Whole numbers
+    take a step of 1, and other numbers give their slope.
     Cautions on the model and on the question are raised as one `EffectWarning`.
 
     Args:
         model: A fitted estimator.
         X: The rows to average over.
         of: A column, or a list of them. Left out, all that the model uses, but for groupings.
-        by: A column of X, or a list of them, within whose values to average.
+        by: A column of X, or a list of them, within whose values to average. The model must let
+            the effect differ by it.
         at: Values that other columns are given first, as in `{"age": 40}`.
         step: Compare x + step with x, in place of the slope. For dates, in days.
         between: Set the column to the second of two values, against the first.
         ratio: Divide the two average predictions, and do not subtract them.
         level: The probability inside each interval.
-        sample_weight: How often each row counts.
+        sample_weight: How much each row counts, or the name of a column that says so. Left out,
+            the fit's own column of weights, if X has it.
+        corrected: Correct the model's figure by its residuals, so that it stays right where the
+            prior, the family or the noise is wrong. `attrs["corrected"]` says whether that was done.
+        groups: "population" for such groups in general, or "seen" for those in X.
 
     Returns:
         A row for each contrast: `column`, `contrast`, then `by` and `class` where they apply, the
-        two average predictions `before` and `after`, and the effect's `mean`, `sd`, `lower`,
-        `upper` and `p_positive`: the probability that it is above 0, or a ratio above 1.
+        two average predictions `before` and `after`, and the effect's `mean`, `median`, `sd`,
+        `lower`, `upper` and `p_positive`: the probability that it is above 0, or a ratio above 1.
+        A ratio's mean is geometric.
     """
     fit = fit_of(model)
     X, _, weights = collected(X, None, sample_weight)
-    question = Question(fit, as_inputs(X), by, at or {}, ratio, level, weights)
-    answer = question.answer(question.contrasts(of, step, between))
+    question = Question(fit, as_inputs(X), by, at or {}, ratio, level, weights, corrected, groups)
+    contrasts = question.answerable(question.contrasts(of, step, between), of is not None)
+    answer = question.answer(contrasts)
     diagnostics = fit.outcome.diagnostics
     cautions = raised([*diagnostics.cautions, *answer.cautions])
     settings = [
@@ -94,14 +112,19 @@ def effects(
         if c.name in question.settings
     ]
     notes = [f"Every row is given {', '.join(settings)}."] * bool(settings) + list(answer.notes)
-    if (size := size_column(fit)) and size.name not in question.settings and not ratio:
+    if (size := size_column(fit.encoding)) and size.name not in question.settings and not ratio:
         notes.append(
             f"These are counts at each row's own {size.name!r}. For rates, set that to 1 with at "
             "(--at)."
         )
-    said = {"notes": notes, "cautions": cautions, "unchecked": diagnostics.unchecked}
+    unchecked = [text for text in diagnostics.unchecked if text not in notes]
+    said = {"notes": notes, "cautions": cautions, "unchecked": unchecked}
     return Annotated.of(
-        answer.table, level=level, ratio=ratio, **{key: list(own) for key, own in said.items()}
+        answer.table,
+        level=level,
+        ratio=ratio,
+        corrected=all(answer.corrected),
+        **{key: list(own) for key, own in said.items()},
     )
 
 
@@ -119,8 +142,7 @@ class Answer:
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: dict[str, str] = field(default_factory=dict)
     cautions: dict[str, str] = field(default_factory=dict)
-    # By the table's row: the figures `IN_GENERAL` for groups in general, where those are wider.
-    in_general: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    corrected: list[bool] = field(default_factory=list)  # of each of the table's rows
 
 
 class Question:
@@ -135,13 +157,25 @@ class Question:
         ratio: bool = False,
         level: float = 0.9,
         weights: Any = None,
+        corrected: bool = True,
+        groups: str = "population",
     ) -> None:
         tails(level)
-        by = by if len(_several(by)) else None
-        self.fit, self.by, self.ratio, self.level = fit, by, ratio, level
-        self.settings = _settings(fit, {} if at is None else at)
-        self.population = Population(fit, inputs, weights, self.settings)
-        self.groups = _groups(fit, inputs, by, self.population.weights)
+        require_choice("groups", groups, ("population", "seen"))
+        self.ratio, self.level, self.corrected = ratio, level, corrected
+        self.by, self.settings = (
+            by_names(inputs, _several(by)),
+            _settings(fit, {} if at is None else at),
+        )
+        if weights is None and fit.target.weighting.column in inputs.names:
+            weights = fit.target.weighting.column
+        # The training rows of a weighted fit, it seems, and without their weights.
+        self.lacks_weights = weights is None and fit.target.weighted and len(inputs) == fit.rows
+        is_seen = groups == "seen" or any(c.name in self.by for c in fit.grouped.encoding.groups)
+        given = row_weights(weights, inputs), self.settings, corrected, is_seen
+        self.population = Population(fit, inputs, *given)
+        self.fit = self.population.fit
+        self.segments = segments_of(self.population, inputs, self.by)
 
     def contrasts(self, of: Any = None, step: Any = None, between: Any = None) -> list[Contrast]:
         encoding = self.fit.encoding
@@ -159,9 +193,33 @@ class Question:
                 f"step is for numbers, and {listed([c.name for c in columns])} has levels. "
                 "To choose two of them, use between (--between)."
             )
+        may_bend = self.fit.posterior.has_coefficients
         return [
-            self._settled(own) if own.is_slope and self.fit.spec.formula else own for own in found
+            self._settled(own) if own.is_slope and may_bend and not own.centred else own
+            for own in found
         ]
+
+    def answerable(self, contrasts: list[Contrast], are_named: bool) -> list[Contrast]:
+        """Those that the model can tell apart in the segments. If they are named, that is all."""
+        refusals = {
+            c.column.name: why_alike(self.population, c.column.name, self.by) for c in contrasts
+        }
+        refused = [refusal for refusal in refusals.values() if refusal]
+        others = [name for name, refusal in refusals.items() if not refusal and name not in self.by]
+        if refused and (are_named or not others):
+            raise refused[0]
+        contrasts = [contrast for contrast in contrasts if not refusals[contrast.column.name]]
+        for contrast in contrasts if self.lacks_weights else ():
+            known = contrast.applies(self.fit.encoding, self.population.rows)
+            changes = self.population.changes(contrast, np.flatnonzero(known))
+            if (
+                changes.mean(axis=2).std(axis=0) > WEIGHTS_MATTER * changes.mean(axis=0).std(axis=1)
+            ).any() and changes.shape[2] > 1:
+                raise DataError(
+                    f"The model was fitted with weights, and the effect of {contrast.column.name!r} "
+                    "differs between rows. Pass sample_weight here too, or 1 to count rows alike."
+                )
+        return contrasts
 
     def _settled(self, slope: Contrast) -> Contrast:
         """A formula's functions can bend within the nudge, as log does near 0. One that never
@@ -181,39 +239,69 @@ class Question:
     def answer(self, contrasts: Sequence[Contrast]) -> Answer:
         answer, records = Answer(), list[dict[str, Any]]()
         answer.cautions |= dict.fromkeys(self.cautions, "")
+        levels = Counter(contrast.column.name for contrast in contrasts)
         for done, contrast in enumerate(contrasts):
             progress("Measuring effects", done / len(contrasts))
-            known = self._known(contrast, answer)
-            for caution in self._support.of_contrast(contrast, self.population.rows, known):
-                answer.cautions[caution] = contrast.column.name
-            for group, members in self.groups:
-                if not len(members := members[known[members]]):
-                    continue
-                figures = self._figures(contrast, self.population.averages(contrast, members))
-                if not self.ratio and (exact := self.population.exact(contrast, members)):
-                    figures |= _exact_figures(exact, self.level) if figures["sd"][0] else {}
-                if not (figures["mean"] != self.ratio).any() and not (figures["sd"] > 0).any():
-                    figures["p_positive"] *= np.nan
-                    answer.notes[NO_PART.format(contrast.column.name)] = contrast.column.name
-                if self.by is None:
-                    self._for_groups_in_general(contrast, members, figures, len(records), answer)
-                names = {"column": contrast.column.name, "contrast": contrast.label, "by": group}
-                for index, outcome in enumerate(self.population.outcomes):
-                    own = {name: values[index] for name, values in figures.items()}
-                    records.append(names | {"class": outcome} | own)
-        applies = {"by": self.by is not None, "class": self.fit.target.classes is not None}
+            name, known = contrast.column.name, self._known(contrast, answer)
+            if levels[name] > MANY_LEVELS:
+                known = known & self._enough_rows(levels[name])
+            else:
+                for caution in self._support.of_contrast(contrast, self.population.rows, known):
+                    answer.cautions[caution] = name
+            for value, members, sandwich in self.segments:
+                if len(members := members[known[members]]):
+                    figures = self._of_segment(contrast, members, sandwich, answer)
+                    names = {"column": name, "contrast": contrast.label, "by": value}
+                    for index, outcome in enumerate(self.population.outcomes):
+                        own = {figure: values[index] for figure, values in figures.items()}
+                        records.append(names | {"class": outcome} | own)
+        applies = {"by": bool(self.by), "class": self.fit.target.classes is not None}
         labels = ["column", "contrast", *filter(applies.__getitem__, applies)]
         answer.table = pd.DataFrame(records, columns=labels + FIGURES)
+        answer.corrected = [bool(record["corrected"]) for record in records]
         return answer
 
     def curve(self, column: Varied, values: Sequence[Any]) -> pd.DataFrame:
-        """The average prediction with the column at each of the `values`, in each group."""
+        """The average prediction with the column at each of the `values`, in each segment."""
         tables = []
-        for (group, members), value in product(self.groups, values):
-            draws = self.population.average(Contrast(column, "", (value, value)), 0, members)
-            labels = {"by": cell_text(group), "value": value, "class": self.population.outcomes}
+        for (segment, members, sandwich), value in product(self.segments, values):
+            contrast = Contrast(column, "", (value, value))
+            (draws,) = self.population.averages(contrast, members, sandwich, sides=[0]).draws
+            labels = {"by": cell_text(segment), "value": value, "class": self.population.outcomes}
             tables.append(pd.DataFrame(labels | described(draws, self.level)))
         return pd.concat(tables, ignore_index=True)
+
+    def _of_segment(
+        self, contrast: Contrast, members: np.ndarray, sandwich: Sandwich | None, answer: Answer
+    ) -> dict[str, np.ndarray]:
+        """The figures, each (outcomes,). What there is to say of them goes in the `answer`."""
+        population, name = self.population, contrast.column.name
+        draws, meats = population.averages(contrast, members, sandwich, ratio=self.ratio)
+        figures = self._figures(contrast, draws)
+        has_no_part = not (figures["mean"] != self.ratio).any() and not (figures["sd"] > 0).any()
+        if has_no_part:
+            figures["p_positive"] *= np.nan
+            answer.notes[NO_PART.format(name)] = name
+        elif meats is not None:
+            answer.notes |= {meat.sentence: "" for meat in meats if meat.kind != "rows"}
+        else:
+            if not self.ratio and (exact := population.exact(contrast, members)):
+                figures |= _exact_figures(exact, self.level) if figures["sd"][0] else {}
+            if not self.corrected:
+                answer.notes[AS_ASKED] = ""
+            elif population.correction is None:
+                answer.notes[population.fit.outcome.uncorrected] = ""
+            else:
+                answer.notes[(ALIASED if sandwich else SMALL_SEGMENT).format(name)] = name
+        return figures | {"corrected": np.full(draws.shape[1], meats is not None or has_no_part)}
+
+    def _enough_rows(self, levels: int) -> np.ndarray:
+        """A mask. A level has so few rows that its effect gains nothing by an average over all."""
+        count = len(self.population.rows)
+        if self.by:
+            return np.ones(count, bool)
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(self.population.weights))
+        return np.isin(np.arange(count), chosen[: max(ROWS_A_LEVEL * count // levels, FEWEST_ROWS)])
 
     @property
     def cautions(self) -> list[str]:
@@ -243,61 +331,33 @@ class Question:
 
     def _figures(self, contrast: Contrast, averages: np.ndarray) -> dict[str, np.ndarray]:
         """Each is (outcomes,), from the (2, outcomes, draws) averages before and after."""
-        (before, after), per = averages, contrast.step if contrast.is_slope else 1.0
+        before, after = averages
         if self.ratio and not np.all(np.abs(np.sign(averages).mean(axis=(0, 2))) == 1):
             raise DataError(
                 f"The average prediction may be zero, or on either side of it, so a ratio for "
                 f"{contrast.column.name!r} means nothing. Ask for the difference."
             )
         with np.errstate(over="ignore"):
-            change = (after / before) ** (1 / per) if self.ratio else (after - before) / per
+            linear = (np.log(after / before) if self.ratio else after - before) / contrast.per
+            change = np.exp(linear) if self.ratio else linear
+            figures = described(change, self.level) | {"median": np.median(change, axis=-1)}
+            if self.ratio:  # a plain mean would rest on the few draws with a tiny denominator
+                figures["mean"] = np.exp(linear.mean(axis=-1))
+        levels = {"before": before.mean(axis=-1), "after": after.mean(axis=-1)}
         if contrast.is_slope:  # one unit further along it
-            after = before * change if self.ratio else before + change
-        figures = described(change, self.level)
-        above = np.where(np.isnan(figures["sd"]), np.nan, np.mean(change > self.ratio, axis=-1))
-        return {"before": before.mean(-1), "after": after.mean(-1), **figures, "p_positive": above}
-
-    def _for_groups_in_general(
-        self,
-        contrast: Contrast,
-        members: np.ndarray,
-        figures: dict[str, np.ndarray],
-        first: int,
-        answer: Answer,
-    ) -> None:
-        """An average over the groups at hand is known better than one over their population."""
-        averages = self.population.in_other_groups(contrast, members)
-        if averages is None or (self.ratio and averages.min() <= 0):
-            return
-        general, name = self._figures(contrast, averages), contrast.column.name
-        if not general["sd"].sum() > WIDER * figures["sd"].sum():
-            return
-        each = []
-        for index, outcome in enumerate(self.population.outcomes):
-            found = tuple(float(general[key][index]) for key in IN_GENERAL)
-            answer.in_general[first + index] = found
-            mean, lower, upper = estimate(found[0], found[1], found[2])
-            which = f" on {shown(level_text(outcome))}" if len(figures["sd"]) > 1 else ""
-            each.append(f"{mean} ({100 * self.level:g}%: {lower} to {upper}){which}")
-        note = (
-            f"The effect of {name!r} ({contrast.label}) is averaged over the "
-            f"{listed(self.population.groupings)} groups in these rows. In such groups in general "
-            f"it is {'; '.join(each)}."
-        )
-        answer.notes[note] = name
+            levels["after"] = (np.multiply if self.ratio else np.add)(
+                levels["before"], figures["mean"]
+            )
+        above = np.where(np.isnan(figures["sd"]), np.nan, np.mean(linear > 0, axis=-1))
+        return {**levels, **figures, "p_positive": above}
 
 
 def _exact_figures(effect: Mixture, level: float) -> dict[str, np.ndarray]:
     """So that an effect that is a coefficient has the same interval as in the summary."""
     lower, upper = (effect.quantile(np.full(1, tail)) for tail in tails(level))
     sd, above = np.sqrt(effect.model_variance()), 1 - effect.cdf(np.zeros(1))
-    return {"mean": effect.mean(), "sd": sd, "lower": lower, "upper": upper, "p_positive": above}
-
-
-def size_column(fit: Fit) -> UnusedColumn | None:
-    """The exposure or the trials, with which a count grows."""
-    unused = (c for c in fit.encoding.columns if isinstance(c, UnusedColumn))
-    return next((c for c in unused if c.reason in ("exposure", "trials")), None)
+    figures = {"mean": effect.mean(), "median": effect.quantile(np.full(1, 0.5)), "sd": sd}
+    return figures | {"lower": lower, "upper": upper, "p_positive": above}
 
 
 def default_columns(fit: Fit) -> list[Varied]:
@@ -316,29 +376,3 @@ def _settings(fit: Fit, at: Mapping[Any, Any]) -> dict[str, Any]:
     levels = fit.leader[1].posterior.reference_levels()
     columns = [(column_named(fit.encoding, key), value) for key, value in at.items()]
     return {c.name: value_for(c, value, levels.get(c.name)) for c, value in columns}
-
-
-def _in_declared_order(fit: Fit, inputs: Inputs, name: str) -> pd.Series:
-    """Text, as a CSV file gives it, takes the order that the column had at the fit."""
-    cells = inputs.column(inputs.names.index(name))
-    fitted = next((column for column in fit.encoding.columns if column.name == name), None)
-    if not isinstance(fitted, CategoryColumn) or not fitted.declared or declared_levels(cells):
-        return cells
-    values = cells.dropna().unique()
-    order = sorted_places(list(map(level_text, values)), fitted.declared)
-    return cells.astype(pd.CategoricalDtype(values[order]))
-
-
-def _groups(fit: Fit, inputs: Inputs, by: Any, weights: np.ndarray) -> list[tuple[Any, np.ndarray]]:
-    """Each value of `by`, with the positions of its rows. A row of no weight is in none."""
-    counted = np.flatnonzero(weights)
-    if by is None:
-        return [(None, counted)]
-    names = [
-        inputs.names[key] if key in range(len(inputs.names)) and not inputs.named else str(key)
-        for key in _several(by)
-    ]
-    cells = [_in_declared_order(fit, inputs, find_column(name, inputs.names)) for name in names]
-    keys = [column.iloc[counted].reset_index(drop=True) for column in cells]
-    groups = pd.Series(counted).groupby(keys, dropna=False, observed=True)
-    return [(key if len(keys) > 1 else key[0], own.to_numpy()) for key, own in groups]

@@ -7,17 +7,16 @@ import numpy as np
 
 from credibly.posterior.fit import Fit
 from credibly.questions.contrasts import Contrast, value_text
-from credibly.questions.scenarios import numbers_of
-from credibly.tables.columns import CategoryColumn, Column, NumberColumn
+from credibly.questions.scenarios import level_codes, numbers_of
+from credibly.tables.columns import Column, NumberColumn
 from credibly.tables.encode import RANGE_MARGIN
 from credibly.tables.encoded import Encoded
-from credibly.tables.encoding import Encoding
 from credibly.words import listed, shown
 
 NEARLY = 0.02  # of the range: a sample's extremes fall about so far short of round limits
 MANY = 0.05  # the share of rows that can move an average
 EXPECTED = 8  # rows, by chance, for their absence to mean something
-MOST_ROWS, MOST_LEVELS = 5000, 50
+MOST_ROWS = 5000
 GUESS = "There the model can only guess."
 
 
@@ -41,10 +40,9 @@ class Support:
 
     def __init__(self, fit: Fit, rows: Encoded) -> None:
         self.encoding, self.sampled = fit.encoding, slice(None, None, 1 + len(rows) // MOST_ROWS)
-        self.rows, self.codes = rows, dict(_codes(fit.encoding, rows))
+        self.rows, self.codes = rows, dict(level_codes(fit.encoding, rows))
         self.unusual = self._unusual(rows)
-        posterior = fit.leader[1].posterior
-        self.products = posterior.products() if fit.spec.formula else []
+        self.products = fit.posterior.products()
 
     def of_settings(self, settings: Mapping[str, Any], rows: Encoded) -> list[str]:
         """`rows` have the settings."""
@@ -53,21 +51,21 @@ class Support:
             value = settings[column.name]
             what = f"Setting it to {value_text(column, value)}"
             found += outside_range(column, np.array([value]), what)
-            found += self._never_together(column, [value], dict(_codes(self.encoding, rows)))
+            found += self._never_together(column, [value], dict(level_codes(self.encoding, rows)))
         return found or self._unlike(f"Setting {listed(list(settings))}", [rows], self.unusual)
 
     def of_contrast(self, contrast: Contrast, rows: Encoded, chosen: np.ndarray) -> list[str]:
         """The contrast is averaged over the `chosen` ones of the `rows`."""
         column, what = contrast.column, f"The contrast {contrast.label}"
         if contrast.values:
-            codes = dict(_codes(self.encoding, rows))
+            codes = dict(level_codes(self.encoding, rows))
             found = [
                 *outside_range(column, np.array(contrast.values), what),
                 *self._never_together(column, list(contrast.values), codes),
             ]
         else:
             numbers = numbers_of(self.encoding, rows, column.name)[chosen]
-            if contrast.is_slope:
+            if contrast.is_slope or contrast.is_default:
                 return [*outside_range(column, numbers, "The slope on these rows")]
             found = [*outside_range(column, numbers + contrast.step, what)]
         some = rows.take(self.sampled)
@@ -109,17 +107,3 @@ class Support:
     def _unusual(self, rows: Encoded) -> float:
         values = rows.values[:: 1 + len(rows) // MOST_ROWS]
         return float(rows.unusual(values).mean()) if rows.unusual else 0.0
-
-
-def _codes(encoding: Encoding, rows: Encoded) -> Iterator[tuple[str, tuple[np.ndarray, list[Any]]]]:
-    """For each category and 0/1 column: each row's place among the levels, or −1; and those."""
-    for column in encoding.columns:
-        if isinstance(column, NumberColumn) and (column.low, column.high) == (0, 1):
-            numbers = numbers_of(encoding, rows, column.name)
-            if not (numbers % 1 > 0).any():
-                yield column.name, (np.select([numbers == 0, numbers == 1], [0, 1], -1), [0.0, 1.0])
-        elif isinstance(column, CategoryColumn) and 0 < len(column.features) <= MOST_LEVELS:
-            start = encoding.places[column.name].start
-            cells = rows.values[:, start : start + len(column.levels)]
-            places = (cells == 1) @ np.arange(1, len(column.levels) + 1)
-            yield column.name, (places - 1, list(column.levels))

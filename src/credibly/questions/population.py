@@ -6,24 +6,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.model.parameters import IDENTITY
+from credibly.posterior.correction import Sandwich
 from credibly.posterior.fit import Fit
 from credibly.posterior.mixtures import Mixture
+from credibly.posterior.working import range_of, sizes_of, tangents, without_indicators
 from credibly.questions.averages import Averager, pooled
 from credibly.questions.contrasts import Contrast
-from credibly.questions.scenarios import with_values
+from credibly.questions.corrected import Averages, corrected
+from credibly.questions.scenarios import size_column, with_values
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
-from credibly.tables.targets import row_weights
 
 SAMPLED_ROWS, SAMPLED_DRAWS = 100, 200
+GRADIENT_CELLS, GRADIENT_DRAWS, FEWEST_GRADIENT_ROWS = 2 * 10**6, 32, 2000
 
 
 class Part(NamedTuple):
     weight: float
     encoding: Encoding
     rows: Encoded
-    averager: Averager
+    averagers: list[Averager]  # one for each set of groups
+    own: Averager  # of the groups that were seen
 
 
 def outcomes_of(fit: Fit) -> list[Any]:
@@ -33,94 +38,152 @@ def outcomes_of(fit: Fit) -> list[Any]:
 
 
 class Population:
-    def __init__(self, fit: Fit, inputs: Inputs, weights: Any, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        fit: Fit,
+        inputs: Inputs,
+        weights: np.ndarray | None,
+        settings: Mapping[str, Any],
+        is_corrected: bool,
+        of_seen_groups: bool,
+    ) -> None:
+        # Of Auto's models, only those with groups know that those stand for others.
+        fit = fit.grouped if fit.grouped.posterior.groupings() else fit
         self.fit, self.settings, self.outcomes = fit, settings, outcomes_of(fit)
-        weights = row_weights(weights, inputs.labels)
-        self.weights = np.ones(len(inputs)) if weights is None else weights
+        self.correction = fit.correction if is_corrected else None
+        self.groupings = [column.name for column in fit.encoding.groups]
+        self.of_seen_groups = of_seen_groups or not {*settings}.isdisjoint(self.groupings)
         self.seen = fit.encode(inputs)
-        self.rows = with_values(fit.encoding, self.seen, settings)
-        self.parts = [
-            Part(
-                weight,
-                own.encoding,
-                self.rows
-                if own is fit
-                else with_values(own.encoding, own.encode(inputs), settings),
-                Averager(own.posterior.for_scenarios(), fit.spec.n_jobs),
-            )
-            for weight, own in fit.parts
-        ]
-        self._befores: dict[tuple[Any, ...], np.ndarray] = {}
+        self.rows = self._set(fit.encoding, self.seen)
+        self.weights = np.ones(len(inputs)) if weights is None else weights
+        if (
+            (size := size_column(fit.encoding))
+            and size.name in settings
+            and sizes_of(self.seen).any()
+        ):
+            self.weights = self.weights * sizes_of(self.seen)  # as its trials would, row by row
+        rng, self.parts = np.random.default_rng(0), []
+        for weight, own in fit.parts:
+            rows = self.rows if own is fit else self._set(own.encoding, own.encode(inputs))
+            seen = Averager(own.posterior.for_scenarios(), fit.spec.n_jobs)
+            others = [Averager(p, fit.spec.n_jobs) for p in seen.posterior.in_other_groups(rng)]
+            self.parts.append(Part(weight, own.encoding, rows, others or [seen], seen))
+        self._kept: dict[tuple[Any, ...], tuple[np.ndarray, np.ndarray | None]] = {}
 
-    @property
-    def groupings(self) -> list[str]:
-        return [column.name for column in self.fit.encoding.groups]
-
-    def averages(self, contrast: Contrast, members: np.ndarray) -> np.ndarray:
-        """(2, outcomes, draws): over the rows `members`, before the change and after it."""
-        key = (contrast.key(0), hash(members.tobytes()))
-        if key not in self._befores:  # which the next contrast is likely to share
-            self._befores = dict(list(self._befores.items())[-20:])
-            self._befores[key] = self.average(contrast, 0, members)
-        return np.stack([self._befores[key], self.average(contrast, 1, members)])
+    def averages(
+        self,
+        contrast: Contrast,
+        members: np.ndarray,
+        sandwich: Sandwich | None,
+        sides: Sequence[int] = (0, 1),
+        ratio: bool = False,
+    ) -> Averages:
+        """Over the rows `members`, before the change and after it."""
+        draws, gradients = zip(
+            *(self._side(contrast, side, members) for side in sides), strict=True
+        )
+        if sandwich is None or self.correction is None:
+            return Averages(np.array(draws))
+        low, top = range_of(self.fit.leader[1].family)
+        if self.fit.family.has_trials:
+            top = np.average(sizes_of(self.rows)[members], weights=self.weights[members])
+        return corrected(
+            np.array(draws),
+            np.array(gradients),
+            sandwich,
+            (low, top),
+            ratio=ratio,
+            keeps_own_doubt=not self.correction.spans_model,
+            of_seen_groups=self._is_of_seen_groups(contrast),
+        )
 
     def exact(self, contrast: Contrast, members: np.ndarray) -> Mixture | None:
-        """The distribution of the average difference, where a single model knows it."""
+        """The distribution of the model's own average difference, where it knows that."""
         rows, weights = self.rows.take(members), self.weights[members]
         before, after = (contrast.scenario(side, self.fit.encoding, rows) for side in (0, 1))
-        per = weights.sum() * (contrast.step if contrast.is_slope else 1)
-        return self.fit.posterior.exact_difference(before, after, weights / per)
+        return self.fit.posterior.exact_difference(
+            before, after, weights / weights.sum() / contrast.per
+        )
 
     def rough_slope(self, contrast: Contrast) -> float:
         """The summed sizes of the rows' slopes, under one draw of a single model."""
-        (_, encoding, rows, averager), *_ = self.parts
-        draw = averager.posterior.some_draws(np.zeros(1, int), None)
-        rows = rows.take(np.flatnonzero(contrast.applies(encoding, rows)))
-        before, after = (draw.expected(contrast.scenario(s, encoding, rows)) for s in (0, 1))
+        part = self.parts[0]
+        draw = part.own.posterior.some_draws(np.zeros(1, int), None)
+        rows = part.rows.take(np.flatnonzero(contrast.applies(part.encoding, part.rows)))
+        before, after = (draw.expected(contrast.scenario(s, part.encoding, rows)) for s in (0, 1))
         return float(np.abs(after - before).sum() / contrast.step)
-
-    def in_other_groups(self, contrast: Contrast, members: np.ndarray) -> np.ndarray | None:
-        """`averages` over the groups' population. None if there are none, or some are named."""
-        if not self._swapped or {contrast.column.name, *self.settings} & set(self.groupings):
-            return None
-        each = [
-            [self.average(contrast, side, members, p) for side in (0, 1)] for p in self._swapped
-        ]
-        return np.mean(each, axis=0)
 
     def changes(self, contrast: Contrast, members: np.ndarray) -> np.ndarray:
         """(rows, outcomes, draws): what the contrast does to each of a sample of the `members`."""
         members, found = np.random.default_rng(0).permutation(members)[:SAMPLED_ROWS], []
-        for _, encoding, rows, averager in self.parts:
+        for _, encoding, rows, _, averager in self.parts:
             hand = averager.hands(-(-averager.posterior.size // SAMPLED_DRAWS))[0]
             some = rows.take(members).told_apart()
             before, after = (hand.expected(contrast.scenario(s, encoding, some)) for s in (0, 1))
-            found.append((after - before) / (contrast.step if contrast.is_slope else 1))
+            found.append((after - before) / contrast.per)
         return pooled(found, [part.weight for part in self.parts])
 
-    def average(
-        self, contrast: Contrast, side: int, members: np.ndarray, parts: Sequence[Part] = ()
+    def _set(self, encoding: Encoding, rows: Encoded) -> Encoded:
+        rows = without_indicators(encoding, rows) if self.correction else rows
+        return with_values(encoding, rows, self.settings)
+
+    def _is_of_seen_groups(self, contrast: Contrast) -> bool:
+        return bool(self.groupings) and (
+            self.of_seen_groups or contrast.column.name in self.groupings
+        )
+
+    def _side(
+        self, contrast: Contrast, side: int, members: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The (outcomes, draws) average, and its gradient. The next contrast may share them."""
+        is_seen = self._is_of_seen_groups(contrast)
+        key = (contrast.key(side), is_seen, hash(members.tobytes()))
+        if key not in self._kept:
+            weights, each = self.weights[members], []
+            scenarios = [
+                contrast.scenario(side, p.encoding, p.rows.take(members)) for p in self.parts
+            ]
+            for part, rows in zip(self.parts, scenarios, strict=True):
+                averagers = [part.own] if is_seen else part.averagers
+                each.append(np.mean([own.expected(rows, weights) for own in averagers], axis=0))
+            draws = pooled(each, [part.weight for part in self.parts])
+            gradient = self.correction and self._gradient(contrast, side, members, scenarios, draws)
+            self._kept = dict(list(self._kept.items())[-40:]) | {key: (draws, gradient)}
+        self._kept[key] = self._kept.pop(key)
+        return self._kept[key]
+
+    def _gradient(
+        self,
+        contrast: Contrast,
+        side: int,
+        members: np.ndarray,
+        scenarios: list[Encoded],
+        draws: np.ndarray,
     ) -> np.ndarray:
-        """(outcomes, draws): one side of `averages`."""
-        parts = parts or self.parts
-        found = [
-            averager.expected(
-                contrast.scenario(side, encoding, rows.take(members)), self.weights[members]
+        """(outcomes, coefficients): of the average, by a step of the working regression."""
+        assert self.correction is not None
+        columns, family = self.correction.columns, self.fit.leader[1].family
+        most = max(GRADIENT_CELLS // max(columns.width, GRADIENT_DRAWS), FEWEST_GRADIENT_ROWS)
+        some = slice(None, None, 1 + len(members) // most)
+        shares = self.weights[members][some] / self.weights[members][some].sum()
+        rows = scenarios[0].take(some)
+        if self.parts[0].encoding is not self.fit.encoding:
+            rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members[some]))
+        means = np.zeros((len(rows), 1))
+        if family.link is not IDENTITY:
+            each = zip(self._few_draws, self.parts, scenarios, strict=True)
+            means = sum(
+                p.weight * few.expected(own.take(some)).mean(axis=-1) for few, p, own in each
             )
-            for _, encoding, rows, averager in parts
-        ]
-        return pooled(found, [part.weight for part in parts])
+            # So few draws, and the groups that were seen, may give another level than the average.
+            level, wanted = shares @ means, draws.mean(axis=-1)
+            if range_of(family)[0] == 0:
+                means = means * np.where(
+                    level < 0.1 * range_of(family)[1], wanted / level.clip(1e-300), 1
+                )
+        slopes = tangents(family, rows, means) * shares[:, None, None]
+        return columns.sums(slopes.reshape(len(rows), -1).T, rows.values).reshape(len(draws), -1)
 
     @cached_property
-    def _swapped(self) -> list[list[Part]]:
-        """The `parts`, once for each set of other groups."""
-        rng, n_jobs = np.random.default_rng(0), self.fit.spec.n_jobs
-        each = [
-            [part._replace(averager=Averager(other, n_jobs)) for other in others]
-            for part in self.parts
-            for others in [part.averager.posterior.in_other_groups(rng)]
-        ]
-        return [
-            [own[turn] if own else part for part, own in zip(self.parts, each, strict=True)]
-            for turn in range(max(map(len, each)) if self.groupings else 0)
-        ]
+    def _few_draws(self) -> list[Any]:
+        return [part.own.posterior.with_few_draws(GRADIENT_DRAWS) for part in self.parts]

@@ -1,17 +1,19 @@
 """Rows as they would be if some of their cells were others."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from credibly.tables.columns import NumberColumn, UnusedColumn
+from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
 from credibly.tables.encode import encode
 from credibly.tables.encoded import Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import as_inputs
+
+MOST_LEVELS = 50
 
 
 def spliced(encoding: Encoding, rows: Encoded, others: Encoded, taken: np.ndarray) -> Encoded:
@@ -105,3 +107,25 @@ def moved(encoding: Encoding, rows: Encoded, column: NumberColumn, step: float) 
 def numbers_of(encoding: Encoding, rows: Encoded, name: str) -> np.ndarray:
     """A numeric column, with NaN where it is missing."""
     return rows.numbers(encoding.places[name].start, name)
+
+
+def level_codes(
+    encoding: Encoding, rows: Encoded
+) -> Iterator[tuple[str, tuple[np.ndarray, list[Any]]]]:
+    """For each category and 0/1 column: each row's place among the levels, or −1; and those."""
+    for column in encoding.columns:
+        if isinstance(column, NumberColumn) and (column.low, column.high) == (0, 1):
+            numbers = numbers_of(encoding, rows, column.name)
+            if not (numbers % 1 > 0).any():
+                yield column.name, (np.select([numbers == 0, numbers == 1], [0, 1], -1), [0.0, 1.0])
+        elif isinstance(column, CategoryColumn) and 0 < len(column.features) <= MOST_LEVELS:
+            start = encoding.places[column.name].start
+            cells = rows.values[:, start : start + len(column.levels)]
+            places = (cells == 1) @ np.arange(1, len(column.levels) + 1)
+            yield column.name, (places - 1, list(column.levels))
+
+
+def size_column(encoding: Encoding) -> UnusedColumn | None:
+    """The exposure or the trials, with which a count grows."""
+    unused = (c for c in encoding.columns if isinstance(c, UnusedColumn))
+    return next((c for c in unused if c.reason in ("exposure", "trials")), None)

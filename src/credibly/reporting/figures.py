@@ -63,12 +63,14 @@ def average_pictures(
         caption += ", as a curve that the data shape" * (name in smooth)
         is_curve = any(own.column == name and not own.values for own in leading) or name in smooth
         question = question_of(fit, labelled, level, by, CURVE_ROWS if is_curve else MOST_ROWS)
-        yield _picture(partial(averages, question, column), caption)
+        yield _picture(
+            partial(averages, question, varied_column(question.fit.encoding, name)), caption
+        )
 
 
 def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
     """A column of few values that the formula lets change this one's effect."""
-    products = fit.posterior.products() if fit.spec.formula else []
+    products = fit.posterior.products()
     others = sorted({other for own in products if name in own for other in own} - {name})
     places = dict(zip(fit.encoding.column_names, fit.encoding.locate(rows.inputs), strict=True))
     few = (own for own in others if rows.inputs.column(places[own]).nunique() <= MOST_CURVES)

@@ -9,8 +9,8 @@ import numpy as np
 from credibly.posterior.blocks import tails
 from credibly.posterior.fit import Fit
 from credibly.questions.contrasts import Contrast, Varied, in_a_round_step, value_text
-from credibly.questions.effects import FIGURES, Question, default_columns, size_column
-from credibly.questions.scenarios import numbers_of
+from credibly.questions.effects import FIGURES, Question, default_columns
+from credibly.questions.scenarios import numbers_of, size_column
 from credibly.storage.state import stored
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
@@ -41,23 +41,18 @@ class Finding:
     step: float  # that is added, where there are none
     size: float  # how much of the predictions' spread goes with it
     mixed: bool  # whether it clearly goes up in some rows and down in others
-    in_general: tuple[float, ...] = ()  # `figures` for groups in general, if those are wider
-
-    @property
-    def figures(self) -> tuple[float, ...]:
-        """The mean, the interval and the two averages to go by."""
-        return self.in_general or (self.mean, self.lower, self.upper, self.before, self.after)
+    median: float = math.nan
+    corrected: bool = False  # if not, it is the model's own figure, and is told as no finding
 
     @property
     def has_direction(self) -> bool:
-        """Whether the interval is clear of zero, also once rounded. A mode has no interval."""
-        mean, lower, upper, *_ = self.figures
-        nearest = estimate(mean, lower, upper)[1 if lower > 0 else 2]
-        return math.isnan(lower) or (lower * upper > 0 and bool(nearest.strip("-0.")))
+        """Whether the interval is clear of zero, also once rounded."""
+        nearest = estimate(self.mean, self.lower, self.upper)[1 if self.lower > 0 else 2]
+        return self.corrected and self.lower * self.upper > 0 and bool(nearest.strip("-0."))
 
     @property
     def is_clear(self) -> bool:
-        return self.has_direction or self.mixed
+        return self.has_direction or (self.mixed and self.corrected)
 
 
 @stored("findings")
@@ -76,11 +71,12 @@ class Findings:
 
 def findings_of(fit: Fit, labelled: Labelled, level: float, in_steps: bool = False) -> Findings:
     """`in_steps` compares a number with a round amount more, in place of taking its slope."""
-    question, columns = question_of(fit, labelled, level), _leading_columns(fit)
+    question = question_of(fit, labelled, level)
+    fit, columns = question.fit, _leading_columns(question.fit)
     contrasts, omitted = list[Contrast](), max(len(columns) - MOST_COLUMNS, 0)
     for column in columns[:MOST_COLUMNS]:
         own = question.contrasts(column.name)
-        if in_steps and own[0].is_slope:
+        if in_steps and not own[0].values:
             own = [in_a_round_step(own[0], fit.encoding, question.population.rows)]
         contrasts += _commonest(own)
         omitted += max(len(own) - MOST_LEVELS, 0)
@@ -105,7 +101,7 @@ def findings_of(fit: Fit, labelled: Labelled, level: float, in_steps: bool = Fal
                 step=1.0 if contrast.is_slope else contrast.step,
                 size=spread * math.sqrt(np.mean(by_row.mean(axis=1) ** 2)),
                 mixed=_is_mixed(by_row),
-                in_general=answer.in_general.get(at, ()),
+                corrected=answer.corrected[at],
             )
             # A column that only predicts the noise has nothing to tell, and a note says so.
             each += [finding] if finding.mean or finding.sd > 0 else []
@@ -122,7 +118,7 @@ def effect_record(finding: Finding) -> dict[str, Any]:
     """Under the column names of `effects`."""
     labels = {"column": finding.column, "contrast": finding.contrast}
     labels |= {} if finding.outcome is None else {"class": finding.outcome}
-    return labels | {name: getattr(finding, name) for name in FIGURES}
+    return labels | {name: getattr(finding, name) for name in (*FIGURES, "corrected")}
 
 
 def question_of(
@@ -132,17 +128,18 @@ def question_of(
     most = min(most, max(MOST_CELLS // len(fit.encoding.columns), 100))
     rows = labelled.take(np.sort(np.random.default_rng(0).permutation(len(labelled))[:most]))
     at = dict.fromkeys(_per(fit)[1:], 1)
-    return Question(fit, rows.inputs, by, at, level=level, weights=rows.weights)
+    return Question(
+        fit, rows.inputs, by, at, level=level, weights=1 if rows.weights is None else rows.weights
+    )
 
 
 def _per(fit: Fit) -> tuple[str, ...]:
-    size = size_column(fit)
+    size = size_column(fit.encoding)
     return (size.reason, size.name) if size else ()
 
 
 def _in_formula(fit: Fit) -> list[str]:
-    products = fit.posterior.products() if fit.spec.formula else []
-    return [name for product in products for name in sorted(product)]
+    return [name for product in fit.posterior.products() for name in sorted(product)]
 
 
 def _leading_columns(fit: Fit) -> list[Varied]:
@@ -164,8 +161,8 @@ def _spread(contrast: Contrast) -> float:
     column, share = contrast.column, 0.5
     if isinstance(column, CategoryColumn) and contrast.values:
         share = column.counts[column.levels.index(contrast.values[1])] / column.counts.sum()
-    elif isinstance(column, NumberColumn) and contrast.values == (0, 1):
-        share = min(max(column.mean, 0), 1)
+    elif isinstance(column, NumberColumn) and contrast.values == (column.low, column.high):
+        share = (column.mean - column.low) / (column.high - column.low)
     return math.sqrt(share * (1 - share))
 
 

@@ -69,13 +69,14 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
     job = fit.job if isinstance(fit.job, Job) else None
     held_out = fit.held_out or (job.held_out if job else None)
     task = "regression" if target.classes is None else "classification"
-    rows, meaning, candidates = counted(target.weight, "row"), _summary_title(leader), None
+    count = fit.rows or 0 if target.weighting.survey else target.weight
+    rows, meaning, candidates = counted(count, "row"), _summary_title(leader), None
     if name is not None:
         meaning, candidates = f"{meaning} ({name} model)", fit.posterior.summary(level)
     return Overview(
         title=f"{fit.spec.title} {task} of {target.name}: {rows}, {METHODS[model.method_]}",
         target=target.name,
-        rows=target.weight,
+        rows=count,
         method=model.method_,
         formula=fit.spec.formula,
         computation=_computation(leader) if name is None else "",
@@ -141,7 +142,7 @@ def candidate_rows(candidates: pd.DataFrame) -> tuple[list[str], list[list[str]]
 
 def summary_of(fit: Fit, level: float) -> pd.DataFrame:
     tails(level)
-    table = fit.posterior.coefficients_table(fit.encoding, level)
+    table = fit.summary(level, against_commonest=True)
     return table[(table["mean"] != 0) | (table["sd"] > 0)]  # less the columns that were left out
 
 

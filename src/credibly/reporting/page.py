@@ -12,7 +12,6 @@ from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
-from credibly.posterior.diagnostics import cautions_of
 from credibly.posterior.fit import Fit, fit_of
 from credibly.reporting.findings import Finding, Findings, findings_of, rank
 from credibly.reporting.overview import (
@@ -133,7 +132,7 @@ def _leading(fit: Fit, found: Findings) -> list[Finding]:
 
 def _cautions(fit: Fit, found: Findings) -> list[tuple[str, tuple[str, ...]]]:
     """Each with the columns that it concerns: none if it concerns all."""
-    of_fit = [(text, columns) for text, _, columns in cautions_of(fit.outcome.diagnostics)]
+    of_fit = [(m.text, m.columns) for m in fit.outcome.diagnostics.messages if m.kind == "caution"]
     return of_fit + [(text, (name,) * bool(name)) for text, name in found.cautions.items()]
 
 

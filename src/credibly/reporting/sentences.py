@@ -1,6 +1,5 @@
 """What was found, in words for a reader who is no statistician. They claim association only."""
 
-import math
 from typing import NamedTuple
 
 from credibly.assess.held_out import HeldOut
@@ -51,7 +50,7 @@ class Wording:
 
     def figures(self, finding: Finding) -> list[float]:
         """The mean and the interval, in the reader's units."""
-        return [value * self.scale for value in finding.figures[:3]]
+        return [value * self.scale for value in (finding.mean, finding.lower, finding.upper)]
 
     def sentence(self, finding: Finding) -> Sentence:
         (mean, lower, upper), step = self.figures(finding), self.step(finding)
@@ -59,8 +58,10 @@ class Wording:
         ends = sign * lower, sign * upper
         size, low, high = estimate(sign * mean, min(ends), max(ends))
         claim = f"goes with {self._change(finding, size, sign > 0)}"
-        if math.isnan(lower):
-            return Sentence(step, claim, "(a best guess, whose doubt was not worked out)", detail)
+        if not finding.corrected:
+            guess = self._signed(estimate(mean, lower, upper)[0])
+            claim = f"no finding. The model's own guess is that {self.subject(finding)} is {guess}"
+            return Sentence(f"{step.rstrip(',')}:", claim, "(which the rows could not check)", "")
         if finding.has_direction:
             claim += " on average, but the direction differs between rows" * finding.mixed
             return Sentence(step, f"{claim};", f"{self.level}: {low} to {high}", detail)
@@ -124,22 +125,12 @@ class Wording:
             unit = self.target if self.target.unit not in ("%", "pct") else Quantity("")
             return unit.amount(number(value))
 
-        (*_, before, after), sentences = finding.figures, []
-        if finding.values:
-            sentences.append(f"The averages are {level(after)} against {level(before)}")
-            sentences[0] += (
-                f": {number(after / before, 2)} times as much." if self.in_ratios else "."
-            )
-        if finding.in_general:
-            k = self.scale
-            mean, low, high = estimate(k * finding.mean, k * finding.lower, k * finding.upper)
-            groups = " and ".join(column.name for column in self.fit.encoding.groups)
-            sentences.append(
-                f"The range allows for other {groups} groups than the ones studied. For just "
-                f"these, it is {self._signed(mean)}: from {self._signed(low)} to "
-                f"{self._signed(high)}."
-            )
-        return " ".join(sentences)
+        if not finding.values:
+            return ""
+        times = (
+            f": {number(finding.after / finding.before, 2)} times as much" if self.in_ratios else ""
+        )
+        return f"The averages are {level(finding.after)} against {level(finding.before)}{times}."
 
 
 def _more(of: Quantity, amount: str, rises: bool) -> str:

@@ -10,11 +10,28 @@ VERSION = 2
 
 def converted(record: Record) -> Any:
     """The value of a record whose own values are converted already."""
-    if record.kind != "model/linear":
-        return built(record)
     values = dict(record.values)
-    if values.pop("formula", None) is None:  # its groups are those of `group_by`
+    if record.kind == "diagnostics":
+        cautions = zip(values.pop("cautions", ()), values.pop("concerns", ()), strict=True)
+        values["messages"] = (
+            *(_message("problem", text) for text in values.pop("problems", ())),
+            *(_message("caution", text, *concern) for text, concern in cautions),
+            *(_message("unchecked", text) for text in values.pop("unchecked", ())),
+        )
+    elif record.kind == "outcome":
+        diagnostics, notes = values["diagnostics"], values.pop("notes", ())
+        messages = (*diagnostics.messages, *(_message("note", text) for text in notes))
+        values["diagnostics"] = replace(diagnostics, messages=messages)
+    elif record.kind == "finding":
+        if figures := values.pop("in_general", ()):  # those of groups in general
+            values |= dict(zip(("mean", "lower", "upper", "before", "after"), figures, strict=True))
+    elif record.kind == "model/linear" and values.pop("formula", None) is None:
+        # Its groups are those of `group_by`.
         values["terms"] = tuple(
             replace(term, listed=True) if term.kind == "group" else term for term in values["terms"]
         )
     return built(Record(record.kind, values))
+
+
+def _message(kind: str, text: str, code: str = "", *columns: str) -> Any:
+    return built(Record("message", {"kind": kind, "code": code, "text": text, "columns": columns}))

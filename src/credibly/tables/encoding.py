@@ -25,6 +25,7 @@ from credibly.tables.columns import (
 from credibly.tables.frames import Inputs
 from credibly.tables.names import renamed_like
 from credibly.tables.profile import Profile
+from credibly.tables.weights import Weighting
 from credibly.words import listed
 
 FEWEST_FOR_LONE_CELLS = 10  # rows. In fewer, any mean tells much of each cell.
@@ -115,6 +116,14 @@ class Encoding:
         names = {column.name for column in found}.difference(but)
         columns = (
             UnusedColumn(c.name, "identifier") if c.name in names else c for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
+    def with_weights_in(self, weighting: Weighting) -> "Encoding":
+        """For a record of rows whose weights were not yet in its unit."""
+        columns = (
+            replace(c, weight=c.weight / weighting.unit) if isinstance(c, NumberColumn) else c
+            for c in self.columns
         )
         return replace(self, columns=tuple(columns))
 

@@ -48,6 +48,11 @@ class Inputs:
         data = self.data.iloc[rows] if self.is_frame else self.data[rows]
         return replace(self, data=data, labels=self.labels[rows])
 
+    def without(self, name: str) -> "Inputs":
+        kept = [position for position, other in enumerate(self.names) if other != name]
+        data = self.data.iloc[:, kept] if self.is_frame else self.data[:, kept]
+        return replace(self, data=data, names=tuple(self.names[position] for position in kept))
+
     def refuse_repeated(self, needed: Iterable[Any]) -> None:
         """Columns may share a name for as long as none of them is needed."""
         shared = {**{name: name for name in self.repeated.values()}, **self.repeated}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -31,17 +32,24 @@ class Profile:
     joint: np.ndarray  # the places of those that `covariance` is about
     covariance: np.ndarray
     farthest: float  # the squared Mahalanobis distance beyond which a row is unusual
+    fractional: tuple[str, ...] = ()  # the numbers that are not all whole
 
     @classmethod
     def of(cls, features: Sequence[Feature], rows: Any, weights: np.ndarray | None) -> "Profile":
         """From a sample of the `Encoded` rows."""
         features, count = features[:MOST_DESCRIBED], len(rows)
+        gapped = {own.source for own in (*rows.unknowns, *rows.filled_in)}  # whose fill is a mean
         size = min(count, MOST_ROWS, max(MOST_CELLS // max(len(features), 1), 300))
         chosen = np.sort(np.random.default_rng(0).choice(count, size, replace=False))
         values = rows.values[chosen][:, : len(features)]
         values = values.toarray() if sparse.issparse(values) else values
         shares = np.ones(size) if weights is None else weights[chosen]
         shares = shares / shares.sum()
+        has_fractions = np.zeros(len(features), bool)
+        for j in (j for j, feature in enumerate(features) if feature.role == "number"):
+            has_fractions[j] = len(np.unique(values[values[:, j] % 1 > 0, j][:50])) > (
+                features[j].source in gapped
+            )
         mean = values[0] + shares @ (values - values[0])
         values = values - mean
         sd, names = np.sqrt(shares @ values**2), tuple(feature.name for feature in features)
@@ -53,6 +61,7 @@ class Profile:
         joint = joint if len(joint) > 1 and size >= 3 * len(joint) + 10 else joint[:0]
         values = values[:, joint]
         profile = cls(names, count, mean, sd, joint, values.T * shares @ values, np.inf)
+        profile = replace(profile, fractional=tuple(compress(names, has_fractions)))
         if not (width := len(joint)):
             return profile
         # Where a Gaussian row would seldom lie, and beyond nearly all of these.
@@ -69,14 +78,15 @@ class Profile:
         later_sd = np.where(at >= 0, later.sd[at], self.sd)
         sd = np.sqrt((1 - share) * (self.sd**2 + share * step**2) + share * later_sd**2)
         mean, joint, covariance = self.mean + share * step, self.joint, self.covariance
+        fractional = tuple(dict.fromkeys(self.fractional + later.fractional))
         if np.array_equal(at[joint], later.joint):
             between = share * np.outer(step[joint], step[joint])
             covariance = (1 - share) * (covariance + between) + share * later.covariance
             farthest = max(self.farthest, later.farthest)
-            return Profile(self.names, rows, mean, sd, joint, covariance, farthest)
+            return Profile(self.names, rows, mean, sd, joint, covariance, farthest, fractional)
         if share > COMMON:  # the earlier rows no longer show what is usual
             joint, covariance = joint[:0], covariance[:0, :0]
-        return Profile(self.names, rows, mean, sd, joint, covariance, self.farthest)
+        return Profile(self.names, rows, mean, sd, joint, covariance, self.farthest, fractional)
 
     def places(self, features: Sequence[Feature]) -> np.ndarray:
         """Of `names` among the features, or −1."""

@@ -1,4 +1,4 @@
-"""The target column and the row weights: checked, and turned into numbers."""
+"""The target column: checked, and turned into numbers."""
 
 import re
 import warnings
@@ -11,7 +11,6 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.storage.state import stored
 from credibly.tables.cells import (
-    as_numbers,
     as_quantities,
     declared_levels,
     kind_of,
@@ -22,6 +21,7 @@ from credibly.tables.cells import (
 from credibly.tables.encode import refuse_huge
 from credibly.tables.frames import as_series
 from credibly.tables.marks import NO_ANSWER
+from credibly.tables.weights import Weighting
 from credibly.words import listed
 
 MAX_CLASSES = 1000
@@ -55,6 +55,7 @@ class Target:
     # Whether `classes_` and what lines up with it are sorted, as scikit-learn takes them to be.
     # The model itself is always in the order of `classes`.
     listed_sorted: bool = False
+    weighting: Weighting = field(default_factory=Weighting)
 
     @property
     def listed_order(self) -> np.ndarray:
@@ -103,8 +104,8 @@ class Target:
             for earlier, later in ((self.known, other.known), (self.baseline, other.baseline))
         )
         mean = self.mean + share * step
-        moments = self.name, weight, mean, variance
-        return Target(*moments, None, None, exposed, known, baseline, weighted)
+        merged = replace(self, weight=weight, mean=mean, variance=variance, weighted=weighted)
+        return replace(merged, exposed=exposed, known=known, baseline=baseline)
 
 
 def target_column(y: Any, labels: pd.Index) -> pd.Series:
@@ -281,28 +282,3 @@ def class_indices(column: pd.Series, classes: np.ndarray) -> np.ndarray:
             f"among the model's: {', '.join(map(repr, classes.tolist()[:12]))}."
         )
     return index
-
-
-def row_weights(sample_weight: Any, labels: pd.Index) -> np.ndarray | None:
-    """Checked weights. Weight k means k copies of the row."""
-    if sample_weight is None:
-        return None
-    column = as_series(sample_weight)
-    name = "sample_weight" if column is None or not column.name else str(column.name)
-    given = np.asarray(sample_weight) if column is None else column
-    if np.ndim(given) == 0:
-        given = np.full(len(labels), given)
-    if np.shape(given) != (len(labels),):
-        raise DataError(
-            f"sample_weight must hold one number for each of the {len(labels):,} rows; "
-            f"got the shape {np.shape(given)}."
-        )
-    weights = as_numbers(pd.Series(given).set_axis(labels), name, "number")
-    for row in np.flatnonzero(~((weights >= 0) & np.isfinite(weights)))[:1]:
-        raise DataError(
-            f"A weight must be finite and not negative, but {name!r} holds {weights[row]:g} "
-            f"in row {labels[row]}."
-        )
-    if not weights.any():
-        raise DataError("Every weight is zero, so there are no rows to learn from.")
-    return weights

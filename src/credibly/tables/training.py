@@ -19,10 +19,10 @@ from credibly.tables.response import idle_rows, with_censoring
 from credibly.tables.targets import (
     Target,
     class_indices,
-    row_weights,
     target_column,
     target_numbers,
 )
+from credibly.tables.weights import Weighting, row_weights, weight_column
 from credibly.words import counted
 
 NEGLIGIBLE_WEIGHT = 1e-30  # of a row that says nothing, so that it sets no prior's scale either
@@ -37,17 +37,23 @@ class Labelled:
     weights: np.ndarray | None
     kept: np.ndarray | None = None  # a mask of the rows that were given, if any are gone
     notes: tuple[str, ...] = ()  # on rows that were left out
+    weight_column: str | None = None
+    weighting: Weighting | None = None  # once it is settled, and the weights are in its unit
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Labelled":
         X, y, sample_weight = collected(X, y, sample_weight)
         inputs = as_inputs(X)
-        rows = cls(
-            inputs, target_column(y, inputs.labels), row_weights(sample_weight, inputs.labels)
-        )
+        y, weights = target_column(y, inputs.labels), row_weights(sample_weight, inputs)
+        rows = cls(inputs, y, weights, weight_column=weight_column(sample_weight, inputs))
         if rows.weights is None or rows.weights.all():
             return rows
         return rows.only(rows.weights > 0)
+
+    def weighted_as(self, weighting: Weighting) -> "Labelled":
+        if self.weighting or self.weights is None:
+            return self
+        return replace(self, weights=self.weights / weighting.unit, weighting=weighting)
 
     def only(self, mask: np.ndarray, *notes: str) -> "Labelled":
         kept = np.ones(len(self), bool) if self.kept is None else self.kept.copy()
@@ -65,7 +71,8 @@ class Labelled:
 
     def take(self, rows: np.ndarray | slice) -> "Labelled":
         weights = None if self.weights is None else self.weights[rows]
-        return Labelled(self.inputs.take(rows), self.y.iloc[rows], weights)
+        inputs, y = self.inputs.take(rows), self.y.iloc[rows]
+        return replace(self, inputs=inputs, y=y, weights=weights, kept=None, notes=())
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,7 @@ class Training:
             borrowed = rows.take(np.where(idle, idle.argmin(), np.arange(len(y))))
             rows = replace(borrowed, exposure=rows.exposure, known=rows.known)
         target = Target.of(str(labelled.y.name), y, weights, classes, rows.exposure, rows.known)
+        target = replace(target, weighting=labelled.weighting or target.weighting)
         return cls(encoding, rows, y, weights, target)
 
     def take(self, rows: np.ndarray) -> "Training":
@@ -104,7 +112,15 @@ class Training:
         target = Target.of(
             self.target.name, y, weights, self.target.classes, taken.exposure, taken.known
         )
+        target = replace(target, weighting=self.target.weighting)
         return Training(self.encoding, taken, y, weights, target)
+
+    @property
+    def copies(self) -> np.ndarray:
+        """How many observations each row is. A survey's row is one, whatever its weight."""
+        if self.weights is None or self.target.weighting.survey:
+            return np.ones(len(self.y))
+        return self.weights
 
     def matches(self, fingerprint: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
         """Whether each sum of a fingerprint is that of these rows, but for rounding."""

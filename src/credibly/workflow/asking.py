@@ -29,7 +29,8 @@ def effects_in_file(
     model: Estimator, path: str, options: ReadOptions, at: Sequence[str], **question: Any
 ) -> Asked:
     """`at` holds COL=VALUE. The rows count by the fit's column of weights, if the file has it."""
-    fit, weight = fit_of(model), job_of(fit_of(model)).weight
+    fit = fit_of(model)
+    weight = job_of(fit).weight
     table, X = _read(fit, path, options)
     question["at"] = dict(_split(text, fit.encoding.column_names) for text in at)
     if len(question["at"]) < len(at):
@@ -39,7 +40,7 @@ def effects_in_file(
         question["by"] = by if len(by) > 1 else by[0]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EffectWarning)  # the table holds them
-        found = effects(model, X, **question, sample_weight=table.frame.get(weight))
+        found = effects(model, X, **question, sample_weight=table.frame.get(weight, 1))
     return _asked(fit, table, found)
 
 

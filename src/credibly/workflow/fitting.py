@@ -49,7 +49,8 @@ def whole_table(path: str, request: Request) -> Table:
 
 def fit_table(table: Table, request: Request, model_name: str) -> FittedFile:
     prepared = prepare(table, request)
-    spec, rows = build(model_name, prepared.request, prepared.classify), prepared.labelled
+    spec = build(model_name, prepared.request, prepared.classify)
+    prepared = replace(prepared, labelled=(rows := spec.encoder.weighted(prepared.labelled)))
     split_by = prepared.request.split_by
     folds = split_by and prepared.folds(auto.FOLDS)  # a column that can't serve is refused first
     if validating := spec.with_folds(folds or None):
@@ -70,7 +71,7 @@ def _fit_stream(path: str, request: Request, model_name: str) -> FittedFile | No
         require_memory(COPIES * (size_in_memory(path) or 0), "Holding all the rows", remedy)
         return None
     fit = spec.fit_batches(batches, census)
-    scores, notes = _scores(fit, prepared)
+    scores, notes = _scores(fit, replace(prepared, labelled=fit.kept(prepared.labelled)))
     if model_name == "auto":
         notes.append("The table is too large for memory, so only the linear model was fitted.")
     if scores and len(census.sample) < census.rows:

@@ -17,6 +17,8 @@ def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
         family=None if request.trials else request.family,  # Auto itself takes no trials
         exposure=request.exposure,
         group_by=list(request.groups) or None,
+        cluster=request.cluster,
+        weighting=request.weighting,
         device=request.device,
         random_state=request.seed,
         time_limit=request.time_limit,

@@ -15,7 +15,7 @@ from credibly.tables.reading import ColumnFormat, Table, TableFormat
 def job_of(fit: Fit) -> Job:
     """The model's own, or for one that was fitted in Python, one made from its columns."""
     job = fit.job
-    return job if isinstance(job, Job) else Job(format_of(fit))
+    return job if isinstance(job, Job) else Job(format_of(fit), fit.target.weighting.column)
 
 
 def format_of(fit: Fit) -> TableFormat:

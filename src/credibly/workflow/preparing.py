@@ -52,6 +52,8 @@ class Request:
     event: str | None = None
     ordered: Sequence[str] | bool | None = None
     time_limit: float | None = None
+    cluster: str | None = None
+    weighting: str = "auto"
     level: float = 0.9  # of the effects' intervals
 
     def __post_init__(self) -> None:
@@ -66,6 +68,8 @@ class Request:
         object.__setattr__(self, "target", targets[0])
         # The reader must know the groups before it turns codes such as 1.1 and 1.10 into numbers.
         groups = (*self.groups, *(name for name, role in self.roles.items() if role != "input"))
+        if self.cluster and self.cluster not in self.roles:
+            groups += (self.cluster,)
         dropped = (*self.drop, *self._subtracted())
         reading = replace(self.reading, groups=groups, used=self._used(), dropped=dropped)
         object.__setattr__(self, "reading", reading)
@@ -85,8 +89,8 @@ class Request:
         return [name for name in named if name not in used]
 
     def _flagged(self) -> list[str]:
-        named = self.target, self.weight, self.split_by, *self.groups, *self.response.values()
-        return [name for name in named if name]
+        named = self.target, self.weight, self.split_by, self.cluster, *self.groups
+        return [name for name in (*named, *self.response.values()) if name]
 
     @property
     def roles(self) -> dict[str, str]:
@@ -118,6 +122,7 @@ class Request:
             drop=[find_column(name, names) for name in self.drop],
             weight=found(self.weight),
             split_by=found(self.split_by),
+            cluster=found(self.cluster),
         )
         request = replace(
             request,
@@ -127,7 +132,7 @@ class Request:
             request.target,
             *request.response.values(),
             request.weight,
-            *request.groups,
+            *{*request.groups, request.cluster},
             *set(request.drop),
         ]
         for name in roles:
@@ -204,7 +209,7 @@ def prepare(table: Table, request: Request) -> Prepared:
 
 def input_columns(frame: pd.DataFrame, request: Request) -> tuple[list[str], list[str]]:
     """The columns to predict from, and a note of those that were left out."""
-    special = {request.target, request.weight, *request.groups, *request.drop}
+    special = {request.target, request.weight, request.cluster, *request.groups, *request.drop}
     special |= set(request.response.values())
     others = [name for name in frame.columns if name not in special | set(request.roles)]
     unused = {request.target, request.weight, *request.drop}

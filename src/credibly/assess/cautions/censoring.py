@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from credibly.assess.cautions.case import Case, Caution
 from credibly.posterior.base import Posterior
+from credibly.posterior.diagnostics import Message
+from credibly.tables.training import Training
 
 FEWEST, MOST_LIMITS = 5, 3
 BELOW_ZERO = 0.02  # the chance, on average over the rows
 SAMPLED = 200
 
 
-def on_the_wrong_side(case: Case) -> Caution | None:
+def on_the_wrong_side(data: Training) -> Message | None:
     """A few limits, all at the low end, are limits of detection. "At least" those says nothing."""
-    y, sides, name = case.data.y, case.data.rows.censoring, case.data.target.name
+    y, sides, name = data.y, data.rows.censoring, data.target.name
     for side, taken, end, other, word in (
         (1, "at least", "low", "at most", "left"),
         (-1, "at most", "high", "at least", "right"),
@@ -25,13 +26,12 @@ def on_the_wrong_side(case: Case) -> Caution | None:
                 f"at its {end} end, as at a limit of detection. If it is {other} as given, mark "
                 f'them "{word}" in a column for censored (--censored).'
             )
-            return Caution("censoring", text, (), np.inf)
+            return Message("caution", "censoring", text)
     return None
 
 
-def negative_times(case: Case, posterior: Posterior) -> Caution | None:
+def negative_times(data: Training, posterior: Posterior) -> Message | None:
     """With the upper tail unseen, the effects rest on the family's shape."""
-    data = case.data
     if not (data.rows.censoring > 0).any() or (data.rows.censoring < 0).any() or data.y.min() < 0:
         return None
     rows = data.rows.take(np.arange(0, len(data.y), 1 + len(data.y) // SAMPLED))
@@ -42,4 +42,4 @@ def negative_times(case: Case, posterior: Posterior) -> Caution | None:
         f"No {data.target.name!r} is below 0, but the model puts {below:.0%} there, so what it "
         'guesses for the censored rows is doubtful too. Use family="weibull" or "lognormal".'
     )
-    return Caution("censoring", text, (), np.inf)
+    return Message("caution", "censoring", text)

@@ -31,7 +31,7 @@ def by_laplace(
     diagnostics = laplace.check(values, problem.weight, rng)
     caveat = "tuned" if problem.scaled_terms else None if diagnostics.ok else "rough"
     evidence = laplace.log_evidence() if problem.model.proper else None
-    return Outcome(posterior, "laplace", diagnostics, (), (), evidence, caveat)
+    return Outcome(posterior, "laplace", diagnostics, (), evidence, caveat)
 
 
 class Laplace(NamedTuple):
@@ -81,7 +81,7 @@ class Laplace(NamedTuple):
             f"weighed by the true posterior, its draws count for {efficiency:.1%} of their number, "
             f'with a Pareto k of {k:.2f}. Fit all the rows with method="mcmc".'
         )
-        return Diagnostics((problem,), pareto_k=k)
+        return Diagnostics.of([problem], pareto_k=k)
 
     def _points(self, z: np.ndarray) -> np.ndarray:
         mode, size = self.mode, self.mode.latent.size

@@ -91,6 +91,19 @@ class Design:
         return [name for name, shown in zip(self.names, self.shown, strict=True) if shown]
 
     @cached_property
+    def column_sources(self) -> list[frozenset[str]]:
+        """The table's columns behind each."""
+        if self.products is None:
+            several = frozenset(self.expansion.inputs if self.expansion else ())
+            return [frozenset([source]) if source else several for source in self.sources]
+        pairs = zip(self.products.sources, self.products.labels, strict=True)
+        return [
+            frozenset(n.removesuffix("[missing]") for n in own)
+            for own, labels in pairs
+            for _ in labels
+        ]
+
+    @cached_property
     def offsets(self) -> np.ndarray:
         """A mask of the columns whose coefficients are 1."""
         return np.array([role == "offset" for role in self.roles], bool)

@@ -44,7 +44,7 @@ class Fixed(Term):
         if design.products:
             return design.products.sources
         several = frozenset(design.expansion.inputs if design.expansion else ())
-        return [frozenset([name]) if name else several for name in set(design.sources)]
+        return [frozenset([name]) if name else several for name in dict.fromkeys(design.sources)]
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -59,15 +59,15 @@ def at_mode(
     if method == "map":
         positions = np.array([mode.position for mode in modes])[:, None]
         ensemble = replace(NetworkPosterior.of_positions(model, positions, float), mode=layers)
-        return Outcome(ensemble, method, Diagnostics(tuple(problems), chains=len(modes)))
+        return Outcome(ensemble, method, Diagnostics.of(problems, chains=len(modes)))
     with single_threaded_blas:
         positions = draws_around(best, effort.draws, rng)[None]
     note = "The network is too large for its whole Hessian, so only the last layer is uncertain."
-    return Outcome(
+    outcome = Outcome(
         replace(LinearisedPosterior.of_positions(model, positions), mode=layers),
         method,
-        Diagnostics(tuple(problems)),
-        () if best.hessian.full else (note,),
+        Diagnostics.of(problems),
         log_evidence=float(best.log_evidence + log_jacobian),
         evidence_caveat="rough",
     )
+    return outcome if best.hessian.full else outcome.with_notes(note)

@@ -50,7 +50,7 @@ def diagnose(posterior: NetworkPosterior, rows: Encoded, y: np.ndarray) -> Diagn
                 f"The chains were still drifting: the log likelihood of a row moved by {gain:+.2f} "
                 "while draws were kept. Raise warmup."
             )
-    return Diagnostics(tuple(problems), r_hat, ess_bulk, ess_tail, chains, length)
+    return Diagnostics.of(problems, r_hat, ess_bulk, ess_tail, chains, length)
 
 
 def _median(figures: np.ndarray) -> float | None:

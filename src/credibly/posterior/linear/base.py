@@ -14,6 +14,8 @@ from credibly.model.linear import LinearModel
 from credibly.model.terms.design import Design
 from credibly.model.terms.fixed import Fixed
 from credibly.posterior.base import Posterior
+from credibly.posterior.correction import Correction
+from credibly.posterior.design_based import design_based
 from credibly.tables.columns import CategoryColumn
 from credibly.tables.encoding import Encoding
 
@@ -87,8 +89,15 @@ class LinearPosterior(Posterior):
         commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
         return replace(self, model=self.model.with_fixed(design=self.design.contrasting(commonest)))
 
-    def coefficients_table(self, encoding: Encoding, level: float) -> pd.DataFrame:
-        return self.against_commonest(encoding).summary(level)
+    def by_design(self, table: pd.DataFrame, correction: Correction, level: float) -> pd.DataFrame:
+        if correction.columns.is_flexible:
+            return table
+        rows = self.design.reporting(self.fixed.centre).toarray()
+        first = rows[:1] if self.family.has_thresholds else rows[:0]
+        thresholds = [name.startswith("threshold[") for name in table.index[len(rows) - 1 :]]
+        gradients = np.kron(self.family.contrasts, rows[self.reported])
+        gradients = np.vstack([gradients, first.repeat(sum(thresholds), axis=0)])
+        return design_based(table, gradients, correction, level)
 
     def columns(self, encoding: Encoding) -> pd.DataFrame:
         design = self.design

@@ -113,6 +113,20 @@ class LinearDraws(LinearPosterior, Sampled):
         fewer = self.mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, chosen])
         return replace(fewer, joint_seed=joint_seed)
 
+    def with_few_draws(self, count: int) -> "LinearDraws":
+        """They are moved to the means of all, unless they lie within bounds."""
+        if count == 1:
+            return self.typical()
+        count = min(count, self.size, PREDICTION_DRAWS)
+        fewer = self.some_draws(np.linspace(0, self.size - 1, count).astype(int), None)
+        for key, values in (
+            () if self.model.bounded or count == self.size else fewer.coefficients.items()
+        ):
+            values -= values.mean(axis=(0, 1))
+            values *= (count / (count - 1)) ** 0.5
+            values += self.average.coefficients[key]
+        return fewer
+
     def interacting(self, encoding: Encoding) -> list[set[str]]:
         if not self.family.mean_is_eta:
             return super().interacting(encoding)

@@ -307,6 +307,11 @@ class ExactLinear(LinearPosterior):
         size = int(np.clip(MARGINAL_CELLS // len(self._internal_mean), *SCENARIO_DRAWS))
         return self.centred_draws(1, 1 if self.mode_only else size)
 
+    def with_few_draws(self, count: int) -> LinearDraws:
+        return (
+            self.typical() if count == 1 else self.centred_draws(1, min(count, SCENARIO_DRAWS[0]))
+        )
+
     def centred_draws(self, chains: int, length: int) -> LinearDraws:
         """Draws that are moved to the exact means."""
         drawn = self.drawn(chains, length, np.random.default_rng(0))

@@ -50,7 +50,7 @@ def pooled(outcomes: Iterable[Outcome], count: int, rng: np.random.Generator) ->
         posterior = LinearMode(model, mean.coefficients, mean.auxiliary, mean.scales)
     edf = {name: float(np.mean([own.edf[name] for own in found])) for name in first.edf}
     diagnostics = _worst([own.diagnostics for own in found])
-    return Outcome(posterior, first.method, diagnostics, first.notes, edf=edf)
+    return Outcome(posterior, first.method, diagnostics, edf=edf).with_notes(*first.notes)
 
 
 def _chain(outcome: Outcome, length: int, rng: np.random.Generator) -> LinearDraws:

@@ -48,19 +48,23 @@ def effects(
         by: As in `credibly.effects`, and so are `at`, `level` and `sample_weight`.
         most: Show no more than this many effects, the clearest.
         ax: Where to draw; a new figure if left out.
-        contrast: `step`, `between` or `ratio`.
+        contrast: `step`, `between`, `ratio`, `corrected` or `groups`.
     """
     if isinstance(model, pd.DataFrame):
         return _contrasts(model, most, axes(ax))
     if X is None:
         raise TypeError("Give X, the rows to average over, or a table from credibly.effects.")
-    if of is not None and not pd.api.types.is_list_like(of) and not contrast:
+    if (
+        of is not None
+        and not pd.api.types.is_list_like(of)
+        and contrast.keys() <= {"corrected", "groups"}
+    ):
         fit = fit_of(model)
         X, _, weights = collected(X, None, sample_weight)
-        question = asking.Question(fit, as_inputs(X), by, at, False, level, weights)
+        question = asking.Question(fit, as_inputs(X), by, at, False, level, weights, **contrast)
         if not question.contrasts(of)[0].values:
             asking.raised([*fit.outcome.diagnostics.cautions, *question.cautions])
-            return averages(question, varied_column(fit.encoding, of), ax=ax)
+            return averages(question, varied_column(question.fit.encoding, of), ax=ax)
     shared: dict[str, Any] = {"by": by, "at": at, "level": level, "sample_weight": sample_weight}
     return _contrasts(asking.effects(model, X, of, **shared, **contrast), most, axes(ax))
 
@@ -86,7 +90,7 @@ def averages(question: asking.Question, column: Varied, ax: Axes | None = None) 
             beside = places + 0.5 * (index - (len(curves) - 1) / 2) / len(curves)
             ax.vlines(beside, own["lower"], own["upper"], color=colour, alpha=0.5, linewidth=3)
             lines += ax.plot(beside, own["mean"], "o", color=colour)
-        parts = [f"{question.by} = {group}"] * (question.by is not None)
+        parts = [f"{', '.join(question.by)} = {group}"] if question.by else []
         names.append(", ".join(parts + [level_text(outcome)] * (not alone)))
     if 1 < len(curves) <= len(PALETTE):
         legend(ax, lines, names)

@@ -1,0 +1,208 @@
+"""Which rows may have errors that are alike: those of one group, or those near in time.
+
+Either makes units, whose scores are summed before they are squared. Stretches of time are taken as
+clusters, as by Bester, Conley & Hansen (2011).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, ndtri
+
+from credibly.errors import DataError
+from credibly.tables.cells import as_levels, cell_codes, level_text
+from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.frames import Inputs
+from credibly.tables.training import Training
+
+FALSE_ALARM = 0.04  # of each of the two tests, on a table of independent rows
+MOST_EXAMINED, MOST_KINDS = 30, 8  # columns; and kinds of unit that are summed
+MOST_CELLS = 2 * 10**7  # of the units' summed scores
+FEWEST_GROUPS, FEWEST_CODES = 4, 10  # levels: of an unused column, and of an input
+FEWEST_TIMES, FEWEST_STRETCHES, MOST_STRETCHES = 20, 4, 60
+LARGEST = 4.0  # residual, so that no one row decides a test
+GLANCE = 200  # rows, that rule most columns out
+
+
+@dataclass(frozen=True)
+class Units:
+    kind: str  # as in `Meat`
+    column: str | None  # None for the rows as they stand
+    correlation: float = 0.0  # of the errors within a group or of neighbours, if beyond chance
+    edges: np.ndarray | None = None  # of the stretches of time
+    order: np.ndarray | None = None  # each row's time, as a rank
+    size: float = 0.0  # if the groups are few: the rows of each
+
+    def labels(self, inputs: Inputs) -> np.ndarray:
+        """Each row's unit, the same in any batch. A row without one is a unit of its own."""
+        cells = None if self.column is None else inputs.column(inputs.names.index(self.column))
+        if self.edges is not None:
+            times = np.arange(len(inputs)) if cells is None else _as_times(cells)
+            return np.searchsorted(self.edges, times).astype(np.uint64)
+        assert cells is not None
+        if self.kind == "declared":
+            codes, texts = as_levels(cells, str(self.column))
+            for row in np.flatnonzero(codes < 0)[:1]:
+                raise DataError(
+                    f"The cluster {self.column!r} is missing in row {cells.index[row]}. Fill it "
+                    "in, or leave the row out."
+                )
+        else:
+            codes = cell_codes(cells)
+            first = np.unique(codes, return_index=True)[1][int(codes.min() < 0) :]
+            texts = [level_text(value) for value in cells.iloc[first].tolist()]
+        known = np.append(pd.util.hash_array(np.array(texts, object)), np.uint64(0))[codes]
+        return np.where(codes < 0, np.arange(len(codes), dtype=np.uint64), known)
+
+    def may_concern(self, expected: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+        """A column of few values may be a second outcome, by which rows are alike too. It counts
+        only for the columns that are all but constant within its groups."""
+        if not self.size:
+            return np.ones(len(ratio), bool)
+        return expected - 1 > 0.8 * self.correlation * (self.size - 1) + (not self.correlation)
+
+
+def dependences(
+    data: Training, inputs: Inputs, residuals: np.ndarray, width: int, positions_count: bool
+) -> list[Units]:
+    """The kinds of unit that are worth summing `width` scores for. The sandwich tests each.
+
+    `positions_count` says that these are all the rows, in the table's order.
+    """
+    errors = residuals / max(residuals.std(), 1e-300)
+    errors = errors.clip(-LARGEST, LARGEST)
+    errors = (errors - errors.mean()) / max(errors.std(), 1e-300)
+    groupings = list(_groupings(data, inputs, errors))
+    found = [
+        Units("groups", name, _correlation(codes, errors, len(groupings)), size=size)
+        for name, codes, size in groupings
+        if codes.max() * width <= MOST_CELLS
+    ]
+    found = [own for own in found if own.correlation or not own.size]
+    found.sort(key=lambda own: -own.correlation)
+    times = dict(_times(data, inputs, positions_count))
+    along = (_stretches(name, x, errors, data.y, len(times)) for name, x in times.items())
+    return [*filter(None, along), *found][:MOST_KINDS]
+
+
+def _correlation(codes: np.ndarray, errors: np.ndarray, looks: int) -> float:
+    """Within groups, by analysis of variance; or 0, if an F test allows that."""
+    errors, codes = errors[codes >= 0], codes[codes >= 0]
+    sizes, sums = np.bincount(codes), np.bincount(codes, errors)
+    between, groups = sums**2 @ (1 / sizes), len(sizes)
+    if (left := len(errors) - groups) < 5:
+        return 0.0
+    ratio = between / (groups - 1) / max((errors @ errors - between) / left, 1e-12)
+    is_clear = fdtrc(groups - 1, left, ratio) < FALSE_ALARM / looks
+    return float(is_clear * (ratio - 1) / (ratio - 1 + sizes.mean()))
+
+
+def _groupings(
+    data: Training, inputs: Inputs, errors: np.ndarray
+) -> Iterator[tuple[str, np.ndarray, float]]:
+    """Columns whose values repeat like codes, with `Units.size`."""
+    for column, cells in _columns(data, inputs):
+        if not _may_be_codes(cells) or cells.dtype.kind == "b":
+            continue
+        codes = cell_codes(cells)
+        sizes = np.bincount(codes[codes >= 0])
+        is_model_group = isinstance(column, CategoryColumn) and column.grouping
+        is_input = not (is_model_group or isinstance(column, UnusedColumn))
+        if not (FEWEST_CODES if is_input else FEWEST_GROUPS) <= len(sizes) <= 0.8 * len(codes):
+            continue
+        if sizes.max() > len(codes) / 3 and not is_model_group:
+            continue
+        if cells.dtype.kind in "iuf" or getattr(cells.dtype, "ordered", False):
+            # Neighbouring values of a count or a rating are alike. Those of a code are not.
+            order = np.argsort(
+                cells.iloc[np.unique(codes, return_index=True)[1][-len(sizes) :]].rank()
+            )
+            means = np.bincount(codes[codes >= 0], errors[codes >= 0]) / sizes
+            is_number = isinstance(column, NumberColumn)
+            if _runs_smoothly(means[order]) or (
+                is_number and np.ptp(sizes) > 1 and _runs_smoothly(sizes[order])
+            ):
+                continue
+        is_few = len(sizes) < FEWEST_CODES and not is_model_group
+        yield column.name, codes, float(sizes.mean()) * is_few
+
+
+def _columns(data: Training, inputs: Inputs) -> list[tuple[object, pd.Series]]:
+    """Those that may tell a row's group or time."""
+    encoding, first, places = data.encoding, inputs.take(slice(GLANCE)), []
+    for column, position in zip(encoding.columns, encoding.locate(inputs), strict=True):
+        if position < 0 or column.name in (data.target.name, data.target.weighting.column):
+            continue
+        if isinstance(column, UnusedColumn):
+            is_possible = column.reason in ("unused", "identifier")
+        elif isinstance(column, NumberColumn) and column.kind != "date":
+            is_possible = column.high - column.low >= FEWEST_CODES - 1 and inputs.named
+        else:
+            is_possible = True
+        places += [(column, position)] if is_possible else []
+    examined = ((column, first.column(at), at) for column, at in places)
+    kept = [(c, at) for c, cells, at in examined if _may_be_codes(cells)][:MOST_EXAMINED]
+    return [(column, inputs.column(at)) for column, at in kept]
+
+
+def _may_be_codes(cells: pd.Series) -> bool:
+    return cells.dtype.kind != "f" or not (cells.dropna().to_numpy(float) % 1).any()
+
+
+def _runs_smoothly(values: np.ndarray) -> bool:
+    """By von Neumann's ratio of the ranks."""
+    ranks = pd.Series(values).rank().to_numpy()
+    if abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > 0.95:
+        return True
+    correlation = 1 - np.mean(np.diff(ranks) ** 2) / (2 * ranks.var(ddof=1))
+    return bool(correlation * len(values) ** 0.5 > 2)
+
+
+def _times(
+    data: Training, inputs: Inputs, positions_count: bool
+) -> Iterator[tuple[str | None, np.ndarray]]:
+    """Any dates or running numbers; and the rows as they stand, unless one of those sorts them."""
+    for column, cells in _columns(data, inputs):
+        is_date = pd.api.types.infer_dtype(cells) in ("datetime", "datetime64", "date")
+        if cells.hasnans or not (is_date or cells.dtype.kind in "iuf"):
+            continue
+        times = _as_times(cells)
+        count = len(pd.unique(times))
+        if count >= FEWEST_TIMES and (is_date or 0.8 * len(times) < count > np.ptp(times) / 1.5):
+            positions_count &= not (np.diff(times) >= 0).all()
+            yield column.name, times
+    if positions_count:
+        yield None, np.arange(len(inputs))
+
+
+def _as_times(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind in "iuf":
+        return cells.to_numpy(float, na_value=np.nan)
+    moments = pd.to_datetime(cells, utc=True, errors="coerce")
+    return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+
+
+def _stretches(
+    name: str | None, times: np.ndarray, errors: np.ndarray, y: np.ndarray, looks: int
+) -> Units | None:
+    """If the mean errors of neighbouring times are correlated beyond chance."""
+    order, distinct = times, times
+    if name is not None:
+        distinct, order = np.unique(times, return_inverse=True)
+        errors, y = (np.bincount(order, own) / np.bincount(order) for own in (errors, y))
+    count, centred = len(errors), errors - errors.mean()
+    # Fitting smooth columns makes neighbours' residuals unlike, by a few times 1/n.
+    correlation = centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300) + 1 / count
+    if count < FEWEST_TIMES or correlation * count**0.5 < -ndtri(FALSE_ALARM / looks):
+        return None
+    steps = np.diff(y)
+    if min(np.mean(steps > 0), np.mean(steps < 0)) < 0.02:  # the rows were sorted by the target
+        return None
+    # A stretch of length L leaves out the share 2ρ / (1 − ρ²) / L of an AR(1)'s long-run variance.
+    correlation = min(correlation + 3 * correlation / count, 0.99)
+    length = 10 * 2 * correlation / (1 - correlation**2)
+    stretches = int(np.clip(count / length, FEWEST_STRETCHES, MOST_STRETCHES))
+    edges = distinct[np.arange(1, stretches) * count // stretches - 1]
+    return Units("time", name, correlation, edges, order)

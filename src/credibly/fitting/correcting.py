@@ -1,0 +1,299 @@
+"""The last step of a fit: work out the correction of its effects, and look for cautions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from credibly.assess.cautions.case import Case
+from credibly.assess.cautions.checks import cautions_on
+from credibly.assess.robust import gaps
+from credibly.assess.robust.dependence import Units, dependences
+from credibly.assess.robust.gathering import Gathered, gather, net_of_groups, sample_size
+from credibly.assess.robust.sandwich import Regression, over_imputations
+from credibly.assess.robust.scores import Scorer
+from credibly.errors import DataError
+from credibly.fitting.layout import outcome_columns
+from credibly.fitting.rows import BatchedRows, TrainingRows
+from credibly.model.imputation import imputations, imputed_columns
+from credibly.model.terms.varying import Varying
+from credibly.posterior.correction import Correction, Sandwich
+from credibly.posterior.diagnostics import Message
+from credibly.posterior.fit import Fit
+from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.working import WorkingColumns
+from credibly.questions.scenarios import level_codes
+from credibly.runtime import progress, single_threaded_blas
+from credibly.tables.encode import encode
+from credibly.tables.encoded import CENSORED, SE
+from credibly.tables.frames import Inputs
+from credibly.tables.training import Labelled, Training
+
+MOST_COEFFICIENTS = 2000
+IMPUTATIONS = 10
+# Rows × draws for the rows' means. A Gaussian posterior needs fewer, and is quicker to fit.
+DRAWN_CELLS, GAUSSIAN_CELLS, FEWEST_DRAWS = 6 * 10**5, 6 * 10**4, 12
+ROWS_A_BASIS_TERM = 10  # with fewer, a basis is left to its prior, as a network's weights are
+MOST_SEGMENTS, SEGMENT_CELLS = 12, 3 * 10**5  # levels of a column; and of all their sandwiches
+TOO_FEW_ROWS = "there are too few rows for so many columns"
+TOO_WIDE = f"there are more than {MOST_COEFFICIENTS:,} coefficients"
+
+
+class UncorrectedError(Exception):
+    """Its text completes "The effects are the model's own, since …"."""
+
+
+def with_correction(fit: Fit, rows: TrainingRows, inputs: Inputs) -> Fit:
+    """`inputs` are those of `rows.data`."""
+
+    def correction() -> tuple[Correction, list[Message]]:
+        return Corrector.of(fit, rows.data, len(rows.data.y) / rows.share).of_all(rows, inputs)
+
+    return corrected_by(fit, correction)
+
+
+def corrected_by(
+    fit: Fit, work: Callable[[], tuple[Correction, list[Message]]], kept: Sequence[Message] = ()
+) -> Fit:
+    """With the correction and the cautions that `work` gives, or else with the reason."""
+    progress("Correcting the effects")
+    try:
+        with single_threaded_blas, np.errstate(all="ignore"):
+            correction, cautions = work()
+        outcome = replace(fit.outcome, correction=correction, why_uncorrected=TOO_FEW_ROWS)
+        outcome = outcome.with_messages(cautions)
+    except UncorrectedError as reason:
+        outcome = replace(fit.outcome, why_uncorrected=str(reason))
+    except np.linalg.LinAlgError:
+        outcome = replace(fit.outcome, why_uncorrected="its residuals are not all finite")
+    if not (outcome.correction and outcome.correction.sandwich.is_usable):
+        outcome = outcome.with_messages([Message("unchecked", "uncorrected", outcome.uncorrected)])
+    return replace(fit, outcome=outcome.with_messages(kept))
+
+
+@dataclass(frozen=True)
+class Corrector:
+    fit: Fit
+    columns: WorkingColumns
+    scorer: Scorer
+    spans_model: bool
+    cluster: str | None
+
+    @classmethod
+    def of(cls, fit: Fit, data: Training, rows: float, may_grow: bool = False) -> "Corrector":
+        """For so many `rows`, of which `data` may be a sample."""
+        posterior, family = fit.posterior, fit.family
+        if fit.outcome.method == "map" and (fit.outcome.diagnostics.chains or 1) == 1:
+            raise UncorrectedError('method="map" gives only the mode')
+        if posterior.noiseless or (
+            fit.target.classes is None and not fit.target.variance and not may_grow
+        ):
+            raise UncorrectedError("the target has no noise")
+        is_linear = isinstance(posterior, LinearPosterior)
+        cluster = fit.spec.encoder.cluster_in(data.encoding.column_names)
+        if isinstance(posterior, LinearPosterior) and posterior.design.expansion:
+            has_room = fit.target.weight >= ROWS_A_BASIS_TERM * len(posterior.design.names)
+            is_linear = has_room or may_grow or bool(cluster) or fit.target.weighting.survey
+        names = posterior.design.names if is_linear else data.encoding.features  # type: ignore[attr-defined]
+        outputs = family.contrasts.shape[1]
+        if len(names) * outputs > MOST_COEFFICIENTS:
+            raise UncorrectedError(TOO_WIDE)
+        if len(names) > 2 * data.copies.sum() * rows / len(data.y) and not (
+            may_grow and len(names) < 500
+        ):
+            raise UncorrectedError(TOO_FEW_ROWS)
+        spans_model, cells = False, DRAWN_CELLS
+        if isinstance(posterior, LinearPosterior) and is_linear:
+            model = posterior.model
+            columns = WorkingColumns(
+                posterior.design, model.fixed.centre, model.intercept is not None
+            )
+            spans_model = all(term.predictor == "noise" for term in model.others)
+            cells = GAUSSIAN_CELLS if fit.outcome.method == "laplace" else cells
+        else:
+            columns = WorkingColumns.of_any_model(data)
+        count = (
+            1
+            if spans_model and family.mean_is_eta and CENSORED not in data.rows.known
+            else max(int(cells / rows / outputs), FEWEST_DRAWS)
+        )
+        scorer = Scorer(posterior.with_few_draws(count), columns.is_flexible, fit.spec.n_jobs)
+        return cls(fit, columns, scorer, spans_model and not family.has_thresholds, cluster)
+
+    def of_all(self, rows: TrainingRows, inputs: Inputs) -> tuple[Correction, list[Message]]:
+        """And the cautions, with what could not be checked."""
+        regressions = (self.regression(*table, rows.share) for table in self._tables(rows, inputs))
+        first, units, data, inputs = next(regressions)
+        if isinstance(rows, BatchedRows) and rows.share < 1:
+            sandwich = self._streamed(rows, units).sandwich(units)
+        else:
+            sandwich = over_imputations(
+                [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
+            )
+        correction = self.correction(sandwich)
+        if self.columns.is_flexible and sandwich.is_usable:
+            correction = replace(
+                correction, segments=dict(self._segments(first, units, data, inputs))
+            )
+        if self.cluster:
+            correction = replace(correction, clusters=digests(first.gathered))
+        if not sandwich.is_usable:
+            return correction, []
+        return correction, cautions_on(Case(self.fit, correction, first, data, inputs), rows.share)
+
+    def correction(self, sandwich: Sandwich) -> Correction:
+        is_design_based = bool(self.cluster) or self.fit.target.weighting.survey
+        return Correction(self.columns, sandwich, self.spans_model, is_design_based)
+
+    def regression(
+        self, data: Training, inputs: Inputs, share: float = 1.0, earlier: Sandwich | None = None
+    ) -> tuple[Regression, list[Units], Training, Inputs]:
+        """On complete rows, which are this `share` of the table."""
+        scores, size = self.scorer(data), self._sample_size
+        if self.cluster:
+            units = [Units("declared", self.cluster)]
+        elif (data.copies == 1).all():
+            residuals = scores.score[:, 0] / np.sqrt(scores.information[:, 0, 0]).clip(1e-300)
+            units = dependences(
+                data, inputs, residuals, scores.score.shape[1] * self.columns.width, share == 1
+            )
+        else:
+            units = []
+        groups = (
+            self._groups if share == 1 and earlier is None and scores.score.shape[1] == 1 else []
+        )
+        labels = {index: own.labels(inputs) for index, own in enumerate(units)}
+        taken = 1.0 if groups else size / len(data.y)
+        gathered, net = gather(self.columns, data, scores, labels, taken, self.scorer.n_jobs), None
+        sample = gathered.sample
+        if self.cluster and earlier is None and len(gathered.by_unit[0].labels) < 2:
+            raise DataError(f"cluster needs two or more values, and {self.cluster!r} has one.")
+        if groups:
+            net, absorbed = self._net_of(
+                groups, data, sample.columns, sample.information.ravel() * sample.weights
+            )
+            gathered = net_of_groups(sample, net, absorbed * sample.information.ravel())
+        return Regression(gathered, sample, self._learns_noise, net, earlier), units, data, inputs
+
+    @property
+    def _sample_size(self) -> int:
+        return sample_size(self.columns, self.fit.family.contrasts.shape[1])
+
+    @property
+    def _learns_noise(self) -> bool:
+        """Counts of trials or events, and known errors, need no residuals to show their noise."""
+        family, known = self.fit.family, self.fit.target.known
+        return not (SE in known or (family.counts and not family.precision))
+
+    @property
+    def _groups(self) -> list[Varying]:
+        posterior = self.fit.posterior
+        terms = posterior.model.others if isinstance(posterior, LinearPosterior) else ()
+        return [term for term in terms if isinstance(term, Varying) and not term.predictor]
+
+    def _net_of(
+        self, groups: list[Varying], data: Training, columns: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns less their best linear prediction by the groups, as in generalised least
+        squares; and what the groups' own coefficients add to each row's eta."""
+        assert isinstance(self.fit.posterior, LinearPosterior)
+        typical = self.fit.posterior.typical()
+        matrix = sparse.hstack([sparse.csr_array(t.matrix(data.rows)) for t in groups], "csr")
+        weighted = sparse.csr_array(matrix.T * weights)
+        precision = sparse.block_diag([typical.precision(term) for term in groups])
+        system = splu(
+            sparse.csc_array(weighted @ matrix + precision), "MMD_AT_PLUS_A", diag_pivot_thresh=0
+        )
+        coefficients = np.concatenate([typical.coefficients[t.key].ravel() for t in groups])
+        return columns - matrix @ system.solve(weighted @ columns), matrix @ coefficients
+
+    def _tables(self, rows: TrainingRows, inputs: Inputs) -> Iterator[tuple[Training, Inputs]]:
+        """The rows without gaps: once, or completed in several ways."""
+        data, fit = rows.data, self.fit
+        if fit.outcome.completed:
+            yield from ((table, inputs) for table in fit.outcome.completed)
+            return
+        is_written = self.columns.design.products is not None  # whose functions may refuse a draw
+        if (
+            gaps.complete_rows(data).all()
+            or is_written
+            or rows.share < 1
+            or gaps.complete_rows_serve(data, outcome := outcome_columns(data, fit.family))
+        ):
+            yield complete_part(data, inputs)
+            return
+        encoding = data.encoding.without_indicators()
+        unknown = replace(encode(encoding, inputs, surveyed=True), known=data.rows.known)
+        unknown_data = replace(data, encoding=encoding, rows=unknown)
+        tables = imputations(
+            unknown_data, imputed_columns(unknown_data), outcome, np.random.default_rng(0)
+        )
+        for table in islice(tables, IMPUTATIONS):
+            yield (
+                replace(data, rows=fit.changed(data.rows, partial(gaps.completed_like, table))),
+                inputs,
+            )
+
+    def _streamed(self, rows: BatchedRows, units: list[Units]) -> Regression:
+        units[:] = [
+            replace(own, order=None, correlation=own.correlation * (own.edges is None))
+            for own in units
+        ]
+        scorer = replace(self.scorer, n_jobs=1 if rows.batches.spread else self.scorer.n_jobs)
+        columns, share = self.columns, self._sample_size / rows.count  # only these travel
+
+        def of_batch(data: Training, labelled: Labelled) -> Gathered | None:
+            if not gaps.complete_rows(data).any():
+                return None
+            data, inputs = complete_part(data, labelled.inputs)
+            labels = {index: own.labels(inputs) for index, own in enumerate(units)}
+            with np.errstate(all="ignore"):
+                return gather(columns, data, scorer(data), labels, share, scorer.n_jobs)
+
+        gathered = rows.total(of_batch, Gathered.merged, "Correcting the effects")
+        return Regression(gathered, gathered.sample, self._learns_noise)
+
+    def _segments(
+        self, whole: Regression, units: list[Units], data: Training, inputs: Inputs
+    ) -> Iterator[tuple[str, tuple[Sandwich | None, ...]]]:
+        """A flexible model shrinks the differences between segments too, so each is corrected."""
+        room = SEGMENT_CELLS // len(whole.totals.score) ** 2
+        coded = sorted(level_codes(data.encoding, data.rows), key=lambda own: len(own[1][1]))
+        coded = [
+            (name, codes, len(levels))
+            for name, (codes, levels) in coded
+            if len(levels) <= MOST_SEGMENTS
+        ]
+        if not coded or coded[0][2] > room:
+            return
+        scores, labels = self.scorer(data), [own.labels(inputs) for own in units]
+
+        def of_rows(rows: np.ndarray) -> Sandwich | None:
+            if data.copies[rows].sum() < ROWS_A_BASIS_TERM / 4 * whole.inverse.rank:
+                return None
+            own = [replace(u, order=None if u.order is None else u.order[rows]) for u in units]
+            some = dict(enumerate(codes[rows] for codes in labels))
+            share = self._sample_size / len(rows)
+            gathered = gather(self.columns, data.take(rows), scores.take(rows), some, share, 1)
+            return Regression(gathered, gathered.sample, True).sandwich(own)
+
+        for name, codes, count in coded:
+            if (room := room - count) >= 0:
+                yield name, tuple(of_rows(np.flatnonzero(codes == level)) for level in range(count))
+
+
+def complete_part(data: Training, inputs: Inputs) -> tuple[Training, Inputs]:
+    if (complete := gaps.complete_rows(data)).all():
+        return data, inputs
+    if not complete.any():
+        raise UncorrectedError("no row is without a gap")
+    return data.take(rows := np.flatnonzero(complete)), inputs.take(rows)
+
+
+def digests(gathered: Gathered) -> np.ndarray:
+    """Of the declared clusters' names: short and one-way, since they are saved."""
+    return np.unique(gathered.by_unit[0].labels >> np.uint64(16))

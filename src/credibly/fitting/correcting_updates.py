@@ -1,0 +1,127 @@
+"""Carry the correction of a model's effects through an update."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from credibly.assess.robust.gaps import complete_rows
+from credibly.errors import DataError
+from credibly.fitting.correcting import (
+    Corrector,
+    UncorrectedError,
+    complete_part,
+    corrected_by,
+    digests,
+)
+from credibly.model.families.base import NOISE
+from credibly.posterior.correction import Correction, Sandwich
+from credibly.posterior.diagnostics import Message
+from credibly.posterior.fit import Fit
+from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.draws import LinearDraws
+from credibly.posterior.linear.pending import PendingLinear
+from credibly.posterior.working import WorkingColumns
+from credibly.tables.frames import Inputs
+from credibly.tables.training import Training
+
+UNCHECKED = Message(
+    "unchecked",
+    "updated",
+    "The model was updated, so its rows were not checked for wild cells or curves, nor for errors "
+    "that are alike in different chunks.",
+)
+
+
+def with_correction_updated(
+    fit: Fit, data: Training, inputs: Inputs, earlier: Fit | None, carry: object
+) -> Fit:
+    """`data` holds the rows since `earlier`, whose design matrix times `carry` is the new one."""
+    messages = earlier.outcome.diagnostics.messages if earlier else ()
+    kept = [*(message for message in messages if message.kind == "caution"), UNCHECKED]
+    return corrected_by(fit, lambda: (_correction(fit, data, inputs, earlier, carry), []), kept)
+
+
+def _correction(
+    fit: Fit, data: Training, inputs: Inputs, earlier: Fit | None, carry: object
+) -> Correction:
+    old = earlier.outcome.correction if earlier else None
+    if isinstance(fit.posterior, PendingLinear) or (old and old.columns.is_flexible):
+        raise UncorrectedError("the first rows were too few for so many columns")
+    if earlier and not old:
+        raise UncorrectedError(earlier.outcome.why_uncorrected)
+    corrector, before = Corrector.of(fit, data, len(data.y), may_grow=True), None
+    if earlier and old:
+        before = _carried(old, corrector.columns, _typical(earlier), _typical(fit), carry)
+        if not complete_rows(data).any():
+            return replace(old, columns=corrector.columns, sandwich=before)
+    regression, units, data, _ = corrector.regression(*complete_part(data, inputs), earlier=before)
+    if before and not _moves_as_its_columns(_typical(fit)):
+        # Only what the likelihood's own score lacks: the fit has already answered the rest.
+        beyond = regression.sample.score * 0
+        if fit.target.classes is None:
+            beyond = corrector.scorer(data).score - corrector.scorer.of_the_likelihood(data).score
+            beyond = beyond if data.weights is None else beyond * data.weights[:, None]
+        score = (
+            corrector.columns.sums(beyond.T, data.rows.values).ravel()
+            if beyond.any()
+            else 0 * before.score
+        )
+        regression = replace(regression, gathered=regression.gathered._replace(score=score))
+    sandwich, clusters = regression.sandwich(units), None
+    for meat in sandwich.meats if before else ():
+        if meat.kind == "groups":
+            raise UncorrectedError(
+                f"errors are alike within each {meat.column!r}, which an update can't follow"
+            )
+    if corrector.cluster:
+        clusters, seen = digests(regression.gathered), old.clusters if old else None
+        if seen is not None and np.isin(clusters, seen).any():
+            raise DataError(
+                f"These rows share a {corrector.cluster!r} with earlier ones, so the cluster-robust "
+                "intervals can't be updated. Keep each cluster in one chunk, or fit all the rows."
+            )
+        clusters = clusters if seen is None else np.union1d(clusters, seen)
+    return replace(corrector.correction(sandwich), clusters=clusters)
+
+
+def _carried(
+    old: Correction, columns: WorkingColumns, before: LinearDraws, now: LinearDraws, carry: object
+) -> Sandwich:
+    """The earlier rows' sums, about the new fit and in its columns."""
+    sigmas = (own.auxiliary.get(NOISE, np.ones(1)).item() for own in (before, now))
+    precision = (next(sigmas) / next(sigmas) or 1.0) ** 2
+    precision = precision if 1e-100 < precision < 1e100 else 1.0
+    matrix, outputs = columns.carry(old.columns, carry), now.family.contrasts.shape[1]
+    moved = (_coefficients(now) @ matrix.T - _coefficients(before)).ravel()
+    matrix[:, 1:][:, columns.design.offsets] = 0
+    matrix = np.kron(np.eye(outputs), matrix)
+    if _moves_as_its_columns(now):
+        return old.sandwich.carried(matrix, moved, precision)
+    # The other terms move too. But at a fit, the likelihood's score is the prior's pull.
+    sandwich = old.sandwich.carried(matrix, 0 * moved, precision)
+    return replace(sandwich, score=sandwich.score + _pull(now) - precision * _pull(before) @ matrix)
+
+
+def _moves_as_its_columns(typical: LinearDraws) -> bool:
+    return all(term.predictor == "noise" for term in typical.model.others)
+
+
+def _typical(fit: Fit) -> LinearDraws:
+    assert isinstance(fit.posterior, LinearPosterior)
+    return fit.posterior.typical()
+
+
+def _coefficients(typical: LinearDraws) -> np.ndarray:
+    """(outputs, 1 + fixed effects), as the working regression has them."""
+    effects = typical.coefficients[typical.fixed.key][0, 0]
+    intercept = typical.coefficients.get("intercept", np.zeros((1, 1, len(effects), 1)))[0, 0]
+    return typical.family.contrasts.T @ np.hstack([intercept, effects])
+
+
+def _pull(typical: LinearDraws) -> np.ndarray:
+    """Of a prior that learns its scale. Any other is weak, or the user's own."""
+    fixed, coefficients = typical.fixed, _coefficients(typical)
+    if fixed.key not in typical.scales:
+        return 0 * coefficients.ravel()
+    variances = np.append(0, fixed.prior.root**2 / typical.precision(fixed).diagonal())
+    return np.divide(coefficients, variances, out=0 * coefficients, where=variances > 0).ravel()
