@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from credibly.assess.cautions.checks import with_effects_checked
 from credibly.batches.census import Census
 from credibly.fitting import updating
 from credibly.fitting.copies import checked_for_copies
@@ -28,7 +27,6 @@ from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
-from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 from credibly.words import require_choice
 
@@ -60,6 +58,8 @@ class LinearSpec(SingleSpec):
             bool(self.fit_intercept),
             Priors(self.prior, self.intercept_prior, self.noise, groups),
             self.missing,
+            self.cluster,
+            self.weighting,
         ).with_priors_by_name()
 
     @property
@@ -106,9 +106,6 @@ class LinearSpec(SingleSpec):
             return self._described(outcome, layout)
         layout = rows.layout()
         return self._described(self._solved(layout, rows, rng), layout)
-
-    def checked(self, outcome: Outcome, data: Training, inputs: Inputs, share: float) -> Outcome:
-        return with_effects_checked(outcome, data, inputs, self.model, share)
 
     def update(
         self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None
