@@ -126,3 +126,45 @@ def test_chunks_that_may_well_be_alike_all_count(x, y):
     for _ in range(3):
         model.partial_fit(np.c_[list(x)], y, classes=[0, 1])
     assert model._fitted.target.weight == 3 * len(y)
+
+
+def rare_events(rng, rows):
+    x = rng.normal(size=(rows, 1))
+    return x, 1 * (rng.logistic(size=rows) < x[:, 0] - 2)
+
+
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
+@pytest.mark.parametrize(
+    ("fair", "cuts"),
+    [(500, [500, 2500]), (500, range(500, 3000, 50)), (0, [1500])],
+    ids=["controls, then cases", "in small chunks", "no case at first"],
+)
+def test_rows_sorted_by_their_class_are_refused_before_they_bias(fair, cuts, rng):
+    X, y = rare_events(rng, 3000)
+    order = np.append(np.arange(fair), fair + np.argsort(y[fair:], kind="stable"))
+    options = {"prior": cr.Weak(), "method": "laplace", "draws": 20, "random_state": 0}
+    model, learnt, message = cr.LinearClassifier(**options), 0, ""
+    try:
+        for chunk in np.split(order, cuts):
+            model.partial_fit(X[chunk], y[chunk], classes=[0, 1])
+            learnt += len(chunk)
+    except cr.DataError as error:
+        message = str(error)
+    assert "sorted by its target" in message
+    if fair:
+        right = cr.LinearClassifier(**options).fit(X[order[:learnt]], y[order[:learnt]]).summary()
+        assert ((model.summary()["mean"] - right["mean"]).abs() < 0.5 * right["sd"]).all()
+
+
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
+@pytest.mark.parametrize("by_input", [False, True])
+def test_rows_that_follow_one_model_are_taken(by_input, rng, tmp_path):
+    X, y = rare_events(rng, 3000)
+    order = np.argsort(X[:, 0]) if by_input else np.arange(3000)
+    options = {"prior": cr.Weak(), "method": "laplace", "draws": 20, "random_state": 0}
+    model = cr.LinearClassifier(**options)
+    for chunk in np.split(order, range(600, 3000, 300)):
+        model.partial_fit(X[chunk], y[chunk]).save(tmp_path / "model")
+        model = cr.load(tmp_path / "model")
+    right = cr.LinearClassifier(**options).fit(X, y).summary()
+    assert ((model.summary()["mean"] - right["mean"]).abs() < 0.5 * right["sd"]).all()

@@ -35,6 +35,7 @@ def test_rare_levels_references_and_cells_move_by_one(rng):
     assert sds["x:rare"] == pytest.approx(sds["x"], rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 @pytest.mark.parametrize("kind", ["long tail", "close", "close, classes"])
 def test_it_leaves_an_effect_to_the_rows(kind, rng):
     a = rng.lognormal(0, 2.5, 400) if kind == "long tail" else rng.normal(170, 10, 400)
@@ -43,10 +44,11 @@ def test_it_leaves_an_effect_to_the_rows(kind, rng):
     y = eta + rng.normal(size=400) if kind == "close" else eta + rng.logistic(size=400) > 0
     table = pd.DataFrame({"a": a, "b": b, "y": y})
     weak, flat = (
-        cr.fit("y ~ a + b", table, prior=prior, method="map").coef_[0]
+        cr.fit("y ~ a + b", table, prior=prior, method="laplace", random_state=0).summary().loc["a"]
         for prior in (None, cr.Flat())
     )
-    assert weak == pytest.approx(flat, rel=0.02)
+    # A shift of half an sd would take a 90% interval's coverage down to 86%.
+    assert abs(weak["mean"] - flat["mean"]) < 0.5 * flat["sd"]
 
 
 def test_it_ignores_units_origins_order_and_copies(rng):

@@ -139,7 +139,7 @@ class AutoSpec(Spec):
             target = replace(data.target, baseline=target.baseline)
             fingerprint = data.fingerprint(self.n_jobs)
         fit = StackedFit(self, first.encoding, target, fingerprint, outcome, held_out)
-        return fit if self.is_fold else self._corrected(replace(fit, rows=first.rows), labelled)
+        return fit if self.is_fold else self._corrected(replace(fit, rows=len(labelled)), labelled)
 
     def _corrected(self, fit: Fit, labelled: Labelled) -> Fit:
         """The mixture is corrected as one model. With groups, effects are the grouped model's."""

@@ -9,6 +9,7 @@ from scipy import sparse
 from credibly.assess.baseline import with_baseline
 from credibly.errors import DataError
 from credibly.fitting.correcting_updates import with_correction_updated
+from credibly.fitting.drift import followed
 from credibly.fitting.layout import Layout, term_context
 from credibly.fitting.pipeline import SingleSpec
 from credibly.fitting.rows import TrainingRows
@@ -64,6 +65,7 @@ def update(
     digests = _digests(data, data.fingerprint(spec.n_jobs), earlier)
     rows = LaterRows(encoder, data, earlier) if earlier else FirstRows(encoder, data)
     outcome = spec.infer(rows, generator(spec.random_state)).with_notes(*labelled.notes)
+    outcome = rows.within_reach(outcome) if isinstance(rows, LaterRows) else outcome
     if repeating := encoding.repeating_identifiers(labelled.inputs):
         outcome = outcome.with_problems(
             f"{listed(repeating)} looked like an identifier in the first rows and was left out, "
@@ -139,6 +141,17 @@ class LaterRows(FirstRows):
 
     def earlier_likelihood(self, layout: Layout, model: LinearModel) -> Quadratic:
         return self._earlier_rows.under(self._model, model, layout.carry)
+
+    def within_reach(self, outcome: Outcome) -> Outcome:
+        """It refuses an `outcome` for which the earlier rows' summary no longer holds."""
+        if not isinstance(after := outcome.row_summary, EarlierRows):
+            return outcome
+        assert isinstance(outcome.posterior, LinearPosterior)
+        models, carry = (
+            (self._model, outcome.posterior.model),
+            self._design(ModelFrame(self.data))[1],
+        )
+        return replace(outcome, row_summary=followed(self._earlier_rows, after, *models, carry))
 
     def notes_on_mode(self, method: str) -> list[str]:
         if self.earlier.outcome.method != "mcmc":

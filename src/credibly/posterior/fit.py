@@ -226,7 +226,8 @@ class Fit:
     def complete(self, labelled: Labelled) -> np.ndarray | None:
         """A mask of the rows that it kept, if it left some out for their missing cells."""
         weight = len(labelled) if labelled.weights is None else labelled.weights.sum()
-        if np.isclose(weight, self.target.weight, rtol=1e-12):  # as an earlier release may have
+        # It may have kept them all under the rules of an earlier release, or as a mixture.
+        if self.rows == len(labelled) or np.isclose(weight, self.target.weight, rtol=1e-12):
             return None
         return self.spec.encoder.complete(self.encoding, labelled)
 

@@ -19,6 +19,20 @@ from credibly.storage.state import stored
 MOST_WIDE_COEFFICIENTS = 1000
 
 
+@stored("drift")
+@dataclass(frozen=True)
+class Drift:
+    """How far the mode θ is from the points θₖ about which each chunk k was expanded.
+
+    With that chunk's information Iₖ, `squares` is Σ (θ − θₖ)·Iₖ·(θ − θₖ), and `pull` is half its
+    gradient.
+    """
+
+    squares: float
+    pull: np.ndarray
+    by_chance: float  # what `squares` would be, were all chunks alike
+
+
 @stored("earlier_rows")
 @dataclass(frozen=True)
 class EarlierRows:
@@ -28,6 +42,7 @@ class EarlierRows:
     expansion: Quadratic  # in the coefficients of `terms` in turn, with free outputs innermost
     terms: tuple[str, ...]  # their keys
     centre: np.ndarray  # where the intercept is taken
+    drift: Drift | None = None  # None if all its rows were expanded about one point
 
     @classmethod
     def of(
@@ -50,7 +65,12 @@ class EarlierRows:
         return cls(moments, expansion, keys, model.fixed.centre)
 
     def under(self, earlier: LinearModel, model: LinearModel, columns: Any) -> Quadratic:
-        """The expansion in the coefficients of `model`, which may have more columns and levels.
+        """The expansion in the coefficients of `model`, which may have more columns and levels."""
+        matrix, dense = self.mapping(earlier, model, columns), not Coordinates.of(model, False).lead
+        return self.expansion.in_terms_of(matrix, 0 * self.expansion.theta, dense)
+
+    def mapping(self, earlier: LinearModel, model: LinearModel, columns: Any) -> sparse.csr_array:
+        """It takes the coefficients of `model` to those of the expansion.
 
         The earlier design matrix, times `columns`, is that of the same rows in the new design.
         """
@@ -68,5 +88,4 @@ class EarlierRows:
                 place = {label: index for index, label in enumerate(now[key][0].labels)}
                 parts.append(now[key][1][np.array([place[label] for label in was[key].labels])])
         outputs = sparse.eye_array(plain.likelihood.outputs)
-        matrix = sparse.kron(sparse.vstack(parts), outputs, format="csr")
-        return self.expansion.in_terms_of(matrix, 0 * self.expansion.theta, dense=not plain.lead)
+        return sparse.kron(sparse.vstack(parts), outputs, format="csr")
