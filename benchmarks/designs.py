@@ -166,7 +166,9 @@ def panel(rng, rows):
     years = {50: 5, 400: 10}.get(rows, max(rows // 100, 5))
     states = rows // years
     state, year = np.divmod(np.arange(states * years), years)
-    start = np.where(_arms(rng, states), rng.integers(years // 3, years - years // 3, states), years)
+    start = np.where(
+        _arms(rng, states), rng.integers(years // 3, years - years // 3, states), years
+    )
     y = rng.normal(size=(states, years)).cumsum(axis=1).ravel()
     names = {"state": [f"s{own}" for own in state], "year": [f"y{own:02}" for own in year]}
     return Simulated(pd.DataFrame({**names, "t": 1 * (year >= start[state]), "y": y}), 0.0)

@@ -61,7 +61,10 @@ def cost(_):
         ("Network", cr.NetworkRegressor(random_state=0), 1000, 10),
     ]:
         X = rng.normal(size=(rows, columns))
-        y, spec = X @ rng.normal(size=columns) / columns**0.5 + rng.normal(size=rows), spec_of(model)
+        y, spec = (
+            X @ rng.normal(size=columns) / columns**0.5 + rng.normal(size=rows),
+            spec_of(model),
+        )
         labelled, seconds = spec.labelled(X, y > 0 if spec.classify else y), ([], [])
         for _ in range(9 if name == "Exact" else 3):
             for own, times in zip((replace(spec, is_fold=True), spec), seconds, strict=True):
@@ -91,11 +94,16 @@ def acic(_):
         ]
         np.random.seed(0)  # noqa: NPY002  (by which DoubleML splits)
         data = DoubleMLData(pd.get_dummies(X, dtype=float).assign(y=table["y"]), "y", "z")
-        learners = HistGradientBoostingRegressor(), HistGradientBoostingClassifier(early_stopping=True)
+        learners = (
+            HistGradientBoostingRegressor(),
+            HistGradientBoostingClassifier(early_stopping=True),
+        )
         peer = DoubleMLIRM(data, *learners, score="ATTE").fit()
         found.append([peer.coef[0], *peer.confint(level=0.9).iloc[0]])
         truth = table["true_effect"][treated].mean()
-        print_row([number, f"{truth:.2f}", *("{:.2f} ({:.2f} to {:.2f})".format(*f) for f in found)])
+        print_row(
+            [number, f"{truth:.2f}", *("{:.2f} ({:.2f} to {:.2f})".format(*f) for f in found)]
+        )
 
 
 def main():

@@ -14,7 +14,7 @@ from tests.targets.kinds import KINDS, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 
-FIGURES = ["before", "after", "mean", "sd", "lower", "upper", "p_positive"]
+FIGURES = ["before", "after", "mean", "median", "sd", "lower", "upper", "p_positive"]
 SAVED = [path for path in sorted(FOLDER.glob("*.credibly")) if "pending" not in path.stem]
 
 
@@ -28,6 +28,11 @@ def trial(rng, rows=200):
     )
     signal = table.treat * (2 + 0.1 * (table.age - 40)) + 0.2 * table.age + (table.site == "c")
     return table.assign(y=signal + rng.normal(size=rows))
+
+
+def own_effects(*arguments, **options):
+    """What the model itself says of these very rows."""
+    return cr.effects(*arguments, corrected=False, groups="seen", **options)
 
 
 def predicted(model, X):
@@ -47,7 +52,7 @@ def assert_like_two_predictions(table, model, before, after):
 def test_a_linear_model_gives_its_coefficients(rng):
     table = trial(rng)
     model = cr.fit("y ~ treat + age + site", table)
-    found, exact = cr.effects(model, table), model.summary().iloc[1:5]
+    found, exact = own_effects(model, table), model.summary().iloc[1:5]
 
     assert list(found) == ["column", "contrast", *FIGURES]
     assert found["contrast"].tolist() == ["1 vs 0", "per unit", "b vs a", "c vs a"]
@@ -74,7 +79,7 @@ def test_a_change_reaches_every_term_of_its_column(rng):
     slopes += w["log(age)"] / table.age
 
     def mean(of, **arguments):
-        return cr.effects(model, table, of, **arguments)["mean"].to_numpy()
+        return own_effects(model, table, of, **arguments)["mean"].to_numpy()
 
     assert mean("age") == pytest.approx(slopes.mean(), rel=1e-4)
     assert mean("age", by="treat") == pytest.approx(slopes.groupby(table.treat).mean(), rel=1e-4)
@@ -87,11 +92,15 @@ def test_a_ratio_under_a_log_link_is_the_exponential_of_the_coefficient(rng):
     table = trial(rng).assign(t=rng.uniform(1, 3, 200))
     table["y"] = rng.poisson(table.t * np.exp(0.4 * table.treat + 0.02 * table.age))
     model = cr.fit("y ~ treat + age", table, family="poisson", exposure="t", random_state=0)
-    found, exact = cr.effects(model, table, ratio=True), model.summary().iloc[1:]
+    found, exact = own_effects(model, table, ratio=True), model.summary().iloc[1:]
 
     np.testing.assert_allclose(found[["lower", "upper"]], np.exp(exact[["lower", "upper"]]), 1e-5)
-    per_unit = cr.effects(model, table, "treat", at={"t": 1})
-    assert_like_two_predictions(per_unit, model, *(table.assign(t=1, treat=k) for k in (0, 1)))
+    np.testing.assert_allclose(found["mean"], np.exp(exact["mean"]), 1e-5)
+    per_unit = own_effects(model, table, "treat", at={"t": 1})
+    before, after = (model.predict(table.assign(treat=k)).sum() / table.t.sum() for k in (0, 1))
+    assert per_unit["mean"][0] == pytest.approx(
+        after - before, abs=4 * per_unit["sd"][0] / 1000**0.5
+    )
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
@@ -101,11 +110,11 @@ def test_every_estimator_agrees_with_two_predictions(path):
     column = X.select_dtypes(float).columns[0]
     if "size" not in (getattr(model, "formula", None) or "size"):
         with pytest.raises(cr.DataError, match="does not use the column"):
-            cr.effects(model, X, column)
+            own_effects(model, X, column)
         return
     before, after = (X.copy() for _ in range(2))
     before[column], after[column] = 0.25, 0.75
-    found = cr.effects(model, X, column, between=(0.25, 0.75))
+    found = own_effects(model, X, column, between=(0.25, 0.75))
     assert_like_two_predictions(found, model, before, after)
 
 
@@ -113,7 +122,7 @@ def test_every_estimator_agrees_with_two_predictions(path):
 def test_every_family_agrees_with_two_predictions(kind):
     table = table_of(kind, 150)
     model = cr.fit("y ~ x", table, **KINDS[kind], method="laplace", random_state=0)
-    found = cr.effects(model, table, step=0.5)
+    found = own_effects(model, table, step=0.5)
     assert_like_two_predictions(found, model, table, table.assign(x=table.x + 0.5))
 
 
@@ -132,9 +141,9 @@ def test_with_gaps_it_agrees_with_two_predictions(model, rng):
     model.fit(X, table.y > 9 if isinstance(model, cr.LinearClassifier) else table.y)
     known = X.dropna(subset="age")
 
-    found = cr.effects(model, X, "site", between=("a", "c"))
+    found = own_effects(model, X, "site", between=("a", "c"))
     assert_like_two_predictions(found, model, X.assign(site="a"), X.assign(site="c"))
-    found = cr.effects(model, X, "age", step=2)
+    found = own_effects(model, X, "age", step=2)
     assert_like_two_predictions(found, model, known, known.assign(age=known.age + 2))
     assert f"over the {len(known)} rows that have it" in found.attrs["notes"][0]
 
@@ -146,7 +155,7 @@ def test_a_missing_confounder_is_imputed_once_for_both_scenarios(rng):
     table["y"] = table.treat + 2 * x + rng.normal(size=300)
     table.loc[rng.random(300) < 0.3, "x"] = np.nan
     model = cr.fit("y ~ treat + x", table, random_state=0)
-    found, exact = cr.effects(model, table, ["treat", "x"]), model.summary().loc[["treat", "x"]]
+    found, exact = own_effects(model, table, ["treat", "x"]), model.summary().loc[["treat", "x"]]
     np.testing.assert_allclose(found[["mean", "sd"]], exact[["mean", "sd"]], rtol=1e-6)
 
 
@@ -154,9 +163,9 @@ def test_dealing_the_rows_out_changes_little(rng, monkeypatch):
     table = trial(rng, 600)
     table["y"] = rng.random(600) < expit(table.y - 9)
     model = cr.fit("y ~ treat * age", table, method="laplace", random_state=0)
-    whole = cr.effects(model, table)
+    whole = own_effects(model, table)
     monkeypatch.setattr(averages, "WORK", averages.WORK // 8)  # some 60 rows for each draw
-    dealt = cr.effects(model, table)
+    dealt = own_effects(model, table)
 
     assert (dealt["mean"] != whole["mean"]).all()
     assert (np.abs(dealt["mean"] - whole["mean"]) < 0.02 * whole["sd"]).all()
@@ -181,8 +190,8 @@ def test_groups_in_general_get_the_interval_of_the_population_slope(rng):
     found, slope = cr.effects(model, table), model.summary().loc["x"]
 
     assert found["column"].tolist() == ["x"]
-    assert found["sd"][0] < slope["sd"] / 5
-    assert f"(90%: {slope['lower']:.2f} to {slope['upper']:.2f})" in found.attrs["notes"][0]
+    assert found["sd"][0] == pytest.approx(slope["sd"], rel=0.05)
+    assert cr.effects(model, table, groups="seen")["sd"][0] < slope["sd"] / 5
     assert cr.effects(model, table, by="g")["by"].tolist() == list(range(12))
 
 
@@ -211,10 +220,10 @@ def test_a_steep_slope_is_right_and_an_infinite_one_becomes_a_step(rng):
     table = pd.DataFrame({"income": np.exp(rng.normal(5, 3, 200)), "dose": np.arange(200) % 10})
     table["y"] = np.log(table.income) + np.sqrt(table.dose) + rng.normal(size=200)
     model = cr.fit("y ~ log(income) + sqrt(dose)", table)
-    found, w = cr.effects(model, table), model.summary()["mean"]
+    found, w = own_effects(model, table), model.summary()["mean"]
 
     assert found["contrast"].tolist() == ["per unit", "+1"]
-    expected = [w["log(income)"] * np.mean(1 / table.income), w["sqrt(dose)"] * 3 / 9]
+    expected = [w["log(income)"] * np.mean(1 / table.income), w["sqrt(dose)"] * 10**0.5 / 10]
     np.testing.assert_allclose(found["mean"], expected, rtol=0.02)
 
 

@@ -122,7 +122,8 @@ class Corrector:
             else max(int(cells / rows / outputs), FEWEST_DRAWS)
         )
         scorer = Scorer(posterior.with_few_draws(count), columns.is_flexible, fit.spec.n_jobs)
-        return cls(fit, columns, scorer, spans_model and not family.has_thresholds, cluster)
+        spans_model &= not (family.has_thresholds or fit.outcome.completed)
+        return cls(fit, columns, scorer, spans_model, cluster)
 
     def of_all(self, rows: TrainingRows, inputs: Inputs) -> tuple[Correction, list[Message]]:
         """And the cautions, with what could not be checked."""
@@ -131,9 +132,8 @@ class Corrector:
         if isinstance(rows, BatchedRows) and rows.share < 1:
             sandwich = self._streamed(rows, units).sandwich(units)
         else:
-            sandwich = over_imputations(
-                [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
-            )
+            each = [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
+            sandwich = over_imputations(each, bool(self.fit.outcome.completed))
         correction = self.correction(sandwich)
         if self.columns.is_flexible and sandwich.is_usable:
             correction = replace(
@@ -177,17 +177,20 @@ class Corrector:
                 groups, data, sample.columns, sample.information.ravel() * sample.weights
             )
             gathered = net_of_groups(sample, net, absorbed * sample.information.ravel())
-        return Regression(gathered, sample, self._learns_noise, net, earlier), units, data, inputs
+        return self._regression(gathered, net, earlier), units, data, inputs
 
     @property
     def _sample_size(self) -> int:
         return sample_size(self.columns, self.fit.family.contrasts.shape[1])
 
-    @property
-    def _learns_noise(self) -> bool:
-        """Counts of trials or events, and known errors, need no residuals to show their noise."""
-        family, known = self.fit.family, self.fit.target.known
-        return not (SE in known or (family.counts and not family.precision))
+    def _regression(
+        self, gathered: Gathered, net: np.ndarray | None = None, earlier: Sandwich | None = None
+    ) -> Regression:
+        family, target = self.fit.family, self.fit.target
+        # Counts of trials or events, and known errors, need no residuals to show their noise.
+        learns_noise = not (SE in target.known or (family.counts and not family.precision))
+        is_numeric = target.classes is None
+        return Regression(gathered, gathered.sample, learns_noise, is_numeric, net, earlier)
 
     @property
     def _groups(self) -> list[Varying]:
@@ -255,7 +258,7 @@ class Corrector:
                 return gather(columns, data, scorer(data), labels, share, scorer.n_jobs)
 
         gathered = rows.total(of_batch, Gathered.merged, "Correcting the effects")
-        return Regression(gathered, gathered.sample, self._learns_noise)
+        return self._regression(gathered)
 
     def _segments(
         self, whole: Regression, units: list[Units], data: Training, inputs: Inputs
@@ -279,7 +282,7 @@ class Corrector:
             some = dict(enumerate(codes[rows] for codes in labels))
             share = self._sample_size / len(rows)
             gathered = gather(self.columns, data.take(rows), scores.take(rows), some, share, 1)
-            return Regression(gathered, gathered.sample, True).sandwich(own)
+            return self._regression(gathered).sandwich(own)
 
         for name, codes, count in coded:
             if (room := room - count) >= 0:

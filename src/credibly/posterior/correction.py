@@ -63,7 +63,7 @@ class Meat:
             return f"The intervals are cluster-robust, by {self.column!r}."
         where = f"{'within each' if self.kind == 'groups' else 'along'} {self.column!r}"
         where = where if self.column else "from one row to the next"
-        return f"Errors are alike {where}, and the intervals of the effects allow for that."
+        return f"The intervals of the effects allow for errors that are alike {where}."
 
 
 class Variances(NamedTuple):

@@ -107,7 +107,7 @@ def _doubt(case: Case, name: str) -> float:
     variances = [
         v.diagonal()[own]
         for v, m in zip(sandwich.robust, sandwich.meats, strict=True)
-        if m.column != name
+        if (m.kind, m.column) != ("time", name)
     ]
     least = (
         np.minimum(sandwich.robust[0], sandwich.modelled * case.regression.dispersion).diagonal()[

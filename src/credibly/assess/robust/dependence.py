@@ -12,15 +12,19 @@ import pandas as pd
 from scipy.special import fdtrc, ndtri
 
 from credibly.errors import DataError
+from credibly.model.matrices import as_dense
 from credibly.tables.cells import as_levels, cell_codes, level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
 from credibly.tables.frames import Inputs
 from credibly.tables.training import Training
 
 FALSE_ALARM = 0.04  # of each of the two tests, on a table of independent rows
+# Where whole groups share an input, as if it was assigned to them, a hint is enough.
+ASSIGNED_FALSE_ALARM = 0.25
 MOST_EXAMINED, MOST_KINDS = 30, 8  # columns; and kinds of unit that are summed
 MOST_CELLS = 2 * 10**7  # of the units' summed scores
 FEWEST_GROUPS, FEWEST_CODES = 4, 10  # levels: of an unused column, and of an input
+FEWEST_SAMPLING_UNITS = 25  # of a survey. Fewer groups are its strata, all of which are sampled.
 FEWEST_TIMES, FEWEST_STRETCHES, MOST_STRETCHES = 20, 4, 60
 LARGEST = 4.0  # residual, so that no one row decides a test
 GLANCE = 200  # rows, that rule most columns out
@@ -75,8 +79,14 @@ def dependences(
     errors = errors.clip(-LARGEST, LARGEST)
     errors = (errors - errors.mean()) / max(errors.std(), 1e-300)
     groupings = list(_groupings(data, inputs, errors))
+
+    def chance(name: str, codes: np.ndarray) -> float:
+        return (ASSIGNED_FALSE_ALARM if _share_an_input(data, name, codes) else FALSE_ALARM) / len(
+            groupings
+        )
+
     found = [
-        Units("groups", name, _correlation(codes, errors, len(groupings)), size=size)
+        Units("groups", name, _correlation(codes, errors, chance(name, codes)), size=size)
         for name, codes, size in groupings
         if codes.max() * width <= MOST_CELLS
     ]
@@ -87,7 +97,17 @@ def dependences(
     return [*filter(None, along), *found][:MOST_KINDS]
 
 
-def _correlation(codes: np.ndarray, errors: np.ndarray, looks: int) -> float:
+def _share_an_input(data: Training, name: str, codes: np.ndarray) -> bool:
+    """Whether another column is constant within these groups, to judge by some pairs of rows."""
+    order = np.argsort(codes, kind="stable")
+    pairs = np.flatnonzero((np.diff(codes[order]) == 0) & (codes[order][1:] >= 0))
+    pairs = pairs[:: 1 + len(pairs) // (5 * GLANCE)]
+    first, second = (as_dense(data.rows.values[order[pairs + k]]) for k in (0, 1))
+    is_other = np.array([feature.source != name for feature in data.encoding.features], bool)
+    return bool((is_other & (first == second).all(axis=0) & (np.ptp(first, axis=0) > 0)).any())
+
+
+def _correlation(codes: np.ndarray, errors: np.ndarray, chance: float) -> float:
     """Within groups, by analysis of variance; or 0, if an F test allows that."""
     errors, codes = errors[codes >= 0], codes[codes >= 0]
     sizes, sums = np.bincount(codes), np.bincount(codes, errors)
@@ -95,7 +115,7 @@ def _correlation(codes: np.ndarray, errors: np.ndarray, looks: int) -> float:
     if (left := len(errors) - groups) < 5:
         return 0.0
     ratio = between / (groups - 1) / max((errors @ errors - between) / left, 1e-12)
-    is_clear = fdtrc(groups - 1, left, ratio) < FALSE_ALARM / looks
+    is_clear = fdtrc(groups - 1, left, ratio) < chance
     return float(is_clear * (ratio - 1) / (ratio - 1 + sizes.mean()))
 
 
@@ -111,6 +131,8 @@ def _groupings(
         is_model_group = isinstance(column, CategoryColumn) and column.grouping
         is_input = not (is_model_group or isinstance(column, UnusedColumn))
         if not (FEWEST_CODES if is_input else FEWEST_GROUPS) <= len(sizes) <= 0.8 * len(codes):
+            continue
+        if data.target.weighting.survey and len(sizes) < FEWEST_SAMPLING_UNITS:
             continue
         if sizes.max() > len(codes) / 3 and not is_model_group:
             continue

@@ -6,7 +6,7 @@ a large residual or rare values sure to be in it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import reduce
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ class Gathered(NamedTuple):
 
     @property
     def sample(self) -> Sample:
-        return Sample.joined(*self.samples)
+        return Sample.joined(*self.samples) if len(self.samples) > 1 else self.samples[0]
 
     def merged(self, other: "Gathered") -> "Gathered":
         by_unit = tuple(map(UnitSums.merged, self.by_unit, other.by_unit))
@@ -148,4 +148,4 @@ def net_of_groups(sample: Sample, net: np.ndarray, absorbed: np.ndarray) -> Gath
     scores that they would have had without the groups' own coefficients."""
     scores = net * ((sample.score[:, 0] + absorbed) * sample.weights)[:, None]
     by_unit = (UnitSums(d, member @ scores) for d, member in map(members, sample.units.T))
-    return Gathered(scores.sum(axis=0), float(sample.copies.sum()), (replace(sample),), (*by_unit,))
+    return Gathered(scores.sum(axis=0), float(sample.copies.sum()), (sample,), (*by_unit,))

@@ -28,6 +28,7 @@ class Regression:
     gathered: Gathered
     sample: Sample
     learns_noise: bool
+    is_numeric: bool  # whether the target is a number, which may have long tails
     net: np.ndarray | None = None  # the columns, less what groups can take up of them
     earlier: Sandwich | None = None  # of the rows before an update
 
@@ -108,7 +109,9 @@ class Regression:
         score = self.gathered.score - self.counted[rows] @ (self.contributions[rows] + fitted[:, 0])
         gathered = Gathered(score, self.gathered.rows - self.sample.copies[rows].sum(), (), ())
         net = None if self.net is None else self.net[~rows]
-        return Regression(gathered, self.sample.take(~rows), self.learns_noise, net)
+        return Regression(
+            gathered, self.sample.take(~rows), self.learns_noise, self.is_numeric, net
+        )
 
     def sandwich(self, units: Sequence[Units]) -> Sandwich:
         rows, found = self._of_rows, []
@@ -154,6 +157,14 @@ class Regression:
             matrix += _products(self.columns[near], self.columns[near], modelled[near])
         observations = sample.copies * sample.stands_for
         inverse_df = ((1 + h) ** 2 * (1 - h) / observations) @ self._shares**2
+        if self.is_numeric:  # a variance is learnt more slowly from long tails
+            squares = self.residuals[:, 0] ** 2
+            kurtosis = (
+                observations.sum()
+                * (observations @ squares**2)
+                / max(observations @ squares, 1e-150) ** 2
+            )
+            inverse_df *= max((kurtosis - 1) / 2, 1)
         if self.learns_noise:
             spare = max(self.totals.rows - self.inverse.rank, 1)
             inverse_df += (1 - (1 - h**2 @ self._shares) ** 2) / spare
@@ -257,14 +268,17 @@ class Regression:
         return joined
 
 
-def over_imputations(each: Sequence[Sandwich]) -> Sandwich:
-    """By Rubin's (1987) rules. The dependences are those of the first."""
+def over_imputations(each: Sequence[Sandwich], is_pooled: bool) -> Sandwich:
+    """By Rubin's (1987) rules. The dependences are those of the first.
+
+    A posterior that `is_pooled` over them already has the variance between them, and from more.
+    """
     first, count = each[0], len(each)
     if count == 1:
         return first
     information = np.mean([own.information for own in each], axis=0)
     steps = np.array([own.step for own in each])
-    between = (1 + 1 / count) * np.atleast_2d(np.cov(steps, rowvar=False))
+    between = (1 - is_pooled + 1 / count) * np.atleast_2d(np.cov(steps, rowvar=False))
     missing = between.diagonal() / (between + first.inverse.matrix).diagonal().clip(1e-300)
     meats = []
     for meat in first.meats:
