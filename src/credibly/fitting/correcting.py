@@ -19,7 +19,8 @@ from credibly.assess.robust.scores import Scorer
 from credibly.errors import DataError
 from credibly.fitting.layout import outcome_columns
 from credibly.fitting.rows import BatchedRows, TrainingRows
-from credibly.model.imputation import imputations, imputed_columns
+from credibly.model.completion import imputations
+from credibly.model.imputation import imputed_columns
 from credibly.model.terms.varying import Varying
 from credibly.posterior.correction import Correction, Sandwich
 from credibly.posterior.diagnostics import Message

@@ -52,7 +52,7 @@ class Engine(ABC):
 class Exact(Engine):
     """Gaussian noise and fixed effects: closed forms, or Gibbs sampling within bounds."""
 
-    imputations = 40
+    imputations = 20
 
     def takes(self, spec: ModelSpec) -> bool:
         is_gaussian = spec.response.family == "gaussian" and not spec.response.columns

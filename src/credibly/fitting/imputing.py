@@ -1,28 +1,34 @@
-"""Multiple imputation: the same layout is fitted to each completed table."""
+"""Multiple imputation: the same layout is fitted to several completed tables, and pooled."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
+from credibly.fitting.augmenting import sweeps
 from credibly.fitting.layout import Layout, columns_to_impute, lay_out, outcome_columns
 from credibly.fitting.rows import TrainingRows
+from credibly.inference.chains import Effort
+from credibly.model.completion import Completion
 from credibly.model.formula.frame import ModelFrame
-from credibly.model.imputation import imputations
-from credibly.posterior.linear.pooled import pooled
+from credibly.posterior.linear.pooled import POOLED_DRAWS, Pool
 from credibly.posterior.outcome import Outcome
-from credibly.runtime import within
+from credibly.runtime import single_threaded_blas, within
 from credibly.tables.training import Training
 from credibly.words import counted, listed
 
+Solve = Callable[[Layout, TrainingRows, Effort], Outcome]
+
 KEPT_TABLES = 10
+WARMUP = 3  # tables
+SETTLED, UNSETTLED = 1.05, 1.1  # R-hats: beyond the first more tables are drawn
+SHORT_RUN_R_HAT = 1.2  # which chance seldom gives a sound run of that length
 
 
 def imputed(
-    rows: TrainingRows,
-    solve: Callable[[Layout, TrainingRows], Outcome],
-    count: int,
-    rng: np.random.Generator,
+    rows: TrainingRows, solve: Solve, tables: int, effort: Effort, rng: np.random.Generator
 ) -> tuple[Outcome, Layout]:
     encoder, data = rows.encoder, rows.data
     right = encoder.right_side(data.encoding)
@@ -30,22 +36,65 @@ def imputed(
         predictor.fixed.require_room(ModelFrame(data))
     columns = columns_to_impute(data, right)
     family = encoder.spec.response.family_for(data.target.classes)
-    tables = imputations(data, columns, outcome_columns(data, family), rng)
-    layout = lay_out(encoder.spec, right, ModelFrame(next(tables)), columns)
-    completed = list[Training]()
+    with single_threaded_blas:
+        completion = Completion(data, columns, outcome_columns(data, family), rng)
+    layout = lay_out(encoder.spec, right, ModelFrame(completion.table()), columns)
+    tables = tables if completion.gaps else 1
+    pool, completed, short = Pool(POOLED_DRAWS // tables, rng), list[Training](), None
+    for number, table in enumerate(_tables(completion, layout, rng), 1):
+        with within(f"Imputation {number} of {tables}"):
+            outcome = solve(layout, TrainingRows(encoder, table), short or effort)
+            if short and not (outcome.diagnostics.r_hat or math.inf) < SHORT_RUN_R_HAT:
+                outcome, short = solve(layout, TrainingRows(encoder, table), effort), None
+        pool.add(outcome, is_whole=short is None)
+        # Only a share of each fit's draws is kept. So if the sampler converged on the first table,
+        # it draws just that share for the others.
+        found = outcome.diagnostics
+        if number == 1 and found.ok and found.chains and not effort.draws:
+            short = replace(effort, draws=math.ceil(pool.share / found.chains))
+        if len(completed) < KEPT_TABLES:
+            completed.append(completion.as_given())
+        if number == tables:
+            outcome, r_hat = pool.outcome()
+            if r_hat < SETTLED or tables == 1 or pool.share * tables > POOLED_DRAWS:
+                break
+            tables *= 2
+    if r_hat > UNSETTLED:
+        outcome = outcome.with_problems(
+            f"The imputations have not settled: R-hat between the earlier and the later ones is "
+            f'{r_hat:.2f}, and should be below {UNSETTLED}. Use missing="drop" (--missing drop), or '
+            "leave out the columns with the most gaps."
+        )
+    outcome = replace(outcome, completed=tuple(completed))
+    return outcome.with_notes(*_notes(completion, tables)), layout
 
-    def solved(number: int) -> Outcome:
-        with within(f"Imputation {number + 1} of {count}"):
-            table = next(tables)
-            if len(completed) < KEPT_TABLES:
-                completed.append(table)
-            return solve(layout, TrainingRows(encoder, table))
 
-    outcome = pooled(map(solved, range(count)), count, rng)
-    unknowns = data.rows.unknowns
-    incomplete = np.any([unknown.rows for unknown in unknowns], axis=0).sum()
-    return replace(outcome, completed=tuple(completed)).with_notes(
-        f"Imputed missing cells of {listed([unknown.source for unknown in unknowns])} in "
-        f"{incomplete:,} of {counted(len(data.y), 'row')}, from the other columns and the "
-        f"target. The posterior pools {count} imputations."
-    ), layout
+def _tables(completion: Completion, layout: Layout, rng: np.random.Generator) -> Iterator[Training]:
+    """The more rows are incomplete, the more sweeps the chain needs to forget a table."""
+    if not completion.gaps:
+        yield completion.table()
+        return
+    share = max(gap.unknown.mean() for gap in completion.gaps)
+    chain, apart = sweeps(completion, layout, rng), math.ceil(0.8 / (1 - min(share, 0.9)))
+    for number in count():
+        with single_threaded_blas:
+            for _ in range(apart * (1 if number else 1 + WARMUP)):
+                next(chain)
+        yield completion.table()
+
+
+def _notes(completion: Completion, tables: int) -> Iterator[str]:
+    rows, owned = counted(len(completion.given.y), "row"), dict[str, list[str]]()
+    for gap in completion.found:
+        if gap.owner:
+            owned.setdefault(gap.owner.name, []).append(gap.source)
+    for name, sources in owned.items():
+        yield (
+            f"No {name!r} has two values of {listed(sources)}, so all its rows were given the same."
+        )
+    if drawn := [gap for gap in completion.found if gap.unknown.any()]:
+        incomplete = len(np.unique(np.concatenate([gap.unknown_rows for gap in drawn])))
+        yield (
+            f"Imputed missing cells of {listed([gap.source for gap in drawn])} in {incomplete:,} of "
+            f"{rows}, from the other columns and the model. The posterior pools {tables} imputations."
+        )

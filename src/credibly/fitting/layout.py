@@ -14,6 +14,7 @@ from credibly.model.families.base import NOISE
 from credibly.model.formula.coding import MOST_SOLVED
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.functions import LOGARITHMS
+from credibly.model.formula.syntax import Node
 from credibly.model.imputation import ImputedColumn, Imputer, imputed_columns
 from credibly.model.linear import LinearModel, fixed_effects, size_of_eta
 from credibly.model.moments import Moments
@@ -186,9 +187,16 @@ def columns_to_impute(data: Training, right: RightSide) -> tuple[ImputedColumn, 
     rows, width = data.rows.values.shape
     require_memory(32 * rows * width, f"Imputing {width:,} columns on {rows:,} rows")
     inner = [variable.inner for variable in right.variables if variable.inner.kind != "name"]
-    nodes = [node for expression in inner for node in expression.walk()]
+    nodes = [node for whole in inner if any(map(_may_fail, whole.walk())) for node in whole.walk()]
     logged = {n.parts[0].value for n in nodes if n.kind == "call" and n.value in LOGARITHMS}
     return imputed_columns(data, logged, {node.value for node in nodes if node.kind == "name"})
+
+
+def _may_fail(node: Node) -> bool:
+    """Whether there are numbers at which it has no value."""
+    if node.kind == "power":
+        return not node.parts[1].label.isdigit()
+    return "/" in node.signs or (node.kind == "call" and node.value not in ("I", "abs", "scale"))
 
 
 def outcome_columns(data: Training, family: Family) -> np.ndarray:

@@ -15,6 +15,7 @@ from credibly.fitting.imputing import imputed
 from credibly.fitting.layout import Layout
 from credibly.fitting.pipeline import SingleSpec
 from credibly.fitting.rows import TrainingRows
+from credibly.inference.chains import Effort
 from credibly.model.bases import Basis
 from credibly.model.linear import ImproperError
 from credibly.model.priors import ARD, LKJ
@@ -102,10 +103,10 @@ class LinearSpec(SingleSpec):
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
             solve = partial(self._solved, rng=rng)
-            outcome, layout = imputed(rows, solve, self.engine.imputations, rng)
+            outcome, layout = imputed(rows, solve, self.engine.imputations, self.effort, rng)
             return self._described(outcome, layout)
         layout = rows.layout()
-        return self._described(self._solved(layout, rows, rng), layout)
+        return self._described(self._solved(layout, rows, self.effort, rng), layout)
 
     def update(
         self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None
@@ -124,9 +125,11 @@ class LinearSpec(SingleSpec):
         slow = self.shortlists and self.method not in AT_MODE
         return replace(self, is_fold=True, draws=self.draws or (FOLD_DRAWS if slow else None))
 
-    def _solved(self, layout: Layout, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
+    def _solved(
+        self, layout: Layout, rows: TrainingRows, effort: Effort, rng: np.random.Generator
+    ) -> Outcome:
         try:
-            outcome = self.engine.fit(layout, rows, self.method, self.effort, rng)
+            outcome = self.engine.fit(layout, rows, self.method, effort, rng)
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
         return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.model.formula.algebra import require_column
+from credibly.model.gaps import beyond_imputing
 from credibly.model.response import within_support
 from credibly.model.spec import ModelSpec, RightSide
 from credibly.tables.cells import as_levels
@@ -124,7 +125,7 @@ class Encoder:
 
     def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
         """A mask of the rows that a fit keeps, if it leaves some out for their missing cells."""
-        return self.kept(encoding, replace(labelled, kept=None)).kept
+        return self.kept(encoding, replace(self.weighted(labelled), kept=None)).kept
 
     def kept(self, encoding: Encoding, labelled: Labelled) -> Labelled:
         """Those rows, with a note on the others."""
@@ -150,7 +151,11 @@ class Encoder:
                     f"without a value for {name!r}. If such rows belong to no group, give each a "
                     "level of its own."
                 )
-        return None
+        if self.spec.missing_rule != "impute":
+            return None
+        is_survey = labelled.weighting and labelled.weighting.survey
+        rows = encode(encoding, inputs, n_jobs=self.n_jobs)
+        return beyond_imputing(encoding, rows, None if is_survey else labelled.weights)
 
     def training(
         self, labelled: Labelled, encoding: Encoding, classes: np.ndarray | None

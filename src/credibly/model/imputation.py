@@ -1,8 +1,8 @@
-"""Draw a missing cell from what the row's other cells say of it.
+"""Draw the missing cells of a row that is to be predicted, from what its other cells say.
 
 A number is drawn from its linear regression on the others. A category, or a number with few
-values, is drawn by linear discriminant analysis. Cells are redrawn in turn, as in multiple
-imputation by chained equations (van Buuren 2018).
+values, is drawn by linear discriminant analysis. Both need only moments, which a model file can
+hold. For the training rows, whose target is known, see `completion`.
 """
 
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ from scipy.special import ndtr, softmax
 
 from credibly.model.matrices import as_dense
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of, normal_scores
-from credibly.runtime import progress, require_memory
+from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.coarse import inner_range, rounded_knots
 from credibly.tables.columns import CategoryColumn
@@ -169,44 +169,6 @@ def imputed_columns(
     return tuple(found)
 
 
-def imputations(
-    data: Training,
-    columns: tuple[ImputedColumn, ...],
-    outcome: np.ndarray,
-    rng: np.random.Generator,
-) -> Iterator[Training]:
-    """Independent completions of the training rows, without end.
-
-    The (rows, k) `outcome` stands for the target. It is among the predictors: without it, effects
-    would be biased towards none. The Bayesian bootstrap (Rubin 1981) gives each completion
-    regressions of its own, so that the doubt about those counts too.
-    """
-    incomplete, weights = list(_incomplete(data.rows, columns)), _weights(data)
-    start = _working(data.rows.values, columns)
-    scores = (start - start.mean(axis=0)) / start.std(axis=0).clip(1e-300) / len(start) ** 0.5
-    predictors = [
-        _predictors(scores[:, column.places].T @ scores, column.places, (~unknown.rows).sum())
-        for column, unknown in incomplete
-    ]
-    while True:
-        progress("Imputing")
-        cells, shares = start.copy(), rng.gamma(weights).clip(1e-300)
-        for _ in range(SWEEPS if len(incomplete) > 1 else 1):
-            for (column, unknown), chosen in zip(incomplete, predictors, strict=True):
-                mask, own = unknown.rows, cells[:, column.places]
-                means = [
-                    _group_means(values, codes, known)
-                    for codes in data.rows.groups
-                    for values, known in ((outcome, weights), (own, weights * ~mask))
-                ]
-                others = np.hstack([cells[:, chosen], outcome, *means])
-                joint = Joint.of(np.hstack([own, others])[~mask], shares[~mask], own.shape[1])
-                joint = joint._replace(inflation=joint.inflation**2)  # a bootstrap overfits twice
-                z = rng.standard_normal(mask.sum())
-                cells[np.ix_(mask, column.places)] = column.draw(others[mask], joint, z)
-        yield replace(data, rows=_completed(data.rows, cells, incomplete))
-
-
 def _incomplete(
     rows: Encoded, columns: tuple[ImputedColumn, ...]
 ) -> Iterator[tuple[ImputedColumn, MissingValue]]:
@@ -237,14 +199,6 @@ def _predictors(correlations: np.ndarray, own: np.ndarray, rows: int) -> np.ndar
     """As many other places as the rows can bear, the most correlated first."""
     order = np.argsort(-np.abs(correlations).max(axis=0).round(9), kind="stable")
     return np.sort(order[~np.isin(order, own)][: min(MOST_PREDICTORS, rows // 4)])
-
-
-def _group_means(values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row, the mean of the others in its group; of all rows, if there is no other."""
-    values = (values - np.average(values, axis=0, weights=weights)) * weights[:, None]
-    sums = np.column_stack([np.bincount(codes + 1, own) for own in values.T])[codes + 1] - values
-    others = (np.bincount(codes + 1, weights)[codes + 1] - weights)[:, None]
-    return np.divide(sums, others, out=0 * sums, where=others > 1e-9)
 
 
 def _is_coded(cells: np.ndarray) -> bool:

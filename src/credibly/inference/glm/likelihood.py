@@ -49,8 +49,11 @@ class Likelihood:
         return self.family.has_noise and self.known_noise is None and not self.noise_by_row
 
     @property
-    def predicts_noise(self) -> bool:
-        return any(own.parameter in (NOISE, self.family.precision) for own in self._predicted)
+    def has_funnels(self) -> bool:
+        """Whether the density grows without bound as the noise of some rows sinks to 0."""
+        noises = (NOISE, self.family.precision)
+        is_predicted = any(own.parameter in noises for own in self._predicted)
+        return is_predicted and not self.family.support.discrete
 
     @property
     def power(self) -> float:

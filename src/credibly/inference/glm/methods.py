@@ -64,8 +64,7 @@ def fit(
             def values(theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
                 return rows.values(theta, auxiliary) + earlier.at(theta, auxiliary)[0]
 
-        likelihood = problem.likelihood
-        has_funnels = likelihood.predicts_noise and not likelihood.family.support.discrete
+        has_funnels = problem.likelihood.has_funnels
         if method == "mcmc" and has_funnels:
             mode = find_restricted_mode(latent, rows)
         else:

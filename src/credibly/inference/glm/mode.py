@@ -217,7 +217,7 @@ def _newton(latent: Latent, one_pass: OnePass, rough: bool, start: Mode | None) 
             elif np.abs(change).max() > 0.99 * radius:
                 radius = min(1.5 * radius, 2.0)
             last_change, step = change, mode.newton_step(hyper)[0]
-        mode = _stepped(mode, one_pass, step, hyper)
+        mode = stepped(mode, one_pass, step, hyper)
     return Mode(latent, mode.expansion, mode.hyper, converged=False)
 
 
@@ -234,7 +234,7 @@ def _best_hyper(mode: Mode, radius: float) -> np.ndarray:
     return minimize(loss, mode.hyper, jac=True, bounds=bounds, options=options).x
 
 
-def _stepped(mode: Mode, one_pass: OnePass, step: np.ndarray, hyper: np.ndarray) -> Mode:
+def stepped(mode: Mode, one_pass: OnePass, step: np.ndarray, hyper: np.ndarray) -> Mode:
     """At the new `hyper`, the first of step, step/2, … that does not lower the density."""
     latent, auxiliary = mode.latent, hyper[: mode.latent.auxiliary]
 

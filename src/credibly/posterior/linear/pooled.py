@@ -1,6 +1,5 @@
 """The posterior under multiple imputation: the draws of a fit to each completed table, pooled."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.posterior.base import described
+from credibly.posterior.convergence import Convergence, convergence
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.linear.approximate import LinearMode
 from credibly.posterior.linear.draws import LinearDraws
@@ -16,49 +16,88 @@ from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 
 POOLED_DRAWS = 4000
+CHAINS = 4
 
 
 @stored("posterior/linear_pooled", thinned=None, joint_seed=None)
 @dataclass(frozen=True)
 class PooledDraws(LinearDraws):
-    """A chain is an imputation. They differ by design, so R-hat between them means nothing."""
+    """Each chain runs through all the imputations in turn. So split R-hat sets the samplers' chains
+    against each other, and the earlier imputations against the later ones."""
+
+    imputations: int = 0  # 0 in earlier releases, where each chain is one and R-hat means nothing
 
     leave_one_out = None  # each row helped to impute the others, with its target
 
     def summary(self, level: float) -> pd.DataFrame:
         draws, names = self.parameters()
-        return pd.DataFrame(described(draws, level), index=names)
+        table = pd.DataFrame(described(draws, level), index=names)
+        return table.assign(**self.convergence(draws)._asdict()) if self.imputations else table
+
+    def convergence(self, draws: np.ndarray) -> Convergence:
+        """The chains share their tables, so the variance between those counts once for each."""
+        r_hat, bulk, tail = convergence(draws)
+        means = draws.reshape(len(draws), self.imputations, -1, draws.shape[2]).mean(axis=(0, 2))
+        with np.errstate(all="ignore"):
+            most = self.imputations * draws.var(axis=(0, 1)) / means.var(axis=0)
+        return Convergence(r_hat, np.minimum(bulk, most), np.minimum(tail, most))
 
 
-def pooled(outcomes: Iterable[Outcome], count: int, rng: np.random.Generator) -> Outcome:
-    """Of `count` fits of one model. Only a share of the draws of each is kept."""
-    chains, found = [], []
-    for outcome in outcomes:
-        chains.append(_chain(outcome, POOLED_DRAWS // count, rng))
-        found.append(replace(outcome, posterior=chains[0], row_summary=None))
-    first, model = found[0], chains[0].model
-    for chain in chains[1:] if model.intercept else ():  # each has the means of its own table
-        moved = chain.coefficients[model.fixed.key] @ (model.fixed.centre - chain.fixed.centre)
-        chain.coefficients["intercept"] = chain.coefficients["intercept"] + moved[..., None]
-    parts = (
-        {key: np.concatenate([own[key] for own in part]) for key in part[0]}
-        for part in zip(*((c.coefficients, c.auxiliary, c.scales) for c in chains), strict=True)
-    )
-    posterior: LinearDraws = PooledDraws(model, *parts)  # type: ignore[arg-type]
-    if first.method == "map":
-        mean = posterior.average
-        posterior = LinearMode(model, mean.coefficients, mean.auxiliary, mean.scales)
-    edf = {name: float(np.mean([own.edf[name] for own in found])) for name in first.edf}
-    diagnostics = _worst([own.diagnostics for own in found])
-    return Outcome(posterior, first.method, diagnostics, edf=edf).with_notes(*first.notes)
+class Pool:
+    """Fits of one model, of each of which a `share` of the draws is kept."""
 
+    def __init__(self, share: int, rng: np.random.Generator) -> None:
+        self.share, self.rng = share, rng
+        self.parts, self.outcomes = list[LinearDraws](), list[Outcome]()
 
-def _chain(outcome: Outcome, length: int, rng: np.random.Generator) -> LinearDraws:
-    posterior, length = outcome.posterior, 1 if outcome.method == "map" else length
-    drawn = posterior.drawn(1, length, rng) if isinstance(posterior, ExactLinear) else posterior
-    assert isinstance(drawn, LinearDraws)
-    kept = np.linspace(0, drawn.size - 1, min(length, drawn.size)).astype(int)
-    return drawn.mapped(lambda values: values.reshape(1, drawn.size, *values.shape[2:])[:, kept])
+    def add(self, outcome: Outcome, is_whole: bool) -> None:
+        """Only a whole run's diagnostics count, since a short one is not meant to converge."""
+        part = self._part(outcome)
+        model = (self.parts or [part])[0].model
+        if model.intercept:  # each has the means of its own table
+            moved = part.coefficients[model.fixed.key] @ (model.fixed.centre - part.fixed.centre)
+            part.coefficients["intercept"] = part.coefficients["intercept"] + moved[..., None]
+        self.parts.append(part)
+        found = outcome.diagnostics if is_whole else self.outcomes[0].diagnostics
+        self.outcomes.append(replace(outcome, posterior=part, diagnostics=found, row_summary=None))
+
+    def outcome(self) -> tuple[Outcome, float]:
+        """And its largest R-hat."""
+        first, model = self.outcomes[0], self.parts[0].model
+        parts: Any = (
+            {key: np.concatenate([own[key] for own in part], axis=1) for key in part[0]}
+            for part in zip(
+                *((p.coefficients, p.auxiliary, p.scales) for p in self.parts), strict=True
+            )
+        )
+        pooled = PooledDraws(model, *parts, imputations=len(self.parts))  # type: ignore[misc]
+        posterior: LinearDraws = pooled
+        diagnostics, r_hat = _worst([own.diagnostics for own in self.outcomes]), 1.0
+        if first.method == "map":
+            mean = pooled.average
+            posterior = LinearMode(model, mean.coefficients, mean.auxiliary, mean.scales)
+        else:
+            draws = pooled.parameters()[0]
+            # Laplace's method gives a learnt scale no spread within a table.
+            varies = np.ptp(draws[:, : draws.shape[1] // len(self.parts)], axis=(0, 1)) > 0
+            r_hat = float(np.fmax.reduce(convergence(draws[..., varies]).r_hat, initial=1.0))
+            chains, length = pooled.shape
+            r_hats = max(r_hat, diagnostics.r_hat or 1.0)
+            diagnostics = replace(diagnostics, r_hat=r_hats, chains=chains, draws=length)
+        edf = {name: float(np.mean([own.edf[name] for own in self.outcomes])) for name in first.edf}
+        outcome = Outcome(posterior, first.method, diagnostics, edf=edf)
+        return outcome.with_notes(*first.notes), r_hat
+
+    def _part(self, outcome: Outcome) -> LinearDraws:
+        posterior, size = outcome.posterior, 1 if outcome.method == "map" else self.share
+        drawn = (
+            posterior.drawn(1, size, self.rng) if isinstance(posterior, ExactLinear) else posterior
+        )
+        assert isinstance(drawn, LinearDraws)
+        size = min(size, drawn.size, self.parts[0].size if self.parts else size)
+        chains = min(CHAINS, size)
+        kept = np.linspace(0, drawn.size - 1, size - size % chains).astype(int).reshape(chains, -1)
+        return drawn.mapped(lambda values: values.reshape(drawn.size, *values.shape[2:])[kept])
 
 
 def _worst(each: list[Diagnostics]) -> Diagnostics:

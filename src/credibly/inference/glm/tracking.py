@@ -1,0 +1,46 @@
+"""Cheap posterior draws from rows that change a little each time, as in data augmentation."""
+
+import numpy as np
+
+from credibly.inference.glm.mode import Mode, find_mode, find_restricted_mode, stepped
+from credibly.inference.glm.problem import Problem
+from credibly.inference.glm.quadratic import Quadratic
+from credibly.inference.glm.rows import Rows
+from credibly.posterior.linear.draws import LinearDraws
+
+LONGEST_STEP = 0.5  # in a linked hyperparameter, whose curvature is measured only once
+DOUBTS = 4
+
+
+class Tracker:
+    """Laplace's approximation, in the scales too. A Newton step takes it from table to table."""
+
+    def __init__(self, problem: Problem, rows: Rows, rng: np.random.Generator) -> None:
+        self.problem, self.rng, latent = problem, rng, problem.latent
+        self.doubt = np.zeros((1, latent.size))
+        if problem.likelihood.has_funnels:  # see `find_restricted_mode`
+            self.mode = find_restricted_mode(latent, rows)
+            z = rng.standard_normal((DOUBTS, latent.size))
+            self.doubt = self.mode.factor.colour(np.vstack([z, -z])) * rows.members[0]  # type: ignore[index]
+        else:
+            self.mode = find_mode(latent, rows.expand, rough=True)
+        self.root = np.linalg.cholesky(np.linalg.inv(self.mode.hyper_precision()))
+
+    def draw(self, rows: Rows) -> LinearDraws:
+        def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
+            return rows.expand(theta + self.doubt, np.tile(auxiliary, (len(self.doubt), 1)))
+
+        latent, hyper = self.problem.latent, self.mode.hyper
+        mode = Mode(latent, one_pass(self.mode.theta, hyper[: latent.auxiliary]), hyper)
+        if not self.problem.likelihood.is_gaussian:  # where a full step may overshoot
+            mode = stepped(mode, one_pass, mode.newton_step(hyper)[0], hyper)
+        if len(hyper):
+            step = self.root @ (self.root.T @ mode.marginal(hyper)[1])
+            hyper = hyper + step / max(np.abs(step).max() / LONGEST_STEP, 1)
+        drawn = hyper + self.root @ self.rng.standard_normal(len(hyper))
+        given = mode.conditional(drawn[None])
+        theta = mode.theta + given.factor.colour(
+            given.whitened + self.rng.standard_normal(given.whitened.shape)
+        )
+        self.mode = Mode(latent, mode.expansion, hyper)
+        return self.problem.posterior(np.append(theta, drawn)[None, None], None)
