@@ -16,7 +16,6 @@ from credibly.inference.shrinkage import methods as shrinkage
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
 from credibly.model.priors import Flat, Horseshoe, Uniform
-from credibly.model.priors.base import wide_sd
 from credibly.model.spec import ModelSpec
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.outcome import Outcome
@@ -57,10 +56,10 @@ class Exact(Engine):
     def takes(self, spec: ModelSpec) -> bool:
         is_gaussian = spec.response.family == "gaussian" and not spec.response.columns
         prior = spec.prior
-        has_closed_form = not (
-            prior._local_scales or prior._must_be_sampled or prior._has_two_scales
-        )
-        return is_gaussian and spec.only_fixed_effects and has_closed_form
+        if prior._local_scales or prior._has_two_scales:
+            return False
+        is_solvable = isinstance(prior, Uniform) or not prior._must_be_sampled
+        return is_gaussian and spec.only_fixed_effects and is_solvable
 
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
         if isinstance(spec.priors.intercept, Uniform) and not isinstance(
@@ -84,7 +83,7 @@ class Exact(Engine):
         rng: np.random.Generator,
     ) -> Outcome:
         summary = rows.summary(layout)
-        model = layout.model(rows.target, exact.moments_of(summary))
+        model = layout.model(rows.target, exact.moments_of(summary), keeps_bounds=True)
         try:
             return exact.fit(model, summary, method, effort, rng)
         except ImproperError as error:
@@ -108,7 +107,7 @@ class LatentGaussian(Engine):
                 'method="exact" is for the plain Gaussian family without groups or smooths, under '
                 'a Gaussian, flat or uniform prior. Here, use method="mcmc", or leave method out.'
             )
-        if method in AT_MODE and _is_warped(spec):
+        if method in AT_MODE and spec.must_be_sampled:
             return (
                 f'method="{method}" takes the posterior to be about Gaussian, which under bounds '
                 'or heavy tails it is not. Use method="mcmc", or leave method out.'
@@ -118,7 +117,7 @@ class LatentGaussian(Engine):
         return None
 
     def streams(self, spec: ModelSpec, method: str) -> bool:
-        return method != "mcmc" and not _is_warped(spec)
+        return method != "mcmc" and not spec.must_be_sampled
 
     def fit(
         self,
@@ -130,9 +129,6 @@ class LatentGaussian(Engine):
     ) -> Outcome:
         moments = rows.moments(layout)
         model = layout.model(rows.target, moments)
-        if model.fixed.prior.bounded:
-            wide = wide_sd(model.target_scale, model.family.has_noise)
-            model = model.with_fixed(prior=model.fixed.prior.with_bounds_as_marginals(wide))
         if method not in AT_MODE:
             method = "mcmc" if rows.at_once else "laplace"
         return self._from_mode(layout, model, moments, rows, method, effort, rng)
@@ -189,11 +185,6 @@ class Shrinkage(LatentGaussian):
         tuned, notes = shrinkage.tuned(problem, observed, effort)
         outcome = self._from_mode(layout, tuned, moments, rows, method, effort, rng)
         return replace(outcome, evidence_caveat="tuned").with_notes(*notes)
-
-
-def _is_warped(spec: ModelSpec) -> bool:
-    """Whether the latent Gaussian engine sees some coefficient only through its normal score."""
-    return spec.must_be_sampled or (isinstance(spec.prior, Uniform) and spec.prior._is_bounded)
 
 
 ENGINES = (Exact(), LatentGaussian(), Shrinkage())

@@ -47,7 +47,7 @@ class Layout:
     # In an update: the earlier rows' design matrix, times this, is theirs in this layout.
     carry: sparse.csr_array | None = None
 
-    def model(self, target: Target, moments: Moments) -> LinearModel:
+    def model(self, target: Target, moments: Moments, keeps_bounds: bool = False) -> LinearModel:
         spec, family = self.spec, self.spec.response.family_for(target.classes)
         noise = spec.priors.noise
         is_wide = spec.preset.bounds_noise and len(self.design.names) + 1 >= target.weight
@@ -65,6 +65,7 @@ class Layout:
             fit_intercept=self.intercept,
             noise=noise,
             others=_with_named_scales(self.others, spec.priors.curves),
+            keeps_bounds=keeps_bounds,
         )
         return replace(model, imputer=self.imputer, shape_priors=dict(spec.priors.shapes))
 

@@ -73,6 +73,7 @@ class LinearModel:
         fit_intercept: bool = True,
         noise: Any = None,
         others: Sequence[Term] = (),
+        keeps_bounds: bool = False,
     ) -> "LinearModel":
         """With priors scaled to the rows. The arguments have passed `check_priors`."""
         if family.outputs > 1 and design.offsets.any():
@@ -89,7 +90,14 @@ class LinearModel:
             noise = _vague(scale)
         design = design.named_apart(_parameter_names(family, others, design.names))
         fixed, scales = fixed_effects(
-            design, moments, prior, fit_intercept, scale, family.has_noise, target.weight
+            design,
+            moments,
+            prior,
+            fit_intercept,
+            scale,
+            family.has_noise,
+            target.weight,
+            keeps_bounds,
         )
         if not fit_intercept:
             return cls(family, (fixed, *others), noise, scale)
@@ -212,17 +220,25 @@ class LinearModel:
 
 
 def fixed_effects(
-    design: Design, moments: Moments, prior: Prior, centred: bool, *target: Any
+    design: Design,
+    moments: Moments,
+    prior: Prior,
+    centred: bool,
+    target_scale: float,
+    has_noise: bool,
+    rows: float,
+    keeps_bounds: bool = False,
 ) -> tuple[Fixed, Scales]:
-    """`target` holds the rest of the `Scales`."""
+    """Bounds become marginals, but for an engine that `keeps_bounds` and samples within them."""
     design = design.named_apart(["intercept"] if centred else [])
     sds = np.sqrt(moments.variance)
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
-    scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
-    scales = replace(scales, net=design.net)
+    columns = design.names, design.sources, design.shown, unit, size
+    scales = Scales(*columns, target_scale, has_noise, rows, design.net)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
-    numbers = prior._on(scales).holding(design.offsets, 1.0)
+    on = prior._marginals if prior._must_be_sampled and not keeps_bounds else prior._on
+    numbers = on(scales).holding(design.offsets, 1.0)
     return Fixed(design, numbers, moments.mean, sds, unit, centred, correlation), scales
 
 

@@ -98,7 +98,7 @@ class ModelSpec:
 
     @property
     def must_be_sampled(self) -> bool:
-        """Whether some prior is far from Gaussian, the bounds of a `Uniform` on all aside."""
+        """Whether the prior of a predictor's fixed effects has bounds or heavy tails."""
         return any(own.prior._must_be_sampled for own in self.written.predictors.values())
 
     def with_priors_by_name(self) -> "ModelSpec":

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import erfcx, expit, log_ndtr, ndtr, ndtri
 
-from credibly.model.families.base import Family, Params, special
+from credibly.model.families.base import Family, Params
 from credibly.model.families.classes import Bernoulli, Classes
 from credibly.model.families.wrapper import Wrapper
 from credibly.model.parameters import IDENTITY, LOG, LOGIT, Array, Link
@@ -27,14 +27,13 @@ class ProbabilityLink(NamedTuple):
 
 
 def _probit_logit(eta: Array) -> Array:
-    log_cdf = special(np).log_ndtr
-    return log_cdf(eta) - log_cdf(-eta)
+    return log_ndtr(eta) - log_ndtr(-eta)
 
 
 def _probit_slope(eta: Array) -> Array:
     """φ / (Φ(1 − Φ)), which is even."""
-    size, functions = np.abs(eta), special(np)
-    return math.sqrt(2 / math.pi) / functions.erfcx(size / math.sqrt(2)) / functions.ndtr(size)
+    size = np.abs(eta)
+    return math.sqrt(2 / math.pi) / erfcx(size / math.sqrt(2)) / ndtr(size)
 
 
 def _cloglog_logit(eta: Array) -> Array:
@@ -49,7 +48,7 @@ def _cloglog_slope(eta: Array) -> Array:
 
 OTHER_LINKS = {
     "probit": ProbabilityLink(
-        Link(ndtri, lambda eta, xp: special(xp).ndtr(eta)), _probit_logit, _probit_slope, "probit"
+        Link(ndtri, lambda eta, xp: ndtr(eta)), _probit_logit, _probit_slope, "probit"
     ),
     "cloglog": ProbabilityLink(
         Link(

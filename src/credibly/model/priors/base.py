@@ -14,11 +14,6 @@ WIDE_NUMBERS = 100.0  # a "wide" prior's sd, in sds of the target
 WIDE_LOGITS = 10.0  # and on the scale of logits and logarithms
 
 
-def wide_sd(target_scale: float, has_noise: bool) -> float:
-    """That of a wide prior on eta."""
-    return WIDE_NUMBERS * target_scale if has_noise else WIDE_LOGITS
-
-
 @dataclass(frozen=True)
 class Scales:
     """The names and sizes of the columns and the target. Arrays have an entry a column."""
@@ -35,7 +30,8 @@ class Scales:
 
     @property
     def wide(self) -> float:
-        return wide_sd(self.target_scale, self.has_noise)
+        """The sd of a wide prior on eta."""
+        return WIDE_NUMBERS * self.target_scale if self.has_noise else WIDE_LOGITS
 
     @property
     def per_unit(self) -> np.ndarray:
@@ -66,9 +62,17 @@ class Prior(Value, ABC):
     # Whether a category's first level is held at 0, as the prior can't tell it from the intercept.
     _reference_levels: ClassVar[bool] = False
     _local_scales: ClassVar[bool] = False  # whether each coefficient has a scale of its own
-    _must_be_sampled: ClassVar[bool] = False  # whether it is far from Gaussian, bounds aside
     _has_two_scales: ClassVar[bool] = False  # whether some have a learnt one, and others don't
+
+    @property
+    def _must_be_sampled(self) -> bool:
+        """Whether it has bounds or heavy tails, so that no Gaussian stands in for the posterior."""
+        return False
 
     @abstractmethod
     def _on(self, scales: Scales) -> CoefficientPrior:
         """What it says of the coefficients of these columns."""
+
+    def _marginals(self, scales: Scales) -> CoefficientPrior:
+        """The same as `Marginals`: for a sampler of normal scores, or to mix with other priors."""
+        return self._on(scales)

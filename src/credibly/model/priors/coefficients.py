@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.model.priors.groups import CovariancePrior
-from credibly.model.priors.marginals import POSITIVE, REAL, UNIT, Marginals
+from credibly.model.priors.marginals import REAL, UNIT, Marginals
 from credibly.model.priors.process import ProcessPrior
 from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
 from credibly.storage.state import stored
@@ -74,19 +74,6 @@ class CoefficientPrior:
         arrays = df * every, support, start * (support != REAL), proper * every > 0
         marginals = Marginals(np.arange(len(mean)), *arrays, tuple(words))
         return cls(mean, scale, marginals=marginals.chosen(free))
-
-    def with_bounds_as_marginals(self, wide_eta: float) -> "CoefficientPrior":
-        """A uniform prior. Towards an infinite bound, a wide Normal stands in for it."""
-        assert self.bounds is not None
-        (low, high), (has_low, has_high) = self.bounds, np.isfinite(self.bounds)
-        edge = np.select([has_low, has_high], [low, high], 0.0)
-        wide, is_boxed = wide_eta * self.root, has_low & has_high
-        reach = np.where(has_high, -1, 1) * (wide + np.abs(edge))
-        scale = np.where(is_boxed, np.where(is_boxed, high, 0) - edge, reach)
-        support = np.select([is_boxed, has_low | has_high], [UNIT, POSITIVE], REAL)
-        words = [f"Uniform({a:.4g}, {b:.4g})" for a, b in self.bounds.T]
-        words = [own.replace("Uniform(-inf, inf)", "Flat") for own in words]
-        return self.of_marginals(edge, scale, math.inf, support, wide, words, is_boxed)
 
     @property
     def gaussian(self) -> bool:

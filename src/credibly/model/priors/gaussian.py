@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly.model.priors.base import WIDE_LOGITS, Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.marginals import REAL
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.value import Numbers
 from credibly.storage.state import stored
@@ -63,6 +64,11 @@ class Normal(Prior):
         else:
             root = _root(self.covariance, scales, wide, "Normal's covariance")
         return CoefficientPrior(scales.per_column(self.mean, 0, "Normal's mean"), root)
+
+    def _marginals(self, scales: Scales) -> CoefficientPrior:
+        mean, sd = (prior := self._on(scales)).mean, prior.root
+        words = [f"Normal(mean {m:.4g}, sd {s:.4g})" for m, s in zip(mean, sd, strict=True)]
+        return CoefficientPrior.of_marginals(mean, sd, math.inf, REAL, math.inf, words)
 
 
 @stored("prior/normal_inverse_gamma")

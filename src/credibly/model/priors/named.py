@@ -14,7 +14,7 @@ from credibly.model.parameters import Array, Parameter
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.gaussian import Hierarchical, Normal
-from credibly.model.priors.marginals import POSITIVE, REAL
+from credibly.model.priors.marginals import POSITIVE
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.priors.student_t import StudentT
 from credibly.model.priors.uniform import Flat, Uniform
@@ -34,12 +34,14 @@ class ByName(Prior):
             require_kind(name, prior, *FOR_COEFFICIENTS)
             if isinstance(prior, Normal) and prior.covariance is not None:
                 raise ValueError(f"The prior of {name!r} takes a scale, not a covariance.")
-        sampled = not all(isinstance(prior, Normal) for prior in self.own.values())
         vars(self).update(
             _reference_levels=self.default._reference_levels,
-            _must_be_sampled=sampled,
             _has_two_scales=isinstance(self.default, Hierarchical),
         )
+
+    @property
+    def _must_be_sampled(self) -> bool:
+        return not all(isinstance(prior, Normal) for prior in self.own.values())
 
     def _on(self, scales: Scales) -> CoefficientPrior:
         usual = self.default._on(scales)
@@ -80,13 +82,7 @@ def _marginals(prior: Any, scales: Scales) -> CoefficientPrior:
         return CoefficientPrior.of_marginals(
             0 * ones, prior.scale * ones, df, POSITIVE, wide, words
         )
-    found = prior._on(scales)
-    if not isinstance(prior, Normal):
-        return found.with_bounds_as_marginals(scales.wide) if found.bounds is not None else found
-    words = [
-        f"Normal(mean {m:.4g}, sd {s:.4g})" for m, s in zip(found.mean, found.root, strict=True)
-    ]
-    return CoefficientPrior.of_marginals(found.mean, found.root, math.inf, REAL, math.inf, words)
+    return prior._marginals(scales)
 
 
 def _as_reported(prior: CoefficientPrior, own: np.ndarray, net: Any) -> CoefficientPrior:

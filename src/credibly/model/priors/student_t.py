@@ -24,7 +24,8 @@ class StudentT(Prior):
     mean: Numbers = 0
     scale: Numbers = None
 
-    _in_data_units = _reference_levels = _must_be_sampled = True
+    _in_data_units = _reference_levels = True
+    _must_be_sampled = True
 
     def __post_init__(self) -> None:
         self._require_positive("df")

@@ -9,6 +9,7 @@ import numpy as np
 from credibly.model.parameters import Array
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.marginals import POSITIVE, REAL, UNIT
 from credibly.model.priors.scale import ScalePrior
 from credibly.model.value import Numbers
 from credibly.storage.state import stored
@@ -31,7 +32,7 @@ class Uniform(Prior):
             raise ValueError(f"Uniform's low, {self.low:g}, is above its high, {self.high:g}.")
 
     @property
-    def _is_bounded(self) -> bool:
+    def _must_be_sampled(self) -> bool:
         ends = (list(e.values()) if isinstance(e, dict) else e for e in (self.low, self.high))
         return any(np.isfinite(own).any() for own in ends)
 
@@ -46,6 +47,20 @@ class Uniform(Prior):
         mean, root = np.where(low < high, 0, low), scales.per_unit * (low < high)
         return CoefficientPrior(mean, root, bounds=np.array([low, high]))
 
+    def _marginals(self, scales: Scales) -> CoefficientPrior:
+        """Towards an infinite bound, a wide Normal stands in for it."""
+        prior = self._on(scales)
+        assert prior.bounds is not None
+        (low, high), (has_low, has_high) = prior.bounds, np.isfinite(prior.bounds)
+        edge = np.select([has_low, has_high], [low, high], 0.0)
+        wide, is_boxed = scales.wide * prior.root, has_low & has_high
+        reach = np.where(has_high, -1, 1) * (wide + np.abs(edge))
+        scale = np.where(is_boxed, np.where(is_boxed, high, 0) - edge, reach)
+        support = np.select([is_boxed, has_low | has_high], [UNIT, POSITIVE], REAL)
+        words = [f"Uniform({a:.4g}, {b:.4g})" for a, b in prior.bounds.T]
+        words = [text.replace("Uniform(-inf, inf)", "Flat") for text in words]
+        return CoefficientPrior.of_marginals(edge, scale, math.inf, support, wide, words, is_boxed)
+
 
 @stored("prior/flat")
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +71,9 @@ class Flat(Prior, ScalePrior):
 
     def _on(self, scales: Scales) -> CoefficientPrior:
         return Uniform()._on(scales)
+
+    def _marginals(self, scales: Scales) -> CoefficientPrior:
+        return Uniform()._marginals(scales)
 
     def _log_density(self, sigma: Array, xp: Any) -> Array:
         return xp.zeros_like(sigma)
