@@ -64,3 +64,18 @@ def test_compare_and_what_a_network_refuses(credibly):
     given = ["rows.csv", "--target", "y", "--zeros", "inflated", "--model", "network"]
     for command in ("fit", "compare"):
         assert "--zeros inflated is for" in credibly(command, *given, status=2).err
+
+
+@pytest.mark.parametrize("model", [["--model=linear", "--target=y"], ["--formula=y ~ x"]])
+def test_the_task_has_one_rule_with_and_without_a_formula(credibly, rng, model):
+    table = pd.DataFrame({"x": rng.normal(size=12), "y": [1, 2] * 6, "t": 2.0})
+    table.to_csv("t.csv", index=False)
+
+    def task(*flags):
+        return json.loads(credibly("fit", "t.csv", *model, "--json", *flags).out)["task"]
+
+    assert task() == "classification"
+    assert task("--task=regression") == task("--exposure=t") == "regression"
+    for flag, family in (("--exposure=t", "negative_binomial"), ("--family=gamma", "gamma")):
+        refused = credibly("fit", "t.csv", *model, "--task=classification", flag, status=2)
+        assert f"The family {family} is not for --task classification" in refused.err

@@ -34,9 +34,21 @@ class Choice(NamedTuple):
     def classify(self) -> bool:
         return self.family in CLASS_FAMILIES
 
+    @property
+    def task(self) -> str:
+        return "classification" if self.classify else "regression"
+
 
 def chosen_family(y: pd.Series, arguments: Mapping[str, Any], rows: int | None = None) -> Choice:
-    """`arguments` are the estimator's. `y` is the target, or its values in so many `rows`."""
+    """`y` is the target, or its values in so many `rows`. `arguments` are the estimator's, and
+    may hold the command line's `task`."""
+    choice, task = _suggested(y, arguments, rows), arguments.get("task")
+    if task not in (None, choice.task):
+        raise DataError(f"The family {choice.family} is not for --task {task}.")
+    return choice
+
+
+def _suggested(y: pd.Series, arguments: Mapping[str, Any], rows: int | None) -> Choice:
     name, count = str(y.name), len(distinct_values(y))
     if (given := arguments.get("family")) is not None:
         require_family(given, (*FAMILIES, *CLASS_FAMILIES))
@@ -62,6 +74,9 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any], rows: int | None =
         family = family_from_zero(target_numbers(y))
         held = "amounts" if family == "gamma" else "whole numbers"
         reason = f"{name!r} holds {held} with extra zeros"
+    elif task := arguments.get("task"):
+        family = "gaussian" if as_numbers or task == "regression" else CLASS_FAMILIES[count > 2]
+        reason = f"--task is {task}"
     elif is_ordered(y):
         family, reason = "ordinal", f"{name!r} holds ordered categories"
     elif kind in ("category", "boolean"):

@@ -10,7 +10,6 @@ from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.batches.census import Census
 from credibly.errors import DataError
 from credibly.estimators.targets import chosen_family
-from credibly.model.families import FAMILIES
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.model.formula.syntax import parse
 from credibly.model.response import COLUMN_ARGUMENTS
@@ -238,20 +237,14 @@ def judged(
     With a `census`, `labelled` is only its sample, which may lack a rare value of the target.
     """
     y, rows = (census.targets, census.rows) if census else (labelled.y, None)
-    implied = request.zeros or request.ordered or set(request.response) - {"exposure"}
-    numeric = request.family in (None, *FAMILIES)
-    if implied or not numeric or (request.formulas and request.task is None):
-        choice = chosen_family(y, vars(request), rows)
+    choice = chosen_family(y, vars(request), rows)
+    classify = choice.classify
+    if request.formulas or request.family or request.zeros or request.ordered or request.response:
         ordered = request.ordered or choice.family == "ordinal" or None
-        request = replace(
-            request, family=None if choice.classify else choice.family, ordered=ordered
-        )
-        if request.task == ("regression" if choice.classify else "classification"):
-            raise DataError(f"The family {choice.family} is not for --task {request.task}.")
-        classify, notes = choice.classify, [*notes, *choice.notes]
-    else:
-        classify, reason = _task(y, rows, request)
-        notes = [*notes, f"{'Classification' if classify else 'Regression'}, {reason}."]
+        request = replace(request, family=None if classify else choice.family, ordered=ordered)
+        notes = [*notes, *choice.notes]
+    else:  # the family is left to the model, since Auto tries several
+        notes = [*notes, f"{choice.task.capitalize()}, since {choice.reason}."]
     apart = [request.target, *request.response.values(), *request.reading.groups]
     plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
     if request.formulas:  # the others are there only to be examined for groups and times
@@ -263,15 +256,3 @@ def judged(
             "predictions are needed, the scores are too good: leave it out with --drop.",
         ]
     return Prepared(request, labelled, split_by, classify, notes, warnings)
-
-
-def _task(y: pd.Series, rows: int | None, request: Request) -> tuple[bool, str]:
-    """Whether to classify, and why."""
-    if request.family is not None or request.exposure is not None:
-        if request.task == "classification":
-            raise DataError("--family and --exposure are for regression, not classification.")
-        return False, "since --family or --exposure was given"
-    if request.task is not None:
-        return request.task == "classification", "as --task says"
-    choice = chosen_family(y, {}, rows)
-    return choice.classify, f"since {choice.reason}"
