@@ -27,7 +27,7 @@ FEATURES = {
     "smooth": ({"formula": "~ x + s(z, k=8)"}, EVERY),
     "noise": ({"formula": "~ x + (1 | g); noise ~ z"}, EVERY),
     "process": ({"formula": "~ x + gp(z, k=10)"}, {"stream"}),
-    "relevance": ({"prior": cr.ARD()}, set()),
+    "horseshoe": ({"prior": cr.Horseshoe(), "method": "auto"}, set()),
 }
 
 
@@ -39,7 +39,7 @@ def simulated(name):
     eta = (0.5 + rng.normal(0, 0.3, 20)[g]) * X["x"] + np.sin(X["z"]) + rng.normal(0, 0.7, 20)[g]
     arguments, paths = FEATURES[name]
     y = rng.poisson(np.exp(eta)) if "family" in arguments else eta + rng.normal(size=ROWS)
-    model = cr.LinearRegressor(**arguments, method="laplace", random_state=0)
+    model = cr.LinearRegressor(**{"method": "laplace"} | arguments, random_state=0)
     return model, X, pd.Series(y, name="y"), paths
 
 

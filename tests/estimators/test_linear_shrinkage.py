@@ -124,7 +124,9 @@ def test_counts_with_exposure_and_groups(rng):
 def test_student_t_sets_outliers_aside(rng):
     X, y = sparse_rows(rng)
     y[:3] += 1e4
-    model = regressor(family="student_t", prior=cr.ARD()).fit(X, y)
+    model = regressor(family="student_t", prior=cr.Horseshoe(global_scale=X.shape[1] ** -0.5)).fit(
+        X, y
+    )
     np.testing.assert_allclose(model.coef_, [2, -1, 0, 0, 0, 0], atol=0.2)
 
 
@@ -164,34 +166,6 @@ def test_rows_without_noise_are_fitted_closely(slope, rng):
     assert (upper - lower).max() < 1e-4
 
 
-@pytest.mark.parametrize("method", ["map", "laplace"])
-def test_ard_reaches_a_maximum_of_the_evidence(method, rng):
-    X, y = sparse_rows(rng, 60, 8)
-    X /= np.sqrt((X**2).mean(axis=0))
-    model = regressor(prior=cr.ARD(), method=method, noise=0.5, fit_intercept=False).fit(X, y)
-    found = model._posterior.fixed.prior.root**2
-
-    def score(variances):
-        rows = stats.multivariate_normal(cov=0.25 * (np.eye(60) + X * variances @ X.T))
-        return rows.logpdf(y) - np.log1p(8 * variances).sum()
-
-    for change in np.vstack([np.eye(8), -np.eye(8)]):
-        assert score(found * 1.2**change + 1e-4 * change.clip(0)) < score(found) + 1e-3
-    assert model._outcome.evidence_caveat == "tuned"
-    assert "switched off" in model.notes_[-1]
-    assert np.sort(np.abs(model.coef_))[1] < 1e-3
-
-
-def test_ard_by_the_evidence_serves_wide_tables_and_classes(rng):
-    X, y = sparse_rows(rng, 80, 400)
-    ard = {"prior": cr.ARD(), "method": "map"}
-    assert regressor(**ard).fit(X, y).noise_scale_ == pytest.approx(0.5, abs=0.15)
-    weights = np.abs(classifier(**ard).fit(X, np.digitize(y, [-1, 1])).coef_).max(axis=0)
-    assert weights[0] > 1
-    assert (weights[2:] > 0.1).sum() < 4
-    assert classifier(**ard).fit(X, y > 0).coef_[0, 0] > 1
-
-
 def test_a_shortlist_sets_levels_against_the_commonest(rng):
     X, y = sparse_rows(rng, 300, 3)
     table = pd.DataFrame(X * [100, 1, 1], columns=list("abc")).assign(
@@ -208,7 +182,9 @@ def test_what_cannot_work_is_refused_with_what_would(rng):
     X, y = sparse_rows(rng, 700)
     table = pd.DataFrame(X).add_prefix("x").assign(g=np.arange(700) // 2)
     for arguments, remedy in [
-        ({"method": "laplace"}, "ARD"),
+        ({"method": "laplace"}, "Hierarchical"),
+        ({"prior": cr.ARD()}, "for networks.*Horseshoe"),
+        ({"prior": cr.ARD(), "method": "map"}, "for networks.*Horseshoe"),
         ({"method": "exact"}, "mcmc"),
         ({"prior": cr.Horseshoe(expected_nonzero=7)}, "Hierarchical"),
         ({"prior": cr.Horseshoe(columns=["x11"])}, "Did you mean"),
@@ -217,6 +193,5 @@ def test_what_cannot_work_is_refused_with_what_would(rng):
     ]:
         with pytest.raises(ValueError, match=remedy):
             regressor(**arguments).fit(table, y)
-    for model in (regressor(), regressor(prior=cr.ARD(), method="map").fit(X, y)):
-        with pytest.raises(ValueError, match="Use fit"):
-            model.partial_fit(X, y)
+    with pytest.raises(ValueError, match="Use fit"):
+        regressor().partial_fit(X, y)

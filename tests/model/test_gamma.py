@@ -26,7 +26,6 @@ def table(rng, rows):
     [
         *((cr.LinearRegressor(method=method), 500) for method in ("map", "laplace", "mcmc")),
         (cr.LinearRegressor(prior=cr.Horseshoe()), 500),
-        (cr.LinearRegressor(prior=cr.ARD(), method="laplace"), 500),
         (cr.LinearRegressor(group_by="g"), 500),
         (cr.NetworkRegressor(method="mcmc", **SHORT), 500),
         *(

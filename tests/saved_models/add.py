@@ -139,13 +139,11 @@ MODELS = {
     "horseshoe-grouped": regressor(
         prior=cr.Horseshoe(slab_scale=2, columns=["size", "years"]), group_by="city", **SHORT
     ),
-    "ard": regressor(prior=cr.ARD(), **SHORT),
-    "ard-laplace": regressor(prior=cr.ARD(), method="laplace", **SHORT),
     "logistic": classifier(Y > 0, **SHORT),
     "logistic-covariance": classifier(
         Y > 0, TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), method="laplace", **SHORT
     ),
-    "logistic-mode": classifier(Y > 0, prior=cr.ARD(), method="map"),
+    "logistic-mode": classifier(Y > 0, method="map"),
     "logistic-horseshoe": classifier(Y > 0, prior=cr.Horseshoe(), **SHORT),
     "logistic-wide": classifier(np.arange(12) % 2, WIDE, method="laplace", **SHORT),
     "softmax": classifier(GRADE, prior=cr.Hierarchical(), method="laplace", **SHORT),

@@ -110,9 +110,7 @@ def test_an_offset_is_taken_from_a_gaussian_target(table, terms):
     assert (abs(weak["mean"] - expected.summary()["mean"]) < 0.1 * weak["sd"]).all()
 
 
-@pytest.mark.parametrize(
-    "prior", [None, cr.Hierarchical(), cr.Normal(), cr.Horseshoe(), cr.ARD()], ids=repr
-)
+@pytest.mark.parametrize("prior", [None, cr.Hierarchical(), cr.Normal(), cr.Horseshoe()], ids=repr)
 @pytest.mark.parametrize("more", ["", " + (1 | g)"])
 @pytest.mark.parametrize("target", ["y", "count"])
 def test_an_offset_holds_under_every_prior(table, prior, more, target):

@@ -15,7 +15,8 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.shrinkage import methods as shrinkage
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
-from credibly.model.priors import Flat, Horseshoe, Uniform
+from credibly.model.priors import ARD, Flat, Uniform
+from credibly.model.priors.horseshoe import ONLY_FOR_NETWORKS
 from credibly.model.spec import ModelSpec
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.outcome import Outcome
@@ -151,16 +152,18 @@ class LatentGaussian(Engine):
 
 
 class Shrinkage(LatentGaussian):
-    """The same with a scale for each coefficient: sampled, or set by the evidence."""
+    """The same with a scale for each coefficient, which is always sampled."""
 
     def takes(self, spec: ModelSpec) -> bool:
         return True
 
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
-        if isinstance(spec.prior, Horseshoe) and method in AT_MODE:
+        if isinstance(spec.prior, ARD):
+            return ONLY_FOR_NETWORKS
+        if method in AT_MODE:
             return (
                 f'method="{method}" can\'t work under Horseshoe, whose density is infinite '
-                'at 0. Use method="mcmc", or leave method out, or use prior=ARD().'
+                'at 0. Use method="mcmc", or leave method out, or use prior=Hierarchical().'
             )
         return super().refuses(spec, method)
 
@@ -176,15 +179,10 @@ class Shrinkage(LatentGaussian):
         rng: np.random.Generator,
     ) -> Outcome:
         moments = rows.moments(layout)
-        model, method = layout.model(rows.target, moments), method if method in AT_MODE else "mcmc"
+        model = layout.model(rows.target, moments)
         if model.fixed.prior.local is None:  # no column is left to shrink
-            return self._from_mode(layout, model, moments, rows, method, effort, rng)
-        problem, observed = Problem.of(model, moments), rows.observations(model)
-        if method == "mcmc":
-            return shrinkage.sampled(problem, observed, effort, rng)
-        tuned, notes = shrinkage.tuned(problem, observed, effort)
-        outcome = self._from_mode(layout, tuned, moments, rows, method, effort, rng)
-        return replace(outcome, evidence_caveat="tuned").with_notes(*notes)
+            return self._from_mode(layout, model, moments, rows, "mcmc", effort, rng)
+        return shrinkage.sampled(Problem.of(model, moments), rows.observations(model), effort, rng)
 
 
 ENGINES = (Exact(), LatentGaussian(), Shrinkage())

@@ -49,7 +49,7 @@ def _bridged(posterior: LinearDraws, data: Training, n_jobs: int | None) -> Evid
         raise NoEvidenceError(f"The evidence needs {FEWEST_DRAWS} draws a chain. Raise draws.")
     if not has_joint_density(posterior):
         raise NoEvidenceError(
-            f"Under Horseshoe or ARD, the evidence can be estimated for up to {MOST_SHRUNK} "
+            f"Under Horseshoe, the evidence can be estimated for up to {MOST_SHRUNK} "
             f"columns and two classes. {HELD_OUT}"
         )
     draws, log_joint = joint_density(posterior, observations(posterior.model, data), n_jobs)

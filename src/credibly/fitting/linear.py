@@ -19,7 +19,7 @@ from credibly.model.bases import Basis
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.imputation import imputations
 from credibly.model.linear import ImproperError
-from credibly.model.priors import ARD, LKJ
+from credibly.model.priors import LKJ
 from credibly.model.priors.given import Priors
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.spec import ModelSpec
@@ -126,8 +126,9 @@ class LinearSpec(SingleSpec):
         return linear_evidence(self, fit, labelled, data)
 
     def for_a_fold(self) -> Self:
-        slow = self.shortlists and self.method not in AT_MODE
-        return replace(self, is_fold=True, draws=self.draws or (FOLD_DRAWS if slow else None))
+        return replace(
+            self, is_fold=True, draws=self.draws or (FOLD_DRAWS if self.shortlists else None)
+        )
 
     def _solved(self, layout: Layout, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         try:
@@ -169,10 +170,6 @@ class LinearSpec(SingleSpec):
         """With the priors in force, and what else holds whatever the method."""
         assert isinstance(outcome.posterior, LinearPosterior)
         model, priors = outcome.posterior.model, list(outcome.posterior.model.describe())
-        if isinstance(self.prior, ARD):
-            tuned = "each weight's sd is set by the evidence, and is as below"
-            meaning = "a horseshoe, as it is sampled" if model.fixed.prior.local else tuned
-            priors.insert(0, f"ARD(): {meaning}")
         if outcome.method in AT_MODE and any(term.prior.learnt for term in model.terms):
             priors.append("learnt scales are set by the evidence, not integrated out")
         caveat = outcome.evidence_caveat if model.proper else "improper"

@@ -1,4 +1,4 @@
-"""Models with local scales: sampled, or with those scales set by the evidence."""
+"""Sample a model under a horseshoe."""
 
 from dataclasses import replace
 
@@ -11,22 +11,16 @@ from credibly.inference.glm.mode import find_mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.shrinkage.auxiliary_gradient import AuxiliaryGradient
 from credibly.inference.shrinkage.gaussian import CollapsedGibbs
-from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
 from credibly.inference.shrinkage.kernel import CHAINS, ShrinkageKernel
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs
-from credibly.inference.shrinkage.relevance import relevance
-from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.model.families.classes import Bernoulli
-from credibly.model.linear import LinearModel
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.gaussian import ridge
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import require_memory, single_threaded_blas
 
 FEW_ROWS = 60  # up to which Pólya-Gamma chains are quick, however few the columns
-MOST_ROUNDS = 30
 MOST_LEVELS = 300  # each step takes time in their cube
-SWITCHED_OFF = 0.01  # the share of a coefficient that the rows determine
 
 
 def sampled(
@@ -50,56 +44,17 @@ def sampled(
         return with_degrees_of_freedom(Outcome(found[0], "mcmc", found[1]), problem, rows)
 
 
-def tuned(
-    problem: Problem, observed: Observations, effort: Effort
-) -> tuple[LinearModel, list[str]]:
-    """The model under the fixed Gaussian prior that ARD chooses by the evidence, and notes."""
-    _require_room(problem, len(observed.y), 1)
-    model, hierarchy = problem.model, Hierarchy(problem)
-    per_unit, first = model.fixed.prior.root, hierarchy.auxiliary
-    count = np.count_nonzero(per_unit)
-    variances, shares = np.full(count, 1 / count), np.zeros(count)
-
-    def prior() -> CoefficientPrior:
-        root = per_unit.copy()
-        root[per_unit > 0] *= np.sqrt(variances)
-        return CoefficientPrior(0 * root, root, relative=True)
-
-    with single_threaded_blas:
-        rows = problem.coordinates.rows(observed, effort.n_jobs)
-        for _ in range(MOST_ROUNDS):
-            theta, hyper = _mode_under(prior(), problem, observed, effort)
-            noise = np.exp(hyper[0]) if hierarchy.learns_noise else hierarchy.known_noise
-            coef, local = hierarchy.by_coef(theta[None]), noise**2 * variances
-            hyper = np.insert(hyper, first, 0)[None]
-            local = local.repeat(model.family.outputs)[None]
-            surrogate = Surrogate.about(hierarchy, rows, coef, hyper[:, :first])
-            state = Shrunk(coef, local, hyper, *surrogate.evaluate(coef, hyper))
-            before, earlier = shares, variances
-            variances, shares = relevance(surrogate, state, problem.weight)
-            # A scale that is switched off but growing has not settled either.
-            moved = np.log(variances / earlier)
-            if max(moved.max(), (-moved * before).max()) < 0.02:
-                break
-    off = int((shares < SWITCHED_OFF).sum())
-    note = (
-        f"ARD switched off {off:,} of {count:,} coefficients. Their intervals leave out the doubt "
-        'about that choice; method="mcmc" includes it.'
-    )
-    return model.with_fixed(prior=prior()), [note] * bool(off)
-
-
 def _require_room(problem: Problem, rows: int, chains: int) -> int:
     """Returns the number of coefficients."""
     model, free = problem.model, problem.likelihood.outputs
     if any(term.prior.covariance for term in model.others):
         raise ValueError(
-            "Under Horseshoe and ARD, a group can have one varying coefficient, and there is no "
-            "gp(). For more, use Weak(), Hierarchical() or Normal()."
+            "Under Horseshoe, a group can have one varying coefficient, and there is no gp(). "
+            "For more, use Weak(), Hierarchical() or Normal()."
         )
     if (levels := sum(len(term.labels) for term in model.others) * free) > MOST_LEVELS:
         raise ValueError(
-            f"Under Horseshoe and ARD, groups may add {MOST_LEVELS} intercepts, and here they add "
+            f"Under Horseshoe, groups may add {MOST_LEVELS} intercepts, and here they add "
             f"{levels:,}. Use Hierarchical() or Normal(), which take any number."
         )
     size = problem.coordinates.columns * model.family.outputs

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from typing import Any, NoReturn
 
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior, LocalScales
 from credibly.model.priors.gaussian import LOGIT_SCALE, Normal
 from credibly.model.priors.scale import HalfCauchy
 from credibly.storage.state import stored
+
+ONLY_FOR_NETWORKS = (
+    "ARD is for networks. For a scale on each coefficient of a linear model, use "
+    "prior=Horseshoe(), and leave method out."
+)
 
 
 @stored("prior/horseshoe")
@@ -73,17 +76,10 @@ class Horseshoe(Prior):
 @stored("prior/ard")
 @dataclass(frozen=True, eq=False, repr=False)
 class ARD(Prior):
-    """Automatic relevance determination: Gaussian on standardised columns, with a scale an input.
-
-    It means one of three things, and the printed priors say which:
-
-    - In a sampled linear model, a horseshoe whose global scale is 1/√(columns).
-    - In a linear model under "map" or "laplace", a Gaussian whose scales are set by the evidence
-      (MacKay 1992; Tipping 2001).
-    - In a network, a log-normal scale for each input and each layer.
-    """
+    """Automatic relevance determination (Neal 1996), a network's default: each input has a learnt
+    log-normal scale, as each layer does. For a linear model, use `Horseshoe`."""
 
     _local_scales = True
 
-    def _on(self, scales: Scales) -> CoefficientPrior:
-        return Horseshoe(global_scale=1 / math.sqrt(np.count_nonzero(scales.unit) or 1))._on(scales)
+    def _on(self, scales: Scales) -> NoReturn:
+        raise ValueError(ONLY_FOR_NETWORKS)
