@@ -31,7 +31,7 @@ PRIORS = [
     {},
     {"prior": cr.Flat()},
     {"fit_intercept": False},
-    {"prior": cr.Normal(scale={"age": 2}), "noise": cr.HalfCauchy(1)},
+    {"prior": cr.Normal(mean=1, scale={"age": 2}), "noise": cr.HalfCauchy(1)},
     {"prior": cr.NormalInverseGamma(0, 2, 3, 2), "intercept_prior": cr.Normal(0, 100)},
 ]
 

@@ -132,6 +132,41 @@ def test_naming_one_prior_changes_no_other(table, given):
     assert named.summary().loc["x", "sd"] < 0.1
 
 
+@pytest.mark.parametrize("basis", [None, cr.Polynomial(2)], ids=repr)
+def test_without_a_formula_too_the_others_keep_their_default(table, basis):
+    X, y = table[["x", "z"]] + 3, table["y"]
+    plain, by_dict, named = (
+        cr.LinearRegressor(prior=prior, basis=basis, random_state=0).fit(X, y)
+        for prior in (None, {"x": cr.Normal(0.2, 0.1)}, cr.Normal({"x": 0.2}, {"x": 0.1}))
+    )
+    pd.testing.assert_frame_equal(named.summary(), by_dict.summary())
+    rng = np.random.default_rng(0)
+    usual, before = (model._posterior.prior(4000, rng).traces() for model in (plain, named))
+    assert stats.kstest(before["x"].ravel(), stats.norm(0.2, 0.1).cdf).pvalue > 1e-3
+    # Each weight is relative to σ and τ.
+    z = [np.ravel(w["z"] / w["noise_scale"] / w["global_scale"]) for w in (usual, before)]
+    assert stats.ks_2samp(*z).pvalue > 1e-3
+
+
+def test_with_every_coefficient_named_the_closed_form_remains(table):
+    X, y = table[["x"]] + 3, table["y"]
+    shared = {"basis": cr.Polynomial(2), "intercept_prior": cr.Normal(0, 2), "method": "exact"}
+    named, listed = (
+        cr.LinearRegressor(prior=cr.Normal(scale=scale), **shared).fit(X, y)
+        for scale in ({"x": 0.1, "x^2": 0.05}, [0.1, 0.05])
+    )
+    pd.testing.assert_frame_equal(named.summary(), listed.summary(), rtol=1e-6)
+    assert named.log_evidence_ == pytest.approx(listed.log_evidence_, abs=1e-6)
+    with pytest.raises(ValueError, match="Name them all"):
+        cr.LinearRegressor(prior=cr.Normal(scale={"x": 0.1}), **shared).fit(X, y)
+
+
+def test_under_a_basis_the_intercepts_prior_is_about_its_row(table):
+    model = cr.LinearRegressor(basis=cr.Polynomial(2), intercept_prior=cr.Normal(7, 0.01))
+    found = model.fit(table[["x"]] + 3, table["y"]).summary().loc["intercept"]
+    assert found[["mean", "sd"]].tolist() == pytest.approx([7, 0.01], rel=0.01)
+
+
 def test_a_bound_holds_for_the_row_as_it_is_reported(table):
     model = cr.fit("y ~ x * z + (1 | g)", table, prior={"x": cr.Uniform(high=0)}, random_state=0)
     assert model.diagnostics_.ok

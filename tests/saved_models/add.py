@@ -117,6 +117,7 @@ MODELS = {
     "exact-drawn": regressor(method="mcmc", **SHORT),
     "covariance": regressor(TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), noise=0.5),
     "no-intercept": regressor(TWO, prior=cr.Normal(scale={"size": 2}), fit_intercept=False),
+    "normal-for-all": lambda: cr.load(FOLDER / "v2-no-intercept.credibly"),
     "no-noise": regressor(WIDE, Y[:12].to_numpy(), prior=cr.Normal(0, 1), noise=0),
     "weighted": regressor(weights=1 + np.arange(ROWS) % 3, prior=cr.Flat(), noise=cr.Flat()),
     "wide": regressor(WIDE, Y[:12].to_numpy()),

@@ -28,7 +28,8 @@ class Engine(ABC):
     imputations: ClassVar[int] = 10  # how many completed tables it is worth fitting
 
     @abstractmethod
-    def takes(self, spec: ModelSpec) -> bool: ...
+    def takes(self, spec: ModelSpec, all_named: bool) -> bool:
+        """`all_named` is whether priors by name leave no coefficient to the default."""
 
     @abstractmethod
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
@@ -54,10 +55,10 @@ class Exact(Engine):
 
     imputations = 40
 
-    def takes(self, spec: ModelSpec) -> bool:
+    def takes(self, spec: ModelSpec, all_named: bool) -> bool:
         is_gaussian = spec.response.family == "gaussian" and not spec.response.columns
         prior = spec.prior
-        if prior._local_scales or prior._has_two_scales:
+        if prior._local_scales or (prior._has_two_scales and not all_named):
             return False
         is_solvable = isinstance(prior, Uniform) or not prior._must_be_sampled
         return is_gaussian and spec.only_fixed_effects and is_solvable
@@ -99,10 +100,15 @@ class Exact(Engine):
 class LatentGaussian(Engine):
     """Any family and terms, without local scales: the mode, Laplace's method, or a sampler."""
 
-    def takes(self, spec: ModelSpec) -> bool:
+    def takes(self, spec: ModelSpec, all_named: bool) -> bool:
         return not spec.prior._local_scales
 
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
+        if spec.prior._has_two_scales and (method == "exact" or spec.priors.noise == 0):
+            return (
+                "The coefficients that prior does not name have a learnt scale, which rules out "
+                'method="exact" and noise=0. Name them all, or leave that argument out.'
+            )
         if method == "exact":
             return (
                 'method="exact" is for the plain Gaussian family without groups or smooths, under '
@@ -154,7 +160,7 @@ class LatentGaussian(Engine):
 class Shrinkage(LatentGaussian):
     """The same with a scale for each coefficient, which is always sampled."""
 
-    def takes(self, spec: ModelSpec) -> bool:
+    def takes(self, spec: ModelSpec, all_named: bool) -> bool:
         return True
 
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
@@ -188,5 +194,5 @@ class Shrinkage(LatentGaussian):
 ENGINES = (Exact(), LatentGaussian(), Shrinkage())
 
 
-def engine_for(spec: ModelSpec) -> Engine:
-    return next(engine for engine in ENGINES if engine.takes(spec))
+def engine_for(spec: ModelSpec, all_named: bool = False) -> Engine:
+    return next(engine for engine in ENGINES if engine.takes(spec, all_named))

@@ -22,6 +22,7 @@ from credibly.model.linear import ImproperError
 from credibly.model.priors import LKJ
 from credibly.model.priors.given import Priors
 from credibly.model.priors.groups import GroupPriors
+from credibly.model.priors.named import ByName
 from credibly.model.spec import ModelSpec
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
@@ -100,8 +101,13 @@ class LinearSpec(SingleSpec):
     def check(self) -> None:
         super().check()
         require_choice("method", self.method, ("auto", "exact", *AT_MODE, "mcmc"))
-        if reason := self.engine.refuses(self.model, self.method):
+        self._checked_engine(all_named=True)  # only the columns can tell otherwise
+
+    def _checked_engine(self, all_named: bool) -> Engine:
+        engine = engine_for(self.model, all_named)
+        if reason := engine.refuses(self.model, self.method):
             raise ValueError(reason)
+        return engine
 
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
@@ -131,8 +137,14 @@ class LinearSpec(SingleSpec):
         )
 
     def _solved(self, layout: Layout, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
+        prior, design = self.model.prior, layout.design
+        all_named = isinstance(prior, ByName) and prior.names_all(
+            design.names, design.sources, design.shown
+        )
         try:
-            outcome = self.engine.fit(layout, rows, self.method, self.effort, rng)
+            outcome = self._checked_engine(all_named).fit(
+                layout, rows, self.method, self.effort, rng
+            )
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
         return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)

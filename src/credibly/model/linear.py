@@ -235,8 +235,9 @@ def fixed_effects(
     sds = np.sqrt(moments.variance)
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
+    net = design.as_named[1:, 1:] if isinstance(prior, ByName) else None
     columns = design.names, design.sources, design.shown, unit, size
-    scales = Scales(*columns, target_scale, has_noise, rows, design.net)
+    scales = Scales(*columns, target_scale, has_noise, rows, net)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
     on = prior._marginals if prior._must_be_sampled and not keeps_bounds else prior._on
     numbers = on(scales).holding(design.offsets, 1.0)

@@ -18,6 +18,7 @@ from credibly.model.priors import (
     Normal,
     NormalInverseGamma,
     Prior,
+    Uniform,
     Weak,
 )
 from credibly.model.priors.given import Priors, predictor_of
@@ -102,10 +103,10 @@ class ModelSpec:
         return any(own.prior._must_be_sampled for own in self.written.predictors.values())
 
     def with_priors_by_name(self) -> "ModelSpec":
-        """A dict of priors is taken apart. With a formula, so is a Normal that names some
-        coefficients and says nothing of the others."""
+        """A dict of priors is taken apart. So is a Normal that names some coefficients and says
+        nothing of the others."""
         given: Any = self.priors.coefficients
-        if isinstance(given, Normal) and self.formula is not None and (names := given._only_for):
+        if isinstance(given, Normal) and (names := given._only_for):
             fixed = dict.fromkeys(names, given)
             return replace(self, priors=replace(self.priors, coefficients=None, fixed=fixed))
         if not isinstance(given, Mapping):
@@ -157,7 +158,7 @@ class ModelSpec:
         return RightSide(predictors, formula.roles, formula.variables)
 
     def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
-        fixed = EncodedColumns(self.basis)
+        fixed = EncodedColumns(self.basis, not isinstance(self.priors.intercept, Normal | Uniform))
         predictors = {"": Predictor(self.fit_intercept, fixed, self.prior, by_grouping(grouped))}
         if self.response.zeros and self.zeros_vary:
             predictors["zero"] = Predictor(True, fixed, Hierarchical())

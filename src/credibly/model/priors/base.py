@@ -26,7 +26,9 @@ class Scales:
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
     has_noise: bool  # whether the family has a noise scale σ
     rows: float  # how many there are, by weight
-    net: Any = None  # the design's
+    net: Any = (
+        None  # for priors by name: a sparse T, such that T·w are the coefficients as reported
+    )
 
     @property
     def wide(self) -> float:
@@ -62,7 +64,7 @@ class Prior(Value, ABC):
     # Whether a category's first level is held at 0, as the prior can't tell it from the intercept.
     _reference_levels: ClassVar[bool] = False
     _local_scales: ClassVar[bool] = False  # whether each coefficient has a scale of its own
-    _has_two_scales: ClassVar[bool] = False  # whether some have a learnt one, and others don't
+    _has_two_scales: ClassVar[bool] = False  # whether some may have a learnt one, and others not
 
     @property
     def _must_be_sampled(self) -> bool:

@@ -22,8 +22,9 @@ class Normal(Prior):
     """A fixed Gaussian, w ~ N(mean, scale²) or N(mean, covariance).
 
     In a linear model it is in the data's own units, and without `scale` or `covariance` it is
-    wide, in proportion to the data. In a network it is on the standardised inputs, unless
-    `standardize=False`, and without `scale` a weight has the sd 1/√(inputs of its layer).
+    wide, in proportion to the data. Coefficients that its dicts leave out keep the default prior.
+    In a network it is on the standardised inputs, unless `standardize=False`, and without `scale`
+    a weight has the sd 1/√(inputs of its layer).
     """
 
     mean: Numbers = 0
@@ -69,6 +70,19 @@ class Normal(Prior):
         mean, sd = (prior := self._on(scales)).mean, prior.root
         words = [f"Normal(mean {m:.4g}, sd {s:.4g})" for m, s in zip(mean, sd, strict=True)]
         return CoefficientPrior.of_marginals(mean, sd, math.inf, REAL, math.inf, words)
+
+
+@stored("prior/normal_for_all")
+@dataclass(frozen=True, eq=False, repr=False)
+class NormalForAll(Normal):
+    """One that is wide for the coefficients that it does not name, as some saved models' is."""
+
+    @property
+    def _only_for(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        return repr(Normal(self.mean, self.scale))
 
 
 @stored("prior/normal_inverse_gamma")

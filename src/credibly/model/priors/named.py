@@ -1,7 +1,7 @@
 """`prior={name: prior}`: priors by the rows of `summary()`. What is not named keeps its default."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,6 +42,10 @@ class ByName(Prior):
     @property
     def _must_be_sampled(self) -> bool:
         return not all(isinstance(prior, Normal) for prior in self.own.values())
+
+    def names_all(self, names: Sequence[str], sources: Sequence[str], shown: np.ndarray) -> bool:
+        """Whether no coefficient is left to the default."""
+        return bool(named(self.own, names, sources, "prior")[shown].all())
 
     def _on(self, scales: Scales) -> CoefficientPrior:
         usual = self.default._on(scales)
@@ -88,8 +92,6 @@ def _marginals(prior: Any, scales: Scales) -> CoefficientPrior:
 def _as_reported(prior: CoefficientPrior, own: np.ndarray, net: Any) -> CoefficientPrior:
     """The default is about terms net of their margins, and the `own` priors about coefficients as
     they are reported, which are net·w."""
-    if net is None:
-        return prior
     identity = sparse.eye_array(len(own))
     stated = sparse.csr_array(identity + sparse.diags_array(1.0 * own) @ (net - identity))
     if not (stated - identity).count_nonzero():

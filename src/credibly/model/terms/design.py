@@ -124,24 +124,28 @@ class Design:
         # An empty cell of an interaction is not known to have no effect, so it keeps a prior.
         return np.where((units == 0) & (np.array(self.roles) == "cell"), EMPTY_CELL_UNIT, units)
 
-    def reporting(self, centre: np.ndarray) -> sparse.csr_array:
-        """T, such that T·[eta at the centre, w] is eta at x = 0, then the coefficients shown."""
+    @cached_property
+    def as_named(self) -> sparse.csr_array:
+        """T, such that T·[intercept, w] is the same for the columns as they are named."""
         size = 1 + len(self.names)
         matrix = sparse.eye_array(size, format="csr")
         if self.net is not None:
             matrix = sparse.block_diag([sparse.eye_array(1), self.net], format="csr")
-        if self.expansion is not None:
-            first = size - len(self.expansion.names)
-            slots = np.array([0, *(1 + j for j in self._expanded), *range(first, size)])
-            named = self.expansion.as_named().tocoo()
-            terms = sparse.coo_array(
-                (named.data, (slots[named.row], named.col)), (size, size - first)
-            )
-            matrix = sparse.hstack([matrix[:, :first], terms], format="csr")
+        if self.expansion is None:
+            return matrix
+        first = size - len(self.expansion.names)
+        slots = np.array([0, *(1 + j for j in self._expanded), *range(first, size)])
+        named = self.expansion.as_named().tocoo()
+        terms = sparse.coo_array((named.data, (slots[named.row], named.col)), (size, size - first))
+        return sparse.hstack([matrix[:, :first], terms], format="csr")
+
+    def reporting(self, centre: np.ndarray) -> sparse.csr_array:
+        """T, such that T·[eta at the centre, w] is eta at x = 0, then the coefficients shown."""
+        size = 1 + len(self.names)
         uncentre = sparse.coo_array(
             (centre, (np.zeros(size - 1, int), np.arange(1, size))), (size, size)
         )
-        matrix = (matrix - uncentre).tocsr()
+        matrix = (self.as_named - uncentre).tocsr()
         for reference in self.references:
             sign = [1, *(-(source == self.sources[reference]) for source in self.sources)]
             matrix += sparse.csr_array(np.array(sign)[:, None]) @ matrix[[1 + reference]]
@@ -153,6 +157,7 @@ class EncodedColumns:
     """Every encoded column as a fixed effect, and then the terms of any basis."""
 
     basis: Basis | None
+    may_centre: bool = True  # not under a prior on the intercept, which that would move
 
     @property
     def follows_encoding(self) -> bool:
@@ -163,7 +168,8 @@ class EncodedColumns:
         """The encoding has its own limits."""
 
     def design(self, frame: ModelFrame, prior: Prior, intercept: bool) -> tuple[Design, list[str]]:
-        expansion = _expansion(self.basis, frame.data, intercept and not prior._in_data_units)
+        centred = intercept and self.may_centre and not prior._in_data_units
+        expansion = _expansion(self.basis, frame.data, centred)
         return Design.of(frame.data.encoding, expansion, prior._reference_levels), []
 
 
