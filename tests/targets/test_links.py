@@ -1,17 +1,20 @@
 """`link=` and `offset()`."""
 
 import json
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
+from scipy.special import softmax
 
 import credibly as cr
 from credibly.model.families import FAMILIES, Family
 from credibly.model.families.classes import Bernoulli
 from credibly.model.families.links import with_link
+from credibly.model.families.ordinal import Ordinal
 from tests.saved_models.answers import printed
 
 pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")
@@ -77,6 +80,123 @@ def test_it_agrees_with_r(reference_data, link):
     np.testing.assert_allclose(found["sd"], expected["se"], 0.1)
 
 
+# The arguments, the true line in x from 0 to 1, and SciPy's distribution of y given eta.
+LINES = {
+    "gaussian": (
+        {"link": "log", "noise": 3000.0},
+        (9, 1),
+        lambda eta: stats.norm(np.exp(eta), 3000),
+    ),
+    "poisson": ({"link": "identity"}, (1.5, 4), stats.poisson),
+    "bernoulli": ({"link": "log"}, (-1.6, 0.8), lambda eta: stats.bernoulli(np.exp(eta))),
+    "binomial": ({"link": "identity", "trials": "n"}, (0.2, 0.4), partial(stats.binom, 4)),
+}
+
+
+def assert_is_the_quadrature(model, table, distribution, priors):
+    """Of the intercept and the slope, on a grid. Where a mean is impossible, SciPy gives NaN."""
+    found = model.summary().loc[["intercept", "x"]]
+    axes = found["mean"].to_numpy() + np.outer(np.linspace(-9, 9, 180), found["sd"])
+    a, b = np.meshgrid(*axes.T)
+    rows = distribution(a[..., None] + b[..., None] * table["x"].to_numpy())
+    each = (rows.logpmf if hasattr(rows.dist, "pmf") else rows.logpdf)(table["y"].to_numpy())
+    log_density = np.nan_to_num(each.sum(axis=-1), nan=-np.inf) + priors(a, b)
+    mass = softmax(log_density)
+    for values, (_, row) in zip((a, b), found.iterrows(), strict=True):
+        mean = (mass * values).sum()
+        sd = np.sqrt((mass * (values - mean) ** 2).sum())
+        assert abs(row["mean"] - mean) < 4 * sd / np.sqrt(row["ess_bulk"])
+        assert abs(row["sd"] - sd) < 4 * sd / np.sqrt(row["ess_tail"])
+
+
+@pytest.mark.parametrize("family", LINES)
+def test_log_and_identity_links_give_the_posterior(family, rng, tmp_path):
+    arguments, (a, b), distribution = LINES[family]
+    table = pd.DataFrame({"x": rng.random(80), "n": 4})
+    table["y"] = distribution(a + b * table["x"]).rvs(random_state=rng)
+    # At this prior's mean, from which the search starts, some rows' means are impossible.
+    priors = {"intercept": cr.Normal(a, 2), "x": cr.Normal(b + 3, 2)}
+    model = cr.fit("y ~ x", table, family=family, prior=priors, random_state=0, **arguments)
+    assert_is_the_quadrature(
+        model, table, distribution, lambda u, v: -((u - a) ** 2 + (v - b - 3) ** 2) / 8
+    )
+    model.save(tmp_path / "m")
+    far = pd.DataFrame({"x": [-50.0, 50.0], "n": 4})
+    if family == "bernoulli":
+        np.testing.assert_allclose(cr.load(tmp_path / "m").predict_proba(far).sum(axis=1), 1)
+        assert (model.predict_proba(far) >= 0).all()
+    else:
+        mean = cr.load(tmp_path / "m").predict(far)
+        assert 0 <= mean[0] < mean[1] <= (4 if family == "binomial" else np.inf)
+
+
+@pytest.mark.slow
+def test_the_posterior_is_cut_off_where_a_mean_is_impossible():
+    """With no event in 40 rows, the flat prior's posterior of their risk is Beta(1, 41)."""
+    table = pd.DataFrame({"x": [0, 1] * 40, "y": [0, 0, 0, 1] * 20})
+    model = cr.fit("y ~ x", table, link="identity", prior=cr.Normal(scale=100), random_state=0)
+    risk, found = stats.beta(1, 41), model.summary().loc["intercept"]
+    assert abs(found["mean"] - risk.mean()) < 4 * risk.std() / np.sqrt(found["ess_bulk"])
+    assert model._posterior.traces()["intercept"].min() > -1e-4
+
+
+@pytest.mark.parametrize("method", ["map", "laplace"])
+def test_a_mode_at_the_edge_is_a_problem(method):
+    table = pd.DataFrame({"x": [0, 1] * 40, "y": [0, 0, 0, 1] * 20})
+    for rows, is_at_edge in ((table, True), (table.assign(y=[1, 0, 0, 1] * 20), False)):
+        model = cr.fit("y ~ x", rows, link="identity", method=method, random_state=0)
+        assert any("at the edge" in line for line in model.diagnostics_.problems) == is_at_edge
+
+
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("gaussian", "log"), ("gamma", "identity"), ("negative_binomial", "identity")],
+)
+def test_with_two_groups_the_mode_is_their_means(family, link, rng):
+    table = pd.DataFrame({"x": [0, 1] * 50})
+    table["y"] = 1 + rng.negative_binomial(4, 0.01 / (1 + table["x"]))
+    model = cr.fit("y ~ x", table, family=family, link=link, **AT_MODE)
+    means = table.groupby("x")["y"].mean().to_numpy()
+    a, b = np.log(means) if link == "log" else means
+    np.testing.assert_allclose(model.summary()["mean"].iloc[:2], [a, b - a], 1e-4)
+    np.testing.assert_allclose(model.predict(table[:2]), means, 1e-4)
+
+
+@pytest.mark.parametrize("prior", [None, cr.Hierarchical()], ids=repr)
+@pytest.mark.parametrize(("family", "link"), [("student_t", "log"), ("gamma", "identity")])
+def test_under_another_link_the_defaults_follow_the_units(table, family, link, prior):
+    shared = {"family": family, "link": link, "prior": prior, "method": "map"}
+    small, large = (
+        cr.fit("y ~ x + s(z, k=5) + (1 | g)", table.assign(y=unit * (table["y"] + 9)), **shared)
+        for unit in (1e-6, 1e6)
+    )
+    np.testing.assert_allclose(
+        1e12 * small.predict_interval(table), large.predict_interval(table), 1e-3
+    )
+
+
+@pytest.mark.parametrize("link", ["logit", *CHANCES])
+def test_ordered_classes_take_a_link(link, rng):
+    chance, x = CHANCES.get(link, stats.logistic.cdf), rng.normal(size=400)
+    y = (rng.random((400, 1)) > chance(np.array([-1, 0, 0.5, 1]) - 0.7 * x[:, None])).sum(axis=1)
+
+    def loss(w):
+        below = chance(np.array([-np.inf, *w[1:], np.inf]) - w[0] * x[:, None])
+        return -np.log(np.diff(below)[np.arange(400), y]).sum()
+
+    best = optimize.minimize(loss, [0.7, -1, 0, 0.5, 1], method="Nelder-Mead", tol=1e-7).x
+    table = pd.DataFrame({"x": x, "y": y})
+    found = cr.fit("y ~ x", table, family="ordinal", link=link, random_state=0).summary()
+    assert (abs(found["mean"] - best) < 0.25 * found["sd"]).all()
+
+    family = with_link(Ordinal(tuple("abcde")), link)
+    p = {"eta": x[None, None]} | {f"gap_{k}": np.full((1, 1, 1), k / 3) for k in (1, 2, 3)}
+    for name, numeric in Family.gradient(family, y, p).items():
+        np.testing.assert_allclose(family.gradient(y, p)[name], numeric, 1e-6, 1e-8)
+    far = p | {"eta": 200 * p["eta"]}
+    assert np.isfinite([family.log_prob(y, far), family.gradient(y, far)["eta"]]).all()
+
+
 def test_the_command_line_takes_a_link(table, tmp_path):
     table.assign(y=table["y"] > 4).to_csv(path := tmp_path / "t.csv", index=False)
     out = tmp_path / "m.credibly"
@@ -90,12 +210,17 @@ def test_the_command_line_takes_a_link(table, tmp_path):
         ("y ~ x", {"link": "probit"}, 'takes link="identity"'),
         ("count ~ x", {"link": "sqrt", "family": "poisson"}, 'takes link="log"'),
         ("g ~ x", {"link": "probit", "family": "categorical"}, 'takes link="logit";'),
+        ("g ~ x", {"link": "log", "family": "ordinal"}, '"logit" or "probit" or "cloglog";'),
+        ("t ~ x", {"link": "identity", "family": "lognormal"}, 'takes link="log";'),
+        ("count ~ x", {"link": "identity", "exposure": "t"}, 'exposure needs link="log"'),
+        ("y ~ x", {"link": "log", "prior": cr.Horseshoe()}, "relative to the noise"),
+        ("loss ~ x", {"link": "log"}, "the mean is above 0"),
         ("g ~ x + offset(z)", {"family": "categorical"}, "which of several classes"),
     ],
 )
 def test_what_does_not_suit_the_family_is_refused(table, formula, arguments, message):
     with pytest.raises(ValueError, match=message):
-        cr.fit(formula, table, **arguments)
+        cr.fit(formula, table.assign(loss=-table["y"]), **arguments)
 
 
 @pytest.mark.parametrize("terms", ["x", "x * z", "0 + x", "x + I(z^2)"])

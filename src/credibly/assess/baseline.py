@@ -28,7 +28,7 @@ def with_baseline(data: Training, family: Family) -> Training:
     size = target.known.get(TRIALS, 1.0 if target.exposed is None else target.exposed[0])
     start = {
         "eta": family.typical_eta(family.support.inside(target.mean), target.weight, size),
-        NOISE: np.log(unit),
+        NOISE: np.log((target.variance**0.5 or 1.0) if family.usual.in_target_units else 1.0),
     }
     start |= {shape.name: shape.start for shape in family.shapes}
 

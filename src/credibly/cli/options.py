@@ -86,7 +86,7 @@ def request_options(
     ] = None,
     link: Annotated[
         str | None,
-        Option(metavar="NAME", help="For a probability or a share: logit, probit or cloglog."),
+        Option(metavar="NAME", help="log, identity, probit or cloglog, as suits the family."),
     ] = None,
     group: Annotated[
         list[str] | None,

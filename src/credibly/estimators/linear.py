@@ -181,8 +181,8 @@ class LinearRegressor(Linear, Regressor):
         censored: A column of X: 0 where y was seen, 1 or "right" where it is at least as given,
             and -1 or "left" where it is at most. It is not needed to predict.
         event: In its place, a column that is 1 where y was seen, and 0 where it is right-censored.
-        link: For "binomial", "beta" and two classes: "logit", "probit" or "cloglog". Left out, it
-            is the family's own.
+        link: "log", "identity", "probit" or "cloglog", where it suits the family. Left out, it is
+            the family's usual one.
     """
 
     prior: Any = None

@@ -13,15 +13,22 @@ from credibly.inference.exact import methods as exact
 from credibly.inference.glm import methods as glm
 from credibly.inference.glm.problem import Problem
 from credibly.inference.shrinkage import methods as shrinkage
+from credibly.model.families.links import Linked
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
 from credibly.model.priors import ARD, Flat, Uniform
 from credibly.model.priors.horseshoe import ONLY_FOR_NETWORKS
 from credibly.model.spec import ModelSpec
+from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.outcome import Outcome
 
 AT_MODE = ("map", "laplace")
+MOST_OUT_OF_RANGE = 0.05
+AT_EDGE = (
+    "Under this link, the mean of some rows is at the edge of what is possible. The mode and "
+    "Laplace's intervals can't be trusted there. Use method=\"mcmc\", or leave link out."
+)
 
 
 class Engine(ABC):
@@ -56,8 +63,10 @@ class Exact(Engine):
     imputations = 40
 
     def takes(self, spec: ModelSpec, all_named: bool) -> bool:
-        is_gaussian = spec.response.family == "gaussian" and not spec.response.columns
-        prior = spec.prior
+        response, prior = spec.response, spec.prior
+        is_gaussian = (
+            response.family == "gaussian" and response.link != "log" and not response.columns
+        )
         if prior._local_scales or (prior._has_two_scales and not all_named):
             return False
         is_solvable = isinstance(prior, Uniform) or not prior._must_be_sampled
@@ -154,6 +163,8 @@ class LatentGaussian(Engine):
         likelihood = rows.likelihood(problem.model)
         before = rows.earlier_likelihood(layout, problem.model)
         outcome = glm.fit(problem, moments, likelihood, method, effort, rng, before)
+        if method in AT_MODE and _is_at_edge(outcome, rows):
+            outcome = outcome.with_problems(AT_EDGE)
         return outcome.with_notes(*rows.notes_on_mode(method))
 
 
@@ -189,6 +200,17 @@ class Shrinkage(LatentGaussian):
         if model.fixed.prior.local is None:  # no column is left to shrink
             return self._from_mode(layout, model, moments, rows, "mcmc", effort, rng)
         return shrinkage.sampled(Problem.of(model, moments), rows.observations(model), effort, rng)
+
+
+def _is_at_edge(outcome: Outcome, rows: TrainingRows) -> bool:
+    """Whether the link gives some row an impossible mean in more than a few of the draws."""
+    posterior, encoded = outcome.posterior, rows.data.rows
+    assert isinstance(posterior, LinearDraws)
+    if not (isinstance(family := posterior.family, Linked) and family.has_edge):
+        return False
+    eta = posterior.average.params(encoded)["eta"].ravel()
+    extremes = posterior.params(encoded.take(np.array([eta.argmin(), eta.argmax()])))["eta"]
+    return bool(family.out_of_range(extremes).any(axis=0).mean() > MOST_OUT_OF_RANGE)
 
 
 ENGINES = (Exact(), LatentGaussian(), Shrinkage())

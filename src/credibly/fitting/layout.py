@@ -54,7 +54,7 @@ class Layout:
         has_latent = any(term.prior.learnt and not term.prior.relative for term in self.others)
         if family.has_noise and noise is None and (is_wide or (has_latent and target.weight > 1)):
             # The terms can fit every row, so a prior that is flat on log σ would let σ sink to 0.
-            noise = HalfCauchy(size_of_eta(family, target, True, None))
+            noise = HalfCauchy(size_of_eta(family.usual, target, True, None))
         model = LinearModel.of(
             family,
             self.design,
@@ -120,7 +120,8 @@ def term_context(spec: ModelSpec, predictor: str, design: Design, data: Training
         return TermContext(scale, groups.within(predictor), design, outcome)
     size = size_of_eta(family, data.target, True, spec.priors.noise)
     groups = replace(groups, unit=size * usual_group_scale(family))
-    return TermContext(HalfCauchy(size) if family.has_noise else scale, groups, design, outcome)
+    scale = HalfCauchy(size) if family.noise_on_eta else HalfNormal(SMOOTH_LOGITS * size)
+    return TermContext(scale, groups, design, outcome)
 
 
 def _constructed(predictor: Predictor, frame: ModelFrame, context: TermContext) -> list[Term]:
@@ -148,7 +149,7 @@ def _fixed_terms(
     if given is not None and not predictor.intercept:
         raise ValueError(f"prior names {row!r}, and that predictor has no intercept.")
     if predictor.intercept:
-        size = size_of_eta(family, data.target, True, spec.priors.noise)
+        size = size_of_eta(family.usual, data.target, True, spec.priors.noise)
         typical = math.log(size) if predictable(family)[name].parameter == NOISE else 0.0
         sd = (prior if isinstance(prior, Weak) else Weak()).scale
         terms.append(Intercept.of(given and require_kind(row, given, Normal), typical, sd))
@@ -183,5 +184,5 @@ def outcome_columns(data: Training, family: Family) -> np.ndarray:
         misses = np.log(rows.known[TRIALS] - y + 0.5) if family.has_trials else rows.offset
         y = np.log(y + 0.5) - misses
     else:
-        y = family.link.of(np.where(marks[-1], data.target.mean, y))
+        y = family.support.link.of(np.where(marks[-1], data.target.mean, y))
     return np.column_stack([y, *(mark for mark in marks if mark.any())])

@@ -13,7 +13,7 @@ from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.imputation import Imputer
 from credibly.model.moments import Moments
-from credibly.model.parameters import Parameter
+from credibly.model.parameters import IDENTITY, Parameter
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
     ARD,
@@ -44,6 +44,7 @@ from credibly.tables.targets import Target
 # of small tables, and a larger scale widens those of precise ones.
 VAGUE_SHAPE = 1e-3
 VAGUE_SCALE = 1e-27
+PROBABILITY_UNIT = 0.25  # what one logit adds to a probability near a half
 SCALE_STEMS = ["group_scale[", "group_correlation[", "smooth_scale[", "gp_scale[", "length_scale["]
 
 
@@ -60,6 +61,7 @@ class LinearModel:
     target_scale: float = 1.0  # the size of eta
     imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
     shape_priors: dict[str, Any] = field(default_factory=dict)  # those that were given, by name
+    noise_size: float | None = None  # the size of σ, where it is not in the units of eta
 
     @classmethod
     def of(
@@ -83,12 +85,15 @@ class LinearModel:
             )
         prior, noise = prior or Hierarchical(), float(noise) if isinstance(noise, Real) else noise
         scale = size_of_eta(family, target, fit_intercept, noise)
+        noise_size = None
+        if family.has_noise and not family.noise_on_eta:
+            noise_size = size_of_eta(family.usual, target, fit_intercept, noise)
         if SE in target.known or any(term.predictor == "noise" for term in others):
             noise = None  # each row has its own
         elif isinstance(prior, NormalInverseGamma):
             noise = InverseGamma(prior.shape, prior.scale)
         elif family.has_noise and noise is None:
-            noise = _vague(scale)
+            noise = _vague(noise_size or scale)
         design = design.named_apart(_parameter_names(family, others, design.names))
         fixed, scales = fixed_effects(
             design,
@@ -96,18 +101,19 @@ class LinearModel:
             prior,
             fit_intercept,
             scale,
-            family.has_noise,
+            family.noise_on_eta,
             target.weight,
             keeps_bounds,
         )
-        if not fit_intercept:
-            return cls(family, (fixed, *others), noise, scale)
-        given = intercept_prior or (prior if isinstance(prior, Flat) else None)
-        size = target.known.get(TRIALS, moments.exposure)
-        typical = float(family.typical_eta(target.mean, target.weight, size))
-        return cls(
-            family, (Intercept.of(given, typical, scales.wide), fixed, *others), noise, scale
-        )
+        if noise_size:
+            fixed = replace(fixed, prior=replace(fixed.prior, relative=False))
+        terms: tuple[Term, ...] = (fixed, *others)
+        if fit_intercept:
+            given = intercept_prior or (prior if isinstance(prior, Flat) else None)
+            size = target.known.get(TRIALS, moments.exposure)
+            typical = float(family.typical_eta(target.mean, target.weight, size))
+            terms = (Intercept.of(given, typical, scales.wide), *terms)
+        return cls(family, terms, noise, scale, noise_size=noise_size)
 
     @property
     def intercept(self) -> Intercept | None:
@@ -212,10 +218,10 @@ class LinearModel:
     def _draw_noise(self, size: int, rng: np.random.Generator) -> np.ndarray:
         if not isinstance(self.noise, ScalePrior):
             return np.full(size, self.known_noise)
-        if self.noise != (vague := _vague(self.target_scale)):
+        if self.noise != (vague := _vague(unit := self.noise_size or self.target_scale)):
             return scale_quantile(self.noise, rng.random(size))
         # Most of the vague prior lies beyond what float64 holds. Its draws stop at "wide".
-        sigma = np.geomspace(math.sqrt(vague.scale) / 10, WIDE_NUMBERS * self.target_scale, 2000)
+        sigma = np.geomspace(math.sqrt(vague.scale) / 10, WIDE_NUMBERS * unit, 2000)
         mass = np.cumsum(np.exp(log_scale_log_density(vague, np.log(sigma))))
         return np.interp(rng.random(size) * mass[-1], mass, sigma)
 
@@ -257,9 +263,9 @@ def _parameter_names(family: Family, others: Sequence[Term], names: Sequence[str
 
 
 def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> float:
-    """The unit of default priors: the target's sd if eta is in its units, and otherwise 1."""
+    """The unit of default priors: the target's sd if eta is in its units."""
     if not family.in_target_units:
-        return 1.0
+        return PROBABILITY_UNIT if family.link is IDENTITY else 1.0
     sd = max(math.sqrt(target.variance), target.known.get(SE, 0.0))
     size = (sd if intercept else math.hypot(target.mean, sd)) or abs(target.mean) or 1.0
     return max(size, float(noise) if isinstance(noise, Real) else 0)

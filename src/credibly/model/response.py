@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.model.families import Family, Numeric, family_named
+from credibly.model.families import Family, family_named
 from credibly.model.families.censored import Censored
 from credibly.model.families.classes import class_family
 from credibly.model.families.links import with_link
 from credibly.model.families.ordinal import Ordinal
 from credibly.model.families.zeros import ZEROS
+from credibly.model.parameters import LOG
 from credibly.tables.cells import level_text
 from credibly.tables.targets import ordered_classes, target_classes
 from credibly.tables.training import Labelled, Training
@@ -58,9 +59,10 @@ class ResponseSpec:
             return with_link(
                 Ordinal(labels) if self.is_ordered else class_family(labels), self.link
             )
-        family: Numeric = with_link(family_named(self.family), self.link)
+        family = family_named(self.family)
         family = family if self.zeros is None else ZEROS[self.zeros](family)
-        return family if self.censored is None and self.event is None else Censored(family)
+        family = family if self.censored is None and self.event is None else Censored(family)
+        return with_link(family, self.link)
 
     def check(self) -> None:
         if self.classify:
@@ -78,6 +80,10 @@ class ResponseSpec:
             (
                 exposure and not counts,
                 'exposure is for counts: set family="poisson" or "negative_binomial".',
+            ),
+            (
+                exposure and family.link is not LOG,
+                'exposure needs link="log". For differences of rates, use effects.',
             ),
             (trials and not binomial, 'trials is for family="binomial".'),
             (
@@ -140,5 +146,10 @@ def require_informative(data: Training, family: Family) -> None:
         )
     if family.support.zero and not data.y.any():
         raise DataError(f'Every row of {name!r} is 0, so there are no amounts for "{family.name}".')
+    if family.link is LOG and family.usual.in_target_units and data.target.mean <= 0:
+        raise DataError(
+            f'Under link="log" the mean is above 0, and that of {name!r} is '
+            f"{data.target.mean:.3g}. Leave link out."
+        )
     if data.target.weight < 1e-20:
         raise DataError("No row has any trials or exposure, so there is nothing to learn from.")

@@ -179,6 +179,15 @@ class ModelSpec:
         given.groups.check()
         if self.response.is_ordered and not intercept:
             raise ValueError("Thresholds take the intercept's place, so it can't be left out.")
+        if (
+            self.response.has_noise
+            and not self.response.family_for(None).noise_on_eta
+            and (self.prior._local_scales or isinstance(self.prior, NormalInverseGamma))
+        ):
+            raise ValueError(
+                f"{type(self.prior).__name__} is relative to the noise scale, which under "
+                'link="log" is not in the units of eta. Use Hierarchical() or Normal().'
+            )
         self._check_predictors()
         if self.basis is not None and self.formula is not None:
             raise ValueError("With a formula, leave basis out, and write s(x) or poly(x, 2) in it.")

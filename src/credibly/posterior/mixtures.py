@@ -155,7 +155,7 @@ class DrawMixture(Mixture):
         found = np.zeros(len(q))
         rows = np.flatnonzero(q > mixture.cdf(found))  # beyond any atom at 0
         if len(rows):
-            some, eta = mixture.take(rows), self.params["eta"][rows]
+            some, eta = mixture.take(rows), self.family.usual_eta(self.params["eta"][rows])
             linked = OnLink(some, support, np.median(eta, axis=1), 1 + eta.std(axis=1))
             found[rows] = linked.target(continuous_quantile(linked, q[rows]))
         return found

@@ -151,7 +151,7 @@ def link_scale(fit: Fit) -> str:
     if target.classes is None:
         return fit.family.meaning.format(target.name)
     if fit.family.has_thresholds:
-        return f"the log-odds of a higher class of {target.name}"
+        return fit.family.meaning.format(f"a higher class of {target.name}")
     return fit.family.meaning.format(class_name(target.name, target.classes[1]))
 
 

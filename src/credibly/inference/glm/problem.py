@@ -35,8 +35,8 @@ class Problem:
 
     @classmethod
     def of(cls, model: LinearModel, moments: Moments, wide_matrix: Any = None) -> "Problem":
-        mad = moments.target_mad * model.family.in_target_units  # which outliers don't move
-        start = mad or model.target_scale
+        mad = moments.target_mad * model.family.usual.in_target_units  # outliers don't move it
+        start = mad or model.noise_size or model.target_scale
         return cls(model.with_independent_terms(), moments.weight, start, wide_matrix)
 
     @cached_property

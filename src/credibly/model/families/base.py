@@ -29,6 +29,7 @@ class Family(ABC):
     name: str
     support: Support = REAL
     link: Link = IDENTITY
+    other_links: tuple[str, ...] = ()  # that `link=` may name
     takes: str = "a number"  # what its target is, for a reader who is no statistician
     # Whether it has the parameter `NOISE`, σ. The model gives σ its prior, and learnt scales are
     # relative to it.
@@ -133,8 +134,21 @@ class Family(ABC):
         return self.support is COUNTS
 
     @property
+    def usual(self) -> "Family":
+        """The same under its usual link, on whose scale σ is."""
+        return self
+
+    def usual_eta(self, eta: Array) -> Array:
+        return eta
+
+    @property
+    def noise_on_eta(self) -> bool:
+        """Whether it has a σ in the units of eta, to which priors can be relative."""
+        return self.has_noise and self.usual is self
+
+    @property
     def in_target_units(self) -> bool:
-        """Whether eta, and so σ, is."""
+        """Whether eta is."""
         return self.link is IDENTITY
 
     @property

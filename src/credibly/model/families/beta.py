@@ -19,7 +19,7 @@ FARTHEST = 60.0  # logit
 @offered("beta")
 class Beta(Numeric):
     takes = "a share between 0 and 1"
-    support, link = SHARES, LOGIT
+    support, link, other_links = SHARES, LOGIT, ("probit", "cloglog")
     shapes, precision, power = (precision_like(PHI),), PHI, 1.0
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

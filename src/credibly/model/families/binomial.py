@@ -15,6 +15,7 @@ from credibly.tables.encoded import TRIALS
 class Binomial(Numeric):
     takes = "a count of successes"
     support, link, has_trials = COUNTS, LOGIT, True
+    other_links = ("probit", "cloglog", "log", "identity")
     meaning = "the log-odds of {} in one trial"
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

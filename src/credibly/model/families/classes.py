@@ -40,6 +40,7 @@ class Bernoulli(Classes):
 
     takes = "one of two outcomes"
     name = "bernoulli"
+    other_links = ("probit", "cloglog", "log", "identity")
     meaning = "the log-odds of {}"
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

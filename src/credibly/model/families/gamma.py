@@ -17,7 +17,7 @@ STIRLING_FROM = 20.0
 @offered("gamma")
 class Gamma(Numeric):
     takes = "a positive amount whose scatter grows with its size"
-    support, link = POSITIVE, LOG
+    support, link, other_links = POSITIVE, LOG, ("identity",)
     shapes, precision, power, orthogonal = (precision_like(ALPHA),), ALPHA, 1.0, True
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:

@@ -14,6 +14,7 @@ from credibly.model.parameters import Array
 class Gaussian(Numeric):
     takes = "a number that scatters evenly about its average"
     has_noise = orthogonal = True
+    other_links = ("log",)
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         z = (y - p["eta"]) / p[NOISE]

@@ -1,116 +1,141 @@
-"""Links for a probability beside the logit. Each turns its eta into a logit, for the family that
-it is given to."""
+"""A family under a link that is not its usual one."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import erfcx, expit, log_ndtr, ndtr, ndtri
 
-from credibly.model.families.base import Family, Params
+from credibly.model.families.base import Family, Params, sum_over_rows
 from credibly.model.families.classes import Bernoulli, Classes
+from credibly.model.families.ordinal import Ordinal
+from credibly.model.families.relinks import RELINKS, Relink
 from credibly.model.families.wrapper import Wrapper
-from credibly.model.parameters import IDENTITY, LOG, LOGIT, Array, Link
+from credibly.model.parameters import IDENTITY, LOG, LOGIT, Array
 from credibly.storage.state import stored
 
-FARTHEST = 30.0  # eta, beyond which the complementary log-log is as good as at its limits
-
-
-class ProbabilityLink(NamedTuple):
-    link: Link
-    logit: Callable[[Array], Array]  # of eta
-    slope: Callable[[Array], Array]  # of that
-    scale: str  # in words
-
-
-def _probit_logit(eta: Array) -> Array:
-    return log_ndtr(eta) - log_ndtr(-eta)
-
-
-def _probit_slope(eta: Array) -> Array:
-    """φ / (Φ(1 − Φ)), which is even."""
-    size = np.abs(eta)
-    return math.sqrt(2 / math.pi) / erfcx(size / math.sqrt(2)) / ndtr(size)
-
-
-def _cloglog_logit(eta: Array) -> Array:
-    hazard = np.exp(np.clip(eta, -FARTHEST, FARTHEST))
-    return np.where(eta < -FARTHEST, eta, hazard + np.log(-np.expm1(-hazard)))
-
-
-def _cloglog_slope(eta: Array) -> Array:
-    hazard = np.exp(np.clip(eta, -FARTHEST, FARTHEST))
-    return hazard / -np.expm1(-hazard)
-
-
-OTHER_LINKS = {
-    "probit": ProbabilityLink(
-        Link(ndtri, lambda eta, xp: ndtr(eta)), _probit_logit, _probit_slope, "probit"
-    ),
-    "cloglog": ProbabilityLink(
-        Link(
-            lambda chance: np.log(-np.log1p(-chance)),
-            lambda eta, xp: -xp.expm1(-xp.exp(xp.minimum(eta, FARTHEST))),
-        ),
-        _cloglog_logit,
-        _cloglog_slope,
-        "complementary log-log",
-    ),
-}
-OWN_LINKS = {IDENTITY: "identity", LOG: "log", LOGIT: "logit"}
+NAMES = {IDENTITY: "identity", LOG: "log", LOGIT: "logit"}
+LEAST_AMOUNT = 1e-50  # of a mean that has units, so that `EDGE` would not do
+LEAST_SHARE = 1e-3  # of an amount. Under a smaller mean, the amount is all but impossible.
 
 
 def with_link(family: Family, name: Any) -> Any:
-    """The family under the link of this name; under its own, if there is none."""
-    own = OWN_LINKS[family.link]
-    if name is None or (isinstance(name, str) and name == own):
+    """The family under the link of this name; under its usual one, if there is none."""
+    choices = (NAMES[family.link], *family.other_links)
+    if name is not None and not (isinstance(name, str) and name in choices):
+        listed = " or ".join(f'"{link}"' for link in choices)
+        raise ValueError(
+            f'The family "{family.name}" takes link={listed}; got {name!r}. For ratios or '
+            "differences of means under any link, use effects (ratio=True, --ratio)."
+        )
+    if name in (None, choices[0]):
         return family
-    is_probability = family.link is LOGIT and (
-        isinstance(family, Bernoulli) or not isinstance(family, Classes)
-    )
-    if is_probability and isinstance(name, str) and name in OTHER_LINKS:
-        kind: Any = LinkedBernoulli if isinstance(family, Bernoulli) else LinkedNumeric
-        return kind(family, name)
-    choices = " or ".join(f'"{link}"' for link in [own, *OTHER_LINKS][: 3 if is_probability else 1])
-    raise ValueError(
-        f'The family "{family.name}" takes link={choices}; got {name!r}. For ratios or differences '
-        "of means under any link, use effects (ratio=True, --ratio)."
-    )
+    if isinstance(family, Ordinal):
+        return replace(family, link_name=name)
+    kind: Any = LinkedBernoulli if isinstance(family, Bernoulli) else LinkedNumeric
+    return kind(family, name)
 
 
 class Linked(Family):
-    """What the two kinds share. Only linear models take a link, so all is NumPy."""
+    """What the two kinds share. Only linear models take a link, so all is NumPy.
+
+    Where eta gives no possible mean, a prediction has the nearest possible one. The likelihood
+    there goes on as its quadratic at the edge. That is so steep that the posterior is cut off, and
+    yet it leads Newton's method back from a start outside.
+    """
 
     base: Any
     link_name: str
 
     @cached_property
-    def _own(self) -> ProbabilityLink:
-        return OTHER_LINKS[self.link_name]
+    def _relink(self) -> Relink:
+        relink = RELINKS[self.base.link, self.link_name]
+        return relink._replace(low=LEAST_AMOUNT) if self._is_amount else relink
+
+    @property
+    def _is_amount(self) -> bool:
+        return self.base.support.link is LOG
 
     def changes(self) -> dict[str, Any]:
-        meaning = self.base.meaning.replace("log-odds", self._own.scale)
-        name = f"{self.base.name} ({self.link_name} link)"
-        return {"name": name, "link": self._own.link, "meaning": meaning}
+        link, usual, meaning = self._relink.link, self.base.link, self.base.meaning
+        if usual is LOGIT:
+            meaning = meaning.replace("log-odds", self._relink.scale)
+        else:
+            meaning = (
+                f"the log of expected {meaning}"
+                if link is LOG
+                else meaning.removeprefix("the log of ")
+            )
+        return {
+            "name": f"{self.base.name} ({self.link_name} link)",
+            "link": link,
+            "meaning": meaning,
+            "orthogonal": self.base.orthogonal,
+        }
 
-    def _on_logits(self, p: Params) -> Params:
-        return {**p, "eta": self._own.logit(p["eta"])}
+    @property
+    def usual(self) -> Family:
+        return self.base
+
+    @property
+    def in_target_units(self) -> bool:
+        return self.link is IDENTITY and self.base.link is LOG
+
+    @property
+    def grows_exponentially(self) -> bool:
+        return self.base.link is IDENTITY
+
+    @property
+    def has_edge(self) -> bool:
+        return math.isfinite(self._relink.low) or math.isfinite(self._relink.high)
+
+    def out_of_range(self, eta: np.ndarray) -> np.ndarray:
+        return (eta < self._relink.low) | (eta > self._relink.high)
+
+    def usual_eta(self, eta: Array) -> Array:
+        return self._relink.usual(np.clip(eta, self._relink.low, self._relink.high))
+
+    def _usual(self, p: Params) -> Params:
+        return {**p, "eta": self.usual_eta(p["eta"])}
+
+    def _at_edge(self, y: Array, p: Params) -> tuple[Params, Array, Array]:
+        """The base's parameters at the nearest eta in range, the slope there, and the distance."""
+        low = np.maximum(LEAST_SHARE * y, LEAST_AMOUNT) if self._is_amount else self._relink.low
+        eta = np.clip(p["eta"], low, self._relink.high)
+        return {**p, "eta": self._relink.usual(eta)}, self._relink.slope(eta), p["eta"] - eta
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        return self.base.log_prob(y, self._on_logits(p))
+        return self.base.log_prob(y, self._usual(p))
+
+    def log_likelihood(self, y: Array, p: Params, weights: np.ndarray | None) -> np.ndarray:
+        at, slope, beyond = self._at_edge(y, p)
+        terms = self.base.log_prob(y, at)
+        if beyond.any():
+            step, by_eta = slope * beyond, self.base.gradient(y, at)["eta"]
+            terms = terms + step * (by_eta - step * self.base.information(y, at) / 2)
+        return sum_over_rows(terms, weights)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
-        found = self.base.gradient(y, self._on_logits(p))
-        return found | {"eta": found["eta"] * self._own.slope(p["eta"])}
+        at, slope, beyond = self._at_edge(y, p)
+        gradient = self.base.gradient(y, at)
+        back = slope * beyond * self.base.information(y, at) if beyond.any() else 0
+        return gradient | {"eta": (gradient["eta"] - back) * slope}
 
     def information(self, y: Array, p: Params) -> Array:
-        return self.base.information(y, self._on_logits(p)) * self._own.slope(p["eta"]) ** 2
+        at, slope, _ = self._at_edge(y, p)
+        return self.base.information(y, at) * slope**2
+
+    def joint_information(self, y: Array, p: Params, names: Sequence[str]) -> np.ndarray:
+        at, slope, _ = self._at_edge(y, p)
+        joint = self.base.joint_information(y, at, names)
+        joint[0] *= slope
+        joint[:, 0] *= slope
+        return joint
 
     def typical_eta(self, mean: Array, rows: float, exposure: Array = 1.0) -> Array:
-        return self.link.of(expit(self.base.typical_eta(mean, rows, exposure)))
+        return self.link.of(self.base.link.inverse(self.base.typical_eta(mean, rows, exposure), np))
 
 
 @stored("family/linked_bernoulli")
@@ -125,7 +150,7 @@ class LinkedBernoulli(Linked, Classes):
         vars(self).update(self.changes())
 
     def log_probabilities(self, p: Params, xp: Any = np) -> Array:
-        return self.base.log_probabilities(self._on_logits(p))
+        return self.base.log_probabilities(self._usual(p))
 
 
 @stored("family/linked")
@@ -134,16 +159,19 @@ class LinkedNumeric(Linked, Wrapper):
     link_name: str
 
     def cdf(self, y: Array, p: Params) -> Array:
-        return self.base.cdf(y, self._on_logits(p))
+        return self.base.cdf(y, self._usual(p))
 
     def sf(self, y: Array, p: Params) -> Array:
-        return self.base.sf(y, self._on_logits(p))
+        return self.base.sf(y, self._usual(p))
+
+    def log_tail(self, y: Array, p: Params, side: int) -> Array:
+        return self.base.log_tail(y, self._usual(p), side)
 
     def mean(self, p: Params) -> Array:
-        return self.base.mean(self._on_logits(p))
+        return self.base.mean(self._usual(p))
 
     def variance(self, p: Params) -> Array:
-        return self.base.variance(self._on_logits(p))
+        return self.base.variance(self._usual(p))
 
     def sample(self, rng: np.random.Generator, p: Params) -> Array:
-        return self.base.sample(rng, self._on_logits(p))
+        return self.base.sample(rng, self._usual(p))

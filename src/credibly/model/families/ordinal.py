@@ -1,4 +1,4 @@
-"""Ordered classes, by cumulative logits (McCullagh 1980): logit P(y ≤ k) = threshold_k − eta."""
+"""Ordered classes, by a cumulative link (McCullagh 1980): link P(y ≤ k) = threshold_k − eta."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from scipy.special import expit
 
 from credibly.model.families.base import Params
 from credibly.model.families.classes import Classes
-from credibly.model.parameters import Array, Parameter, softplus
+from credibly.model.families.relinks import RELINKS, Relink
+from credibly.model.parameters import LOGIT, Array, Parameter, softplus
 from credibly.storage.state import stored
 
 GAP_SCALE = 5.0
@@ -26,8 +27,20 @@ class Ordinal(Classes):
 
     takes = "one of several classes, in an order"
     labels: tuple[str, ...]
+    link_name: str = "logit"
 
     name, has_thresholds, single_precision = "ordinal", True, False
+    other_links, meaning = ("probit", "cloglog"), "the log-odds of {}"
+
+    def __post_init__(self) -> None:
+        if self.link_name != "logit":
+            name = f"ordinal ({self.link_name} link)"
+            meaning = f"the shift towards {{}}, on the {self._relink.scale} scale"
+            vars(self).update(name=name, link=self._relink.link, meaning=meaning)
+
+    @property
+    def _relink(self) -> Relink:
+        return RELINKS[LOGIT, self.link_name]
 
     @cached_property
     def shapes(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -41,26 +54,37 @@ class Ordinal(Classes):
         return {name: thresholds[..., k] - intercept for k, name in enumerate(names, 1)}
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        return _between(*self._ends(y, p), p["eta"])
+        return self._between(*self._ends(y, p), p["eta"])
 
     def log_probabilities(self, p: Params, xp: Any = np) -> Array:
         thresholds = self._thresholds(p).T
-        return _between(thresholds[:-1], thresholds[1:], p["eta"])
+        return self._between(thresholds[:-1], thresholds[1:], p["eta"])
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
-        lower, upper = self._ends(y, p)
-        below, above = expit(lower - p["eta"]), expit(p["eta"] - upper)
-        found = {"eta": below - above}
+        # With the logits a and b of the two ends, P = logistic(b) − logistic(a).
+        lower, upper = (end - p["eta"] for end in self._ends(y, p))
+        a, b = self._relink.usual(lower), self._relink.usual(upper)
+        narrow = np.exp(a - b) / -np.expm1(a - b)
+        by_lower = -(narrow + expit(a)) * self._relink.slope(lower)
+        by_upper = (narrow + expit(-b)) * self._relink.slope(upper)
+        gradient = {"eta": -by_lower - by_upper}
         for k, shape in enumerate(self.shapes, 1):
             # A wider gap pushes away from the middle all the thresholds beyond it.
-            gap, is_up = p[shape.name], k > self._middle
-            own = (y == k) * ((above if is_up else below) + 1 / np.expm1(gap))
-            found[shape.name] = gap * (own + found["eta"] * (-1.0 * (y > k) if is_up else y < k))
-        return found
+            by_end, beyond = (by_upper, -1.0 * (y > k)) if k > self._middle else (-by_lower, y < k)
+            gradient[shape.name] = p[shape.name] * ((y == k) * by_end + gradient["eta"] * beyond)
+        return gradient
 
     def information(self, y: Array, p: Params) -> Array:
+        if self.link is not LOGIT:
+            return super().information(y, p)
         below, within = (expit(end - p["eta"]) for end in self._ends(y, p))
         return below * (1 - below) + within * (1 - within)
+
+    def _between(self, lower: Array, upper: Array, eta: Array) -> Array:
+        """log(logistic(b) − logistic(a)), as a product that loses no digits."""
+        a, b = self._relink.usual(lower - eta), self._relink.usual(upper - eta)
+        width = lower - upper if self.link is LOGIT else a - b  # which spares a pass over the rows
+        return np.log(-np.expm1(width)) - softplus(a, np) - softplus(-b, np)
 
     @property
     def _middle(self) -> int:
@@ -81,11 +105,6 @@ class Ordinal(Classes):
         """The thresholds either side of each row's class."""
         thresholds, index = self._thresholds(p)[..., 0, :], y.astype(np.intp)
         return thresholds.take(index, axis=-1), thresholds.take(index + 1, axis=-1)
-
-
-def _between(lower: Array, upper: Array, eta: Array) -> Array:
-    """log(logistic(upper − eta) − logistic(lower − eta)), as a product that loses no digits."""
-    return np.log(-np.expm1(lower - upper)) - softplus(lower - eta, np) - softplus(eta - upper, np)
 
 
 def _log_gap_prior(log_gap: Array, xp: Any) -> Array:

@@ -15,7 +15,7 @@ LARGEST_LOG_RATE = 36.0  # up to which counts are exact in float64, and can be d
 @offered("poisson")
 class Poisson(Numeric):
     takes = "a count"
-    support, link = COUNTS, LOG
+    support, link, other_links = COUNTS, LOG, ("identity",)
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         eta, log_factorial = p["eta"], special(xp).gammaln(y + 1)

@@ -17,6 +17,7 @@ PRIOR_RATE = 0.1  # Juárez & Steel (2010)
 class StudentT(Numeric):
     takes = "a number that scatters about its average, now and then by a lot"
     has_noise = orthogonal = True
+    other_links = ("log",)
     shapes = (
         Parameter(
             NU,

@@ -9,6 +9,7 @@ from credibly.model.parameters import Array
 INHERITED = (
     "support",
     "link",
+    "other_links",
     "meaning",
     "takes",
     "has_noise",

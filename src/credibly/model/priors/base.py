@@ -24,7 +24,7 @@ class Scales:
     unit: np.ndarray  # what standardising divides by; 0 for a column that has no effect to show
     size: np.ndarray  # the sd itself, which an indicator's unit is not
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
-    has_noise: bool  # whether the family has a noise scale σ
+    has_noise: bool  # whether the family has a noise scale σ, in the units of eta
     rows: float  # how many there are, by weight
     net: Any = (
         None  # for priors by name: a sparse T, such that T·w are the coefficients as reported
@@ -33,7 +33,7 @@ class Scales:
     @property
     def wide(self) -> float:
         """The sd of a wide prior on eta."""
-        return WIDE_NUMBERS * self.target_scale if self.has_noise else WIDE_LOGITS
+        return self.target_scale * (WIDE_NUMBERS if self.has_noise else WIDE_LOGITS)
 
     @property
     def per_unit(self) -> np.ndarray:
