@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from credibly.fitting import rows
+from credibly.fitting import engines, rows
 from credibly.inference import chains
 from credibly.posterior.fit import fit_of
 from credibly.runtime import cgroup_limits, listening
@@ -47,6 +47,33 @@ def test_too_many_levels_are_refused_before_any_work(rng, right, said, gaps):
 def test_limits_hold_for_sums_of_terms(rng, right, said):
     with pytest.raises(ValueError, match=said):
         cr.fit(f"y ~ {right}", with_levels(rng, 5200, 26).assign(h=np.arange(5200) % 5))
+
+
+ELEVEN = list("abcdefhijkl")
+
+
+@pytest.mark.parametrize(
+    ("formula", "said"),
+    [
+        (f"y ~ (0 + {' + '.join(ELEVEN)} | g)", "Each g has 11 correlated coefficients"),
+        (f"y ~ {' * '.join(ELEVEN)}", "2,046 simpler terms .* limit is 1,022"),
+        ("label ~ a", "More than 100 classes"),
+    ],
+)
+def test_what_would_stall_is_refused_before_any_work(rng, formula, said):
+    table, stages = pd.DataFrame(rng.normal(size=(303, 12)), columns=[*ELEVEN, "y"]), []
+    table = table.assign(g=np.arange(303) % 9, label=[f"c{row % 101}" for row in range(303)])
+    with listening(lambda stage, _: stages.append(stage)), pytest.raises(ValueError, match=said):
+        cr.fit(formula, table, method="mcmc")
+    assert not stages
+
+
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
+def test_many_classes_are_fitted_by_laplace(rng, monkeypatch):
+    monkeypatch.setattr(engines, "MOST_SAMPLED_CLASSES", 3)
+    model = cr.fit("g ~ x", with_levels(rng, 200, 4), random_state=0)
+    assert model.method_ == "laplace"
+    assert any("too slow to sample" in note for note in model.notes_)
 
 
 def test_each_interaction_is_orthogonal_to_its_margins(rng):

@@ -17,6 +17,7 @@ from credibly.model.families.links import Linked
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
 from credibly.model.priors import ARD, Flat, Uniform
+from credibly.model.priors.groups import CovariancePrior
 from credibly.model.priors.horseshoe import ONLY_FOR_NETWORKS
 from credibly.model.spec import ModelSpec
 from credibly.posterior.linear.draws import LinearDraws
@@ -24,7 +25,10 @@ from credibly.posterior.linear.pending import PendingLinear
 from credibly.posterior.outcome import Outcome
 
 AT_MODE = ("map", "laplace")
-MOST_OUT_OF_RANGE = 0.05
+MOST_CORRELATED = 10  # coefficients of a group. Their 55 hyperparameters already take minutes.
+MOST_SAMPLED_CLASSES = 100
+TOO_MANY_CLASSES = f"More than {MOST_SAMPLED_CLASSES} classes are too slow to sample"
+MOST_OUT_OF_RANGE = 0.05  # of the draws
 AT_EDGE = (
     "Under this link, the mean of some rows is at the edge of what is possible. The mode and "
     "Laplace's intervals can't be trusted there. Use method=\"mcmc\", or leave link out."
@@ -145,9 +149,14 @@ class LatentGaussian(Engine):
     ) -> Outcome:
         moments = rows.moments(layout)
         model = layout.model(rows.target, moments)
+        notes = []
+        if method == "auto" and model.family.outputs > MOST_SAMPLED_CLASSES:
+            method, notes = "laplace", [f"{TOO_MANY_CLASSES}, so this fit is by Laplace's method."]
         if method not in AT_MODE:
             method = "mcmc" if rows.at_once else "laplace"
-        return self._from_mode(layout, model, moments, rows, method, effort, rng)
+        if method == "mcmc":
+            _require_samplable(model)
+        return self._from_mode(layout, model, moments, rows, method, effort, rng).with_notes(*notes)
 
     def _from_mode(
         self,
@@ -200,6 +209,19 @@ class Shrinkage(LatentGaussian):
         if model.fixed.prior.local is None:  # no column is left to shrink
             return self._from_mode(layout, model, moments, rows, "mcmc", effort, rng)
         return shrinkage.sampled(Problem.of(model, moments), rows.observations(model), effort, rng)
+
+
+def _require_samplable(model: LinearModel) -> None:
+    if model.family.outputs > MOST_SAMPLED_CLASSES:
+        raise ValueError(f'{TOO_MANY_CLASSES}. Use method="laplace", or leave method out.')
+    for term in model.others:
+        prior = term.prior.covariance
+        if isinstance(prior, CovariancePrior) and (size := max(prior.sets)) > MOST_CORRELATED:
+            raise ValueError(
+                f"Each {term.name} has {size} correlated coefficients, and at most "
+                f"{MOST_CORRELATED} can be sampled. Make them uncorrelated, with || in place of |, "
+                'or use method="laplace".'
+            )
 
 
 def _is_at_edge(outcome: Outcome, rows: TrainingRows) -> bool:

@@ -1,7 +1,7 @@
 """The design of a formula's fixed effects, and what the rows leave open about it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
@@ -20,6 +20,7 @@ from credibly.words import listed
 ALIASED = 1e-10  # the share of a column's variance below which others account for all of it
 ROUNDING = 1e-9
 MOST_CHECKED = 2000  # columns
+MOST_MARGINS = 2**10 - 2  # that one term is regressed on: those of a full factorial of ten
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,14 @@ def _net_of_margins(
         frozenset([f"offset {index}"]) if _is_offset(products, term) else own
         for index, (term, own) in enumerate(zip(products.terms, products.sources, strict=True))
     ]
-    margins = _margins(sources)
+    margins = {}
+    for index, earlier in _margins(sources):
+        if len(earlier) > MOST_MARGINS:
+            raise ValueError(
+                f"An interaction has {len(earlier):,} simpler terms in this formula, and the limit "
+                f"is {MOST_MARGINS:,}. Keep the lower orders only, as in (a + b + c + d)^2."
+            )
+        margins[index] = earlier
     if not margins:
         return None
     widths = np.array([len(labels) for labels in products.labels])
@@ -131,9 +139,9 @@ def _net_of_margins(
     return net
 
 
-def _margins(sources: Sequence[frozenset[str]]) -> dict[int, np.ndarray]:
+def _margins(sources: Sequence[frozenset[str]]) -> Iterator[tuple[int, np.ndarray]]:
     """For each term that has some: the earlier terms that use no other table columns than it."""
-    using, margins = defaultdict[str, list[int]](list), {}
+    using = defaultdict[str, list[int]](list)
     for index, names in enumerate(sources):
         for name in names:
             using[name].append(index)
@@ -143,8 +151,7 @@ def _margins(sources: Sequence[frozenset[str]]) -> dict[int, np.ndarray]:
         sharing = np.concatenate([users[name][: users[name].searchsorted(index)] for name in names])
         shared = np.bincount(sharing)
         if len(earlier := np.flatnonzero(shared == counts[: len(shared)])):
-            margins[index] = earlier
-    return margins
+            yield index, earlier
 
 
 def _regressed(targets: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
