@@ -47,14 +47,14 @@ class Layout:
     # In an update: the earlier rows' design matrix, times this, is theirs in this layout.
     carry: sparse.csr_array | None = None
 
-    def model(self, target: Target, moments: Moments) -> LinearModel:
+    def model(self, target: Target, moments: Moments, keeps_bounds: bool = False) -> LinearModel:
         spec, family = self.spec, self.spec.response.family_for(target.classes)
         noise = spec.priors.noise
         is_wide = spec.preset.bounds_noise and len(self.design.names) + 1 >= target.weight
         has_latent = any(term.prior.learnt and not term.prior.relative for term in self.others)
         if family.has_noise and noise is None and (is_wide or (has_latent and target.weight > 1)):
             # The terms can fit every row, so a prior that is flat on log σ would let σ sink to 0.
-            noise = HalfCauchy(size_of_eta(family, target, True, None))
+            noise = HalfCauchy(size_of_eta(family.usual, target, True, None))
         model = LinearModel.of(
             family,
             self.design,
@@ -65,6 +65,7 @@ class Layout:
             fit_intercept=self.intercept,
             noise=noise,
             others=_with_named_scales(self.others, spec.priors.curves),
+            keeps_bounds=keeps_bounds,
         )
         return replace(model, imputer=self.imputer, shape_priors=dict(spec.priors.shapes))
 
@@ -119,7 +120,8 @@ def term_context(spec: ModelSpec, predictor: str, design: Design, data: Training
         return TermContext(scale, groups.within(predictor), design, outcome)
     size = size_of_eta(family, data.target, True, spec.priors.noise)
     groups = replace(groups, unit=size * usual_group_scale(family))
-    return TermContext(HalfCauchy(size) if family.has_noise else scale, groups, design, outcome)
+    scale = HalfCauchy(size) if family.noise_on_eta else HalfNormal(SMOOTH_LOGITS * size)
+    return TermContext(scale, groups, design, outcome)
 
 
 def _constructed(predictor: Predictor, frame: ModelFrame, context: TermContext) -> list[Term]:
@@ -147,7 +149,7 @@ def _fixed_terms(
     if given is not None and not predictor.intercept:
         raise ValueError(f"prior names {row!r}, and that predictor has no intercept.")
     if predictor.intercept:
-        size = size_of_eta(family, data.target, True, spec.priors.noise)
+        size = size_of_eta(family.usual, data.target, True, spec.priors.noise)
         typical = math.log(size) if predictable(family)[name].parameter == NOISE else 0.0
         sd = (prior if isinstance(prior, Weak) else Weak()).scale
         terms.append(Intercept.of(given and require_kind(row, given, Normal), typical, sd))
@@ -182,5 +184,5 @@ def outcome_columns(data: Training, family: Family) -> np.ndarray:
         misses = np.log(rows.known[TRIALS] - y + 0.5) if family.has_trials else rows.offset
         y = np.log(y + 0.5) - misses
     else:
-        y = family.link.of(np.where(marks[-1], data.target.mean, y))
+        y = family.support.link.of(np.where(marks[-1], data.target.mean, y))
     return np.column_stack([y, *(mark for mark in marks if mark.any())])

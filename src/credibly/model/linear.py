@@ -13,9 +13,10 @@ from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.imputation import Imputer
 from credibly.model.moments import Moments
-from credibly.model.parameters import Parameter
+from credibly.model.parameters import IDENTITY, Parameter
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
+    ARD,
     Flat,
     HalfCauchy,
     HalfNormal,
@@ -43,6 +44,7 @@ from credibly.tables.targets import Target
 # of small tables, and a larger scale widens those of precise ones.
 VAGUE_SHAPE = 1e-3
 VAGUE_SCALE = 1e-27
+PROBABILITY_UNIT = 0.25  # what one logit adds to a probability near a half
 SCALE_STEMS = ["group_scale[", "group_correlation[", "smooth_scale[", "gp_scale[", "length_scale["]
 
 
@@ -59,6 +61,7 @@ class LinearModel:
     target_scale: float = 1.0  # the size of eta
     imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
     shape_priors: dict[str, Any] = field(default_factory=dict)  # those that were given, by name
+    noise_size: float | None = None  # the size of σ, where it is not in the units of eta
 
     @classmethod
     def of(
@@ -73,6 +76,7 @@ class LinearModel:
         fit_intercept: bool = True,
         noise: Any = None,
         others: Sequence[Term] = (),
+        keeps_bounds: bool = False,
     ) -> "LinearModel":
         """With priors scaled to the rows. The arguments have passed `check_priors`."""
         if family.outputs > 1 and design.offsets.any():
@@ -81,24 +85,35 @@ class LinearModel:
             )
         prior, noise = prior or Hierarchical(), float(noise) if isinstance(noise, Real) else noise
         scale = size_of_eta(family, target, fit_intercept, noise)
+        noise_size = None
+        if family.has_noise and not family.noise_on_eta:
+            noise_size = size_of_eta(family.usual, target, fit_intercept, noise)
         if SE in target.known or any(term.predictor == "noise" for term in others):
             noise = None  # each row has its own
         elif isinstance(prior, NormalInverseGamma):
             noise = InverseGamma(prior.shape, prior.scale)
         elif family.has_noise and noise is None:
-            noise = _vague(scale)
+            noise = _vague(noise_size or scale)
         design = design.named_apart(_parameter_names(family, others, design.names))
         fixed, scales = fixed_effects(
-            design, moments, prior, fit_intercept, scale, family.has_noise, target.weight
+            design,
+            moments,
+            prior,
+            fit_intercept,
+            scale,
+            family.noise_on_eta,
+            target.weight,
+            keeps_bounds,
         )
-        if not fit_intercept:
-            return cls(family, (fixed, *others), noise, scale)
-        given = intercept_prior or (prior if isinstance(prior, Flat) else None)
-        size = target.known.get(TRIALS, moments.exposure)
-        typical = float(family.typical_eta(target.mean, target.weight, size))
-        return cls(
-            family, (Intercept.of(given, typical, scales.wide), fixed, *others), noise, scale
-        )
+        if noise_size:
+            fixed = replace(fixed, prior=replace(fixed.prior, relative=False))
+        terms: tuple[Term, ...] = (fixed, *others)
+        if fit_intercept:
+            given = intercept_prior or (prior if isinstance(prior, Flat) else None)
+            size = target.known.get(TRIALS, moments.exposure)
+            typical = float(family.typical_eta(target.mean, target.weight, size))
+            terms = (Intercept.of(given, typical, scales.wide), *terms)
+        return cls(family, terms, noise, scale, noise_size=noise_size)
 
     @property
     def intercept(self) -> Intercept | None:
@@ -203,26 +218,35 @@ class LinearModel:
     def _draw_noise(self, size: int, rng: np.random.Generator) -> np.ndarray:
         if not isinstance(self.noise, ScalePrior):
             return np.full(size, self.known_noise)
-        if self.noise != (vague := _vague(self.target_scale)):
+        if self.noise != (vague := _vague(unit := self.noise_size or self.target_scale)):
             return scale_quantile(self.noise, rng.random(size))
         # Most of the vague prior lies beyond what float64 holds. Its draws stop at "wide".
-        sigma = np.geomspace(math.sqrt(vague.scale) / 10, WIDE_NUMBERS * self.target_scale, 2000)
+        sigma = np.geomspace(math.sqrt(vague.scale) / 10, WIDE_NUMBERS * unit, 2000)
         mass = np.cumsum(np.exp(log_scale_log_density(vague, np.log(sigma))))
         return np.interp(rng.random(size) * mass[-1], mass, sigma)
 
 
 def fixed_effects(
-    design: Design, moments: Moments, prior: Prior, centred: bool, *target: Any
+    design: Design,
+    moments: Moments,
+    prior: Prior,
+    centred: bool,
+    target_scale: float,
+    has_noise: bool,
+    rows: float,
+    keeps_bounds: bool = False,
 ) -> tuple[Fixed, Scales]:
-    """`target` holds the rest of the `Scales`."""
+    """Bounds become marginals, but for an engine that `keeps_bounds` and samples within them."""
     design = design.named_apart(["intercept"] if centred else [])
     sds = np.sqrt(moments.variance)
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
-    scales = Scales(design.names, design.sources, design.shown, unit, size, *target)
-    scales = replace(scales, net=design.net)
+    net = design.as_named[1:, 1:] if isinstance(prior, ByName) else None
+    columns = design.names, design.sources, design.shown, unit, size
+    scales = Scales(*columns, target_scale, has_noise, rows, net)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
-    numbers = prior._on(scales).holding(design.offsets, 1.0)
+    on = prior._marginals if prior._must_be_sampled and not keeps_bounds else prior._on
+    numbers = on(scales).holding(design.offsets, 1.0)
     return Fixed(design, numbers, moments.mean, sds, unit, centred, correlation), scales
 
 
@@ -239,9 +263,9 @@ def _parameter_names(family: Family, others: Sequence[Term], names: Sequence[str
 
 
 def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> float:
-    """The unit of default priors: the target's sd if eta is in its units, and otherwise 1."""
+    """The unit of default priors: the target's sd if eta is in its units."""
     if not family.in_target_units:
-        return 1.0
+        return PROBABILITY_UNIT if family.link is IDENTITY else 1.0
     sd = max(math.sqrt(target.variance), target.known.get(SE, 0.0))
     size = (sd if intercept else math.hypot(target.mean, sd)) or abs(target.mean) or 1.0
     return max(size, float(noise) if isinstance(noise, Real) else 0)
@@ -256,7 +280,7 @@ def check_priors(
 ) -> None:
     """Refuse arguments that are not priors, or that contradict each other."""
     if prior is not None and not isinstance(prior, Prior):
-        kinds = (kind for kind in Prior.__subclasses__() if kind is not ByName)
+        kinds = (kind for kind in Prior.__subclasses__() if kind not in (ByName, ARD))
         choices = ", ".join(f"{kind.__name__}(…)" for kind in kinds)
         raise ValueError(f"prior must be one of {choices}, or a dict by name; got {prior!r}.")
     if intercept_prior is not None:

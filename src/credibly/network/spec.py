@@ -49,9 +49,9 @@ class NetworkSpec(NetworkArguments):
         assert isinstance(outcome.posterior, NetworkPosterior)
         effects = network_effects(
             outcome.posterior,
-            setup.rows.dense(),
+            setup.rows,
             setup.problem.rows.weight,
-            data.encoding.features,
+            data.encoding,
             data.target.classes,
             rng,
             self.n_jobs,

@@ -164,6 +164,8 @@ class Fit:
     job: Any = None  # how the command line read the file, and the scores that it found
     rows: int | None = None  # whatever their weights; None if an earlier release did not count them
 
+    has_steps: ClassVar[bool] = False  # whether a Pipeline's lie between its columns and its model
+
     @property
     def inputs_saw_targets(self) -> bool:
         """Whether the inputs were made with the help of the targets, as by a Pipeline's steps."""
@@ -206,6 +208,10 @@ class Fit:
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))
         return encode(self.encoding, inputs, owner=self.spec.name, n_jobs=self.spec.n_jobs)
+
+    def as_fitted(self, rows: Encoded) -> Encoded:
+        """Rows from `encode`, as the model itself reads them."""
+        return rows
 
     def changed(self, rows: Encoded, change: Callable[[Encoding, Encoded], Encoded]) -> Encoded:
         """Rows from `encode`, with `change` made for each model that reads them."""

@@ -9,22 +9,22 @@ from sklearn.base import clone
 
 from credibly.model.matrices import as_dense
 from credibly.posterior.evidence import HELD_OUT, Evidence, NoEvidenceError
-from credibly.posterior.fit import Fit, Spec, fit_of, spec_of
+from credibly.posterior.fit import Fit, fit_of, spec_of
 from credibly.tables.frames import as_inputs
 from credibly.tables.training import Labelled, Training
 
 
 def labelled_for(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
     """For an estimator or a Pipeline, whose formula may name the target."""
-    return _last_spec(model).labelled(X, y, sample_weight)
+    return spec_of(last_step(model)).labelled(X, y, sample_weight)
 
 
 def target_name(model: Any) -> str | None:
-    return _last_spec(model).target
+    return spec_of(last_step(model)).target
 
 
-def _last_spec(model: Any) -> Spec:
-    return _last_spec(model[-1]) if hasattr(model, "named_steps") else spec_of(model)
+def last_step(model: Any) -> Any:
+    return last_step(model[-1]) if hasattr(model, "named_steps") else model
 
 
 def fit_through_steps(model: Any, labelled: Labelled | None = None) -> Fit:

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.posterior.fit import Fit
 from credibly.questions.scenarios import moved, numbers_of, with_values
 from credibly.tables.calendar import YEAR
 from credibly.tables.cells import as_numbers, level_text, match_levels, zone_of
@@ -150,9 +149,9 @@ def value_text(column: Column, value: Any) -> str:
 
 
 def contrasts_of(
-    fit: Fit, rows: Encoded, column: Varied, step: Any = None, between: Any = None
+    encoding: Encoding, rows: Encoded, column: Varied, levels: tuple[str, ...] | None = None, step: Any = None, between: Any = None
 ) -> list[Contrast]:
-    levels = fit.leader[1].posterior.reference_levels().get(column.name)
+    """`levels` are those that a formula gives the column, its reference first."""
 
     def of_values(first: Any, second: Any) -> Contrast:
         label = f"{value_text(column, second)} vs {value_text(column, first)}"
@@ -165,12 +164,12 @@ def contrasts_of(
     if isinstance(column, CategoryColumn) or levels:
         reference, *others = (value_for(column, own) for own in levels or _commonest_first(column))
         return [of_values(reference, other) for other in others]
-    numbers = numbers_of(fit.encoding, rows, column.name)
-    if values := _two_values(column, numbers[~np.isnan(numbers)], fit.encoding.profile):
+    numbers = numbers_of(encoding, rows, column.name)
+    if values := _two_values(column, numbers[~np.isnan(numbers)], encoding.profile):
         return [of_values(*values)]
     days = column.kind in ("date", "duration")
     if step is None:
-        return [_slope(column, _is_whole(column, numbers, fit.encoding.profile))]
+        return [_slope(column, _is_whole(column, numbers, encoding.profile))]
     if isinstance(step, timedelta | np.timedelta64):
         step = pd.Timedelta(step) / pd.Timedelta(days=1) if days else str(step)
     if not isinstance(step, Real) or not math.isfinite(step) or not step:

@@ -8,7 +8,8 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import tails
-from credibly.posterior.fit import Fit, Fitted, fit_of
+from credibly.posterior.fit import Fit, Fitted
+from credibly.posterior.steps import fit_to_ask
 from credibly.questions.averages import POOLED_DRAWS, described, pooled
 from credibly.questions.population import outcomes_of
 from credibly.questions.shapley import Explainer
@@ -27,7 +28,7 @@ def explain(model: Fitted, X: Any, rows: Any = None, level: float = 0.9) -> pd.D
     are no effects: columns that go together share their credit as the model happens to.
 
     Args:
-        model: A fitted estimator.
+        model: A fitted estimator, or a Pipeline that ends in one.
         X: The table. All of its rows are the background.
         rows: The position of a row to explain, from 0, or a list of them. Left out, every row.
         level: The probability inside each interval.
@@ -39,7 +40,7 @@ def explain(model: Fitted, X: Any, rows: Any = None, level: float = 0.9) -> pd.D
         column `class`, and a baseline each.
     """
     tails(level)
-    fit, inputs = fit_of(model), as_inputs(*collected(X))
+    fit = fit_to_ask(model, inputs := as_inputs(*collected(X)))
     chosen, outcomes = _positions(rows, len(inputs)), outcomes_of(fit)
     parts = [(weight, own, Explainer(own, own.encode(inputs))) for weight, own in fit.parts]
     weights = [weight for weight, _, _ in parts]

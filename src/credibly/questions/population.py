@@ -86,7 +86,7 @@ class Population:
             return Averages(np.array(draws))
         low, top = range_of(self.fit.leader[1].family)
         if self.fit.family.has_trials:
-            top = np.average(sizes_of(self.rows)[members], weights=self.weights[members])
+            top = np.average(sizes_of(self.fit.as_fitted(self.rows))[members], weights=self.weights[members])
         return corrected(
             np.array(draws),
             np.array(gradients),
@@ -124,7 +124,8 @@ class Population:
         return pooled(found, [part.weight for part in self.parts])
 
     def _set(self, encoding: Encoding, rows: Encoded) -> Encoded:
-        rows = without_indicators(encoding, rows) if self.correction else rows
+        if self.correction and not self.fit.has_steps:  # which fill gaps in their own way
+            rows = without_indicators(encoding, rows)
         return with_values(encoding, rows, self.settings)
 
     def _is_of_seen_groups(self, contrast: Contrast) -> bool:
@@ -169,7 +170,7 @@ class Population:
         rows = scenarios[0].take(some)
         if self.parts[0].encoding is not self.fit.encoding:
             rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members[some]))
-        means = np.zeros((len(rows), 1))
+        rows, means = self.fit.as_fitted(rows), np.zeros((len(rows), 1))
         if family.link is not IDENTITY:
             each = zip(self._few_draws, self.parts, scenarios, strict=True)
             means = sum(

@@ -14,6 +14,7 @@ from credibly.questions.contrasts import Varied, varies
 from credibly.tables.cells import as_levels, as_numbers
 from credibly.tables.coarse import inner_range
 from credibly.tables.columns import CategoryColumn, NumberColumn
+from credibly.tables.decode import cells_of
 from credibly.tables.frames import as_inputs
 from credibly.words import listed
 
@@ -92,14 +93,6 @@ class Probe:
         """Each row's place in `levels`, or -1."""
         codes, texts = as_levels(self.frame[column.name], column.name)
         return np.append(pd.Index(levels).get_indexer(texts), -1)[codes]
-
-
-def cells_of(column: NumberColumn, values: np.ndarray) -> Any:
-    """Encoded numbers as the column holds them."""
-    if column.kind not in ("date", "duration"):
-        return values
-    spans = np.round(values * 86400).astype("timedelta64[s]")
-    return np.datetime64(0, "s") + spans if column.kind == "date" else spans
 
 
 def common_levels(column: CategoryColumn) -> list[str]:

@@ -1,6 +1,6 @@
 """Convert the records of a model file of version 2. Nothing else knows of it."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from credibly.storage.state import Record, built
@@ -25,6 +25,9 @@ def converted(record: Record) -> Any:
     elif record.kind == "finding":
         if figures := values.pop("in_general", ()):  # those of groups in general
             values |= dict(zip(("mean", "lower", "upper", "before", "after"), figures, strict=True))
+    elif record.kind == "spec/linear" and getattr(values.get("prior"), "_only_for", None):
+        # A Normal was wide for the coefficients that it did not name, and an update must be too.
+        values["prior"] = built(Record("prior/normal_for_all", asdict(values["prior"])))
     elif record.kind == "model/linear" and values.pop("formula", None) is None:
         # Its groups are those of `group_by`.
         values["terms"] = tuple(

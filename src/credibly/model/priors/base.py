@@ -14,11 +14,6 @@ WIDE_NUMBERS = 100.0  # a "wide" prior's sd, in sds of the target
 WIDE_LOGITS = 10.0  # and on the scale of logits and logarithms
 
 
-def wide_sd(target_scale: float, has_noise: bool) -> float:
-    """That of a wide prior on eta."""
-    return WIDE_NUMBERS * target_scale if has_noise else WIDE_LOGITS
-
-
 @dataclass(frozen=True)
 class Scales:
     """The names and sizes of the columns and the target. Arrays have an entry a column."""
@@ -29,13 +24,16 @@ class Scales:
     unit: np.ndarray  # what standardising divides by; 0 for a column that has no effect to show
     size: np.ndarray  # the sd itself, which an indicator's unit is not
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
-    has_noise: bool  # whether the family has a noise scale σ
+    has_noise: bool  # whether the family has a noise scale σ, in the units of eta
     rows: float  # how many there are, by weight
-    net: Any = None  # the design's
+    net: Any = (
+        None  # for priors by name: a sparse T, such that T·w are the coefficients as reported
+    )
 
     @property
     def wide(self) -> float:
-        return wide_sd(self.target_scale, self.has_noise)
+        """The sd of a wide prior on eta."""
+        return self.target_scale * (WIDE_NUMBERS if self.has_noise else WIDE_LOGITS)
 
     @property
     def per_unit(self) -> np.ndarray:
@@ -66,9 +64,17 @@ class Prior(Value, ABC):
     # Whether a category's first level is held at 0, as the prior can't tell it from the intercept.
     _reference_levels: ClassVar[bool] = False
     _local_scales: ClassVar[bool] = False  # whether each coefficient has a scale of its own
-    _must_be_sampled: ClassVar[bool] = False  # whether it is far from Gaussian, bounds aside
-    _has_two_scales: ClassVar[bool] = False  # whether some have a learnt one, and others don't
+    _has_two_scales: ClassVar[bool] = False  # whether some may have a learnt one, and others not
+
+    @property
+    def _must_be_sampled(self) -> bool:
+        """Whether it has bounds or heavy tails, so that no Gaussian stands in for the posterior."""
+        return False
 
     @abstractmethod
     def _on(self, scales: Scales) -> CoefficientPrior:
         """What it says of the coefficients of these columns."""
+
+    def _marginals(self, scales: Scales) -> CoefficientPrior:
+        """The same as `Marginals`: for a sampler of normal scores, or to mix with other priors."""
+        return self._on(scales)

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from credibly.posterior.fit import fit_of
+from credibly.posterior.steps import fit_to_ask
 from credibly.questions import effects as asking
 from credibly.questions.contrasts import Varied, value_text, varied_column
 from credibly.questions.explanations import explain, likeliest_class
@@ -59,9 +60,9 @@ def effects(
         and not pd.api.types.is_list_like(of)
         and contrast.keys() <= {"corrected", "groups"}
     ):
-        fit = fit_of(model)
         X, _, weights = collected(X, None, sample_weight)
-        question = asking.Question(fit, as_inputs(X), by, at, False, level, weights, **contrast)
+        fit = fit_to_ask(model, inputs := as_inputs(X))
+        question = asking.Question(fit, inputs, by, at, False, level, weights, **contrast)
         if not question.contrasts(of)[0].values:
             asking.raised([*fit.outcome.diagnostics.cautions, *question.cautions])
             return averages(question, varied_column(question.fit.encoding, of), ax=ax)
