@@ -1,8 +1,17 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, TargetEncoder
+from sklearn.preprocessing import (
+    KBinsDiscretizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+    TargetEncoder,
+)
 
 import credibly as cr
 
@@ -45,3 +54,45 @@ def test_steps_that_encode_training_rows_otherwise(rng):
     y = X[:, 0] % 2 + rng.normal(0, 0.2, 80)
     pipeline = make_pipeline(TargetEncoder(), cr.LinearRegressor()).fit(X, y)
     assert cr.loo(pipeline, X, y).elpd / 80 == pytest.approx(np.log(1 / 0.2) - 1.42, abs=0.3)
+
+
+@pytest.mark.parametrize("last", ["linear", "auto"])
+def test_questions_are_about_the_columns_before_the_steps(last, rng, tmp_path):
+    X = pd.DataFrame({"x": rng.normal(50, 10, 400), "g": rng.choice(["a", "b"], 400, p=[0.7, 0.3])})
+    X = X.assign(
+        binned=rng.uniform(0, 100, 400), kids=rng.integers(0, 3, 400), id=list(map(str, range(400)))
+    )
+    y = (
+        0.2 * X["x"]
+        + 3 * (X["g"] == "b")
+        + 4 * (X["binned"] > 50)
+        + X["kids"]
+        + rng.normal(size=400)
+    )
+    X.loc[:5, "x"] = np.nan
+    steps = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["x"]),
+        (OneHotEncoder(), ["g", "kids"]),
+        (KBinsDiscretizer(2, encode="ordinal", strategy="uniform"), ["binned"]),
+    )
+    linear = cr.LinearRegressor(random_state=0)
+    auto = cr.AutoRegressor(
+        candidates={"a": linear, "b": cr.LinearRegressor(prior=cr.Weak())}, random_state=0
+    )
+    pipeline = make_pipeline(steps, linear if last == "linear" else auto).fit(X, y)
+
+    found = cr.effects(pipeline, X).set_index("column")
+    assert found["contrast"].tolist() == ["per unit", "b vs a", "+20", "+1"]
+    inside = X["binned"][X["binned"] + 20 <= X["binned"].max()]
+    truth = [0.2, 3, 4 * inside.between(30, 50).mean(), 1]
+    assert (np.abs(found["mean"] - truth) < 4 * found["sd"]).all()
+    assert found.attrs["corrected"]
+
+    shares = cr.explain(pipeline, X, rows=9)
+    assert shares["column"].tolist() == list(X)
+    assert shares["mean"].sum() + shares.attrs["baseline"] == pytest.approx(pipeline.predict(X)[9])
+    expected = 3 * ((X["g"][9] == "b") - (X["g"] == "b").mean())
+    assert shares["mean"][1] == pytest.approx(expected, abs=0.3)
+
+    cr.report(pipeline, X, y, tmp_path / "page.html")
+    assert "g = b, rather than a" in (tmp_path / "page.html").read_text()

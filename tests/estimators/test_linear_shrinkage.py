@@ -124,9 +124,7 @@ def test_counts_with_exposure_and_groups(rng):
 def test_student_t_sets_outliers_aside(rng):
     X, y = sparse_rows(rng)
     y[:3] += 1e4
-    model = regressor(family="student_t", prior=cr.Horseshoe(global_scale=X.shape[1] ** -0.5)).fit(
-        X, y
-    )
+    model = regressor(family="student_t", prior=cr.ARD()).fit(X, y)
     np.testing.assert_allclose(model.coef_, [2, -1, 0, 0, 0, 0], atol=0.2)
 
 
@@ -183,8 +181,7 @@ def test_what_cannot_work_is_refused_with_what_would(rng):
     table = pd.DataFrame(X).add_prefix("x").assign(g=np.arange(700) // 2)
     for arguments, remedy in [
         ({"method": "laplace"}, "Hierarchical"),
-        ({"prior": cr.ARD()}, "for networks.*Horseshoe"),
-        ({"prior": cr.ARD(), "method": "map"}, "for networks.*Horseshoe"),
+        ({"prior": cr.ARD(), "method": "map"}, "Hierarchical"),
         ({"method": "exact"}, "mcmc"),
         ({"prior": cr.Horseshoe(expected_nonzero=7)}, "Hierarchical"),
         ({"prior": cr.Horseshoe(columns=["x11"])}, "Did you mean"),

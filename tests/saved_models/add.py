@@ -140,6 +140,7 @@ MODELS = {
     "horseshoe-grouped": regressor(
         prior=cr.Horseshoe(slab_scale=2, columns=["size", "years"]), group_by="city", **SHORT
     ),
+    "ard": regressor(prior=cr.ARD(), **SHORT),
     "logistic": classifier(Y > 0, **SHORT),
     "logistic-covariance": classifier(
         Y > 0, TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), method="laplace", **SHORT

@@ -166,7 +166,7 @@ class Corrector:
         groups = (
             self._groups if share == 1 and earlier is None and scores.score.shape[1] == 1 else []
         )
-        labels = {index: own.labels(inputs) for index, own in enumerate(units)}
+        labels = [own.labels(inputs) for own in units]
         taken = 1.0 if groups else size / len(data.y)
         gathered, net = gather(self.columns, data, scores, labels, taken, self.scorer.n_jobs), None
         sample = gathered.sample
@@ -253,7 +253,7 @@ class Corrector:
             if not gaps.complete_rows(data).any():
                 return None
             data, inputs = complete_part(data, labelled.inputs)
-            labels = {index: own.labels(inputs) for index, own in enumerate(units)}
+            labels = [own.labels(inputs) for own in units]
             with np.errstate(all="ignore"):
                 return gather(columns, data, scorer(data), labels, share, scorer.n_jobs)
 
@@ -265,12 +265,11 @@ class Corrector:
     ) -> Iterator[tuple[str, tuple[Sandwich | None, ...]]]:
         """A flexible model shrinks the differences between segments too, so each is corrected."""
         room = SEGMENT_CELLS // len(whole.totals.score) ** 2
-        coded = sorted(level_codes(data.encoding, data.rows), key=lambda own: len(own[1][1]))
         coded = [
             (name, codes, len(levels))
-            for name, (codes, levels) in coded
-            if len(levels) <= MOST_SEGMENTS
+            for name, (codes, levels) in level_codes(data.encoding, data.rows)
         ]
+        coded = sorted((own for own in coded if own[2] <= MOST_SEGMENTS), key=lambda own: own[2])
         if not coded or coded[0][2] > room:
             return
         scores, labels = self.scorer(data), [own.labels(inputs) for own in units]
@@ -279,7 +278,7 @@ class Corrector:
             if data.copies[rows].sum() < ROWS_A_BASIS_TERM / 4 * whole.inverse.rank:
                 return None
             own = [replace(u, order=None if u.order is None else u.order[rows]) for u in units]
-            some = dict(enumerate(codes[rows] for codes in labels))
+            some = [codes[rows] for codes in labels]
             share = self._sample_size / len(rows)
             gathered = gather(self.columns, data.take(rows), scores.take(rows), some, share, 1)
             return self._regression(gathered).sandwich(own)

@@ -77,7 +77,7 @@ def _correction(
         clusters, seen = digests(regression.gathered), old.clusters if old else None
         if seen is not None and np.isin(clusters, seen).any():
             raise DataError(
-                f"These rows share a {corrector.cluster!r} with earlier ones, so the cluster-robust "
+                f"These rows share a {corrector.cluster!r} with earlier ones, so cluster-robust "
                 "intervals can't be updated. Keep each cluster in one chunk, or fit all the rows."
             )
         clusters = clusters if seen is None else np.union1d(clusters, seen)

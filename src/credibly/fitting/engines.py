@@ -16,9 +16,8 @@ from credibly.inference.shrinkage import methods as shrinkage
 from credibly.model.families.links import Linked
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
-from credibly.model.priors import ARD, Flat, Uniform
+from credibly.model.priors import Flat, Uniform
 from credibly.model.priors.groups import CovariancePrior
-from credibly.model.priors.horseshoe import ONLY_FOR_NETWORKS
 from credibly.model.spec import ModelSpec
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.linear.pending import PendingLinear
@@ -184,12 +183,10 @@ class Shrinkage(LatentGaussian):
         return True
 
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
-        if isinstance(spec.prior, ARD):
-            return ONLY_FOR_NETWORKS
         if method in AT_MODE:
             return (
-                f'method="{method}" can\'t work under Horseshoe, whose density is infinite '
-                'at 0. Use method="mcmc", or leave method out, or use prior=Hierarchical().'
+                f'method="{method}" can\'t work under {type(spec.prior).__name__}, whose density is '
+                'infinite at 0. Use method="mcmc", or leave method out, or use prior=Hierarchical().'
             )
         return super().refuses(spec, method)
 

@@ -16,7 +16,6 @@ from credibly.model.moments import Moments
 from credibly.model.parameters import IDENTITY, Parameter
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
-    ARD,
     Flat,
     HalfCauchy,
     HalfNormal,
@@ -280,7 +279,7 @@ def check_priors(
 ) -> None:
     """Refuse arguments that are not priors, or that contradict each other."""
     if prior is not None and not isinstance(prior, Prior):
-        kinds = (kind for kind in Prior.__subclasses__() if kind not in (ByName, ARD))
+        kinds = (kind for kind in Prior.__subclasses__() if kind is not ByName)
         choices = ", ".join(f"{kind.__name__}(…)" for kind in kinds)
         raise ValueError(f"prior must be one of {choices}, or a dict by name; got {prior!r}.")
     if intercept_prior is not None:

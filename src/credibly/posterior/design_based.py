@@ -17,7 +17,7 @@ def design_based(
 ) -> pd.DataFrame:
     """The table's first rows are `gradients` times the working regression's coefficients.
 
-    As by Williams & Savitsky (2021), the posterior is stretched about its mean by the design effect.
+    As by Williams & Savitsky (2021), the design effect stretches the posterior about its mean.
     """
     sandwich, count = correction.sandwich, len(gradients)
     mean, sd = (table[name].to_numpy()[:count] for name in ("mean", "sd"))

@@ -57,6 +57,6 @@ class Outcome:
     def uncorrected(self) -> str:
         """A sentence, for where there is no correction to use."""
         return (
-            f"The effects are the model's own figures and no findings, since {self.why_uncorrected}. "
-            "They trust its prior, its family and its noise."
+            "The effects are the model's own figures and no findings, since "
+            f"{self.why_uncorrected}. They trust its prior, its family and its noise."
         )

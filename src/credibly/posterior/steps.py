@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from credibly.model.families import Family
-from credibly.posterior.base import Sampled
+from credibly.posterior.base import Draws, Sampled
 from credibly.posterior.fit import Fit
 from credibly.posterior.pipelines import PipelineFit, fit_through_steps
 from credibly.tables.decode import Decoder
@@ -29,8 +29,6 @@ def fit_to_ask(model: Any, inputs: Inputs) -> Fit:
 
 @dataclass(frozen=True)
 class ThroughSteps(Sampled):
-    """It answers questions, and leaves summaries to the estimator."""
-
     last: Any  # a posterior
     read: Callable[[Encoded], Encoded]
 
@@ -72,10 +70,14 @@ class ThroughSteps(Sampled):
     def columns(self, encoding: Encoding) -> pd.DataFrame:
         return pd.DataFrame({"source": encoding.column_names, "importance": 1.0})
 
-    def summary(self, *_: Any) -> NoReturn:
-        raise NotImplementedError
+    def summary(self, level: float) -> pd.DataFrame:
+        return self.last.summary(level)
 
-    draws = prior = summary
+    def draws(self) -> Draws:
+        return self.last.draws()
+
+    def prior(self, size: int, rng: np.random.Generator) -> "ThroughSteps":
+        return replace(self, last=self.last.prior(size, rng))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,12 +92,18 @@ class BeforeSteps(Fit):
     def of(cls, last: Fit, steps: Any, decoder: Decoder) -> "BeforeSteps":
         posterior = ThroughSteps(last.posterior, partial(_transformed, last, steps, decoder))
         shared = {field.name: getattr(last, field.name) for field in fields(Fit)}
-        shared |= {"encoding": decoder.encoding, "outcome": replace(last.outcome, posterior=posterior)}
+        shared |= {
+            "encoding": decoder.encoding,
+            "outcome": replace(last.outcome, posterior=posterior),
+        }
         return cls(**shared, last=last, steps=steps, decoder=decoder)
 
     @property
     def parts(self) -> list[tuple[float, Fit]]:
-        return [(w, self if own is self.last else self.of(own, self.steps, self.decoder)) for w, own in self.last.parts]
+        return [
+            (w, self if own is self.last else self.of(own, self.steps, self.decoder))
+            for w, own in self.last.parts
+        ]
 
     def as_fitted(self, rows: Encoded) -> Encoded:
         return _transformed(self.last, self.steps, self.decoder, rows)

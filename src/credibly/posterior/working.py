@@ -17,6 +17,7 @@ from credibly.model.matrices import as_dense
 from credibly.model.parameters import IDENTITY, LOG, LOGIT, Link
 from credibly.model.terms.design import QUANTITIES, Design
 from credibly.storage.state import stored
+from credibly.tables.columns import CategoryColumn, is_indicated
 from credibly.tables.encoded import TRIALS, Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.training import Training
@@ -153,7 +154,7 @@ def without_indicators(encoding: Encoding, rows: Encoded) -> Encoded:
     values = np.array(rows.dense())
     for column in encoding.columns:
         place = encoding.places[column.name]
-        if hasattr(column, "counts") and place.stop - 1 in flags and place.stop > place.start:
+        if isinstance(column, CategoryColumn) and is_indicated(column) and not column.grouping:
             shares = np.append(column.counts[~column.pooled], column.counts[column.pooled].sum())
             shares = shares[: place.stop - place.start - 1] / shares.sum()
             values[values[:, place.stop - 1] > 0, place.start : place.stop - 1] = shares

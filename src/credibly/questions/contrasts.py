@@ -149,7 +149,12 @@ def value_text(column: Column, value: Any) -> str:
 
 
 def contrasts_of(
-    encoding: Encoding, rows: Encoded, column: Varied, levels: tuple[str, ...] | None = None, step: Any = None, between: Any = None
+    encoding: Encoding,
+    rows: Encoded,
+    column: Varied,
+    levels: tuple[str, ...] | None = None,
+    step: Any = None,
+    between: Any = None,
 ) -> list[Contrast]:
     """`levels` are those that a formula gives the column, its reference first."""
 
@@ -199,7 +204,7 @@ def _stepping(column: NumberColumn, step: float) -> Contrast:
 
 
 def _slope(column: NumberColumn, is_whole: bool) -> Contrast:
-    """Whole numbers take a step of 1, unless they are so large that it would be lost in rounding."""
+    """Whole numbers take a step of 1, unless they are so large that rounding would lose it."""
     days = column.kind in ("date", "duration")
     # A date's nudge stays within its weekday.
     span = min(column.high - column.low, 1 if column.kind == "date" else math.inf)

@@ -91,7 +91,7 @@ def effects(
         sample_weight: How much each row counts, or the name of a column that says so. Left out,
             the fit's own column of weights, if X has it.
         corrected: Correct the model's figure by its residuals, so that it stays right where the
-            prior, the family or the noise is wrong. `attrs["corrected"]` says whether that was done.
+            prior, the family or the noise is wrong. `attrs["corrected"]` says whether it was.
         groups: "population" for such groups in general, or "seen" for those in X.
 
     Returns:
@@ -189,7 +189,11 @@ class Question:
             raise DataError(f"{listed(fixed)} can't both change and be fixed by at (--at).")
         rows = self.population.seen
         levels = self.fit.leader[1].posterior.reference_levels()
-        found = [own for c in columns for own in contrasts_of(encoding, rows, c, levels.get(c.name), step, between)]
+        found = [
+            own
+            for c in columns
+            for own in contrasts_of(encoding, rows, c, levels.get(c.name), step, between)
+        ]
         if step is not None and all(contrast.values for contrast in found):
             raise DataError(
                 f"step is for numbers, and {listed([c.name for c in columns])} has levels. "
@@ -220,7 +224,7 @@ class Question:
                 changes.mean(axis=2).std(axis=0) > WEIGHTS_MATTER * changes.mean(axis=0).std(axis=1)
             ).any() and changes.shape[2] > 1:
                 raise DataError(
-                    f"The model was fitted with weights, and the effect of {contrast.column.name!r} "
+                    f"The fit had weights, and the effect of {contrast.column.name!r} "
                     "differs between rows. Pass sample_weight here too, or 1 to count rows alike."
                 )
         return contrasts

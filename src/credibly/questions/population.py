@@ -86,7 +86,9 @@ class Population:
             return Averages(np.array(draws))
         low, top = range_of(self.fit.leader[1].family)
         if self.fit.family.has_trials:
-            top = np.average(sizes_of(self.fit.as_fitted(self.rows))[members], weights=self.weights[members])
+            top = np.average(
+                sizes_of(self.fit.as_fitted(self.rows))[members], weights=self.weights[members]
+            )
         return corrected(
             np.array(draws),
             np.array(gradients),
@@ -148,7 +150,9 @@ class Population:
                 averagers = [part.own] if is_seen else part.averagers
                 each.append(np.mean([own.expected(rows, weights) for own in averagers], axis=0))
             draws = pooled(each, [part.weight for part in self.parts])
-            gradient = self.correction and self._gradient(contrast, side, members, scenarios, draws)
+            gradient = None
+            if self.correction:
+                gradient = self._gradient(contrast, side, members, scenarios, draws)
             self._kept = dict(list(self._kept.items())[-40:]) | {key: (draws, gradient)}
         self._kept[key] = self._kept.pop(key)
         return self._kept[key]
@@ -173,8 +177,9 @@ class Population:
         rows, means = self.fit.as_fitted(rows), np.zeros((len(rows), 1))
         if family.link is not IDENTITY:
             each = zip(self._few_draws, self.parts, scenarios, strict=True)
-            means = sum(
-                p.weight * few.expected(own.take(some)).mean(axis=-1) for few, p, own in each
+            means = np.sum(
+                [p.weight * few.expected(own.take(some)).mean(axis=-1) for few, p, own in each],
+                axis=0,
             )
             # So few draws, and the groups that were seen, may give another level than the average.
             level, wanted = shares @ means, draws.mean(axis=-1)

@@ -36,7 +36,7 @@ def by_names(inputs: Inputs, keys: list[Any]) -> list[str]:
 def segments_of(population: Population, inputs: Inputs, by: list[str]) -> list[Segment]:
     """A row of no weight is in none."""
     counted, correction = np.flatnonzero(population.weights), population.correction
-    whole = correction and correction.sandwich
+    whole = correction.sandwich if correction else None
     if not by:
         return [Segment(None, counted, whole)]
     cells = [_in_declared_order(population.fit, inputs, name) for name in by]

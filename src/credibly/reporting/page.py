@@ -43,9 +43,10 @@ def report(
 ) -> None:
     """Write one HTML page that works offline: what was found, and whether to trust it.
 
-    X, y and `sample_weight` are those of the fit, of an estimator or a Pipeline. Unless the model has held-out scores already,
-    as Auto does, it is fitted again on folds to get them. Where a formula names the target, leave
-    y out and give `path` by name. `level` is the probability inside the findings' intervals.
+    X, y and `sample_weight` are those of the fit, of an estimator or a Pipeline. Unless the model
+    has held-out scores already, as Auto does, it is fitted again on folds to get them. Where a
+    formula names the target, leave y out and give `path` by name. `level` is the probability
+    inside the findings' intervals.
     """
     if path is None:
         raise TypeError('report needs a file to write, such as path="report.html".')

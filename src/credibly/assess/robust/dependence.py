@@ -14,7 +14,7 @@ from scipy.special import fdtrc, ndtri
 from credibly.errors import DataError
 from credibly.model.matrices import as_dense
 from credibly.tables.cells import as_levels, cell_codes, level_text
-from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.tables.frames import Inputs
 from credibly.tables.training import Training
 
@@ -151,7 +151,7 @@ def _groupings(
         yield column.name, codes, float(sizes.mean()) * is_few
 
 
-def _columns(data: Training, inputs: Inputs) -> list[tuple[object, pd.Series]]:
+def _columns(data: Training, inputs: Inputs) -> list[tuple[Column, pd.Series]]:
     """Those that may tell a row's group or time."""
     encoding, first, places = data.encoding, inputs.take(slice(GLANCE)), []
     for column, position in zip(encoding.columns, encoding.locate(inputs), strict=True):

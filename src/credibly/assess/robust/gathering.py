@@ -5,10 +5,10 @@ which cost far more, are taken on a sample: by Horvitz and Thompson's weights, w
 a large residual or rare values sure to be in it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -90,14 +90,14 @@ def gather(
     columns: WorkingColumns,
     data: Training,
     scores: Scores,
-    units: Mapping[object, np.ndarray],
+    units: Sequence[np.ndarray],
     share: float,
     n_jobs: int | None,
 ) -> Gathered:
     """`units` holds each row's label, for each kind. `share` of the rows go in the sample."""
     count = len(data.y)
     weights = np.ones(count) if data.weights is None else data.weights
-    labels = np.array([*units.values()], np.uint64).reshape(len(units), count).T
+    labels = np.array(units, np.uint64).reshape(len(units), count).T
     copies, step = data.copies, max(BLOCK_CELLS // columns.width, 1000)
 
     def of_block(start: int) -> Gathered:
@@ -122,7 +122,7 @@ def gather(
 
 
 def _chances(
-    columns: WorkingColumns, values: object, scores: Scores, weights: np.ndarray, share: float
+    columns: WorkingColumns, values: Any, scores: Scores, weights: np.ndarray, share: float
 ) -> np.ndarray:
     """Of each row's being in the sample: about in proportion to its share of the sums."""
     if share >= 1:

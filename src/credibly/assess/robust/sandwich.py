@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtri
 
 from credibly.assess.robust.dependence import Units
@@ -202,7 +203,7 @@ class Regression:
         matrix = self._with_leverage(scores.T @ scores, member)
         return Meat(matrix, inverse_df, applies, units.kind, units.column)
 
-    def _expected_ratio(self, units: Units, member: np.ndarray) -> np.ndarray:
+    def _expected_ratio(self, units: Units, member: sparse.csr_array) -> np.ndarray:
         """Of each coefficient's variance to that of independent rows, by the correlation that the
         residuals showed: Moulton's (1986) factor for groups, and an AR(1)'s along time."""
         if not units.correlation:
@@ -221,7 +222,7 @@ class Regression:
         )
         return (1 + lagged) / (1 - lagged)
 
-    def _with_leverage(self, matrix: np.ndarray, member: np.ndarray) -> np.ndarray:
+    def _with_leverage(self, matrix: np.ndarray, member: sparse.csr_array) -> np.ndarray:
         """The fit takes A·δ out of a unit's summed score, where A is that unit's information. So
         A·V·A is added for each, and V found again, as a stand-in for CR2 (Bell & McCaffrey 2002).
         Where a unit has a coefficient of its own, that keeps the variance of independent rows."""
@@ -229,7 +230,7 @@ class Regression:
         working = np.vecdot(self.influence, self.columns).sum(axis=1) * self.counted
         left, right = [], []
         for unit in np.flatnonzero(member @ working > LEAST_LEVERAGE):
-            rows = member[[unit]].indices
+            rows = member.indices[member.indptr[unit] : member.indptr[unit + 1]]
             pair = [
                 (own[rows] * roots[rows]).reshape(-1, size) for own in (self.columns, self.plain)
             ]

@@ -2,18 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior, LocalScales
 from credibly.model.priors.gaussian import LOGIT_SCALE, Normal
 from credibly.model.priors.scale import HalfCauchy
 from credibly.storage.state import stored
-
-ONLY_FOR_NETWORKS = (
-    "ARD is for networks. For a scale on each coefficient of a linear model, use "
-    "prior=Horseshoe(), and leave method out."
-)
 
 
 @stored("prior/horseshoe")
@@ -76,10 +71,10 @@ class Horseshoe(Prior):
 @stored("prior/ard")
 @dataclass(frozen=True, eq=False, repr=False)
 class ARD(Prior):
-    """Automatic relevance determination (Neal 1996), a network's default: each input has a learnt
-    log-normal scale, as each layer does. For a linear model, use `Horseshoe`."""
+    """Automatic relevance determination (Neal 1996): each input has a scale of its own, which is
+    learnt with the weights. Unlike `Horseshoe`, it makes no guess at how many inputs matter."""
 
     _local_scales = True
 
-    def _on(self, scales: Scales) -> NoReturn:
-        raise ValueError(ONLY_FOR_NETWORKS)
+    def _on(self, scales: Scales) -> CoefficientPrior:
+        return Horseshoe(global_scale=1 / math.sqrt((scales.unit > 0).sum() or 1))._on(scales)

@@ -200,7 +200,9 @@ class NetworkPosterior(Sampled):
         return table.assign(**{"class": effects.classes}) if effects.classes else table
 
     def by_design(self, table: pd.DataFrame, correction: Correction, level: float) -> pd.DataFrame:
-        table.attrs["notes"] = ["These are the network's own figures, which its prior shrinks. effects corrects them."]
+        table.attrs["notes"] = [
+            "These are the network's own figures, which its prior shrinks. effects corrects them."
+        ]
         return table
 
     def columns(self, encoding: Encoding) -> pd.DataFrame:

@@ -92,15 +92,25 @@ def _contrasts(encoding: Encoding, rows: Encoded) -> dict[int, Scenarios]:
             reference, *others = dict.fromkeys(v for own in contrasts for v in own.values or ())
             level = partial(_level, np.eye(len(levels)))
             for other in (reference, *others):
-                sides = (partial(level, levels.index(own)) for own in (reference, other))
-                found[place.start + levels.index(other)] = Scenarios(place, *sides, 1.0, np.ones(len(rows), bool))
+                before, after = (partial(level, levels.index(own)) for own in (reference, other))
+                found[place.start + levels.index(other)] = Scenarios(
+                    place, before, after, 1.0, np.ones(len(rows), bool)
+                )
         elif isinstance(column, NumberColumn):
             (contrast,) = contrasts
             if contrast.is_slope:  # over a nudge that single precision can tell
                 step = _NUDGE * (column.high - column.low)
-                contrast = replace(contrast, step=min(step, 0.5) if column.cycles else step, centred=not column.cycles)
-            sides = (partial(_changed, contrast, side, encoding, rows, place) for side in (0, 1))
-            found[place.start] = Scenarios(place, *sides, contrast.per, contrast.applies(encoding, rows))
+                contrast = replace(
+                    contrast,
+                    step=min(step, 0.5) if column.cycles else step,
+                    centred=not column.cycles,
+                )
+            before, after = (
+                partial(_changed, contrast, side, encoding, rows, place) for side in (0, 1)
+            )
+            found[place.start] = Scenarios(
+                place, before, after, contrast.per, contrast.applies(encoding, rows)
+            )
     return found
 
 

@@ -16,9 +16,10 @@ from credibly.posterior.fit import fit_of
 from credibly.posterior.predictive import Predictive
 from credibly.questions.contrasts import Varied
 from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, label_levels, legend
-from credibly.reporting.what_if import Probe, cells_of, common_levels, plotted_range
+from credibly.reporting.what_if import Probe, common_levels, plotted_range
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
+from credibly.tables.decode import cells_of
 from credibly.tables.training import Labelled
 from credibly.words import class_name
 
