@@ -25,7 +25,7 @@ def over_tables(given, design, model, rows):
     def one(seed):
         warnings.simplefilter("ignore")
         simulated = design(np.random.default_rng(seed), rows)
-        fitted = simulated.fit(model, n_jobs=1)
+        fitted = simulated.fit(model, n_jobs=1, random_state=seed)
         both = [simulated.effect(fitted, corrected=own) for own in (True, False)]
         return [*map(simulated.covers, both), *(own["upper"] - own["lower"] for own in both)]
 

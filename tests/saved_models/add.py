@@ -117,6 +117,7 @@ MODELS = {
     "exact-drawn": regressor(method="mcmc", **SHORT),
     "covariance": regressor(TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), noise=0.5),
     "no-intercept": regressor(TWO, prior=cr.Normal(scale={"size": 2}), fit_intercept=False),
+    "normal-for-all": lambda: cr.load(FOLDER / "v2-no-intercept.credibly"),
     "no-noise": regressor(WIDE, Y[:12].to_numpy(), prior=cr.Normal(0, 1), noise=0),
     "weighted": regressor(weights=1 + np.arange(ROWS) % 3, prior=cr.Flat(), noise=cr.Flat()),
     "wide": regressor(WIDE, Y[:12].to_numpy()),
@@ -140,12 +141,11 @@ MODELS = {
         prior=cr.Horseshoe(slab_scale=2, columns=["size", "years"]), group_by="city", **SHORT
     ),
     "ard": regressor(prior=cr.ARD(), **SHORT),
-    "ard-laplace": regressor(prior=cr.ARD(), method="laplace", **SHORT),
     "logistic": classifier(Y > 0, **SHORT),
     "logistic-covariance": classifier(
         Y > 0, TWO, prior=COVARIANCE, intercept_prior=cr.Normal(1, 2), method="laplace", **SHORT
     ),
-    "logistic-mode": classifier(Y > 0, prior=cr.ARD(), method="map"),
+    "logistic-mode": classifier(Y > 0, method="map"),
     "logistic-horseshoe": classifier(Y > 0, prior=cr.Horseshoe(), **SHORT),
     "logistic-wide": classifier(np.arange(12) % 2, WIDE, method="laplace", **SHORT),
     "softmax": classifier(GRADE, prior=cr.Hierarchical(), method="laplace", **SHORT),

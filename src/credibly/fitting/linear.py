@@ -18,9 +18,10 @@ from credibly.fitting.rows import TrainingRows
 from credibly.inference.chains import Effort
 from credibly.model.bases import Basis
 from credibly.model.linear import ImproperError
-from credibly.model.priors import ARD, LKJ
+from credibly.model.priors import LKJ
 from credibly.model.priors.given import Priors
 from credibly.model.priors.groups import GroupPriors
+from credibly.model.priors.named import ByName
 from credibly.model.spec import ModelSpec
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
@@ -97,8 +98,13 @@ class LinearSpec(SingleSpec):
     def check(self) -> None:
         super().check()
         require_choice("method", self.method, ("auto", "exact", *AT_MODE, "mcmc"))
-        if reason := self.engine.refuses(self.model, self.method):
+        self._checked_engine(all_named=True)  # only the columns can tell otherwise
+
+    def _checked_engine(self, all_named: bool) -> Engine:
+        engine = engine_for(self.model, all_named)
+        if reason := engine.refuses(self.model, self.method):
             raise ValueError(reason)
+        return engine
 
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
@@ -122,14 +128,19 @@ class LinearSpec(SingleSpec):
         return linear_evidence(self, fit, labelled, data)
 
     def for_a_fold(self) -> Self:
-        slow = self.shortlists and self.method not in AT_MODE
-        return replace(self, is_fold=True, draws=self.draws or (FOLD_DRAWS if slow else None))
+        return replace(
+            self, is_fold=True, draws=self.draws or (FOLD_DRAWS if self.shortlists else None)
+        )
 
     def _solved(
         self, layout: Layout, rows: TrainingRows, effort: Effort, rng: np.random.Generator
     ) -> Outcome:
+        prior, design = self.model.prior, layout.design
+        all_named = isinstance(prior, ByName) and prior.names_all(
+            design.names, design.sources, design.shown
+        )
         try:
-            outcome = self.engine.fit(layout, rows, self.method, effort, rng)
+            outcome = self._checked_engine(all_named).fit(layout, rows, self.method, effort, rng)
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
         return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)
@@ -138,10 +149,6 @@ class LinearSpec(SingleSpec):
         """With the priors in force, and what else holds whatever the method."""
         assert isinstance(outcome.posterior, LinearPosterior)
         model, priors = outcome.posterior.model, list(outcome.posterior.model.describe())
-        if isinstance(self.prior, ARD):
-            tuned = "each weight's sd is set by the evidence, and is as below"
-            meaning = "a horseshoe, as it is sampled" if model.fixed.prior.local else tuned
-            priors.insert(0, f"ARD(): {meaning}")
         if outcome.method in AT_MODE and any(term.prior.learnt for term in model.terms):
             priors.append("learnt scales are set by the evidence, not integrated out")
         caveat = outcome.evidence_caveat if model.proper else "improper"

@@ -18,6 +18,7 @@ from credibly.model.priors import (
     Normal,
     NormalInverseGamma,
     Prior,
+    Uniform,
     Weak,
 )
 from credibly.model.priors.given import Priors, predictor_of
@@ -109,14 +110,14 @@ class ModelSpec:
 
     @property
     def must_be_sampled(self) -> bool:
-        """Whether some prior is far from Gaussian, the bounds of a `Uniform` on all aside."""
+        """Whether the prior of a predictor's fixed effects has bounds or heavy tails."""
         return any(own.prior._must_be_sampled for own in self.written.predictors.values())
 
     def with_priors_by_name(self) -> "ModelSpec":
-        """A dict of priors is taken apart. With a formula, so is a Normal that names some
-        coefficients and says nothing of the others."""
+        """A dict of priors is taken apart. So is a Normal that names some coefficients and says
+        nothing of the others."""
         given: Any = self.priors.coefficients
-        if isinstance(given, Normal) and self.formula is not None and (names := given._only_for):
+        if isinstance(given, Normal) and (names := given._only_for):
             fixed = dict.fromkeys(names, given)
             return replace(self, priors=replace(self.priors, coefficients=None, fixed=fixed))
         if not isinstance(given, Mapping):
@@ -168,7 +169,7 @@ class ModelSpec:
         return RightSide(predictors, formula.roles, formula.variables)
 
     def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
-        fixed = EncodedColumns(self.basis)
+        fixed = EncodedColumns(self.basis, not isinstance(self.priors.intercept, Normal | Uniform))
         predictors = {"": Predictor(self.fit_intercept, fixed, self.prior, by_grouping(grouped))}
         if self.response.zeros:
             prior = self.priors.of_predictor("zero", Hierarchical())
@@ -191,6 +192,15 @@ class ModelSpec:
         given.groups.check()
         if self.response.is_ordered and not intercept:
             raise ValueError("Thresholds take the intercept's place, so it can't be left out.")
+        if (
+            self.response.has_noise
+            and not self.response.family_for(None).noise_on_eta
+            and (self.prior._local_scales or isinstance(self.prior, NormalInverseGamma))
+        ):
+            raise ValueError(
+                f"{type(self.prior).__name__} is relative to the noise scale, which under "
+                'link="log" is not in the units of eta. Use Hierarchical() or Normal().'
+            )
         self._check_predictors()
         if self.basis is not None and self.formula is not None:
             raise ValueError("With a formula, leave basis out, and write s(x) or poly(x, 2) in it.")

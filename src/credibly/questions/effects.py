@@ -16,8 +16,9 @@ from credibly.errors import DataError, EffectWarning
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import tails
 from credibly.posterior.correction import Sandwich
-from credibly.posterior.fit import Fit, Fitted, fit_of
+from credibly.posterior.fit import Fit, Fitted
 from credibly.posterior.mixtures import Mixture
+from credibly.posterior.steps import fit_to_ask
 from credibly.questions.averages import described
 from credibly.questions.contrasts import (
     Contrast,
@@ -77,7 +78,7 @@ def effects(
     Cautions on the model and on the question are raised as one `EffectWarning`.
 
     Args:
-        model: A fitted estimator.
+        model: A fitted estimator, or a Pipeline that ends in one.
         X: The rows to average over.
         of: A column, or a list of them. Left out, all that the model uses, but for groupings.
         by: A column of X, or a list of them, within whose values to average. The model must let
@@ -90,7 +91,7 @@ def effects(
         sample_weight: How much each row counts, or the name of a column that says so. Left out,
             the fit's own column of weights, if X has it.
         corrected: Correct the model's figure by its residuals, so that it stays right where the
-            prior, the family or the noise is wrong. `attrs["corrected"]` says whether that was done.
+            prior, the family or the noise is wrong. `attrs["corrected"]` says whether it was.
         groups: "population" for such groups in general, or "seen" for those in X.
 
     Returns:
@@ -99,9 +100,9 @@ def effects(
         `lower`, `upper` and `p_positive`: the probability that it is above 0, or a ratio above 1.
         A ratio's mean is geometric.
     """
-    fit = fit_of(model)
     X, _, weights = collected(X, None, sample_weight)
-    question = Question(fit, as_inputs(X), by, at or {}, ratio, level, weights, corrected, groups)
+    fit = fit_to_ask(model, inputs := as_inputs(X))
+    question = Question(fit, inputs, by, at or {}, ratio, level, weights, corrected, groups)
     contrasts = question.answerable(question.contrasts(of, step, between), of is not None)
     answer = question.answer(contrasts)
     diagnostics = fit.outcome.diagnostics
@@ -187,13 +188,20 @@ class Question:
         if fixed := [column.name for column in columns if column.name in self.settings]:
             raise DataError(f"{listed(fixed)} can't both change and be fixed by at (--at).")
         rows = self.population.seen
-        found = [own for c in columns for own in contrasts_of(self.fit, rows, c, step, between)]
+        levels = self.fit.leader[1].posterior.reference_levels()
+        found = [
+            own
+            for c in columns
+            for own in contrasts_of(encoding, rows, c, levels.get(c.name), step, between)
+        ]
         if step is not None and all(contrast.values for contrast in found):
             raise DataError(
                 f"step is for numbers, and {listed([c.name for c in columns])} has levels. "
                 "To choose two of them, use between (--between)."
             )
-        may_bend = self.fit.posterior.has_coefficients
+        if self.fit.has_steps:  # which may refuse a value that they never saw
+            found = [replace(own, inside=own.is_default) for own in found]
+        may_bend = self.fit.posterior.has_coefficients or self.fit.has_steps
         return [
             self._settled(own) if own.is_slope and may_bend and not own.centred else own
             for own in found
@@ -216,19 +224,21 @@ class Question:
                 changes.mean(axis=2).std(axis=0) > WEIGHTS_MATTER * changes.mean(axis=0).std(axis=1)
             ).any() and changes.shape[2] > 1:
                 raise DataError(
-                    f"The model was fitted with weights, and the effect of {contrast.column.name!r} "
+                    f"The fit had weights, and the effect of {contrast.column.name!r} "
                     "differs between rows. Pass sample_weight here too, or 1 to count rows alike."
                 )
         return contrasts
 
     def _settled(self, slope: Contrast) -> Contrast:
         """A formula's functions can bend within the nudge, as log does near 0. One that never
-        straightens, as sqrt at 0, has no slope."""
+        straightens, as sqrt at 0, has no slope. Nor has a Pipeline's step that makes bins."""
         if slope.applies(self.fit.encoding, self.population.rows).any():
             nudges = [replace(slope, step=slope.step / FINER**k) for k in range(4)]
             sizes = map(self.population.rough_slope, nudges)
             ratios = []
             for nudge, (size, finer) in zip(nudges, pairwise(sizes), strict=False):
+                if self.fit.has_steps and not (size and finer):
+                    return in_a_round_step(slope, self.fit.encoding, self.population.rows)
                 if abs(finer - size) <= 0.01 * size:
                     return nudge
                 ratios.append(finer / max(size, 1e-300))

@@ -86,7 +86,9 @@ class Population:
             return Averages(np.array(draws))
         low, top = range_of(self.fit.leader[1].family)
         if self.fit.family.has_trials:
-            top = np.average(sizes_of(self.rows)[members], weights=self.weights[members])
+            top = np.average(
+                sizes_of(self.fit.as_fitted(self.rows))[members], weights=self.weights[members]
+            )
         return corrected(
             np.array(draws),
             np.array(gradients),
@@ -124,7 +126,8 @@ class Population:
         return pooled(found, [part.weight for part in self.parts])
 
     def _set(self, encoding: Encoding, rows: Encoded) -> Encoded:
-        rows = without_indicators(encoding, rows) if self.correction else rows
+        if self.correction and not self.fit.has_steps:  # which fill gaps in their own way
+            rows = without_indicators(encoding, rows)
         return with_values(encoding, rows, self.settings)
 
     def _is_of_seen_groups(self, contrast: Contrast) -> bool:
@@ -147,7 +150,9 @@ class Population:
                 averagers = [part.own] if is_seen else part.averagers
                 each.append(np.mean([own.expected(rows, weights) for own in averagers], axis=0))
             draws = pooled(each, [part.weight for part in self.parts])
-            gradient = self.correction and self._gradient(contrast, side, members, scenarios, draws)
+            gradient = None
+            if self.correction:
+                gradient = self._gradient(contrast, side, members, scenarios, draws)
             self._kept = dict(list(self._kept.items())[-40:]) | {key: (draws, gradient)}
         self._kept[key] = self._kept.pop(key)
         return self._kept[key]
@@ -169,11 +174,12 @@ class Population:
         rows = scenarios[0].take(some)
         if self.parts[0].encoding is not self.fit.encoding:
             rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members[some]))
-        means = np.zeros((len(rows), 1))
+        rows, means = self.fit.as_fitted(rows), np.zeros((len(rows), 1))
         if family.link is not IDENTITY:
             each = zip(self._few_draws, self.parts, scenarios, strict=True)
-            means = sum(
-                p.weight * few.expected(own.take(some)).mean(axis=-1) for few, p, own in each
+            means = np.sum(
+                [p.weight * few.expected(own.take(some)).mean(axis=-1) for few, p, own in each],
+                axis=0,
             )
             # So few draws, and the groups that were seen, may give another level than the average.
             level, wanted = shares @ means, draws.mean(axis=-1)

@@ -79,7 +79,6 @@ def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
 
 def group_pictures(fit: Fit, level: float) -> Iterator[tuple[str, list[Picture]]]:
     """For each grouping, a sentence, and a picture for each thing that varies."""
-    fit = fit.grouped
     for name in fit.posterior.groupings():
         table = fit.group_effects(name, level)
         count, terms = table["level"].nunique(), table["term"].unique().tolist()[:MOST_CURVES]

@@ -13,6 +13,8 @@ from credibly.assess.held_out import FOLDS, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
 from credibly.posterior.fit import Fit, fit_of
+from credibly.posterior.pipelines import fit_through_steps, labelled_for, last_step
+from credibly.posterior.steps import fit_to_ask
 from credibly.reporting.findings import Finding, Findings, findings_of, rank
 from credibly.reporting.overview import (
     Overview,
@@ -41,16 +43,18 @@ def report(
 ) -> None:
     """Write one HTML page that works offline: what was found, and whether to trust it.
 
-    X, y and `sample_weight` are those of the fit. Unless the model has held-out scores already,
-    as Auto does, it is fitted again on folds to get them. Where a formula names the target, leave
-    y out and give `path` by name. `level` is the probability inside the findings' intervals.
+    X, y and `sample_weight` are those of the fit, of an estimator or a Pipeline. Unless the model
+    has held-out scores already, as Auto does, it is fitted again on folds to get them. Where a
+    formula names the target, leave y out and give `path` by name. `level` is the probability
+    inside the findings' intervals.
     """
     if path is None:
         raise TypeError('report needs a file to write, such as path="report.html".')
-    fit = fit_of(model)
-    labelled = fit.kept(fit.spec.labelled(X, y, sample_weight))
+    labelled = labelled_for(model, X, y, sample_weight)
+    fit = fit_through_steps(model, labelled)
+    labelled = fit.kept(labelled)
     training_rows(fit, labelled)
-    view = overview(model, level)
+    view = overview(last_step(model), level)
     if view.held_out is None and len(labelled) >= FEWEST_ROWS:
         folds = folds_for(FOLDS, labelled, fit.spec.classify, np.random.default_rng(0))
         scores = held_out(fit, labelled, folds.enough_for(scored_rows(fit)))
@@ -66,7 +70,8 @@ def write_report(
 
     from credibly.reporting import figures
 
-    fit, scores = fit_of(model), view.held_out
+    fit, scores = fit_to_ask(model, labelled.inputs), view.held_out
+    grouped = fit_of(last_step(model)).grouped
     found = findings_of(fit, labelled, view.level, in_steps=True)
     wording, leading = Wording(fit, found), _leading(fit, found)
     cautions = _cautions(fit, found)
@@ -100,8 +105,8 @@ def write_report(
         scores=scores and score_rows(scores.check, LEVELS[:4]),
         calibration=scores and figures.calibration_picture(scores),
         pictures=list(figures.average_pictures(fit, labelled, leading, view.level)),
-        groupings=list(figures.group_pictures(fit, view.level)),
-        group_units=link_scale(fit.grouped) if fit.grouped.posterior.groupings() else None,
+        groupings=list(figures.group_pictures(grouped, view.level)),
+        group_units=link_scale(grouped) if grouped.posterior.groupings() else None,
         candidates=None if view.candidates is None else candidate_rows(view.candidates),
         coefficients=summary_rows(view, MOST_ROWS) if fit.posterior.has_coefficients else None,
         most_rows=MOST_ROWS,

@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly.model.priors.base import WIDE_LOGITS, Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.marginals import REAL
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.value import Numbers
 from credibly.storage.state import stored
@@ -21,8 +22,9 @@ class Normal(Prior):
     """A fixed Gaussian, w ~ N(mean, scale²) or N(mean, covariance).
 
     In a linear model it is in the data's own units, and without `scale` or `covariance` it is
-    wide, in proportion to the data. In a network it is on the standardised inputs, unless
-    `standardize=False`, and without `scale` a weight has the sd 1/√(inputs of its layer).
+    wide, in proportion to the data. Coefficients that its dicts leave out keep the default prior.
+    In a network it is on the standardised inputs, unless `standardize=False`, and without `scale`
+    a weight has the sd 1/√(inputs of its layer).
     """
 
     mean: Numbers = 0
@@ -63,6 +65,24 @@ class Normal(Prior):
         else:
             root = _root(self.covariance, scales, wide, "Normal's covariance")
         return CoefficientPrior(scales.per_column(self.mean, 0, "Normal's mean"), root)
+
+    def _marginals(self, scales: Scales) -> CoefficientPrior:
+        mean, sd = (prior := self._on(scales)).mean, prior.root
+        words = [f"Normal(mean {m:.4g}, sd {s:.4g})" for m, s in zip(mean, sd, strict=True)]
+        return CoefficientPrior.of_marginals(mean, sd, math.inf, REAL, math.inf, words)
+
+
+@stored("prior/normal_for_all")
+@dataclass(frozen=True, eq=False, repr=False)
+class NormalForAll(Normal):
+    """One that is wide for the coefficients that it does not name, as some saved models' is."""
+
+    @property
+    def _only_for(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        return repr(Normal(self.mean, self.scale))
 
 
 @stored("prior/normal_inverse_gamma")

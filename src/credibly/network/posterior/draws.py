@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from credibly.network.model.priors import prior_positions
 from credibly.network.posterior.warped import WarpedMixture, noise_nodes
 from credibly.posterior.base import Draws, Posterior, Sampled, described, mixture_of
 from credibly.posterior.convergence import convergence
+from credibly.posterior.correction import Correction
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
@@ -36,6 +38,13 @@ class Effects:
     importance: np.ndarray
     sensitivity: np.ndarray  # how far one sd of the column typically moves the network's output
     classes: tuple[str, ...] = ()  # of more than two, the one that each effect is about
+
+    def compared(self) -> "Effects":
+        """Without the columns that no contrast is about, such as the indicators of gaps."""
+        kept = ~np.isnan(self.draws[0, 0])
+        names, classes = (tuple(compress(own, kept)) for own in (self.names, self.classes))
+        figures = self.draws[..., kept], self.importance[kept], self.sensitivity[kept]
+        return Effects(names, *figures, classes)
 
 
 @stored("posterior/network", joint_seed=None)
@@ -181,7 +190,7 @@ class NetworkPosterior(Sampled):
         return self.input_effects
 
     def summary(self, level: float) -> pd.DataFrame:
-        effects = self._effects
+        effects = self._effects.compared()
         table = pd.DataFrame(described(effects.draws, level), index=list(effects.names))
         if self.size == 1:
             table = table.assign(sd=np.nan, lower=np.nan, upper=np.nan)
@@ -190,12 +199,19 @@ class NetworkPosterior(Sampled):
             table = table.assign(**convergence(effects.draws)._asdict())
         return table.assign(**{"class": effects.classes}) if effects.classes else table
 
+    def by_design(self, table: pd.DataFrame, correction: Correction, level: float) -> pd.DataFrame:
+        table.attrs["notes"] = [
+            "These are the network's own figures, which its prior shrinks. effects corrects them."
+        ]
+        return table
+
     def columns(self, encoding: Encoding) -> pd.DataFrame:
         table = pd.DataFrame(encoding.features).set_index("name")
         return table.assign(sd=self.model.scaling.sd, importance=self._effects.importance)
 
     def traces(self) -> dict[str, np.ndarray]:
-        return dict(zip(self._effects.names, self._effects.draws.transpose(2, 0, 1), strict=True))
+        effects = self._effects.compared()
+        return dict(zip(effects.names, effects.draws.transpose(2, 0, 1), strict=True))
 
     def draws(self) -> Draws:
         structure, scaling = self.model.structure, self.model.scaling
