@@ -132,7 +132,7 @@ class CellChoice:
     def _log_likelihood(self, outputs: np.ndarray, draw: LinearDraws) -> np.ndarray:
         """(candidates, units). A row's cell is that of one copy, and a group's is that of all."""
         data, family, rows = self.completion.data, self.model.family, self.gap.unknown_rows
-        auxiliary = {name: value.item() for name, value in draw.auxiliary.items()}
+        auxiliary = {name: value[..., None] for name, value in draw.auxiliary.items()}
         p = params_of(family, self.model.predictors, outputs, auxiliary, self._rows.known)
         found = family.log_prob(data.y[rows], p)[:, 0]
         if self.gap.owner is None:
@@ -167,6 +167,6 @@ class CellChoice:
 
 
 def _drawn(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One of the candidates for each unit, by the Gumbel trick. Where none is possible, the first."""
+    """A candidate for each unit, by the Gumbel trick. Where none is possible, the first."""
     log_weights = np.where(np.isnan(log_weights), -np.inf, log_weights)
     return (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=0)

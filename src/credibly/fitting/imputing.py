@@ -22,7 +22,8 @@ from credibly.words import counted, listed
 Solve = Callable[[Layout, TrainingRows, Effort], Outcome]
 
 KEPT_TABLES = 10
-WARMUP = 3  # tables
+WARMUP = 4  # tables
+FEWEST_SWEEPS, MOST_SWEEPS = 8, 80  # after that
 SETTLED, UNSETTLED = 1.05, 1.1  # R-hats: beyond the first more tables are drawn
 SHORT_RUN_R_HAT = 1.2  # which chance seldom gives a sound run of that length
 
@@ -41,7 +42,7 @@ def imputed(
     layout = lay_out(encoder.spec, right, ModelFrame(completion.table()), columns)
     tables = tables if completion.gaps else 1
     pool, completed, short = Pool(POOLED_DRAWS // tables, rng), list[Training](), None
-    for number, table in enumerate(_tables(completion, layout, rng), 1):
+    for number, table in enumerate(_tables(completion, layout, tables, rng), 1):
         with within(f"Imputation {number} of {tables}"):
             outcome = solve(layout, TrainingRows(encoder, table), short or effort)
             if short and not (outcome.diagnostics.r_hat or math.inf) < SHORT_RUN_R_HAT:
@@ -61,21 +62,24 @@ def imputed(
             tables *= 2
     if r_hat > UNSETTLED:
         outcome = outcome.with_problems(
-            f"The imputations have not settled: R-hat between the earlier and the later ones is "
-            f'{r_hat:.2f}, and should be below {UNSETTLED}. Use missing="drop" (--missing drop), or '
-            "leave out the columns with the most gaps."
+            "The imputations have not settled: R-hat between the earlier and the later ones is "
+            f'{r_hat:.2f}, and should be below {UNSETTLED}. Use missing="drop" (--missing drop), '
+            "or leave out the columns with the most gaps."
         )
     outcome = replace(outcome, completed=tuple(completed))
     return outcome.with_notes(*_notes(completion, tables)), layout
 
 
-def _tables(completion: Completion, layout: Layout, rng: np.random.Generator) -> Iterator[Training]:
+def _tables(
+    completion: Completion, layout: Layout, wanted: int, rng: np.random.Generator
+) -> Iterator[Training]:
     """The more rows are incomplete, the more sweeps the chain needs to forget a table."""
     if not completion.gaps:
         yield completion.table()
         return
     share = max(gap.unknown.mean() for gap in completion.gaps)
-    chain, apart = sweeps(completion, layout, rng), math.ceil(0.8 / (1 - min(share, 0.9)))
+    length = min(FEWEST_SWEEPS / (1 - share) ** 2, MOST_SWEEPS)
+    chain, apart = sweeps(completion, layout, rng), math.ceil(length / wanted)
     for number in count():
         with single_threaded_blas:
             for _ in range(apart * (1 if number else 1 + WARMUP)):
@@ -95,6 +99,7 @@ def _notes(completion: Completion, tables: int) -> Iterator[str]:
     if drawn := [gap for gap in completion.found if gap.unknown.any()]:
         incomplete = len(np.unique(np.concatenate([gap.unknown_rows for gap in drawn])))
         yield (
-            f"Imputed missing cells of {listed([gap.source for gap in drawn])} in {incomplete:,} of "
-            f"{rows}, from the other columns and the model. The posterior pools {tables} imputations."
+            f"Imputed missing cells of {listed([gap.source for gap in drawn])} in {incomplete:,} "
+            f"of {rows}, from the other columns and the model. The posterior pools {tables} "
+            "imputations."
         )

@@ -177,7 +177,7 @@ def _fixed_terms(
         return list(terms)
     moments = Moments.of(design.matrix(data.rows.values), data.y, data.weights, data.rows.offset)
     scales = 1.0, False, data.target.weight
-    fixed = fixed_effects(design, moments, prior, predictor.intercept, scales)[0]
+    fixed = fixed_effects(design, moments, prior, predictor.intercept, *scales)[0]
     return [
         *terms,
         replace(fixed, centred=fixed.centred and given is None),

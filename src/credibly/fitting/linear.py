@@ -110,9 +110,12 @@ class LinearSpec(SingleSpec):
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
             solve = partial(self._solved, rng=rng)
             outcome, layout = imputed(rows, solve, self.engine.imputations, self.effort, rng)
-            return self._described(outcome, layout)
-        layout = rows.layout()
-        return self._described(self._solved(layout, rows, self.effort, rng), layout)
+            data = outcome.completed[0]
+        else:
+            layout, data = rows.layout(), rows.data
+            outcome = self._solved(layout, rows, self.effort, rng)
+        outcome = checked_for_copies(outcome, data, rows.target, rows.earlier_outcome)
+        return self._described(outcome, layout)
 
     def update(
         self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None
@@ -140,10 +143,9 @@ class LinearSpec(SingleSpec):
             design.names, design.sources, design.shown
         )
         try:
-            outcome = self._checked_engine(all_named).fit(layout, rows, self.method, effort, rng)
+            return self._checked_engine(all_named).fit(layout, rows, self.method, effort, rng)
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
-        return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)
 
     def _described(self, outcome: Outcome, layout: Layout) -> Outcome:
         """With the priors in force, and what else holds whatever the method."""

@@ -102,7 +102,7 @@ class OddsRatioModel:
     def log_chances(self, w: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """(units, levels)."""
         count = len(self.features)
-        slopes = self.features @ parameters[count:].reshape(-1, w.shape[1])
+        slopes = self.features @ parameters[count:].reshape(self.features.shape[1], w.shape[1])
         logits = slopes @ w.T + (self.log_shares + parameters[:count])[:, None]
         logits -= logits.max(axis=0)
         return (logits - np.log(np.exp(logits).sum(axis=0))).T
@@ -153,5 +153,5 @@ class OddsRatioModel:
             products -= means.T @ means
         across = (self.features[:, :, None] * second[:, None, 0]).reshape(count, -1)
         pairs = self.features[:, :, None] * self.features[:, None]
-        inner = np.tensordot(pairs, second, (0, 0)).transpose(0, 2, 1, 3).reshape(rank * size, -1)
+        inner = np.tensordot(pairs, second, (0, 0)).transpose(0, 2, 1, 3).reshape([rank * size] * 2)
         return products + np.block([[np.diag(second[:, 0, 0]), across], [across.T, inner]])
