@@ -119,6 +119,7 @@ MODELS = {
     "no-intercept": regressor(TWO, prior=cr.Normal(scale={"size": 2}), fit_intercept=False),
     "normal-for-all": lambda: cr.load(FOLDER / "v2-no-intercept.credibly"),
     "no-noise": regressor(WIDE, Y[:12].to_numpy(), prior=cr.Normal(0, 1), noise=0),
+    "survey": regressor(weights=1.5 + np.arange(ROWS) % 3, cluster="city"),
     "weighted": regressor(weights=1 + np.arange(ROWS) % 3, prior=cr.Flat(), noise=cr.Flat()),
     "wide": regressor(WIDE, Y[:12].to_numpy()),
     "wide-sparse": wide_sparse,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.tables.encode import encode
-from credibly.tables.encoded import Encoded, MissingValue
+from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import as_inputs
 
@@ -62,13 +62,18 @@ def _or(unknown: MissingValue | None, name: str, default: Any) -> Any:
 def with_values(encoding: Encoding, rows: Encoded, values: Mapping[str, Any]) -> Encoded:
     """With each of some columns set to a level's text, or to a number as it is encoded."""
     for column in (column for column in encoding.columns if column.name in values):
-        plain = column
-        if isinstance(column, NumberColumn):
-            plain = replace(column, kind="number", own_clock=False)
-        cell = as_inputs(pd.DataFrame({column.name: [values[column.name]]}))
-        one, name = encode(Encoding((plain,), named=True), cell), column.name
-        rows = _with_cell(encoding, rows, name, one)
+        one = _encoded_cell(column, values[column.name], encoding.places[column.name])
+        rows = _with_cell(encoding, rows, column.name, one)
     return rows
+
+
+def _encoded_cell(column: Column, value: Any, place: slice) -> Encoded:
+    if isinstance(column, CategoryColumn) and not column.grouping and not column.pooled.any():
+        indicators = np.eye(1, place.stop - place.start, column.levels.index(value))
+        return Encoded(indicators, np.zeros((1, len(FLAGS)), bool))  # for each of many, in no time
+    if isinstance(column, NumberColumn):
+        column = replace(column, kind="number", own_clock=False)
+    return encode(Encoding((column,), named=True), as_inputs(pd.DataFrame({column.name: [value]})))
 
 
 def _with_cell(encoding: Encoding, rows: Encoded, name: str, one: Encoded) -> Encoded:

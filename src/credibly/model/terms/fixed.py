@@ -17,6 +17,7 @@ from credibly.tables.encoded import Encoded, MissingValue
 from credibly.words import listed
 
 MOST_DESCRIBED = 12
+NEAR_ZERO = 30  # sds
 
 
 @stored("term/fixed")
@@ -52,6 +53,15 @@ class Fixed(Term):
 
     def matrix(self, rows: Encoded) -> Matrix:
         return self.design.matrix(rows.values)
+
+    def centred_product(self, matrix: Matrix, right: Any) -> np.ndarray:
+        if self._is_near_zero:  # so that no digits are lost, and the matrix needs no copy
+            return matrix @ right - self.centre @ right
+        return super().centred_product(matrix, right)
+
+    @cached_property
+    def _is_near_zero(self) -> bool:
+        return bool((np.abs(self.centre) <= NEAR_ZERO * self.sd).all())
 
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Fixed":
         frame.refuse_new_levels(self.design.products.variables if self.design.products else ())

@@ -78,7 +78,8 @@ def averages(question: asking.Question, column: Varied, ax: Axes | None = None) 
     if joined := not values:
         assert isinstance(column, NumberColumn)
         numbers = numbers_of(question.fit.encoding, question.population.rows, column.name)
-        values = list(places := np.linspace(*plotted_range(column, numbers), POINTS))
+        places = np.linspace(*plotted_range(column, numbers), POINTS)
+        values = list(places := np.unique(places.round()) if contrasts[0].is_default else places)
     curves = list(question.curve(column, values).groupby(["by", "class"], sort=False, dropna=False))
     lines, names, alone = [], [], len(question.population.outcomes) == 1
     for index, ((group, outcome), own) in enumerate(curves):
