@@ -276,6 +276,7 @@ class ColumnChain:
         curves = np.column_stack([numbers.repeat(2), np.resize([1, 2], 2 * len(numbers))])
         bent = self._of_units(predictors.of(places[:0], curves))[seen, predictors.known.shape[1] :]
         straight = np.column_stack([np.ones(len(own)), others[:, chosen]])
+        own = own[:, :1] if self.margin else own  # a number's spread follows from its slopes
         both = np.hstack([own, _standardised(bent)])
         both = _standardised(both - straight @ np.linalg.lstsq(straight, both, rcond=1e-9)[0])
         z = (
