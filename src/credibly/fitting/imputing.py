@@ -22,6 +22,7 @@ from credibly.words import counted, listed
 Solve = Callable[[Layout, TrainingRows, Effort], Outcome]
 
 KEPT_TABLES = 10
+DOUBLINGS = 2
 WARMUP = 4  # tables
 FEWEST_SWEEPS, MOST_SWEEPS = 8, 80  # after that
 SETTLED, UNSETTLED = 1.05, 1.1  # R-hats: beyond the first more tables are drawn
@@ -40,7 +41,7 @@ def imputed(
     with single_threaded_blas:
         completion = Completion(data, columns, outcome_columns(data, family), rng)
     layout = lay_out(encoder.spec, right, ModelFrame(completion.table()), columns)
-    tables = tables if completion.gaps else 1
+    tables = first = tables if completion.gaps else 1
     pool, completed, short = Pool(POOLED_DRAWS // tables, rng), list[Training](), None
     for number, table in enumerate(_tables(completion, layout, tables, rng), 1):
         with within(f"Imputation {number} of {tables}"):
@@ -53,11 +54,11 @@ def imputed(
         found = outcome.diagnostics
         if number == 1 and found.ok and found.chains and not effort.draws:
             short = replace(effort, draws=math.ceil(pool.share / found.chains))
-        if len(completed) < KEPT_TABLES:
+        if len(completed) < KEPT_TABLES and number % max(first // KEPT_TABLES, 1) == 0:
             completed.append(completion.as_given())
         if number == tables:
             outcome, r_hat = pool.outcome()
-            if r_hat < SETTLED or tables == 1 or pool.share * tables > POOLED_DRAWS:
+            if r_hat < SETTLED or tables == 1 or tables == first * 2**DOUBLINGS:
                 break
             tables *= 2
     if r_hat > UNSETTLED:

@@ -55,7 +55,7 @@ def update(
         labelled = labelled.weighted_as(earlier.target.weighting)
     labelled = _weighted(encoder.weighted(labelled), earlier)
     encoding = _encoding(encoder, earlier, labelled)
-    if encoding.has_gaps and (kept := encoder.kept(encoding, labelled)) is not labelled:
+    if encoding.has_gaps and (kept := encoder.kept(encoding, labelled, False)) is not labelled:
         return update(spec, earlier, kept, classes)
     data = encoder.training(labelled, encoding, earlier.target.classes if earlier else classes)
     data = with_baseline(data, spec.response.family_for(data.target.classes))

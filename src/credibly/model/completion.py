@@ -24,8 +24,8 @@ from credibly.tables.training import Training
 Choose = Callable[[Gap, np.ndarray, np.ndarray], np.ndarray]
 
 SWEEPS = 3  # between tables, where several columns have gaps
-CANDIDATES, MOST_LISTED = 8, 12  # proposals; and levels, up to which all are candidates
-LATTICE_STEPS = np.log([0.01, 0.5])  # the range of their logarithm, in normal scores
+CANDIDATES, LATTICE = 16, 6  # of a Gibbs step among proposals, and of one along a lattice
+LATTICE_STEPS = np.log([0.02, 0.6])  # the range of their logarithm, in normal scores
 MOST_SLOPES = 240  # of one column's model
 TIGHT = 0.8  # the R² beyond which bins are too coarse for a number, so its residual is modelled
 EVIDENT = 3.0  # the z at which a curve in a predictor is taken on
@@ -200,7 +200,7 @@ class ColumnChain:
         present, count = self.levels[self.unknown], log_chances.shape[1]
         if choose:
             levels[:, 0], log_prior = present, np.zeros(levels.shape)
-            if count <= MOST_LISTED:
+            if count <= CANDIDATES:
                 levels = (present[:, None] + np.arange(count)) % count
                 log_prior = np.take_along_axis(log_chances, levels, 1)
             levels = _picked(levels, choose(self.gap, self.column.choices[levels], log_prior))
@@ -227,8 +227,8 @@ class ColumnChain:
             scores = _picked(scores, choose(self.gap, cells_at(scores), np.zeros(scores.shape)))
             # Where the target all but fixes a cell, proposals seldom come near it. So a second
             # Gibbs step is along a lattice of random spacing and offset, through the present score.
-            offset = rng.integers(CANDIDATES, size=scores.shape)
-            steps = (np.arange(CANDIDATES) + offset) % CANDIDATES - offset
+            offset = rng.integers(LATTICE, size=scores.shape)
+            steps = (np.arange(LATTICE) + offset) % LATTICE - offset
             scores = scores + steps * np.exp(rng.uniform(*LATTICE_STEPS, scores.shape))
             tilts = log_chances - np.log(BIN_SHARES)
             log_prior = np.take_along_axis(tilts, covariates.bins_of(scores), 1) - scores**2 / 2
@@ -264,7 +264,7 @@ class ColumnChain:
                 codes = groups.codes[first_rows]
                 if outcome is not None:
                     always.append(_means_of_others(always[0], codes, np.ones(len(seen), bool)))
-                always.append(_means_of_others(own[:, :MOST_LISTED], codes, seen))
+                always.append(_means_of_others(own[:, :CANDIDATES], codes, seen))
         self.always, own = np.hstack(always), _standardised(own[seen])
         room = min(MOST_PREDICTORS, int(max(self.weights[seen].sum(), seen.sum())) // 4)
         places = np.setdiff1d(np.arange(predictors.values.shape[1]), gap.columns)

@@ -18,7 +18,9 @@ EDGES = np.array([-FARTHEST, *np.linspace(-3.25, 3.25, 27), FARTHEST])
 BELOW = ndtr(EDGES)
 BIN_SHARES = np.diff(BELOW)
 BIN_MEANS = -np.diff(np.exp(-(EDGES**2) / 2)) / np.sqrt(2 * np.pi) / BIN_SHARES
-MOST_GROWTH = 1.5  # of the log of a tail's steps, for each unit of the score
+GROWTH = 0.7, 1.5  # the range of that of the log of a tail's steps, for each unit of the score
+SMOOTHING = 6  # knots
+PILE = 0.05  # the share of the cells from which a value is a point mass, such as many zeros
 LEVEL_SD, INTERCEPT_SD = 1.0, 5.0  # of the priors of each level's own logit, and of the common tilt
 MOST_STEPS, CHUNK = 30, 1024
 
@@ -43,10 +45,19 @@ class Margin:
             if near == far or not np.ptp(last):  # cells pile up at a bound
                 continue
             ratio = (far - near) / (near - middle) if near != middle else np.inf
-            growth = np.clip(np.log(ratio) / abs(end / 2), 1e-3, MOST_GROWTH)
+            growth = np.clip(np.log(ratio) / abs(end / 2), *GROWTH)
             beyond = (KNOTS * np.sign(end) - abs(end)).clip(0)
             values += (far - near) * np.expm1(growth * beyond) / -np.expm1(-growth * abs(end / 2))
-        return cls(values)
+        # Chance clusters of cells would be spikes of density, which pass for knowledge of a cell.
+        padded = np.pad(values - values[0], 4 * SMOOTHING, "reflect", reflect_type="odd")
+        kernel = np.exp(-(np.linspace(-4, 4, 8 * SMOOTHING + 1) ** 2) / 2)
+        smooth = values[0] + np.convolve(padded, kernel / kernel.sum(), "valid")
+        distinct, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+        ends = firsts + counts - 1
+        for pile in np.flatnonzero(ndtr(KNOTS[ends]) - ndtr(KNOTS[firsts]) > PILE):
+            smooth[: ends[pile] + 1] = smooth[: ends[pile] + 1].clip(max=distinct[pile])
+            smooth[firsts[pile] :] = smooth[firsts[pile] :].clip(min=distinct[pile])
+        return cls(np.maximum.accumulate(smooth))
 
     def value(self, scores: np.ndarray) -> np.ndarray:
         return np.interp(scores, KNOTS, self.values)

@@ -127,9 +127,10 @@ class Encoder:
         """A mask of the rows that a fit keeps, if it leaves some out for their missing cells."""
         return self.kept(encoding, replace(self.weighted(labelled), kept=None)).kept
 
-    def kept(self, encoding: Encoding, labelled: Labelled) -> Labelled:
+    def kept(self, encoding: Encoding, labelled: Labelled, may_impute: bool = True) -> Labelled:
         """Those rows, with a note on the others."""
-        while found := self._unusable(encoding, labelled):
+        imputes = may_impute and self.spec.missing_rule == "impute"
+        while found := self._unusable(encoding, labelled, imputes):
             mask, reason = found
             if mask.all():
                 raise DataError(f"No row is left to fit, without those {reason}")
@@ -140,7 +141,9 @@ class Encoder:
         incomplete = encode(encoding, labelled.inputs, n_jobs=self.n_jobs).flags[:, MISSING]
         return labelled.only_complete(~incomplete) if incomplete.any() else labelled
 
-    def _unusable(self, encoding: Encoding, labelled: Labelled) -> tuple[np.ndarray, str] | None:
+    def _unusable(
+        self, encoding: Encoding, labelled: Labelled, imputes: bool
+    ) -> tuple[np.ndarray, str] | None:
         """A mask of rows that no fit can use, and the reason."""
         inputs, groupings = labelled.inputs, self.right_side(encoding).groupings
         for name, at in zip(encoding.column_names, encoding.locate(inputs), strict=True):
@@ -151,7 +154,7 @@ class Encoder:
                     f"without a value for {name!r}. If such rows belong to no group, give each a "
                     "level of its own."
                 )
-        if self.spec.missing_rule != "impute":
+        if not imputes:
             return None
         is_survey = labelled.weighting and labelled.weighting.survey
         rows = encode(encoding, inputs, n_jobs=self.n_jobs)

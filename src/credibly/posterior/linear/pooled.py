@@ -64,8 +64,9 @@ class Pool:
     def outcome(self) -> tuple[Outcome, float]:
         """And its largest R-hat."""
         first, model = self.outcomes[0], self.parts[0].model
+        thin = max(len(self.parts) * self.parts[0].size // POOLED_DRAWS, 1)
         parts: Any = (
-            {key: np.concatenate([own[key] for own in part], axis=1) for key in part[0]}
+            {key: np.concatenate([own[key][:, ::thin] for own in part], axis=1) for key in part[0]}
             for part in zip(
                 *((p.coefficients, p.auxiliary, p.scales) for p in self.parts), strict=True
             )
