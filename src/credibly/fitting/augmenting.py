@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -41,13 +41,17 @@ def sweeps(completion: Completion, layout: Layout, rng: np.random.Generator) -> 
     changing = [t for t in model.terms if any(_reads(t, gap) for gap in completion.gaps)]
     tracker = Tracker(problem, coordinates.rows(observed), rng)
     choices = {gap: CellChoice(gap, completion, model) for gap in completion.gaps}
+
+    def choose(draw: LinearDraws, gap: Gap, cells: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+        return choices[gap].among(cells, log_prior, draw, rng)
+
     completion.condition()
     while True:
         rows = replace(table.rows, values=completion.values)
         observed.matrices.update({term.key: term.matrix(rows) for term in changing})
         with np.errstate(all="ignore"):
             draw = tracker.draw(coordinates.rows(observed))
-            completion.sweep(lambda gap, *given, draw=draw: choices[gap].among(*given, draw, rng))  # type: ignore[misc]
+            completion.sweep(partial(choose, draw))
         yield
 
 

@@ -25,7 +25,7 @@ Choose = Callable[[Gap, np.ndarray, np.ndarray], np.ndarray]
 
 SWEEPS = 3  # between tables, where several columns have gaps
 CANDIDATES, LATTICE = 16, 6  # of a Gibbs step among proposals, and of one along a lattice
-LATTICE_STEPS = np.log([0.02, 0.6])  # the range of their logarithm, in normal scores
+LATTICE_STEPS = np.log(0.02), np.log(0.6)  # the range of their logarithm, in normal scores
 MOST_SLOPES = 240  # of one column's model
 TIGHT = 0.8  # the R² beyond which bins are too coarse for a number, so its residual is modelled
 EVIDENT = 3.0  # the z at which a curve in a predictor is taken on
@@ -154,6 +154,9 @@ class ColumnChain:
         cells = completion.values[np.ix_(first_rows, gap.columns)]
         self.cells = np.log(cells[:, 0]) if column.logged else cells[:, 0]
         self.margin: Margin | None = None
+        self.model: OddsRatioModel
+        self.centre: np.ndarray | float = 0.0  # of the predictors
+        self.unit: np.ndarray | float = 1.0
         self.slopes: np.ndarray | None = None  # on the predictors, if its residual is modelled
         if column.shares is None:
             self._take_margin(self.cells)
@@ -284,7 +287,7 @@ class ColumnChain:
             * len(own) ** 0.5
         )
         evident = np.argsort(-z)[: min(np.sum(z > EVIDENT), room // 4)]
-        self.curves, self.centre, self.unit = curves[evident], 0.0, 1.0
+        self.curves = curves[evident]
         w = self._predictors()[:, 1:]
         # An indicator counts in its step, since its sd would give a rare one a wild prior.
         is_indicator = ((w == w.min(axis=0)) | (w == w.max(axis=0))).all(axis=0)
