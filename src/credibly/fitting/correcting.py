@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -20,6 +20,7 @@ from credibly.errors import DataError
 from credibly.fitting.layout import outcome_columns
 from credibly.fitting.rows import BatchedRows, TrainingRows
 from credibly.model.imputation import imputations, imputed_columns
+from credibly.model.linear import LinearModel
 from credibly.model.terms.varying import Varying
 from credibly.posterior.correction import Correction, Sandwich
 from credibly.posterior.diagnostics import Message
@@ -34,13 +35,15 @@ from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 
 MOST_COEFFICIENTS = 2000
+MOST_AWAITING_ROWS = 500  # columns, whose sums an update keeps until the rows are enough
 IMPUTATIONS = 10
 # Rows × draws for the rows' means. A Gaussian posterior needs fewer, and is quicker to fit.
-DRAWN_CELLS, GAUSSIAN_CELLS, FEWEST_DRAWS = 6 * 10**5, 6 * 10**4, 12
+DRAWN_CELLS, GAUSSIAN_CELLS = 6 * 10**5, 6 * 10**4
+FEWEST_DRAWS, MOST_DRAWS = 12, 500
 ROWS_A_BASIS_TERM = 10  # with fewer, a basis is left to its prior, as a network's weights are
 MOST_SEGMENTS, SEGMENT_CELLS = 12, 3 * 10**5  # levels of a column; and of all their sandwiches
+SEGMENT_ROWS_A_COLUMN = 2
 TOO_FEW_ROWS = "there are too few rows for so many columns"
-TOO_WIDE = f"there are more than {MOST_COEFFICIENTS:,} coefficients"
 
 
 class UncorrectedError(Exception):
@@ -79,57 +82,48 @@ def corrected_by(
 class Corrector:
     fit: Fit
     columns: WorkingColumns
-    scorer: Scorer
-    spans_model: bool
-    cluster: str | None
+    draws: int  # that give the rows' means
 
     @classmethod
     def of(cls, fit: Fit, data: Training, rows: float, may_grow: bool = False) -> "Corrector":
         """For so many `rows`, of which `data` may be a sample."""
-        posterior, family = fit.posterior, fit.family
+        outputs, linear = fit.family.contrasts.shape[1], _as_linear(fit, may_grow)
         if fit.outcome.method == "map" and (fit.outcome.diagnostics.chains or 1) == 1:
             raise UncorrectedError('method="map" gives only the mode')
-        if posterior.noiseless or (
-            fit.target.classes is None and not fit.target.variance and not may_grow
-        ):
+        is_constant = fit.target.classes is None and not fit.target.variance and not may_grow
+        if fit.posterior.noiseless or is_constant:
             raise UncorrectedError("the target has no noise")
-        is_linear = isinstance(posterior, LinearPosterior)
-        cluster = fit.spec.encoder.cluster_in(data.encoding.column_names)
-        if isinstance(posterior, LinearPosterior) and posterior.design.expansion:
-            has_room = fit.target.weight >= ROWS_A_BASIS_TERM * len(posterior.design.names)
-            is_linear = has_room or may_grow or bool(cluster) or fit.target.weighting.survey
-        names = posterior.design.names if is_linear else data.encoding.features  # type: ignore[attr-defined]
-        outputs = family.contrasts.shape[1]
-        if len(names) * outputs > MOST_COEFFICIENTS:
-            raise UncorrectedError(TOO_WIDE)
-        if len(names) > 2 * data.copies.sum() * rows / len(data.y) and not (
-            may_grow and len(names) < 500
-        ):
+        width = len(linear.design.names if linear else data.encoding.features)
+        if width * outputs > MOST_COEFFICIENTS:
+            raise UncorrectedError(f"there are more than {MOST_COEFFICIENTS:,} coefficients")
+        if width > max(2 * data.copies.mean() * rows, MOST_AWAITING_ROWS * may_grow):
             raise UncorrectedError(TOO_FEW_ROWS)
-        spans_model, cells = False, DRAWN_CELLS
-        if isinstance(posterior, LinearPosterior) and is_linear:
-            model = posterior.model
-            columns = WorkingColumns(
-                posterior.design, model.fixed.centre, model.intercept is not None
-            )
-            spans_model = all(term.predictor == "noise" for term in model.others)
-            cells = GAUSSIAN_CELLS if fit.outcome.method == "laplace" else cells
-        else:
-            columns = WorkingColumns.of_any_model(data)
-        count = (
-            1
-            if spans_model and family.mean_is_eta and CENSORED not in data.rows.known
-            else max(int(cells / rows / outputs), FEWEST_DRAWS)
-        )
-        scorer = Scorer(posterior.with_few_draws(count), columns.is_flexible, fit.spec.n_jobs)
-        spans_model &= not (family.has_thresholds or fit.outcome.completed)
-        return cls(fit, columns, scorer, spans_model, cluster)
+        is_gaussian = linear is not None and fit.outcome.method == "laplace"
+        cells = GAUSSIAN_CELLS if is_gaussian else DRAWN_CELLS
+        draws = int(np.clip(cells / rows / outputs, FEWEST_DRAWS, MOST_DRAWS))
+        if linear is None:
+            return cls(fit, WorkingColumns.of_any_model(data), draws)
+        model = linear.model
+        if moves_as_its_columns(model) and model.family.mean_is_eta:
+            draws = draws if CENSORED in data.rows.known else 1
+        columns = WorkingColumns(linear.design, model.fixed.centre, model.intercept is not None)
+        return cls(fit, columns, draws)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        few = self.fit.posterior.with_few_draws(self.draws)
+        return Scorer(few, self.columns.is_flexible, self.fit.spec.n_jobs)
+
+    @property
+    def cluster(self) -> str | None:
+        return self.fit.spec.encoder.cluster_in(self.fit.encoding.column_names)
 
     def of_all(self, rows: TrainingRows, inputs: Inputs) -> tuple[Correction, list[Message]]:
         """And the cautions, with what could not be checked."""
         regressions = (self.regression(*table, rows.share) for table in self._tables(rows, inputs))
         first, units, data, inputs = next(regressions)
         if isinstance(rows, BatchedRows) and rows.share < 1:
+            units = [own.for_other_rows() for own in units]
             sandwich = self._streamed(rows, units).sandwich(units)
         else:
             each = [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
@@ -146,8 +140,13 @@ class Corrector:
         return correction, cautions_on(Case(self.fit, correction, first, data, inputs), rows.share)
 
     def correction(self, sandwich: Sandwich) -> Correction:
-        is_design_based = bool(self.cluster) or self.fit.target.weighting.survey
-        return Correction(self.columns, sandwich, self.spans_model, is_design_based)
+        fit, posterior = self.fit, self.fit.posterior
+        spans_model = (
+            isinstance(posterior, LinearPosterior)
+            and moves_as_its_columns(posterior.model)
+            and not (self.columns.is_flexible or fit.family.has_thresholds or fit.outcome.completed)
+        )
+        return Correction(self.columns, sandwich, self.draws, spans_model, _is_design_based(fit))
 
     def regression(
         self, data: Training, inputs: Inputs, share: float = 1.0, earlier: Sandwich | None = None
@@ -156,13 +155,11 @@ class Corrector:
         scores, size = self.scorer(data), self._sample_size
         if self.cluster:
             units = [Units("declared", self.cluster)]
-        elif (data.copies == 1).all():
-            residuals = scores.score[:, 0] / np.sqrt(scores.information[:, 0, 0]).clip(1e-300)
-            units = dependences(
-                data, inputs, residuals, scores.score.shape[1] * self.columns.width, share == 1
-            )
         else:
-            units = []
+            residuals = scores.score[:, 0] / np.sqrt(scores.information[:, 0, 0]).clip(1e-300)
+            residuals *= 1 if data.weights is None else data.weights
+            width = scores.score.shape[1] * self.columns.width
+            units = dependences(data, inputs, residuals, width, share == 1)
         groups = (
             self._groups if share == 1 and earlier is None and scores.score.shape[1] == 1 else []
         )
@@ -242,10 +239,6 @@ class Corrector:
             )
 
     def _streamed(self, rows: BatchedRows, units: list[Units]) -> Regression:
-        units[:] = [
-            replace(own, order=None, correlation=own.correlation * (own.edges is None))
-            for own in units
-        ]
         scorer = replace(self.scorer, n_jobs=1 if rows.batches.spread else self.scorer.n_jobs)
         columns, share = self.columns, self._sample_size / rows.count  # only these travel
 
@@ -275,7 +268,7 @@ class Corrector:
         scores, labels = self.scorer(data), [own.labels(inputs) for own in units]
 
         def of_rows(rows: np.ndarray) -> Sandwich | None:
-            if data.copies[rows].sum() < ROWS_A_BASIS_TERM / 4 * whole.inverse.rank:
+            if data.copies[rows].sum() < SEGMENT_ROWS_A_COLUMN * whole.inverse.rank:
                 return None
             own = [replace(u, order=None if u.order is None else u.order[rows]) for u in units]
             some = [codes[rows] for codes in labels]
@@ -286,6 +279,25 @@ class Corrector:
         for name, codes, count in coded:
             if (room := room - count) >= 0:
                 yield name, tuple(of_rows(np.flatnonzero(codes == level)) for level in range(count))
+
+
+def _as_linear(fit: Fit, may_grow: bool) -> LinearPosterior | None:
+    """Its posterior, if the working regression is to have that one's own columns."""
+    posterior = fit.posterior
+    if not isinstance(posterior, LinearPosterior):
+        return None
+    has_room = fit.target.weight >= ROWS_A_BASIS_TERM * len(posterior.design.names)
+    is_plain = posterior.design.expansion is None
+    return posterior if is_plain or has_room or may_grow or _is_design_based(fit) else None
+
+
+def _is_design_based(fit: Fit) -> bool:
+    return fit.spec.cluster is not None or fit.target.weighting.survey
+
+
+def moves_as_its_columns(model: LinearModel) -> bool:
+    """Whether the fixed effects are all that its mean depends on."""
+    return all(term.predictor == "noise" for term in model.others)
 
 
 def complete_part(data: Training, inputs: Inputs) -> tuple[Training, Inputs]:

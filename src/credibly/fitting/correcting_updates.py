@@ -12,6 +12,7 @@ from credibly.fitting.correcting import (
     complete_part,
     corrected_by,
     digests,
+    moves_as_its_columns,
 )
 from credibly.model.families.base import NOISE
 from credibly.posterior.correction import Correction, Sandwich
@@ -55,17 +56,8 @@ def _correction(
         if not complete_rows(data).any():
             return replace(old, columns=corrector.columns, sandwich=before)
     regression, units, data, _ = corrector.regression(*complete_part(data, inputs), earlier=before)
-    if before and not _moves_as_its_columns(_typical(fit)):
-        # Only what the likelihood's own score lacks: the fit has already answered the rest.
-        beyond = regression.sample.score * 0
-        if fit.target.classes is None:
-            beyond = corrector.scorer(data).score - corrector.scorer.of_the_likelihood(data).score
-            beyond = beyond if data.weights is None else beyond * data.weights[:, None]
-        score = (
-            corrector.columns.sums(beyond.T, data.rows.values).ravel()
-            if beyond.any()
-            else 0 * before.score
-        )
+    if before and not moves_as_its_columns(_typical(fit).model):
+        score = _beyond_the_likelihood(corrector, data)
         regression = replace(regression, gathered=regression.gathered._replace(score=score))
     sandwich, clusters = regression.sandwich(units), None
     for meat in sandwich.meats if before else ():
@@ -84,6 +76,18 @@ def _correction(
     return replace(corrector.correction(sandwich), clusters=clusters)
 
 
+def _beyond_the_likelihood(corrector: Corrector, data: Training) -> np.ndarray:
+    """The rows' summed quasi-score, less the likelihood's own, which the fit has answered."""
+    beyond = corrector.scorer(data).score
+    beyond -= (
+        beyond
+        if data.target.classes is not None
+        else corrector.scorer.of_the_likelihood(data).score
+    )
+    beyond *= 1 if data.weights is None else data.weights[:, None]
+    return corrector.columns.sums(beyond.T, data.rows.values).ravel()
+
+
 def _carried(
     old: Correction, columns: WorkingColumns, before: LinearDraws, now: LinearDraws, carry: object
 ) -> Sandwich:
@@ -95,15 +99,11 @@ def _carried(
     moved = (_coefficients(now) @ matrix.T - _coefficients(before)).ravel()
     matrix[:, 1:][:, columns.design.offsets] = 0
     matrix = np.kron(np.eye(outputs), matrix)
-    if _moves_as_its_columns(now):
+    if moves_as_its_columns(now.model):
         return old.sandwich.carried(matrix, moved, precision)
     # The other terms move too. But at a fit, the likelihood's score is the prior's pull.
     sandwich = old.sandwich.carried(matrix, 0 * moved, precision)
     return replace(sandwich, score=sandwich.score + _pull(now) - precision * _pull(before) @ matrix)
-
-
-def _moves_as_its_columns(typical: LinearDraws) -> bool:
-    return all(term.predictor == "noise" for term in typical.model.others)
 
 
 def _typical(fit: Fit) -> LinearDraws:

@@ -185,8 +185,8 @@ class Shrinkage(LatentGaussian):
     def refuses(self, spec: ModelSpec, method: str) -> str | None:
         if method in AT_MODE:
             return (
-                f'method="{method}" can\'t work under {type(spec.prior).__name__}, whose density is '
-                'infinite at 0. Use method="mcmc", or leave method out, or use prior=Hierarchical().'
+                f'method="{method}" can\'t work under {type(spec.prior).__name__}, whose density '
+                "is infinite at 0. Leave method out, or use prior=Hierarchical()."
             )
         return super().refuses(spec, method)
 

@@ -143,6 +143,7 @@ class Sandwich:
 class Correction:
     columns: WorkingColumns
     sandwich: Sandwich
+    draws: int  # of `Posterior.with_few_draws`, whose means the residuals are from
     # Whether the model's mean moves only as the working regression's does. If not, its own doubt
     # about the rest is kept.
     spans_model: bool

@@ -57,6 +57,9 @@ class ThroughSteps(Sampled):
     def for_scenarios(self) -> "ThroughSteps":
         return replace(self, last=self.last.for_scenarios())
 
+    def with_few_draws(self, count: int) -> "ThroughSteps":
+        return replace(self, last=self.last.with_few_draws(count))
+
     def some_draws(self, chosen: np.ndarray, joint_seed: int | None) -> "ThroughSteps":
         return replace(self, last=self.last.some_draws(chosen, None))
 

@@ -21,6 +21,7 @@ class Averages(NamedTuple):
 
 def corrected(
     draws: np.ndarray,
+    centres: np.ndarray,
     gradients: np.ndarray,
     sandwich: Sandwich,
     bounds: tuple[float, float],
@@ -31,20 +32,21 @@ def corrected(
 ) -> Averages:
     """`gradients` (averages, outcomes, coefficients) are by the working regression's step.
 
-    Each average moves by gradient·step. Of the variance of their contrast, the share that the
-    model gives the working regression is replaced by the sandwich. The rest, which is about
-    curves, groups and the like, is kept from the model's own draws.
+    Each average moves from its centre by gradient·step. Of the variance of their contrast, the
+    share that the model gives the working regression is replaced by the sandwich. The rest, which
+    is about curves, groups and the like, is kept from the model's own draws.
     """
-    own = draws.mean(axis=-1)
-    weights = np.array([[-1.0], [1.0]])[-len(own) :] / (own if ratio else np.ones_like(own))
+    weights = np.array([[-1.0], [1.0]])[-len(centres) :] / (
+        centres if ratio else np.ones_like(centres)
+    )
     contrast = _summed(weights, gradients)
     aliased = sandwich.inverse.aliased_share(contrast)
     if (aliased > ALIASED).any() or not contrast.any():
         return Averages(draws)
-    means, events = own + gradients @ sandwich.step, np.zeros_like(own)
+    means, events = centres + gradients @ sandwich.step, np.zeros_like(centres)
     if bounds[0] > -np.inf:
         means, events = _with_half_an_event(
-            own, means, _variance(gradients, sandwich.modelled), bounds
+            centres, means, _variance(gradients, sandwich.modelled), bounds
         )
     # Each is the covariance of (contrast, first average), for each outcome.
     variances = sandwich.variances(contrast)
@@ -52,7 +54,10 @@ def corrected(
     covariance = np.array(
         [_covariance(c, g, m) for c, g, m in zip(contrast, gradients[0], robust, strict=True)]
     )
-    modelled, deviations = _variance(contrast, sandwich.modelled), draws - own[..., None]
+    modelled, deviations = (
+        _variance(contrast, sandwich.modelled),
+        draws - draws.mean(axis=-1, keepdims=True),
+    )
     own_variance = _summed(weights, deviations).var(axis=-1).clip(1e-300)
     if of_seen_groups:  # which are known better than the population that the sandwich is about
         covariance *= np.minimum(own_variance / modelled, 1)[:, None, None]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credibly.model.parameters import IDENTITY
+from credibly.model.parameters import LOG
+from credibly.posterior.base import Posterior
 from credibly.posterior.correction import Sandwich
 from credibly.posterior.fit import Fit
 from credibly.posterior.mixtures import Mixture
@@ -20,7 +21,8 @@ from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 
 SAMPLED_ROWS, SAMPLED_DRAWS = 100, 200
-GRADIENT_CELLS, GRADIENT_DRAWS, FEWEST_GRADIENT_ROWS = 2 * 10**6, 32, 2000
+KEPT_SIDES = 40
+GRADIENT_CELLS, FEWEST_GRADIENT_ROWS = 2 * 10**6, 2000
 
 
 class Part(NamedTuple):
@@ -29,6 +31,14 @@ class Part(NamedTuple):
     rows: Encoded
     averagers: list[Averager]  # one for each set of groups
     own: Averager  # of the groups that were seen
+
+
+class Side(NamedTuple):
+    """The average prediction in one scenario."""
+
+    draws: np.ndarray  # (outcomes, draws)
+    centre: np.ndarray | None = None  # (outcomes,): that a correction starts from
+    gradient: np.ndarray | None = None  # (outcomes, coefficients): by the working regression's step
 
 
 def outcomes_of(fit: Fit) -> list[Any]:
@@ -68,7 +78,7 @@ class Population:
             seen = Averager(own.posterior.for_scenarios(), fit.spec.n_jobs)
             others = [Averager(p, fit.spec.n_jobs) for p in seen.posterior.in_other_groups(rng)]
             self.parts.append(Part(weight, own.encoding, rows, others or [seen], seen))
-        self._kept: dict[tuple[Any, ...], tuple[np.ndarray, np.ndarray | None]] = {}
+        self._kept: dict[tuple[Any, ...], Side] = {}
 
     def averages(
         self,
@@ -79,19 +89,19 @@ class Population:
         ratio: bool = False,
     ) -> Averages:
         """Over the rows `members`, before the change and after it."""
-        draws, gradients = zip(
-            *(self._side(contrast, side, members) for side in sides), strict=True
-        )
+        each = [self._side(contrast, side, members) for side in sides]
+        draws = np.array([side.draws for side in each])
         if sandwich is None or self.correction is None:
-            return Averages(np.array(draws))
+            return Averages(draws)
         low, top = range_of(self.fit.leader[1].family)
         if self.fit.family.has_trials:
             top = np.average(
                 sizes_of(self.fit.as_fitted(self.rows))[members], weights=self.weights[members]
             )
         return corrected(
-            np.array(draws),
-            np.array(gradients),
+            draws,
+            np.array([side.centre for side in each]),
+            np.array([side.gradient for side in each]),
             sandwich,
             (low, top),
             ratio=ratio,
@@ -135,13 +145,11 @@ class Population:
             self.of_seen_groups or contrast.column.name in self.groupings
         )
 
-    def _side(
-        self, contrast: Contrast, side: int, members: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The (outcomes, draws) average, and its gradient. The next contrast may share them."""
+    def _side(self, contrast: Contrast, side: int, members: np.ndarray) -> Side:
+        """The latest are kept, since the next contrast is likely to share one."""
         is_seen = self._is_of_seen_groups(contrast)
         key = (contrast.key(side), is_seen, hash(members.tobytes()))
-        if key not in self._kept:
+        if (found := self._kept.pop(key, None)) is None:
             weights, each = self.weights[members], []
             scenarios = [
                 contrast.scenario(side, p.encoding, p.rows.take(members)) for p in self.parts
@@ -149,47 +157,46 @@ class Population:
             for part, rows in zip(self.parts, scenarios, strict=True):
                 averagers = [part.own] if is_seen else part.averagers
                 each.append(np.mean([own.expected(rows, weights) for own in averagers], axis=0))
-            draws = pooled(each, [part.weight for part in self.parts])
-            gradient = None
+            found = Side(pooled(each, [part.weight for part in self.parts]))
             if self.correction:
-                gradient = self._gradient(contrast, side, members, scenarios, draws)
-            self._kept = dict(list(self._kept.items())[-40:]) | {key: (draws, gradient)}
-        self._kept[key] = self._kept.pop(key)
-        return self._kept[key]
+                rows = scenarios[0]
+                if self.parts[0].encoding is not self.fit.encoding:
+                    rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members))
+                found = self._with_gradient(found.draws, rows, scenarios, weights)
+        self._kept = dict(list(self._kept.items())[-KEPT_SIDES:]) | {key: found}
+        return found
 
-    def _gradient(
-        self,
-        contrast: Contrast,
-        side: int,
-        members: np.ndarray,
-        scenarios: list[Encoded],
-        draws: np.ndarray,
-    ) -> np.ndarray:
-        """(outcomes, coefficients): of the average, by a step of the working regression."""
+    def _with_gradient(
+        self, draws: np.ndarray, rows: Encoded, scenarios: list[Encoded], weights: np.ndarray
+    ) -> Side:
+        """`rows` are the scenario in the fit's own encoding, and `scenarios` in each part's."""
         assert self.correction is not None
-        columns, family = self.correction.columns, self.fit.leader[1].family
-        most = max(GRADIENT_CELLS // max(columns.width, GRADIENT_DRAWS), FEWEST_GRADIENT_ROWS)
-        some = slice(None, None, 1 + len(members) // most)
-        shares = self.weights[members][some] / self.weights[members][some].sum()
-        rows = scenarios[0].take(some)
-        if self.parts[0].encoding is not self.fit.encoding:
-            rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members[some]))
-        rows, means = self.fit.as_fitted(rows), np.zeros((len(rows), 1))
-        if family.link is not IDENTITY:
-            each = zip(self._few_draws, self.parts, scenarios, strict=True)
+        columns, family, count = (
+            self.correction.columns,
+            self.fit.leader[1].family,
+            self.correction.draws,
+        )
+        most = max(GRADIENT_CELLS // max(columns.width, count), FEWEST_GRADIENT_ROWS)
+        some = slice(None, None, 1 + len(rows) // most)
+        shares, centre = weights[some] / weights[some].sum(), draws.mean(axis=-1)
+        rows, means = self.fit.as_fitted(rows.take(some)), np.zeros((len(shares), 1))
+        if count > 1:
+            each = zip(self.parts, self._few_draws, scenarios, strict=True)
             means = np.sum(
-                [p.weight * few.expected(own.take(some)).mean(axis=-1) for few, p, own in each],
+                [p.weight * few.mean(own.take(some), self.fit.spec.n_jobs) for p, few, own in each],
                 axis=0,
             )
-            # So few draws, and the groups that were seen, may give another level than the average.
-            level, wanted = shares @ means, draws.mean(axis=-1)
-            if range_of(family)[0] == 0:
-                means = means * np.where(
-                    level < 0.1 * range_of(family)[1], wanted / level.clip(1e-300), 1
-                )
+            means = means.reshape(len(shares), -1)[:, -len(draws) :]
+            if len(shares) == len(weights) and not (self.groupings or rows.unknowns):
+                centre = shares @ means  # so that the chance of these few draws cancels
+            elif family.link is LOG:  # other groups than these have another mean
+                means = means * centre / (shares @ means).clip(1e-300)
         slopes = tangents(family, rows, means) * shares[:, None, None]
-        return columns.sums(slopes.reshape(len(rows), -1).T, rows.values).reshape(len(draws), -1)
+        gradient = columns.sums(slopes.reshape(len(rows), -1).T, rows.values)
+        return Side(draws, centre, gradient.reshape(len(draws), -1))
 
     @cached_property
-    def _few_draws(self) -> list[Any]:
-        return [part.own.posterior.with_few_draws(GRADIENT_DRAWS) for part in self.parts]
+    def _few_draws(self) -> list[Posterior]:
+        """Those from which the fit took its residuals."""
+        assert self.correction is not None
+        return [own.posterior.with_few_draws(self.correction.draws) for _, own in self.fit.parts]

@@ -5,7 +5,7 @@ clusters, as by Bester, Conley & Hansen (2011).
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from credibly.tables.training import Training
 FALSE_ALARM = 0.04  # of each of the two tests, on a table of independent rows
 # Where whole groups share an input, as if it was assigned to them, a hint is enough.
 ASSIGNED_FALSE_ALARM = 0.25
+ROW_ORDER_FALSE_ALARM = 0.01  # since that is seldom an order in time
 MOST_EXAMINED, MOST_KINDS = 30, 8  # columns; and kinds of unit that are summed
 MOST_CELLS = 2 * 10**7  # of the units' summed scores
 FEWEST_GROUPS, FEWEST_CODES = 4, 10  # levels: of an unused column, and of an input
@@ -60,11 +61,15 @@ class Units:
         known = np.append(pd.util.hash_array(np.array(texts, object)), np.uint64(0))[codes]
         return np.where(codes < 0, np.arange(len(codes), dtype=np.uint64), known)
 
-    def may_concern(self, expected: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+    def for_other_rows(self) -> "Units":
+        """Than those in which it was found."""
+        return self if self.order is None else replace(self, order=None, correlation=0.0)
+
+    def may_concern(self, expected: np.ndarray) -> np.ndarray:
         """A column of few values may be a second outcome, by which rows are alike too. It counts
         only for the columns that are all but constant within its groups."""
         if not self.size:
-            return np.ones(len(ratio), bool)
+            return np.ones(len(expected), bool)
         return expected - 1 > 0.8 * self.correlation * (self.size - 1) + (not self.correlation)
 
 
@@ -217,7 +222,8 @@ def _stretches(
     count, centred = len(errors), errors - errors.mean()
     # Fitting smooth columns makes neighbours' residuals unlike, by a few times 1/n.
     correlation = centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300) + 1 / count
-    if count < FEWEST_TIMES or correlation * count**0.5 < -ndtri(FALSE_ALARM / looks):
+    chance = (FALSE_ALARM if name else ROW_ORDER_FALSE_ALARM) / looks
+    if count < FEWEST_TIMES or correlation * count**0.5 < -ndtri(chance):
         return None
     steps = np.diff(y)
     if min(np.mean(steps > 0), np.mean(steps < 0)) < 0.02:  # the rows were sorted by the target

@@ -195,7 +195,7 @@ class Regression:
             expected = self._expected_ratio(units, member)
             applies = ratio > np.maximum(chdtri(df, chance) / df, MATTERS)
             applies |= (expected > MATTERS) | ((expected < 1 / MATTERS) & (df > ENOUGH_DF))
-            applies &= units.may_concern(expected, ratio) & (self.inverse.scale > 0)
+            applies &= units.may_concern(expected) & (self.inverse.scale > 0)
             if self.net is not None:  # the model already has the groups' usual share
                 applies &= ratio > 1
             if not applies.any():
