@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -122,3 +124,8 @@ def test_censored_rows_need_their_limits(credibly, houses):
 
 def test_the_help_names_every_family(credibly):
     assert set(FAMILIES) <= set(re.findall(r"\w+", credibly("fit", "--help").out))
+
+
+def test_a_fresh_process_knows_every_call_of_a_formula():
+    code = "from credibly.workflow.preparing import Formula; Formula.of('y ~ s(x) + gp(z)', None)"
+    subprocess.run([sys.executable, "-c", code], check=True)

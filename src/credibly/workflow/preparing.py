@@ -10,6 +10,7 @@ from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
 from credibly.batches.census import Census
 from credibly.errors import DataError
 from credibly.estimators.targets import chosen_family
+from credibly.model import terms  # noqa: F401  (which lets a formula write s() and the like)
 from credibly.model.formula.algebra import Formula, require_column, target_of
 from credibly.model.formula.syntax import parse
 from credibly.model.response import COLUMN_ARGUMENTS
