@@ -94,7 +94,7 @@ def numbers(text):
         # No doubt at the mode, and 0.1 or more otherwise.
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.(\n(laplace|mcmc): .* ± (0\.)?[1-9].*){2}"),
         ("trial_at_many_sites", r"Varying slopes: [01]\.\d to 4\.\d.\n.* 2\.7 alone, and by [12]"),
-        ("time_to_relapse", r"relapse: 1\.1\d times.*\nCensored: .*\(1\.[67]\d to 2\."),
+        ("time_to_relapse", r"relapse: 1\.[12]\d times.*\nCensored: .*\(1\.[67]\d to 2\."),
         ("when_to_refer", r"likelier: 1\.\d\d a patient.*\nLeast expected cost: 0\.[67]"),
         pytest.param(
             "five_signals",

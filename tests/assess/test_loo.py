@@ -44,7 +44,7 @@ def test_the_closed_form_matches_refitting(seed, columns, intercept, priors, wei
     weights = rng.choice([0.5, 1, 3] if columns < 8 else [0.5, 1], 8) if weighted else None
     X = rng.normal(1, 1, (8, columns))
     y = X[:, 0] + rng.standard_t(2, 8)
-    model = cr.LinearRegressor(**priors, **intercept).fit(X, y, weights)
+    model = cr.LinearRegressor(**priors, **intercept, weighting="counts").fit(X, y, weights)
     found = cr.loo(model, X, y, weights)
     np.testing.assert_allclose(found.pointwise, refitted(model, X, y, weights), atol=2e-5)
     assert found.elpd == pytest.approx(np.sum(found.pointwise * (weights if weighted else 1)))

@@ -111,6 +111,7 @@ def test_folds_of_counts_do_not_flatter_idle_inputs(rng):
 def test_weights_too_light_to_learn_the_noise_are_refused(options, rng):
     X = pd.DataFrame({"x": rng.normal(size=50), "g": np.arange(50) % 5})
     y, weights = X["x"] + rng.normal(size=50), np.full(50, 0.01)
+    options = options | {"weighting": "counts"}
     with pytest.raises(cr.DataError, match=r"weights sum to 0\.5"):
         cr.LinearRegressor(**options).fit(X, y, weights)
     assert (

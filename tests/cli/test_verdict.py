@@ -8,38 +8,59 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from benchmarks import faults
+from benchmarks import designs
 
 FIT = ("fit", "houses.csv", "--target", "price", "--model", "linear", "--out", "m")
 
 
 def test_every_output_has_the_same_cautions(credibly, rng, tmp_path):
-    faults.clusters(rng, 400, 2).table.to_csv("trial.csv", index=False)
-    command = ("fit", "trial.csv", "--formula", "y ~ t + u", "--out", "m")
+    designs.curved_confounding(rng, 400).table.to_csv("trial.csv", index=False)
+    command = ("fit", "trial.csv", "--formula", "y ~ t + u + z", "--out", "m")
     printed = credibly(*command, "--report", "page.html").out
     (caution,) = json.loads(credibly(*command, "--json").out)["cautions"]
-    assert "(1 | clinic)" in caution
+    assert "s(z)" in caution
     assert cr.load("m").diagnostics_.cautions == (caution,)
     assert caution in " ".join(printed.split())
     assert caution in html.unescape((tmp_path / "page.html").read_text("utf-8"))
     assert "No problems" not in printed + (tmp_path / "page.html").read_text("utf-8")
 
 
+def test_clusters_and_survey_weights_give_one_answer_everywhere(credibly, rng):
+    table = designs.clusters(rng, 400).table.assign(w=rng.uniform(500, 3000, 400).round())
+    table.loc[:9, "u"] = np.nan
+    table.to_csv("survey.csv", index=False)
+    flags = ("--formula", "y ~ t * u", "--cluster", "clinic", "--weight", "w", "--missing", "drop")
+    fitted = json.loads(credibly("fit", "survey.csv", *flags, "--out", "m", "--json").out)
+    table.dropna().to_csv("complete.csv", index=False)
+    asked = json.loads(credibly("effects", "m", "complete.csv", "--of", "t", "--json").out)
+    model = cr.fit("y ~ t * u", table, sample_weight="w", cluster="clinic", missing="drop")
+    expected = cr.effects(model, table.dropna(), "t").iloc[0]
+    for found in (fitted["average_effects"][0], asked["effects"][0]):
+        assert [found["mean"], found["lower"]] == pytest.approx(
+            [expected["mean"], expected["lower"]]
+        )
+    assert fitted["parameters"][1]["sd"] == pytest.approx(model.summary()["sd"]["t"])
+    assert fitted["rows"] == 390
+    assert asked["corrected"]
+    assert "cluster-robust" in asked["notes"][0]
+    assert "no findings" in credibly("effects", "m", "complete.csv", "--no-corrected").out
+
+
 def test_a_check_repeats_the_models_cautions(credibly, rng):
-    table = faults.gaps(rng, 1000, 2).table
+    table = designs.curved_confounding(rng, 1000).table
     table[:500].to_csv("first.csv", index=False)
     table[500:].to_csv("later.csv", index=False)
     credibly("fit", "first.csv", "--target", "y", "--model", "linear", "--out", "m")
     cautions = json.loads(credibly("check", "m", "later.csv", "--json").out)["cautions"]
     printed = " ".join(credibly("check", "m", "later.csv").out.split())
-    assert "Missing cells in 'z'" in cautions[0]
+    assert "curves with 'z'" in cautions[0]
     assert tuple(cautions) == cr.load("m").diagnostics_.cautions
     assert all(caution in printed for caution in cautions)
     assert "No problems" not in printed
 
 
 def test_every_output_says_that_rows_were_too_few(credibly, rng, tmp_path):
-    faults.numbers(rng, 50).table.to_csv("few.csv", index=False)
+    designs.numbers(rng, 50).table.to_csv("few.csv", index=False)
     command = ("fit", "few.csv", "--target", "y", "--model", "linear", "--report", "page.html")
     assert "too few rows to tell" in " ".join(credibly(*command).out.split())
     assert "too few rows to tell" in (tmp_path / "page.html").read_text("utf-8")
@@ -49,7 +70,7 @@ def test_no_problems_needs_all_to_be_checked(credibly, houses):
     assert "No problems found" in credibly(*FIT).out
     houses.assign(area=houses["area"] + 0.5).to_csv("more.csv", index=False)
     updated = credibly("update", "m", "more.csv").out
-    assert "unchecked" in updated
+    assert "Unchecked" in updated
     assert "No problems found" not in updated
 
 

@@ -95,7 +95,7 @@ def test_a_season_is_found_saved_and_carried_into_the_future(rng, tmp_path):
 
     assert (np.abs(predicted.mean() - later.truth) < 4 * predicted.model_std()).all()
     assert predicted.model_std().max() < 0.3
-    week = cr.effects(model, later, "day", step=3)["mean"][0]
+    week = cr.effects(model, later, "day", step=3, corrected=False)["mean"][0]
     moved = later.assign(day=later.day + pd.Timedelta(days=3))
     assert week == pytest.approx((model.predict(moved) - model.predict(later)).mean())
 
@@ -146,7 +146,9 @@ def test_encoded_cycles_serve_later_rows_gaps_updates_and_effects(rng, tmp_path)
 
     moved = later[:1].assign(day=later.day + pd.Timedelta(days=4))
     change = model.predict(moved) - model.predict(later[:1])
-    assert cr.effects(model, later[:1], step=4)["mean"][0] == pytest.approx(change[0])
+    assert cr.effects(model, later[:1], step=4, corrected=False)["mean"][0] == pytest.approx(
+        change[0]
+    )
     ends = (later.day.iloc[0], moved.day.iloc[0])
     assert cr.effects(model, later, between=ends)["mean"][0] == pytest.approx(change[0])
     whole = cr.LinearRegressor().fit(X, table.y)

@@ -31,9 +31,10 @@ def read(folder):
 
 def test_findings_are_in_real_units_and_come_first(rng, tmp_path):
     model = cr.LinearRegressor()
-    text = text_of(model, *penguins(rng), tmp_path)
+    X, y = penguins(rng)
+    text = text_of(model, X, y, tmp_path)
     said = re.search(r"10 mm more flipper goes with (\d+) g more mass; 90%: (\d+) to (\d+)", text)
-    expected = 10 * model.summary().loc["flipper_mm", ["mean", "lower", "upper"]]
+    expected = 10 * cr.effects(model, X, "flipper_mm")[["mean", "lower", "upper"]].to_numpy()[0]
 
     np.testing.assert_allclose(np.array(said.groups(), float), expected, atol=0.5)
     assert "island = " in text[text.index("The data don't show their direction") :]
@@ -96,7 +97,7 @@ def test_of_several_classes_one_that_clearly_moves_is_told(rng, tmp_path):
 def test_a_mode_is_told_as_a_guess_and_a_column_of_the_noise_not_at_all(rng, tmp_path):
     table = pd.DataFrame(rng.normal(size=(100, 3)), columns=["x", "z", "y"])
     text = report_on("y ~ x; noise ~ z", table, tmp_path, method="map")
-    assert "doubt was not worked out" in text
+    assert "no finding. The model's own guess" in text
     assert "don't show" not in text
     assert "z higher" not in text
 
@@ -105,7 +106,7 @@ def test_a_caution_stands_beside_its_finding(rng, tmp_path):
     table = pd.DataFrame({"a": rng.normal(size=300), "b": rng.exponential(size=300)})
     table["y"] = table.a + table.b**2 + rng.normal(size=300)
     text = report_on("y ~ b + a", table, tmp_path)
-    caution = text.index("The residuals curve with 'b'")
+    caution = text.index("'y' curves with 'b'")
     assert text.index("b higher by") < caution < text.index("a higher by")
 
 
@@ -115,7 +116,8 @@ def test_groups_and_smooths_are_shown_and_the_range_allows_for_other_groups(rng,
     table["y"] += 0.3 * rng.normal(size=240)
     text = report_on("y ~ x + s(z) + (0 + x | g)", table, tmp_path)
     assert "x higher by 1: the direction differs between rows" in text
-    assert "The range allows for other g groups" in text
+    lower, upper = re.search(r"may be from ([\d.]+) lower to ([\d.]+) higher", text).groups()
+    assert float(lower) + float(upper) > 2 * np.linspace(-3, 4, 8).std() / 8**0.5
     assert "g has 8 groups, each with its own slope on x" in text
     assert "y against z, as a curve that the data shape" in text
 

@@ -106,7 +106,7 @@ def test_effects_as_intervals(table, regressor, ax):
 
 def test_an_effect_as_a_curve_for_each_group(table, regressor, ax):
     X = table[0]
-    cr.plot.effects(regressor, X, ODD, by="city", ax=ax)
+    cr.plot.effects(regressor, X, ODD, by="city", corrected=False, ax=ax)
     (across, heights), bern = ax.lines[0].get_data(), X[X["city"] == "Bern"]
     assert len(ax.lines) == len(ax.collections) == 2
     assert heights[3] == pytest.approx(regressor.predict(bern.assign(**{ODD: across[3]})).mean())

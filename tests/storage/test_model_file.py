@@ -212,8 +212,10 @@ def test_a_full_disk_leaves_the_earlier_file(model, tmp_path, monkeypatch):
 
 
 def test_the_file_does_not_hold_the_table(rng, tmp_path):
+    sizes = []
     for rows in (1000, 100_000):
         cr.LinearRegressor().fit(rng.normal(size=(rows, 3)), rng.normal(size=rows)).save(
             tmp_path / "m"
         )
-        assert (tmp_path / "m").stat().st_size < 20_000
+        sizes.append((tmp_path / "m").stat().st_size)
+    assert sizes[1] < 1.1 * sizes[0] < 1000 * 4 * 8  # which the smaller table would take

@@ -19,7 +19,7 @@ AREAS = np.arange(30) * 1.25
 
 def learnt(table, grouped=False):
     roles = {0: "group"} if grouped else {}
-    return survey(as_inputs(table), roles=roles).without_identifiers().settled()
+    return survey(as_inputs(table), roles=roles).without_identifiers(None).settled()
 
 
 @pytest.mark.parametrize(

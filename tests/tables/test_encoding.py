@@ -14,7 +14,7 @@ from credibly.tables.survey import survey
 
 
 def learnt(table):
-    return survey(as_inputs(table)).without_identifiers().settled()
+    return survey(as_inputs(table)).without_identifiers(None).settled()
 
 
 def encoded(table, like=None):

@@ -114,6 +114,29 @@ def test_a_flexible_model_gives_each_segment_its_own_effect(kind, rng):
         cr.effects(model, X.assign(side=X["x19"] > 0), "t", by="side")
 
 
+def test_a_linear_model_without_a_formula_does_too(rng):
+    table = designs.mixed(rng, 600).table[["t", "u", "g", "y"]]
+    table["y"] += 2 * table["t"] * (table["g"] == "a")
+    X = table.drop(columns="y")
+    found = cr.effects(cr.LinearRegressor().fit(X, table["y"]), X, "t", by="g")
+    each = [
+        least_squares(rows[["u", "t"]], rows["y"].to_numpy())[0][-1]
+        for _, rows in table.groupby("g")
+    ]
+    np.testing.assert_allclose(found["mean"], each, rtol=1e-6)
+
+
+def test_a_treatment_that_is_part_of_a_grouping_is_about_groups_in_general(rng):
+    table = pd.DataFrame({"worker": np.arange(120) % 6, "t": np.repeat(["a", "b"], 60)})
+    table["y"] = rng.normal(0, 3, 12)[table["worker"] + 6 * (table["t"] == "b")] + rng.normal(
+        size=120
+    )
+    model = cr.fit("y ~ t + (1 | worker) + (1 | worker:t)", table, random_state=0)
+    assert cr.effects(model, table)["sd"][0] == pytest.approx(
+        model.summary()["sd"]["t[b]"], rel=0.1
+    )
+
+
 def test_by_is_refused_where_the_model_assumes_the_answer(rng):
     table = designs.mixed(rng, 300).table
     with pytest.raises(cr.DataError, match=r'"t \* g"'):

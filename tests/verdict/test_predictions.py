@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import credibly as cr
-from benchmarks import faults
+from benchmarks import designs
 
 
 def checked(X, y, model=None):
@@ -81,6 +81,6 @@ def test_too_few_rows_are_said_to_be(X, rng):
 
 
 def test_many_looks_raise_few_alarms():
-    tables = (rng.normal(size=(600, 21)) for rng in faults.generators(40))
+    tables = (rng.normal(size=(600, 21)) for rng in designs.generators(40))
     alarms = sum(not checked(own[:, 1:], own.sum(axis=1)).ok for own in tables)
     assert alarms <= 3  # of 40, at about 1% each; one test a segment would raise dozens

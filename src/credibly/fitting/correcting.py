@@ -34,7 +34,7 @@ from credibly.tables.encoded import CENSORED, SE
 from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 
-MOST_COEFFICIENTS = 2000
+MOST_COEFFICIENTS = 1500
 MOST_AWAITING_ROWS = 500  # columns, whose sums an update keeps until the rows are enough
 IMPUTATIONS = 10
 # Rows × draws for the rows' means. A Gaussian posterior needs fewer, and is quicker to fit.
@@ -42,7 +42,7 @@ DRAWN_CELLS, GAUSSIAN_CELLS = 6 * 10**5, 6 * 10**4
 FEWEST_DRAWS, MOST_DRAWS = 12, 500
 ROWS_A_BASIS_TERM = 10  # with fewer, a basis is left to its prior, as a network's weights are
 MOST_SEGMENTS, SEGMENT_CELLS = 12, 3 * 10**5  # levels of a column; and of all their sandwiches
-SEGMENT_ROWS_A_COLUMN = 2
+SEGMENT_ROWS_A_COLUMN, SEGMENT_WORK = 2, 10**7
 TOO_FEW_ROWS = "there are too few rows for so many columns"
 
 
@@ -129,7 +129,7 @@ class Corrector:
             each = [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
             sandwich = over_imputations(each, bool(self.fit.outcome.completed))
         correction = self.correction(sandwich)
-        if self.columns.is_flexible and sandwich.is_usable:
+        if self._has_segments(rows) and sandwich.is_usable:
             correction = replace(
                 correction, segments=dict(self._segments(first, units, data, inputs))
             )
@@ -253,10 +253,16 @@ class Corrector:
         gathered = rows.total(of_batch, Gathered.merged, "Correcting the effects")
         return self._regression(gathered)
 
+    def _has_segments(self, rows: TrainingRows) -> bool:
+        """Not if the user wrote the terms, nor if that would take longer than an exact fit."""
+        if rows.share < 1 or self._groups or not self.fit.spec.model.preset.corrects_segments:
+            return False
+        return self.columns.is_flexible or len(rows.data.y) * self.columns.width**2 < SEGMENT_WORK
+
     def _segments(
         self, whole: Regression, units: list[Units], data: Training, inputs: Inputs
     ) -> Iterator[tuple[str, tuple[Sandwich | None, ...]]]:
-        """A flexible model shrinks the differences between segments too, so each is corrected."""
+        """Such a model shrinks or denies the differences between segments, so each is corrected."""
         room = SEGMENT_CELLS // len(whole.totals.score) ** 2
         coded = [
             (name, codes, len(levels))

@@ -47,10 +47,11 @@ class Preset(NamedTuple):
     imputes_new_rows: bool  # whether their gaps are imputed, even if those of the fit were not
     drops_row_numbers: bool  # whether a column of numbers that only counts the rows is left out
     bounds_noise: bool  # whether σ gets a proper prior once the columns can fit every row
+    corrects_segments: bool  # whether effects are corrected within each level of a category too
 
 
-PREDICTING = Preset(Hierarchical(), "indicator", True, True, False, False, False)
-ESTIMATING = Preset(Weak(), "impute", False, False, True, True, True)
+PREDICTING = Preset(Hierarchical(), "indicator", True, True, False, False, False, True)
+ESTIMATING = Preset(Weak(), "impute", False, False, True, True, True, False)
 
 
 class Predictor(NamedTuple):

@@ -104,6 +104,10 @@ class Posterior(ABC):
         """The names that `group_effects` takes."""
         return []
 
+    def grouping_columns(self) -> set[str]:
+        """The table columns that each make a grouping alone, as a date does its weekdays."""
+        return set()
+
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
         raise NotImplementedError
 

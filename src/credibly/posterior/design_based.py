@@ -44,10 +44,15 @@ def design_based(
         notes = ["The coefficients' intervals are design-based.", *notes]
     else:
         is_off |= ratios > np.maximum(WIDER, chdtri(df, FALSE_ALARM / max(count, 1)) / df)
-    if names := [name for name in table.index[:count][is_off] if not name.endswith("intercept")]:
+    if names := [name for name in table.index[:count][is_off] if not _is_a_level(name)]:
         notes.append(
             f"This is the posterior of the model as written. For {listed(names, 4)}, the rows tell "
             "otherwise: read effects, which is corrected."
         )
     table.attrs["notes"] = notes
     return table
+
+
+def _is_a_level(name: str) -> bool:
+    """And no effect."""
+    return name.endswith("intercept") or name.startswith("threshold[")

@@ -70,6 +70,9 @@ class ThroughSteps(Sampled):
     def in_other_groups(self, rng: np.random.Generator) -> list[Sampled]:
         return [replace(self, last=other) for other in self.last.in_other_groups(rng)]
 
+    def grouping_columns(self) -> set[str]:
+        return self.last.grouping_columns()
+
     def columns(self, encoding: Encoding) -> pd.DataFrame:
         return pd.DataFrame({"source": encoding.column_names, "importance": 1.0})
 

@@ -172,8 +172,7 @@ class Question:
             weights = fit.target.weighting.column
         # The training rows of a weighted fit, it seems, and without their weights.
         self.lacks_weights = weights is None and fit.target.weighted and len(inputs) == fit.rows
-        is_seen = groups == "seen" or any(c.name in self.by for c in fit.grouped.encoding.groups)
-        given = row_weights(weights, inputs), self.settings, corrected, is_seen
+        given = row_weights(weights, inputs), self.settings, corrected, groups == "seen", self.by
         self.population = Population(fit, inputs, *given)
         self.fit = self.population.fit
         self.segments = segments_of(self.population, inputs, self.by)

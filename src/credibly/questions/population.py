@@ -56,13 +56,16 @@ class Population:
         settings: Mapping[str, Any],
         is_corrected: bool,
         of_seen_groups: bool,
+        by: Sequence[str] = (),
     ) -> None:
         # Of Auto's models, only those with groups know that those stand for others.
         fit = fit.grouped if fit.grouped.posterior.groupings() else fit
         self.fit, self.settings, self.outcomes = fit, settings, outcomes_of(fit)
         self.correction = fit.correction if is_corrected else None
-        self.groupings = [column.name for column in fit.encoding.groups]
-        self.of_seen_groups = of_seen_groups or not {*settings}.isdisjoint(self.groupings)
+        self.groupings = fit.posterior.grouping_columns()
+        if not fit.has_steps:
+            self.groupings |= {column.name for column in fit.encoding.groups}
+        self.of_seen_groups = of_seen_groups or not {*settings, *by}.isdisjoint(self.groupings)
         self.seen = fit.encode(inputs)
         self.rows = self._set(fit.encoding, self.seen)
         self.weights = np.ones(len(inputs)) if weights is None else weights

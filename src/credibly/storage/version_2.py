@@ -23,8 +23,7 @@ def converted(record: Record) -> Any:
         messages = (*diagnostics.messages, *(_message("note", text) for text in notes))
         values["diagnostics"] = replace(diagnostics, messages=messages)
     elif record.kind == "finding":
-        if figures := values.pop("in_general", ()):  # those of groups in general
-            values |= dict(zip(("mean", "lower", "upper", "before", "after"), figures, strict=True))
+        values.pop("in_general", None)  # figures that a note of its findings also has
     elif record.kind == "spec/linear" and getattr(values.get("prior"), "_only_for", None):
         # A Normal was wide for the coefficients that it did not name, and an update must be too.
         values["prior"] = built(Record("prior/normal_for_all", asdict(values["prior"])))

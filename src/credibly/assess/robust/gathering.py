@@ -19,7 +19,7 @@ from credibly.posterior.working import WorkingColumns
 from credibly.runtime import thread_map
 from credibly.tables.training import Training
 
-WORK, MOST_CELLS = 10**8, 4 * 10**7  # a sample's rows × coefficients², and × coefficients
+WORK, MOST_CELLS = 10**8, 2 * 10**7  # a sample's rows × coefficients², and × coefficients
 ROWS_A_COEFFICIENT, MOST_ROWS = 50, 50_000
 BLOCK_CELLS = 2**21
 

@@ -157,7 +157,7 @@ class Regression:
         if (near := np.abs(modelled) > 1e-6 * counted).any():
             matrix += _products(self.columns[near], self.columns[near], modelled[near])
         observations = sample.copies * sample.stands_for
-        inverse_df = ((1 + h) ** 2 * (1 - h) / observations) @ self._shares**2
+        inverse_df = ((1 + h) ** 2 * (1 - h) / sample.copies) @ self._shares**2
         if self.is_numeric:  # a variance is learnt more slowly from long tails
             squares = self.residuals[:, 0] ** 2
             kurtosis = (

@@ -93,10 +93,10 @@ class LinearPosterior(Posterior):
         if correction.columns.is_flexible:
             return table
         rows = self.design.reporting(self.fixed.centre).toarray()
-        first = rows[:1] if self.family.has_thresholds else rows[:0]
-        thresholds = [name.startswith("threshold[") for name in table.index[len(rows) - 1 :]]
         gradients = np.kron(self.family.contrasts, rows[self.reported])
-        gradients = np.vstack([gradients, first.repeat(sum(thresholds), axis=0)])
+        if self.family.has_thresholds:  # which have the design effect of the intercept
+            count = sum(name.startswith("threshold[") for name in table.index[len(gradients) :])
+            gradients = np.vstack([gradients, np.eye(1, len(rows[0])).repeat(count, axis=0)])
         return design_based(table, gradients, correction, level)
 
     def columns(self, encoding: Encoding) -> pd.DataFrame:

@@ -210,6 +210,13 @@ class LinearDraws(LinearPosterior, Sampled):
     def groupings(self) -> list[str]:
         return list(self._varying)
 
+    def grouping_columns(self) -> set[str]:
+        each = (
+            set[str]().union(*(f.sources for f in t.grouping.factors))
+            for t in self._varying.values()
+        )
+        return {name for sources in each if len(sources) == 1 for name in sources}
+
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
         term = self._varying[name]
         draws = self._joined([term]).reshape(*self.shape, -1)
