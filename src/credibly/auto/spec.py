@@ -133,8 +133,13 @@ class AutoSpec(Spec):
             members = [replace(member, fit=as_draws_if_wide(member.fit)) for member in members]
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
         outcome = _outcome(posterior, held_out, notes + more)
-        fit = StackedFit(self, first.encoding, first.target, first.fingerprint, outcome, held_out)
-        return fit if self.is_fold else self._corrected(replace(fit, rows=first.rows), labelled)
+        target, fingerprint = first.target, first.fingerprint
+        if first.complete(labelled) is not None:  # the mixture was weighed on all the rows
+            data = first.with_targets(labelled)
+            target = replace(data.target, baseline=target.baseline)
+            fingerprint = data.fingerprint(self.n_jobs)
+        fit = StackedFit(self, first.encoding, target, fingerprint, outcome, held_out)
+        return fit if self.is_fold else self._corrected(replace(fit, rows=len(labelled)), labelled)
 
     def _corrected(self, fit: Fit, labelled: Labelled) -> Fit:
         """The mixture is corrected as one model. With groups, effects are the grouped model's."""

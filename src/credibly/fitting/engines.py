@@ -63,7 +63,7 @@ class Engine(ABC):
 class Exact(Engine):
     """Gaussian noise and fixed effects: closed forms, or Gibbs sampling within bounds."""
 
-    imputations = 40
+    imputations = 20
 
     def takes(self, spec: ModelSpec, all_named: bool) -> bool:
         response, prior = spec.response, spec.prior

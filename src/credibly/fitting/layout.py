@@ -14,6 +14,7 @@ from credibly.model.families.base import NOISE
 from credibly.model.formula.coding import MOST_SOLVED
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.functions import LOGARITHMS
+from credibly.model.formula.syntax import Node
 from credibly.model.imputation import ImputedColumn, Imputer, imputed_columns
 from credibly.model.linear import LinearModel, fixed_effects, size_of_eta
 from credibly.model.moments import Moments
@@ -24,6 +25,7 @@ from credibly.model.spec import ModelSpec, Predictor, RightSide
 from credibly.model.terms.base import Term, TermContext
 from credibly.model.terms.design import Design
 from credibly.model.terms.intercept import Intercept
+from credibly.model.terms.steps import typical_steps
 from credibly.model.terms.varying import Varying, alike_to_noise, usual_group_scale
 from credibly.runtime import require_memory
 from credibly.tables.encoded import TRIALS
@@ -90,6 +92,7 @@ def lay_out(
     designs, others, notes = [], list[Term](), list[str]()
     for name, predictor in right.predictors.items():
         design, said = predictor.fixed.design(frame, predictor.prior, predictor.intercept)
+        design = _with_steps(design, data, family, name, predictor)
         terms = _constructed(predictor, frame, term_context(spec, name, design, data))
         said += alike_to_noise(terms, frame) if family.has_noise else []
         if name:
@@ -108,6 +111,23 @@ def lay_out(
         imputer = Imputer.of(data, imputed or columns_to_impute(data, right))
     intercept = right.predictors[""].intercept
     return Layout(spec, designs[0], intercept, tuple(others), imputer, tuple(notes))
+
+
+def _with_steps(
+    design: Design, data: Training, family: Family, name: str, predictor: Predictor
+) -> Design:
+    """Where eta is the target's mean and every row shows it, the rows bound each effect on both
+    sides, and sds serve. Those add up over chunks of rows, so exact updates stay exact."""
+    is_bounded = not name and family.mean_is_eta and not data.rows.censoring.any()
+    if is_bounded or not predictor.prior._reference_levels:
+        return design
+    steps = typical_steps(design, data)
+    if not predictor.intercept:  # the coefficients must then do its work too
+        target, level = data.target, 0.0
+        if not (name or family.in_target_units) and target.classes is None:
+            level = family.typical_eta(target.mean, target.weight, target.known.get(TRIALS, 1.0))
+        steps /= math.hypot(1, 1, level)
+    return replace(design, steps=steps)
 
 
 def term_context(spec: ModelSpec, predictor: str, design: Design, data: Training) -> TermContext:
@@ -169,9 +189,16 @@ def columns_to_impute(data: Training, right: RightSide) -> tuple[ImputedColumn, 
     rows, width = data.rows.values.shape
     require_memory(32 * rows * width, f"Imputing {width:,} columns on {rows:,} rows")
     inner = [variable.inner for variable in right.variables if variable.inner.kind != "name"]
-    nodes = [node for expression in inner for node in expression.walk()]
+    nodes = [node for whole in inner if any(map(_may_fail, whole.walk())) for node in whole.walk()]
     logged = {n.parts[0].value for n in nodes if n.kind == "call" and n.value in LOGARITHMS}
     return imputed_columns(data, logged, {node.value for node in nodes if node.kind == "name"})
+
+
+def _may_fail(node: Node) -> bool:
+    """Whether there are numbers at which it has no value."""
+    if node.kind == "power":
+        return not node.parts[1].label.isdigit()
+    return "/" in node.signs or (node.kind == "call" and node.value not in ("I", "abs", "scale"))
 
 
 def outcome_columns(data: Training, family: Family) -> np.ndarray:

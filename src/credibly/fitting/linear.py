@@ -1,7 +1,7 @@
 """A linear estimator's arguments, and their way to a posterior."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +11,12 @@ from credibly.fitting import updating
 from credibly.fitting.copies import checked_for_copies
 from credibly.fitting.engines import AT_MODE, Engine, Exact, engine_for
 from credibly.fitting.evidence import linear_evidence
-from credibly.fitting.layout import Layout, columns_to_impute, lay_out, outcome_columns
+from credibly.fitting.imputing import imputed
+from credibly.fitting.layout import Layout
 from credibly.fitting.pipeline import SingleSpec
 from credibly.fitting.rows import TrainingRows
+from credibly.inference.chains import Effort
 from credibly.model.bases import Basis
-from credibly.model.formula.frame import ModelFrame
-from credibly.model.imputation import imputations
 from credibly.model.linear import ImproperError
 from credibly.model.priors import LKJ
 from credibly.model.priors.given import Priors
@@ -26,19 +26,16 @@ from credibly.model.spec import ModelSpec
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.pooled import pooled
 from credibly.posterior.outcome import Outcome
-from credibly.runtime import within
 from credibly.storage.state import stored
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.training import Labelled, Training
-from credibly.words import counted, listed, require_choice
+from credibly.words import require_choice
 
 FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
-KEPT_TABLES = 10
 
 
-@stored("spec/linear", is_fold=None, effort_share=None, damps=None, zeros_vary=None)
+@stored("spec/linear", is_fold=None, effort_share=None, damps=None)
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(SingleSpec):
     formula: str | None = None  # type: ignore[misc]
@@ -49,7 +46,6 @@ class LinearSpec(SingleSpec):
     basis: Basis | None = None
     group_prior: Any = None
     correlation_prior: LKJ | None = None
-    zeros_vary: bool = False  # no argument: see `ModelSpec.zeros_vary`
 
     kind, updates = "Linear", True
 
@@ -62,7 +58,6 @@ class LinearSpec(SingleSpec):
             self.formula,
             self.basis,
             bool(self.fit_intercept),
-            self.zeros_vary,
             Priors(self.prior, self.intercept_prior, self.noise, groups),
             self.missing,
             self.cluster,
@@ -92,8 +87,10 @@ class LinearSpec(SingleSpec):
     def streams_rows(self, census: Census) -> bool:
         """Not if cells must be dropped or imputed, or the levels of a number found."""
         columns = [c for c in census.encoding.columns if not isinstance(c, UnusedColumn)]
-        has_gaps = any(column.missing and not is_empty(column) for column in columns)
-        if has_gaps and self.model.missing_rule != "indicator":
+        gaps = {column.name for column in columns if column.missing and not is_empty(column)}
+        if self.model.missing_rule == "indicator":
+            gaps &= self.encoder.right_side(census.encoding).groupings
+        if gaps:
             return False
         levelled = self.model.written.levelled
         return not any(isinstance(c, NumberColumn) and c.name in levelled for c in columns)
@@ -111,9 +108,14 @@ class LinearSpec(SingleSpec):
 
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
-            return self._imputed(rows.data, rng)
-        layout = rows.layout()
-        return self._described(self._solved(layout, rows, rng), rows.data, layout)
+            solve = partial(self._solved, rng=rng)
+            outcome, layout = imputed(rows, solve, self.engine.imputations, self.effort, rng)
+            data = outcome.completed[0]
+        else:
+            layout, data = rows.layout(), rows.data
+            outcome = self._solved(layout, rows, self.effort, rng)
+        outcome = checked_for_copies(outcome, data, rows.target, rows.earlier_outcome)
+        return self._described(outcome, layout)
 
     def update(
         self, earlier: Fit | None, labelled: Labelled, classes: np.ndarray | None = None
@@ -133,56 +135,24 @@ class LinearSpec(SingleSpec):
             self, is_fold=True, draws=self.draws or (FOLD_DRAWS if self.shortlists else None)
         )
 
-    def _solved(self, layout: Layout, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
+    def _solved(
+        self, layout: Layout, rows: TrainingRows, effort: Effort, rng: np.random.Generator
+    ) -> Outcome:
         prior, design = self.model.prior, layout.design
         all_named = isinstance(prior, ByName) and prior.names_all(
             design.names, design.sources, design.shown
         )
         try:
-            outcome = self._checked_engine(all_named).fit(
-                layout, rows, self.method, self.effort, rng
-            )
+            return self._checked_engine(all_named).fit(layout, rows, self.method, effort, rng)
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
-        return checked_for_copies(outcome, rows.data, rows.target, rows.earlier_outcome)
 
-    def _imputed(self, data: Training, rng: np.random.Generator) -> Outcome:
-        """Multiple imputation: the same layout is fitted to each completed table."""
-        right, count = self.encoder.right_side(data.encoding), self.engine.imputations
-        for predictor in right.predictors.values():  # before any cell is drawn
-            predictor.fixed.require_room(ModelFrame(data))
-        columns = columns_to_impute(data, right)
-        family = self.response.family_for(data.target.classes)
-        tables = imputations(data, columns, outcome_columns(data, family), rng)
-        layout = lay_out(self.model, right, ModelFrame(next(tables)), columns)
-
-        completed = list[Training]()
-
-        def solved(number: int) -> Outcome:
-            with within(f"Imputation {number + 1} of {count}"):
-                table = next(tables)
-                if len(completed) < KEPT_TABLES:
-                    completed.append(table)
-                return self._solved(layout, TrainingRows(self.encoder, table), rng)
-
-        outcome = self._described(pooled(map(solved, range(count)), count, rng), data, layout)
-        outcome = replace(outcome, completed=tuple(completed))
-        unknowns = data.rows.unknowns
-        incomplete = np.any([unknown.rows for unknown in unknowns], axis=0).sum()
-        return outcome.with_notes(
-            f"Imputed missing cells of {listed([unknown.source for unknown in unknowns])} in "
-            f"{incomplete:,} of {counted(len(data.y), 'row')}, from the other columns and the "
-            f"target. The posterior pools {count} imputations."
-        )
-
-    def _described(self, outcome: Outcome, data: Training, layout: Layout) -> Outcome:
+    def _described(self, outcome: Outcome, layout: Layout) -> Outcome:
         """With the priors in force, and what else holds whatever the method."""
         assert isinstance(outcome.posterior, LinearPosterior)
         model, priors = outcome.posterior.model, list(outcome.posterior.model.describe())
         if outcome.method in AT_MODE and any(term.prior.learnt for term in model.terms):
             priors.append("learnt scales are set by the evidence, not integrated out")
         caveat = outcome.evidence_caveat if model.proper else "improper"
-        unknown = "Rows with no value in {!r} were fitted as those of an average group."
-        notes = [unknown.format(column.name) for column in data.encoding.groups if column.missing]
         outcome = replace(outcome, priors=tuple(priors), evidence_caveat=caveat)
-        return outcome.with_notes(*layout.notes, *notes)
+        return outcome.with_notes(*layout.notes)

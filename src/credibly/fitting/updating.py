@@ -9,6 +9,7 @@ from scipy import sparse
 from credibly.assess.baseline import with_baseline
 from credibly.errors import DataError
 from credibly.fitting.correcting_updates import with_correction_updated
+from credibly.fitting.drift import followed
 from credibly.fitting.layout import Layout, term_context
 from credibly.fitting.pipeline import SingleSpec
 from credibly.fitting.rows import TrainingRows
@@ -54,8 +55,8 @@ def update(
         labelled = labelled.weighted_as(earlier.target.weighting)
     labelled = _weighted(encoder.weighted(labelled), earlier)
     encoding = _encoding(encoder, earlier, labelled)
-    if (complete := encoder.complete(encoding, labelled)) is not None:
-        return update(spec, earlier, labelled.only_complete(complete), classes)
+    if encoding.has_gaps and (kept := encoder.kept(encoding, labelled, False)) is not labelled:
+        return update(spec, earlier, kept, classes)
     data = encoder.training(labelled, encoding, earlier.target.classes if earlier else classes)
     data = with_baseline(data, spec.response.family_for(data.target.classes))
     if data.rows.unknowns:
@@ -64,6 +65,7 @@ def update(
     digests = _digests(data, data.fingerprint(spec.n_jobs), earlier)
     rows = LaterRows(encoder, data, earlier) if earlier else FirstRows(encoder, data)
     outcome = spec.infer(rows, generator(spec.random_state)).with_notes(*labelled.notes)
+    outcome = rows.within_reach(outcome) if isinstance(rows, LaterRows) else outcome
     if repeating := encoding.repeating_identifiers(labelled.inputs):
         outcome = outcome.with_problems(
             f"{listed(repeating)} looked like an identifier in the first rows and was left out, "
@@ -140,6 +142,17 @@ class LaterRows(FirstRows):
     def earlier_likelihood(self, layout: Layout, model: LinearModel) -> Quadratic:
         return self._earlier_rows.under(self._model, model, layout.carry)
 
+    def within_reach(self, outcome: Outcome) -> Outcome:
+        """It refuses an `outcome` for which the earlier rows' summary no longer holds."""
+        if not isinstance(after := outcome.row_summary, EarlierRows):
+            return outcome
+        assert isinstance(outcome.posterior, LinearPosterior)
+        models, carry = (
+            (self._model, outcome.posterior.model),
+            self._design(ModelFrame(self.data))[1],
+        )
+        return replace(outcome, row_summary=followed(self._earlier_rows, after, *models, carry))
+
     def notes_on_mode(self, method: str) -> list[str]:
         if self.earlier.outcome.method != "mcmc":
             return [UPDATED]
@@ -149,9 +162,12 @@ class LaterRows(FirstRows):
         """And the matrix that takes the earlier design's columns to its own."""
         design, encoding = self._model.fixed.design, self.data.encoding
         if design.products is None and self._model.imputer is None:
-            design = Design.of(
-                encoding, design.expansion, self.encoder.spec.prior._reference_levels
-            )
+            earlier, prior = design, self.encoder.spec.prior
+            design = Design.of(encoding, design.expansion, prior._reference_levels)
+            if earlier.steps is not None:  # a new column is a level, or marks gaps
+                steps = dict(zip(self.earlier.encoding.features, earlier.steps, strict=False))
+                kept = [steps.get(feature, 1.0) for feature in encoding.features]
+                design = replace(design, steps=np.append(kept, earlier.steps[len(steps) :]))
             return design, _with_identity(self._carry, len(design.names) - len(encoding.features))
         known = set(self.earlier.encoding.features)
         frame.refuse_new([feature.name for feature in encoding.features if feature not in known])

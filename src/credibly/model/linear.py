@@ -12,7 +12,7 @@ import numpy as np
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE
 from credibly.model.imputation import Imputer
-from credibly.model.moments import Moments
+from credibly.model.moments import Moments, unexplained_shares
 from credibly.model.parameters import IDENTITY, Parameter
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
@@ -240,8 +240,15 @@ def fixed_effects(
     sds = np.sqrt(moments.variance)
     size = sds if centred else np.hypot(moments.mean, sds)
     unit = design.units(size)
+    # In the target's units, its sd is set against each column's: no effect can be larger.
+    step = np.where(size > 0, size, unit)
+    if design.steps is None:
+        step = step * np.sqrt(unexplained_shares(moments, design.shown))
+    else:
+        step = np.where(design.steps > 0, design.steps, step)
+    step *= unit > 0
     net = design.as_named[1:, 1:] if isinstance(prior, ByName) else None
-    columns = design.names, design.sources, design.shown, unit, size
+    columns = design.names, design.sources, design.shown, unit, step
     scales = Scales(*columns, target_scale, has_noise, rows, net)
     correlation = None if moments.covariance is None else correlation_of(moments.covariance)
     on = prior._marginals if prior._must_be_sampled and not keeps_bounds else prior._on

@@ -24,6 +24,7 @@ from credibly.model.priors import (
 from credibly.model.priors.given import Priors, predictor_of
 from credibly.model.response import ResponseSpec
 from credibly.model.terms.design import EncodedColumns
+from credibly.model.terms.offset import OffsetOf
 from credibly.model.terms.varying import VaryingBy, by_grouping
 from credibly.model.terms.written import WrittenEffects
 from credibly.tables.weights import WEIGHTINGS
@@ -71,13 +72,21 @@ class RightSide(NamedTuple):
     @property
     def levelled(self) -> set[str]:
         """The columns that are taken as categories or groups, whatever else they are."""
+        return {v.inner.value for v in (*self.variables, *self._grouping) if v.is_factor}
+
+    @property
+    def groupings(self) -> set[str]:
+        """The columns that form groups, whatever else they are."""
+        return {variable.inner.value for variable in self._grouping}
+
+    @property
+    def _grouping(self) -> list[Variable]:
         constructors = (
             own for predictor in self.predictors.values() for own in predictor.constructors
         )
-        groupings = (
+        return [
             v for own in constructors if isinstance(own, VaryingBy) for v in own.parts[0].grouping
-        )
-        return {v.inner.value for v in (*self.variables, *groupings) if v.is_factor}
+        ]
 
 
 @dataclass(frozen=True)
@@ -87,7 +96,6 @@ class ModelSpec:
     formula: str | None = None  # left out, every other column is a fixed effect
     basis: Basis | None = None
     fit_intercept: bool = True
-    zeros_vary: bool = False  # whether, without a formula, the zeros get all the columns too
     priors: Priors = field(default_factory=Priors)
     missing: str = "auto"
     cluster: str | int | None = None  # the column of independent units
@@ -117,8 +125,7 @@ class ModelSpec:
             return self
         self.response.check()
         shapes = () if self.response.classify else self.response.family_for(None).shapes
-        predicted = {f"{name.value}~intercept" for name, _ in parse(self.formula or "~ 1").more}
-        own = {shape.name for shape in shapes} - predicted
+        own = {shape.name for shape in shapes} - {f"{p}~intercept" for p in self.written.predictors}
         return replace(self, priors=self.priors.with_names(given, own))
 
     @property
@@ -150,6 +157,7 @@ class ModelSpec:
         has_dot = "." in self.formula
         formula = _expanded(self.formula, columns and tuple(columns), tuple(dot) if has_dot else ())
         formula = replace(formula, varying=(*formula.varying, *grouped))
+        formula = _with_zeros(formula) if self.response.zeros else formula
         intercept = formula.fixed.intercept and self.fit_intercept
         formula = replace(formula, fixed=formula.fixed._replace(intercept=intercept))
         # The rows often bound the other predictors on one side only, so those are never flat.
@@ -164,8 +172,9 @@ class ModelSpec:
     def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
         fixed = EncodedColumns(self.basis, not isinstance(self.priors.intercept, Normal | Uniform))
         predictors = {"": Predictor(self.fit_intercept, fixed, self.prior, by_grouping(grouped))}
-        if self.response.zeros and self.zeros_vary:
-            predictors["zero"] = Predictor(True, fixed, Hierarchical())
+        if self.response.zeros:
+            prior = self.priors.of_predictor("zero", Hierarchical())
+            predictors["zero"] = Predictor(True, fixed, prior, by_grouping(grouped))
         groups = (varying.grouping[0].name for varying in grouped)
         return RightSide(
             predictors, dict.fromkeys(inputs, "input") | dict.fromkeys(groups, "group")
@@ -219,7 +228,7 @@ class ModelSpec:
                 name.refuse(
                     f"In this family, {first} and {name.value} are one parameter. Keep one."
                 )
-        for row in (row for row in given.fixed if predictor_of(row) not in ("", *taken.values())):
+        for row in (row for row in given.fixed if predictor_of(row) not in self.written.predictors):
             raise ValueError(f"prior names {row!r}, and the formula has no such predictor.")
         for row in taken.keys() & given.shapes.keys():
             raise ValueError(f"prior names {row!r}, which has a predictor. Name that one's rows.")
@@ -239,6 +248,21 @@ def require_formula(formula: object) -> None:
 @lru_cache(maxsize=8)  # folds and chunks expand the same formula on the same columns
 def _expanded(text: str, columns: tuple[str, ...] | None, dot: tuple[str, ...]) -> Formula:
     return Formula.of(text, columns, dot)
+
+
+def _with_zeros(formula: Formula) -> Formula:
+    """What moves an amount may move the chance of none, so by default both have the same terms.
+
+    An offset is in the units of eta alone. Without an intercept, that chance would be a half where
+    the columns are 0.
+    """
+    calls = tuple(call for call in formula.calls if not isinstance(call, OffsetOf))
+    same = Formula(formula.fixed._replace(intercept=True), calls, formula.varying, formula.right)
+    predictors = dict(formula.predictors)
+    zero = predictors.setdefault("zero", same)
+    if zero.right.label == "1" and not zero.varying:  # the family's own parameter serves
+        del predictors["zero"]
+    return replace(formula, predictors=predictors)
 
 
 def _predictor(formula: Formula, prior: Prior, most: int | None = None) -> Predictor:

@@ -64,8 +64,7 @@ def fit(
             def values(theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
                 return rows.values(theta, auxiliary) + earlier.at(theta, auxiliary)[0]
 
-        likelihood = problem.likelihood
-        has_funnels = likelihood.predicts_noise and not likelihood.family.support.discrete
+        has_funnels = problem.likelihood.has_funnels
         if method == "mcmc" and has_funnels:
             mode = find_restricted_mode(latent, rows)
         else:
@@ -78,6 +77,11 @@ def fit(
             outcome = _sampled(problem, mode, rows, effort, rng)
         elif method == "laplace":
             outcome = by_laplace(problem, mode, values, effort.draws, rng)
+            if has_funnels and not outcome.diagnostics.ok and isinstance(rows, Rows) and not before:
+                # The mode may lie in a funnel, where some level's noise is all but 0.
+                mode = find_restricted_mode(latent, rows)
+                outcome = by_laplace(problem, mode, values, effort.draws, rng)
+                outcome = replace(outcome, evidence_caveat=outcome.evidence_caveat or "rough")
         else:
             point = np.concatenate([mode.theta, mode.hyper])[None, None]
             outcome = Outcome(problem.posterior(point, None, LinearMode), "map")

@@ -12,12 +12,12 @@ from credibly.model.formula.algebra import Formula
 from credibly.model.formula.coding import MANY_LEVELS, MOST_SOLVED, Coded, coded_terms, products_of
 from credibly.model.formula.frame import Learnt, ModelFrame
 from credibly.model.formula.variables import Factor, Number, Products, is_category
+from credibly.model.moments import ALIASED
 from credibly.model.priors import Prior
 from credibly.model.terms.design import Design
 from credibly.runtime import blas_threads_for, progress, require_memory
 from credibly.words import listed
 
-ALIASED = 1e-10  # the share of a column's variance below which others account for all of it
 ROUNDING = 1e-9
 MOST_CHECKED = 2000  # columns
 MOST_MARGINS = 2**10 - 2  # that one term is regressed on: those of a full factorial of ten
@@ -36,7 +36,8 @@ class WrittenEffects:
         width = len(_products(self.formula, frame).names)
         if self.most and width > self.most:
             self.formula.right.refuse(
-                f"This makes {width:,} columns, and here the limit is {self.most:,}. {MANY_LEVELS}"
+                f"This makes {width:,} columns, and for the zeros, the noise and the like the "
+                f'limit is {self.most:,}. Give those fewer, as in "…; zero ~ x". {MANY_LEVELS}'
             )
 
     def design(self, frame: ModelFrame, prior: Prior, intercept: bool) -> tuple[Design, list[str]]:
