@@ -4,6 +4,7 @@ python benchmarks/defaults.py [--tables 400] [--only NAME …]
 """
 
 import argparse
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -34,8 +35,12 @@ class Simulated(NamedTuple):
         first, *later = np.array_split(np.arange(len(table)), self.chunks)
         options = (self.options or {}) | more
         model = cr.fit(self.formula, table.iloc[first], random_state=seed, **options)
-        for rows in later:
-            model.partial_fit(table.iloc[rows])
+        try:
+            for rows in later:
+                model.partial_fit(table.iloc[rows])
+        except cr.DataError:  # do as the refusal says
+            print(f"Table {seed}: the update was refused.", file=sys.stderr)
+            return cr.fit(self.formula, table, random_state=seed, **options)
         return model
 
 

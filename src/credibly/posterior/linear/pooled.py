@@ -17,6 +17,7 @@ from credibly.storage.state import stored
 
 POOLED_DRAWS = 4000
 CHAINS = 4
+MOST_LAGGED = 0.5  # autocorrelation of imputations, which so few show only roughly
 
 
 @stored("posterior/linear_pooled", thinned=None, joint_seed=None)
@@ -37,10 +38,44 @@ class PooledDraws(LinearDraws):
     def convergence(self, draws: np.ndarray) -> Convergence:
         """The chains share their tables, so the variance between those counts once for each."""
         r_hat, bulk, tail = convergence(draws)
-        means = draws.reshape(len(draws), self.imputations, -1, draws.shape[2]).mean(axis=(0, 2))
         with np.errstate(all="ignore"):
-            most = self.imputations * draws.var(axis=(0, 1)) / means.var(axis=0)
+            between = self._deviations(draws).var(axis=0) / draws.var(axis=(0, 1))
+            most = self._effective_imputations(draws) / between
         return Convergence(r_hat, np.minimum(bulk, most), np.minimum(tail, most))
+
+    def stretched(self) -> "PooledDraws":
+        """With Rubin's (1987) allowance for a finite number m of imputations. Their variance is
+        (1 − 1/m)·B, and the error of their mean adds B/m. Bounded draws are left within bounds."""
+        if self.model.bounded or not self.model.gaussian:
+            return self
+        count = self._effective_imputations(self.parameters()[0])
+        more, links = np.sqrt((count + 1) / (count - 1)) - 1, self.family.links
+
+        def apart(values: np.ndarray) -> np.ndarray:
+            length = values.shape[1] // self.imputations
+            return values + more * self._deviations(values).repeat(length, axis=0)
+
+        auxiliary = {
+            name: links[name].inverse(apart(links[name].of(values)), np)
+            if np.ptp(values)
+            else values
+            for name, values in self.auxiliary.items()
+        }
+        coefficients = {key: apart(values) for key, values in self.coefficients.items()}
+        return replace(self, coefficients=coefficients, auxiliary=auxiliary)
+
+    def _deviations(self, values: np.ndarray) -> np.ndarray:
+        """Of each imputation's mean from that of all, for (chain, draw, …) values."""
+        shape = len(values), self.imputations, values.shape[1] // self.imputations
+        means = values.reshape(*shape, *values.shape[2:]).mean(axis=(0, 2))
+        return means - means.mean(axis=0)
+
+    def _effective_imputations(self, draws: np.ndarray) -> float:
+        """They come from one Markov chain, which is taken to be autoregressive."""
+        means = self._deviations(draws) / draws.std(axis=(0, 1)).clip(1e-150)
+        lagged = np.sum(means[1:] * means[:-1]) / max(np.sum(means**2), 1e-150)
+        lagged = np.clip(lagged + (1 + 3 * lagged) / len(means), 0, MOST_LAGGED)  # Kendall's bias
+        return float(len(means) * (1 - lagged) / (1 + lagged))
 
 
 class Pool:
@@ -72,6 +107,8 @@ class Pool:
             )
         )
         pooled = PooledDraws(model, *parts, imputations=len(self.parts))  # type: ignore[misc]
+        if first.method != "map" and len(self.parts) > 1:
+            pooled = pooled.stretched()
         posterior: LinearDraws = pooled
         diagnostics, r_hat = _worst([own.diagnostics for own in self.outcomes]), 1.0
         if first.method == "map":
