@@ -87,7 +87,7 @@ def test_mistakes_are_named(credibly, trial, flags, said):
 def test_the_terminal_and_the_report_give_intervals_at_the_level_asked(credibly, houses, tmp_path):
     command = "fit", "houses.csv", "--formula", "price ~ town + area", "--level", 0.95
     found = json.loads(credibly(*command, "--json", "--report", "r.html").out)
-    row = cr.effects(cr.fit("price ~ town + area", houses), houses, level=0.95).iloc[0]
+    row = cr.effects(cr.fit("price ~ town + area", houses), houses, "town", level=0.95).iloc[0]
     assert found["average_effects"][0]["lower"] == pytest.approx(row["lower"])
     page = (tmp_path / "r.html").read_text("utf-8")
     assert f"95%: {row['lower']:.1f} to {row['upper']:.1f}" in page

@@ -150,7 +150,9 @@ def test_encoded_cycles_serve_later_rows_gaps_updates_and_effects(rng, tmp_path)
         change[0]
     )
     ends = (later.day.iloc[0], moved.day.iloc[0])
-    assert cr.effects(model, later, between=ends)["mean"][0] == pytest.approx(change[0])
+    assert cr.effects(model, later, between=ends, corrected=False)["mean"][0] == pytest.approx(
+        change[0]
+    )
     whole = cr.LinearRegressor().fit(X, table.y)
     model.partial_fit(X[900:], table.y[900:])
     np.testing.assert_allclose(model.predict(later), whole.predict(later))

@@ -414,7 +414,11 @@ def test_castle_matches_r(reference_data):
 def test_ces11_matches_r(reference_data):
     table = pd.read_csv(reference_data / "studies" / "ces11.csv")
     found = cr.fit(
-        "abortion ~ gender + importance", table, sample_weight="weight", random_state=0
+        "abortion ~ gender + importance",
+        table,
+        sample_weight="weight",
+        prior=cr.Flat(),
+        random_state=0,
     ).summary()
     errors = np.array([0.25244, 0.14733, 0.34985, 0.27292, 0.2612])
     assert (

@@ -13,7 +13,13 @@ from credibly.assess.cautions.case import Case
 from credibly.assess.cautions.checks import cautions_on
 from credibly.assess.robust import gaps
 from credibly.assess.robust.dependence import Units, dependences
-from credibly.assess.robust.gathering import Gathered, gather, net_of_groups, sample_size
+from credibly.assess.robust.gathering import (
+    MOST_CELLS,
+    Gathered,
+    gather,
+    net_of_groups,
+    sample_size,
+)
 from credibly.assess.robust.sandwich import Regression, over_imputations
 from credibly.assess.robust.scores import Scorer
 from credibly.errors import DataError
@@ -55,6 +61,8 @@ def with_correction(fit: Fit, rows: TrainingRows, inputs: Inputs) -> Fit:
     """`inputs` are those of `rows.data`."""
 
     def correction() -> tuple[Correction, list[Message]]:
+        if sparse.issparse(inputs.data) and np.prod(inputs.data.shape) > MOST_CELLS:
+            raise UncorrectedError("so large a sparse matrix is never made dense")
         return Corrector.of(fit, rows.data, len(rows.data.y) / rows.share).of_all(rows, inputs)
 
     return corrected_by(fit, correction)
@@ -187,8 +195,7 @@ class Corrector:
         family, target = self.fit.family, self.fit.target
         # Counts of trials or events, and known errors, need no residuals to show their noise.
         learns_noise = not (SE in target.known or (family.counts and not family.precision))
-        is_numeric = target.classes is None
-        return Regression(gathered, gathered.sample, learns_noise, is_numeric, net, earlier)
+        return Regression(gathered, gathered.sample, learns_noise, net, earlier)
 
     @property
     def _groups(self) -> list[Varying]:

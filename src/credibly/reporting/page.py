@@ -96,6 +96,7 @@ def write_report(
         told=told,
         everywhere=everywhere,
         is_clear=any(finding.is_clear for finding in leading),
+        is_corrected=any(finding.corrected for finding in found.each),
         header=wording.header,
         others=[(wording.row(own), own.is_clear, own.column in concerned) for own in others],
         omitted=len(found.each) - len(leading) - len(others) + found.omitted,

@@ -93,6 +93,9 @@ def _are_counts(inputs: Inputs, y: pd.Series, weights: np.ndarray) -> bool:
         return False
     if weights.mean() < LARGE_WEIGHT or len(weights) < FEWEST_RESPONDENTS:
         return True
+    gaps = np.diff(np.unique(y.to_numpy(float))) if y.dtype.kind in "iuf" else np.zeros(0)
+    if len(gaps) > FEWEST_RESPONDENTS and np.median(gaps) > 1.001 * gaps.min():
+        return False  # measurements, which lie on no grid and would not recur so often
     outcome = cell_codes(y)
     patterns = np.zeros(len(y), np.int64)
     for position in range(min(len(inputs.names), MOST_COMPARED)):

@@ -19,8 +19,9 @@ from credibly.posterior.working import WorkingColumns
 from credibly.runtime import thread_map
 from credibly.tables.training import Training
 
-WORK, MOST_CELLS = 10**8, 2 * 10**7  # a sample's rows × coefficients², and × coefficients
+WORK, MOST_CELLS = 10**8, 10**7  # a sample's rows × coefficients², and × coefficients
 ROWS_A_COEFFICIENT, MOST_ROWS = 50, 50_000
+FEWEST_ROWS_A_COEFFICIENT = 10
 BLOCK_CELLS = 2**21
 
 
@@ -76,7 +77,9 @@ class Gathered(NamedTuple):
 def sample_size(columns: WorkingColumns, outputs: int) -> int:
     size = columns.width * outputs
     wanted = min(max(WORK // size**2 // outputs, ROWS_A_COEFFICIENT * size), MOST_ROWS)
-    return min(wanted, MOST_CELLS // size // outputs)
+    return min(
+        wanted, max(MOST_CELLS // size // outputs, FEWEST_ROWS_A_COEFFICIENT * columns.width)
+    )
 
 
 def members(labels: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:

@@ -29,7 +29,6 @@ class Regression:
     gathered: Gathered
     sample: Sample
     learns_noise: bool
-    is_numeric: bool  # whether the target is a number, which may have long tails
     net: np.ndarray | None = None  # the columns, less what groups can take up of them
     earlier: Sandwich | None = None  # of the rows before an update
 
@@ -110,9 +109,7 @@ class Regression:
         score = self.gathered.score - self.counted[rows] @ (self.contributions[rows] + fitted[:, 0])
         gathered = Gathered(score, self.gathered.rows - self.sample.copies[rows].sum(), (), ())
         net = None if self.net is None else self.net[~rows]
-        return Regression(
-            gathered, self.sample.take(~rows), self.learns_noise, self.is_numeric, net
-        )
+        return Regression(gathered, self.sample.take(~rows), self.learns_noise, net)
 
     def sandwich(self, units: Sequence[Units]) -> Sandwich:
         rows, found = self._of_rows, []
@@ -156,16 +153,7 @@ class Regression:
             matrix, modelled = matrix + self.added_information, modelled - self.counted
         if (near := np.abs(modelled) > 1e-6 * counted).any():
             matrix += _products(self.columns[near], self.columns[near], modelled[near])
-        observations = sample.copies * sample.stands_for
         inverse_df = ((1 + h) ** 2 * (1 - h) / sample.copies) @ self._shares**2
-        if self.is_numeric:  # a variance is learnt more slowly from long tails
-            squares = self.residuals[:, 0] ** 2
-            kurtosis = (
-                observations.sum()
-                * (observations @ squares**2)
-                / max(observations @ squares, 1e-150) ** 2
-            )
-            inverse_df *= max((kurtosis - 1) / 2, 1)
         if self.learns_noise:
             spare = max(self.totals.rows - self.inverse.rank, 1)
             inverse_df += (1 - (1 - h**2 @ self._shares) ** 2) / spare
