@@ -294,6 +294,16 @@ def test_a_cluster_with_a_coefficient_of_its_own_keeps_its_uncertainty(rng):
     assert sds[1] > 0.9 * sds[0]
 
 
+def test_a_level_without_events_keeps_its_uncertainty_under_clusters(rng):
+    table = pd.DataFrame({"clinic": np.arange(600) % 40, "g": np.repeat(["a", "b"], [560, 40])})
+    table["y"] = (rng.random(600) < 0.2) & (table["g"] == "a")
+    plain, clustered = (
+        cr.fit("y ~ g", table, cluster=own, random_state=0) for own in (None, "clinic")
+    )
+    assert clustered.summary()["sd"]["g[b]"] >= plain.summary()["sd"]["g[b]"]
+    assert cr.effects(clustered, table)["upper"][0] > 0.015 - table["y"][:560].mean()
+
+
 def test_clusters_that_make_no_sense_are_refused(rng):
     table = designs.clusters(rng, 200).table
     for rows, message in (

@@ -195,7 +195,9 @@ class Corrector:
         family, target = self.fit.family, self.fit.target
         # Counts of trials or events, and known errors, need no residuals to show their noise.
         learns_noise = not (SE in target.known or (family.counts and not family.precision))
-        return Regression(gathered, gathered.sample, learns_noise, net, earlier)
+        return Regression(
+            gathered, gathered.sample, learns_noise, self.columns.is_flexible, net, earlier
+        )
 
     @property
     def _groups(self) -> list[Varying]:

@@ -12,10 +12,15 @@ from credibly.words import listed
 
 FAR = 0.75  # sds between a coefficient and its corrected value: the interval then covers 81%
 WIDER, FALSE_ALARM = 1.5, 0.01  # the ratio of variances at which it covers 82%
+LEAST_EFFECT = 0.6  # of a design, that counts and classes can show
 
 
 def design_based(
-    table: pd.DataFrame, gradients: np.ndarray, correction: Correction, level: float
+    table: pd.DataFrame,
+    gradients: np.ndarray,
+    correction: Correction,
+    level: float,
+    is_discrete: bool,
 ) -> pd.DataFrame:
     """The table's first rows are `gradients` times the working regression's coefficients.
 
@@ -29,6 +34,8 @@ def design_based(
             sandwich if len(sandwich.meats) == 1 else replace(sandwich, meats=sandwich.meats[:1])
         )
         (effects, given_df), tail = _design_effects(given, gradients, sd), tails(level)[1]
+        if is_discrete:  # residuals say nothing of a level in which no event came
+            effects = np.where(effects < LEAST_EFFECT, 1, effects)
         stretch = np.sqrt(effects) * stdtrit(given_df, tail) / ndtri(tail)
         table, sd, ratios = table.copy(), sd * np.sqrt(effects), ratios / effects.clip(1e-300)
         ends = {

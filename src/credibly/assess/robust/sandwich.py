@@ -29,6 +29,7 @@ class Regression:
     gathered: Gathered
     sample: Sample
     learns_noise: bool
+    is_flexible: bool  # whether the model is, so that it may have followed the noise a long way
     net: np.ndarray | None = None  # the columns, less what groups can take up of them
     earlier: Sandwich | None = None  # of the rows before an update
 
@@ -82,7 +83,8 @@ class Regression:
         """Of one observation: in the working regression, or in the model if that is more."""
         sample, outputs = self.sample, self.columns.shape[1]
         working = np.vecdot(self.influence, self.columns).sum(axis=1) / outputs
-        return (np.maximum(working, sample.leverage) * sample.weights / sample.copies).clip(0, 1)
+        own = 0 if self.is_flexible else sample.leverage
+        return (np.maximum(working, own) * sample.weights / sample.copies).clip(0, 1)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -109,7 +111,9 @@ class Regression:
         score = self.gathered.score - self.counted[rows] @ (self.contributions[rows] + fitted[:, 0])
         gathered = Gathered(score, self.gathered.rows - self.sample.copies[rows].sum(), (), ())
         net = None if self.net is None else self.net[~rows]
-        return Regression(gathered, self.sample.take(~rows), self.learns_noise, net)
+        return Regression(
+            gathered, self.sample.take(~rows), self.learns_noise, self.is_flexible, net
+        )
 
     def sandwich(self, units: Sequence[Units]) -> Sandwich:
         rows, found = self._of_rows, []
@@ -117,6 +121,11 @@ class Regression:
             meat = self._of_units(kind, sums, self.sample.units[:, index], len(units))
             found += [meat] if meat else []
         meats = found if found and found[0].kind == "declared" else [rows, *found]
+        if self.is_flexible:
+            # Residuals over 1 − h are about those of held-out rows. The step is better without
+            # that factor, since the model's own effect has taken up what it followed.
+            kept = 1 - self.sample.leverage.mean()
+            meats = [replace(meat, matrix=meat.matrix / kept**2) for meat in meats]
         if self.earlier is not None:
             meats = self._with_earlier(meats)
         sandwich = replace(self.totals, meats=tuple(meats))

@@ -13,7 +13,7 @@ from credibly.posterior.working import tangents
 from credibly.tables.encoded import CENSORED, Encoded
 from credibly.tables.training import Training
 
-MOST_LEVERAGE = 0.5  # that a flexible model is taken to have, on average
+MOST_LEVERAGE = 0.9  # that a flexible model is taken to have, on average
 ENOUGH_ROWS = 20  # for their residuals to give a variance
 
 
@@ -44,13 +44,12 @@ class Scorer:
         slope, error = tangents(family, rows, mean[:, None]).ravel(), data.y - mean
         weights = np.ones(len(mean)) if data.weights is None else data.weights
         if self.is_flexible:
+            # A mean has the variance h·σ², and a residual (1 − h)·σ², for the leverage h.
+            squared = max(weights @ error**2, 1e-300)
+            leverage = _average_leverage(weights @ doubt, weights @ doubt + squared, len(mean))
             # Weights that the model learnt would lean on the rows that it fits best. With these,
             # the residuals of each level sum to 0, which is right for any randomised column.
-            squared = max(weights @ error**2, 1e-300)
-            leverage = np.full(
-                len(mean), min(weights @ doubt / (weights @ doubt + squared), MOST_LEVERAGE)
-            )
-            variance = slope * squared / (1 - leverage) / (weights @ slope)
+            variance = slope * squared / (1 - leverage) ** 2 / (weights @ slope)
         else:
             # Heavy tails may make the model's variance all but infinite.
             if family.has_noise and family.shapes and len(mean) >= ENOUGH_ROWS:
@@ -87,9 +86,15 @@ class Scorer:
         slopes = np.hstack([-slopes, slopes]) if mean.shape[1] == 2 else slopes
         by_class = slopes / mean[..., None]
         leverage = (doubt / mean).sum(axis=1) / slopes.shape[2]
+        if self.is_flexible:
+            leverage = _average_leverage(doubt.sum(), np.sum(mean * (1 - mean)), len(mean))
         return Scores(by_class[np.arange(len(y)), y], by_class.swapaxes(1, 2) @ slopes, leverage)
 
     def _by_block(self, rows: Encoded, function: Any) -> np.ndarray:
         width = max(self.posterior.width, rows.values.shape[1] // 4)
         blocks = partial(Blocks, rows, self.posterior.predictive, width, self.n_jobs)
         return blocks().map(function, axis=1)
+
+
+def _average_leverage(doubt: float, noise: float, rows: int) -> np.ndarray:
+    return np.full(rows, min(doubt / max(noise, 1e-300), MOST_LEVERAGE))

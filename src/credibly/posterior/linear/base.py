@@ -97,7 +97,7 @@ class LinearPosterior(Posterior):
         if self.family.has_thresholds:  # which have the design effect of the intercept
             count = sum(name.startswith("threshold[") for name in table.index[len(gradients) :])
             gradients = np.vstack([gradients, np.eye(1, len(rows[0])).repeat(count, axis=0)])
-        return design_based(table, gradients, correction, level)
+        return design_based(table, gradients, correction, level, self.family.support.discrete)
 
     def columns(self, encoding: Encoding) -> pd.DataFrame:
         design = self.design
