@@ -115,6 +115,8 @@ def tangents(family: Family, rows: Encoded, mean: np.ndarray) -> np.ndarray:
     if mean.shape[1] > 1:  # ordered classes, whose cumulative probabilities fall with eta
         densities = np.pad(link_slope(family.link, mean.cumsum(axis=1)[:, :-1]), [(0, 0), (1, 1)])
         return -np.diff(densities, axis=1)[..., None]
+    if rows.exposure is None and not family.has_trials:
+        return link_slope(family.link, mean)[..., None]
     size = sizes_of(rows)[:, None]
     return (size * link_slope(family.link, mean / size.clip(1e-300)))[..., None]
 

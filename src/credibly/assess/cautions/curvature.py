@@ -1,9 +1,13 @@
 """Whether the residuals curve with a column: a score test of its square and its cube."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri
 
 from credibly.assess.cautions.case import Case
+from credibly.assess.robust.sandwich import Regression
+from credibly.posterior.correction import Inverse
 from credibly.posterior.diagnostics import Message
 from credibly.words import listed, written
 
@@ -13,87 +17,93 @@ PLAIN = 0.015  # of the residual variance: a curve that matters, even if it move
 HARMFUL_SHIFT = 0.6  # in sds: 90% intervals then cover 84%
 CONFOUNDING = 0.45  # the correlation of a curve with another column, beyond which it would
 MOST_CURVES = 4
-MOST_CELLS = 3 * 10**5  # of the sample, for a first look at each column
+MOST_CELLS = 10**5  # of the sample, for a first look at each column
+
+
+class Tests(NamedTuple):
+    """Each array has a last axis of the powers, two for each column."""
+
+    z: np.ndarray
+    shares: np.ndarray  # of the residual variance
+    shifts: np.ndarray  # (coefficients, powers): in sds, were the power fitted
+    correlations: np.ndarray  # (coefficients, powers): of their estimates
 
 
 def curved(case: Case) -> Message | None:
     if case.correction.columns.is_flexible:
         return None
     straight = frozenset[str]().union(*case.sources) - set(case.fit.posterior.smoothed())
-    names = _hinted(case, [name for name in case.numbers if name in straight])
-    if not names:
+    if not (names := _likeliest(case, [name for name in case.numbers if name in straight])):
         return None
-    regression, looks = case.regression, 2 * len(case.numbers) * case.regression.plain.shape[1]
-    # By the first output of each row, which for several classes is the one that it says most of.
-    columns, residuals = regression.plain[:, -1], regression.residuals[:, -1]
-    powers = np.column_stack([_powers(case.numbers[name]) for name in names])
-    powers *= regression.roots[:, :1, -1]
-    counted, bread = (
-        regression.counted,
-        np.linalg.pinv(columns.T * regression.counted @ columns, hermitian=True)
-        if regression.net is not None
-        else regression.inverse.matrix,
-    )
-    slopes = bread @ (columns.T * counted @ powers)
-    left = powers - columns @ slopes
-    sizes, sums = counted @ left**2, counted * residuals @ left
-    # Under unequal noise the model's variance is too small, and in a small table the robust one is.
-    unexplained = (
-        residuals[:, None] / (1 - regression.leverage.clip(max=0.9))[:, None] - left * sums / sizes
-    )
-    squares = regression.counted_in_squares * regression.sample.stands_for
-    variance = np.maximum(
-        regression.dispersion * squares @ left**2, squares @ (left * unexplained) ** 2
-    )
-    # With few values, or its powers in the model already, a column has no curve left.
-    z = np.abs(sums) / np.sqrt(variance) * (sizes > 1e-3 * (counted @ powers**2))
+    tests = _tests(case.regression, np.hstack([_powers(case.numbers[name]) for name in names]))
     others = np.array([[bool(own) and name not in own for name in names] for own in case.sources])
-    sd = np.sqrt(regression.dispersion * bread.diagonal()).clip(1e-300)
-    moves = np.abs(slopes) * others.repeat(2, axis=1) / sd[:, None]
-    confounds = (moves**2 / (moves**2 + sizes / regression.dispersion)).max(axis=0) > CONFOUNDING**2
+    others = others.repeat(2, axis=1)  # whether a coefficient is another column's
+    shifts, confounds = (
+        tests.shifts * others,
+        (tests.correlations * others > CONFOUNDING).any(axis=0),
+    )
+    looks = 2 * len(case.numbers) * case.regression.plain.shape[1]
     chances = np.where(
         confounds, CONFOUNDING_FALSE_ALARM / max(confounds.sum(), 1), FALSE_ALARM / looks
     )
-    needed = -ndtri(chances / 2) * np.repeat([_doubt(case, name) for name in names], 2)
-    shifts = moves * np.abs(sums) / sizes
-    share = sums**2 / sizes / counted.sum() / regression.dispersion
-    is_found = (z > needed) & ((share > PLAIN) | (shifts.max(axis=0) > HARMFUL_SHIFT))
+    evidence = tests.z / -ndtri(chances / 2) / np.repeat([_doubt(case, name) for name in names], 2)
+    is_found = (evidence > 1) & ((tests.shares > PLAIN) | (shifts.max(axis=0) > HARMFUL_SHIFT))
     if not is_found.any():
         return None
-    clearest = (j for j in np.argsort(-z / needed, kind="stable") if is_found[j])
-    found = list(dict.fromkeys(names[j // 2] for j in clearest))
+    curves = list(dict.fromkeys(names[j // 2] for j in np.argsort(-evidence) if is_found[j]))
     biased = case.columns_of(shifts[:, is_found].max(axis=1), HARMFUL_SHIFT)
-    return _caution(case, found, [name for name in biased if name not in found])
+    return _caution(case, curves, [name for name in biased if name not in curves])
+
+
+def _tests(regression: Regression, powers: np.ndarray) -> Tests:
+    """Of several classes, in the direction that each row says most of."""
+    columns, residuals = regression.plain[:, -1], regression.residuals[:, -1]
+    powers, counted = powers * regression.roots[:, :1, -1], regression.counted
+    bread, dispersion = regression.inverse.matrix, regression.dispersion
+    if regression.net is not None or regression.plain.shape[1] > 1:
+        bread = Inverse.of(columns.T * counted @ columns).matrix
+    slopes = bread @ (columns.T * counted @ powers)
+    left = powers - columns @ slopes  # what the model's columns can't take up
+    sizes, scores = counted @ left**2, counted * residuals @ left
+    # Under unequal noise the model's variance is too small, and in a small table the robust one is.
+    held_out = residuals / (1 - regression.leverage.clip(max=0.9))
+    robust = (left * (held_out[:, None] - left * scores / sizes)) ** 2
+    squares = regression.counted_in_squares * regression.sample.stands_for
+    variance = np.maximum(dispersion * squares @ left**2, squares @ robust)
+    # With few values, or its powers in the model already, a column has no curve left.
+    has_curve = sizes > 1e-3 * (counted @ powers**2)
+    moves = np.abs(slopes) / np.sqrt(dispersion * bread.diagonal()).clip(1e-300)[:, None]
+    return Tests(
+        np.where(has_curve, np.abs(scores) / np.sqrt(variance), 0),
+        scores**2 / sizes / counted.sum() / dispersion,
+        moves * np.abs(scores) / sizes,
+        moves / np.sqrt(moves**2 + sizes / dispersion) * has_curve,
+    )
 
 
 def _caution(case: Case, curves: list[str], biased: list[str]) -> Message:
-    target, terms = (
-        case.data.target.name,
-        " + ".join(f"s({written(n)})" for n in curves[:MOST_CURVES]),
-    )
-    text = (
-        f"{target!r} curves with {listed(curves, MOST_CURVES)}, which the model takes as straight"
-    )
-    text += f", and that biases the effect of {listed(biased, 4)}" if biased else ""
+    target, named = case.data.target.name, listed(curves, MOST_CURVES)
+    terms = " + ".join(f"s({written(name)})" for name in curves[:MOST_CURVES])
+    text = f"{target!r} curves with {named}, which the model takes as straight"
+    if biased:
+        text += f", and that biases the effect of {listed(biased, 4)}"
+    remedy = f'Fit the formula "{written(target)} ~ . + {terms}".'
     if case.correction.columns.design.products:
-        text += f'. Add "{terms}" to the formula.'
-    else:
-        text += f'. Fit the formula "{written(target)} ~ . + {terms}".'
-    return Message("caution", "curve", text, (*curves, *biased))
+        remedy = f'Add "{terms}" to the formula.'
+    return Message("caution", "curve", f"{text}. {remedy}", (*curves, *biased))
 
 
-def _hinted(case: Case, names: list[str]) -> list[str]:
-    """Where the columns are many, those whose powers go best with the residuals of a few rows."""
+def _likeliest(case: Case, names: list[str]) -> list[str]:
+    """Where the columns are many, those whose powers go best with the residuals of some rows."""
     count = len(case.regression.residuals)
-    if len(names) * count <= MOST_CELLS:
+    if len(names) * count <= MOST_CELLS or len(names) <= MOST_CURVES:
         return names
-    some = slice(None, None, 1 + len(names) * count // MOST_CELLS)
+    some = slice(None, None, 1 + len(names) * count // (3 * MOST_CELLS))
     residuals = (case.regression.residuals[:, -1] * case.regression.counted)[some]
-    each = (_powers(case.numbers[name][some]) for name in names)
-    hints = [
-        np.abs(residuals @ (own - own.mean(axis=0)) / own.std(axis=0).clip(1e-300)).max()
-        for own in each
-    ]
+    x = np.array([case.numbers[name][some] for name in names]).T
+    x = (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)
+    powers = np.array([x * x - 1, (x * x - 3) * x])
+    hints = (np.abs(residuals @ powers) / powers.std(axis=1).clip(1e-300)).max(axis=0)
     return [names[j] for j in np.sort(np.argsort(hints)[-max(MOST_CELLS // count, MOST_CURVES) :])]
 
 
@@ -104,19 +114,13 @@ def _doubt(case: Case, name: str) -> float:
     if (steps >= 0).all() or (steps <= 0).all():
         return 1.0
     own = np.array([name in sources for sources in case.sources])
-    variances = [
-        v.diagonal()[own]
-        for v, m in zip(sandwich.robust, sandwich.meats, strict=True)
-        if (m.kind, m.column) != ("time", name)
+    independent = (sandwich.modelled.diagonal()[own] * case.regression.dispersion).clip(1e-300)
+    ratios = [
+        (variance.diagonal()[own] / independent).max()
+        for variance, meat in zip(sandwich.robust, sandwich.meats, strict=True)
+        if meat.kind != "rows" and (meat.kind, meat.column) != ("time", name)
     ]
-    least = (
-        np.minimum(sandwich.robust[0], sandwich.modelled * case.regression.dispersion).diagonal()[
-            own
-        ]
-        if sandwich.meats[0].kind == "declared"
-        else variances[0]
-    )
-    return float(np.sqrt(np.max(np.divide(variances or least, least.clip(1e-300)), initial=1)))
+    return float(np.sqrt(max([1, *ratios])))
 
 
 def _powers(x: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 A long tail is no fault: the correction allows for it. So a cell must lie beyond a wide gap.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from credibly.assess.cautions.case import Case
@@ -21,10 +23,12 @@ def deciding_rows(case: Case) -> Message | None:
     regression, target = case.regression, case.data.target
     if len(regression.residuals) < FEWEST_ROWS:
         return None
-    sides = {name: _beyond_a_gap(values, INPUT_GAP) for name, values in case.numbers.items()}
+    names, values = list(case.numbers), np.array(list(case.numbers.values()))
+    sides = {names[j]: own for j, own in _beyond_a_gap(values, INPUT_GAP)} if names else {}
     if target.classes is None:
-        sides[target.name] = _beyond_a_gap(regression.residuals[:, 0], RESIDUAL_GAP)
-    sides = {name: own for name, own in sides.items() if own.any()}
+        sides |= {
+            target.name: own for _, own in _beyond_a_gap(regression.residuals.T, RESIDUAL_GAP)
+        }
     if not sides:
         return None
     suspects = np.any(list(sides.values()), axis=0)
@@ -45,18 +49,19 @@ def deciding_rows(case: Case) -> Message | None:
     return Message("caution", "rows", text, tuple(columns))
 
 
-def _beyond_a_gap(values: np.ndarray, gap: float) -> np.ndarray:
-    """For each value: 1 or −1 if it lies so far above or below the others, and otherwise 0."""
-    some = values[:: 1 + len(values) // GLANCE]
-    middle = np.median(some)
-    distances, found = np.abs(values - middle), np.zeros(len(values), int)
-    if distances.max() <= gap * np.quantile(np.abs(some - middle), 0.85):
-        return found
-    ranked = -np.sort(-distances[distances > 0])
-    ranked = ranked[: 1 + int(MOST_SUSPECTS * len(ranked))]
-    for last in np.flatnonzero(ranked[:-1] > gap * ranked[1:])[-1:]:
-        return np.sign(values - middle).astype(int) * (distances >= ranked[last])
-    return found
+def _beyond_a_gap(values: np.ndarray, gap: float) -> Iterator[tuple[int, np.ndarray]]:
+    """Those of the (columns, rows) that have any: for each row, 1 or −1 if it lies so far above or
+    below the others, and otherwise 0."""
+    some = np.sort(values[:, :: 1 + values.shape[1] // GLANCE], axis=1)
+    middles = some[:, some.shape[1] // 2]
+    usual = np.quantile(np.abs(some - middles[:, None]), 0.85, axis=1)
+    farthest = np.maximum(values.max(axis=1) - middles, middles - values.min(axis=1))
+    for j in np.flatnonzero(farthest > gap * usual).tolist():
+        distances = np.abs(values[j] - middles[j])
+        ranked = -np.sort(-distances[distances > 0])
+        ranked = ranked[: 1 + int(MOST_SUSPECTS * len(ranked))]
+        for last in np.flatnonzero(ranked[:-1] > gap * ranked[1:])[-1:]:
+            yield j, np.sign(values[j] - middles[j]) * (distances >= ranked[last])
 
 
 def _figures(case: Case, name: str, change: np.ndarray, count: int) -> str:

@@ -22,7 +22,7 @@ from credibly.tables.training import Training
 WORK, MOST_CELLS = 10**8, 10**7  # a sample's rows × coefficients², and × coefficients
 ROWS_A_COEFFICIENT, MOST_ROWS = 50, 50_000
 FEWEST_ROWS_A_COEFFICIENT = 10
-BLOCK_CELLS = 2**21
+BLOCK_CELLS, GLANCE = 2**22, 100
 
 
 @dataclass(frozen=True)
@@ -130,20 +130,19 @@ def _chances(
     """Of each row's being in the sample: about in proportion to its share of the sums."""
     if share >= 1:
         return np.ones(len(weights))
-    plain = columns.design.matrix(values)
-    some = as_dense(plain[:: 1 + len(weights) // 200])
-    # A column that is constant in these few rows is rare, and any row that has it is taken.
-    typical = np.median(some, axis=0)
+    plain, glance = columns.design.matrix(values), slice(None, None, 1 + len(weights) // GLANCE)
+    # A column that is constant in a few rows is rare, and any row that has it is taken.
+    some = np.sort(as_dense(plain[glance]), axis=0)
+    typical = some[len(some) // 2]
     spread = np.maximum(np.abs(some - typical).mean(axis=0), 1e-3 * np.abs(typical).clip(1e-6))
     direction = np.random.default_rng(0).standard_normal(len(spread)) / spread
     distances = (plain @ direction - typical @ direction) ** 2
-    squares = (scores.score**2).sum(axis=1)
-    sizes = weights * np.trace(scores.information, axis1=1, axis2=2)
-    sizes = sizes / sizes.mean() + weights**2 * squares / max(weights**2 @ squares, 1e-300) * len(
-        weights
-    )
-    sizes = (sizes + 1) * (1 + distances / max(10 * np.median(distances), 1e-300))
-    return (share * sizes / np.minimum(sizes, np.median(sizes) / share).mean()).clip(max=1)
+    information = weights * np.einsum("rkk->r", scores.information)
+    squares = weights**2 * np.einsum("rk,rk->r", scores.score, scores.score)
+    sizes = 1 + sum(own / max(own.mean(), 1e-300) for own in (information, squares))
+    sizes *= 1 + distances / max(10 * np.median(distances[glance]), 1e-300)
+    certain = np.median(sizes[glance]) / share
+    return np.minimum(sizes * (share / np.minimum(sizes, certain).mean()), 1)
 
 
 def net_of_groups(sample: Sample, net: np.ndarray, absorbed: np.ndarray) -> Gathered:

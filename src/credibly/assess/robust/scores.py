@@ -1,7 +1,6 @@
 """Each row's quasi-score and information (Wedderburn 1974), which trust only the model's mean."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,9 +90,8 @@ class Scorer:
         return Scores(by_class[np.arange(len(y)), y], by_class.swapaxes(1, 2) @ slopes, leverage)
 
     def _by_block(self, rows: Encoded, function: Any) -> np.ndarray:
-        width = max(self.posterior.width, rows.values.shape[1] // 4)
-        blocks = partial(Blocks, rows, self.posterior.predictive, width, self.n_jobs)
-        return blocks().map(function, axis=1)
+        width = max(self.posterior.width, rows.values.shape[1] // 16)
+        return Blocks(rows, self.posterior.predictive, width, self.n_jobs).map(function, axis=1)
 
 
 def _average_leverage(doubt: float, noise: float, rows: int) -> np.ndarray:
