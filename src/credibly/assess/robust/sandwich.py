@@ -29,7 +29,7 @@ class Regression:
     gathered: Gathered
     sample: Sample
     learns_noise: bool
-    is_numeric: bool  # whether the target is a number, which may have long tails
+    is_flexible: bool  # whether the model is, so that it may have followed the noise a long way
     net: np.ndarray | None = None  # the columns, less what groups can take up of them
     earlier: Sandwich | None = None  # of the rows before an update
 
@@ -83,7 +83,8 @@ class Regression:
         """Of one observation: in the working regression, or in the model if that is more."""
         sample, outputs = self.sample, self.columns.shape[1]
         working = np.vecdot(self.influence, self.columns).sum(axis=1) / outputs
-        return (np.maximum(working, sample.leverage) * sample.weights / sample.copies).clip(0, 1)
+        own = 0 if self.is_flexible else sample.leverage
+        return (np.maximum(working, own) * sample.weights / sample.copies).clip(0, 1)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -111,7 +112,7 @@ class Regression:
         gathered = Gathered(score, self.gathered.rows - self.sample.copies[rows].sum(), (), ())
         net = None if self.net is None else self.net[~rows]
         return Regression(
-            gathered, self.sample.take(~rows), self.learns_noise, self.is_numeric, net
+            gathered, self.sample.take(~rows), self.learns_noise, self.is_flexible, net
         )
 
     def sandwich(self, units: Sequence[Units]) -> Sandwich:
@@ -120,6 +121,11 @@ class Regression:
             meat = self._of_units(kind, sums, self.sample.units[:, index], len(units))
             found += [meat] if meat else []
         meats = found if found and found[0].kind == "declared" else [rows, *found]
+        if self.is_flexible:
+            # Residuals over 1 − h are about those of held-out rows. The step is better without
+            # that factor, since the model's own effect has taken up what it followed.
+            kept = 1 - self.sample.leverage.mean()
+            meats = [replace(meat, matrix=meat.matrix / kept**2) for meat in meats]
         if self.earlier is not None:
             meats = self._with_earlier(meats)
         sandwich = replace(self.totals, meats=tuple(meats))
@@ -156,16 +162,7 @@ class Regression:
             matrix, modelled = matrix + self.added_information, modelled - self.counted
         if (near := np.abs(modelled) > 1e-6 * counted).any():
             matrix += _products(self.columns[near], self.columns[near], modelled[near])
-        observations = sample.copies * sample.stands_for
         inverse_df = ((1 + h) ** 2 * (1 - h) / sample.copies) @ self._shares**2
-        if self.is_numeric:  # a variance is learnt more slowly from long tails
-            squares = self.residuals[:, 0] ** 2
-            kurtosis = (
-                observations.sum()
-                * (observations @ squares**2)
-                / max(observations @ squares, 1e-150) ** 2
-            )
-            inverse_df *= max((kurtosis - 1) / 2, 1)
         if self.learns_noise:
             spare = max(self.totals.rows - self.inverse.rank, 1)
             inverse_df += (1 - (1 - h**2 @ self._shares) ** 2) / spare
