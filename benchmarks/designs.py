@@ -243,6 +243,13 @@ def multilevel(rng, rows):
 CLEAN = [numbers, mixed, classes, counts, multilevel]
 
 
+def linear_models(design):
+    """That without a formula, whose prior shrinks; and the formula's, where it is another model."""
+    if design is curved_confounding or design in CLEAN:
+        return ["formula"]
+    return ["linear", "formula"] if design in (gaps, long_tail, clusters, time) else ["linear"]
+
+
 def mistyped(rng, rows):
     """One cell is 10 times too large."""
     table = _table(rng, rows, rng.normal(10, 2, rows))

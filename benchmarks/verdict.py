@@ -12,42 +12,45 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from common import best_seconds, print_header, print_row, reference_data
-from designs import CLEAN, FAULTY, curved_confounding
+from designs import CLEAN, FAULTY, linear_models
 from joblib import Parallel, delayed
 
 import credibly as cr
 from credibly.posterior.fit import spec_of
 
 
-def over_tables(given, design, model, rows):
-    """Whether the effect covers, whether the model's own figure does, and their widths."""
-
+def over_tables(given, design, model, rows, measure):
     def one(seed):
         warnings.simplefilter("ignore")
         simulated = design(np.random.default_rng(seed), rows)
-        fitted = simulated.fit(model, n_jobs=1, random_state=seed)
-        both = [simulated.effect(fitted, corrected=own) for own in (True, False)]
-        return [*map(simulated.covers, both), *(own["upper"] - own["lower"] for own in both)]
+        return measure(simulated, simulated.fit(model, n_jobs=1, random_state=seed))
 
     return np.mean(Parallel(given.jobs)(map(delayed(one), range(given.tables))), axis=0)
 
 
-def cells(given, designs, text):
+def cells(given, designs, measure, text):
     print_header(["Design", "Model", *(f"{rows:,} rows" for rows in given.rows)])
     for design in (own for own in designs if not given.only or own.__name__ in given.only):
-        for model in given.models:
-            if design is curved_confounding and model == "linear":  # which has no curve to give
-                continue
-            found = (over_tables(given, design, model, rows) for rows in given.rows)
-            print_row([design.__name__.replace("_", " "), model, *(text(*own) for own in found)])
+        for model in given.models or linear_models(design):
+            found = (over_tables(given, design, model, rows, measure) for rows in given.rows)
+            print_row([design.__name__.replace("_", " "), model, *map(text, found)])
 
 
 def coverage(given):
-    cells(given, FAULTY, lambda covers, own, *_: f"{100 * covers:.1f} ({100 * own:.0f})")
+    def covers(simulated, model):
+        return simulated.covers(simulated.effect(model))
+
+    cells(given, FAULTY, covers, lambda share: f"{100 * share:.1f}")
 
 
 def width(given):
-    cells(given, CLEAN, lambda covers, _, wide, own: f"{wide / own:.2f} ({100 * covers:.1f})")
+    """Over that of the model's own interval; and in brackets, the coverage."""
+
+    def widths(simulated, model):
+        both = [simulated.effect(model, corrected=own) for own in (True, False)]
+        return [*(own["upper"] - own["lower"] for own in both), simulated.covers(both[0])]
+
+    cells(given, CLEAN, widths, lambda found: f"{found[0] / found[1]:.2f} ({100 * found[2]:.1f})")
 
 
 def cost(_):
@@ -112,7 +115,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--tables", type=int, default=400)
     parser.add_argument("--rows", type=int, nargs="+", default=[50, 400, 5000])
-    parser.add_argument("--models", nargs="+", default=["formula", "linear"])
+    parser.add_argument("--models", nargs="+")
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--jobs", type=int, default=-1)
     given = parser.parse_args()

@@ -32,9 +32,8 @@ def least_squares(X, y, weights=1.0):
 
 def cells():
     for design in designs.FAULTY + designs.CLEAN:
-        yield pytest.param(design, "formula", id=design.__name__)
-        if design is not designs.curved_confounding:
-            yield pytest.param(design, "linear", id=f"{design.__name__}-linear")
+        for model in designs.linear_models(design):
+            yield pytest.param(design, model, id=f"{design.__name__}-{model}")
 
 
 @pytest.mark.slow
