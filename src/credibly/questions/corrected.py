@@ -1,5 +1,6 @@
 """From a model's own draws of some averages to corrected ones. See `posterior/correction.py`."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Averages(NamedTuple):
 
 
 def corrected(
-    draws: np.ndarray,
+    own_draws: Callable[[], np.ndarray],
     centres: np.ndarray,
     gradients: np.ndarray,
     sandwich: Sandwich,
@@ -42,34 +43,30 @@ def corrected(
     contrast = _summed(weights, gradients)
     aliased = sandwich.inverse.aliased_share(contrast)
     if (aliased > ALIASED).any() or not contrast.any():
-        return Averages(draws)
+        return Averages(own_draws())
     means, events = centres + gradients @ sandwich.step, np.zeros_like(centres)
     if bounds[0] > -np.inf:
         means, events = _with_half_an_event(
             centres, means, _variance(gradients, sandwich.modelled), bounds
         )
-    # Each is the covariance of (contrast, first average), for each outcome.
-    variances = sandwich.variances(contrast)
-    robust = [sandwich.robust[sandwich.meats.index(meat)] for meat in variances.meats]
-    covariance = np.array(
-        [_covariance(c, g, m) for c, g, m in zip(contrast, gradients[0], robust, strict=True)]
-    )
-    modelled, deviations = (
-        _variance(contrast, sandwich.modelled),
-        draws - draws.mean(axis=-1, keepdims=True),
-    )
-    own_variance = _summed(weights, deviations).var(axis=-1).clip(1e-300)
-    if of_seen_groups:  # which are known better than the population that the sandwich is about
-        covariance *= np.minimum(own_variance / modelled, 1)[:, None, None]
+    variances, modelled = sandwich.variances(contrast), _variance(contrast, sandwich.modelled)
+    robust = (sandwich.robust[sandwich.meats.index(meat)] for meat in variances.meats)
+    # For each outcome, that of (the contrast, the first average).
+    covariance = np.array(list(map(_covariance, contrast, gradients[0], robust)))
+    kept: np.ndarray | float = 0.0
+    if keeps_own_doubt or aliased.max() > 1e-6:
+        draws = own_draws()
+        deviations = draws[..., np.arange(DRAWS) * draws.shape[-1] // DRAWS]
+        deviations -= deviations.mean(axis=-1, keepdims=True)
+        own_variance = _summed(weights, deviations).var(axis=-1).clip(1e-300)
+        kept = np.sqrt((1 - modelled / own_variance).clip(0))[:, None] * deviations
+        if of_seen_groups:  # which are known better than the population that the sandwich is about
+            covariance *= np.minimum(own_variance / modelled, 1)[:, None, None]
     if events.any():
         scaled = gradients * events[..., None]
         pairs = zip(_summed(weights, scaled), scaled[0], strict=True)
-        covariance += np.array([_covariance(c, g, sandwich.modelled) for c, g in pairs])
-    noise = _noise(covariance, variances.inverse_df, weights)
-    if keeps_own_doubt or aliased.max() > 1e-6:
-        kept = np.sqrt((1 - modelled / own_variance).clip(0))[:, None]
-        repeated = deviations[..., np.arange(DRAWS) * draws.shape[-1] // DRAWS]
-        noise += kept * (repeated - repeated.mean(axis=-1, keepdims=True))
+        covariance += np.array([_covariance(*pair, sandwich.modelled) for pair in pairs])
+    noise = _noise(covariance, variances.inverse_df, weights) + kept
     found = _in_range(means, noise, bounds)
     if found.shape[1] > 1:  # the classes' probabilities
         found /= found.mean(axis=-1).sum(axis=1)[:, None, None]

@@ -1,8 +1,9 @@
 """The rows that a question is about, as each of a fit's models sees them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,24 +22,83 @@ from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 
 SAMPLED_ROWS, SAMPLED_DRAWS = 100, 200
-KEPT_SIDES = 40
-GRADIENT_CELLS, FEWEST_GRADIENT_ROWS = 2 * 10**6, 2000
+KEPT_SCENARIOS = 2
+SAMPLED_CELLS, FEWEST_SAMPLED_ROWS = 2 * 10**6, 2000
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
+    """One of the models."""
+
     weight: float
-    encoding: Encoding
+    fit: Fit
     rows: Encoded
-    averagers: list[Averager]  # one for each set of groups
-    own: Averager  # of the groups that were seen
+
+    @cached_property
+    def of_seen_groups(self) -> Averager:
+        return Averager(self.fit.posterior.for_scenarios(), self.fit.spec.n_jobs)
+
+    @cached_property
+    def of_groups_in_general(self) -> list[Averager]:
+        others = self.of_seen_groups.posterior.in_other_groups(np.random.default_rng(0))
+        return [Averager(own, self.fit.spec.n_jobs) for own in others] or [self.of_seen_groups]
 
 
-class Side(NamedTuple):
-    """The average prediction in one scenario."""
+@dataclass(frozen=True)
+class Scenario:
+    """The average prediction on one side of a contrast. Its figures are worked out on demand."""
 
-    draws: np.ndarray  # (outcomes, draws)
-    centre: np.ndarray | None = None  # (outcomes,): that a correction starts from
-    gradient: np.ndarray | None = None  # (outcomes, coefficients): by the working regression's step
+    population: "Population"
+    rows: Encoded  # in the fit's own encoding
+    by_part: list[Encoded]
+    weights: np.ndarray
+    of_seen_groups: bool
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """(outcomes, draws): the model's own."""
+        each = []
+        for part, rows in zip(self.population.parts, self.by_part, strict=True):
+            averagers = [part.of_seen_groups] if self.of_seen_groups else part.of_groups_in_general
+            each.append(np.mean([own.expected(rows, self.weights) for own in averagers], axis=0))
+        return pooled(each, [part.weight for part in self.population.parts])
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """(outcomes,): where a correction starts. If it can, that is by the draws that gave the
+        residuals, so that their chance cancels."""
+        some, shares, means = self._sample
+        if some.step > 1 or self.population.groupings or self.rows.unknowns:
+            return self.draws.mean(axis=-1)
+        return shares @ means
+
+    @cached_property
+    def gradient(self) -> np.ndarray:
+        """(outcomes, coefficients): by a step of the working regression."""
+        (some, shares, means), fit = self._sample, self.population.fit
+        assert fit.correction is not None
+        rows, family = fit.as_fitted(self.rows.take(some)), fit.leader[1].family
+        if family.link is LOG:  # other groups than these have another mean
+            means = means * self.centre / (shares @ means).clip(1e-300)
+        slopes = tangents(family, rows, means) * shares[:, None, None]
+        sums = fit.correction.columns.sums(slopes.reshape(len(rows), -1).T, rows.values)
+        return sums.reshape(means.shape[1], -1)
+
+    @cached_property
+    def _sample(self) -> tuple[slice, np.ndarray, np.ndarray]:
+        """Some of the rows, their shares, and their (rows, outcomes) means."""
+        population, correction = self.population, self.population.correction
+        assert correction is not None
+        most = SAMPLED_CELLS // max(correction.columns.width, correction.draws)
+        some = slice(None, None, 1 + len(self.rows) // max(most, FEWEST_SAMPLED_ROWS))
+        each = zip(population.parts, population.few_draws, self.by_part, strict=True)
+        parts = [
+            part.weight * few.mean(rows.take(some), part.fit.spec.n_jobs)
+            for part, few, rows in each
+        ]
+        weights = self.weights[some]
+        means = np.sum(parts, axis=0).reshape(len(weights), -1)[:, -len(population.outcomes) :]
+        return some, weights / weights.sum(), means
 
 
 def outcomes_of(fit: Fit) -> list[Any]:
@@ -75,13 +135,15 @@ class Population:
             and sizes_of(self.seen).any()
         ):
             self.weights = self.weights * sizes_of(self.seen)  # as its trials would, row by row
-        rng, self.parts = np.random.default_rng(0), []
-        for weight, own in fit.parts:
-            rows = self.rows if own is fit else self._set(own.encoding, own.encode(inputs))
-            seen = Averager(own.posterior.for_scenarios(), fit.spec.n_jobs)
-            others = [Averager(p, fit.spec.n_jobs) for p in seen.posterior.in_other_groups(rng)]
-            self.parts.append(Part(weight, own.encoding, rows, others or [seen], seen))
-        self._kept: dict[tuple[Any, ...], Side] = {}
+        self.parts = [
+            Part(
+                weight,
+                own,
+                self.rows if own is fit else self._set(own.encoding, own.encode(inputs)),
+            )
+            for weight, own in fit.parts
+        ]
+        self._kept: dict[tuple[Any, ...], Scenario] = {}
 
     def averages(
         self,
@@ -92,10 +154,13 @@ class Population:
         ratio: bool = False,
     ) -> Averages:
         """Over the rows `members`, before the change and after it."""
-        each = [self._side(contrast, side, members) for side in sides]
-        draws = np.array([side.draws for side in each])
+        each = [self._scenario(contrast, side, members) for side in sides]
+
+        def draws() -> np.ndarray:
+            return np.array([scenario.draws for scenario in each])
+
         if sandwich is None or self.correction is None:
-            return Averages(draws)
+            return Averages(draws())
         low, top = range_of(self.fit.leader[1].family)
         if self.fit.family.has_trials:
             top = np.average(
@@ -103,8 +168,8 @@ class Population:
             )
         return corrected(
             draws,
-            np.array([side.centre for side in each]),
-            np.array([side.gradient for side in each]),
+            np.array([scenario.centre for scenario in each]),
+            np.array([scenario.gradient for scenario in each]),
             sandwich,
             (low, top),
             ratio=ratio,
@@ -122,16 +187,18 @@ class Population:
 
     def rough_slope(self, contrast: Contrast) -> float:
         """The summed sizes of the rows' slopes, under one draw of a single model."""
-        part = self.parts[0]
-        draw = part.own.posterior.some_draws(np.zeros(1, int), None)
-        rows = part.rows.take(np.flatnonzero(contrast.applies(part.encoding, part.rows)))
-        before, after = (draw.expected(contrast.scenario(s, part.encoding, rows)) for s in (0, 1))
+        rows, encoding = self.parts[0].rows, self.parts[0].fit.encoding
+        rows = rows.take(np.flatnonzero(contrast.applies(encoding, rows)))
+        before, after = (
+            self._one_draw.mean(contrast.scenario(s, encoding, rows), 1) for s in (0, 1)
+        )
         return float(np.abs(after - before).sum() / contrast.step)
 
     def changes(self, contrast: Contrast, members: np.ndarray) -> np.ndarray:
         """(rows, outcomes, draws): what the contrast does to each of a sample of the `members`."""
         members, found = np.random.default_rng(0).permutation(members)[:SAMPLED_ROWS], []
-        for _, encoding, rows, _, averager in self.parts:
+        for part in self.parts:
+            encoding, rows, averager = part.fit.encoding, part.rows, part.of_seen_groups
             hand = averager.hands(-(-averager.posterior.size // SAMPLED_DRAWS))[0]
             some = rows.take(members).told_apart()
             before, after = (hand.expected(contrast.scenario(s, encoding, some)) for s in (0, 1))
@@ -148,58 +215,27 @@ class Population:
             self.of_seen_groups or contrast.column.name in self.groupings
         )
 
-    def _side(self, contrast: Contrast, side: int, members: np.ndarray) -> Side:
+    def _scenario(self, contrast: Contrast, side: int, members: np.ndarray) -> Scenario:
         """The latest are kept, since the next contrast is likely to share one."""
         is_seen = self._is_of_seen_groups(contrast)
         key = (contrast.key(side), is_seen, hash(members.tobytes()))
         if (found := self._kept.pop(key, None)) is None:
-            weights, each = self.weights[members], []
-            scenarios = [
-                contrast.scenario(side, p.encoding, p.rows.take(members)) for p in self.parts
+            each = [
+                contrast.scenario(side, p.fit.encoding, p.rows.take(members)) for p in self.parts
             ]
-            for part, rows in zip(self.parts, scenarios, strict=True):
-                averagers = [part.own] if is_seen else part.averagers
-                each.append(np.mean([own.expected(rows, weights) for own in averagers], axis=0))
-            found = Side(pooled(each, [part.weight for part in self.parts]))
-            if self.correction:
-                rows = scenarios[0]
-                if self.parts[0].encoding is not self.fit.encoding:
-                    rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members))
-                found = self._with_gradient(found.draws, rows, scenarios, weights)
-        self._kept = dict(list(self._kept.items())[-KEPT_SIDES:]) | {key: found}
+            rows = each[0]
+            if self.parts[0].fit.encoding is not self.fit.encoding:
+                rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members))
+            found = Scenario(self, rows, each, self.weights[members], is_seen)
+        self._kept = dict(list(self._kept.items())[-KEPT_SCENARIOS:]) | {key: found}
         return found
 
-    def _with_gradient(
-        self, draws: np.ndarray, rows: Encoded, scenarios: list[Encoded], weights: np.ndarray
-    ) -> Side:
-        """`rows` are the scenario in the fit's own encoding, and `scenarios` in each part's."""
+    @cached_property
+    def few_draws(self) -> list[Posterior]:
+        """Of each part: those from which the fit took its residuals."""
         assert self.correction is not None
-        columns, family, count = (
-            self.correction.columns,
-            self.fit.leader[1].family,
-            self.correction.draws,
-        )
-        most = max(GRADIENT_CELLS // max(columns.width, count), FEWEST_GRADIENT_ROWS)
-        some = slice(None, None, 1 + len(rows) // most)
-        shares, centre = weights[some] / weights[some].sum(), draws.mean(axis=-1)
-        rows, means = self.fit.as_fitted(rows.take(some)), np.zeros((len(shares), 1))
-        if count > 1:
-            each = zip(self.parts, self._few_draws, scenarios, strict=True)
-            means = np.sum(
-                [p.weight * few.mean(own.take(some), self.fit.spec.n_jobs) for p, few, own in each],
-                axis=0,
-            )
-            means = means.reshape(len(shares), -1)[:, -len(draws) :]
-            if len(shares) == len(weights) and not (self.groupings or rows.unknowns):
-                centre = shares @ means  # so that the chance of these few draws cancels
-            elif family.link is LOG:  # other groups than these have another mean
-                means = means * centre / (shares @ means).clip(1e-300)
-        slopes = tangents(family, rows, means) * shares[:, None, None]
-        gradient = columns.sums(slopes.reshape(len(rows), -1).T, rows.values)
-        return Side(draws, centre, gradient.reshape(len(draws), -1))
+        return [part.fit.posterior.with_few_draws(self.correction.draws) for part in self.parts]
 
     @cached_property
-    def _few_draws(self) -> list[Posterior]:
-        """Those from which the fit took its residuals."""
-        assert self.correction is not None
-        return [own.posterior.with_few_draws(self.correction.draws) for _, own in self.fit.parts]
+    def _one_draw(self) -> Posterior:
+        return self.parts[0].fit.posterior.with_few_draws(1)

@@ -68,9 +68,16 @@ def with_values(encoding: Encoding, rows: Encoded, values: Mapping[str, Any]) ->
 
 
 def _encoded_cell(column: Column, value: Any, place: slice) -> Encoded:
+    """The usual ones are written down, since a question may set thousands."""
     if isinstance(column, CategoryColumn) and not column.grouping and not column.pooled.any():
         indicators = np.eye(1, place.stop - place.start, column.levels.index(value))
-        return Encoded(indicators, np.zeros((1, len(FLAGS)), bool))  # for each of many, in no time
+        return Encoded(indicators, np.zeros((1, len(FLAGS)), bool))
+    if (
+        isinstance(column, NumberColumn)
+        and not column.cycles
+        and column.low <= value <= column.high
+    ):
+        return Encoded(value * np.eye(1, place.stop - place.start), np.zeros((1, len(FLAGS)), bool))
     if isinstance(column, NumberColumn):
         column = replace(column, kind="number", own_clock=False)
     return encode(Encoding((column,), named=True), as_inputs(pd.DataFrame({column.name: [value]})))

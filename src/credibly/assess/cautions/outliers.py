@@ -26,9 +26,8 @@ def deciding_rows(case: Case) -> Message | None:
     names, values = list(case.numbers), np.array(list(case.numbers.values()))
     sides = {names[j]: own for j, own in _beyond_a_gap(values, INPUT_GAP)} if names else {}
     if target.classes is None:
-        sides |= {
-            target.name: own for _, own in _beyond_a_gap(regression.residuals.T, RESIDUAL_GAP)
-        }
+        for _, own in _beyond_a_gap(regression.residuals.T, RESIDUAL_GAP):
+            sides[target.name] = own
     if not sides:
         return None
     suspects = np.any(list(sides.values()), axis=0)
