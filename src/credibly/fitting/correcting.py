@@ -142,7 +142,7 @@ class Corrector:
             correction = replace(
                 correction, segments=dict(self._segments(first, units, data, inputs))
             )
-        if self.cluster:
+        if self.cluster and self.fit.spec.updates:
             correction = replace(correction, clusters=digests(first.gathered))
         if not sandwich.is_usable:
             return correction, []

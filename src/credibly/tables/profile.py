@@ -38,18 +38,19 @@ class Profile:
     def of(cls, features: Sequence[Feature], rows: Any, weights: np.ndarray | None) -> "Profile":
         """From a sample of the `Encoded` rows."""
         features, count = features[:MOST_DESCRIBED], len(rows)
-        gapped = {own.source for own in (*rows.unknowns, *rows.filled_in)}  # whose fill is a mean
         size = min(count, MOST_ROWS, max(MOST_CELLS // max(len(features), 1), 300))
         chosen = np.sort(np.random.default_rng(0).choice(count, size, replace=False))
         values = rows.values[chosen][:, : len(features)]
         values = values.toarray() if sparse.issparse(values) else values
         shares = np.ones(size) if weights is None else weights[chosen]
         shares = shares / shares.sum()
-        has_fractions = np.zeros(len(features), bool)
-        for j in (j for j, feature in enumerate(features) if feature.role == "number"):
-            has_fractions[j] = len(np.unique(values[values[:, j] % 1 > 0, j][:50])) > (
-                features[j].source in gapped
-            )
+        fractions = np.where(values == np.floor(values), np.nan, values)
+        least, most = np.fmin.reduce(fractions, axis=0), np.fmax.reduce(fractions, axis=0)
+        # A gap is filled with the mean, so there one fraction says nothing.
+        gapped = {own.source for own in (*rows.unknowns, *rows.filled_in)}
+        has_fractions = np.where(
+            [f.source in gapped for f in features], least < most, least <= most
+        )
         mean = values[0] + shares @ (values - values[0])
         values = values - mean
         sd, names = np.sqrt(shares @ values**2), tuple(feature.name for feature in features)

@@ -42,6 +42,8 @@ class Units:
 
     def labels(self, inputs: Inputs) -> np.ndarray:
         """Each row's unit, the same in any batch. A row without one is a unit of its own."""
+        if self.column not in (None, *inputs.names):
+            raise DataError(f"The table lacks {self.column!r}, which tells the rows' clusters.")
         cells = None if self.column is None else inputs.column(inputs.names.index(self.column))
         if self.edges is not None:
             times = np.arange(len(inputs)) if cells is None else _as_times(cells)
