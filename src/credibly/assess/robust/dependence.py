@@ -39,6 +39,7 @@ class Units:
     edges: np.ndarray | None = None  # of the stretches of time
     order: np.ndarray | None = None  # each row's time, as a rank
     size: float = 0.0  # if the groups are few: the rows of each
+    is_modelled: bool = False  # whether the model has these groups
 
     def labels(self, inputs: Inputs) -> np.ndarray:
         """Each row's unit, the same in any batch. A row without one is a unit of its own."""
@@ -92,8 +93,15 @@ def dependences(
             groupings
         )
 
+    modelled = {column.name for column in data.encoding.groups}
     found = [
-        Units("groups", name, _correlation(codes, errors, chance(name, codes)), size=size)
+        Units(
+            "groups",
+            name,
+            _correlation(codes, errors, chance(name, codes)),
+            size=size,
+            is_modelled=name in modelled,
+        )
         for name, codes, size in groupings
         if codes.max() * width <= MOST_CELLS
     ]

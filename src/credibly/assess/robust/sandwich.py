@@ -14,6 +14,9 @@ from credibly.model.matrices import row_roots
 from credibly.posterior.correction import Inverse, Meat, Sandwich
 
 FALSE_ALARM = 0.04  # of the test for a dependence, on a table that has none
+MODELLED_FALSE_ALARM = (
+    0.25  # where the user named the groups, so that effects may well vary by them
+)
 MOST_LOOKS = 10  # columns that the test allows for
 MATTERS = 1.15  # the ratio of two variances: a 90% interval by the smaller covers 87.5%
 ENOUGH_DF = 10  # for a narrower interval to be believed
@@ -189,6 +192,7 @@ class Regression:
         if units.kind != "declared":
             df = 1 / inverse_df.clip(1e-6, 1)
             chance = FALSE_ALARM / looks / min(len(ratio), MOST_LOOKS)
+            chance = MODELLED_FALSE_ALARM if units.is_modelled else chance
             expected = self._expected_ratio(units, member)
             applies = ratio > np.maximum(chdtri(df, chance) / df, MATTERS)
             applies |= (expected > MATTERS) | ((expected < 1 / MATTERS) & (df > ENOUGH_DF))
