@@ -26,6 +26,7 @@ FEATURES = {
     "nested": ({"formula": "~ x + (1 | g/a)"}, EVERY),
     "smooth": ({"formula": "~ x + s(z, k=8)"}, EVERY),
     "noise": ({"formula": "~ x + (1 | g); noise ~ z"}, EVERY),
+    "time": ({"formula": "~ x + ar1(z)"}, set()),
     "process": ({"formula": "~ x + gp(z, k=10)"}, {"stream"}),
     "horseshoe": ({"prior": cr.Horseshoe(), "method": "auto"}, set()),
 }

@@ -133,6 +133,7 @@ WAYS = {
     "formula": formula("bill ~ ward * log(salary) + poly(bmi, 2)"),
     "smooth": formula("bill ~ s(bmi, by=ward) + s(salary)", method="map"),
     "process": formula("bill ~ gp(salary, bmi)", method="map"),
+    "time": formula("bill ~ ar1(bmi | ward) + trend(salary)", method="map"),
     "imputed": imputed,
     "network": network(knots=3),
     "network of amounts": network(family="lognormal"),

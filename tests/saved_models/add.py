@@ -165,6 +165,7 @@ MODELS = {
     "formula-dates": formula("y ~ day + weekday(day) + season(day, k=2) + (1 | month(day))"),
     "formula-process": formula("y ~ gp(size, city, k=8)"),
     "formula-relu-process": formula("y ~ gp(size, kernel='relu', k=8)", Y > 0),
+    "formula-time": formula("y ~ size + trend(day) + ar1(day | city)"),
     "formula-noise": formula("y ~ size; noise ~ years + (1 | city)"),
     # Other kinds of target
     "gamma": formula("y ~ size; zero ~ years", GAPPED, family="gamma", zeros="hurdle"),

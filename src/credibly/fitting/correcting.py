@@ -28,7 +28,7 @@ from credibly.fitting.rows import BatchedRows, TrainingRows
 from credibly.model.completion import imputations
 from credibly.model.imputation import imputed_columns
 from credibly.model.linear import LinearModel
-from credibly.model.terms.varying import Varying
+from credibly.model.terms.base import Term
 from credibly.posterior.correction import Correction, Sandwich
 from credibly.posterior.diagnostics import Message
 from credibly.posterior.fit import Fit
@@ -51,6 +51,7 @@ ROWS_A_BASIS_TERM = 10  # with fewer, a basis is left to its prior, as a network
 MOST_SEGMENTS, SEGMENT_CELLS = 12, 3 * 10**5  # levels of a column; and of all their sandwiches
 SEGMENT_ROWS_A_COLUMN, SEGMENT_WORK = 2, 10**7
 TOO_FEW_ROWS = "there are too few rows for so many columns"
+NOT_FINITE = "its residuals are not all finite"
 
 
 class UncorrectedError(Exception):
@@ -81,7 +82,7 @@ def corrected_by(
     except UncorrectedError as reason:
         outcome = replace(fit.outcome, why_uncorrected=str(reason))
     except np.linalg.LinAlgError:
-        outcome = replace(fit.outcome, why_uncorrected="its residuals are not all finite")
+        outcome = replace(fit.outcome, why_uncorrected=NOT_FINITE)
     if not (outcome.correction and outcome.correction.sandwich.is_usable):
         outcome = outcome.with_messages([Message("unchecked", "uncorrected", outcome.uncorrected)])
     return replace(fit, outcome=outcome.with_messages(kept))
@@ -162,6 +163,8 @@ class Corrector:
     ) -> tuple[Regression, list[Units], Training, Inputs]:
         """On complete rows, which are this `share` of the table."""
         scores, size = self.scorer(data), self._sample_size
+        if not np.isfinite(scores.score).all():
+            raise UncorrectedError(NOT_FINITE)
         if self.cluster:
             units = [Units("declared", self.cluster)]
         else:
@@ -200,13 +203,14 @@ class Corrector:
         )
 
     @property
-    def _groups(self) -> list[Varying]:
+    def _groups(self) -> list[Term]:
+        """Varying terms, and those for time: what makes the rows alike, in the model itself."""
         posterior = self.fit.posterior
         terms = posterior.model.others if isinstance(posterior, LinearPosterior) else ()
-        return [term for term in terms if isinstance(term, Varying) and not term.predictor]
+        return [term for term in terms if term.block_size and not term.predictor]
 
     def _net_of(
-        self, groups: list[Varying], data: Training, columns: np.ndarray, weights: np.ndarray
+        self, groups: list[Term], data: Training, columns: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The columns less their best linear prediction by the groups, as in generalised least
         squares; and what the groups' own coefficients add to each row's eta."""

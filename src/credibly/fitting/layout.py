@@ -20,6 +20,7 @@ from credibly.model.linear import LinearModel, fixed_effects, size_of_eta
 from credibly.model.moments import Moments
 from credibly.model.predictors import predictable
 from credibly.model.priors import HalfCauchy, HalfNormal, Normal, Weak
+from credibly.model.priors.given import NAMED_SCALES
 from credibly.model.priors.named import ByName, require_kind
 from credibly.model.spec import ModelSpec, Predictor, RightSide
 from credibly.model.terms.base import Term, TermContext
@@ -73,9 +74,9 @@ class Layout:
 
 
 def _with_named_scales(terms: tuple[Term, ...], given: Mapping[str, Any]) -> tuple[Term, ...]:
-    rows = {t.qualified(f"smooth_scale[{t.name}]"): t for t in terms if t.kind == "smooth"}
+    rows = {t.qualified(f"{t.kind}_scale[{t.name}]"): t for t in terms if t.kind in NAMED_SCALES}
     for name in given.keys() - rows.keys():
-        known = f"The smooths' are {listed(list(rows), 12)}." if rows else "There is no smooth."
+        known = f"The curves' are {listed(list(rows), 12)}." if rows else "There is no smooth."
         raise ValueError(f"prior names {name!r}, which is no row of summary(). {known}")
     named = {rows[name].key: replace(rows[name], scale=own) for name, own in given.items()}  # type: ignore[call-arg]
     return tuple(named.get(term.key, term) for term in terms)
@@ -146,6 +147,7 @@ def term_context(spec: ModelSpec, predictor: str, design: Design, data: Training
 
 def _constructed(predictor: Predictor, frame: ModelFrame, context: TermContext) -> list[Term]:
     terms, rows = dict[str, Term](), len(frame.weights)
+    context = context._replace(beside=predictor.constructors)
     for constructor in predictor.constructors:
         for term in constructor.terms(frame, context):
             if terms.setdefault(term.key, term) is not term:

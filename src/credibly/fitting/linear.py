@@ -85,12 +85,12 @@ class LinearSpec(SingleSpec):
         return self.engine.streams(self.model, self.method)
 
     def streams_rows(self, census: Census) -> bool:
-        """Not if cells must be dropped or imputed, or the levels of a number found."""
+        """Not if cells must be dropped or imputed, or a number's levels or times found."""
         columns = [c for c in census.encoding.columns if not isinstance(c, UnusedColumn)]
         gaps = {column.name for column in columns if column.missing and not is_empty(column)}
         if self.model.missing_rule == "indicator":
             gaps &= self.encoder.right_side(census.encoding).groupings
-        if gaps:
+        if gaps or self.model.written.times:
             return False
         levelled = self.model.written.levelled
         return not any(isinstance(c, NumberColumn) and c.name in levelled for c in columns)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from credibly.errors import DataError
 from credibly.model.terms.design import QUANTITIES
+from credibly.model.terms.markov import Markov
 from credibly.posterior.base import Sampled
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.approximate import LinearLaplace
@@ -60,6 +61,12 @@ def _without_rows(fit: Fit) -> Fit:
         raise DataError(
             f"The model file would hold the cells of {listed(names)}, where rows hardly ever share "
             f"a value. Fit without that column. {ALLOW}"
+        )
+    terms = fit.posterior.model.others if isinstance(fit.posterior, LinearPosterior) else ()
+    for line in (t.timeline for t in terms if isinstance(t, Markov) and t.timeline.is_personal):
+        raise DataError(
+            f"For ({line.name}), the model file would hold the dates of each series' rows. Give "
+            f"the time as a number instead, such as the days since its first row. {ALLOW}"
         )
     if _correction_spans_its_rows(fit):
         fit = replace(fit, outcome=replace(fit.outcome, correction=None))

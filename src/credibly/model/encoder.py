@@ -145,7 +145,8 @@ class Encoder:
         self, encoding: Encoding, labelled: Labelled, imputes: bool
     ) -> tuple[np.ndarray, str] | None:
         """A mask of rows that no fit can use, and the reason."""
-        inputs, groupings = labelled.inputs, self.right_side(encoding).groupings
+        inputs, right = labelled.inputs, self.right_side(encoding)
+        groupings, times = right.groupings, right.times
         for name, at in zip(encoding.column_names, encoding.locate(inputs), strict=True):
             # Such a row shares its effect with others, and nothing says with which. In a group of
             # its own, or in an average one, it would pass for an independent unit.
@@ -154,6 +155,8 @@ class Encoder:
                     f"without a value for {name!r}. If such rows belong to no group, give each a "
                     "level of its own."
                 )
+            if name in times and (mask := _lacking(encoding, inputs, name)).any():
+                return mask, f"without a value for {name!r}, which gives their place in time."
         if not imputes:
             return None
         is_survey = labelled.weighting and labelled.weighting.survey
@@ -205,6 +208,13 @@ class Encoder:
                 )
             roles[at] = role
         return roles
+
+
+def _lacking(encoding: Encoding, inputs: Inputs, name: str) -> np.ndarray:
+    """A mask of the rows without that number."""
+    if not encoding.columns[encoding.column_names.index(name)].features:
+        return np.zeros(len(inputs), bool)  # which the formula refuses
+    return np.isnan(encode(encoding, inputs).numbers(encoding.places[name].start, name))
 
 
 def _on_their_own_clocks(encoding: Encoding, dates: set[str]) -> Encoding:

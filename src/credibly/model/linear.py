@@ -45,6 +45,8 @@ VAGUE_SHAPE = 1e-3
 VAGUE_SCALE = 1e-27
 PROBABILITY_UNIT = 0.25  # what one logit adds to a probability near a half
 SCALE_STEMS = ["group_scale[", "group_correlation[", "smooth_scale[", "gp_scale[", "length_scale["]
+SCALE_STEMS += ["autocorrelation[", "ar1_scale[", "ar1_coefficient[", "damping["]
+SCALE_STEMS += ["trend_scale[", "slope_scale[", "start_scale["]
 
 
 class ImproperError(ValueError):

@@ -14,3 +14,13 @@ def row_roots(information: np.ndarray) -> np.ndarray:
     """R, (rows, outputs, outputs), such that R·Rᵀ is each row's (outputs, outputs, rows) matrix."""
     values, vectors = np.linalg.eigh(information.T)
     return vectors * np.sqrt(values.clip(0))[:, None]
+
+
+def lower_inverse(lower: np.ndarray) -> np.ndarray:
+    """Of many small (…, k, k) triangular matrices, by forward substitution in all at once."""
+    inverse = np.zeros(lower.shape)
+    for j in range(lower.shape[-1]):
+        inverse[..., j, j] = 1
+        inverse[..., j, :] -= (lower[..., j, :j, None] * inverse[..., :j, :]).sum(axis=-2)
+        inverse[..., j, :] /= lower[..., j, j, None]
+    return inverse

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from credibly.model.bases import Basis
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
-from credibly.model.formula.constructors import TermConstructor
+from credibly.model.formula.constructors import Call, TermConstructor
 from credibly.model.formula.functions import Variable
 from credibly.model.formula.syntax import Node, parse
 from credibly.model.linear import check_priors
@@ -80,13 +80,20 @@ class RightSide(NamedTuple):
         return {variable.inner.value for variable in self._grouping}
 
     @property
+    def times(self) -> set[str]:
+        """The columns that put a term's rows in the order of time."""
+        calls = (own for own in self._constructors if isinstance(own, Call) and own.follows_time)
+        return {variable.inner.value for own in calls for variable in own.variables}
+
+    @property
     def _grouping(self) -> list[Variable]:
-        constructors = (
-            own for predictor in self.predictors.values() for own in predictor.constructors
-        )
-        return [
-            v for own in constructors if isinstance(own, VaryingBy) for v in own.parts[0].grouping
-        ]
+        each = self._constructors
+        varying = [v for own in each if isinstance(own, VaryingBy) for v in own.parts[0].grouping]
+        return varying + [v for own in each if isinstance(own, Call) for v in own.groups]
+
+    @property
+    def _constructors(self) -> list[TermConstructor]:
+        return [own for predictor in self.predictors.values() for own in predictor.constructors]
 
 
 @dataclass(frozen=True)

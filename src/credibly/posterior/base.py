@@ -100,6 +100,14 @@ class Posterior(ABC):
         """The table columns whose effect is a curve that the rows shape."""
         return []
 
+    def drifting(self) -> set[str]:
+        """The times along which a level drifts. That is rough, so it has no slope."""
+        return set()
+
+    def ordering(self) -> set[str]:
+        """The times that do no more than put errors in order, and so have no effect."""
+        return set()
+
     def groupings(self) -> list[str]:
         """The names that `group_effects` takes."""
         return []

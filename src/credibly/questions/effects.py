@@ -200,6 +200,13 @@ class Question:
             )
         if self.fit.has_steps:  # which may refuse a value that they never saw
             found = [replace(own, inside=own.is_default) for own in found]
+        drifting = self.fit.posterior.drifting()
+        found = [
+            in_a_round_step(own, encoding, rows)
+            if own.is_slope and own.column.name in drifting
+            else own
+            for own in found
+        ]
         may_bend = self.fit.posterior.has_coefficients or self.fit.has_steps
         return [
             self._settled(own) if own.is_slope and may_bend and not own.centred else own
@@ -370,7 +377,9 @@ def _exact_figures(effect: Mixture, level: float) -> dict[str, np.ndarray]:
 
 
 def default_columns(fit: Fit) -> list[Varied]:
-    return [c for c in fit.encoding.columns if isinstance(c, Varied) and varies(c) and c.features]
+    varied = (c for c in fit.encoding.columns if isinstance(c, Varied) and varies(c) and c.features)
+    ordering = fit.posterior.ordering()
+    return [column for column in varied if column.name not in ordering]
 
 
 def _several(keys: Any) -> list[Any]:

@@ -102,7 +102,7 @@ def _with_cell(encoding: Encoding, rows: Encoded, name: str, one: Encoded) -> En
         new_groups=tuple(new_groups),
         exposure=rows.exposure if one.exposure is None else every.exposure,
         known=rows.known | every.known,
-        seen=rows.values if rows.seen is None else rows.seen,
+        **_as_seen(rows),
     )
 
 
@@ -113,7 +113,11 @@ def moved(encoding: Encoding, rows: Encoded, column: NumberColumn, step: float) 
     derived = column.derived(numbers_of(encoding, rows, column.name) + step)
     values[:, place.start] += step
     values[:, place.stop - derived.shape[1] : place.stop] = derived
-    return replace(rows, values=values, seen=rows.values if rows.seen is None else rows.seen)
+    return replace(rows, values=values, **_as_seen(rows))
+
+
+def _as_seen(rows: Encoded) -> dict[str, Any]:
+    return {"seen": rows.values if rows.seen is None else rows.seen, "keeps_errors": True}
 
 
 def numbers_of(encoding: Encoding, rows: Encoded, name: str) -> np.ndarray:

@@ -58,6 +58,7 @@ class Encoded:
     # Of any values: whether each row's combination is far from the training rows.
     unusual: Callable[[Any], np.ndarray] | None = None
     seen: Any = None  # in a scenario, the values before the change: missing cells follow those
+    keeps_errors: bool = False  # whether errors that persist in time follow those too
     as_fitted: bool = False  # whether a term is to add nothing to what the likelihood saw of it
 
     def __len__(self) -> int:
@@ -122,5 +123,6 @@ class Encoded:
             {name: values[rows] for name, values in self.known.items()},
             self.unusual,
             None if self.seen is None else self.seen[rows],
+            self.keeps_errors,
             self.as_fitted,
         )

@@ -45,8 +45,8 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Coordinates:
-    """θ holds the terms that have a `block_size` first, the largest leading, since `Arrow` needs
-    that. It ends with the intercept and the fixed effects."""
+    """θ holds the terms that have a `block_size` first, the largest leading with any that share
+    its band, since `Arrow` needs that. It ends with the intercept and the fixed effects."""
 
     likelihood: Likelihood
     placements: tuple[Placement, ...]
@@ -55,6 +55,9 @@ class Coordinates:
     def of(cls, model: LinearModel, standardised: bool = True) -> "Coordinates":
         """Unless `standardised`, θ holds the coefficients themselves."""
         others = sorted(model.others, key=lambda t: -bool(t.block_size) * len(t.labels))
+        heads = ([term, *_in_its_band(term, others)] for term in others if term.block_size)
+        head = max(heads, key=lambda terms: sum(len(t.labels) for t in terms), default=[])
+        others = [*head, *(term for term in others if not any(term is own for own in head))]
         placements, start = [], 0
         for term in (*others, *model.terms[: len(model.terms) - len(others)]):
             size = len(term.labels)
@@ -74,11 +77,26 @@ class Coordinates:
     def columns(self) -> int:
         return self.fixed.span.stop
 
+    @cached_property
+    def leading(self) -> list[Term]:
+        """The terms at the head of θ, whose precision is block diagonal or banded."""
+        first, *others = (placement.term for placement in self.placements)
+        return [first, *_in_its_band(first, others)] if first.block_size else []
+
     @property
     def lead(self) -> int:
-        """The columns at the head of θ whose information is block diagonal."""
-        first = self.placements[0]
-        return first.span.stop * bool(first.term.block_size)
+        """Their columns."""
+        return self.placements[len(self.leading) - 1].span.stop if self.leading else 0
+
+    @property
+    def band_order(self) -> np.ndarray | None:
+        """That of the leading coordinates, in which the band is narrow. None for blocks."""
+        places, outputs = [], self.likelihood.outputs
+        for term in self.leading:
+            if (own := self.leading[0].places_in_band(term)) is None:
+                return None
+            places.append(own.repeat(term.block_size * outputs))
+        return np.argsort(np.concatenate(places), kind="stable") if places else None
 
     @cached_property
     def warp(self) -> Warp | None:
@@ -205,6 +223,11 @@ class Coordinates:
             f"A linear model of {outputs * self.columns:,} parameters",
             "Use fewer columns or classes, or fewer levels in all but the largest grouping.",
         )
+
+
+def _in_its_band(first: Term, terms: list[Term]) -> list[Term]:
+    alike = (term for term in terms if term is not first and term.predictor == first.predictor)
+    return [term for term in alike if first.places_in_band(term) is not None]
 
 
 def _product(matrix: Matrix, root: Any) -> np.ndarray:

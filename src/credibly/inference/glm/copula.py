@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from credibly.model.terms.base import Straightening
+
 QUANTILE = 0.025  # the margins are matched at this, at the median, and at its opposite
 SCORE = float(ndtri(1 - QUANTILE))
 LEAST_BEND, MOST_BEND = 0.3, 0.8  # tanh(bend·SCORE/2)
@@ -20,19 +22,26 @@ MOST_SKEW = 0.7  # tanh(skew). Nearer to 1, the short side would have hardly any
 
 @dataclass(frozen=True)
 class Copula:
-    """hyper = centre + scale·sinh(bend·v + skew), where v = root·scores."""
+    """The straightened hyperparameters are centre + scale·sinh(bend·v + skew): v = root·scores."""
 
     centre: np.ndarray
     scale: np.ndarray
     bend: np.ndarray
     skew: np.ndarray
     root: np.ndarray
+    straightening: Straightening
 
     @classmethod
-    def like_gaussian(cls, mean: np.ndarray, covariance: np.ndarray) -> "Copula":
+    def like_gaussian(
+        cls, mean: np.ndarray, covariance: np.ndarray, straightening: Straightening
+    ) -> "Copula":
+        moves = np.linalg.cholesky(covariance).T * 1e-3
+        mean, *moved = straightening.straight(np.vstack([mean, mean + moves]))
+        moves = (moved - mean) / 1e-3
+        covariance = moves.T @ moves
         sd = np.sqrt(covariance.diagonal())
         margins = _margins(mean - SCORE * sd, mean, mean + SCORE * sd)
-        return cls(*margins, np.linalg.cholesky(covariance / np.outer(sd, sd)))
+        return cls(*margins, np.linalg.cholesky(covariance / np.outer(sd, sd)), straightening)
 
     def refitted(self, draws: np.ndarray, weights: np.ndarray | None = None) -> "Copula":
         """To (draws, hyperparameters), whose weights average 1. It narrows by a fifth at most:
@@ -41,25 +50,29 @@ class Copula:
             np.ones(len(draws)) if weights is None else weights,
             [QUANTILE, 0.5, 1 - QUANTILE],
         )
-        low, median, high = np.quantile(draws, levels, 0, weights=weights, method="inverted_cdf")
+        low, median, high = np.quantile(
+            self.straightening.straight(draws), levels, 0, weights=weights, method="inverted_cdf"
+        )
         least = NARROWING * np.diff(self._of(np.array([[-SCORE], [0], [SCORE]])), axis=0)
         margins = _margins(
             np.fmin(low, median - least[0]), median, np.fmax(high, median + least[1])
         )
-        v = Copula(*margins, np.eye(len(median))).scores(draws).clip(-3, 3)
+        v = Copula(*margins, np.eye(len(median)), self.straightening).scores(draws).clip(-3, 3)
         scatter = v.T * weights @ v / (weights @ weights / len(draws))
         scatter += 4 * len(median) * np.eye(len(median))  # as if of a few more draws
         sd = np.sqrt(scatter.diagonal())
-        return Copula(*margins, np.linalg.cholesky(scatter / np.outer(sd, sd)))
+        return Copula(*margins, np.linalg.cholesky(scatter / np.outer(sd, sd)), self.straightening)
 
     def hyper(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hyperparameters, and their log density up to a constant if the scores are normal."""
         v = scores @ self.root.T
         log_jacobian = np.log(np.cosh(self.bend * v + self.skew)).sum(axis=1)
-        return self._of(v), -0.5 * np.vecdot(scores, scores) - log_jacobian
+        hyper, log_volume = self.straightening.hyper(self._of(v))
+        return hyper, log_volume - 0.5 * np.vecdot(scores, scores) - log_jacobian
 
     def scores(self, hyper: np.ndarray) -> np.ndarray:
-        v = (np.arcsinh((hyper - self.centre) / self.scale) - self.skew) / self.bend
+        straight = self.straightening.straight(hyper)
+        v = (np.arcsinh((straight - self.centre) / self.scale) - self.skew) / self.bend
         return np.linalg.solve(self.root, v.T).T
 
     @property

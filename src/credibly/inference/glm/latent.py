@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from credibly.model.priors.coefficients import LearntCovariance
+from credibly.model.priors.markov import MarkovPrior
+from credibly.model.terms.base import Straightening
 
 NUDGES = np.array([[0.0], [1e-5], [-1e-5]])
+BATCH_CELLS = 2**20
 
 # The log likelihood at each of (points, size) θ and the auxiliary parameters.
 Values = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -28,8 +32,9 @@ class Block(NamedTuple):
 class Precision(NamedTuple):
     """That of θ under the prior, at each of some points."""
 
-    diagonal: np.ndarray  # (points, size); 0 where `blocks` have it
+    diagonal: np.ndarray  # (points, size); 0 where the next two have it
     blocks: list[tuple[slice, np.ndarray]]  # (points, width, width), for each run in the span
+    patterned: list[tuple[slice, np.ndarray, sparse.csr_array]]  # as a `MarkovPrior` gives them
     log_constant: np.ndarray  # the prior's log density at θ = 0
 
     def times(self, theta: np.ndarray) -> np.ndarray:
@@ -37,6 +42,12 @@ class Precision(NamedTuple):
         for span, matrix in self.blocks:
             runs = theta[:, span].reshape(len(theta), -1, matrix.shape[1])
             product[:, span] = (runs @ matrix).reshape(len(product), -1)
+        for span, values, pattern in self.patterned:
+            own = [np.broadcast_to(a, (len(product), a.shape[1])) for a in (values, theta[:, span])]
+            step = 1 + BATCH_CELLS // pattern.nnz
+            for some in (slice(start, start + step) for start in range(0, len(product), step)):
+                cells = own[0][some].take(pattern.data, 1) * own[1][some].take(pattern.indices, 1)
+                product[some, span] = np.add.reduceat(cells, pattern.indptr[:-1], axis=1)
         return product
 
 
@@ -46,6 +57,7 @@ class Hyperparameter(NamedTuple):
     log_density: Callable[[np.ndarray], np.ndarray]
     start: float
     relative: bool = False
+    is_log_sd: bool = False  # of some of θ
 
 
 @dataclass(frozen=True)
@@ -54,11 +66,11 @@ class Latent:
     hyperparameters: tuple[Hyperparameter, ...]
     auxiliary: int  # how many of the hyperparameters belong to the family
     outputs: int
-    lead: (
-        int  # the size of the first block, if it is of groups and so has block diagonal information
-    )
-    lead_width: int  # the size of each group's part of that
+    lead: int  # the size of the head of θ whose precision is block diagonal, or banded
+    lead_width: int  # the size of each group's part of that, or each time's
     origin: np.ndarray | None = None  # where the search for θ begins, if not at 0
+    band_order: np.ndarray | None = None  # of the lead's coordinates, if that is banded
+    straightening: Straightening = field(default_factory=Straightening)
 
     @property
     def size(self) -> int:
@@ -107,18 +119,38 @@ class Latent:
         """Whether the prior's precision is diagonal."""
         return not any(block.covariance for block in self.blocks)
 
+    @cached_property
+    def has_paths(self) -> bool:
+        """Whether some block is a Markov process."""
+        return any(b.covariance and isinstance(b.covariance[0], MarkovPrior) for b in self.blocks)
+
     def precision(self, hyper: np.ndarray) -> Precision:
         """At (points, hyperparameters)."""
-        blocks, log_constant = [], self._constant - hyper @ self._counts
-        for span, *_, covariance in self.blocks:
-            if covariance:
-                prior, first = covariance
-                matrix, half_log = prior.precision(hyper[:, first : first + prior.size])
-                blocks.append(
-                    (span, np.kron(matrix, np.eye(self.outputs)) if self.outputs > 1 else matrix)
-                )
+        blocks, patterned, log_constant = [], [], self._constant - hyper @ self._counts
+        for span, (prior, first) in ((b.span, b.covariance) for b in self.blocks if b.covariance):
+            values, half_log = prior.precision(hyper[:, first : first + prior.size])
+            if isinstance(prior, MarkovPrior):
+                patterned.append((span, values, prior.pattern(self.outputs)))
+                log_constant = log_constant + half_log * self.outputs
+            else:
+                values = np.kron(values, np.eye(self.outputs)) if self.outputs > 1 else values
+                blocks.append((span, values))
                 log_constant = log_constant + half_log * (span.stop - span.start) / prior.width
-        return Precision(self._diagonal(hyper), blocks, log_constant)
+        return Precision(self._diagonal(hyper), blocks, patterned, log_constant)
+
+    @cached_property
+    def leading_patterns(self) -> dict[int, sparse.coo_array]:
+        """By its start, for each block of the lead that is not diagonal: the cells of its
+        precision, which hold their places among one point's values."""
+        precision = self.precision(self.start[None])
+        found = {span.start: pattern.tocoo() for span, _, pattern in precision.patterned}
+        for span, (matrix,) in precision.blocks:
+            width, size = len(matrix), span.stop - span.start
+            run, a, b = np.indices((size // width, width, width)).reshape(3, -1)
+            found[span.start] = sparse.coo_array(
+                (a * width + b, (run * width + a, run * width + b))
+            )
+        return {start: pattern for start, pattern in found.items() if start < self.lead}
 
     def log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         """log p(θ | hyper), at each of a batch of points."""

@@ -20,14 +20,18 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from credibly.inference.glm import paths
 from credibly.inference.glm.arrow import Factor
 from credibly.inference.glm.copula import Copula
 from credibly.inference.glm.latent import Latent, Precision
 from credibly.inference.glm.mode import Mode, averaged
+from credibly.inference.glm.rescaling import rescaled
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.split_hmc import FEWEST_TO_ADAPT, Point, trajectory
 from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning, acceptance, accepts
+from credibly.model.families.classes import Classes
 from credibly.runtime import stop_if_interrupted
 
 BLOCK = 5  # the most hyperparameters that are proposed at once
@@ -59,7 +63,7 @@ def _where(chains: np.ndarray, theirs: Any, own: Any) -> Any:
         return np.where(chains, theirs.T, own.T).T
     if isinstance(own, Factor):
         return own.where(chains, theirs)
-    if isinstance(own, slice):
+    if isinstance(own, slice | sparse.csr_array):
         return own
     parts = map(partial(_where, chains), theirs, own)
     return type(own)(*parts) if hasattr(own, "_fields") else type(own)(parts)
@@ -81,7 +85,8 @@ class LatentGaussian(Kernel[Place]):
     @np.errstate(all="ignore")
     def about(cls, mode: Mode, rows: Rows, rng: np.random.Generator) -> "LatentGaussian":
         """Adaptive importance sampling fits the copula to the marginal, which needs no rows."""
-        copula = Copula.like_gaussian(mode.hyper, np.linalg.inv(mode.hyper_precision()))
+        covariance = np.linalg.inv(mode.hyper_precision())
+        copula = Copula.like_gaussian(mode.hyper, covariance, mode.latent.straightening)
         kernel = cls(schedule_for(mode.latent, rows), _about_zero(mode), copula, rows, rows)
         kernel.is_exact = rows.likelihood.is_gaussian
         for _ in range(ROUNDS * (TRIALS * factoring_work(mode.latent) < MOST_TRIAL_WORK)):
@@ -112,6 +117,7 @@ class LatentGaussian(Kernel[Place]):
         else:
             frame, z = self.located(state.points)
             remainder = self.remainder(frame, z)
+        latent = self.mode.latent
         blocks = np.array_split(np.arange(frame.hyper.shape[1]), -(-frame.hyper.shape[1] // BLOCK))
         for block, is_first in product(blocks, (True, False)):
             # Fresh scores leap far. A random walk frees a chain from where those are seldom drawn,
@@ -120,10 +126,18 @@ class LatentGaussian(Kernel[Place]):
             is_fresh = is_first or rng.random() < sum(rates) / len(rates)
             scores, noise = frame.scores.copy(), rng.standard_normal((len(z), len(block)))
             walk = tuning.step_size(block[0], 1.0, most=2.5, least=0.01)
+            if is_wide := is_fresh and latent.has_paths:
+                noise = paths.widened(noise, rng)
             scores[:, block] = noise if is_fresh else scores[:, block] + walk.value * noise
             proposed = self.frame(scores)
             there = self.remainder(proposed, z)
             log_ratio = proposed.log_weight + there - frame.log_weight - remainder
+            if is_wide:
+                both = (
+                    np.array([frame.scores[:, block], noise]),
+                    np.array([frame.hyper, proposed.hyper]),
+                )
+                log_ratio += paths.log_ratio_if_widened(self.mode, *both)
             if not is_fresh:
                 log_ratio += 0.5 * (frame.scores**2 - scores**2).sum(axis=1)
                 walk.update(acceptance(log_ratio), WALK_ACCEPTANCE)
@@ -140,6 +154,9 @@ class LatentGaussian(Kernel[Place]):
             point, info, _ = trajectory(lambda *at: self._gradient(frame, *at), point, rng, tuning)
             z, remainder = point.z, point.log_density + 0.5 * np.vecdot(point.z, point.z)
         self._last = self._placed(frame, z), frame, z, remainder
+        if latent.has_paths and isinstance(self.rows.likelihood.family, Classes):
+            points = rescaled(latent, self.rows, self._last[0].points, paths.RESCALING, rng)
+            return Place(points), info
         return self._last[0], info
 
     def position(self, state: Place) -> np.ndarray:
@@ -154,7 +171,9 @@ class LatentGaussian(Kernel[Place]):
             return state
         self.copula, self._last = self.copula.refitted(points[:, latent.size :]), None
         if not self.is_exact:
-            self.mode = _about_zero(averaged(latent, self.exact_rows, points))
+            mode, rows = averaged(latent, self.exact_rows, points), self.exact_rows
+            mode = paths.sharpened(mode, rows, points) if self._can_be_sharp else mode
+            self.mode = _about_zero(mode)
             theta, hyper = np.split(points[:: 1 + len(points) // 24], [latent.size], axis=1)
             self.rows = self.exact_rows.fastest(theta, hyper[:, : latent.auxiliary])
         return state
@@ -162,11 +181,14 @@ class LatentGaussian(Kernel[Place]):
     def frame(self, scores: np.ndarray) -> Frame:
         stop_if_interrupted()
         hyper, log_density = self.copula.hyper(scores)
-        latent, (precision, factor, whitened) = self.mode.latent, self.mode.conditional(hyper)
+        latent, given = self.mode.latent, self.mode.conditional(hyper)
+        precision, factor, whitened = given
         peak = self.mode.expansion.at_centre(hyper[:, : latent.auxiliary])
         peak += 0.5 * np.vecdot(whitened, whitened)
         prior = precision.log_constant + latent.log_hyperpriors(hyper).sum(axis=1)
         log_weight = peak + prior - factor.log_determinant - log_density
+        if self._can_be_sharp:
+            whitened = paths.scored(given, self.exact_rows, hyper[:, : latent.auxiliary])
         return Frame(scores, hyper, precision, factor, whitened, peak, log_weight)
 
     def log_density(self, scores: np.ndarray) -> np.ndarray:
@@ -207,6 +229,10 @@ class LatentGaussian(Kernel[Place]):
         squares = np.vecdot(z, z) - np.vecdot(frame.precision.times(theta), theta)
         return true + 0.5 * squares - frame.peak
 
+    @property
+    def _can_be_sharp(self) -> bool:
+        return paths.can_be_sharp(self.mode, self.rows)
+
     def _gradient(self, frame: Frame, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
         """The remainder less |z|²/2 (if `value`), and its gradient."""
         stop_if_interrupted()
@@ -246,7 +272,8 @@ def standardised(mode: Mode, rows: Rows, points: np.ndarray) -> tuple[np.ndarray
     """Draws as the kernel's z and scores, which are nearly standard normal; and the log joint
     density of the rows and a batch of such coordinates, with every constant."""
     size = mode.latent.size
-    copula = Copula.like_gaussian(mode.hyper, np.cov(points[:, size:], rowvar=False))
+    covariance = np.atleast_2d(np.cov(points[:, size:], rowvar=False))
+    copula = Copula.like_gaussian(mode.hyper, covariance, mode.latent.straightening)
     copula = copula.refitted(points[:, size:])
     kernel = LatentGaussian(Schedule(0, 0, 0), _about_zero(mode), copula, rows, rows)
 

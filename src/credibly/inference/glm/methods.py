@@ -172,11 +172,11 @@ def with_degrees_of_freedom(outcome: Outcome, problem: Problem, at: Mode | Rows)
         if isinstance(at, Mode)
         else averaged(problem.latent, at, problem.points(outcome.posterior))
     )
-    outputs, starts = problem.latent.outputs, [block.span.start for block in problem.latent.blocks]
-    found, edf, knots = dict(zip(starts, mode.degrees_of_freedom(), strict=True)), {}, {}
+    outputs, edf, knots = problem.latent.outputs, {}, {}
     for term, span, *_ in problem.coordinates.placements:
         if isinstance(term, Smooth) and span.stop > span.start:
-            edf[term.qualified(term.name)] = 1 + float(found[span.start * outputs]) / outputs
+            found = mode.degrees_of_freedom(slice(span.start * outputs, span.stop * outputs))
+            edf[term.qualified(term.name)] = 1 + float(found) / outputs
             knots[term.qualified(term.name)] = len(term.labels)
     full = [name for name, own in edf.items() if own > 1 + NEARLY_ALL * knots[name] > 3]
     note = f"The smooth {listed(full)} uses nearly all its knots, and may need more: raise its k."

@@ -24,7 +24,7 @@ from credibly.runtime import progress
 OnePass = Callable[[np.ndarray, np.ndarray], Quadratic]
 
 MOST_PASSES, MOST_ROUNDS = 300, 20
-NUDGE = 1e-5
+NUDGE, PATH_NUDGE = 1e-5, 1e-3
 AVERAGED = 48  # draws
 PROPER_PRIORS = "a proper prior, such as the default or Normal(), for the weights and the intercept"
 COLLINEAR = (
@@ -69,9 +69,8 @@ class Mode:
     def conditional(self, hyper: np.ndarray) -> Conditional:
         """At (points, hyperparameters)."""
         precision = self.latent.precision(hyper)
-        ratio = self.expansion.precision_ratio(hyper) * np.ones(len(hyper))
-        factor = self._arrow.factor(precision, ratio)
-        gradient = ratio[:, None] * self.expansion.gradient_at(hyper[:, : self.latent.auxiliary])
+        factor, auxiliary = self._factor(precision, hyper), hyper[:, : self.latent.auxiliary]
+        gradient = factor.ratio[:, None] * self.expansion.gradient_at(auxiliary)
         if self.theta.any():
             gradient -= precision.times(self.theta[None])
         return Conditional(precision, factor, factor.whiten(gradient))
@@ -100,22 +99,27 @@ class Mode:
         latent, given = self.latent, self.conditional(hyper[None])
         theta, count = self.theta + given.step[0], len(hyper)
         value, _, by_auxiliary, _ = self.expansion.at(theta, hyper[: latent.auxiliary])
-        around = latent.precision(hyper + NUDGE * np.vstack([np.eye(count), -np.eye(count)]))
+        nudge = PATH_NUDGE if latent.has_paths else NUDGE
+        nudged = hyper + nudge * np.vstack([np.eye(count), -np.eye(count)])
+        around = latent.precision(nudged)
         expected = around.log_constant - 0.5 * around.times(theta[None]) @ theta
-        expected -= 0.5 * _prior_shares(latent, around, given.factor).sum(axis=1)
         priors, (gradient,) = latent.log_hyperprior_gradient(hyper[None])
-        gradient += (expected[:count] - expected[count:]) / (2 * NUDGE)
+        if latent.has_paths:  # whose covariance costs far more than to factor a band again
+            expected -= self._factor(around, nudged).log_determinant
+        else:
+            expected -= 0.5 * _prior_shares(latent, around, given.factor).sum(axis=1)
+            if power := self.expansion.power:
+                shares = _prior_shares(latent, given.precision, given.factor).sum()
+                gradient[0] -= power / 2 * (latent.size - shares)
+        gradient += (expected[:count] - expected[count:]) / (2 * nudge)
         gradient[: latent.auxiliary] += by_auxiliary
-        if power := self.expansion.power:
-            determined = latent.size - _prior_shares(latent, given.precision, given.factor).sum()
-            gradient[0] -= power / 2 * determined
         value += latent.log_prior(theta[None], hyper[None])[0] + priors.sum()
         return float(value - given.factor.log_determinant[0]), gradient
 
-    def degrees_of_freedom(self) -> np.ndarray:
-        """Of each block: how many of its coordinates the rows determine, and not the prior."""
-        precision, factor, _ = self.conditional(self.hyper[None])
-        return self.latent.members.sum(axis=0) - _prior_shares(self.latent, precision, factor)[0]
+    def degrees_of_freedom(self, span: slice) -> float:
+        """Of a block with one scale: how many coordinates the rows determine, and not the prior."""
+        precision = self.latent.precision(self.hyper[None]).diagonal[0, span.start]
+        return span.stop - span.start - precision * self.factor.covariance(span, 1).item()
 
     def hyper_precision(self) -> np.ndarray:
         """Minus the Hessian of `marginal`, kept positive."""
@@ -127,9 +131,13 @@ class Mode:
         values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
         return (vectors * values.clip(0.25)) @ vectors.T
 
+    def _factor(self, precision: Precision, hyper: np.ndarray) -> Factor:
+        ratio = self.expansion.precision_ratio(hyper) * np.ones(len(hyper))
+        return self._arrow.factor(precision, ratio)
+
     @cached_property
     def _arrow(self) -> Arrow:
-        return Arrow.of(self.expansion.information, self.latent.lead, self.latent.lead_width)
+        return Arrow.of(self.expansion.information, self.latent)
 
 
 def _prior_shares(latent: Latent, precision: Precision, factor: Factor) -> np.ndarray:

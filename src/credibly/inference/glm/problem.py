@@ -115,9 +115,15 @@ class Problem:
                 own = slice(first, first := first + len(list(run)))
                 blocks.append(Block(own) if apart else Block(own, log_sd, place))
         auxiliary, lead = len(self.likelihood.links), outputs * self.coordinates.lead
-        width = outputs * max(self.coordinates.placements[0].term.block_size, 1)
+        width = outputs * max(sum(term.block_size for term in self.coordinates.leading), 1)
         latent = Latent(tuple(blocks), tuple(hyperparameters), auxiliary, outputs, lead, width)
-        latent = replace(latent, origin=self.coordinates.start())
+        latent = replace(
+            latent, origin=self.coordinates.start(), band_order=self.coordinates.band_order
+        )
+        if power := self.likelihood.power:
+            places = ((t, self.places[t.key]) for t in self.scaled_terms if not t.predictor)
+            each = (term.straightening(place, self.weight, power) for term, place in places)
+            latent = replace(latent, straightening=next(filter(None, each), latent.straightening))
         self._refuse_too_few_rows(int(latent.flat.sum()))
         return latent
 
@@ -125,13 +131,16 @@ class Problem:
         prior, model = term.prior, self.model
         if prior.covariance:
             own = prior.covariance
-            return list(map(Hyperparameter, own.log_densities, own.starts))
+            each = enumerate(zip(own.log_densities, own.starts, strict=True))
+            return [Hyperparameter(*both, is_log_sd=j in own.log_sds) for j, both in each]
         assert prior.scale is not None
         shift = math.log(model.known_noise) if prior.relative else 0.0
         relative = prior.relative and model.learns_noise
         size = shift if prior.relative else math.log(min(prior.scale.scale, model.target_scale))
         start = SCALE_START + (math.log(self.noise_start) if relative else size)
-        return [Hyperparameter(partial(_log_scale_prior, prior.scale, shift), start, relative)]
+        return [
+            Hyperparameter(partial(_log_scale_prior, prior.scale, shift), start, relative, True)
+        ]
 
     def posterior(
         self,

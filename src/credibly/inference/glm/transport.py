@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from credibly.inference.glm.arrow import block_diagonal
 from credibly.inference.glm.latent import Latent
+from credibly.inference.glm.leads import block_diagonal
 from credibly.inference.glm.mode import Mode, averaged
 from credibly.inference.glm.rows import Rows
 

@@ -97,7 +97,7 @@ class Hierarchy:
     def log_hyperprior(self, hyper: np.ndarray, only: int | None = None) -> Any:
         """Their log prior; or the terms that hold the hyperparameter `only`."""
         total = 0.0
-        for index, (log_density, _, relative) in enumerate(self.latent.hyperparameters):
+        for index, (log_density, _, relative, _) in enumerate(self.latent.hyperparameters):
             if only in (None, index) or (only == 0 and relative):
                 total += log_density(hyper[:, index] - hyper[:, 0] if relative else hyper[:, index])
         return total

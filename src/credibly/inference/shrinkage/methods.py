@@ -49,8 +49,8 @@ def _require_room(problem: Problem, rows: int, chains: int) -> int:
     model, free = problem.model, problem.likelihood.outputs
     if any(term.prior.covariance for term in model.others):
         raise ValueError(
-            "Under Horseshoe, a group can have one varying coefficient, and there is no gp(). "
-            "For more, use Weak(), Hierarchical() or Normal()."
+            "Under Horseshoe, a group can have one varying coefficient, and there is no gp(), "
+            "ar1() or trend(). For more, use Weak(), Hierarchical() or Normal()."
         )
     if (levels := sum(len(term.labels) for term in model.others) * free) > MOST_LEVELS:
         raise ValueError(

@@ -106,6 +106,10 @@ class Formula:
         ]
         varying = [own for node in apart if node.kind == "bar" for own in algebra.varying(node)]
         taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
+        bars = (
+            bar for node in apart if node.kind == "call" for bar in node.parts if bar.kind == "bar"
+        )
+        taken |= {node.value for bar in bars for node in bar.parts[-1].walk()}
         algebra.dot = [name for name in dot if name not in taken]
         calls = dict.fromkeys(
             CALLS[node.value].of(node, algebra.variable, algebra.dot)
@@ -128,8 +132,9 @@ class Formula:
     def roles(self) -> dict[str, str]:
         """For each column that is used: "group" if it only forms groups, "category" if it is only
         taken as one, and otherwise "input"."""
-        varying = (own for part in (self, *self.predictors.values()) for own in part.varying)
-        groups = (variable for own in varying for variable in own.grouping)
+        parts = (self, *self.predictors.values())
+        groups = [variable for part in parts for own in part.varying for variable in own.grouping]
+        groups += [variable for part in parts for own in part.calls for variable in own.groups]
         roles = {variable.inner.value: "group" for variable in groups}
         for variable in sorted(self.variables, key=lambda variable: not variable.is_factor):
             roles |= dict.fromkeys(variable.columns, "category" if variable.is_factor else "input")

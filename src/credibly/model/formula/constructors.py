@@ -34,7 +34,9 @@ class Call(TermConstructor):
     """One that is written as a function, such as s(x)."""
 
     variables: Product  # all that it reads. Any other column is left unencoded.
+    groups: Product = field(default=(), kw_only=True)  # but for these, which stand after a bar
 
+    follows_time: ClassVar[bool] = False  # whether it is laid out by every row's time
     to_cross: ClassVar[str] = ""  # what to write in place of its interaction with g
 
     @classmethod

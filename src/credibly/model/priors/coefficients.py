@@ -10,11 +10,12 @@ from scipy import sparse
 
 from credibly.model.priors.groups import CovariancePrior
 from credibly.model.priors.marginals import REAL, UNIT, Marginals
+from credibly.model.priors.markov import MarkovPrior
 from credibly.model.priors.process import ProcessPrior
 from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
 from credibly.storage.state import stored
 
-LearntCovariance = CovariancePrior | ProcessPrior
+LearntCovariance = CovariancePrior | ProcessPrior | MarkovPrior
 NEAR_ZERO = 0.003  # of a wide prior's sd
 
 
@@ -39,9 +40,9 @@ class CoefficientPrior:
 
     σ is the noise scale if the prior is `relative` and the family has one, and τ ~ `scale` is
     learnt. Each is otherwise 1. With `covariance`, z is instead N(0, Σ) in each run of as many
-    coefficients as Σ has rows, and Σ is learnt. With `bounds`, w is uniform within them instead,
-    and `mean` and `root` only tell inference where to start and in what units to work. The columns
-    of `marginals` have g(z) in place of sd·σ·τ·z.
+    coefficients as Σ has rows, and Σ is learnt; or those runs are the states of a Markov process.
+    With `bounds`, w is uniform within them instead, and `mean` and `root` only tell inference where
+    to start and in what units to work. The columns of `marginals` have g(z) in place of sd·σ·τ·z.
     """
 
     mean: np.ndarray
@@ -136,6 +137,8 @@ class CoefficientPrior:
             return rng.uniform(self.bounds[0], self.bounds[1], shape), None
         if self.covariance:
             h = self.covariance.draw(len(sigma), rng)
+            if isinstance(self.covariance, MarkovPrior):
+                return self.covariance.paths(h, rng.standard_normal(shape)), h
             z = rng.standard_normal(shape).reshape(len(h), -1, self.covariance.width)
             return (z @ self.covariance.root(h).mT).reshape(shape), h
         tau = scale_quantile(self.scale, rng.random(len(sigma))) if self.scale else None

@@ -10,8 +10,10 @@ from credibly.model.priors import Flat, HalfCauchy, HalfNormal, Normal, Prior, S
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.priors.named import ByName, require_kind
 
+NAMED_SCALES = ("smooth", "ar1", "trend")  # kinds of term, whose row KIND_scale takes a prior
 UNNAMEABLE = re.compile(
-    r"(\w+~)?((group_correlation|gp_scale|length_scale|threshold)\[|global_scale$)"
+    r"(\w+~)?((group_correlation|gp_scale|length_scale|threshold|autocorrelation|ar1_coefficient"
+    r"|slope_scale|damping|start_scale)\[|global_scale$)"
 )
 
 
@@ -28,7 +30,7 @@ class Priors:
         default_factory=dict
     )  # any predictor's, but for eta's intercept
     shapes: Mapping[str, Any] = field(default_factory=dict)
-    curves: Mapping[str, Any] = field(default_factory=dict)  # the scales of smooths
+    curves: Mapping[str, Any] = field(default_factory=dict)  # those of `NAMED_SCALES`
 
     def with_names(self, given: Mapping[str, Any], shapes: Collection[str]) -> "Priors":
         """With each of `prior={name: prior}` in its place. `shapes` are the family's."""
@@ -54,7 +56,7 @@ class Priors:
                 f"prior can't name {name!r}. For the correlations of groups, use correlation_prior."
             )
         intercept, noise = left.pop("intercept", self.intercept), left.pop(NOISE, self.noise)
-        curves, own = scales("smooth_scale"), taken(shapes.__contains__)
+        curves, own = scales(f"({'|'.join(NAMED_SCALES)})_scale"), taken(shapes.__contains__)
         among_groups = replace(self.groups, scales=groups or self.groups.scales)
         return Priors(None, intercept, noise, among_groups, left, own, curves)
 

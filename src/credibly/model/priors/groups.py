@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln
 
+from credibly.model.matrices import lower_inverse
 from credibly.model.priors.scale import (
     HalfCauchy,
     HalfNormal,
@@ -74,6 +75,11 @@ class CovariancePrior:
         return len(self.scales)
 
     @property
+    def log_sds(self) -> Sequence[int]:
+        """Their places in h."""
+        return range(self.width)
+
+    @property
     def starts(self) -> list[float]:
         """Where a search for h begins."""
         return [math.log(scale.scale / 2) for scale in self.scales] + [0.0] * len(self.pairs)
@@ -96,12 +102,8 @@ class CovariancePrior:
     def precision(self, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Σ⁻¹, and half its log determinant."""
         root = self.root(h)
-        diagonal, inverse = np.diagonal(root, 0, -2, -1), np.zeros_like(root)
-        for j in range(len(self.scales)):  # forward substitution, for all the points at once
-            inverse[..., j, j] = 1
-            inverse[..., j, :] -= (root[..., j, :j, None] * inverse[..., :j, :]).sum(axis=-2)
-            inverse[..., j, :] /= diagonal[..., j, None]
-        return inverse.mT @ inverse, -np.log(diagonal).sum(axis=-1)
+        inverse = lower_inverse(root)
+        return inverse.mT @ inverse, -np.log(np.diagonal(root, 0, -2, -1)).sum(axis=-1)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         sds = [np.log(scale_quantile(scale, rng.random(size))) for scale in self.scales]

@@ -35,7 +35,7 @@ class ProcessPrior:
     anchors: np.ndarray  # (anchors, inputs)
     weights: np.ndarray  # (anchors, coefficients)
 
-    size = 2
+    size, log_sds = 2, (0,)
 
     @property
     def width(self) -> int:

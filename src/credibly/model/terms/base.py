@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
+from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
@@ -28,6 +29,19 @@ class TermContext(NamedTuple):
     groups: GroupPriors
     fixed: Design  # of its predictor
     outcome: Callable[[], np.ndarray]  # the target, as (rows, k) columns on eta's scale
+    beside: Sequence[TermConstructor] = ()  # all those of its predictor
+
+
+class Straightening:
+    """Coordinates for a model's (points, hyperparameters), in which their posterior has no bent
+    ridge. Samplers propose in them. These are the hyperparameters as they are."""
+
+    def straight(self, hyper: np.ndarray) -> np.ndarray:
+        return hyper
+
+    def hyper(self, straight: np.ndarray) -> tuple[np.ndarray, Any]:
+        """And the log determinant of the Jacobian of `straight` there."""
+        return straight, 0.0
 
 
 class TermDraws(NamedTuple):
@@ -64,6 +78,11 @@ class Term(InPredictor, ABC):
         """If its columns come in runs, and a row has values in one run at most, their length. The
         Fisher information is then block diagonal, and a fit's cost is linear in the runs."""
         return 0
+
+    def places_in_band(self, other: "Term") -> np.ndarray | None:
+        """If its prior ties each run to the next, and the `other`'s runs can join that band of
+        the precision: where each lies among its own."""
+        return None
 
     @property
     @abstractmethod
@@ -108,6 +127,11 @@ class Term(InPredictor, ABC):
     def extends(self) -> bool:
         return type(self).extended is not Term.extended
 
+    def straightening(self, place: int, rows: float, power: float) -> Straightening | None:
+        """If so many rows can hardly tell it from their noise. Its hyperparameters begin at the
+        `place`, and the first of all, times the `power`, is about the log noise precision."""
+        return None
+
     def guesses(self, rows: Encoded) -> bool:
         """Whether `add_unknowns` may widen rows that have no unknown cell."""
         return False
@@ -119,8 +143,9 @@ class Term(InPredictor, ABC):
         """(…, columns) coefficients, as a reader gets them."""
         return coefficients
 
-    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
-        """The rows that a summary makes of what `TermDraws.scale` holds."""
+    def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
+        """The rows that a summary makes of what `TermDraws.scale` holds. `noise` is the sd of any
+        Gaussian noise that is added to the term."""
         return {f"{self.kind}_scale[{self.name}]": scale}
 
     def centred_product(self, matrix: Matrix, right: Any) -> np.ndarray:

@@ -122,7 +122,7 @@ class Fixed(Term):
             else:
                 eta += np.einsum("rgd,god->rod", z * missing[..., None], effects_of(moves))
 
-    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
+    def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         return {"global_scale": scale}
 
     def describe(self, has_noise: bool) -> list[str]:

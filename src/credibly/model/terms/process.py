@@ -112,7 +112,7 @@ class Process(Term):
             if is_pinned:
                 eta[..., own] += np.tensordot(columns - matrix, draws.coefficients[..., own], 1)
 
-    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
+    def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         amplitude, length = np.moveaxis(np.exp(scale), -1, 0)
         return {f"gp_scale[{self.name}]": amplitude, f"length_scale[{self.name}]": length}
 

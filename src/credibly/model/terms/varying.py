@@ -165,7 +165,7 @@ class Varying(Term):
         by_group = coefficients.reshape(*coefficients.shape[:-1], -1, self.block_size)
         return (by_group @ self._to_zero.T).reshape(coefficients.shape)
 
-    def reported_scales(self, scale: np.ndarray) -> dict[str, np.ndarray]:
+    def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         root, names = self._to_zero @ self._roots(scale), self.columns.names
         sd = np.linalg.norm(root, axis=-1)
         found = {f"group_scale[{name}]": sd[..., j] for j, name in enumerate(self.scale_names)}

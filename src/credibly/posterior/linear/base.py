@@ -13,6 +13,7 @@ from credibly.model.formula.variables import Factor
 from credibly.model.linear import LinearModel
 from credibly.model.terms.design import Design
 from credibly.model.terms.fixed import Fixed
+from credibly.model.terms.markov import Markov
 from credibly.posterior.base import Posterior
 from credibly.posterior.correction import Correction
 from credibly.posterior.design_based import design_based
@@ -82,6 +83,15 @@ class LinearPosterior(Posterior):
 
     def smoothed(self) -> list[str]:
         return list(dict.fromkeys(name for t in self.model.terms for name in sorted(t.curved)))
+
+    def drifting(self) -> set[str]:
+        return {name for t in self.model.others if isinstance(t, Markov) for name in t.curved}
+
+    def ordering(self) -> set[str]:
+        errors = [t for t in self.model.others if isinstance(t, Markov) and not t.curved]
+        others = (t for t in self.model.terms if not any(t is own for own in errors))
+        times = {name for term in errors for name in term.timeline.time.sources}
+        return times.difference(*(names for term in others for names in term.sources))
 
     def against_commonest(self, encoding: Encoding) -> Self:
         """Reporting a category's levels against its commonest: the rows fix only differences."""

@@ -15,6 +15,7 @@ from credibly.model.families.classes import Categorical
 from credibly.model.imputation import COMPLETIONS
 from credibly.model.linear import LinearModel
 from credibly.model.predictors import params_of
+from credibly.model.priors.markov import MarkovPrior
 from credibly.model.terms.base import Term, TermDraws
 from credibly.model.terms.fixed import Fixed
 from credibly.model.terms.intercept import Intercept
@@ -300,8 +301,10 @@ class LinearDraws(LinearPosterior, Sampled):
         return replace(self.average, auxiliary=auxiliary, scales=scales)
 
     def precision(self, term: Term) -> Any:
-        """Of a posterior of one draw: that of the prior of a group's or a smooth's coefficients."""
-        if covariance := term.prior.covariance:
+        """Of a posterior of one draw: that of the prior of a term that learns its scale."""
+        if isinstance(covariance := term.prior.covariance, MarkovPrior):
+            return covariance.matrix(self.scales[term.key][0, 0])
+        if covariance:
             block = covariance.precision(self.scales[term.key][0, 0])[0]
             return sparse.kron(sparse.eye_array(len(term.labels) // len(block)), block)
         return sparse.eye_array(len(term.labels)) / self._sd(term).item() ** 2
@@ -371,8 +374,11 @@ class LinearDraws(LinearPosterior, Sampled):
     def _reported_scales(self) -> Named:
         """The fixed effects' τ as it is, and those of the other terms in the units of eta."""
         found = {"global_scale": self.scales[key]} if (key := self.fixed.key) in self.scales else {}
+        is_gaussian = self.family.noise_on_eta and not self.family.shapes
+        noise = self.auxiliary.get(NOISE) if is_gaussian else None
         for term in (term for term in self.model.others if term.key in self.scales):
-            found |= {term.qualified(k): v for k, v in term.reported_scales(self._sd(term)).items()}
+            rows = term.reported_scales(self._sd(term), None if term.predictor else noise)
+            found |= {term.qualified(name): values for name, values in rows.items()}
         return found
 
     def _joined(self, terms: Sequence[Term]) -> np.ndarray:
