@@ -450,3 +450,19 @@ def test_machines_are_compared_for_workers_in_general(reference_data):
     # lme4 takes the scales of six workers as known, so its errors are the least that can be right.
     assert (found["sd"] > [2.4211, 1.5402]).all()
     np.testing.assert_allclose(found["sd"], model.summary()["sd"][1:3], rtol=0.02)
+
+
+def test_auto_is_corrected_where_its_first_model_has_no_weight(rng):
+    table = pd.DataFrame({"t": rng.integers(0, 2, 300), "u": rng.normal(size=300)})
+    y = 0.3 * table["t"] + 3 * table["u"] + rng.normal(size=300)
+    candidates = {
+        "useless": cr.LinearRegressor(prior=cr.Normal(scale=1e-6)),
+        "shrunk": cr.LinearRegressor(prior=cr.Normal(scale=[0.02, 10])),
+    }
+    model = cr.AutoRegressor(candidates=candidates, random_state=0).fit(table, y)
+    assert model.summary().loc["useless", "weight"] == 0
+    least_squares = np.linalg.lstsq(table.assign(one=1), y)[0][0]
+    for at in (None, {"u": 0.0}):
+        found = cr.effects(model, table, "t", at=at)
+        assert found.attrs["corrected"]
+        assert found["mean"][0] == pytest.approx(least_squares, abs=0.02)

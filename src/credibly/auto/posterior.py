@@ -39,7 +39,9 @@ class EncodedForEach(Encoded):
         return self.of([own.as_in_training() for own in self.each])
 
     def take(self, rows: slice | np.ndarray) -> "EncodedForEach":
-        return self.of([own.take(rows) for own in self.each])
+        """A scenario changes only the fields that are the first member's, and must not be lost."""
+        each = tuple(own.take(rows) for own in self.each)
+        return EncodedForEach(**vars(super().take(rows)), each=each)
 
 
 @stored("member")
