@@ -38,14 +38,14 @@ def test_the_posterior_and_the_evidence_match_quadrature(options):
     priors |= {"group_prior": {"group_scale[g]": cr.HalfNormal(1), "g, x": cr.HalfCauchy(0.5)}}
     model = cr.fit(SLOPES, table, correlation_prior=cr.LKJ(3), random_state=0, **priors, **options)
 
-    # The midpoint rule over each prior's quantiles, with a dense covariance of y at each node.
-    q = (np.arange(30) + 0.5) / 30
+    # Sobol's points among the priors' quantiles, with a dense covariance of y at each.
+    q = stats.qmc.Sobol(3, seed=0).random(2**15).T
     axes = (
-        stats.halfnorm.ppf(q),
-        stats.halfcauchy.ppf(q, scale=0.5),
-        2 * stats.beta.ppf(q, 3, 3) - 1,
+        stats.halfnorm.ppf(q[0]),
+        stats.halfcauchy.ppf(q[1], scale=0.5),
+        2 * stats.beta.ppf(q[2], 3, 3) - 1,
     )
-    a, b, r = (own.reshape(-1, 1, 1) for own in np.meshgrid(*axes, indexing="ij"))
+    a, b, r = (own.reshape(-1, 1, 1) for own in axes)
     x, y, g = (table[name].to_numpy() for name in "xyg")
     within = a**2 + a * b * r * (x + x[:, None]) + b**2 * np.outer(x, x)
     covariance = 9 + 4 * np.outer(x, x) + (g == g[:, None]) * within + 0.25 * np.eye(24)

@@ -56,6 +56,7 @@ class Meat:
     applies: np.ndarray  # to which coefficients these units make a difference
     kind: str = "rows"  # or "declared" clusters, "groups" that were found, or stretches of "time"
     column: str | None = None  # of the table, that tells the units
+    is_hint: bool = False  # whether chance could well explain it, but for the user's own groups
 
     @property
     def sentence(self) -> str:

@@ -188,21 +188,23 @@ class Regression:
         bread, rows = self.inverse.matrix, self._of_rows
         by_rows = np.vecdot(bread @ rows.matrix, bread).clip(1e-300)
         ratio = ((scores @ bread) ** 2).sum(axis=0) / by_rows
-        applies = np.ones(len(ratio), bool)
+        applies, is_hint = np.ones(len(ratio), bool), False
         if units.kind != "declared":
             df = 1 / inverse_df.clip(1e-6, 1)
             chance = FALSE_ALARM / looks / min(len(ratio), MOST_LOOKS)
-            chance = MODELLED_FALSE_ALARM if units.is_modelled else chance
             expected = self._expected_ratio(units, member)
             applies = ratio > np.maximum(chdtri(df, chance) / df, MATTERS)
             applies |= (expected > MATTERS) | ((expected < 1 / MATTERS) & (df > ENOUGH_DF))
             applies &= units.may_concern(expected) & (self.inverse.scale > 0)
             if self.net is not None:  # the model already has the groups' usual share
                 applies &= ratio > 1
+            is_hint = not applies.any()
+            if units.is_modelled:
+                applies |= ratio > np.maximum(chdtri(df, MODELLED_FALSE_ALARM) / df, MATTERS)
             if not applies.any():
                 return None
         matrix = self._with_leverage(scores.T @ scores, member)
-        return Meat(matrix, inverse_df, applies, units.kind, units.column)
+        return Meat(matrix, inverse_df, applies, units.kind, units.column, is_hint)
 
     def _expected_ratio(self, units: Units, member: sparse.csr_array) -> np.ndarray:
         """Of each coefficient's variance to that of independent rows, by the correlation that the
@@ -254,9 +256,13 @@ class Regression:
         return meat
 
     def _with_earlier(self, meats: list[Meat]) -> list[Meat]:
-        """Where one side found no such dependence, its rows count as independent."""
+        """Where one side found no such dependence, its rows count as independent. Mere hints are
+        dropped, since an update can't follow groups."""
         assert self.earlier is not None
-        old, new = ({(m.kind, m.column): m for m in own} for own in (self.earlier.meats, meats))
+        old, new = (
+            {(m.kind, m.column): m for m in own if not m.is_hint}
+            for own in (self.earlier.meats, meats)
+        )
         bread = self.inverse.matrix
         share = np.vecdot(bread @ self.earlier.information, bread) / bread.diagonal().clip(1e-300)
         joined = []
