@@ -87,7 +87,7 @@ class CovariancePrior:
     @property
     def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         sds = [partial(log_scale_log_density, scale) for scale in self.scales]
-        return [*sds, *(partial(_log_partial_density, beta) for *_, beta in self.pairs)]
+        return [*sds, *(partial(log_angle_density, beta) for *_, beta in self.pairs)]
 
     def root(self, h: np.ndarray) -> np.ndarray:
         """The (…, q, q) Cholesky factor of Σ."""
@@ -111,7 +111,8 @@ class CovariancePrior:
         return np.column_stack([*sds, *np.arctanh(np.clip(partials, -1 + 1e-12, 1 - 1e-12))])
 
 
-def _log_partial_density(beta: float, angle: np.ndarray) -> np.ndarray:
+def log_angle_density(beta: float, angle: np.ndarray) -> np.ndarray:
+    """Of the atanh of a Beta(β, β) that is stretched from −1 to 1."""
     return -2 * beta * (np.logaddexp(angle, -angle) - math.log(2)) - betaln(0.5, beta)
 
 

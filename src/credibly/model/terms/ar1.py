@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit
 from credibly.model.formula.constructors import called
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors import HalfNormal
-from credibly.model.priors.groups import MOST_ANGLE
+from credibly.model.priors.groups import MOST_ANGLE, log_angle_density
 from credibly.model.priors.scale import in_words, log_scale_log_density, scale_quantile
 from credibly.model.terms.base import Straightening, TermContext
 from credibly.model.terms.markov import InTime, Markov
@@ -35,7 +35,7 @@ class Autoregression(Markov):
 
     @property
     def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        return [partial(log_scale_log_density, self.scale), _log_density_of_uniform_tanh]
+        return [partial(log_scale_log_density, self.scale), partial(log_angle_density, 1.0)]
 
     def draw_hyperparameters(self, size: int, rng: np.random.Generator) -> np.ndarray:
         sd = scale_quantile(self.scale, rng.random(size))
@@ -122,10 +122,6 @@ class BesideNoise(Straightening):
     def _half_log_renewed(self, angle: np.ndarray) -> np.ndarray:
         """log √(1 − ρ)."""
         return (log_expit(-2 * angle) + math.log(2) * self.is_signed) / 2
-
-
-def _log_density_of_uniform_tanh(angle: np.ndarray) -> np.ndarray:
-    return math.log(2) - 2 * np.logaddexp(angle, -angle)
 
 
 @called("ar1")
