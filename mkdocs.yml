@@ -31,6 +31,7 @@ nav:
       - priors.md
   - Predict:
       - choosing-a-model.md
+      - forecasts.md
       - sparse-models.md
       - networks.md
   - Judge a model:
@@ -50,6 +51,7 @@ nav:
       - benchmarks/formulas.md
       - benchmarks/verdict.md
       - benchmarks/questions.md
+      - benchmarks/forecasts.md
       - benchmarks/auto.md
       - benchmarks/networks.md
       - benchmarks/sampled.md

@@ -18,6 +18,7 @@ from .estimators.linear import LinearClassifier as LinearClassifier
 from .estimators.linear import LinearRegressor as LinearRegressor
 from .estimators.network import NetworkClassifier as NetworkClassifier
 from .estimators.network import NetworkRegressor as NetworkRegressor
+from .forecasting.forecast import forecast as forecast
 from .model.bases import RBF as RBF
 from .model.bases import Polynomial as Polynomial
 from .model.bases import ReLU as ReLU

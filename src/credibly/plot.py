@@ -1,6 +1,7 @@
 """Plots. Each draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes."""
 
 from credibly.reporting.plots.answers import effects, explanation, groups
+from credibly.reporting.plots.forecasts import forecast
 from credibly.reporting.plots.parameters import coefficients, prior_and_posterior, traces
 from credibly.reporting.plots.predictions import bands, decision_surface
 from credibly.reporting.plots.scores import calibration, comparison
@@ -13,6 +14,7 @@ __all__ = [
     "decision_surface",
     "effects",
     "explanation",
+    "forecast",
     "groups",
     "prior_and_posterior",
     "traces",

@@ -205,16 +205,28 @@ def task_map(
 
 
 def process_map(
-    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, stage: str = ""
 ) -> list[Result]:
-    """`thread_map` for work that holds Python's lock. Processes take a second or two to start."""
+    """`task_map` for work that holds Python's lock. Processes take a second or two to start.
+    With a `stage`, the share of the items that are done is its progress."""
     from joblib import Parallel, delayed
 
     items = list(items)
     # A thread's siblings have the other cores already.
-    alone = threading.current_thread() is threading.main_thread()
-    workers = min(worker_count(n_jobs), len(items)) if alone else 1
-    return list(Parallel(workers, max_nbytes=None)(delayed(function)(item) for item in items))
+    is_alone = not threading.current_thread().name.startswith("ThreadPoolExecutor")
+    workers = min(worker_count(n_jobs), len(items)) if is_alone else 1
+    workers = -1 if n_jobs == -1 and on_cluster() else workers
+    parallel, results = Parallel(workers, max_nbytes=None, return_as="generator"), []
+    for result in parallel(delayed(_unheard)(function, item) for item in items):
+        results.append(result)
+        if stage:
+            progress(stage, len(results) / len(items))
+    return results
+
+
+def _unheard(function: Callable[[Item], Result], item: Item) -> Result:
+    with unheard():
+        return function(item)
 
 
 def forked_from_jax() -> bool:

@@ -1,4 +1,4 @@
-"""Effects and explanations, as tables or as JSON."""
+"""Effects, explanations and forecasts, as tables or as JSON."""
 
 import pandas as pd
 
@@ -11,6 +11,8 @@ from credibly.reporting.findings import Findings, effect_record, rank
 from credibly.tables.cells import level_text
 from credibly.words import cell_text, chance, class_name, counted, estimate, listed, number
 from credibly.workflow.asking import Asked
+
+MOST_FORECASTS = 200  # rows on the screen
 
 
 def print_effects_asked(asked: Asked, as_json: bool) -> None:
@@ -46,6 +48,26 @@ def print_explanation(asked: Asked, as_json: bool) -> None:
         table, baseline, label = likeliest_class(table, target.classes[-1])
         what = f"the probability of {class_name(target.name, level_text(label))}"
         _print_contributions(table, baseline, what)
+
+
+def print_forecast(table: pd.DataFrame, as_json: bool, with_steps: bool) -> None:
+    said, level = table.attrs, f"{100 * table.attrs['level']:g}% interval"
+    if as_json:
+        tables = {"forecast": table.to_dict("records"), "total": said["total"].to_dict("records")}
+        print_json(tables | {key: said[key] for key in ("formula", "family", "level", "notes")})
+        return
+    parts = [(f"Forecast of {said['target']}", table, [*said["by"], said["time"]])] * with_steps
+    steps = counted(len(table) // len(said["total"]), "step")
+    for title, own, labels in [*parts, (f"Total over {steps}", said["total"], said["by"])]:
+        rows = []
+        for row in own[:MOST_FORECASTS].to_dict("records"):
+            mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
+            median = estimate(row["median"], row["lower"], row["upper"])[0]
+            rows.append([*(cell_text(row[k]) for k in labels), mean, median, f"{lower} to {upper}"])
+        print_table(title, [*labels, "mean", "median", level], rows, "l" * len(labels) + "rrr")
+        if len(own) > MOST_FORECASTS:
+            terminal.note(f"And {len(own) - MOST_FORECASTS:,} more, which --json or --out gives.")
+    print_list("Notes", said["notes"])
 
 
 def print_findings(fit: Fit, found: Findings, most: int) -> None:

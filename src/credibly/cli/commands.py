@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -14,6 +15,7 @@ from credibly.cli.options import (
     Json,
     Level,
     ModelFile,
+    Scheduler,
     Seed,
     Weight,
     reading_options,
@@ -208,6 +210,56 @@ def effects(
     with terminal.progress_bar():
         asked = effects_in_file(load(model), data, reading, ratio=ratio, level=level, **question)
     answers.print_effects_asked(asked, json)
+
+
+@app.command(short_help="Forecast a series, or many, with intervals and totals.")
+@sharing(reading=reading_options)
+def forecast(
+    data: Data,
+    target: Annotated[str, Option(metavar="COL", help="The column to forecast.")],
+    time: Annotated[str, Option(metavar="COL", help="Its dates, or numbers with a regular step.")],
+    horizon: Annotated[int, Option(metavar="N", min=1, help="How many steps.")],
+    by: Annotated[
+        list[str] | None, Option(metavar="COL", help="Tells several series apart. Repeatable.")
+    ] = None,
+    future: Annotated[
+        str | None, Option(metavar="FILE", help="Other inputs, such as prices, at those steps.")
+    ] = None,
+    level: Level = 0.9,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Write the steps to a .csv or .parquet file.")
+    ] = None,
+    report: Report = None,
+    json: Json = False,
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    *,
+    reading: Any,
+) -> None:
+    """Print the next steps of each series, at its own frequency, and their total."""
+    from credibly.batches.cluster import connected
+    from credibly.cli import answers
+    from credibly.reporting.forecast_page import write_forecast_report
+    from credibly.tables.writing import table_writer
+    from credibly.workflow.forecasting import forecast_file
+    from credibly.workflow.outputs import check_outputs
+
+    check_outputs({"--out": out, "--report": report}, [data, future or "-"])
+    asked = {"horizon": horizon, "level": level, "random_state": seed}
+    with ExitStack() as stack:
+        stack.enter_context(terminal.progress_bar(shares_output=out == "-"))
+        stack.enter_context(connected(scheduler))
+        writer = None if out is None else stack.enter_context(table_writer(out))
+        found = forecast_file(data, reading, target, time, by or (), future, **asked)
+        if writer:
+            writer.write(found.table.copy())
+        if report is not None:
+            write_forecast_report(found.table, found.data, report)
+    terminal.note(*found.notes)
+    terminal.warn(*found.warnings)
+    if out != "-":
+        answers.print_forecast(found.table, json, with_steps=out is None)
+    terminal.note(*(f"Wrote {path}." for path in (out, report) if path not in (None, "-")))
 
 
 @app.command(short_help="Say why a row's prediction is high or low.")

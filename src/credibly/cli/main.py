@@ -1,5 +1,6 @@
 """The program's entry: process-wide settings, and one message for anything that goes wrong."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -29,6 +30,8 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         terminal.console(stderr=True).show_cursor()
         terminal.note("Stopped.")
+        for worker in multiprocessing.active_children():
+            worker.terminate()
         # At once: a thread may be inside a compiler that can't be told to stop.
         os._exit(INTERRUPTED)
     sys.exit(status)

@@ -21,6 +21,9 @@ Level = Annotated[float, Option(metavar="P", help="The probability inside each i
 Weight = Annotated[
     str | None, Option(metavar="COL", help="Row weights: counts of copies, or a survey's.")
 ]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
+]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The seed; the same one repeats the result.")]
 
 
@@ -148,9 +151,7 @@ def request_options(
         float | None,
         Option(metavar="SECONDS", help="Have Auto give its best model so far by then."),
     ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
-    ] = None,
+    scheduler: Scheduler = None,
 ) -> Any:
     from credibly.workflow.preparing import Request
 

@@ -1,13 +1,29 @@
-"""The tables that `summary` and `compare` return."""
+"""The tables that `summary`, `compare` and the questions return."""
 
 import html
 import textwrap
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from credibly.words import printable_lines, short
+
+
+class Attributes(dict[str, Any]):
+    """pandas copies `attrs` into each table that it derives, and compares them to join tables.
+    Draws and totals stay behind: they are large, and line up only with the rows as they were."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
+        heavy = np.ndarray, pd.DataFrame
+        return deepcopy({key: own for key, own in self.items() if not isinstance(own, heavy)}, memo)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, dict) and deepcopy(self) == deepcopy(other)
+
+    __hash__ = None
 
 
 class Annotated(pd.DataFrame):
@@ -16,8 +32,12 @@ class Annotated(pd.DataFrame):
     @classmethod
     def of(cls, table: pd.DataFrame, **attrs: Any) -> Self:
         annotated = cls(table)
-        annotated.attrs.update(table.attrs | attrs)
+        annotated._attrs = Attributes(table.attrs | attrs)  # the setter would make a plain dict
         return annotated
+
+    def to_parquet(self, *args: Any, **kwargs: Any) -> Any:
+        """Of a copy, since pandas writes `attrs` as JSON."""
+        return self.copy().to_parquet(*args, **kwargs)
 
     def __repr__(self) -> str:
         # On a narrow terminal pandas would leave out the middle columns, which hold the estimates.

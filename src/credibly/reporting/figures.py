@@ -47,7 +47,7 @@ def calibration_picture(held_out: HeldOut) -> Picture:
         "Stated against observed, on held-out rows. An honest model follows the dashed line, "
         "within chance."
     )
-    return _picture(partial(calibration, held_out.check), caption)
+    return picture(partial(calibration, held_out.check), caption)
 
 
 def average_pictures(
@@ -63,7 +63,7 @@ def average_pictures(
         caption += ", as a curve that the data shape" * (name in smooth)
         is_curve = any(own.column == name and not own.values for own in leading) or name in smooth
         question = question_of(fit, labelled, level, by, CURVE_ROWS if is_curve else MOST_ROWS)
-        yield _picture(
+        yield picture(
             partial(averages, question, varied_column(question.fit.encoding, name)), caption
         )
 
@@ -84,7 +84,7 @@ def group_pictures(fit: Fit, level: float) -> Iterator[tuple[str, list[Picture]]
         count, terms = table["level"].nunique(), table["term"].unique().tolist()[:MOST_CURVES]
         what = ["level" if term == "intercept" else f"slope on {term}" for term in terms]
         pictures = [
-            _picture(
+            picture(
                 partial(groups, table, term=term, most=MOST_GROUPS), f"{name}: each one's {own}"
             )
             for term, own in zip(terms, what, strict=True)
@@ -94,11 +94,11 @@ def group_pictures(fit: Fit, level: float) -> Iterator[tuple[str, list[Picture]]
         yield sentence + more * (count > MOST_GROUPS), pictures
 
 
-def _picture(draw: Callable[..., Axes], caption: str) -> Picture:
+def picture(draw: Callable[..., Axes], caption: str, is_wide: bool = False) -> Picture:
     progress("Drawing")
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, stream = Figure((WIDTH, HEIGHT), layout="constrained"), io.BytesIO()
+        figure, stream = Figure((WIDTH * (1 + is_wide), HEIGHT), layout="constrained"), io.BytesIO()
         draw(ax=figure.subplots())
         figure.savefig(stream, format="svg", facecolor="white", metadata={"Date": None})
     encoded = base64.b64encode(stream.getvalue()).decode()

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from credibly import __version__
 from credibly.assess.calibration import LEVELS
 from credibly.assess.folds import FEWEST_ROWS, folds_for
 from credibly.assess.held_out import FOLDS, held_out, scored_rows
@@ -16,6 +16,7 @@ from credibly.posterior.fit import Fit, fit_of
 from credibly.posterior.pipelines import fit_through_steps, labelled_for, last_step
 from credibly.posterior.steps import fit_to_ask
 from credibly.reporting.findings import Finding, Findings, findings_of, rank
+from credibly.reporting.forecast_page import write_forecast_report
 from credibly.reporting.overview import (
     Overview,
     candidate_rows,
@@ -24,17 +25,16 @@ from credibly.reporting.overview import (
     score_rows,
     summary_rows,
 )
+from credibly.reporting.rendering import write_page
 from credibly.reporting.sentences import Sentence, Wording, about_the_target, performance
 from credibly.reporting.verdict import Verdict
-from credibly.storage.atomic import replacing
 from credibly.tables.training import Labelled
-from credibly.words import printable
 
 MOST_FINDINGS, MOST_ROWS = 6, 60
 
 
 def report(
-    model: Estimator,
+    model: Estimator | pd.DataFrame,
     X: Any,
     y: Any = None,
     path: str | os.PathLike[str] | None = None,
@@ -46,10 +46,12 @@ def report(
     X, y and `sample_weight` are those of the fit, of an estimator or a Pipeline. Unless the model
     has held-out scores already, as Auto does, it is fitted again on folds to get them. Where a
     formula names the target, leave y out and give `path` by name. `level` is the probability
-    inside the findings' intervals.
+    inside the findings' intervals. `model` may also be what `forecast` gave, with its data as X.
     """
     if path is None:
         raise TypeError('report needs a file to write, such as path="report.html".')
+    if isinstance(model, pd.DataFrame):
+        return write_forecast_report(model, X, path)
     labelled = labelled_for(model, X, y, sample_weight)
     fit = fit_through_steps(model, labelled)
     labelled = fit.kept(labelled)
@@ -66,8 +68,6 @@ def write_report(
     model: Estimator, view: Overview, labelled: Labelled, path: str | os.PathLike[str]
 ) -> None:
     """`labelled` may be a sample of the training rows."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     from credibly.reporting import figures
 
     fit, scores = fit_to_ask(model, labelled.inputs), view.held_out
@@ -81,17 +81,10 @@ def write_report(
     concerned = {column for _, columns in cautions for column in columns}
     told = _told(wording, leading, cautions)
     beside = {text for own in told for text in own.cautions}
-    environment = Environment(
-        loader=PackageLoader("credibly.reporting"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html").render(
+    write_page(
+        "report.html",
+        path,
         view=view,
-        version=__version__,
         level=wording.level,
         told=told,
         everywhere=everywhere,
@@ -112,8 +105,6 @@ def write_report(
         coefficients=summary_rows(view, MOST_ROWS) if fit.posterior.has_coefficients else None,
         most_rows=MOST_ROWS,
     )
-    with replacing(path) as stream:
-        stream.write(page.encode())
 
 
 class Told(NamedTuple):

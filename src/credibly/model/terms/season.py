@@ -1,4 +1,4 @@
-"""A smooth yearly cycle: waves whose prior falls with their frequency, as in a cyclic spline."""
+"""A smooth cycle: waves whose prior falls with their frequency, as in a cyclic spline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.scale import in_words
 from credibly.model.terms.base import Term, TermContext
 from credibly.storage.state import stored
-from credibly.tables.calendar import wave_names, waves
+from credibly.tables.calendar import YEAR, wave_names, waves
 from credibly.tables.encoded import Encoded
 
 WAVES, MOST_WAVES = 10, 100
@@ -35,12 +35,14 @@ class Season(Term):
     date: Number
     waves: int
     scale: HalfNormal | HalfCauchy
+    period: float = YEAR  # in days, or in the units of a number
 
     kind = "smooth"
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return f"season({self.date.label})"
+        period = "" if self.period == YEAR else f", period={self.period:g}"
+        return f"season({self.date.label}{period})"
 
     @cached_property
     def labels(self) -> list[str]:
@@ -58,13 +60,13 @@ class Season(Term):
     def matrix(self, rows: Encoded) -> np.ndarray:
         sizes = np.arange(1.0, self.waves + 1) ** -2
         sizes = (sizes / np.linalg.norm(sizes)).repeat(2)
-        return waves(self.date.numbers(rows.values), self.waves) * sizes
+        return waves(self.date.numbers(rows.values) * (YEAR / self.period), self.waves) * sizes
 
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Season":
         return replace(self, scale=context.scale)
 
     def describe(self, has_noise: bool) -> list[str]:
-        cycle = f"a yearly cycle of {self.waves} waves"
+        cycle = f"a {'yearly ' * (self.period == YEAR)}cycle of {self.waves} waves"
         return [f"{self.name}: {cycle}, whose scale ~ {in_words(self.scale)}"]
 
 
@@ -72,16 +74,20 @@ class Season(Term):
 @dataclass(frozen=True)
 class SeasonOf(Call):
     waves: int
+    period: float | None
 
     to_cross = "To cross it with g, write month(d) * g."
 
     @classmethod
     def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:
-        date, waves = arguments_of(call, "date", "k")
+        date, waves, period = arguments_of(call, "date", "k", "period")
+        if period is not None and (period.kind != "number" or not 0 < float(period.value) < np.inf):
+            period.refuse("period must be a positive number: of days, if the column holds dates.")
         count = WAVES if waves is None else whole_number(waves, "k", 1, MOST_WAVES)
-        return cls(call, (variable(date_column(date)),), count)
+        return cls(call, (variable(date_column(date)),), count, period and float(period.value))
 
     def terms(self, frame: ModelFrame, context: TermContext) -> list[Season]:
         (date,) = self.variables
-        frame.date(date)
-        return [Season(frame.number(date), self.waves, context.scale)]
+        if self.period is None:
+            frame.date(date)
+        return [Season(frame.number(date), self.waves, context.scale, self.period or YEAR)]

@@ -1,0 +1,235 @@
+"""`forecast`: the next steps of each series in a table."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from credibly.errors import DataError
+from credibly.forecasting.drawing import DRAWS, Drawn, drawn
+from credibly.forecasting.frequency import Frequency, like
+from credibly.forecasting.series import Columns, Future, Roles, Series, about, series_in, table_of
+from credibly.posterior.annotated import Annotated
+from credibly.posterior.blocks import generator, tails
+from credibly.runtime import (
+    line_printer,
+    listening,
+    process_map,
+    require_memory,
+    single_threaded_blas,
+)
+from credibly.tables.calendar import YEAR
+from credibly.tables.cells import level_text
+from credibly.words import cell_text, counted, listed, require_count, written
+
+FIGURES = ("mean", "median", "lower", "upper")
+LONGEST_HORIZON = 10_000
+WORTH_PROCESSES = 1500  # values in all, which take longer than processes do to start
+
+
+def forecast(
+    data: Any,
+    target: Any,
+    time: Any,
+    horizon: int,
+    *,
+    by: Any = None,
+    future: Any = None,
+    level: float = 0.9,
+    random_state: Any = None,
+    n_jobs: int | None = -1,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """The next `horizon` steps of a series, at its own frequency, with nothing to tune.
+
+    Args:
+        data: A table with a row for each time. Steps may be skipped, and rows in any order.
+        target: The column to forecast.
+        time: The column of dates, or of numbers, with a regular step.
+        horizon: How many steps.
+        by: A column, or a list of them, that tells several series apart.
+        future: The other inputs, such as prices or holidays, at the steps to come. Its columns say
+            which of those of `data` are used.
+        level: The probability inside each interval.
+        random_state: A seed.
+        n_jobs: The most processes, for many series; -1 is all cores.
+        verbose: Print the progress.
+
+    Returns:
+        A row for each step: the `by` and `time` columns, `mean`, `median`, `lower` and `upper`.
+        `attrs["total"]` has the same figures for each series' sum, and `attrs["draws"]` the
+        (draws, rows) paths. `attrs["formula"]` and `attrs["family"]` give the model that was
+        chosen; with `by`, in a dict by series.
+    """
+    require_count("horizon", horizon, 1)
+    if horizon > LONGEST_HORIZON:
+        raise ValueError(f"horizon is {horizon:,} steps, and the limit is {LONGEST_HORIZON:,}.")
+    tails(level)
+    table, future = table_of(data), None if future is None else table_of(future)
+    roles = Roles.of(table, target, time, by, future)
+    if clash := [name for name in (*roles.by, roles.time) if name in FIGURES]:
+        raise DataError(f"The forecast has a column {clash[0]!r} of its own. Rename that of data.")
+    each = series_in(table, roles)
+    require_memory(
+        24 * DRAWS * horizon * len(each),
+        f"{counted(len(each), 'series', 'series')} of {horizon:,} steps",
+        "Forecast fewer at a time.",
+    )
+    known = Future(future, roles) if future and roles.inputs else None
+    seed = int(generator(random_state).integers(2**63))
+    tasks = [Task.of(series, roles, int(horizon), known, seed) for series in each]
+    with listening(line_printer() if verbose else None):
+        results = run(tasks, n_jobs, "Forecasting")
+    return _table(table.column(table.names.index(roles.time)), roles, tasks, results, level)
+
+
+class Forecast(NamedTuple):
+    """What `forecast` gave, as plots and pages read it."""
+
+    table: pd.DataFrame
+    roles: Roles
+    keys: list[tuple[Any, ...]]
+    level: float
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "Forecast":
+        said = getattr(table, "attrs", {})
+        if not said.keys() >= {"draws", "total"}:
+            raise DataError("This needs the table that forecast gave, whole, with its draws.")
+        roles = Roles(*(said[name] for name in Roles._fields))
+        keys = [tuple(row[name] for name in roles.by) for row in said["total"].to_dict("records")]
+        return cls(table, roles, keys, said["level"])
+
+    @property
+    def horizon(self) -> int:
+        return len(self.table) // len(self.keys)
+
+    def of_series(self, place: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """Its rows, and their draws."""
+        rows = slice(place * self.horizon, (place + 1) * self.horizon)
+        return self.table.iloc[rows], self.table.attrs["draws"][:, rows]
+
+    def models(self) -> set[tuple[str, str]]:
+        """The formulas and families that were chosen."""
+        both = [self.table.attrs[name] for name in ("formula", "family")]
+        return set(zip(*(own.values() if self.roles.by else [own] for own in both), strict=True))
+
+
+class Task(NamedTuple):
+    """One series, checked. All are, before the work on any begins."""
+
+    key: tuple[Any, ...]
+    frequency: Frequency
+    y: np.ndarray
+    inputs: Columns
+    ahead: np.ndarray  # ticks
+    seed: tuple[int, int]  # so that a series' forecast does not depend on the others
+
+    @classmethod
+    def of(
+        cls, series: Series, roles: Roles, horizon: int, future: Future | None, seed: int
+    ) -> "Task":
+        with about(series.key):
+            frequency = Frequency.of(series.times, roles.time)
+            ahead = frequency.following(horizon)
+            none = pd.DataFrame(index=range(horizon))
+            known = future.of(series.key, frequency.times_at(ahead)) if future else none
+            inputs = Columns.of(series.inputs, known)
+        return cls(series.key, frequency, series.y, inputs, ahead, seed_of(series.key, seed))
+
+    def drawn(self) -> Drawn:
+        with about(self.key), single_threaded_blas:
+            rng = np.random.default_rng(self.seed)
+            return drawn(self.frequency, self.y, self.inputs, self.ahead, rng)
+
+
+def seed_of(key: tuple[Any, ...], seed: int) -> tuple[int, int]:
+    return seed, zlib.crc32(ascii([*map(level_text, key)]).encode())
+
+
+def run(tasks: Sequence[Task], n_jobs: int | None, stage: str) -> list[Drawn]:
+    if len(tasks) == 1:
+        return [tasks[0].drawn()]
+    is_long = sum(len(task.y) for task in tasks) > WORTH_PROCESSES
+    return process_map(Task.drawn, tasks, n_jobs if is_long else 1, stage)
+
+
+def figures(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """Of (draws, rows). Each quantile is one of the draws, so a count's is whole."""
+    quantiles = np.quantile(draws, [0.5, *tails(level)], axis=0, method="inverted_cdf")
+    return dict(zip(FIGURES, [draws.mean(axis=0), *quantiles], strict=True))
+
+
+def _table(
+    cells: pd.Series, roles: Roles, tasks: list[Task], results: list[Drawn], level: float
+) -> pd.DataFrame:
+    """`cells` are the user's times."""
+    keys = pd.DataFrame([task.key for task in tasks], columns=list(roles.by))
+    first, *others = (task.frequency.times_at(task.ahead) for task in tasks)
+    steps = keys.iloc[np.arange(len(keys)).repeat(len(first))].reset_index(drop=True)
+    steps[roles.time] = like(first.append(others), cells)
+    draws = np.hstack([own.draws for own in results])
+    totals = np.column_stack([own.draws.sum(axis=1) for own in results])
+    models = {
+        "formula": [_formula(roles, t.frequency, r) for t, r in zip(tasks, results, strict=True)],
+        "family": ["lognormal" if own.logged > 0.5 else "gaussian" for own in results],
+    }
+    names = [cell_text(task.key) for task in tasks]
+    return Annotated.of(
+        steps.assign(**figures(draws, level)),
+        draws=draws,
+        total=keys.assign(**figures(totals, level)),
+        **{
+            k: dict(zip(names, own, strict=True)) if roles.by else own[0]
+            for k, own in models.items()
+        },
+        level=level,
+        **roles._asdict(),
+        notes=_notes(names, tasks, results),
+    )
+
+
+def _formula(roles: Roles, frequency: Frequency, result: Drawn) -> str:
+    """The nearest that `fit` takes."""
+    time, terms = written(roles.time), []
+    for cycle in result.cycles:
+        period = (
+            "" if cycle.name == "yearly" else f", period={cycle.period * frequency.clock.step:.4g}"
+        )
+        terms.append(f"season({time}{period})")
+    terms = [time, f"trend({time})", f"ar1({time})", *terms, *map(written, roles.inputs)]
+    return f"{written(roles.target)} ~ {' + '.join(terms)}"
+
+
+def _notes(names: list[str], tasks: list[Task], results: list[Drawn]) -> list[str]:
+    """Each once, with the series that it is about unless that is all."""
+    said = defaultdict[str, list[str]](list)
+    for name, task, result in zip(names, tasks, results, strict=True):
+        for note in [*_on_a_series(task, result), *task.inputs.notes]:
+            said[note].append(name)
+    return [
+        note if len(own) == len(names) else f"In {listed(own, 3)}: {note}"
+        for note, own in said.items()
+    ]
+
+
+def _on_a_series(task: Task, result: Drawn) -> list[str]:
+    frequency, clock = task.frequency, task.frequency.clock
+    if not np.ptp(task.y):
+        return ["The series has never changed, so nothing shows how it might."]
+    cycles = " and ".join(f"a {cycle.name}" for cycle in result.cycles) or "no"
+    notes = [f"A step is {clock.step_in_words}, and the model allows for {cycles} cycle."]
+    if (
+        clock.in_days
+        and 0.9 < clock.step < YEAR / 2
+        and frequency.ticks[-1] * clock.step < YEAR - 1
+    ):
+        notes.append("The series spans less than a year, so it can't show a yearly cycle.")
+    if task.ahead[-1] - frequency.ticks[-1] > len(task.ahead):
+        notes.append("Times of the week that never have a value, such as weekends, are left out.")
+    if frequency.skipped:
+        notes.append("Steps without a value are taken as unknown. If they are 0, write that.")
+    return notes
