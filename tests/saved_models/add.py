@@ -186,6 +186,7 @@ MODELS = {
     "ordinal": formula("y ~ size + (1 | city)", GRADE),
     "known-errors": formula("y ~ 1 + (1 | city)", se="years"),
     # Networks
+    "network-drift": network(Y + 4 * np.sin(X["day"].rank() / 12), method="map"),
     "network-knots": network(knots=2),
     "network-hurdle": network(GAPPED, family="gamma", zeros="hurdle"),
     "network": network(np.exp(Y)),
@@ -215,7 +216,7 @@ COMMANDS = {
 
 def save(name, path, table):
     if name in MODELS:
-        return MODELS[name]().save(path)
+        return MODELS[name]().save(path, allow_rows=True)
     X.assign(y=Y, count=COUNTS)[: 30 if name.endswith("auto") else ROWS].to_csv(table, index=False)
     least = 0 if name.endswith("streamed") else 10**8
     with patch("credibly.workflow.streaming.STREAMED_BYTES", least), small_files():

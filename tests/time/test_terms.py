@@ -208,6 +208,16 @@ def test_mistakes_are_named(visits, right, message):
         cr.fit(f"y ~ {right}", visits.assign(row=visits.index))
 
 
-def test_an_update_is_refused(model, visits):
-    with pytest.raises(ValueError, match="again on all"):
-        model.partial_fit(visits.assign(t=visits["t"] + 8), None)
+def test_an_update_with_later_times_and_new_series_is_the_whole_fit(visits):
+    formula, is_first = "y ~ x + ar1(t | g)", (visits["t"] < 5) & (visits["g"] != visits["g"].min())
+    model = cr.fit(formula, visits[is_first], method="laplace").partial_fit(visits[~is_first], None)
+    whole = cr.fit(formula, visits, method="laplace")
+    error = model.predict(visits) - whole.predict(visits)
+    assert np.abs(error).max() < 0.25 * whole.summary().loc["noise_scale", "mean"]
+
+
+def test_a_file_holds_no_sums_of_times_with_one_row(visits, tmp_path):
+    twice = pd.concat([visits, visits[::2].assign(y=0.0)])
+    cr.fit("y ~ x + ar1(t | g)", twice, method="laplace").save(tmp_path / "m")
+    with pytest.raises(ValueError, match="kept no summary"):
+        cr.load(tmp_path / "m").partial_fit(visits.assign(t=visits["t"] + 8), None)

@@ -63,7 +63,7 @@ def test_after_the_remedy_the_interval_covers(design):
 
 @pytest.mark.parametrize(
     "design",
-    [designs.mixed, designs.growing_noise, designs.clusters, designs.time, designs.overdispersion],
+    [designs.mixed, designs.growing_noise, designs.clusters, designs.overdispersion],
 )
 def test_a_clean_table_or_a_cured_fault_seldom_gets_one(design):
     assert at_least(0.92, [not cautions(design(rng, 200).fit()) for rng in designs.generators(25)])

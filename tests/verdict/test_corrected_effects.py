@@ -253,7 +253,17 @@ def test_clusters_that_are_found_are_named_in_a_line(rng):
         assert words in found.attrs["notes"][0]
         assert found["sd"][0] > 1.3 * own["sd"][0]
         assert "read effects" in repr(model.summary())
-        assert not model.diagnostics_.cautions
+        assert not found.attrs["cautions"]
+
+
+def test_a_network_does_not_hide_that_an_effect_differs_between_groups(rng):
+    clinic, t = np.arange(600) % 15, rng.normal(size=600)
+    slopes = rng.normal(0.5, 0.5, 15)
+    y = rng.normal(size=15)[clinic] + slopes[clinic] * t + rng.normal(0, 0.5, 600)
+    X = pd.DataFrame({"t": t, "clinic": [f"c{own}" for own in clinic]})
+    found = cr.effects(cr.NetworkRegressor(random_state=0).fit(X, y), X, "t")
+    assert found["sd"][0] == pytest.approx(slopes.std(ddof=1) / 15**0.5, rel=0.35)
+    assert "within each 'clinic'" in found.attrs["notes"][0]
 
 
 def test_clean_tables_seldom_get_a_line():

@@ -48,6 +48,7 @@ class Shape:
     roles: tuple[str, ...]  # of the encoded columns
     distinct: np.ndarray  # how many values each quantity has, of those with enough to bend
     has_row_numbers: bool
+    drifts: bool  # whether the level does, along a date
 
     @classmethod
     def of(cls, spec: Spec, labelled: Labelled, classes: Any) -> "Shape":
@@ -60,7 +61,9 @@ class Shape:
         distinct = 1 + np.count_nonzero(np.diff(np.sort(as_dense(values), axis=0), axis=0), axis=0)
         outputs = 1 if classes is None else len(classes) - 1
         numbered = bool(row_number_columns(labelled.inputs))
-        return cls(len(labelled), outputs, roles, distinct[distinct > 2], numbered)
+        linear = named_models(spec, "cpu")["linear"]
+        drifts = "date" in roles and bool(linear.encoded(labelled, classes)[1].encoding.drifting)
+        return cls(len(labelled), outputs, roles, distinct[distinct > 2], numbered, drifts)
 
     @property
     def has_room_for_smooths(self) -> bool:
@@ -193,6 +196,8 @@ def _against_a_network(shape: Shape) -> str | None:
 
 def _against_a_horseshoe(shape: Shape) -> str | None:
     rows, size = shape.rows, len(shape.roles) * shape.outputs
+    if shape.drifts:
+        return "it can't follow a level that drifts"
     if len(shape.roles) < FEWEST_SPARSE_COLUMNS:
         return "there are too few columns to choose among"
     if rows > max(AMPLE_ROWS, AMPLE_ROWS_A_COLUMN * size):

@@ -104,6 +104,9 @@ class Stacked(Posterior):
         )
         return Stacked(tuple(Member(own.name, own.fit, 1 / len(self.members)) for own in drawn))
 
+    def drifting(self) -> set[str]:
+        return set[str]().union(*(member.fit.posterior.drifting() for member in self.members))
+
     def with_few_draws(self, count: int) -> "Stacked":
         members = (
             own.with_posterior(own.fit.posterior.with_few_draws(count)) if own.weight else own

@@ -112,7 +112,7 @@ def print_examples(table: pd.DataFrame) -> None:
 
 def print_verdict(verdict: Verdict) -> None:
     print_list("Problems", verdict.problems, "yellow")
-    print_list("Cautions on the effects", verdict.cautions, "yellow")
+    print_list("Cautions", verdict.cautions, "yellow")
     print_list("Unchecked", verdict.unchecked + verdict.remarks)
     if verdict.is_clean:
         print_heading("No problems found.", "green")

@@ -21,7 +21,7 @@ from credibly.assess.robust.gathering import (
     sample_size,
 )
 from credibly.assess.robust.sandwich import Regression, over_imputations
-from credibly.assess.robust.scores import Scorer
+from credibly.assess.robust.scores import Scorer, Scores
 from credibly.errors import DataError
 from credibly.fitting.layout import outcome_columns
 from credibly.fitting.rows import BatchedRows, TrainingRows
@@ -29,7 +29,7 @@ from credibly.model.completion import imputations
 from credibly.model.imputation import imputed_columns
 from credibly.model.linear import LinearModel
 from credibly.model.terms.base import Term
-from credibly.posterior.correction import Correction, Sandwich
+from credibly.posterior.correction import Correction, Meat, Sandwich
 from credibly.posterior.diagnostics import Message
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior
@@ -37,7 +37,8 @@ from credibly.posterior.working import WorkingColumns
 from credibly.questions.scenarios import level_codes
 from credibly.runtime import progress, single_threaded_blas
 from credibly.tables.encode import encode
-from credibly.tables.encoded import CENSORED, SE
+from credibly.tables.encoded import CENSORED, SE, Encoded
+from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.training import Labelled, Training
 
@@ -131,13 +132,16 @@ class Corrector:
     def of_all(self, rows: TrainingRows, inputs: Inputs) -> tuple[Correction, list[Message]]:
         """And the cautions, with what could not be checked."""
         regressions = (self.regression(*table, rows.share) for table in self._tables(rows, inputs))
-        first, units, data, inputs = next(regressions)
+        first, found, data, inputs = next(regressions)
+        units = found
         if isinstance(rows, BatchedRows) and rows.share < 1:
             units = [own.for_other_rows() for own in units]
             sandwich = self._streamed(rows, units).sandwich(units)
         else:
             each = [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
             sandwich = over_imputations(each, bool(self.fit.outcome.completed))
+            more = [own for u in units for own in self._learnt_by_code(u, sandwich, data, inputs)]
+            sandwich = replace(sandwich, meats=(*sandwich.meats, *more)) if more else sandwich
         correction = self.correction(sandwich)
         if self._has_segments(rows) and sandwich.is_usable:
             correction = replace(
@@ -147,7 +151,8 @@ class Corrector:
             correction = replace(correction, clusters=digests(first.gathered))
         if not sandwich.is_usable:
             return correction, []
-        return correction, cautions_on(Case(self.fit, correction, first, data, inputs), rows.share)
+        case = Case(self.fit, correction, first, data, inputs, found)
+        return correction, cautions_on(case, rows.share)
 
     def correction(self, sandwich: Sandwich) -> Correction:
         fit, posterior = self.fit, self.fit.posterior
@@ -159,10 +164,15 @@ class Corrector:
         return Correction(self.columns, sandwich, self.draws, spans_model, _is_design_based(fit))
 
     def regression(
-        self, data: Training, inputs: Inputs, share: float = 1.0, earlier: Sandwich | None = None
+        self,
+        data: Training,
+        inputs: Inputs,
+        share: float = 1.0,
+        earlier: Sandwich | None = None,
+        scores: Scores | None = None,
     ) -> tuple[Regression, list[Units], Training, Inputs]:
         """On complete rows, which are this `share` of the table."""
-        scores, size = self.scorer(data), self._sample_size
+        scores, size = scores or self.scorer(data), self._sample_size
         if not np.isfinite(scores.score).all():
             raise UncorrectedError(NOT_FINITE)
         if self.cluster:
@@ -187,6 +197,39 @@ class Corrector:
             )
             gathered = net_of_groups(sample, net, absorbed * sample.information.ravel())
         return self._regression(gathered, net, earlier), units, data, inputs
+
+    def _learnt_by_code(
+        self, units: Units, whole: Sandwich, data: Training, inputs: Inputs
+    ) -> list[Meat]:
+        """A flexible model learns each group's own level and slopes from its code, and so its
+        residuals hide that the groups differ. They are taken again, with the code held at its mean.
+        """
+        name = units.column or ""
+        place = data.encoding.places.get(name, slice(0, 0))
+        if not self.columns.is_flexible or units.kind != "groups" or place.start == place.stop:
+            return []
+
+        def at_its_mean(encoding: Encoding, rows: Encoded) -> Encoded:
+            values, own = np.array(rows.dense()), encoding.places.get(name, slice(0, 0))
+            values[:, own] = values[:, own].mean(axis=0)
+            return replace(rows, values=values)
+
+        scorer = replace(self, draws=FEWEST_DRAWS).scorer
+        scores = scorer(replace(data, rows=self.fit.changed(data.rows, at_its_mean)))
+        regression, found, *_ = self.regression(data, inputs, scores=scores)
+        # Groups whose levels clearly differ are as good as named, so a hint is enough.
+        without = regression.sandwich([replace(u, is_modelled=u.correlation > 0) for u in found])
+        sources = np.array(self.columns.sources * scores.score.shape[1])
+        alike = sources[:, None] == sources  # a number, its square and its cube
+        return [
+            replace(
+                meat,
+                matrix=whole.information @ covariance @ whole.information,
+                applies=alike @ meat.applies,
+            )
+            for meat, covariance in zip(without.meats, without.robust, strict=True)
+            if (meat.kind, meat.column) == ("groups", name)
+        ]
 
     @property
     def _sample_size(self) -> int:

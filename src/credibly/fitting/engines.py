@@ -235,5 +235,7 @@ def _is_at_edge(outcome: Outcome, rows: TrainingRows) -> bool:
 ENGINES = (Exact(), LatentGaussian(), Shrinkage())
 
 
-def engine_for(spec: ModelSpec, all_named: bool = False) -> Engine:
-    return next(engine for engine in ENGINES if engine.takes(spec, all_named))
+def engine_for(spec: ModelSpec, all_named: bool = False, has_terms: bool = False) -> Engine:
+    """`has_terms` is whether the rows gave it any beside the fixed effects, such as a trend."""
+    able = (engine for engine in ENGINES if not (has_terms and isinstance(engine, Exact)))
+    return next(engine for engine in able if engine.takes(spec, all_named))

@@ -32,6 +32,7 @@ from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.training import Labelled, Training
 from credibly.words import require_choice
 
+DRIFT_SHARE = 0.5  # of the usual run, with a trend that nobody asked for. It goes on if need be.
 FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
 
 
@@ -84,6 +85,12 @@ class LinearSpec(SingleSpec):
     def streams(self) -> bool:
         return self.engine.streams(self.model, self.method)
 
+    @property
+    def follows_drift(self) -> bool:
+        """Not under a horseshoe, or where an argument asks for the closed form."""
+        is_free = self.method != "exact" and self.noise != 0 and bool(self.fit_intercept)
+        return super().follows_drift and is_free and not self.shortlists
+
     def streams_rows(self, census: Census) -> bool:
         """Not if cells must be dropped or imputed, or a number's levels or times found."""
         columns = [c for c in census.encoding.columns if not isinstance(c, UnusedColumn)]
@@ -100,8 +107,8 @@ class LinearSpec(SingleSpec):
         require_choice("method", self.method, ("auto", "exact", *AT_MODE, "mcmc"))
         self._checked_engine(all_named=True)  # only the columns can tell otherwise
 
-    def _checked_engine(self, all_named: bool) -> Engine:
-        engine = engine_for(self.model, all_named)
+    def _checked_engine(self, all_named: bool, has_terms: bool = False) -> Engine:
+        engine = engine_for(self.model, all_named, has_terms)
         if reason := engine.refuses(self.model, self.method):
             raise ValueError(reason)
         return engine
@@ -113,7 +120,8 @@ class LinearSpec(SingleSpec):
             data = outcome.completed[0]
         else:
             layout, data = rows.layout(), rows.data
-            outcome = self._solved(layout, rows, self.effort, rng)
+            share = self.effort_share * (DRIFT_SHARE if data.encoding.drifting else 1)
+            outcome = self._solved(layout, rows, replace(self.effort, share=share), rng)
         outcome = checked_for_copies(outcome, data, rows.target, rows.earlier_outcome)
         return self._described(outcome, layout)
 
@@ -143,7 +151,10 @@ class LinearSpec(SingleSpec):
             design.names, design.sources, design.shown
         )
         try:
-            return self._checked_engine(all_named).fit(layout, rows, self.method, effort, rng)
+            engine = self._checked_engine(all_named, bool(layout.others))
+            is_brief = self.is_fold and self.method == "auto" and rows.data.encoding.drifting
+            method = "laplace" if is_brief and not self.model.must_be_sampled else self.method
+            return engine.fit(layout, rows, method, effort, rng)
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
 

@@ -11,7 +11,7 @@ from credibly.assess.baseline import with_baseline
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
 from credibly.fitting.correcting import with_correction
-from credibly.fitting.cycles import with_cycles
+from credibly.fitting.dates import with_cycles, with_drift
 from credibly.fitting.rows import BatchedRows, TrainingRows
 from credibly.inference.chains import Effort
 from credibly.model.response import censoring_notes, require_informative
@@ -60,6 +60,15 @@ class SingleSpec(Spec):
     def fit(
         self, labelled: Labelled, classes: np.ndarray | None = None, like: Encoding | None = None
     ) -> Fit:
+        labelled, data = self.encoded(labelled, classes, like)
+        rows = TrainingRows(self.encoder, self._prepared(data))
+        notes = [*labelled.notes, *censoring_notes(data)]
+        return self._fitted(rows, labelled.inputs, len(labelled), notes)
+
+    def encoded(
+        self, labelled: Labelled, classes: np.ndarray | None, like: Encoding | None = None
+    ) -> tuple[Labelled, Training]:
+        """The rows that a fit keeps, and those as numbers."""
         encoder = self.encoder
         labelled = encoder.weighted(labelled)
         classes = self.response.classes_of(labelled.y) if classes is None else classes
@@ -68,16 +77,16 @@ class SingleSpec(Spec):
             encoding = encoder.without_identifiers(encoding, len(labelled))
         encoding = encoder.settled(encoding)
         if encoding.has_gaps and (kept := encoder.kept(encoding, labelled)) is not labelled:
-            return self.fit(kept, classes, encoding)
+            return self.encoded(kept, classes, encoding)
         data = encoder.training(labelled, encoding, classes)
         if (
             self._finds_cycles
             and (encoding := with_cycles(data, labelled.inputs)) is not data.encoding
         ):
             data = encoder.training(labelled, encoding, classes)
-        rows = TrainingRows(encoder, self._prepared(data))
-        notes = [*labelled.notes, *censoring_notes(data)]
-        return self._fitted(rows, labelled.inputs, len(labelled), notes)
+        if self.follows_drift:
+            data = with_drift(data, self.response.family_for(data.target.classes))
+        return labelled, data
 
     def fit_batches(self, batches: Batches, census: Census) -> Fit:
         classes = self.response.classes_of(census.targets)
@@ -94,6 +103,11 @@ class SingleSpec(Spec):
             return fit.outcome
         other = replace(self, method=method, chains=None, warmup=None, draws=None, is_fold=True)
         return other.fit(labelled, fit.target.classes, fit.encoding).outcome
+
+    @property
+    def follows_drift(self) -> bool:
+        """Whether it takes a trend unasked, where the level drifts along a date."""
+        return self._finds_cycles
 
     @property
     def _finds_cycles(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from credibly.errors import DataError
 from credibly.model.terms.design import QUANTITIES
 from credibly.model.terms.markov import Markov
+from credibly.model.timeline import ROWS_A_COARSE_STEP
 from credibly.posterior.base import Sampled
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.approximate import LinearLaplace
@@ -44,7 +45,9 @@ def _spans_its_rows(fit: Fit, with_latent: bool = False) -> bool:
         return False
     model = fit.posterior.model
     terms = (model.fixed, *model.others) if with_latent else (model.fixed,)
-    return fit.rows <= sum(len(term.labels) for term in terms) + 1
+    # With few rows at each time, many have a state to themselves.
+    times = (ROWS_A_COARSE_STEP * len(t.timeline.gaps) for t in terms if isinstance(t, Markov))
+    return fit.rows <= max(sum(len(term.labels) for term in terms) + 1, max(times, default=0))
 
 
 def _correction_spans_its_rows(fit: Fit) -> bool:

@@ -178,9 +178,9 @@ class Encoder:
             for column in encoding.columns
             if not (column == UnusedColumn(column.name, "identifier") or is_empty(column))
         ]
-        return self._right_side(
-            names, self._given_roles(Inputs(None, names, True, pd.Index([]))), usable
-        )
+        given = self._given_roles(Inputs(None, names, True, pd.Index([])))
+        right = self._right_side(names, given, usable)
+        return right.drifting_along(encoding.drifting) if encoding.drifting else right
 
     def cluster_in(self, names: tuple[str, ...]) -> str | None:
         """The name of the column of clusters."""

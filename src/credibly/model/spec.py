@@ -10,7 +10,7 @@ from credibly.model.bases import Basis
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
 from credibly.model.formula.constructors import Call, TermConstructor
 from credibly.model.formula.functions import Variable
-from credibly.model.formula.syntax import Node, parse
+from credibly.model.formula.syntax import Node, name_node, parse
 from credibly.model.linear import check_priors
 from credibly.model.predictors import predictable
 from credibly.model.priors import (
@@ -23,8 +23,10 @@ from credibly.model.priors import (
 )
 from credibly.model.priors.given import Priors, predictor_of
 from credibly.model.response import ResponseSpec
+from credibly.model.terms.ar1 import AutoregressionIn
 from credibly.model.terms.design import EncodedColumns
 from credibly.model.terms.offset import OffsetOf
+from credibly.model.terms.trend import TrendIn
 from credibly.model.terms.varying import VaryingBy, by_grouping
 from credibly.model.terms.written import WrittenEffects
 from credibly.tables.weights import WEIGHTINGS
@@ -82,8 +84,20 @@ class RightSide(NamedTuple):
     @property
     def times(self) -> set[str]:
         """The columns that put a term's rows in the order of time."""
-        calls = (own for own in self._constructors if isinstance(own, Call) and own.follows_time)
+        calls = (
+            own for own in self._constructors if isinstance(own, Call) and own.needs_every_time
+        )
         return {variable.inner.value for own in calls for variable in own.variables}
+
+    def drifting_along(self, date: str) -> "RightSide":
+        """With a trend, and errors that persist, so that the rows can say which they have."""
+        node, eta = name_node(date), self.predictors[""]
+        both = (
+            own(node, (Variable(node, node),), is_coarse=True)
+            for own in (TrendIn, AutoregressionIn)
+        )
+        eta = eta._replace(constructors=(*eta.constructors, *both))
+        return self._replace(predictors=self.predictors | {"": eta})
 
     @property
     def _grouping(self) -> list[Variable]:

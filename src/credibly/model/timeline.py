@@ -1,6 +1,6 @@
 """The times at which each series was seen, in whole ticks of a clock that is learnt from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ MONTH = 365.2425 / 12  # days
 OFF_THE_BEAT = 0.15  # of a step: as far as a month's length, or summer time, can move a date
 FINE_TICKS = 64  # to a step, where the steps are uneven
 FARTHEST = 2**39  # ticks
+MOST_COARSE_STEPS, ROWS_A_COARSE_STEP = 60, 3
 SHARED = 0.25  # of all the dates, that the average series has
 
 
@@ -46,6 +47,18 @@ class Clock:
                 return cls(float(times.min()), step, 1, in_days)
         step = float(f"{max(usual, gaps.mean() / 10):.2g}")  # rows may come in bursts
         return cls(float(times.min() // step * step), step, FINE_TICKS, in_days)
+
+    @classmethod
+    def coarse(cls, days: np.ndarray) -> "Clock":
+        """Whose steps are few, and have several rows each. A fit is then quick however many the
+        dates, and its states tell of no single row. Steps are whole months, weeks or days."""
+        distinct = np.unique(days)
+        count = min(MOST_COARSE_STEPS, len(days) / ROWS_A_COARSE_STEP)
+        gap, least = float(np.median(np.diff(distinct))), np.ptp(days) / count
+        unit = MONTH if gap > 27 else 7 if max(gap, least) > 4 else 1 if least > 0.5 else least
+        step = float(unit * max(np.ceil(least / unit), round(gap / unit)))
+        # Its edges lie between the dates.
+        return cls(float(distinct[0] // step * step + (step - min(unit, gap)) / 2), step, 1, True)
 
     def ticks(self, times: np.ndarray) -> np.ndarray:
         ticks = (times - self.origin) / self.step * self.ticks_a_step
@@ -82,9 +95,10 @@ class Timeline:
     clock: Clock
     series: np.ndarray  # of each state
     ticks: np.ndarray
+    is_coarse: bool = False  # whether its clock is. A missing date then stands at the mean.
 
     @classmethod
-    def of(cls, frame: ModelFrame, time: Variable, groups: Product) -> "Timeline":
+    def of(cls, frame: ModelFrame, time: Variable, groups: Product, is_coarse: bool) -> "Timeline":
         number, grouping = frame.number(time), frame.grouping(groups) if groups else None
         times, column = number.numbers(frame.values), frame.columns[time.inner.value]
         series = grouping.codes(frame.data.rows)[0] if grouping else np.zeros(len(times), int)
@@ -94,9 +108,21 @@ class Timeline:
             within = f"some {grouping.name}" if grouping else "the table"
             time.node.refuse(f"This needs two or more different times within {within}.")
         in_days = isinstance(column, NumberColumn) and column.kind in ("date", "duration")
-        clock = Clock.of(times, gaps, in_days)
-        series, ticks = np.divmod(np.unique(_keys(series, clock.ticks(times))), 4 * FARTHEST)
-        return cls(number, grouping, clock, series, ticks - 2 * FARTHEST)
+        clock = Clock.coarse(times) if is_coarse else Clock.of(times, gaps, in_days)
+        return cls(number, grouping, clock, *_states(_keys(series, clock.ticks(times))), is_coarse)
+
+    def extended(self, frame: ModelFrame) -> "Timeline":
+        """With the series and times of more rows, on the same clock."""
+        line = self
+        if self.grouping:
+            frame.refuse_new_levels(self.grouping.factors)
+            grouping = self.grouping.extended(frame.data.encoding, frame.data.rows)
+            place = {level: index for index, level in enumerate(grouping.levels)}
+            moved = np.array([place[level] for level in self.grouping.levels])
+            line = replace(self, grouping=grouping, series=moved[self.series])
+        new = line.locate(frame.data.rows)
+        series, ticks = _states(np.append(line._keys, _keys(new.series, new.ticks)))
+        return replace(line, series=series, ticks=ticks)
 
     @property
     def name(self) -> str:
@@ -138,9 +164,14 @@ class Timeline:
         steps = (self.ticks / self.clock.ticks_a_step).tolist()
         return [f"{levels[j]}{at:.12g}" for j, at in zip(self.series.tolist(), steps, strict=True)]
 
-    def locate(self, rows: Encoded) -> Located:
+    def lacking(self, rows: Encoded) -> np.ndarray:
+        """A mask of the rows without their time."""
         ((name, place),) = self.time.inputs.items()
-        if np.isnan(times := rows.numbers(place, name)).any():
+        return np.isnan(rows.numbers(place, name))
+
+    def locate(self, rows: Encoded) -> Located:
+        times, name = self.time.numbers(rows.values), self.time.label
+        if not self.is_coarse and self.lacking(rows).any():
             raise DataError(f"Some rows lack their time, {name!r}. Fill it in, or leave them out.")
         alone = np.zeros(len(rows), int)
         series, apart = self.grouping.codes(rows) if self.grouping else (alone, alone[:, None])
@@ -151,6 +182,12 @@ class Timeline:
     @cached_property
     def _keys(self) -> np.ndarray:
         return _keys(self.series, self.ticks)
+
+
+def _states(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The series and the tick of each different key, in order."""
+    series, ticks = np.divmod(np.unique(keys), 4 * FARTHEST)
+    return series, ticks - 2 * FARTHEST
 
 
 def _keys(series: np.ndarray, ticks: np.ndarray) -> np.ndarray:

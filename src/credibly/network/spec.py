@@ -8,6 +8,7 @@ import numpy as np
 from credibly.fitting.rows import TrainingRows
 from credibly.model.priors import Horseshoe
 from credibly.network.arguments import AT_MODE, SAMPLERS, NetworkArguments
+from credibly.network.drift import with_later_level
 from credibly.network.inference import methods
 from credibly.network.model.priors import describe
 from credibly.network.posterior.diagnostics import diagnose
@@ -57,11 +58,18 @@ class NetworkSpec(NetworkArguments):
             self.n_jobs,
             rough=self.is_fold,
         )
+        posterior = replace(outcome.posterior, input_effects=effects)
+        if date := data.encoding.drifting:
+            posterior = with_later_level(posterior, data, date, rng, self.n_jobs)
         return replace(
             outcome.with_problems(*setup.problems).with_notes(*setup.notes),
-            posterior=replace(outcome.posterior, input_effects=effects),
+            posterior=posterior,
             priors=self._priors_in_force(setup),
         )
+
+    @property
+    def follows_drift(self) -> bool:
+        return True
 
     def evidence(self, fit: Fit, labelled: Labelled, data: Training) -> Evidence:
         if isinstance(self.prior, Horseshoe):

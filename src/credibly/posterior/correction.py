@@ -155,4 +155,5 @@ class Correction:
 
     @property
     def notes(self) -> list[str]:
-        return [meat.sentence for meat in self.sandwich.meats if meat.kind != "rows"]
+        meats = self.sandwich.meats
+        return list(dict.fromkeys(meat.sentence for meat in meats if meat.kind != "rows"))

@@ -10,6 +10,8 @@ RHAT_LIMIT = 1.01
 ESS_TARGET = 400
 PARETO_LIMIT = 0.7
 
+ON_TIME = "time"  # the code of the one caution that is about predictions
+
 Kind = Literal["note", "problem", "caution", "unchecked"]
 
 
@@ -54,6 +56,11 @@ class Diagnostics:
     @classmethod
     def of(cls, problems: Iterable[str], *figures: Any, **named: Any) -> "Diagnostics":
         return cls(messages_of("problem", problems), *figures, **named)
+
+    @property
+    def on_effects(self) -> tuple[Message, ...]:
+        """The cautions that concern those."""
+        return tuple(m for m in self.messages if m.kind == "caution" and m.code != ON_TIME)
 
     @property
     def problems(self) -> tuple[str, ...]:

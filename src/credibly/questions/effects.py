@@ -106,7 +106,7 @@ def effects(
     contrasts = question.answerable(question.contrasts(of, step, between), of is not None)
     answer = question.answer(contrasts)
     diagnostics = fit.outcome.diagnostics
-    cautions = raised([*diagnostics.cautions, *answer.cautions])
+    cautions = raised([*(own.text for own in diagnostics.on_effects), *answer.cautions])
     settings = [
         f"{c.name} = {value_text(c, question.settings[c.name])}"
         for c in fit.encoding.columns

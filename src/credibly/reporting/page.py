@@ -81,6 +81,7 @@ def write_report(
     concerned = {column for _, columns in cautions for column in columns}
     told = _told(wording, leading, cautions)
     beside = {text for own in told for text in own.cautions}
+    on_effects = [message.text for message in fit.outcome.diagnostics.on_effects]
     write_page(
         "report.html",
         path,
@@ -88,6 +89,8 @@ def write_report(
         level=wording.level,
         told=told,
         everywhere=everywhere,
+        on_predictions=[own for own in view.verdict.cautions if own not in on_effects],
+        on_effects=on_effects,
         is_clear=any(finding.is_clear for finding in leading),
         is_corrected=any(finding.corrected for finding in found.each),
         header=wording.header,
@@ -129,7 +132,7 @@ def _leading(fit: Fit, found: Findings) -> list[Finding]:
 
 def _cautions(fit: Fit, found: Findings) -> list[tuple[str, tuple[str, ...]]]:
     """Each with the columns that it concerns: none if it concerns all."""
-    of_fit = [(m.text, m.columns) for m in fit.outcome.diagnostics.messages if m.kind == "caution"]
+    of_fit = [(m.text, m.columns) for m in fit.outcome.diagnostics.on_effects]
     return of_fit + [(text, (name,) * bool(name)) for text, name in found.cautions.items()]
 
 

@@ -11,7 +11,7 @@ class Verdict(NamedTuple):
     """Each list has the worst first."""
 
     problems: list[str]  # with the file, the fit, and then its predictions
-    cautions: list[str]  # on the effects
+    cautions: list[str]
     unchecked: list[str]  # of the effects
     remarks: list[str]  # on what the held-out rows were too few to tell
 

@@ -49,6 +49,7 @@ class NumberColumn:
     indicator: bool = True  # whether missing cells get one. If not, they are left to be imputed.
     cycles: tuple[str, ...] = ()  # of a date: "weekday" and "season", where they are encoded too
     own_clock: bool = False  # of dates whose weekday or month counts: see `on_its_clock`
+    drifts: bool = False  # of a date: whether the target's level does, so that it has a trend
 
     @property
     def features(self) -> list[Feature]:

@@ -59,6 +59,13 @@ class Encoding:
         return tuple(c for c in self.columns if isinstance(c, CategoryColumn) and c.grouping)
 
     @property
+    def drifting(self) -> str | None:
+        """The date along which the level drifts."""
+        return next(
+            (c.name for c in self.columns if isinstance(c, NumberColumn) and c.drifts), None
+        )
+
+    @property
     def has_gaps(self) -> bool:
         return any(c.missing for c in self.columns if not isinstance(c, UnusedColumn))
 
@@ -211,6 +218,8 @@ class Encoding:
             "The rows show a yearly cycle, so the season counts too in {}.": [
                 c.name for c in numbers if "season" in c.cycles
             ],
+            "The level drifts along {}, so the model takes a trend, and intervals widen into the "
+            "future.": [c.name for c in numbers if c.drifts],
             f"All but the {MAX_LEVELS} commonest levels are pooled in {{}}; group_by (--group) "
             "in a linear model would keep them apart.": [c.name for c in texts if c.pooled.any()],
             "Numbers or dates held as text are taken as categories in {}. Convert them, or read "

@@ -1,10 +1,12 @@
 """What a check is given: the working regression of the correction, on a sample of the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from credibly.assess.robust.dependence import Units
 from credibly.assess.robust.sandwich import Regression
 from credibly.model.matrices import as_dense
 from credibly.posterior.correction import Correction
@@ -21,6 +23,7 @@ class Case:
     regression: Regression
     data: Training  # of which the regression's rows are a sample
     inputs: Inputs  # the same rows, as they were given
+    units: Sequence[Units] = ()  # in which errors may be alike
 
     @cached_property
     def numbers(self) -> dict[str, np.ndarray]:

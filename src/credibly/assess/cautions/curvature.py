@@ -29,10 +29,10 @@ class Tests(NamedTuple):
     correlations: np.ndarray  # (coefficients, powers): of their estimates
 
 
-def curved(case: Case) -> Message | None:
+def curved(case: Case, but: tuple[str, ...]) -> Message | None:
     if case.correction.columns.is_flexible:
         return None
-    straight = frozenset[str]().union(*case.sources) - set(case.fit.posterior.smoothed())
+    straight = frozenset[str]().union(*case.sources) - {*case.fit.posterior.smoothed(), *but}
     if not (names := _likeliest(case, [name for name in case.numbers if name in straight])):
         return None
     tests = _tests(case.regression, np.hstack([_powers(case.numbers[name]) for name in names]))

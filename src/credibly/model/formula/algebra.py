@@ -17,7 +17,7 @@ from credibly.model.formula.functions import (
     date_column,
     whole_number,
 )
-from credibly.model.formula.syntax import Node, parse
+from credibly.model.formula.syntax import Node, name_node, parse
 from credibly.words import listed, shown
 
 MOST_TERMS = 20_000
@@ -40,7 +40,7 @@ class VaryingOf(NamedTuple):
 
 def intercepts_by(column: str) -> VaryingOf:
     """(1 | column)."""
-    node = Node("name", column, (), (), column, 0, len(column))
+    node = name_node(column)
     return VaryingOf(node, Effects(True, ()), (Variable(node, node, is_factor=True),), True)
 
 

@@ -36,13 +36,17 @@ class Call(TermConstructor):
     variables: Product  # all that it reads. Any other column is left unencoded.
     groups: Product = field(default=(), kw_only=True)  # but for these, which stand after a bar
 
-    follows_time: ClassVar[bool] = False  # whether it is laid out by every row's time
     to_cross: ClassVar[str] = ""  # what to write in place of its interaction with g
 
     @classmethod
     @abstractmethod
     def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:
         """`dot` names the columns that a dot stands for."""
+
+    @property
+    def needs_every_time(self) -> bool:
+        """Whether it is laid out by every row's time."""
+        return False
 
     def fixed_terms(self, formula: Formula, frame: ModelFrame) -> list[CodedTerm]:
         """The fixed effects that it needs beside it: all that its penalty leaves free."""

@@ -210,3 +210,8 @@ class _Parser:
         """Of the tokens from `first` to the last that was taken."""
         span = self.tokens[first].start, self.tokens[self.at - 1].end
         return Node(kind, value, tuple(parts or ()), tuple(signs or ()), self.source, *span)
+
+
+def name_node(column: str) -> Node:
+    """For a column that an argument names, and no formula."""
+    return Node("name", column, (), (), column, 0, len(column))

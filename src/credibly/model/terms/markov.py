@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -75,18 +75,29 @@ class Markov(Term, Dynamics):
         cells = np.ones(len(columns)), columns, np.append(0, ends)
         return sparse.csr_array(cells, (len(rows), len(self.prior.mean)))
 
+    def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> Self:
+        return replace(self, timeline=self.timeline.extended(frame))
+
     def guesses(self, rows: Encoded) -> bool:
-        return not self.locate(rows).is_seen.all()
+        return not self.locate(rows).is_seen.all() or bool(self.timeline.lacking(rows).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
         found, paths = self.locate(rows), Paths(self, draws)
-        for row in np.flatnonzero(~found.is_seen).tolist():
+        new = np.flatnonzero(~found.is_seen)
+        keys = np.column_stack([found.series, found.ticks, found.apart])[new]
+        _, firsts, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        states = np.empty((len(firsts), *eta.shape[1:]))
+        for place, row in enumerate(new[firsts].tolist()):
             series, tick = int(found.series[row]), int(found.ticks[row])
             if series < 0:
                 state = paths.of_a_new_series(found.apart[row], tick)
             else:
                 state = paths.of_a_seen_series(series, tick, int(found.later[row]))
-            eta[row] += state[0]
+            states[place] = state[0]
+        eta[new] += states[which.ravel()]
+        if not rows.as_fitted and (lacking := self.timeline.lacking(rows)).any():
+            seen, turns = draws.coefficients[:: self.block_size], np.arange(eta.shape[2])
+            eta[lacking] += (seen - seen.mean(axis=0))[turns % len(seen), :, turns].T  # any time's
 
 
 @dataclass
@@ -193,7 +204,11 @@ def _times(matrices: np.ndarray, states: np.ndarray) -> np.ndarray:
 class InTime(Call):
     """Written as name(t) for one series, or name(t | g) for one in each group."""
 
-    follows_time = True
+    is_coarse: bool = field(default=False, kw_only=True)  # as a `Timeline` is
+
+    @property
+    def needs_every_time(self) -> bool:
+        return not self.is_coarse
 
     @classmethod
     def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:
@@ -211,7 +226,7 @@ class InTime(Call):
 
     def laid_out(self, frame: ModelFrame, context: TermContext) -> tuple[str, Timeline]:
         """A term is named by its time alone, unless another of its kind has that too."""
-        timeline = Timeline.of(frame, self.variables[0], self.groups)
+        timeline = Timeline.of(frame, self.variables[0], self.groups, self.is_coarse)
         alike = [c for c in context.beside if type(c) is type(self) and c != self]
         has_twin = any(isinstance(c, Call) and c.variables == self.variables for c in alike)
         return timeline.name if has_twin else timeline.time.label, timeline

@@ -17,6 +17,7 @@ from credibly.network.model.density import Parameters, family_params, parameters
 from credibly.network.model.function import ACTIVATIONS, affine, forward, hidden_features
 from credibly.network.model.model import NetworkModel
 from credibly.network.model.priors import prior_positions
+from credibly.network.posterior.level import LaterLevel
 from credibly.network.posterior.warped import WarpedMixture, noise_nodes
 from credibly.posterior.base import Draws, Posterior, Sampled, described, mixture_of
 from credibly.posterior.convergence import convergence
@@ -60,6 +61,7 @@ class NetworkPosterior(Sampled):
     input_effects: Effects | None = None
     mode: tuple[np.ndarray, ...] = ()  # the layers at the best mode, if the method found one
     joint_seed: int | None = None  # gives each unknown cell draws of its own
+    later: LaterLevel | None = None
 
     @classmethod
     def of_positions(
@@ -115,7 +117,17 @@ class NetworkPosterior(Sampled):
 
     def outputs(self, rows: Encoded) -> np.ndarray:
         """(outputs, rows, draws), widened where cells are unknown or outside the training range."""
-        structure, values = self.model.structure, rows.dense()
+        if self.later is None or not (is_later := self.later.is_later(rows.dense())).any():
+            return self._outputs(rows, rows.dense())
+        outputs = self._outputs(rows, self.later.stopped(rows.dense(), is_later))
+        outputs[0, is_later] += self.later.at(rows.dense()[is_later], self.size, self.joint_seed)
+        return outputs
+
+    def drifting(self) -> set[str]:
+        return {self.later.name} if self.later else set()
+
+    def _outputs(self, rows: Encoded, values: np.ndarray) -> np.ndarray:
+        structure = self.model.structure
         x, shifts = self.model.scaling.inputs(values), list(self._unknown_shifts(rows))
         outputs = np.empty((structure.widths[-1], len(rows), self.size))
         step = max(1, _CACHED_CELLS // (max(1, len(rows)) * max(structure.widths[1:])))

@@ -64,7 +64,8 @@ def effects(
         fit = fit_to_ask(model, inputs := as_inputs(X))
         question = asking.Question(fit, inputs, by, at, False, level, weights, **contrast)
         if not question.contrasts(of)[0].values:
-            asking.raised([*fit.outcome.diagnostics.cautions, *question.cautions])
+            of_fit = [own.text for own in fit.outcome.diagnostics.on_effects]
+            asking.raised([*of_fit, *question.cautions])
             return averages(question, varied_column(question.fit.encoding, of), ax=ax)
     shared: dict[str, Any] = {"by": by, "at": at, "level": level, "sample_weight": sample_weight}
     return _contrasts(asking.effects(model, X, of, **shared, **contrast), most, axes(ax))

@@ -1,4 +1,4 @@
-"""Whether the rows show a weekly or a yearly cycle in a date, so that its encoding should."""
+"""What the rows show along a date, so that a model should: cycles, and a level that drifts."""
 
 from dataclasses import replace
 
@@ -7,6 +7,10 @@ import pandas as pd
 from scipy.special import fdtrc
 from scipy.stats import rankdata
 
+from credibly.assess.cautions.time import DRIFTS, FEWEST_TIMES, wandering
+from credibly.fitting.layout import outcome_columns
+from credibly.model.families import Family
+from credibly.model.matrices import as_dense
 from credibly.tables.calendar import YEAR, cycle_columns
 from credibly.tables.columns import NumberColumn
 from credibly.tables.encoding import Encoding
@@ -17,6 +21,7 @@ from credibly.tables.training import Training
 LEAST_DAYS = {"weekday": 20, "season": 1.75 * YEAR}
 FALSE_ALARM = 1e-3  # so that a table without a cycle is all but always encoded without one
 MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 5000, 200, 10
+MOST_DRIFT_ROWS = 50_000
 
 
 def with_cycles(data: Training, inputs: Inputs) -> Encoding:
@@ -29,6 +34,42 @@ def with_cycles(data: Training, inputs: Inputs) -> Encoding:
                 columns[at] = replace(local, cycles=cycles)
     changed = any(new is not old for new, old in zip(columns, data.encoding.columns, strict=True))
     return replace(data.encoding, columns=tuple(columns)) if changed else data.encoding
+
+
+def with_drift(data: Training, family: Family) -> Training:
+    """With a mark on the date along which the level wanders most, if that is beyond chance."""
+    columns = list(data.encoding.columns)
+    dates = [c for c in columns if isinstance(c, NumberColumn) and c.kind == "date" and c.weight]
+    if not dates:
+        return data
+    some = np.random.default_rng(0).permutation(len(data.y))[:MOST_DRIFT_ROWS]
+    data_part = data.take(some)
+    targets = outcome_columns(data_part, family)[:, :MOST_CLASSES]
+    found = {date: _wandering(data_part, date, targets) for date in dates}
+    if (
+        found[date := max(dates, key=found.__getitem__)]
+        < DRIFTS + np.log(len(dates) * targets.shape[1]) / 20
+    ):
+        return data
+    columns[data.encoding.column_names.index(date.name)] = replace(date, drifts=True)
+    return replace(data, encoding=replace(data.encoding, columns=tuple(columns)))
+
+
+def _wandering(data: Training, date: NumberColumn, targets: np.ndarray) -> float:
+    """Of the mean errors of each day, or minute if the span is short, about a linear model."""
+    place = data.encoding.places[date.name]
+    days = data.rows.numbers(place.start, date.name)
+    is_narrow = data.rows.values.shape[1] <= min(MOST_COLUMNS, len(days) / 4)
+    known = data.rows.take(~np.isnan(days))
+    others = as_dense(known.values if is_narrow else known.values[:, place])
+    others, targets = (own - own.mean(axis=0) for own in (others, targets[~np.isnan(days)]))
+    others /= others.std(axis=0).clip(1e-9)
+    errors = targets - others @ np.linalg.lstsq(others, targets, rcond=1e-9)[0]
+    times = np.floor(days[~np.isnan(days)] * (1 if date.high - date.low > 30 else 1440))
+    by_time = pd.DataFrame(errors).groupby(times)
+    means = by_time.mean().to_numpy() * np.sqrt(by_time.size().to_numpy())[:, None]
+    is_noisy = errors.std(axis=0) > 1e-7 * targets.std(axis=0)
+    return max(map(wandering, means.T[is_noisy]), default=0) if len(means) >= FEWEST_TIMES else 0
 
 
 def _shown(data: Training, column: NumberColumn, cells: pd.Series) -> tuple[str, ...]:

@@ -1,0 +1,92 @@
+"""Dated rows whose level drifts, under the defaults."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import credibly as cr
+
+PAST = 300
+
+
+def sales(rng, walk=2.0, persistence=0.0, days=PAST + 60):
+    X = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=days), "x": rng.normal(size=days)})
+    errors = lfilter([1], [1, -persistence], rng.normal(0, 4, days))
+    return X, 500 + 10 * X.x + 0.1 * np.arange(days) + rng.normal(0, walk, days).cumsum() + errors
+
+
+def width(model, rows):
+    return np.diff(model.predict_interval(rows))[:, 0]
+
+
+@pytest.fixture(scope="module", params=[cr.LinearRegressor, cr.NetworkRegressor])
+def drifting(request):
+    X, y = sales(np.random.default_rng(0))
+    return request.param(random_state=0).fit(X[:PAST], y[:PAST]), X, y
+
+
+def test_intervals_widen_and_totals_have_the_spread_of_a_walk(drifting):
+    model, X, _ = drifting
+    assert any("drifts along 'day'" in note for note in model.notes_)
+    assert not model.diagnostics_.cautions
+    near, far = width(model, X.iloc[[PAST, -1]].assign(x=0))
+    assert far > 1.5 * near
+    # Independent rows would give about 75.
+    known = np.sqrt(4 * (np.arange(1, 61) ** 2).sum() + 16 * 60)
+    assert 0.7 * known < model.sample(X[PAST:], 1000).sum(axis=1).std() < 2 * known
+
+
+def test_it_is_saved_and_its_effects_are_right(drifting, tmp_path):
+    model, X, _ = drifting
+    model.save(tmp_path / "m")
+    assert np.allclose(width(cr.load(tmp_path / "m"), X[-3:]), width(model, X[-3:]))
+    effect = cr.effects(model, X[:PAST], "x").iloc[0]
+    assert abs(effect["mean"] - 10) < 3 * effect["sd"] < 1.5
+
+
+def test_a_row_without_its_date_may_have_any_level(drifting):
+    model, X, y = drifting
+    lower, upper = model.predict_interval(X[:PAST].assign(day=pd.NaT)).T
+    assert np.mean((lower < y[:PAST]) & (y[:PAST] < upper)) > 0.8
+
+
+def test_a_steady_line_and_a_given_model_stay_exact():
+    steady = [sales(rng, walk=0) for rng in map(np.random.default_rng, range(40))]
+    assert sum(cr.LinearRegressor().fit(*own).method_ != "exact" for own in steady) <= 1
+    X, y = sales(np.random.default_rng(0))
+    for model in (cr.LinearRegressor(method="exact"), cr.LinearRegressor(prior=cr.Flat())):
+        assert model.fit(X, y).method_ == "exact"
+        assert "Add trend(day) to a formula" in model.diagnostics_.cautions[0]
+
+
+@pytest.mark.parametrize(("walk", "persistence", "term"), [(2, 0, "trend"), (0, 0.6, "ar1")])
+def test_a_formula_is_told_the_term_that_cures_it(walk, persistence, term, recwarn):
+    X, y = sales(np.random.default_rng(0), walk, persistence)
+    table = X.assign(y=y)
+    model = cr.fit("y ~ x + day", table)
+    (caution,) = model.diagnostics_.cautions
+    assert caution.endswith(f"Add {term}(day) to the formula.")
+    assert not cr.effects(model, table, "x").attrs["cautions"]
+    assert not recwarn
+    cured = cr.fit(f"y ~ x + day + {term}(day)", table, random_state=0)
+    assert not cured.diagnostics_.cautions
+
+
+def test_an_update_follows_the_level_on(rng):
+    X, y = sales(rng)
+    model = cr.LinearRegressor(random_state=0).fit(X[:200], y[:200]).partial_fit(X[200:], y[200:])
+    whole = cr.LinearRegressor(random_state=0).fit(X, y)
+    assert np.std(y[200:] - model.predict(X[200:])) < 1.2 * np.std(y[200:] - whole.predict(X[200:]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "count"), [(cr.LinearRegressor, 40), (cr.NetworkRegressor, 25), (cr.AutoRegressor, 12)]
+)
+def test_totals_cover(kind, count):
+    held = []
+    for X, y in map(sales, map(np.random.default_rng, range(count))):
+        totals = kind(random_state=0).fit(X[:PAST], y[:PAST]).sample(X[PAST:], 500).sum(axis=1)
+        held.append(np.quantile(totals, 0.05) < y[PAST:].sum() < np.quantile(totals, 0.95))
+    assert np.mean(held) > 0.9 - 3 * (0.09 / count) ** 0.5
