@@ -26,6 +26,7 @@ nav:
       - other-packages.md
       - formulas.md
       - targets.md
+      - survival.md
       - time.md
       - effects.md
       - priors.md

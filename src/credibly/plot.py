@@ -5,6 +5,7 @@ from credibly.reporting.plots.forecasts import forecast
 from credibly.reporting.plots.parameters import coefficients, prior_and_posterior, traces
 from credibly.reporting.plots.predictions import bands, decision_surface
 from credibly.reporting.plots.scores import calibration, comparison
+from credibly.reporting.plots.survival import survival
 
 __all__ = [
     "bands",
@@ -17,5 +18,6 @@ __all__ = [
     "forecast",
     "groups",
     "prior_and_posterior",
+    "survival",
     "traces",
 ]

@@ -11,7 +11,7 @@ from credibly.model.parameters import Array
 from credibly.tables.encoded import SE, TRIALS, Encoded
 from credibly.tables.training import Training
 
-MOST_ROWS = 5000
+MOST_ROWS, MOST_CELLS = 5000, 15_000  # the second is rows × parameters
 REACH = 12.0  # from where each parameter starts
 
 
@@ -21,8 +21,8 @@ def with_baseline(data: Training, family: Family) -> Training:
     if not isinstance(family, Numeric) or (is_plain and (family.counts or family.in_target_units)):
         return data
     some = data
-    if len(data.y) > MOST_ROWS:
-        some = data.take(np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS])
+    if len(data.y) > (most := min(MOST_ROWS, MOST_CELLS // min(len(family.links), 10))):
+        some = data.take(np.random.default_rng(0).permutation(len(data.y))[:most])
     target, weights = some.target, np.ones(len(some.y)) if some.weights is None else some.weights
     unit = (target.variance**0.5 or 1.0) if family.in_target_units else 1.0
     size = target.known.get(TRIALS, 1.0 if target.exposed is None else target.exposed[0])
@@ -51,9 +51,10 @@ def with_baseline(data: Training, family: Family) -> Training:
 
 
 def baseline_params(family: Family, linked: dict[str, float], rows: Encoded) -> Params:
-    """Each (rows, 1) or a number. Known errors add to σ, which stands for all that inputs would."""
+    """Each (rows, 1) or a number. Known errors add to σ, which stands for all that inputs would.
+    Strata have no bends of their own."""
     p: dict[str, Array] = {
-        name: link.inverse(linked[name], np) for name, link in family.links.items()
+        name: link.inverse(linked.get(name, 0.0), np) for name, link in family.links.items()
     }
     p |= {name: values[:, None] for name, values in rows.known.items()}
     if SE in p:

@@ -9,15 +9,16 @@ from scipy.special import betainc, ndtr
 
 from credibly.assess.scores import Baseline, Scored, score, sum_and_error
 from credibly.assess.segments import FEWEST, TOO_FEW, segment_problems, support_problems
+from credibly.assess.survival import FollowUp
 from credibly.assess.training_rows import are_training_rows
 from credibly.posterior.fit import Fit, Fitted
 from credibly.posterior.pipelines import fit_through_steps, labelled_for
 from credibly.storage.state import stored
 from credibly.tables.training import Training
-from credibly.words import counted
+from credibly.words import counted, short
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
-BINS = 10
+BINS, ROWS_A_SURVIVAL_BIN = 10, 80
 KEPT_ROWS = 100_000
 RARE = 0.002  # a miss must be this unlikely under a right model before it is called a problem
 GROSS = 1.75  # times the baseline's error
@@ -60,7 +61,8 @@ class Check:
     @property
     def scores(self) -> pd.DataFrame:
         """For the `model` and the `baseline`: `log_score`, `crps` and `rmse`; for classes,
-        `log_loss`, `brier` and `accuracy`. If rows are censored, `crps` and `rmse` are NaN."""
+        `log_loss`, `brier` and `accuracy`. If rows are censored, `concordance` stands in for `crps`
+        and `rmse`, which are NaN."""
         return pd.DataFrame.from_dict(self._scores, "index", columns=["model", "baseline"])
 
     @property
@@ -73,13 +75,14 @@ class Check:
     def reliability(self) -> pd.DataFrame:
         """For classes, in bins of the stated probability: `predicted`, `observed` and `rows`.
 
-        The probability is that of the second of two classes, or of the likeliest of more.
+        The probability is that of the second of two classes, or of the likeliest of more. For a
+        time until an event it is that of lasting until the horizon, beside Kaplan–Meier's.
         """
         return pd.DataFrame(self._reliability, columns=["predicted", "observed", "rows"])
 
     def __repr__(self) -> str:
-        detail = self.coverage if len(self._coverage) else self.reliability
-        tables = [table.to_string(float_format="{:.4g}".format) for table in (self.scores, detail)]
+        each = (own for own in (self.scores, self.coverage, self.reliability) if len(own))
+        tables = [table.to_string(float_format="{:.4g}".format) for table in each]
         return "\n\n".join(
             [f"Check on {self.rows:,} rows", *tables, *self.problems, *self.unchecked]
         )
@@ -121,6 +124,12 @@ def check_of(model: Scored, baseline: Scored) -> Check:
         figures = [_number_figures(scored) for scored in both]
         coverage = np.array([[q, *(_covered(scored, q) for scored in both)] for q in LEVELS])
         problems = _coverage_problems(_covered(model, 0.9), rows)
+        if model.censored.any():
+            figures[0]["concordance"] = _follow_up(model).concordance(model.mean)
+            figures[1]["concordance"] = 0.5
+        if not np.isnan(model.lasting).any():
+            reliability, more = _at_the_horizon(model)
+            problems += more
     problems = _worse_than_baseline(model, baseline, gain < -3 * error) + problems
     # Beside any other problem, segments would only say the same of each.
     problems = (problems + support_problems(model)) or segment_problems(model)
@@ -169,6 +178,30 @@ def _number_figures(scored: Scored) -> dict[str, float]:
         "crps": scored.average(scored.crps),
         "rmse": scored.average(scored.errors**2) ** 0.5,
     }
+
+
+def _follow_up(scored: Scored) -> FollowUp:
+    return FollowUp(*scored.follow_up.T)._replace(weights=scored.weights)
+
+
+def _at_the_horizon(scored: Scored) -> tuple[np.ndarray, list[str]]:
+    """The stated chance to last until then, against Kaplan–Meier's, in bins of like size."""
+    stated, ends, table, problems = scored.lasting[:, 0], scored.lasting[0, 1:], [], list[str]()
+    bins = int(np.clip(len(stated) // ROWS_A_SURVIVAL_BIN, 1, BINS // 2))
+    for rows in np.array_split(np.argsort(stated, kind="stable"), bins):
+        (first, last), (_, error) = _follow_up(scored).take(rows).kaplan_meier(ends)
+        if not first > 0 or np.isnan(last):
+            continue
+        said, came = np.average(stated[rows], weights=scored.weights[rows]), last / first
+        table.append([said, came, scored.weights[rows].sum()])
+        # Greenwood's error is too small where few are left.
+        error = max(error / first, 1.5 * np.sqrt(said * (1 - said) / table[-1][2]), 1e-12)
+        if abs(said - came) > 0.1 and 2 * bins * ndtr(-abs(said - came) / error) < RARE:
+            problems.append(
+                f"Of rows that were given {said:.0%} to last until {short(ends[1])}, {came:.0%} "
+                "did. They may differ from the training rows, or need a more flexible model."
+            )
+    return np.reshape(table, (-1, 3)), problems[:1]
 
 
 def _class_figures(scored: Scored) -> dict[str, float]:

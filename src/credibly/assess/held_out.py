@@ -41,6 +41,8 @@ def across_folds(
             progress("Fitting")
             train, test = folds.sides(labelled, number)
             copy = fit.on_fold(train)
+            if (horizon := fit.family.horizon) and copy.family.horizon:  # so that all share one
+                copy = copy.with_family(copy.family.within(horizon.until, horizon.measure))
             return measure(copy, copy.with_targets(test))
 
     # On one machine, each fit already uses every core.

@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from credibly.assess.baseline import baseline_params
+from credibly.assess.survival import FollowUp
 from credibly.model.families import Family, Numeric
+from credibly.model.families.horizon import Horizon
 from credibly.model.families.negative_binomial import PHI, NegativeBinomial
 from credibly.model.matrices import as_dense
 from credibly.posterior.base import Posterior
@@ -18,7 +20,7 @@ from credibly.posterior.guessed import unsure
 from credibly.posterior.mixtures import DrawMixture, Mixture, randomised_pit
 from credibly.posterior.student import StudentMixture
 from credibly.tables.columns import CategoryColumn, NumberColumn
-from credibly.tables.encoded import Encoded
+from credibly.tables.encoded import ENTRY, WIDTH, Encoded
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
 
@@ -45,6 +47,8 @@ class Scored:
     edges: np.ndarray
     censored: np.ndarray  # a mask
     columns: dict[str, np.ndarray]  # the inputs, by which rows fall into segments
+    follow_up: np.ndarray  # (rows, 4): the fields of a `FollowUp`
+    lasting: np.ndarray  # (rows, 3): the chance to pass the horizon, its origin and its end; or NaN
 
     @classmethod
     def joined(cls, parts: list["Scored"]) -> "Scored":
@@ -65,21 +69,23 @@ class Scored:
 
 
 def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
-    """The scores of the rows `data`, under anything that has `predictive` and `width`."""
+    """The scores of the rows `data`, under anything that has `predictive`, `width` and `family`."""
     plain, censored = isinstance(posterior, Baseline), data.rows.censoring.any()
     positive = not (plain or censored) and data.y.min() >= 0
-    bounded = positive, positive and data.y.max() <= 1
+    bounded, horizon = (positive, positive and data.y.max() <= 1), posterior.family.horizon
 
     def part(block: Any, span: slice) -> np.ndarray:
         y, rng = data.y[span], np.random.default_rng(span.start)
         if isinstance(block, ClassMixture):
             return _of_classes(block, y)
-        return _of_numbers(block, y, data.rows.censoring[span], rng, bounded)
+        return _of_numbers(block, y, data.rows.take(span), rng, bounded, horizon)
 
     blocks = Blocks(data.rows, posterior.predictive, max(posterior.width, CRPS_DRAWS), n_jobs)
     table = blocks.map(part)
-    mean = table[:, 6] if data.target.classes is None else table[:, 6:]
+    mean = table[:, 7] if data.target.classes is None else table[:, 7:]
     weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    restricts = posterior.family.is_restricted  # so that its mean is not that of y
+    ends = (horizon.origin, horizon.until) if horizon else (np.nan, np.nan)
     return Scored(
         data.y,
         weights,
@@ -88,8 +94,10 @@ def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
         table[:, 1],
         table[:, 2],
         table[:, 3:6],
-        np.broadcast_to(data.rows.censoring != 0, len(data.y)),
+        (data.rows.censoring != 0) | (data.rows.known.get(ENTRY, 0) > 0) | restricts,
         {} if plain else _columns(data),
+        np.column_stack(FollowUp.of(data)),
+        np.column_stack([table[:, 6], np.tile(ends, (len(table), 1))]),
     )
 
 
@@ -150,19 +158,29 @@ def _of_classes(block: ClassMixture, y: np.ndarray) -> np.ndarray:
     # Halved for two classes, to be the usual squared error of one probability.
     brier = ((mean**2).sum(axis=1) - 2 * right + 1) / (2 if mean.shape[1] == 2 else 1)
     return np.column_stack(
-        [np.log(right), np.full(len(y), np.nan), brier, np.full((len(y), 3), np.nan), mean]
+        [np.log(right), np.full(len(y), np.nan), brier, np.full((len(y), 4), np.nan), mean]
     )
 
 
 def _of_numbers(
     block: Mixture,
     y: np.ndarray,
-    side: np.ndarray,
+    rows: Encoded,
     rng: np.random.Generator,
     bounded: tuple[bool, bool],
+    horizon: Horizon | None,
 ) -> np.ndarray:
     log_density, edges = block.logpdf(y), np.full((3, len(y)), np.nan)
-    pit = randomised_pit(block.cdf(y), log_density, block.atoms(y), side, rng)
+    side, cdf = rows.censoring, block.cdf(y + rows.known.get(WIDTH, 0))
+    if ENTRY in rows.known:
+        before = np.where(rows.known[ENTRY] > 0, block.cdf(rows.known[ENTRY]), 0)
+        cdf = (cdf - before) / (1 - before).clip(1e-12)
+    # An interval is spread below its upper end.
+    pit = randomised_pit(cdf, log_density, block.atoms(y), np.where(rows.is_open, side, -side), rng)
+    lasting = np.full(len(y), np.nan)
+    if horizon:
+        first, last = (1 - block.cdf(0 * y + time) for time in (horizon.origin, horizon.until))
+        lasting = last / (first.clip(1e-12) if horizon.origin else 1)
     if bounded[0]:
         at_most = block.cdf(0 * y)
         edges[:2] = (0 * y, at_most) if np.all(block.atoms(0 * y)) else (at_most, 0 * y)
@@ -174,7 +192,8 @@ def _of_numbers(
     ranks = 2 * np.arange(CRPS_DRAWS) - CRPS_DRAWS + 1
     with np.errstate(invalid="ignore", over="ignore"):
         crps = np.abs(draws).mean(axis=0) - ranks @ draws / (CRPS_DRAWS * (CRPS_DRAWS - 1))
-    return np.column_stack([log_density, pit, np.where(side, np.nan, crps), *edges, block.mean()])
+    crps = np.where((side != 0) | (rows.known.get(ENTRY, 0) > 0), np.nan, crps)
+    return np.column_stack([log_density, pit, crps, *edges, lasting, block.mean()])
 
 
 @dataclass(frozen=True)

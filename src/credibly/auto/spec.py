@@ -53,6 +53,8 @@ NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
     se=None,
     censored=None,
     event=None,
+    upper=None,
+    entry=None,
     ordered=None,
 )
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +96,7 @@ class AutoSpec(Spec):
         for name in (given + ["device"] * (self.device != "auto"))[:1]:
             raise ValueError(f"{name} is for the default candidates. Give it to each of your own.")
         own = [] if self.classify else list(self.candidates.values())
-        for name in ("trials", "se", "censored", "event", "ordered"):
+        for name in ("trials", "se", "censored", "event", "upper", "entry", "ordered"):
             if any(getattr(spec, name) is not None for spec in self.candidates.values()):
                 raise ValueError(
                     f"A mixture can't hold a model with {name}. Use compare to choose."

@@ -24,7 +24,7 @@ def print_effects_asked(asked: Asked, as_json: bool) -> None:
         terminal.warn(*said["cautions"])
         return
     _print_effects(
-        fit,
+        fit.within(said.get("until"), said.get("measure", "time")) if "until" in said else fit,
         table,
         said["level"],
         f"over {counted(asked.rows, 'row')}",
@@ -75,7 +75,7 @@ def print_findings(fit: Fit, found: Findings, most: int) -> None:
     table = pd.DataFrame([effect_record(own) for own in found.each if own in largest])
     per = f", for {found.per[1]} = 1" if found.per else ""
     _print_effects(
-        fit,
+        fit.within(),
         table,
         found.level,
         f"over {counted(found.rows, 'row')}{per}",
@@ -100,7 +100,7 @@ def _print_effects(
     """`table` is from `effects`."""
     classes, target = fit.target.classes, fit.target.name
     labels = ["column", "contrast", *["by"] * ("by" in table)]
-    what = f"expected {target}"
+    what = fit.family.horizon.in_words(target) if fit.family.is_restricted else f"expected {target}"
     if classes is not None and len(classes) > 2:
         labels, what = [*labels, "class"], f"the probability of each class of {target}"
     elif classes is not None:

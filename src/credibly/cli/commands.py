@@ -188,6 +188,12 @@ def effects(
     groups: Annotated[
         Literal["population", "seen"], Option(help="For such groups in general, or those in DATA.")
     ] = "population",
+    until: Annotated[
+        float | None, Option(metavar="T", help="The horizon of a time until an event.")
+    ] = None,
+    measure: Annotated[
+        Literal["time", "survival"], Option(help="The mean time until then, or the chance to last.")
+    ] = "time",
     level: Level = 0.9,
     json: Json = False,
     *,
@@ -206,6 +212,8 @@ def effects(
         "between": between,
         "corrected": corrected,
         "groups": groups,
+        "until": until,
+        "measure": measure,
     }
     with terminal.progress_bar():
         asked = effects_in_file(load(model), data, reading, ratio=ratio, level=level, **question)

@@ -83,7 +83,7 @@ def request_options(
         str | None,
         Option(
             metavar="NAME",
-            help="gaussian, student_t, skew_normal, lognormal, gamma, weibull, beta, poisson, "
+            help="gaussian, student_t, skew_normal, lognormal, gamma, weibull, cox, beta, poisson, "
             "negative_binomial, binomial; or for classes bernoulli, categorical or ordinal.",
         ),
     ] = None,
@@ -113,7 +113,15 @@ def request_options(
     ] = None,
     event: Annotated[
         str | None,
-        Option(metavar="COL", help="1 if the target was seen, 0 if it is right-censored."),
+        Option(
+            metavar="COL", help="1 if the target was seen, 0 if it is right-censored. Or COL=VALUE."
+        ),
+    ] = None,
+    upper: Annotated[
+        str | None, Option(metavar="COL", help="The target lies up to this; empty if censored.")
+    ] = None,
+    entry: Annotated[
+        str | None, Option(metavar="COL", help="When a row came under observation.")
     ] = None,
     ordered: Annotated[
         str | None, Option(metavar="A,B,C", help="The classes, from the lowest to the highest.")
@@ -153,6 +161,7 @@ def request_options(
     ] = None,
     scheduler: Scheduler = None,
 ) -> Any:
+    from credibly.tables.events import column_and_value
     from credibly.workflow.preparing import Request
 
     roles = (group or (), exposure, weight, split_by, drop or ())
@@ -163,7 +172,8 @@ def request_options(
         "missing": missing,
         "zeros": zeros,
     }
-    linear |= {"trials": trials, "se": se, "censored": censored, "event": event}
+    linear |= {"trials": trials, "se": se, "censored": censored, "upper": upper, "entry": entry}
+    linear["event"], linear["event_value"] = column_and_value(event, ())
     linear |= {"cluster": cluster, "weighting": weighting}
     # As a line of CSV, so that a class with a comma can go in quotes.
     linear["ordered"] = (

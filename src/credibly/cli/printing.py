@@ -15,7 +15,14 @@ from credibly.cli.terminal import plain
 from credibly.estimators.base import Estimator, modelled_classes
 from credibly.posterior.fit import fit_of
 from credibly.reporting.findings import effect_record
-from credibly.reporting.overview import Overview, candidate_rows, overview, score_rows, summary_rows
+from credibly.reporting.overview import (
+    Overview,
+    candidate_rows,
+    overview,
+    ratio_rows,
+    score_rows,
+    summary_rows,
+)
 from credibly.reporting.verdict import Verdict
 from credibly.words import chance, counted, estimate, listed
 
@@ -39,6 +46,8 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
     if view.candidates is not None:
         print_table("Candidates", *candidate_rows(view.candidates), "lrr")
     fit, found = fit_of(model), view.findings
+    if in_ratios := ratio_rows(fit, level, most):
+        print_table("Ratios, per unit and with the rest held equal", *in_ratios, "lrr")
     if found:
         print_findings(fit, found, len(found.each) if in_full else MOST_ROWS)
     if not found or fit.posterior.has_coefficients or level != found.level:

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 import credibly
+from credibly.assess.survival import FollowUp
 from credibly.batches.census import take_census
 from credibly.batches.collections import by_partition, partitioned
 from credibly.errors import EffectWarning, FitWarning
@@ -25,6 +26,7 @@ from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.fit import Fit, Fitted, Spec, fit_of
 from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
+from credibly.posterior.ratios import ratios
 from credibly.runtime import line_printer, listening, within_memory
 from credibly.tables.cells import level_text
 from credibly.tables.encoded import Encoded
@@ -135,15 +137,16 @@ class Estimator(Fitted, BaseEstimator):
         order = target.listed_order
         return draws[..., order[1] if len(order) == 2 else order]
 
-    def summary(self, level: float = 0.9) -> pd.DataFrame:
+    def summary(self, level: float = 0.9, *, exp: bool = False) -> pd.DataFrame:
         """A table of the posterior, with equal-tailed intervals. It prints the priors in force,
         and for classes which one is modelled.
 
+        With `exp`, it has the coefficients alone, as odds, rate or hazard ratios.
         Any of `diagnostics_.cautions` are raised as one `EffectWarning`.
         """
         tails(level)
         warn_of_cautions(self.diagnostics_)
-        table = self._fitted.summary(level)
+        table = ratios(self._fitted, level) if exp else self._fitted.summary(level)
         edf = {"edf": dict(self._outcome.edf)} if self._outcome.edf else {}
         said: dict[str, Any] = {"cautions": self.diagnostics_.cautions}
         said["notes"] = [*self.notes_, *table.attrs.get("notes", ())]
@@ -268,12 +271,16 @@ class Estimator(Fitted, BaseEstimator):
 
 class Regressor(RegressorMixin, Estimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R² of the predictive means. `check` also scores the uncertainty."""
-        rows = self._spec().labelled(X, y, sample_weight)
+        """R² of the predictive means; or for a censored model, their concordance (Harrell's C).
+        `check` also scores the uncertainty."""
+        fit, rows = fit_of(self), self._spec().labelled(X, y, sample_weight)
+        if fit.spec.response.is_censored:
+            return FollowUp.of(fit.with_targets(rows)).concordance(fit.within().mean(rows.inputs))
         return float(super().score(rows.inputs, target_numbers(rows.y), rows.weights))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predictive mean of each row; with `return_std`, also its sd, noise included."""
+        """The predictive mean of each row; with `return_std`, also its sd, noise included. Under
+        "cox" they are of the time within the horizon that `notes_` gives."""
         if not return_std:
             return self._by_rows(Fit.mean, X)
         self._warn_of_noise_only()
@@ -283,7 +290,7 @@ class Regressor(RegressorMixin, Estimator):
     def predict_dist(self, X: Any) -> Predictive:
         """The predictive distribution of each row."""
         self._warn_of_noise_only()
-        return Predictive(fit_of(self).predictive(X), index_of(X))
+        return Predictive(fit_of(self).predictive(X), index_of(X), self._fitted.family.horizon)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """(rows, 2): equal-tailed intervals for new observations, noise included."""

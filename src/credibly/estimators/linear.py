@@ -1,7 +1,7 @@
 """The linear estimators."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -160,8 +160,9 @@ class LinearRegressor(Linear, Regressor):
         basis: `Polynomial`, `Spline`, `RBF` or `ReLU`, on the numeric columns.
         group_by: Columns of X whose levels each get an intercept, from a common Gaussian.
         noise: A known sd (0 is allowed), or `HalfNormal`, `HalfCauchy`, `InverseGamma` or `Flat`.
-        family: "gaussian", "student_t", "skew_normal", "lognormal", "gamma", "weibull", "beta",
-            "poisson", "negative_binomial" or "binomial".
+        family: "gaussian", "student_t", "skew_normal", "lognormal", "gamma", "weibull", "cox",
+            "beta", "poisson", "negative_binomial" or "binomial". "auto" is "cox" with `event` or
+            `entry`, and otherwise "gaussian".
         exposure: For counts, the column of X that the expected count is proportional to.
         method: "auto", "exact", "map", "laplace" or "mcmc".
         chains: How many chains a sampler runs.
@@ -182,12 +183,16 @@ class LinearRegressor(Linear, Regressor):
         censored: A column of X: 0 where y was seen, 1 or "right" where it is at least as given,
             and -1 or "left" where it is at most. It is not needed to predict.
         event: In its place, a column that is 1 where y was seen, and 0 where it is right-censored.
+            It may hold 1 and 2, or such as "alive" and "dead"; "status=relapse" names the event.
         link: "log", "identity", "probit" or "cloglog", where it suits the family. Left out, it is
             the family's usual one.
         cluster: The column of X that tells the independent units, such as states or patients.
             Effects and the summary then have cluster-robust intervals.
         weighting: What `sample_weight` means: "counts" of copies of a row, or "survey" weights,
             which give design-based intervals. "auto" tells them by their values.
+        upper: For interval censoring, the column up to which y may lie. Where it equals y, that was
+            seen, and where it is empty, y is right-censored.
+        entry: The column of the times at which rows came under observation, on y's clock.
     """
 
     prior: Any = None
@@ -196,7 +201,7 @@ class LinearRegressor(Linear, Regressor):
     basis: Any = None
     group_by: Any = None
     noise: Any = None
-    family: str = "gaussian"
+    family: str = "auto"
     exposure: Any = None
     method: str = "auto"
     chains: int | None = None
@@ -217,6 +222,16 @@ class LinearRegressor(Linear, Regressor):
     link: str | None = None
     cluster: Any = None
     weighting: str = "auto"
+    upper: Any = None
+    entry: Any = None
+
+    def _spec(self) -> Any:
+        spec, is_time = super()._spec(), self.event is not None or self.entry is not None
+        return (
+            replace(spec, family="cox" if is_time else "gaussian")
+            if self.family == "auto"
+            else spec
+        )
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A chunk that fails leaves the model as it was.

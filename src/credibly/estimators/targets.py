@@ -50,7 +50,7 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any], rows: int | None =
 
 def _suggested(y: pd.Series, arguments: Mapping[str, Any], rows: int | None) -> Choice:
     name, count = str(y.name), len(distinct_values(y))
-    if (given := arguments.get("family")) is not None:
+    if (given := arguments.get("family")) not in (None, "auto"):
         require_family(given, (*FAMILIES, *CLASS_FAMILIES))
         if given == "bernoulli" and count > 2:
             raise DataError(
@@ -63,13 +63,17 @@ def _suggested(y: pd.Series, arguments: Mapping[str, Any], rows: int | None) -> 
             return Choice("bernoulli", "there are no trials")
         return Choice(given)
     kind = kind_of(y, name)
-    as_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "event", "noise"))
+    as_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "upper", "noise"))
     if ResponseSpec(classify=True, ordered=arguments.get("ordered")).is_ordered:
         family, reason = "ordinal", "the classes are ordered"
     elif arguments.get("trials") is not None:
         family, reason = "binomial", "there are trials"
     elif arguments.get("exposure") is not None:
         family, reason = "negative_binomial", "there is an exposure"
+    elif arguments.get("zeros") is None and any(
+        arguments.get(key) is not None for key in ("event", "entry")
+    ):
+        family, reason = "cox", f"{name!r} is a time until an event"
     elif arguments.get("zeros") is not None:
         family = family_from_zero(target_numbers(y))
         held = "amounts" if family == "gamma" else "whole numbers"
@@ -118,8 +122,8 @@ def _has_few_whole_numbers(y: pd.Series, most: int) -> bool:
 
 
 def _other_families(y: pd.Series, arguments: Mapping[str, Any]) -> str:
-    if arguments.get("event") is not None:
-        return '. For times until an event, family="weibull" is usual'
+    if arguments.get("upper") is not None:
+        return '. For times until an event, use family="cox"'
     if _has_few_whole_numbers(y, MOST_RATINGS):
         return (
             f'. It has only {y.nunique()}: if they are ratings, use family="ordinal" (--family '

@@ -137,7 +137,9 @@ class CellChoice:
         """(candidates, units). A row's cell is that of one copy, and a group's is that of all."""
         data, family, rows = self.completion.data, self.model.family, self.gap.unknown_rows
         auxiliary = {name: value[..., None] for name, value in draw.auxiliary.items()}
-        p = params_of(family, self.model.predictors, outputs, auxiliary, self._rows.known)
+        p = params_of(
+            family, self.model.predictors, outputs, auxiliary, self.model.known(self._rows)
+        )
         found = family.log_prob(data.y[rows], p)[:, 0]
         if self.gap.owner is None:
             return found

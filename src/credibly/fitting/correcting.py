@@ -160,6 +160,7 @@ class Corrector:
             isinstance(posterior, LinearPosterior)
             and moves_as_its_columns(posterior.model)
             and not (self.columns.is_flexible or fit.family.has_thresholds or fit.outcome.completed)
+            and fit.family.horizon is None
         )
         return Correction(self.columns, sandwich, self.draws, spans_model, _is_design_based(fit))
 

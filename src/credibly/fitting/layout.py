@@ -23,13 +23,15 @@ from credibly.model.priors import HalfCauchy, HalfNormal, Normal, Weak
 from credibly.model.priors.given import NAMED_SCALES
 from credibly.model.priors.named import ByName, require_kind
 from credibly.model.spec import ModelSpec, Predictor, RightSide
+from credibly.model.survival import for_rows
 from credibly.model.terms.base import Term, TermContext
 from credibly.model.terms.design import Design
 from credibly.model.terms.intercept import Intercept
 from credibly.model.terms.steps import typical_steps
+from credibly.model.terms.strata import Strata
 from credibly.model.terms.varying import Varying, alike_to_noise, usual_group_scale
 from credibly.runtime import require_memory
-from credibly.tables.encoded import TRIALS
+from credibly.tables.encoded import TRIALS, WIDTH
 from credibly.tables.targets import Target
 from credibly.tables.training import Training
 from credibly.words import listed
@@ -42,6 +44,7 @@ class Layout:
     """A model's columns. The priors of its fixed effects wait for the moments of all the rows."""
 
     spec: ModelSpec
+    family: Family
     design: Design
     intercept: bool
     others: tuple[Term, ...]
@@ -51,7 +54,7 @@ class Layout:
     carry: sparse.csr_array | None = None
 
     def model(self, target: Target, moments: Moments, keeps_bounds: bool = False) -> LinearModel:
-        spec, family = self.spec, self.spec.response.family_for(target.classes)
+        spec, family = self.spec, self.family
         noise = spec.priors.noise
         is_wide = spec.preset.bounds_noise and len(self.design.names) + 1 >= target.weight
         has_latent = any(term.prior.learnt and not term.prior.relative for term in self.others)
@@ -111,7 +114,11 @@ def lay_out(
     if spec.preset.imputes_new_rows or spec.missing_rule == "impute":
         imputer = Imputer.of(data, imputed or columns_to_impute(data, right))
     intercept = right.predictors[""].intercept
-    return Layout(spec, designs[0], intercept, tuple(others), imputer, tuple(notes))
+    strata = next((term for term in others if isinstance(term, Strata)), None)
+    if strata and (strata.predictor or family.name != "cox"):
+        raise ValueError('strata() gives each level a baseline hazard, so it is for family="cox".')
+    family = for_rows(family, data, strata.factor.levels if strata else ("",))
+    return Layout(spec, family, designs[0], intercept, tuple(others), imputer, tuple(notes))
 
 
 def _with_steps(
@@ -213,5 +220,6 @@ def outcome_columns(data: Training, family: Family) -> np.ndarray:
         misses = np.log(rows.known[TRIALS] - y + 0.5) if family.has_trials else rows.offset
         y = np.log(y + 0.5) - misses
     else:
-        y = family.support.link.of(np.where(marks[-1], data.target.mean, y))
+        y = y + rows.known.get(WIDTH, 0) / 2
+        y = family.support.link.of(np.where(y <= family.support.low, data.target.mean, y))
     return np.column_stack([y, *(mark for mark in marks if mark.any())])

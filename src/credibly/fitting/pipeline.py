@@ -15,6 +15,7 @@ from credibly.fitting.dates import with_cycles, with_drift
 from credibly.fitting.rows import BatchedRows, TrainingRows
 from credibly.inference.chains import Effort
 from credibly.model.response import censoring_notes, require_informative
+from credibly.model.survival import for_rows
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import generator
 from credibly.posterior.fit import Fit, Spec
@@ -117,7 +118,7 @@ class SingleSpec(Spec):
         return may_add and self.model.preset.finds_cycles
 
     def _prepared(self, data: Training) -> Training:
-        family = self.response.family_for(data.target.classes)
+        family = for_rows(self.response.family_for(data.target.classes), data)
         require_informative(data, family)
         return with_baseline(data, family)
 
@@ -136,7 +137,7 @@ class SingleSpec(Spec):
 
 
 def _unbounded_mean(posterior: Posterior, rows: Encoded) -> list[str]:
-    if not posterior.family.grows_exponentially:
+    if not posterior.family.grows_exponentially or posterior.family.is_restricted:
         return []
     mixture = posterior.predictive(rows.take(slice(20)))
     if not (mixture.capped_means < mixture.means).any():

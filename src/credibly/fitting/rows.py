@@ -96,7 +96,9 @@ def observations(model: LinearModel, data: Training, fixed: Matrix = None) -> Ob
     """`fixed` is the matrix of the fixed effects, if it is at hand."""
     known = {} if fixed is None else {model.fixed.key: fixed}
     others = {term.key: term.matrix(data.rows) for term in model.terms if term.key not in known}
-    return Observations(known | others, data.y, data.weights, data.rows.offset, data.rows.known)
+    return Observations(
+        known | others, data.y, data.weights, data.rows.offset, model.known(data.rows)
+    )
 
 
 def _summary(design: Design, n_jobs: int | None, data: Training) -> Summary:

@@ -20,6 +20,8 @@ from credibly.model.encoder import Encoder
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.linear import LinearModel, size_of_eta
 from credibly.model.moments import Moments
+from credibly.model.response import require_informative
+from credibly.model.survival import for_rows
 from credibly.model.terms.base import Matrix
 from credibly.model.terms.design import Design
 from credibly.posterior.blocks import generator
@@ -58,7 +60,10 @@ def update(
     if encoding.has_gaps and (kept := encoder.kept(encoding, labelled, False)) is not labelled:
         return update(spec, earlier, kept, classes)
     data = encoder.training(labelled, encoding, earlier.target.classes if earlier else classes)
-    data = with_baseline(data, spec.response.family_for(data.target.classes))
+    family = spec.response.family_for(data.target.classes)
+    if not earlier and (family := for_rows(family, data)).horizon:  # which these rows lay out
+        require_informative(data, family)
+    data = with_baseline(data, earlier.family if earlier and earlier.family.horizon else family)
     if data.rows.unknowns:
         sources = listed([unknown.source for unknown in data.rows.unknowns])
         raise DataError(f"{sources} has missing cells, which an update can't impute. {WITH_GAPS}")
@@ -126,7 +131,9 @@ class LaterRows(FirstRows):
             context = term_context(spec, term.predictor, design, all_rows)
             others.append(term.extended(frame, context, 1.0 if term.predictor else now / before))
         intercept = model.intercept is not None
-        return Layout(spec, design, intercept, tuple(others), model.imputer, carry=carry)
+        return Layout(
+            spec, model.family, design, intercept, tuple(others), model.imputer, carry=carry
+        )
 
     def summary(self, layout: Layout) -> Summary:
         if not isinstance(before := self.earlier.outcome.row_summary, Summary):

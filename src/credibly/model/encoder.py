@@ -16,10 +16,11 @@ from credibly.tables.cells import as_levels
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
 from credibly.tables.encode import MISSING, encode
 from credibly.tables.encoding import Encoding
+from credibly.tables.events import column_and_value, event_codes
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.identifiers import row_number_columns
 from credibly.tables.pairing import collected
-from credibly.tables.response import SIDES, require_limits
+from credibly.tables.response import require_limits
 from credibly.tables.survey import position_of, survey
 from credibly.tables.training import Labelled, Training
 from credibly.tables.weights import Weighting, row_weights, weight_column
@@ -60,8 +61,7 @@ class Encoder:
         if (known := y.notna().to_numpy()).all() or not known.any():
             return Labelled.of(inputs, y, sample_weight)
         for at, role in self._given_roles(inputs).items():
-            if role in SIDES:
-                require_limits(y, inputs.column(at), role)
+            require_limits(y, inputs.column(at), role, self._event(inputs.names)[1])
         note = f"Left out {counted(np.sum(~known), 'row')} without a value for {name.value!r}."
         weights, column = row_weights(sample_weight, inputs), weight_column(sample_weight, inputs)
         rows = Labelled(inputs, y, weights, weight_column=column).only(known, note)
@@ -88,7 +88,16 @@ class Encoder:
         if like is not None:
             like.locate(labelled.inputs, self.owner)
         roles = None if like else self.roles(labelled.inputs)
-        return survey(labelled.inputs, labelled.weights, roles=roles, like=like, n_jobs=self.n_jobs)
+        found = survey(
+            labelled.inputs, labelled.weights, roles=roles, like=like, n_jobs=self.n_jobs
+        )
+        if like is not None or self.spec.response.event is None:
+            return found
+        key, value = self._event(found.column_names)
+        columns, at = list(found.columns), position_of(key, labelled.inputs, "event")
+        codes = event_codes(labelled.inputs.column(at), columns[at].name, value)
+        columns[at] = UnusedColumn(columns[at].name, "event", codes)
+        return replace(found, columns=tuple(columns))
 
     def roles(self, inputs: Inputs) -> dict[int, str]:
         """Of the columns that are not plain inputs, by position."""
@@ -197,11 +206,15 @@ class Encoder:
         groups = [names[at] for at, role in given.items() if role == "group"]
         return self.spec.right_side(names, [name for name in usable if name not in taken], groups)
 
+    def _event(self, names: Sequence[str]) -> tuple[Any, str | None]:
+        return column_and_value(self.spec.response.event, names)
+
     def _given_roles(self, inputs: Inputs) -> dict[int, str]:
         """Of the columns that arguments name, by position."""
         roles = {position_of(key, inputs, "group_by"): "group" for key in self.spec.group_by}
         roles = dict(sorted(roles.items()))
         for role, key in self.spec.response.columns.items():
+            key = self._event(inputs.names)[0] if role == "event" else key
             if (at := position_of(key, inputs, role)) in roles:
                 raise ValueError(
                     f"The column {inputs.names[at]!r} can't be both {roles[at]} and {role}."

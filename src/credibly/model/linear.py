@@ -36,7 +36,7 @@ from credibly.model.terms.fixed import Fixed
 from credibly.model.terms.intercept import Intercept
 from credibly.model.unknown_cells import correlation_of
 from credibly.storage.state import stored
-from credibly.tables.encoded import SE, TRIALS
+from credibly.tables.encoded import SE, TRIALS, Encoded
 from credibly.tables.targets import Target
 
 # All but flat on log σ, down to what float64 can resolve. A larger shape narrows the intervals
@@ -171,6 +171,10 @@ class LinearModel:
     def updates(self) -> bool:
         """Whether later rows can be added."""
         return self.gaussian and all(term.extends for term in self.others)
+
+    def known(self, rows: Encoded) -> dict[str, np.ndarray]:
+        """What the family is told of each row, beside its parameters."""
+        return rows.known | {k: own for term in self.others for k, own in term.known(rows).items()}
 
     def unit_of(self, term: Term, auxiliary: Mapping[str, np.ndarray]) -> Any:
         """What the term's τ is relative to."""

@@ -15,11 +15,16 @@ from credibly.model.families.ordinal import Ordinal
 from credibly.model.families.zeros import ZEROS
 from credibly.model.parameters import LOG
 from credibly.tables.cells import level_text
+from credibly.tables.columns import UnusedColumn
+from credibly.tables.encoded import WIDTH
+from credibly.tables.response import ABOUT_THE_TARGET
 from credibly.tables.targets import ordered_classes, target_classes
 from credibly.tables.training import Labelled, Training
 from credibly.words import counted
 
-COLUMN_ARGUMENTS = ("exposure", "trials", "se", "censored", "event")
+COLUMN_ARGUMENTS = ("exposure", "trials", "se", "censored", "event", "upper", "entry")
+FEWEST_EVENTS = 3
+FEWEST_FOR_A_TAIL = 10  # with fewer, a family's location and spread lie in a funnel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,8 @@ class ResponseSpec:
     se: Any = None
     censored: Any = None
     event: Any = None
+    upper: Any = None
+    entry: Any = None
     ordered: Any = None
 
     @property
@@ -48,6 +55,10 @@ class ResponseSpec:
     def has_noise(self) -> bool:
         return not self.classify and family_named(self.family).has_noise
 
+    @property
+    def is_censored(self) -> bool:
+        return self.family == "cox" or not self.columns.keys().isdisjoint(ABOUT_THE_TARGET)
+
     def classes_of(self, y: pd.Series) -> np.ndarray | None:
         if self.is_ordered:
             return ordered_classes(y, self.ordered if np.ndim(self.ordered) else True)
@@ -61,7 +72,7 @@ class ResponseSpec:
             )
         family = family_named(self.family)
         family = family if self.zeros is None else ZEROS[self.zeros](family)
-        family = family if self.censored is None and self.event is None else Censored(family)
+        family = Censored(family) if self.is_censored else family
         return with_link(family, self.link)
 
     def check(self) -> None:
@@ -72,7 +83,7 @@ class ResponseSpec:
         family = with_link(family_named(self.family), self.link)
         if self.zeros is not None and (not isinstance(self.zeros, str) or self.zeros not in ZEROS):
             raise ValueError(f'zeros must be "inflated", "hurdle" or None; got {self.zeros!r}.')
-        exposure, trials, se, censored, event = (
+        exposure, trials, se, censored, event, upper, entry = (
             getattr(self, n) is not None for n in COLUMN_ARGUMENTS
         )
         counts, binomial = family.counts and not family.has_trials, family.has_trials
@@ -91,7 +102,12 @@ class ResponseSpec:
                 'family="binomial" needs trials: the column that counts them.',
             ),
             (se and not family.has_noise, 'se is for "gaussian", "student_t" and "lognormal".'),
-            (censored and event, "censored and event say the same in two ways. Give one."),
+            (
+                censored + event + upper > 1,
+                "censored, event and upper each say which rows are censored. Give one.",
+            ),
+            (entry and family.support.discrete, "entry is for a time, and not for counts."),
+            (self.zeros and self.family == "cox", 'zeros is not for family="cox".'),
             (
                 self.zeros and family.support.low,
                 'zeros is for counts and amounts, as under "gamma".',
@@ -128,22 +144,37 @@ def within_support(data: Training, labelled: Labelled, family: Family) -> Traini
 def censoring_notes(data: Training) -> list[str]:
     """Codes for censoring are often the other way round, which a count makes plain."""
     name, rows = data.target.name, counted(len(data.y), "row")
-    return [
-        f"{count:,} of {rows} are {word}-censored: there {name!r} is {bound} as given."
-        for side, word, bound in ((1, "right", "at least"), (-1, "left", "at most"))
-        if (count := np.sum(data.rows.censoring == side))
+    sides, is_open = data.rows.censoring, data.rows.is_open
+    kinds = {
+        "right": (is_open & (sides > 0), "at least as given"),
+        "left": (sides < 0, "at most as given"),
+        "interval": (~is_open & (sides > 0), "between its two ends"),
+    }
+    notes = [
+        f"{count:,} of {rows} are {word}-censored: there {name!r} is {bound}."
+        for word, (mask, bound) in kinds.items()
+        if (count := mask.sum())
     ]
+    for column in (own for own in data.encoding.columns if isinstance(own, UnusedColumn)):
+        notes += [
+            f"In {column.name!r}, {code!r} is the event."
+            for code, side in column.codes.items()
+            if not side
+        ]
+    return notes
 
 
 def require_informative(data: Training, family: Family) -> None:
     """Refuse rows that leave the size of the target to the prior."""
     name = data.target.name
-    if data.rows.censoring.all():
+    if data.rows.is_open.all():
         raise DataError(
             f"Every row of {name!r} is censored, so none shows a value. Check the codes: under "
             "event 1 means seen, and under censored 0 does. If only the side of a bound is known, "
             'use that as a class, with family="bernoulli".'
         )
+    if family.horizon:
+        _require_events(data, family)
     if family.support.zero and not data.y.any():
         raise DataError(f'Every row of {name!r} is 0, so there are no amounts for "{family.name}".')
     if family.link is LOG and family.usual.in_target_units and data.target.mean <= 0:
@@ -153,3 +184,19 @@ def require_informative(data: Training, family: Family) -> None:
         )
     if data.target.weight < 1e-20:
         raise DataError("No row has any trials or exposure, so there is nothing to learn from.")
+
+
+def _require_events(data: Training, family: Family) -> None:
+    name, has_ended = data.target.name, ~data.rows.is_open | (data.rows.censoring < 0)
+    events, times = data.copies[has_ended].sum(), data.y + data.rows.known.get(WIDTH, 0)
+    if events < FEWEST_EVENTS or not np.ptp(times[has_ended]):
+        raise DataError(
+            f"The rows have {counted(events, 'event')}. To show how the risk runs along {name!r} "
+            f"takes {FEWEST_EVENTS} or more, at different times. For a rate alone, fit the event "
+            f'by family="poisson", with exposure={name!r}.'
+        )
+    if family.name != "cox" and events < min(FEWEST_FOR_A_TAIL, data.copies.sum() / 5):
+        raise DataError(
+            f"{counted(events, 'event')} among so many rows say too little of this family's tail. "
+            'Use family="cox", which needs none.'
+        )

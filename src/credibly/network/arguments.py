@@ -68,6 +68,8 @@ class NetworkArguments(SingleSpec):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         self._check_noise()
+        if self.family == "cox":
+            raise ValueError('family="cox" is for a linear model, which takes smooths too.')
         if self.zeros == "inflated":
             raise ValueError('A network takes zeros="hurdle". For "inflated", use a linear model.')
         if not isinstance(prior := self.weight_prior, NetworkPrior):

@@ -36,6 +36,8 @@ _DIAGNOSED_ROWS = 128
     se=None,
     censored=None,
     event=None,
+    upper=None,
+    entry=None,
     ordered=None,
 )
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
 """What every kind of posterior provides, and what it says that it can do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,6 +73,10 @@ class Posterior(ABC):
         """Whether the noise is known to be 0, so that rows have no density."""
         return False
 
+    def with_family(self, family: Family) -> "Posterior":
+        """One that differs only in what it takes the mean to be."""
+        return replace(self, model=replace(self.model, family=family))  # type: ignore[type-var]
+
     def of_draws(self) -> "Posterior":
         """This posterior, such that `predictive` has a component for each of `draws`, in order."""
         return self
@@ -118,6 +123,10 @@ class Posterior(ABC):
 
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
         raise NotImplementedError
+
+    def coefficient_rows(self, rows: Sequence[str]) -> list[str]:
+        """Of those of its summary, the ones that are fixed effects on eta."""
+        return []
 
     def against_commonest(self, encoding: Encoding) -> "Posterior":
         """With a summary that a reader can take in."""

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from credibly.batches.base import Batches
 from credibly.batches.census import Census
 from credibly.model.encoder import Encoder
 from credibly.model.families import Family
+from credibly.model.families.horizon import MEASURES
 from credibly.model.response import ResponseSpec, within_support
 from credibly.model.spec import ModelSpec
 from credibly.posterior.annotated import Annotated
@@ -34,7 +35,7 @@ from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected
 from credibly.tables.targets import Target
 from credibly.tables.training import Labelled, Training
-from credibly.words import listed
+from credibly.words import listed, require_choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,8 @@ class Spec(ABC):
     se: Any = None
     censored: Any = None
     event: Any = None
+    upper: Any = None
+    entry: Any = None
     ordered: Any = None
     group_by: Any = None
     cluster: Any = None
@@ -203,7 +206,32 @@ class Fit:
         notes = self.encoding.notes()
         if self.target.classes is None and not self.target.variance:
             notes.append("The target is constant, so there is nothing for the inputs to explain.")
+        if self.family.is_restricted:
+            notes.append(f"A prediction is {self.family.horizon.in_words(repr(self.target.name))}.")
         return [*notes, *self.target.weighting.notes, *self.outcome.notes]
+
+    def within(self, until: float | None = None, measure: str = "time") -> "Fit":
+        """Whose expected target is the mean time within a horizon, or the chance to last so long,
+        if it is of a time until an event. `until` is by default near the end of follow-up."""
+        require_choice("measure", measure, MEASURES)
+        if (horizon := self.family.horizon) is None:
+            if until is not None or measure != "time":
+                raise ValueError(
+                    "until and measure are for a time until an event, with censored rows."
+                )
+            return self
+        until = horizon.until if until is None else until
+        if not (isinstance(until, Real) and until > horizon.origin):
+            raise ValueError(f"until must be a time after {horizon.origin:g}; got {until!r}.")
+        if until == np.inf and (measure != "time" or self.family.name == "cox"):
+            raise ValueError('until=inf gives the whole mean time, which "cox" does not know.')
+        return self.with_family(
+            self.family.within(float(until), None if until == np.inf else measure)
+        )
+
+    def with_family(self, family: Family) -> "Fit":
+        posterior = self.posterior.with_family(family)
+        return replace(self, outcome=replace(self.outcome, posterior=posterior))
 
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))

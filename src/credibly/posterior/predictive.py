@@ -18,8 +18,10 @@ class Predictive:
     each call, so X must not be changed meanwhile.
     """
 
-    def __init__(self, blocks: Blocks[Mixture], index: pd.Index | None = None) -> None:
-        self._blocks, self._index = blocks, index
+    def __init__(
+        self, blocks: Blocks[Mixture], index: pd.Index | None = None, horizon: Any = None
+    ) -> None:
+        self._blocks, self._index, self._horizon = blocks, index, horizon
 
     def __len__(self) -> int:
         return len(self._blocks)
@@ -30,8 +32,12 @@ class Predictive:
     @property
     def flags(self) -> pd.DataFrame:
         """Whether each row has `outside_range`, `new_category` or `missing_input` cells; or has
-        none, but an `unusual` combination of values, far from the training rows."""
-        return self._blocks.rows.flag_table()
+        none, but an `unusual` combination of values, far from the training rows. For a time until
+        an event, `beyond_follow_up` is whether its 90% interval reaches past the horizon."""
+        flags = self._blocks.rows.flag_table()
+        if self._horizon is None:
+            return flags
+        return flags.assign(beyond_follow_up=self.cdf(self._horizon.until) < tails(0.9)[1])
 
     def mean(self) -> np.ndarray:
         """The mean of each row."""
@@ -50,7 +56,10 @@ class Predictive:
         return np.sqrt(self._blocks.map(lambda block, _: block.noise_variance()))
 
     def cdf(self, y: Any) -> np.ndarray:
-        """P(Y ≤ y)."""
+        """P(Y ≤ y). A grid of times, as a column `times[:, None]`, gives (times, rows). For a time
+        until an event so does a plain list, unless it has one for each row."""
+        if self._horizon and np.ndim(y) == 1 and len(y) not in (1, len(self)):
+            y = np.asarray(y, float)[:, None]
         return self._at(lambda block, values: block.cdf(values).clip(0, 1), y)
 
     def logpdf(self, y: Any) -> np.ndarray:

@@ -54,6 +54,9 @@ class ThroughSteps(Sampled):
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
         return self.last.mean(self.read(rows), n_jobs)
 
+    def with_family(self, family: Family) -> "ThroughSteps":
+        return replace(self, last=self.last.with_family(family))
+
     def for_scenarios(self) -> "ThroughSteps":
         return replace(self, last=self.last.for_scenarios())
 
@@ -110,6 +113,9 @@ class BeforeSteps(Fit):
             (w, self if own is self.last else self.of(own, self.steps, self.decoder))
             for w, own in self.last.parts
         ]
+
+    def with_family(self, family: Family) -> Fit:
+        return self.of(self.last.with_family(family), self.steps, self.decoder)
 
     def as_fitted(self, rows: Encoded) -> Encoded:
         return _transformed(self.last, self.steps, self.decoder, rows)

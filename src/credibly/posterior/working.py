@@ -141,6 +141,8 @@ def sizes_of(rows: Encoded) -> np.ndarray:
 
 def range_of(family: Family) -> tuple[float, float]:
     """Of the mean, for one trial."""
+    if family.is_restricted:
+        return 0.0, family.horizon.until if family.horizon.measure == "time" else 1.0
     is_share = isinstance(family, Classes) or family.has_trials
     return family.support.low, 1.0 if is_share else family.support.high
 

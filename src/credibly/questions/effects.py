@@ -39,7 +39,7 @@ from credibly.runtime import progress
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
 from credibly.tables.weights import row_weights
-from credibly.words import cell_text, counted, listed, require_choice
+from credibly.words import cell_text, counted, listed, require_choice, short
 
 FIGURES = ["before", "after", "mean", "median", "sd", "lower", "upper", "p_positive"]
 NO_PART = "By the form of the model, and not by the data, {!r} leaves the expected target as it is."
@@ -52,6 +52,7 @@ ALIASED = (
     "can't tell it from other columns."
 )
 SMALL_SEGMENT = "In a segment with few rows, the figure for {!r} is the model's own and no finding."
+PAST_FOLLOW_UP = 1.35  # times the default horizon, which was rounded down by as much at most
 
 
 def effects(
@@ -68,6 +69,8 @@ def effects(
     sample_weight: Any = None,
     corrected: bool = True,
     groups: str = "population",
+    until: float | None = None,
+    measure: str = "time",
 ) -> pd.DataFrame:
     """How the expected target, or a probability, differs when one column changes.
 
@@ -93,6 +96,10 @@ def effects(
         corrected: Correct the model's figure by its residuals, so that it stays right where the
             prior, the family or the noise is wrong. `attrs["corrected"]` says whether it was.
         groups: "population" for such groups in general, or "seen" for those in X.
+        until: For a time until an event, the horizon; left out, a round time near the end of
+            follow-up. Under a family other than "cox", `np.inf` asks for the whole mean.
+        measure: "time" for the restricted mean time within it, or "survival" for the chance to
+            last until then.
 
     Returns:
         A row for each contrast: `column`, `contrast`, then `by` and `class` where they apply, the
@@ -102,10 +109,11 @@ def effects(
     """
     X, _, weights = collected(X, None, sample_weight)
     fit = fit_to_ask(model, inputs := as_inputs(X))
-    question = Question(fit, inputs, by, at or {}, ratio, level, weights, corrected, groups)
+    given = by, at or {}, ratio, level, weights, corrected, groups
+    question = Question(fit, inputs, *given, until, measure)
     contrasts = question.answerable(question.contrasts(of, step, between), of is not None)
     answer = question.answer(contrasts)
-    diagnostics = fit.outcome.diagnostics
+    diagnostics, family = fit.outcome.diagnostics, question.fit.family
     cautions = raised([*(own.text for own in diagnostics.on_effects), *answer.cautions])
     settings = [
         f"{c.name} = {value_text(c, question.settings[c.name])}"
@@ -125,6 +133,7 @@ def effects(
         level=level,
         ratio=ratio,
         corrected=all(answer.corrected),
+        **({"until": family.horizon.until, "measure": measure} if family.is_restricted else {}),
         **{key: list(own) for key, own in said.items()},
     )
 
@@ -160,8 +169,11 @@ class Question:
         weights: Any = None,
         corrected: bool = True,
         groups: str = "population",
+        until: float | None = None,
+        measure: str = "time",
     ) -> None:
         tails(level)
+        self.follow_up, fit = fit.family.horizon, fit.within(until, measure)
         require_choice("groups", groups, ("population", "seen"))
         self.ratio, self.level, self.corrected = ratio, level, corrected
         self.by, self.settings = (
@@ -255,6 +267,10 @@ class Question:
     def answer(self, contrasts: Sequence[Contrast]) -> Answer:
         answer, records = Answer(), list[dict[str, Any]]()
         answer.cautions |= dict.fromkeys(self.cautions, "")
+        if (family := self.fit.family).is_restricted:
+            answer.notes[
+                f"The figures are of {family.horizon.in_words(repr(self.fit.target.name))}."
+            ] = ""
         levels = Counter(contrast.column.name for contrast in contrasts)
         for done, contrast in enumerate(contrasts):
             progress("Measuring effects", done / len(contrasts))
@@ -322,9 +338,15 @@ class Question:
     @property
     def cautions(self) -> list[str]:
         """On the settings, whatever is contrasted."""
-        return (
+        found = (
             self._support.of_settings(self.settings, self.population.rows) if self.settings else []
         )
+        if self.follow_up and self.fit.family.horizon.until > PAST_FOLLOW_UP * self.follow_up.until:
+            found.append(
+                f"Few rows were followed much past {short(self.follow_up.until)}, so these figures "
+                "rest on the model's guess of later times."
+            )
+        return found
 
     @cached_property
     def _support(self) -> Support:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly.model.families.base import NOISE
 from credibly.model.parameters import LOG
 from credibly.posterior.base import Posterior
 from credibly.posterior.correction import Sandwich
@@ -78,11 +79,23 @@ class Scenario:
         (some, shares, means), fit = self._sample, self.population.fit
         assert fit.correction is not None
         rows, family = fit.as_fitted(self.rows.take(some)), fit.leader[1].family
-        if family.link is LOG:  # other groups than these have another mean
-            means = means * self.centre / (shares @ means).clip(1e-300)
-        slopes = tangents(family, rows, means) * shares[:, None, None]
+        if family.is_restricted:
+            slopes = self._restricted_slopes(some)
+        elif family.link is LOG:  # other groups than these have another mean
+            slopes = tangents(family, rows, means * self.centre / (shares @ means).clip(1e-300))
+        else:
+            slopes = tangents(family, rows, means)
+        slopes = slopes * shares[:, None, None]
         sums = fit.correction.columns.sums(slopes.reshape(len(rows), -1).T, rows.values)
         return sums.reshape(means.shape[1], -1)
+
+    def _restricted_slopes(self, some: slice) -> np.ndarray:
+        """(rows, 1, 1): of a mean within a horizon by eta, at the typical parameters."""
+        mixture = self.population.one_draw.predictive(self.by_part[0].take(some))
+        family, p = mixture.family, mixture.params
+        step = 1e-4 * p.get(NOISE, 1.0) if family.noise_on_eta else 1e-4
+        above, below = (family.mean(family.nudged(p, "eta", own)) for own in (step, -step))
+        return ((above - below) / (2 * step))[..., None]
 
     @cached_property
     def _sample(self) -> tuple[slice, np.ndarray, np.ndarray]:
@@ -190,7 +203,7 @@ class Population:
         rows, encoding = self.parts[0].rows, self.parts[0].fit.encoding
         rows = rows.take(np.flatnonzero(contrast.applies(encoding, rows)))
         before, after = (
-            self._one_draw.mean(contrast.scenario(s, encoding, rows), 1) for s in (0, 1)
+            self.one_draw.mean(contrast.scenario(s, encoding, rows), 1) for s in (0, 1)
         )
         return float(np.abs(after - before).sum() / contrast.step)
 
@@ -237,5 +250,5 @@ class Population:
         return [part.fit.posterior.with_few_draws(self.correction.draws) for part in self.parts]
 
     @cached_property
-    def _one_draw(self) -> Posterior:
+    def one_draw(self) -> Posterior:
         return self.parts[0].fit.posterior.with_few_draws(1)

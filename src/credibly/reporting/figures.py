@@ -18,13 +18,14 @@ from credibly.reporting.findings import MOST_ROWS, Finding, question_of
 from credibly.reporting.plots.answers import averages, groups
 from credibly.reporting.plots.scores import calibration
 from credibly.reporting.plots.style import INK
+from credibly.reporting.plots.survival import curves
 from credibly.runtime import progress
 from credibly.tables.columns import NumberColumn
 from credibly.tables.training import Labelled
 from credibly.words import counted
 
 WIDTH, HEIGHT = 4.2, 3.1  # inches: narrow enough to read on a phone
-MOST_CURVES, MOST_GROUPS, CURVE_ROWS = 4, 20, 500
+MOST_CURVES, MOST_GROUPS, CURVE_ROWS, SURVIVAL_STEPS = 4, 20, 500, 41
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser's fonts then draw any script
     "svg.hashsalt": "credibly",
@@ -68,12 +69,35 @@ def average_pictures(
         )
 
 
+def survival_pictures(
+    fit: Fit, labelled: Labelled, leading: list[Finding], level: float
+) -> list[Picture]:
+    """By the first two leading columns of few values, or else of all the rows. Kaplan–Meier's curve
+    is drawn at even steps, so that the page holds no row's time."""
+    if fit.family.horizon is None or fit.has_steps:
+        return []
+    names = dict.fromkeys(own.column for own in leading if own.values)
+    few = [name for name in names if _has_few_values(fit, labelled, name)]
+    return [
+        picture(
+            partial(curves, fit, labelled, name, False, level, SURVIVAL_STEPS),
+            f"By {name}" if name else "All the rows",
+        )
+        for name in few[:2] or [None]  # type: ignore[list-item]
+    ]
+
+
+def _has_few_values(fit: Fit, rows: Labelled, name: str) -> bool:
+    place = fit.encoding.locate(rows.inputs)[fit.encoding.column_names.index(name)]
+    return rows.inputs.column(place).nunique() <= MOST_CURVES
+
+
 def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
     """A column of few values that the formula lets change this one's effect."""
     products = fit.posterior.products()
     others = sorted({other for own in products if name in own for other in own} - {name})
     places = dict(zip(fit.encoding.column_names, fit.encoding.locate(rows.inputs), strict=True))
-    few = (own for own in others if rows.inputs.column(places[own]).nunique() <= MOST_CURVES)
+    few = (own for own in others if _has_few_values(fit, rows, own))
     return next((rows.inputs.names[places[own]] for own in few), None)
 
 

@@ -14,6 +14,7 @@ from credibly.estimators.base import Estimator, estimator_of
 from credibly.posterior.annotated import smooth_lines
 from credibly.posterior.blocks import tails
 from credibly.posterior.fit import Fit, fit_of
+from credibly.posterior.ratios import ratio_name, ratios
 from credibly.reporting.findings import Findings
 from credibly.reporting.job import Job
 from credibly.reporting.verdict import Verdict
@@ -27,6 +28,7 @@ SCORE_NAMES = {
     "log_loss": "log loss (lower is better)",
     "brier": "Brier score",
     "accuracy": "accuracy",
+    "concordance": "concordance",
 }
 METHODS = {
     "exact": "exact",
@@ -117,6 +119,17 @@ def summary_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]
             more[-1] = ""  # it is that of the whole column, and stands in its first row
         rows.append([str(name), mean, f"{lower} to {upper}", *more])
     return ["", "estimate", f"{view.level * 100:g}% interval", *extras], rows
+
+
+def ratio_rows(fit: Fit, level: float, most: int) -> tuple[list[str], list[list[str]]] | None:
+    """The hazard or time ratios of a time until an event, if its coefficients are such."""
+    if not (fit.family.horizon and (name := ratio_name(fit.family))):
+        return None
+    rows = []
+    for row, own in ratios(fit, level)[:most].iterrows():
+        median, lower, upper = estimate(own["median"], own["lower"], own["upper"])
+        rows.append([str(row), median, f"{lower} to {upper}"])
+    return (["", name, f"{level * 100:g}% interval"], rows) if rows else None
 
 
 def score_rows(check: Check, levels: Sequence[float]) -> tuple[list[str], list[list[str]]]:

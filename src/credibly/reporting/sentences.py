@@ -21,10 +21,10 @@ ROLES = {
     "trials": "It is out of {}, so the findings are about the share of successes.",
     "se": "Each row has a known standard error, in {}, and precise rows count for more.",
     **dict.fromkeys(
-        ("censored", "event"),
-        "For some rows only a limit is known, as {} says. Those count as limits, and the findings "
-        "are about the full values, also where they lie beyond what was observed.",
+        ("censored", "event", "upper"),
+        "For some rows only a limit is known, as {} says, and those count as limits.",
     ),
+    "entry": "A row counts from the time when it came under observation, in {}.",
 }
 
 
@@ -42,11 +42,14 @@ class Wording:
 
     def __init__(self, fit: Fit, findings: Findings) -> None:
         self.fit, self.target = fit, quantity(fit, fit.target.name)
+        if horizon := fit.family.horizon:
+            first = self.target.amount(short(horizon.until))
+            self.target = self.target._replace(name=f"{self.target.name} (counted up to {first})")
         role, self.per = findings.per or ("", "")
         self.in_points = fit.target.classes is not None or role == "trials"
         self.scale = 100 if self.in_points else 1
         self.level = f"{100 * findings.level:g}%"
-        self.in_ratios = fit.family.link is LOG
+        self.in_ratios = fit.family.link is LOG and not horizon
 
     def figures(self, finding: Finding) -> list[float]:
         """The mean and the interval, in the reader's units."""
@@ -149,6 +152,13 @@ def about_the_target(fit: Fit) -> str:
     for column in fit.encoding.columns:
         if (role := getattr(column, "reason", None)) in ROLES:
             sentences.append(ROLES[role].format(f"the column {column.name}"))
+    if family.horizon:
+        sentences.append(
+            f"Few rows were followed past {short(family.horizon.until)}, so the findings are about "
+            f"{family.horizon.in_words(fit.target.name)}: a later event counts as one at that time."
+        )
+    elif fit.spec.response.is_censored:
+        sentences.append("The findings are about the full values, also where those were not seen.")
     return " ".join(sentences)
 
 
@@ -169,6 +179,11 @@ def performance(fit: Fit, held_out: HeldOut) -> list[str]:
             sentences.append(
                 f"Predictions typically missed {unit.name} by {ours} (root mean square). "
                 f"Ignoring the inputs misses by {baseline}."
+            )
+        if "concordance" in check.scores.index:
+            sentences.append(
+                f"Of two rows whose order is known, it had that right for "
+                f"{check.scores.loc['concordance', 'model']:.0%} (concordance); chance gives 50%."
             )
     if check.gain < 2 * check.gain_error:
         sentences.append(

@@ -1,6 +1,6 @@
 """What is known about each column of the training rows. Two such records can be merged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -173,10 +173,11 @@ class CategoryColumn:
 @dataclass(frozen=True)
 class UnusedColumn:
     """A column with no place in the matrix: an "identifier", one that a formula leaves "unused",
-    or one that is named by the argument "exposure", "trials", "se", "censored" or "event"."""
+    or one that is named by the argument "exposure", "trials", "se", "censored" and the like."""
 
     name: str
     reason: str
+    codes: dict[str, int] = field(default_factory=dict, compare=False)  # see `event_codes`
 
     @property
     def is_needed(self) -> bool:

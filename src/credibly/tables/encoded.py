@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 FLAGS = ("outside_range", "new_category", "missing_input")
-TRIALS, SE, CENSORED = "trials", "se", "censored"
+TRIALS, SE, CENSORED, WIDTH, ENTRY = "trials", "se", "censored", "width", "entry"
 LOG_OF_ZERO = -1000.0  # its exponential is exactly 0, and 0 times it is not NaN, as with -inf
 
 
@@ -53,7 +53,8 @@ class Encoded:
     groups: tuple[np.ndarray, ...] = ()  # each row's level of each grouping column; -1 if new
     new_groups: tuple[np.ndarray, ...] = ()  # tells new levels apart, for joint draws; else -1
     exposure: np.ndarray | None = None
-    # Each row's TRIALS and SE, if the model has them. Beside a target, also how that is CENSORED.
+    # Each row's TRIALS and SE, if the model has them. Beside a target, also how that is CENSORED,
+    # the WIDTH of any interval above it in which it lies, and the time of a late ENTRY.
     known: dict[str, np.ndarray] = field(default_factory=dict)
     # Of any values: whether each row's combination is far from the training rows.
     unusual: Callable[[Any], np.ndarray] | None = None
@@ -75,6 +76,11 @@ class Encoded:
     def censoring(self) -> np.ndarray:
         """0 for a target that was seen, 1 for one that is at least as given, and −1 for at most."""
         return self.known.get(CENSORED, np.zeros(len(self)))
+
+    @property
+    def is_open(self) -> np.ndarray:
+        """Whether a target is known only to lie on one side of a bound."""
+        return (self.censoring != 0) & (self.known.get(WIDTH, 0) == 0)
 
     def as_in_training(self) -> "Encoded":
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""

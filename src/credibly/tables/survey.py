@@ -55,7 +55,7 @@ def survey(
     columns: dict[int, Column] = {}
     for index, kind in enumerate(kinds):
         if kind not in INPUT_KINDS:
-            columns[index] = UnusedColumn(names[index], kind)
+            columns[index] = like.columns[index] if like else UnusedColumn(names[index], kind)
         elif kind in ("category", "group"):
             cells = inputs.column(positions[index])
             known = getattr(like.columns[index], "levels", ()) if like else ()

@@ -95,7 +95,7 @@ class Training:
     ) -> "Training":
         y = target_numbers(labelled.y) if classes is None else class_indices(labelled.y, classes)
         rows = encode(encoding, labelled.inputs, surveyed=surveyed, n_jobs=n_jobs)
-        rows, weights = with_censoring(rows, encoding, labelled.inputs), labelled.weights
+        rows, weights = with_censoring(rows, y, encoding, labelled.inputs), labelled.weights
         rows, idle = idle_rows(rows, y, labelled.inputs.labels)
         if idle.any():
             weights = np.where(idle, NEGLIGIBLE_WEIGHT, 1.0 if weights is None else weights)

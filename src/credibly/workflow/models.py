@@ -12,9 +12,10 @@ from credibly.workflow.priors import prior_of
 
 def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
     """Auto, and its candidates."""
+    is_apart = request.trials or request.family == "cox"  # which Auto itself does not take
     auto = AutoSpec(
         classify=classify,
-        family=None if request.trials else request.family,  # Auto itself takes no trials
+        family=None if is_apart else request.family,
         exposure=request.exposure,
         group_by=list(request.groups) or None,
         cluster=request.cluster,
@@ -24,8 +25,12 @@ def named_specs(request: Request, classify: bool) -> dict[str, Spec]:
         time_limit=request.time_limit,
     )
     auto.check()
-    given: dict[str, Any] = {"zeros": request.zeros, "ordered": request.ordered, **request.response}
-    given |= {"family": request.family} if request.trials else {}
+    given: dict[str, Any] = {
+        "zeros": request.zeros,
+        "ordered": request.ordered,
+        **request.arguments,
+    }
+    given |= {"family": request.family} if is_apart else {}
     single = {
         name: replace(spec, random_state=request.seed, **given)
         for name, spec in auto.basic_candidates.items()
@@ -47,9 +52,9 @@ def linear_specs(request: Request, classify: bool, name: str = "linear") -> dict
 
 def beyond_networks(request: Request) -> list[str]:
     """The flags that ask for a kind of target that no network takes."""
-    linear = ("se", "censored", "event", "ordered", "link")
+    linear = ("se", "censored", "event", "upper", "entry", "ordered", "link")
     flags = [flag for flag in linear if getattr(request, flag)]
-    flags += ["family ordinal"] * (request.family == "ordinal")
+    flags += [f"family {request.family}"] * (request.family in ("ordinal", "cox"))
     return flags + ["zeros inflated"] * (request.zeros == "inflated")
 
 

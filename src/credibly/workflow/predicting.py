@@ -14,10 +14,11 @@ from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.decisions import Costs
 from credibly.posterior.fit import Fit, fit_of
 from credibly.posterior.mixtures import Mixture
+from credibly.posterior.predictive import Predictive
 from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, read_chunks
 from credibly.tables.writing import table_writer
-from credibly.words import counted
+from credibly.words import counted, short
 from credibly.workflow.drift import Drift
 from credibly.workflow.new_rows import format_for, inputs_for, numbered
 
@@ -26,6 +27,7 @@ FLAGGED = {
     "new_category": "a category that the model does not know",
     "missing_input": "a missing cell",
     "unusual": "a combination of values unlike the training rows",
+    "beyond_follow_up": "an interval that reaches past the end of follow-up",
 }
 
 
@@ -78,6 +80,10 @@ def predict_file(
     fit = fit_of(model)
     added = extras.columns(fit)
     notes: list[str] = []
+    if fit.family.is_restricted:
+        notes.append(
+            f"mean and std are of {fit.target.name!r} up to {short(fit.family.horizon.until)}."
+        )
     warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
     drift = Drift(fit.encoding)
     with table_writer(out) as writer:
@@ -94,7 +100,7 @@ def predict_file(
                     "name. Rename it in the file."
                 )
             writer.write(pd.concat([chunk.verbatim.reset_index(drop=True), table], axis=1))
-            flagged.update({flag: int(table[flag].sum()) for flag in FLAGGED})
+            flagged.update({flag: int(table[flag].sum()) for flag in FLAGGED if flag in table})
             notes += chunk.notes
             warnings += chunk.warnings
     if not keep and any(note.startswith("Skipped") for note in notes):
@@ -120,7 +126,8 @@ def predictions(fit: Fit, blocks: Blocks, level: float, added: Added | None = No
         table.insert(0, "predicted", labels[probabilities.argmax(axis=1)])
     for name, column in (added or {}).items():
         table[name] = blocks.map(lambda block, _, column=column: column(block))  # type: ignore[misc]
-    return pd.concat([table, blocks.rows.flag_table()], axis=1)
+    flags = Predictive(blocks, horizon=fit.family.horizon).flags
+    return pd.concat([table, flags], axis=1)
 
 
 def _numbers(block: Mixture, level: float) -> np.ndarray:

@@ -19,7 +19,7 @@ from credibly.tables.cells import level_text
 from credibly.tables.frames import as_inputs
 from credibly.tables.identifiers import row_number_columns
 from credibly.tables.reading import ReadOptions, Table, find_column
-from credibly.tables.response import SIDES, require_limits
+from credibly.tables.response import require_limits
 from credibly.tables.training import Labelled
 from credibly.words import counted, listed
 from credibly.workflow.leaks import giveaways
@@ -50,6 +50,9 @@ class Request:
     se: str | None = None
     censored: str | None = None
     event: str | None = None
+    upper: str | None = None
+    entry: str | None = None
+    event_value: str | None = None  # from --event COL=VALUE
     ordered: Sequence[str] | bool | None = None
     time_limit: float | None = None
     cluster: str | None = None
@@ -102,6 +105,12 @@ class Request:
     def response(self) -> dict[str, str]:
         """The columns that say how the target came about, by their flags."""
         return {flag: name for flag in COLUMN_ARGUMENTS if (name := getattr(self, flag))}
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        """The same, as an estimator takes them."""
+        named = {"event": f"{self.event}={self.event_value}"} if self.event_value else {}
+        return self.response | named
 
     def resolved(self, names: Sequence[str]) -> "Request":
         """With every column named as the table names it."""
@@ -195,8 +204,8 @@ def prepare(table: Table, request: Request) -> Prepared:
     rows = labelled_rows(table.frame, request.target, request.weight)
     if rows.frame.empty:
         raise DataError(f"The target {request.target!r} has no value in any row.")
-    for role in SIDES.keys() & request.response.keys():
-        require_limits(table.frame[request.target], table.frame[request.response[role]], role)
+    for role, name in request.response.items():
+        require_limits(table.frame[request.target], table.frame[name], role, request.event_value)
     inputs, notes = input_columns(rows.frame, request)
     notes = [*table.notes, *left_out_note(rows.left_out, request.target), *notes]
     X = rows.frame[inputs].copy(deep=False)

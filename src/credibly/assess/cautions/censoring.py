@@ -4,6 +4,7 @@ import numpy as np
 
 from credibly.posterior.base import Posterior
 from credibly.posterior.diagnostics import Message
+from credibly.tables.encoded import WIDTH
 from credibly.tables.training import Training
 
 FEWEST, MOST_LIMITS = 5, 3
@@ -14,6 +15,8 @@ SAMPLED = 200
 def on_the_wrong_side(data: Training) -> Message | None:
     """A few limits, all at the low end, are limits of detection. "At least" those says nothing."""
     y, sides, name = data.y, data.rows.censoring, data.target.name
+    if WIDTH in data.rows.known:
+        return None
     for side, taken, end, other, word in (
         (1, "at least", "low", "at most", "left"),
         (-1, "at most", "high", "at least", "right"),
@@ -40,6 +43,6 @@ def negative_times(data: Training, posterior: Posterior) -> Message | None:
         return None
     text = (
         f"No {data.target.name!r} is below 0, but the model puts {below:.0%} there, so what it "
-        'guesses for the censored rows is doubtful too. Use family="weibull" or "lognormal".'
+        'guesses for the censored rows is doubtful too. Use family="cox" or "lognormal".'
     )
     return Message("caution", "censoring", text)

@@ -35,7 +35,7 @@ class Scorer:
 
     def __call__(self, data: Training) -> Scores:
         family, rows = self.posterior.family, data.rows.as_in_training()
-        if CENSORED in rows.known:  # such a row has no residual
+        if CENSORED in rows.known or family.horizon:  # such a row has no residual
             return self.of_the_likelihood(data)
         if isinstance(family, Classes):
             return self._of_classes(data.y, rows)

@@ -19,7 +19,7 @@ BATCH_CELLS = 2**21
 LEAST_ACCEPTANCE = 0.6  # below which HMC does better
 AMPLE_ACCEPTANCE = 0.75  # below which a step makes two proposals
 MOST_WEIGHT = 10.0  # times the mean. A larger one is the sign of a tail that proposals miss.
-HYPER_DF = 6
+HYPER_DF, FEW_HYPERPARAMETERS = 6, 3
 
 
 @dataclass
@@ -48,7 +48,12 @@ class Independent(Kernel[Position]):
         if not centre @ centre < 4:
             return None
         density, latent = partial(hmc.transport.log_density, hmc.rows), hmc.transport.latent
-        return cls(hmc.schedule, density, centre, len(latent.hyperparameters)).if_suited(rng)
+        # Heavy tails on many hyperparameters waste proposals, where many rows have pinned those.
+        if (count := len(latent.hyperparameters)) > FEW_HYPERPARAMETERS:
+            light = cls(hmc.schedule, density, centre, 0).if_suited(rng)
+            if light and light.proposals == 1:
+                return light
+        return cls(hmc.schedule, density, centre, count).if_suited(rng)
 
     @np.errstate(all="ignore")
     def if_suited(self, rng: np.random.Generator) -> "Independent | None":

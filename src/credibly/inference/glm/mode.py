@@ -222,11 +222,18 @@ def _newton(latent: Latent, one_pass: OnePass, rough: bool, start: Mode | None) 
             settled = np.abs(change).max() < (0.05 if rough else 1e-4) and decrement < 1
             if change @ last_change < 0:
                 radius = min(radius, max(np.abs(change).max(), 1e-5)) / 2
-            elif np.abs(change).max() > 0.99 * radius:
-                radius = min(1.5 * radius, 2.0)
+            elif (np.abs(change) > 0.99 * _radii(mode, radius)).any():  # and so still on its way
+                radius, settled = min(1.5 * radius, 2.0), settled and not rough
             last_change, step = change, mode.newton_step(hyper)[0]
         mode = stepped(mode, one_pass, step, hyper)
     return Mode(latent, mode.expansion, mode.hyper, converged=False)
+
+
+def _radii(mode: Mode, radius: float) -> np.ndarray:
+    radii = np.full(len(mode.hyper), radius)
+    if mode.expansion.coupling is not None:  # it holds only nearby
+        radii[: mode.latent.auxiliary] /= 4
+    return radii
 
 
 def _best_hyper(mode: Mode, radius: float) -> np.ndarray:
@@ -234,9 +241,7 @@ def _best_hyper(mode: Mode, radius: float) -> np.ndarray:
         value, gradient = mode.marginal(hyper)
         return mode.expansion.value - value, -gradient
 
-    radii = np.full(len(mode.hyper), radius)
-    if mode.expansion.coupling is not None:  # it holds only nearby
-        radii[: mode.latent.auxiliary] /= 4
+    radii = _radii(mode, radius)
     bounds = np.column_stack([mode.hyper - radii, mode.hyper + radii])
     options = {"maxfun": 25, "ftol": 1e-11, "gtol": 1e-5}
     return minimize(loss, mode.hyper, jac=True, bounds=bounds, options=options).x

@@ -6,6 +6,7 @@ from credibly.model.families.base import Numeric as Numeric
 from credibly.model.families.base import family_named as family_named
 from credibly.model.families.beta import Beta as Beta
 from credibly.model.families.binomial import Binomial as Binomial
+from credibly.model.families.cox import Cox as Cox
 from credibly.model.families.gamma import Gamma as Gamma
 from credibly.model.families.gaussian import Gaussian as Gaussian
 from credibly.model.families.lognormal import Lognormal as Lognormal

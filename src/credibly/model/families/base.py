@@ -42,6 +42,7 @@ class Family(ABC):
     # Whether those are orthogonal to eta (Cox & Reid 1987). Inference then has less to do.
     orthogonal: bool = False
     single_precision: bool = False  # whether float32 can be exact enough
+    horizon: Any = None  # the `Horizon` of a time until an event
 
     @abstractmethod
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
@@ -134,6 +135,15 @@ class Family(ABC):
         return self.support is COUNTS
 
     @property
+    def is_restricted(self) -> bool:
+        """Whether its mean is one within its `horizon`."""
+        return self.horizon is not None and self.horizon.measure is not None
+
+    def within(self, until: float, measure: str | None) -> "Family":
+        """One that has a `horizon`, with another."""
+        raise NotImplementedError
+
+    @property
     def usual(self) -> "Family":
         """The same under its usual link, on whose scale σ is."""
         return self
@@ -187,6 +197,9 @@ class Numeric(Family):
 
     def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
         return self.differences(lambda at: self.log_tail(y, at, side), p)
+
+    def tail_information(self, y: Array, p: Params, side: int) -> Array:
+        return self.curvature(lambda at: self.log_tail(y, at, side), p)
 
     def _far_tail(self, y: Array, p: Params, side: int) -> Array:
         """So far out, the density falls all but exponentially, which gives Mills's ratio."""

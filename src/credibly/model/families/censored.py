@@ -1,82 +1,191 @@
-"""Censoring: of some rows, all that is known is that the target lies at y or beyond it."""
+"""Censoring: of some rows, all that is known is that the target lies beyond y, or between two ends.
+With delayed entry, a row would not be there had its target come before that."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from credibly.model.families.base import Params
+from credibly.model.families.cox import Cox, K
+from credibly.model.families.horizon import Horizon
 from credibly.model.families.wrapper import Wrapper
 from credibly.model.parameters import Array
 from credibly.storage.state import stored
-from credibly.tables.encoded import CENSORED
+from credibly.tables.encoded import CENSORED, ENTRY, WIDTH
+
+SEEN, BETWEEN = 0, 2  # kinds of row, beside the sides 1 and −1
 
 
 @stored("family/censored")
 @dataclass(frozen=True)
 class Censored(Wrapper):
-    """`p[CENSORED]` is 0 for a row that was seen, 1 for Y ≥ y and −1 for Y ≤ y.
+    """`p[CENSORED]` is 0 for a row that was seen, 1 for Y ≥ y and −1 for Y ≤ y. Where `p[WIDTH]` is
+    above 0, Y is also at most y plus that.
 
-    Only the likelihood changes. What is predicted is the target itself, uncensored.
+    Only the likelihood changes. What is predicted is the target itself, uncensored; but for its
+    mean, if the `horizon` has a measure.
     """
 
+    horizon: Horizon | None = None  # of a time until an event
+    resolution: float = 0.0  # if times are heavily tied: a seen one lies up to so much before y
+
     def changes(self) -> dict[str, Any]:
-        return {"name": f"censored {self.base.name}"}
+        return {"name": self.base.name if self.base.name == "cox" else f"censored {self.base.name}"}
+
+    def within(self, until: float, measure: str | None) -> "Censored":
+        assert self.horizon is not None
+        return replace(self, horizon=replace(self.horizon, until=until, measure=measure))
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        return _by_side(self.base.log_prob, self.base.log_tail, y, p)
+        found = self._by_kind(self._log_prob, y, p)
+        for rows, at in _entering_late(y, p):
+            found[rows] -= self.base.log_tail(*at, 1)
+        return found
+
+    def log_likelihood(self, y: Array, p: Params, weights: np.ndarray | None) -> np.ndarray:
+        sides = np.broadcast_to(p.get(CENSORED, 0), y.shape)
+        is_plain = not (self.resolution or np.any(p.get(WIDTH, 0)) or (sides < 0).any())
+        if not (is_plain and isinstance(self.base, Cox) and p[K].shape[-1] == 1):
+            return super().log_likelihood(y, p, weights)
+        weights = np.ones(len(y)) if weights is None else weights
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = self.base.right_censored_sum(y, p, sides == SEEN, weights)
+            if ENTRY in p:
+                total -= self.base.right_censored_sum(p[ENTRY], p, y < 0, weights * (p[ENTRY] > 0))
+        return total if np.isfinite(total).all() else super().log_likelihood(y, p, weights)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
         found = {name: np.empty(np.broadcast(y, p["eta"]).shape) for name in self.links}
-        for rows, side, at in _sides(y, p):
-            own = self.base.tail_gradient(*at, side) if side else self.base.gradient(*at)
-            for name, values in own.items():
+        for rows, kind, at in self._kinds(y, p):
+            for name, values in self._gradient(kind, *at).items():
                 found[name][rows] = values
+        for rows, at in _entering_late(y, p):
+            for name, values in self.base.tail_gradient(*at, 1).items():
+                found[name][rows] -= values
         return found
 
     def information(self, y: Array, p: Params) -> Array:
-        def of_tail(y: Array, p: Params, side: int) -> Array:
-            return self.curvature(lambda at: self.base.log_tail(y, at, side), p)
-
-        return _by_side(self.base.information, of_tail, y, p)
+        found = self._by_kind(self._information, y, p)
+        for rows, at in _entering_late(y, p):
+            found[rows] = (found[rows] - self.base.tail_information(*at, 1)).clip(1e-15)
+        return found
 
     def cdf(self, y: Array, p: Params) -> Array:
         return self.base.cdf(y, p)
 
+    def sf(self, y: Array, p: Params) -> Array:
+        return self.base.sf(y, p)
+
     def mean(self, p: Params) -> Array:
-        return self.base.mean(p)
+        return (
+            self.horizon.mean(self.base, p)
+            if self.horizon and self.is_restricted
+            else self.base.mean(p)
+        )
 
     @property
     def mean_is_eta(self) -> bool:
-        return self.base.mean_is_eta
+        return self.base.mean_is_eta and not self.is_restricted
 
     def variance(self, p: Params) -> Array:
+        if self.horizon and self.is_restricted:
+            return self.horizon.variance(self.base, p)
         return self.base.variance(p)
+
+    def usual_eta(self, eta: Array) -> Array:
+        return self.base.usual_eta(eta)
 
     def sample(self, rng: np.random.Generator, p: Params) -> Array:
         return self.base.sample(rng, p)
 
+    def _log_prob(self, kind: int, y: Array, p: Params) -> Array:
+        if kind == BETWEEN:
+            return self._between(y, p)[0]
+        if kind == SEEN and self.resolution:  # as a density
+            return self._between(*self._as_interval(y, p))[0] - np.log(self.resolution)
+        return self.base.log_tail(y, p, kind) if kind else self.base.log_prob(y, p)
 
-def _by_side(seen: Callable[..., Array], tail: Callable[..., Array], y: Array, p: Params) -> Array:
-    found = np.empty(np.broadcast(y, p["eta"]).shape)
-    for rows, side, at in _sides(y, p):
-        found[rows] = tail(*at, side) if side else seen(*at)
-    return found
+    def _gradient(self, kind: int, y: Array, p: Params) -> dict[str, Array]:
+        if kind == SEEN and self.resolution:
+            kind, (y, p) = BETWEEN, self._as_interval(y, p)
+        if kind != BETWEEN:
+            return self.base.tail_gradient(y, p, kind) if kind else self.base.gradient(y, p)
+        # P = A − B for two tails, so its log has the gradient (∇log A − r·∇log B) / (1 − r).
+        _, is_high, ratio = self._between(y, p)
+        with np.errstate(all="ignore"):
+            high, low = (
+                [self.base.tail_gradient(end, p, side) for end in self._ends(y, p, side)]
+                for side in (1, -1)
+            )
+            found = {}
+            for name in self.links:
+                wide, narrow = (
+                    np.where(is_high, a[name], b[name]) for a, b in zip(high, low, strict=True)
+                )
+                found[name] = (wide - np.where(ratio > 0, ratio * narrow, 0)) / (1 - ratio)
+        return found
+
+    def _information(self, kind: int, y: Array, p: Params) -> Array:
+        if kind == BETWEEN or (kind == SEEN and self.resolution):
+            return self.curvature(lambda at: self._log_prob(kind, y, at), p)
+        return self.base.tail_information(y, p, kind) if kind else self.base.information(y, p)
+
+    def _between(self, y: Array, p: Params) -> tuple[Array, Array, Array]:
+        """An interval's log probability, as the difference of two tails on the side where they are
+        small. Also whether that is the upper side, and the lesser tail over the greater."""
+        with np.errstate(all="ignore"):
+            high, low = (
+                [self.base.log_tail(end, p, side) for end in self._ends(y, p, side)]
+                for side in (1, -1)
+            )
+            low[1] = np.where(y > self.support.low, low[1], -np.inf)
+            is_high = high[0] < low[0]
+            wide, narrow = (np.where(is_high, a, b) for a, b in zip(high, low, strict=True))
+            log_ratio = np.minimum(
+                np.nan_to_num(narrow - wide, nan=-np.inf, neginf=-np.inf), -1e-15
+            )
+            return wide + np.log(-np.expm1(log_ratio)), is_high, np.exp(log_ratio)
+
+    def _ends(self, y: Array, p: Params, side: int) -> tuple[Array, Array]:
+        """Where the tail on that side that holds the interval begins, and where it has left it."""
+        upper, step = y + p[WIDTH], self.support.discrete
+        return (y, upper + step) if side > 0 else (upper, y - step)
+
+    def _as_interval(self, y: Array, p: Params) -> tuple[Array, Params]:
+        lower = np.maximum(y - self.resolution, p.get(ENTRY, 0.0))
+        return lower, {**p, WIDTH: y - lower}
+
+    def _by_kind(self, function: Callable[..., Array], y: Array, p: Params) -> Array:
+        found = np.empty(np.broadcast(y, p["eta"]).shape)
+        for rows, kind, at in self._kinds(y, p):
+            found[rows] = function(kind, *at)
+        return found
+
+    def _kinds(self, y: np.ndarray, p: Params) -> Iterator[tuple[Any, int, tuple[Array, Params]]]:
+        kinds = np.where(np.ravel(p.get(WIDTH, 0)) > 0, BETWEEN, np.ravel(p.get(CENSORED, 0)))
+        for kind in (SEEN, 1, -1, BETWEEN):
+            for rows, at in _chosen(kinds == kind, y, p):
+                yield rows, kind, at
 
 
-def _sides(y: np.ndarray, p: Params) -> Iterator[tuple[Any, int, tuple[Array, Params]]]:
-    """An index of the rows of each side, with their y and parameters. The rows lie along the axis
-    that they do in y, which is (rows,) or (rows, 1)."""
-    sides, axis = np.ravel(p.get(CENSORED, 0)), -y.ndim
-    for side in (0, 1, -1):
-        if (own := sides == side).all():
-            yield ..., side, (y, p)
-        elif own.any():
-            rows: Any = (..., np.flatnonzero(own), *[slice(None)] * (y.ndim - 1))
-            by_row = {
-                k: v[rows]
-                for k, v in p.items()
-                if np.shape(v)[axis:][:1] == (len(own),) and np.ndim(v) >= y.ndim
-            }
-            yield rows, side, (y[rows], {**p, **by_row})
+def _entering_late(y: np.ndarray, p: Params) -> Iterator[tuple[Any, tuple[Array, Params]]]:
+    return _chosen(np.ravel(p[ENTRY]) > 0, p[ENTRY], p) if ENTRY in p else iter(())
+
+
+def _chosen(
+    mask: np.ndarray, y: np.ndarray, p: Params
+) -> Iterator[tuple[Any, tuple[Array, Params]]]:
+    """If there are any: an index of those rows, with their y and parameters. The rows lie along the
+    axis that they do in y, which is (rows,) or (rows, 1)."""
+    if mask.all():
+        yield ..., (y, p)
+    elif mask.any():
+        rows: Any = (..., np.flatnonzero(mask), *[slice(None)] * (y.ndim - 1))
+        by_row = {
+            name: own[rows]
+            for name, own in p.items()
+            if np.shape(own)[-y.ndim :][:1] == (len(mask),) and np.ndim(own) >= y.ndim
+        }
+        yield rows, (y[rows], {**p, **by_row})

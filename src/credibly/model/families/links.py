@@ -158,6 +158,13 @@ class LinkedBernoulli(Linked, Classes):
 class LinkedNumeric(Linked, Wrapper):
     link_name: str
 
+    @property
+    def horizon(self) -> Any:
+        return self.base.horizon
+
+    def within(self, until: float, measure: str | None) -> Family:
+        return replace(self, base=self.base.within(until, measure))  # type: ignore[arg-type]
+
     def cdf(self, y: Array, p: Params) -> Array:
         return self.base.cdf(y, self._usual(p))
 

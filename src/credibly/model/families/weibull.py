@@ -23,15 +23,15 @@ class Weibull(Numeric):
 
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         z = p[K] * (xp.log(y) - p["eta"])
-        return xp.log(p[K]) - xp.log(y) + z - _hazard(z, xp)
+        return xp.log(p[K]) - xp.log(y) + z - cumulative_hazard(z, xp)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
         z = _standardised(y, p)
-        by_z = 1 - _slope(z)
+        by_z = 1 - capped_exp(z)
         return {"eta": -p[K] * by_z, K: 1 + z * by_z}
 
     def information(self, y: Array, p: Params) -> Array:
-        return p[K] ** 2 * _slope(_standardised(y, p))
+        return p[K] ** 2 * capped_exp(_standardised(y, p))
 
     def cdf(self, y: Array, p: Params) -> Array:
         return -np.expm1(self.log_tail(y, p, 1)) * (y > 0)
@@ -42,14 +42,17 @@ class Weibull(Numeric):
     def log_tail(self, y: Array, p: Params, side: int) -> Array:
         z = _standardised(y, p)
         if side > 0:
-            return -_hazard(z, np)
+            return -cumulative_hazard(z, np)
         z = np.minimum(z, STEEPEST)
         return z + np.log(exprel(-np.exp(z)))
 
     def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
         z = _standardised(y, p)
-        by_z = -_slope(z) if side > 0 else 1 / exprel(_slope(z))
+        by_z = -capped_exp(z) if side > 0 else 1 / exprel(capped_exp(z))
         return {"eta": -p[K] * by_z, K: z * by_z}
+
+    def tail_information(self, y: Array, p: Params, side: int) -> Array:
+        return self.information(y, p) if side > 0 else super().tail_information(y, p, side)
 
     def mean(self, p: Params) -> Array:
         return np.exp(np.minimum(p["eta"] + gammaln(1 + 1 / p[K]), LARGEST))
@@ -67,10 +70,10 @@ def _standardised(y: Array, p: Params) -> Array:
     return p[K] * (np.log(POSITIVE.inside(y)) - p["eta"])
 
 
-def _hazard(z: Array, xp: Any) -> Array:
-    """The cumulative hazard exp(z), kept from overflowing."""
+def cumulative_hazard(z: Array, xp: Any) -> Array:
+    """exp(z), kept from overflowing."""
     return xp.exp(xp.minimum(z, STEEPEST)) * xp.maximum(z - STEEPEST + 1, 1)
 
 
-def _slope(z: Array) -> Array:
+def capped_exp(z: Array) -> Array:
     return np.exp(np.minimum(z, STEEPEST))

@@ -22,7 +22,7 @@ OPERATORS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/
 
 # What other packages call things, and what to write here.
 SPELLINGS = {
-    "Surv": 'Put the time on the left, and pass event="column" (--event) and family="weibull".',
+    "Surv": 'Put the time on the left, and pass event="column" (--event), with any entry or upper.',
     **dict.fromkeys(
         ("cbind", "trials", "p", "prop"),
         'Put the successes alone on the left, and pass trials="n" (--trials), a column of trials.',

@@ -5,4 +5,5 @@ from credibly.model.terms import offset as offset
 from credibly.model.terms import process as process
 from credibly.model.terms import season as season
 from credibly.model.terms import smooth as smooth
+from credibly.model.terms import strata as strata
 from credibly.model.terms import trend as trend

@@ -132,6 +132,10 @@ class Term(InPredictor, ABC):
         `place`, and the first of all, times the `power`, is about the log noise precision."""
         return None
 
+    def known(self, rows: Encoded) -> dict[str, np.ndarray]:
+        """What it tells the family of each row."""
+        return {}
+
     def guesses(self, rows: Encoded) -> bool:
         """Whether `add_unknowns` may widen rows that have no unknown cell."""
         return False

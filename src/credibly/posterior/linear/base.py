@@ -1,6 +1,7 @@
 """What the posteriors of linear models share."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -98,6 +99,11 @@ class LinearPosterior(Posterior):
         categories = [c for c in encoding.columns if isinstance(c, CategoryColumn) and c.levels]
         commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
         return replace(self, model=self.model.with_fixed(design=self.design.contrasting(commonest)))
+
+    def coefficient_rows(self, rows: Sequence[str]) -> list[str]:
+        each = len(self.reported_names)
+        first = enumerate(list(rows)[: each * self.family.outputs])
+        return [row for place, row in first if self.reported.start or place % each]
 
     def by_design(self, table: pd.DataFrame, correction: Correction, level: float) -> pd.DataFrame:
         if correction.columns.is_flexible:

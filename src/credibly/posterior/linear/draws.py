@@ -95,7 +95,7 @@ class LinearDraws(LinearPosterior, Sampled):
 
     @property
     def work(self) -> float:
-        link = 1 if self.family.mean_is_eta else 4
+        link = 1 if self.family.mean_is_eta else 40 if self.family.is_restricted else 4
         return self.family.outputs * (link + len(self.design.names) / 100)
 
     def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
@@ -330,7 +330,7 @@ class LinearDraws(LinearPosterior, Sampled):
         if rows.exposure is not None:
             eta[:, 0] += rows.offset[:, None]
         auxiliary = {name: values.ravel() for name, values in self.auxiliary.items()}
-        known = {name: values[:, None] for name, values in rows.known.items()}
+        known = {name: values[:, None] for name, values in self.model.known(rows).items()}
         return params_of(self.family, self.model.predictors, eta, auxiliary, known)
 
     def _impute(self, eta: np.ndarray, rows: Encoded) -> None:

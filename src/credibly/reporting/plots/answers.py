@@ -49,7 +49,7 @@ def effects(
         by: As in `credibly.effects`, and so are `at`, `level` and `sample_weight`.
         most: Show no more than this many effects, the clearest.
         ax: Where to draw; a new figure if left out.
-        contrast: `step`, `between`, `ratio`, `corrected` or `groups`.
+        contrast: `step`, `between`, `ratio`, `corrected`, `groups`, `until` or `measure`.
     """
     if isinstance(model, pd.DataFrame):
         return _contrasts(model, most, axes(ax))
@@ -58,7 +58,7 @@ def effects(
     if (
         of is not None
         and not pd.api.types.is_list_like(of)
-        and contrast.keys() <= {"corrected", "groups"}
+        and contrast.keys() <= {"corrected", "groups", "until", "measure"}
     ):
         X, _, weights = collected(X, None, sample_weight)
         fit = fit_to_ask(model, inputs := as_inputs(X))
@@ -101,12 +101,15 @@ def averages(question: asking.Question, column: Varied, ax: Axes | None = None) 
         label_axis(ax, column, values)
     else:
         label_levels(ax, column.name, [value_text(column, value) for value in values])
-    what = f"average {target.name}"
+    family = question.fit.family
+    what = (
+        family.horizon.in_words(target.name) if family.is_restricted else f"average {target.name}"
+    )
     if target.classes is not None:
         which = class_name(target.name, level_text(target.classes[-1])) if alone else target.name
         what = f"chance of {which}"
         ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    ax.set_ylabel(label(what))
+    ax.set_ylabel(label(what, LONGEST_LABEL))
     return ax
 
 
