@@ -41,6 +41,7 @@ SCIPY = {
 WRAPPED = [
     (name, zeros)
     for name, family in FAMILIES.items()
+    if name != "cox"  # which SciPy lacks: see tests/survival
     for zeros in (None, *["hurdle"] * (family.support.low == 0), *["inflated"] * family.counts)
 ]
 

@@ -170,6 +170,7 @@ MODELS = {
     # Other kinds of target
     "gamma": formula("y ~ size; zero ~ years", GAPPED, family="gamma", zeros="hurdle"),
     "lognormal": formula("y ~ size", AMOUNTS, family="lognormal", censored="stopped"),
+    "cox": formula("y ~ size + strata(city)", AMOUNTS, event="stopped"),
     "weibull": formula("y ~ size", AMOUNTS, family="weibull", event="stopped"),
     "skewed": formula("y ~ size + offset(years); skew ~ size", Y, family="skew_normal"),
     "named-priors": formula(

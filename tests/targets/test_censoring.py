@@ -55,11 +55,11 @@ def test_a_limit_in_a_cell_is_not_taken_for_a_gap(assay, tmp_path):
 
 def test_gaussian_times_are_cautioned(rng):
     table = trial(rng)
-    model = cr.fit("months ~ x", table, event="seen", random_state=0)
-    assert 'family="weibull"' in model.diagnostics_.cautions[0]
+    model = cr.fit("months ~ x", table, event="seen", family="gaussian", random_state=0)
+    assert 'family="cox"' in model.diagnostics_.cautions[0]
     late = table.assign(months=table.months + 100)
-    cautions = cr.fit("months ~ x", late, event="seen", random_state=0).diagnostics_.cautions
-    assert "below 0" not in " ".join(cautions)
+    model = cr.fit("months ~ x", late, event="seen", family="gaussian", random_state=0)
+    assert "below 0" not in " ".join(model.diagnostics_.cautions)
 
 
 def test_a_right_survival_model_is_not_found_worse_than_none(rng):

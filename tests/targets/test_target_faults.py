@@ -30,7 +30,7 @@ def fit(kind, table, formula="y ~ x", **more):
         ("binomial", "n", 2.5, "whole number.*row 7 holds 2.5"),
         ("tobit", "c", "interval", "must hold 0 .*row 7 holds 'interval'"),
         ("tobit", "c", None, "row 7 is empty"),
-        ("survival", "c", 2, "1 or yes .seen., or 0 .*row 7 holds '2'"),
+        ("survival", "c", 2, "holds '2', .* not clear which is the event"),
         ("meta-analysis", "se", 0, "above 0; in row 7"),
         ("meta-analysis", "se", np.nan, "row 7 holds nan"),
         ("ordinal", "y", 9, "Row 7 has the class '9'"),

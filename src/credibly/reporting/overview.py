@@ -156,6 +156,7 @@ def candidate_rows(candidates: pd.DataFrame) -> tuple[list[str], list[list[str]]
 def summary_of(fit: Fit, level: float) -> pd.DataFrame:
     tails(level)
     table = fit.summary(level, against_commonest=True)
+    table = table[~table.index.str.startswith("bend[")] if fit.family.name == "cox" else table
     return table[(table["mean"] != 0) | (table["sd"] > 0)]  # less the columns that were left out
 
 
