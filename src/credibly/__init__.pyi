@@ -38,6 +38,7 @@ from .model.priors import Uniform as Uniform
 from .model.priors import Weak as Weak
 from .questions.effects import effects as effects
 from .questions.explanations import explain as explain
+from .questions.means import means as means
 from .reporting.page import report as report
 from .tables.reading import read_table as read_table
 from .workflow.loading import load as load

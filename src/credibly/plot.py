@@ -1,6 +1,6 @@
 """Plots. Each draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes."""
 
-from credibly.reporting.plots.answers import effects, explanation, groups
+from credibly.reporting.plots.answers import effects, explanation, groups, means
 from credibly.reporting.plots.forecasts import forecast
 from credibly.reporting.plots.parameters import coefficients, prior_and_posterior, traces
 from credibly.reporting.plots.predictions import bands, decision_surface
@@ -17,6 +17,7 @@ __all__ = [
     "explanation",
     "forecast",
     "groups",
+    "means",
     "prior_and_posterior",
     "survival",
     "traces",

@@ -122,7 +122,7 @@ def test_every_estimator_agrees_with_two_predictions(path):
 def test_every_family_agrees_with_two_predictions(kind):
     table = table_of(kind, 150)
     model = cr.fit("y ~ x", table, **KINDS[kind], method="laplace", random_state=0)
-    found = own_effects(model, table, step=0.5)
+    found = own_effects(model, table, step=0.5, until=np.inf if kind == "survival" else None)
     assert_like_two_predictions(found, model, table, table.assign(x=table.x + 0.5))
 
 

@@ -1,4 +1,6 @@
-"""Effects, explanations and forecasts, as tables or as JSON."""
+"""Effects, means, explanations and forecasts, as tables or as JSON."""
+
+from typing import Any
 
 import pandas as pd
 
@@ -12,28 +14,70 @@ from credibly.tables.cells import level_text
 from credibly.words import cell_text, chance, class_name, counted, estimate, listed, number
 from credibly.workflow.asking import Asked
 
+OWN = "The model's own figures, which are no findings"
 MOST_FORECASTS = 200  # rows on the screen
 
 
-def print_effects_asked(asked: Asked, as_json: bool) -> None:
-    fit, table, said = asked.fit, asked.table, asked.table.attrs
+def print_effects_asked(asked: Asked, as_json: bool, margin: float | None) -> None:
+    if _begun(asked, "effects", as_json):
+        said, over = asked.table.attrs, f"over {counted(asked.rows, 'row')}"
+        given = said["level"], over, said["ratio"], said["corrected"], margin
+        _print_effects(_as_asked(asked), asked.table, *given)
+        _print_remarks(said, "effects")
+
+
+def print_means(asked: Asked, as_json: bool) -> None:
+    if not _begun(asked, "means", as_json):
+        return
+    table, said, rows = asked.table, asked.table.attrs, []
+    labels = [
+        name for name in ("column", "value", "by") if name in table and table[name].notna().any()
+    ]
+    labels += ["class"] if "class" in table and table["class"].nunique() > 1 else []
+    for row in table.to_dict("records"):
+        mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
+        ranking = chance(row["p_best"]), number(row["expected_loss"], 2)
+        rows.append(
+            [*(cell_text(row[name]) for name in labels), mean, f"{lower} to {upper}", *ranking]
+        )
+    header = [*labels, "mean", f"{100 * said['level']:g}% interval", "P(best)", "expected loss"]
+    width = len(header) - 2 * table["p_best"].isna().all()
+    heading = "Means" if said["corrected"] else OWN
+    title = f"{heading}: {_expected(_as_asked(asked))}, over {counted(asked.rows, 'row')}"
+    print_table(title, header[:width], [row[:width] for row in rows], "l" * len(labels) + "rrrr")
+    _print_remarks(said, "means")
+
+
+def _begun(asked: Asked, name: str, as_json: bool) -> bool:
+    """Whether the table is still to be printed."""
     terminal.note(*asked.notes)
     terminal.warn(*asked.warnings)
     if as_json:
-        print_json({"effects": table.to_dict("records"), **said})
+        said = {key: own for key, own in asked.table.attrs.items() if key != "draws"}
+        print_json({name: asked.table.to_dict("records"), **said})
         terminal.warn(*said["cautions"])
-        return
-    _print_effects(
-        fit.within(said.get("until"), said.get("measure", "time")) if "until" in said else fit,
-        table,
-        said["level"],
-        f"over {counted(asked.rows, 'row')}",
-        said["ratio"],
-        said["corrected"],
-    )
-    print_list("Notes on the effects", said["notes"])
-    print_list("Cautions on the effects", said["cautions"], "yellow")
+    return not as_json
+
+
+def _as_asked(asked: Asked) -> Fit:
+    fit, said = asked.fit, asked.table.attrs
+    return fit.within(said["until"], said["measure"]) if "until" in said else fit
+
+
+def _print_remarks(said: dict[Any, Any], name: str) -> None:
+    print_list(f"Notes on the {name}", said["notes"])
+    print_list(f"Cautions on the {name}", said["cautions"], "yellow")
     print_list("Unchecked", said["unchecked"])
+
+
+def _expected(fit: Fit) -> str:
+    classes, target = fit.target.classes, fit.target.name
+    if classes is None:
+        is_restricted = fit.family.is_restricted
+        return fit.family.horizon.in_words(target) if is_restricted else f"expected {target}"
+    if len(classes) > 2:
+        return f"the probability of each class of {target}"
+    return f"the probability of {class_name(target, level_text(classes[1]))}"
 
 
 def print_explanation(asked: Asked, as_json: bool) -> None:
@@ -96,15 +140,12 @@ def _print_effects(
     over: str,
     ratio: bool = False,
     corrected: bool = True,
+    margin: float | None = None,
 ) -> None:
     """`table` is from `effects`."""
-    classes, target = fit.target.classes, fit.target.name
-    labels = ["column", "contrast", *["by"] * ("by" in table)]
-    what = fit.family.horizon.in_words(target) if fit.family.is_restricted else f"expected {target}"
-    if classes is not None and len(classes) > 2:
-        labels, what = [*labels, "class"], f"the probability of each class of {target}"
-    elif classes is not None:
-        what = f"the probability of {class_name(target, level_text(classes[1]))}"
+    labels, what = ["column", "contrast", *["by"] * ("by" in table)], _expected(fit)
+    if fit.target.classes is not None and len(fit.target.classes) > 2:
+        labels.append("class")
     rows = []
     for row in table.to_dict("records"):
         mean, lower, upper = estimate(row["mean"], row["lower"], row["upper"])
@@ -114,9 +155,9 @@ def _print_effects(
         *labels,
         "ratio" if ratio else "effect",
         f"{100 * level:g}% interval",
-        f"P(> {ratio:d})",
+        f"P(> {ratio if margin is None else margin:g})",
     ]
-    heading = "Effects" if corrected else "The model's own figures, which are no findings"
+    heading = "Effects" if corrected else OWN
     title = f"{heading}: average {'ratio of' if ratio else 'change in'} {what}, {over}"
     print_table(title, header, rows, "l" * len(labels) + "rrr")
 

@@ -18,6 +18,7 @@ from credibly.cli.options import (
     Scheduler,
     Seed,
     Weight,
+    question_options,
     reading_options,
     request_options,
     sharing,
@@ -162,19 +163,11 @@ def predict(
 
 
 @app.command(short_help="Say how the target differs when a column changes.")
-@sharing(reading=reading_options)
+@sharing(question=question_options, reading=reading_options)
 def effects(
     model: ModelFile,
     data: Data,
-    of: Annotated[
-        list[str] | None, Option(metavar="COL", help="The column; left out, all. Repeatable.")
-    ] = None,
-    by: Annotated[
-        list[str] | None, Option(metavar="COL", help="Average within its values. Repeatable.")
-    ] = None,
-    at: Annotated[
-        list[str] | None, Option(metavar="COL=VALUE", help="Fix another column. Repeatable.")
-    ] = None,
+    question: Any,
     step: Annotated[
         float | None, Option(metavar="X", help="Add this much, in place of taking the slope.")
     ] = None,
@@ -182,42 +175,51 @@ def effects(
         tuple[str, str] | None, Option(metavar="A B", help="Set the column to B, against A.")
     ] = None,
     ratio: Annotated[bool, Option("--ratio", help="Divide, in place of subtracting.")] = False,
-    corrected: Annotated[
-        bool, Option(help="By the residuals; or give the model's own figure.")
-    ] = True,
-    groups: Annotated[
-        Literal["population", "seen"], Option(help="For such groups in general, or those in DATA.")
-    ] = "population",
-    until: Annotated[
-        float | None, Option(metavar="T", help="The horizon of a time until an event.")
+    pairs: Annotated[bool, Option("--pairs", help="Compare every pair of levels.")] = False,
+    differences: Annotated[
+        bool, Option("--differences", help="Compare the effects in the values of --by.")
+    ] = False,
+    margin: Annotated[
+        float | None, Option(metavar="X", help="Give the probability of exceeding this.")
     ] = None,
-    measure: Annotated[
-        Literal["time", "survival"], Option(help="The mean time until then, or the chance to last.")
-    ] = "time",
-    level: Level = 0.9,
     json: Json = False,
     *,
     reading: Any,
 ) -> None:
     """Print how the expected target differs when a column changes, averaged over the rows."""
     from credibly.cli import answers
-    from credibly.workflow.asking import effects_in_file
+    from credibly.questions.effects import effects
+    from credibly.workflow.asking import asked_of_file
     from credibly.workflow.loading import load
 
-    question: dict[str, Any] = {
-        "of": of,
-        "by": by,
-        "at": at or (),
-        "step": step,
-        "between": between,
-        "corrected": corrected,
-        "groups": groups,
-        "until": until,
-        "measure": measure,
-    }
+    question |= {"step": step, "between": between, "ratio": ratio, "pairs": pairs}
+    question |= {"differences": differences, "margin": margin}
+    question["groups"] = question["groups"] or "population"
     with terminal.progress_bar():
-        asked = effects_in_file(load(model), data, reading, ratio=ratio, level=level, **question)
-    answers.print_effects_asked(asked, json)
+        asked = asked_of_file(effects, load(model), data, reading, **question)
+    answers.print_effects_asked(asked, json, margin)
+
+
+@app.command(short_help="Give the mean under each value of a column, and the best.")
+@sharing(question=question_options, reading=reading_options)
+def means(
+    model: ModelFile,
+    data: Data,
+    question: Any,
+    best: Annotated[Literal["highest", "lowest"], Option(help="Which mean is best.")] = "highest",
+    json: Json = False,
+    *,
+    reading: Any,
+) -> None:
+    """Print the expected target with all rows set to each value of a column, or as they are."""
+    from credibly.cli import answers
+    from credibly.questions.means import means
+    from credibly.workflow.asking import asked_of_file
+    from credibly.workflow.loading import load
+
+    with terminal.progress_bar():
+        asked = asked_of_file(means, load(model), data, reading, **question, best=best)
+    answers.print_means(asked, json)
 
 
 @app.command(short_help="Forecast a series, or many, with intervals and totals.")
@@ -319,11 +321,18 @@ def update(
 
 
 @app.command(short_help="Print a saved model.")
-def show(model: ModelFile, level: Level = 0.9, json: Json = False) -> None:
+def show(
+    model: ModelFile,
+    level: Level = 0.9,
+    exp: Annotated[bool, Option("--exp", help="Only its odds, rate or hazard ratios.")] = False,
+    json: Json = False,
+) -> None:
     """Print a saved model: its columns, effects, priors, scores and problems."""
     from credibly.cli import printing
     from credibly.workflow.loading import load
 
+    if exp:
+        return printing.print_ratios(load(model), json, level)
     printing.print_model(load(model), json, level, in_full=True)
 
 

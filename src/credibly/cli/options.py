@@ -67,6 +67,38 @@ def reading_options(
     )
 
 
+def question_options(
+    of: Annotated[
+        list[str] | None, Option(metavar="COL", help="The column to vary. Repeatable.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COL", help="Average within its values. Repeatable.")
+    ] = None,
+    at: Annotated[
+        list[str] | None, Option(metavar="COL=VALUE", help="Fix another column. Repeatable.")
+    ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="How much each row counts, as in a census.")
+    ] = None,
+    corrected: Annotated[
+        bool, Option(help="By the residuals; or give the model's own figure.")
+    ] = True,
+    groups: Annotated[
+        Literal["population", "seen"] | None,
+        Option(help="For such groups in general, or those in DATA."),
+    ] = None,
+    until: Annotated[
+        float | None, Option(metavar="T", help="The horizon of a time until an event.")
+    ] = None,
+    measure: Annotated[
+        Literal["time", "survival"], Option(help="The mean time until then, or the chance to last.")
+    ] = "time",
+    level: Level = 0.9,
+) -> dict[str, Any]:
+    rows = {"of": of, "by": by, "at": at or (), "weight": weight, "groups": groups}
+    return rows | {"corrected": corrected, "until": until, "measure": measure, "level": level}
+
+
 def request_options(
     target: Annotated[
         str | None, Option(metavar="COL", help="The column to predict, unless a formula names it.")

@@ -27,6 +27,7 @@ from credibly.reporting.verdict import Verdict
 from credibly.words import chance, counted, estimate, listed
 
 MOST_ROWS = 30
+RATIOS = "Ratios, per unit and with the rest held equal"
 
 
 def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bool = False) -> None:
@@ -46,8 +47,8 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
     if view.candidates is not None:
         print_table("Candidates", *candidate_rows(view.candidates), "lrr")
     fit, found = fit_of(model), view.findings
-    if in_ratios := ratio_rows(fit, level, most):
-        print_table("Ratios, per unit and with the rest held equal", *in_ratios, "lrr")
+    if fit.family.horizon and (in_ratios := ratio_rows(fit, level, most)):
+        print_table(RATIOS, *in_ratios, "lrr")
     if found:
         print_findings(fit, found, len(found.each) if in_full else MOST_ROWS)
     if not found or fit.posterior.has_coefficients or level != found.level:
@@ -64,6 +65,15 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
         print_list("Priors", view.priors)
         print_list("Notes", view.notes)
     print_verdict(view.verdict)
+
+
+def print_ratios(model: Estimator, as_json: bool, level: float) -> None:
+    table = model.summary(level, exp=True)
+    if as_json:
+        print_json({"ratios": table.reset_index(names="name").to_dict("records"), "level": level})
+    elif in_ratios := ratio_rows(fit_of(model), level, len(table)):
+        terminal.note(*filter(None, [table.attrs.get("modelled")]))
+        print_table(RATIOS, *in_ratios, "lrr")
 
 
 def print_scores(title: str, check: Check, levels: Sequence[float]) -> None:

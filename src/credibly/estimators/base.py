@@ -49,7 +49,11 @@ def modelled_classes(fit: Fit) -> str | None:
     if fit.family.has_thresholds:
         return f"The model is of a higher class of {name}. From the lowest: {listed(classes, 12)}."
     if len(classes) > 2:
-        return f"The model is of each class of {name}: {listed(classes, 12)}."
+        return (
+            f"The model is of each class of {name}: {listed(classes, 12)}. A coefficient is "
+            "relative to the average over the classes, so to compare two, take the difference of "
+            "theirs."
+        )
     return f"The model is of {name} being {shown(classes[1])}, rather than {shown(classes[0])}."
 
 

@@ -110,6 +110,21 @@ class Sandwich:
         bread, between = self.inverse.matrix, 0 if self.between is None else self.between
         return [bread @ meat.matrix @ bread + between for meat in self.meats]
 
+    def root(self, meat: Meat) -> np.ndarray:
+        """R, such that R·Rᵀ is the step's covariance under that meat. It is symmetric but for the
+        columns' units, so the same normal scores give like draws under each meat."""
+        if meat not in self._roots:
+            scale = self.inverse.scale.clip(1e-150)
+            values, vectors = np.linalg.eigh(
+                self.robust[self.meats.index(meat)] / scale / scale[:, None]
+            )
+            self._roots[meat] = scale[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T
+        return self._roots[meat]
+
+    @cached_property
+    def _roots(self) -> dict[Meat, np.ndarray]:
+        return {}
+
     def variances(self, gradient: np.ndarray) -> Variances:
         """Of (k, columns) combinations. Of the dependences that concern one, the widest counts."""
         shares = gradient**2 * self.modelled.diagonal()

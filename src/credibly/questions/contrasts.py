@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,6 +23,7 @@ from credibly.tables.profile import Profile
 from credibly.words import listed, shown
 
 Varied = NumberColumn | CategoryColumn
+MOST_PAIRED = 30
 NUDGE = 1e-6  # of a number's range: the step over which its slope is taken
 FAR_NUDGE, LARGEST_NUDGE = 1e-8, 1e-2  # of its size, which powers round by; and again of its range
 
@@ -48,10 +50,11 @@ class Contrast:
         """The rows before the change (0), or after it (1)."""
         if self.values:
             return with_values(encoding, rows, {self.column.name: self.values[side]})
+        if not (step := self.step * (side - self.centred / 2)):
+            return rows
         # Each of Auto's models encodes a date in its own way.
         own: Any = encoding.columns[encoding.column_names.index(self.column.name)]
-        step = self.step * (side - self.centred / 2)
-        return moved(encoding, rows, own, step) if step else rows
+        return moved(encoding, rows, own, step)
 
     def applies(self, encoding: Encoding, rows: Encoded) -> np.ndarray:
         """A mask of the rows to average over. Nothing can be added to a missing number."""
@@ -69,6 +72,16 @@ class Contrast:
             (self.column.name, "add", step)
             if (step := self.step * (side - self.centred / 2))
             else ()
+        )
+
+
+AS_THEY_ARE = Contrast(CategoryColumn("", (), np.zeros(0), np.zeros(0, bool), 0), "")  # no change
+
+
+def require_few_pairs(count: int, name: str) -> None:
+    if count > MOST_PAIRED:
+        raise DataError(
+            f"{name!r} has {count:,} values, and the pairs of {MOST_PAIRED} at most are compared."
         )
 
 
@@ -155,6 +168,7 @@ def contrasts_of(
     levels: tuple[str, ...] | None = None,
     step: Any = None,
     between: Any = None,
+    pairs: bool = False,
 ) -> list[Contrast]:
     """`levels` are those that a formula gives the column, its reference first."""
 
@@ -168,7 +182,13 @@ def contrasts_of(
         return [of_values(*(value_for(column, value, levels) for value in between))]
     if isinstance(column, CategoryColumn) or levels:
         reference, *others = (value_for(column, own) for own in levels or _commonest_first(column))
-        return [of_values(reference, other) for other in others]
+        if not pairs:
+            return [of_values(reference, other) for other in others]
+        each = [reference, *others]
+        if isinstance(column, CategoryColumn) and not levels:
+            each = [column.levels[j] for j in column.order if column.levels[j] in each]
+        require_few_pairs(len(each), column.name)
+        return [of_values(*pair) for pair in combinations(each, 2)]
     numbers = numbers_of(encoding, rows, column.name)
     if values := _two_values(column, numbers[~np.isnan(numbers)], encoding.profile):
         return [of_values(*values)]

@@ -10,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 from credibly.posterior.correction import Meat, Sandwich
 
 DRAWS = 4000
+_SHUFFLED = np.random.RandomState(1).permutation(DRAWS)
 ALIASED = 0.1  # the share of a contrast that no row speaks of, from which it is the model's own
 
 
@@ -30,6 +31,7 @@ def corrected(
     ratio: bool,
     keeps_own_doubt: bool,
     of_seen_groups: bool,
+    seed: int,
 ) -> Averages:
     """`gradients` (averages, outcomes, coefficients) are by the working regression's step.
 
@@ -66,7 +68,16 @@ def corrected(
         scaled = gradients * events[..., None]
         pairs = zip(_summed(weights, scaled), scaled[0], strict=True)
         covariance += np.array([_covariance(*pair, sandwich.modelled) for pair in pairs])
-    noise = _noise(covariance, variances.inverse_df, weights) + kept
+    # The contrast's noise is ranked as that of one draw of the coefficients, which all share.
+    scores = _normal_scores(contrast.shape[1], seed)
+    roots = (sandwich.root(meat) for meat in variances.meats)
+    ranks = np.array(
+        [
+            (scores @ (own @ root)).argsort().argsort()
+            for own, root in zip(contrast, roots, strict=True)
+        ]
+    )
+    noise = _noise(covariance, variances.inverse_df, weights, ranks) + kept
     found = _in_range(means, noise, bounds)
     if found.shape[1] > 1:  # the classes' probabilities
         found /= found.mean(axis=-1).sum(axis=1)[:, None, None]
@@ -99,22 +110,36 @@ def _with_half_an_event(
     )
 
 
-def _noise(covariance: np.ndarray, inverse_df: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _noise(
+    covariance: np.ndarray, inverse_df: np.ndarray, weights: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
     """(averages, outcomes, draws). The contrast's are the exact quantiles of its Student-t."""
     sd = np.sqrt(covariance[:, 0, 0].clip(1e-300))[:, None]
     scores = np.array([_student_scores(round(own, 3)) for own in inverse_df.tolist()])
+    scores = np.take_along_axis(scores, ranks, axis=1)
     if len(weights) == 1:
         return (sd * scores / weights[0][:, None])[None]
     shared = covariance[:, 0, 1:] / sd
     apart = np.sqrt((covariance[:, 1, 1:] - shared**2).clip(0))
-    first = shared * scores + apart * _student_scores(0.0, stream=1)
+    first = shared * scores + apart * _student_scores(0.0)[_SHUFFLED]
     return np.array([first, (sd * scores - weights[0][:, None] * first) / weights[1][:, None]])
 
 
 @lru_cache(maxsize=64)
-def _student_scores(inverse_df: float, stream: int = 0) -> np.ndarray:
-    levels = (np.random.RandomState(stream).permutation(DRAWS) + 0.5) / DRAWS
+def _student_scores(inverse_df: float) -> np.ndarray:
+    """Rising."""
+    levels = (np.arange(DRAWS) + 0.5) / DRAWS
     return stdtrit(1 / inverse_df, levels) if inverse_df else ndtri(levels)
+
+
+@lru_cache(maxsize=2)
+def _normal_scores(size: int, seed: int) -> np.ndarray:
+    """(draws, size). A few columns are made exactly uncorrelated, for the sd of a difference."""
+    scores = np.random.default_rng([seed, size]).standard_normal((DRAWS, size))
+    if size > DRAWS / 20:
+        return scores
+    scores -= scores.mean(axis=0)
+    return scores @ np.linalg.inv(np.linalg.cholesky(scores.T @ scores / DRAWS)).T
 
 
 def _in_range(means: np.ndarray, noise: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import pandas as pd
 from credibly.errors import DataError, EffectWarning
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import tails
-from credibly.posterior.correction import Sandwich
+from credibly.posterior.correction import Meat, Sandwich
 from credibly.posterior.fit import Fit, Fitted
 from credibly.posterior.mixtures import Mixture
 from credibly.posterior.steps import fit_to_ask
@@ -26,6 +27,7 @@ from credibly.questions.contrasts import (
     column_named,
     contrasts_of,
     in_a_round_step,
+    require_few_pairs,
     value_for,
     value_text,
     varied_column,
@@ -71,6 +73,9 @@ def effects(
     groups: str = "population",
     until: float | None = None,
     measure: str = "time",
+    pairs: bool = False,
+    differences: bool = False,
+    margin: float | None = None,
 ) -> pd.DataFrame:
     """How the expected target, or a probability, differs when one column changes.
 
@@ -100,48 +105,36 @@ def effects(
             follow-up. Under a family other than "cox", `np.inf` asks for the whole mean.
         measure: "time" for the restricted mean time within it, or "survival" for the chance to
             last until then.
+        pairs: Compare every pair of a category's levels.
+        differences: With `by`, give how the effect differs between each pair of its values.
+            `before` and `after` are then their two effects.
+        margin: What `p_positive` is the probability of exceeding, in place of no effect.
 
     Returns:
         A row for each contrast: `column`, `contrast`, then `by` and `class` where they apply, the
         two average predictions `before` and `after`, and the effect's `mean`, `median`, `sd`,
         `lower`, `upper` and `p_positive`: the probability that it is above 0, or a ratio above 1.
-        A ratio's mean is geometric.
+        A ratio's mean is geometric. `attrs["draws"]` holds joint (draws, rows) effects.
     """
     X, _, weights = collected(X, None, sample_weight)
     fit = fit_to_ask(model, inputs := as_inputs(X))
     given = by, at or {}, ratio, level, weights, corrected, groups
     question = Question(fit, inputs, *given, until, measure)
-    contrasts = question.answerable(question.contrasts(of, step, between), of is not None)
-    answer = question.answer(contrasts)
-    diagnostics, family = fit.outcome.diagnostics, question.fit.family
-    cautions = raised([*(own.text for own in diagnostics.on_effects), *answer.cautions])
-    settings = [
-        f"{c.name} = {value_text(c, question.settings[c.name])}"
-        for c in fit.encoding.columns
-        if c.name in question.settings
-    ]
-    notes = [f"Every row is given {', '.join(settings)}."] * bool(settings) + list(answer.notes)
-    if (size := size_column(fit.encoding)) and size.name not in question.settings and not ratio:
-        notes.append(
-            f"These are counts at each row's own {size.name!r}. For rates, set that to 1 with at "
-            "(--at)."
-        )
-    unchecked = [text for text in diagnostics.unchecked if text not in notes]
-    said = {"notes": notes, "cautions": cautions, "unchecked": unchecked}
-    return Annotated.of(
-        answer.table,
-        level=level,
-        ratio=ratio,
-        corrected=all(answer.corrected),
-        **({"until": family.horizon.until, "measure": measure} if family.is_restricted else {}),
-        **{key: list(own) for key, own in said.items()},
+    if not (margin is None or (isinstance(margin, Real) and np.isfinite(margin))):
+        raise ValueError(f"margin must be a number; got {margin!r}.")
+    if differences and len(question.segments) < 2:
+        raise DataError("differences compares the values of by (--by), so it needs two or more.")
+    contrasts = question.answerable(question.contrasts(of, step, between, pairs), of is not None)
+    answer = question.answer(contrasts, margin)
+    return question.published(
+        _between_segments(answer, question, margin) if differences else answer
     )
 
 
-def raised(cautions: list[str]) -> list[str]:
+def raised(cautions: list[str], depth: int = 3) -> list[str]:
     """As one warning, to whoever called the caller."""
     if cautions:
-        warnings.warn(" ".join(cautions), EffectWarning, stacklevel=3)
+        warnings.warn(" ".join(cautions), EffectWarning, stacklevel=depth)
     return cautions
 
 
@@ -153,6 +146,19 @@ class Answer:
     notes: dict[str, str] = field(default_factory=dict)
     cautions: dict[str, str] = field(default_factory=dict)
     corrected: list[bool] = field(default_factory=list)  # of each of the table's rows
+    draws: list[np.ndarray] = field(default_factory=list)  # likewise
+
+    def add(self, draws: np.ndarray, is_corrected: bool) -> None:
+        """(rows, draws)."""
+        self.draws += list(draws)
+        self.corrected += [is_corrected] * len(draws)
+
+    @property
+    def joint_draws(self) -> np.ndarray:
+        """(draws, rows). The model's own are repeated, to line up with corrected ones."""
+        size = max(map(len, self.draws), default=0)
+        lined_up = [own[np.arange(size) * len(own) // size] for own in self.draws]
+        return np.reshape(lined_up, (len(lined_up), size)).T
 
 
 class Question:
@@ -173,11 +179,12 @@ class Question:
         measure: str = "time",
     ) -> None:
         tails(level)
+        self._diagnostics = fit.outcome.diagnostics
         self.follow_up, fit = fit.family.horizon, fit.within(until, measure)
         require_choice("groups", groups, ("population", "seen"))
         self.ratio, self.level, self.corrected = ratio, level, corrected
         self.by, self.settings = (
-            by_names(inputs, _several(by)),
+            by_names(inputs, several(by)),
             _settings(fit, {} if at is None else at),
         )
         if weights is None and fit.target.weighting.column in inputs.names:
@@ -189,9 +196,11 @@ class Question:
         self.fit = self.population.fit
         self.segments = segments_of(self.population, inputs, self.by)
 
-    def contrasts(self, of: Any = None, step: Any = None, between: Any = None) -> list[Contrast]:
+    def contrasts(
+        self, of: Any = None, step: Any = None, between: Any = None, pairs: bool = False
+    ) -> list[Contrast]:
         encoding = self.fit.encoding
-        columns: list[Any] = [varied_column(encoding, key) for key in _several(of)]
+        columns: list[Any] = [varied_column(encoding, key) for key in several(of)]
         if of is None:
             columns = [c for c in default_columns(self.fit) if c.name not in self.settings]
         if between is not None and (step is not None or len(columns) != 1):
@@ -203,7 +212,7 @@ class Question:
         found = [
             own
             for c in columns
-            for own in contrasts_of(encoding, rows, c, levels.get(c.name), step, between)
+            for own in contrasts_of(encoding, rows, c, levels.get(c.name), step, between, pairs)
         ]
         if step is not None and all(contrast.values for contrast in found):
             raise DataError(
@@ -235,17 +244,20 @@ class Question:
         if refused and (are_named or not others):
             raise refused[0]
         contrasts = [contrast for contrast in contrasts if not refusals[contrast.column.name]]
+        self.require_weights(contrasts)
+        return contrasts
+
+    def require_weights(self, contrasts: Sequence[Contrast]) -> None:
         for contrast in contrasts if self.lacks_weights else ():
             known = contrast.applies(self.fit.encoding, self.population.rows)
             changes = self.population.changes(contrast, np.flatnonzero(known))
-            if (
-                changes.mean(axis=2).std(axis=0) > WEIGHTS_MATTER * changes.mean(axis=0).std(axis=1)
-            ).any() and changes.shape[2] > 1:
+            between_rows, doubt = changes.mean(axis=2).std(axis=0), changes.mean(axis=0).std(axis=1)
+            if (between_rows > WEIGHTS_MATTER * doubt).any() and changes.shape[2] > 1:
+                what = f"effect of {contrast.column.name!r}" if contrast.column.name else "mean"
                 raise DataError(
-                    f"The fit had weights, and the effect of {contrast.column.name!r} "
-                    "differs between rows. Pass sample_weight here too, or 1 to count rows alike."
+                    f"The fit had weights, and the {what} differs between rows. Pass sample_weight "
+                    "here too, or 1 to count rows alike."
                 )
-        return contrasts
 
     def _settled(self, slope: Contrast) -> Contrast:
         """A formula's functions can bend within the nudge, as log does near 0. One that never
@@ -264,13 +276,8 @@ class Question:
                 return in_a_round_step(slope, self.fit.encoding, self.population.rows)
         return slope
 
-    def answer(self, contrasts: Sequence[Contrast]) -> Answer:
-        answer, records = Answer(), list[dict[str, Any]]()
-        answer.cautions |= dict.fromkeys(self.cautions, "")
-        if (family := self.fit.family).is_restricted:
-            answer.notes[
-                f"The figures are of {family.horizon.in_words(repr(self.fit.target.name))}."
-            ] = ""
+    def answer(self, contrasts: Sequence[Contrast], margin: float | None = None) -> Answer:
+        answer, records = self.blank_answer(), list[dict[str, Any]]()
         levels = Counter(contrast.column.name for contrast in contrasts)
         for done, contrast in enumerate(contrasts):
             progress("Measuring effects", done / len(contrasts))
@@ -278,20 +285,88 @@ class Question:
             if levels[name] > MANY_LEVELS:
                 known = known & self._enough_rows(levels[name])
             else:
-                for caution in self._support.of_contrast(contrast, self.population.rows, known):
-                    answer.cautions[caution] = name
+                self.caution(contrast, answer)
             for value, members, sandwich in self.segments:
                 if len(members := members[known[members]]):
-                    figures = self._of_segment(contrast, members, sandwich, answer)
-                    names = {"column": name, "contrast": contrast.label, "by": value}
-                    for index, outcome in enumerate(self.population.outcomes):
-                        own = {figure: values[index] for figure, values in figures.items()}
-                        records.append(names | {"class": outcome} | own)
-        applies = {"by": bool(self.by), "class": self.fit.target.classes is not None}
-        labels = ["column", "contrast", *filter(applies.__getitem__, applies)]
-        answer.table = pd.DataFrame(records, columns=labels + FIGURES)
-        answer.corrected = [bool(record["corrected"]) for record in records]
+                    figures = self._of_segment(contrast, members, sandwich, answer, margin)
+                    labels = {"column": name, "contrast": contrast.label, "by": value}
+                    records += self.by_outcome(labels, figures)
+        answer.table = pd.DataFrame(records, columns=["column", "contrast", *self.labels, *FIGURES])
         return answer
+
+    def blank_answer(self) -> Answer:
+        """With what there is to say whatever is compared."""
+        answer = Answer(cautions=dict.fromkeys(self.cautions, ""))
+        if (family := self.fit.family).is_restricted:
+            what = family.horizon.in_words(repr(self.fit.target.name))
+            answer.notes[f"The figures are of {what}."] = ""
+        return answer
+
+    def published(self, answer: Answer) -> pd.DataFrame:
+        """As a user gets it. The cautions are raised."""
+        fit, diagnostics = self.fit, self._diagnostics
+        cautions = raised([*(own.text for own in diagnostics.on_effects), *answer.cautions], 4)
+        settings = [
+            f"{c.name} = {value_text(c, self.settings[c.name])}"
+            for c in fit.encoding.columns
+            if c.name in self.settings
+        ]
+        notes = [f"Every row is given {', '.join(settings)}."] if settings else []
+        notes += answer.notes
+        if (
+            (size := size_column(fit.encoding))
+            and size.name not in self.settings
+            and not self.ratio
+        ):
+            notes.append(
+                f"These are counts at each row's own {size.name!r}. For rates, set that to 1 with "
+                "at (--at)."
+            )
+        horizon = fit.family.horizon if fit.family.is_restricted else None
+        return Annotated.of(
+            answer.table,
+            level=self.level,
+            ratio=self.ratio,
+            corrected=all(answer.corrected),
+            **({"until": horizon.until, "measure": horizon.measure} if horizon else {}),
+            notes=notes,
+            cautions=cautions,
+            unchecked=[text for text in diagnostics.unchecked if text not in notes],
+            draws=answer.joint_draws,
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that tell an answer's rows apart, beside what is compared."""
+        applies = {"by": bool(self.by), "class": self.fit.target.classes is not None}
+        return [name for name in applies if applies[name]]
+
+    def by_outcome(
+        self, labels: dict[str, Any], figures: dict[str, np.ndarray]
+    ) -> list[dict[str, Any]]:
+        return [
+            labels | {"class": outcome} | {name: own[index] for name, own in figures.items()}
+            for index, outcome in enumerate(self.population.outcomes)
+        ]
+
+    def caution(self, contrast: Contrast, answer: Answer) -> None:
+        """If it goes beyond the data."""
+        known = contrast.applies(self.fit.encoding, self.population.rows)
+        for caution in self._support.of_contrast(contrast, self.population.rows, known):
+            answer.cautions[caution] = contrast.column.name
+
+    def note_the_correction(
+        self, name: str, meats: Sequence[Meat] | None, sandwich: Sandwich | None, answer: Answer
+    ) -> None:
+        """What it allows for, or why the figure for the column `name` has none."""
+        if meats is not None:
+            answer.notes |= {meat.sentence: "" for meat in meats if meat.kind != "rows"}
+        elif not self.corrected:
+            answer.notes[AS_ASKED] = ""
+        elif self.population.correction is None:
+            answer.notes[self.fit.outcome.uncorrected] = ""
+        else:
+            answer.notes[(ALIASED if sandwich else SMALL_SEGMENT).format(name)] = name
 
     def curve(self, column: Varied, values: Sequence[Any]) -> pd.DataFrame:
         """The average prediction with the column at each of the `values`, in each segment."""
@@ -304,28 +379,32 @@ class Question:
         return pd.concat(tables, ignore_index=True)
 
     def _of_segment(
-        self, contrast: Contrast, members: np.ndarray, sandwich: Sandwich | None, answer: Answer
+        self,
+        contrast: Contrast,
+        members: np.ndarray,
+        sandwich: Sandwich | None,
+        answer: Answer,
+        margin: float | None,
     ) -> dict[str, np.ndarray]:
-        """The figures, each (outcomes,). What there is to say of them goes in the `answer`."""
+        """The figures, each (outcomes,). Their draws, and any notes, go in the `answer`."""
         population, name = self.population, contrast.column.name
-        draws, meats = population.averages(contrast, members, sandwich, ratio=self.ratio)
-        figures = self._figures(contrast, draws)
+        averages, meats = population.averages(contrast, members, sandwich, ratio=self.ratio)
+        draws = self._change(contrast, averages)
+        before, after = averages.mean(axis=-1)
+        figures = _figures(draws, self.ratio, self.level, margin)
+        if contrast.is_slope:  # one unit further along it
+            after = (np.multiply if self.ratio else np.add)(before, figures["mean"])
         has_no_part = not (figures["mean"] != self.ratio).any() and not (figures["sd"] > 0).any()
         if has_no_part:
             figures["p_positive"] *= np.nan
             answer.notes[NO_PART.format(name)] = name
-        elif meats is not None:
-            answer.notes |= {meat.sentence: "" for meat in meats if meat.kind != "rows"}
         else:
-            if not self.ratio and (exact := population.exact(contrast, members)):
-                figures |= _exact_figures(exact, self.level) if figures["sd"][0] else {}
-            if not self.corrected:
-                answer.notes[AS_ASKED] = ""
-            elif population.correction is None:
-                answer.notes[population.fit.outcome.uncorrected] = ""
-            else:
-                answer.notes[(ALIASED if sandwich else SMALL_SEGMENT).format(name)] = name
-        return figures | {"corrected": np.full(draws.shape[1], meats is not None or has_no_part)}
+            self.note_the_correction(name, meats, sandwich, answer)
+            is_plain = meats is None and not self.ratio and figures["sd"][0]
+            if is_plain and (exact := population.exact(contrast, members)):
+                figures |= _exact_figures(exact, self.level, margin or 0.0)
+        answer.add(draws, meats is not None or has_no_part)
+        return {"before": before, "after": after, **figures}
 
     def _enough_rows(self, levels: int) -> np.ndarray:
         """A mask. A level has so few rows that its effect gains nothing by an average over all."""
@@ -367,35 +446,56 @@ class Question:
             answer.notes[f"The effect of {name!r} is averaged over the {over} that {which}."] = name
         return known
 
-    def _figures(self, contrast: Contrast, averages: np.ndarray) -> dict[str, np.ndarray]:
-        """Each is (outcomes,), from the (2, outcomes, draws) averages before and after."""
+    def _change(self, contrast: Contrast, averages: np.ndarray) -> np.ndarray:
+        """(outcomes, draws), from the (2, outcomes, draws) averages before and after."""
         before, after = averages
-        if self.ratio and not np.all(np.abs(np.sign(averages).mean(axis=(0, 2))) == 1):
+        if not self.ratio:
+            return (after - before) / contrast.per
+        if not np.all(np.abs(np.sign(averages).mean(axis=(0, 2))) == 1):
             raise DataError(
                 f"The average prediction may be zero, or on either side of it, so a ratio for "
                 f"{contrast.column.name!r} means nothing. Ask for the difference."
             )
         with np.errstate(over="ignore"):
-            linear = (np.log(after / before) if self.ratio else after - before) / contrast.per
-            change = np.exp(linear) if self.ratio else linear
-            figures = described(change, self.level) | {"median": np.median(change, axis=-1)}
-            if self.ratio:  # a plain mean would rest on the few draws with a tiny denominator
-                figures["mean"] = np.exp(linear.mean(axis=-1))
-        levels = {"before": before.mean(axis=-1), "after": after.mean(axis=-1)}
-        if contrast.is_slope:  # one unit further along it
-            levels["after"] = (np.multiply if self.ratio else np.add)(
-                levels["before"], figures["mean"]
-            )
-        above = np.where(np.isnan(figures["sd"]), np.nan, np.mean(linear > 0, axis=-1))
-        return {**levels, **figures, "p_positive": above}
+            return np.exp(np.log(after / before) / contrast.per)
 
 
-def _exact_figures(effect: Mixture, level: float) -> dict[str, np.ndarray]:
+def _figures(
+    draws: np.ndarray, ratio: bool, level: float, margin: float | None
+) -> dict[str, np.ndarray]:
+    """Of (rows, draws) effects."""
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        figures = described(draws, level) | {"median": np.median(draws, axis=-1)}
+        if ratio:  # a plain mean would rest on the few draws with a tiny denominator
+            figures["mean"] = np.exp(np.log(draws).mean(axis=-1))
+    above = np.mean(draws > (ratio if margin is None else margin), axis=-1)
+    return figures | {"p_positive": np.where(np.isnan(figures["sd"]), np.nan, above)}
+
+
+def _exact_figures(effect: Mixture, level: float, margin: float) -> dict[str, np.ndarray]:
     """So that an effect that is a coefficient has the same interval as in the summary."""
     lower, upper = (effect.quantile(np.full(1, tail)) for tail in tails(level))
-    sd, above = np.sqrt(effect.model_variance()), 1 - effect.cdf(np.zeros(1))
+    sd, above = np.sqrt(effect.model_variance()), 1 - effect.cdf(np.full(1, margin))
     figures = {"mean": effect.mean(), "median": effect.quantile(np.full(1, 0.5)), "sd": sd}
     return figures | {"lower": lower, "upper": upper, "p_positive": above}
+
+
+def _between_segments(answer: Answer, question: Question, margin: float | None) -> Answer:
+    """Each later segment's effect against each earlier one's: a difference, or a ratio."""
+    table, joint = answer.table, answer.joint_draws.T
+    found, records = Answer(notes=answer.notes, cautions=answer.cautions), []
+    alike = [name for name in ("column", "contrast", "class") if name in table]
+    for rows in table.groupby(alike, sort=False).indices.values():
+        require_few_pairs(len(rows), "by")
+        for first, second in combinations(rows.tolist(), 2):
+            draws = (np.divide if question.ratio else np.subtract)(joint[second], joint[first])
+            figures = _figures(draws[None], question.ratio, question.level, margin)
+            (earlier, later), own = table["by"][[first, second]], table.loc[second].to_dict()
+            own |= {"by": f"{cell_text(later)} vs {cell_text(earlier)}"}
+            own |= {"before": table["mean"][first], "after": table["mean"][second]}
+            records.append(own | {name: values[0] for name, values in figures.items()})
+            found.add(draws[None], answer.corrected[first] and answer.corrected[second])
+    return replace(found, table=pd.DataFrame(records, columns=table.columns))
 
 
 def default_columns(fit: Fit) -> list[Varied]:
@@ -404,7 +504,7 @@ def default_columns(fit: Fit) -> list[Varied]:
     return [column for column in varied if column.name not in ordering]
 
 
-def _several(keys: Any) -> list[Any]:
+def several(keys: Any) -> list[Any]:
     if isinstance(keys, pd.Series):
         raise DataError("Give the name of a column of X, and not its values.")
     return [] if keys is None else list(keys) if pd.api.types.is_list_like(keys) else [keys]

@@ -15,7 +15,7 @@ from credibly.posterior.fit import Fit
 from credibly.posterior.mixtures import Mixture
 from credibly.posterior.working import range_of, sizes_of, tangents, without_indicators
 from credibly.questions.averages import Averager, pooled
-from credibly.questions.contrasts import Contrast
+from credibly.questions.contrasts import AS_THEY_ARE, Contrast
 from credibly.questions.corrected import Averages, corrected
 from credibly.questions.scenarios import size_column, with_values
 from credibly.tables.encoded import Encoded
@@ -188,6 +188,8 @@ class Population:
             ratio=ratio,
             keeps_own_doubt=not self.correction.spans_model,
             of_seen_groups=self._is_of_seen_groups(contrast),
+            # A segment with a sandwich of its own has rows of its own, and so independent noise.
+            seed=0 if sandwich is self.correction.sandwich else 1 + int(members[0]),
         )
 
     def exact(self, contrast: Contrast, members: np.ndarray) -> Mixture | None:
@@ -208,14 +210,15 @@ class Population:
         return float(np.abs(after - before).sum() / contrast.step)
 
     def changes(self, contrast: Contrast, members: np.ndarray) -> np.ndarray:
-        """(rows, outcomes, draws): what the contrast does to each of a sample of the `members`."""
+        """(rows, outcomes, draws): what the contrast does to each of a sample of the `members`; or
+        for `AS_THEY_ARE`, what is expected of them."""
         members, found = np.random.default_rng(0).permutation(members)[:SAMPLED_ROWS], []
         for part in self.parts:
             encoding, rows, averager = part.fit.encoding, part.rows, part.of_seen_groups
             hand = averager.hands(-(-averager.posterior.size // SAMPLED_DRAWS))[0]
             some = rows.take(members).told_apart()
             before, after = (hand.expected(contrast.scenario(s, encoding, some)) for s in (0, 1))
-            found.append((after - before) / contrast.per)
+            found.append(after if contrast is AS_THEY_ARE else (after - before) / contrast.per)
         return pooled(found, [part.weight for part in self.parts])
 
     def _set(self, encoding: Encoding, rows: Encoded) -> Encoded:

@@ -122,8 +122,8 @@ def summary_rows(view: Overview, most: int) -> tuple[list[str], list[list[str]]]
 
 
 def ratio_rows(fit: Fit, level: float, most: int) -> tuple[list[str], list[list[str]]] | None:
-    """The hazard or time ratios of a time until an event, if its coefficients are such."""
-    if not (fit.family.horizon and (name := ratio_name(fit.family))):
+    """If its coefficients are the logs of ratios."""
+    if not (name := ratio_name(fit.family)):
         return None
     rows = []
     for row, own in ratios(fit, level)[:most].iterrows():

@@ -99,7 +99,7 @@ def write_report(
         omitted=len(found.each) - len(leading) - len(others) + found.omitted,
         other_cautions=[text for text, _ in cautions if text not in beside],
         target=about_the_target(fit),
-        ratios=ratio_rows(grouped, view.level, MOST_ROWS),
+        ratios=fit.family.horizon and ratio_rows(grouped, view.level, MOST_ROWS),
         curves=figures.survival_pictures(fit, labelled, leading, view.level),
         performance=performance(fit, scores) if scores else [],
         scores=scores and score_rows(scores.check, LEVELS[:4]),

@@ -1,7 +1,8 @@
 """Ask a saved model about the rows of a file: for effects, or why one row is predicted as it is."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,7 +10,6 @@ import pandas as pd
 from credibly.errors import DataError, EffectWarning
 from credibly.estimators.base import Estimator
 from credibly.posterior.fit import Fit, fit_of
-from credibly.questions.effects import effects
 from credibly.questions.explanations import explain
 from credibly.runtime import progress
 from credibly.tables.names import name_key
@@ -25,13 +25,20 @@ class Asked(NamedTuple):
     warnings: list[str]
 
 
-def effects_in_file(
-    model: Estimator, path: str, options: ReadOptions, at: Sequence[str], **question: Any
+def asked_of_file(
+    ask: Callable[..., pd.DataFrame],
+    model: Estimator,
+    path: str,
+    options: ReadOptions,
+    at: Sequence[str],
+    weight: str | None,
+    **question: Any,
 ) -> Asked:
-    """`at` holds COL=VALUE. The rows count by the fit's column of weights, if the file has it."""
+    """`ask` is `effects` or `means`, and `at` holds COL=VALUE. Without a `weight`, rows count by
+    the fit's column of weights, if the file has it."""
     fit = fit_of(model)
-    weight = job_of(fit).weight
-    table, X = _read(fit, path, options)
+    table, X = _read(fit, path, replace(options, needed=(weight,)), weight)
+    weight = find_column(weight, table.frame.columns) if weight else job_of(fit).weight
     question["at"] = dict(_split(text, fit.encoding.column_names) for text in at)
     if len(question["at"]) < len(at):
         raise DataError("--at gives a column more than one value. Run the command once for each.")
@@ -40,7 +47,7 @@ def effects_in_file(
         question["by"] = by if len(by) > 1 else by[0]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EffectWarning)  # the table holds them
-        found = effects(model, X, **question, sample_weight=table.frame.get(weight, 1))
+        found = ask(model, X, **question, sample_weight=table.frame.get(weight, 1))
     return _asked(fit, table, found)
 
 
@@ -55,9 +62,11 @@ def explanation_in_file(
     return _asked(fit, table, explain(model, X, row - 1, level).assign(row=row))
 
 
-def _read(fit: Fit, path: str, options: ReadOptions) -> tuple[Table, pd.DataFrame]:
+def _read(
+    fit: Fit, path: str, options: ReadOptions, weight: str | None = None
+) -> tuple[Table, pd.DataFrame]:
     progress("Reading")
-    weight = job_of(fit).weight
+    weight = weight or job_of(fit).weight
     (table,) = numbered([read(path, options, like=format_for(fit, [weight]))])
     return table, inputs_for(fit, table.frame, [fit.target.name, weight])
 

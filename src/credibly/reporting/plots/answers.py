@@ -1,4 +1,4 @@
-"""Plots of effects, of the reasons for a prediction, and of how groups differ."""
+"""Plots of effects and means, of the reasons for a prediction, and of how groups differ."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from credibly.posterior.steps import fit_to_ask
 from credibly.questions import effects as asking
 from credibly.questions.contrasts import Varied, value_text, varied_column
 from credibly.questions.explanations import explain, likeliest_class
+from credibly.questions.means import means as marginal_means
 from credibly.questions.scenarios import numbers_of
 from credibly.reporting.plots.predictions import label_axis
 from credibly.reporting.plots.style import PALETTE, axes, intervals, label, label_levels, legend
@@ -49,7 +50,7 @@ def effects(
         by: As in `credibly.effects`, and so are `at`, `level` and `sample_weight`.
         most: Show no more than this many effects, the clearest.
         ax: Where to draw; a new figure if left out.
-        contrast: `step`, `between`, `ratio`, `corrected`, `groups`, `until` or `measure`.
+        contrast: `step`, `between`, `ratio`, `corrected`, `pairs` and the like.
     """
     if isinstance(model, pd.DataFrame):
         return _contrasts(model, most, axes(ax))
@@ -69,6 +70,47 @@ def effects(
             return averages(question, varied_column(question.fit.encoding, of), ax=ax)
     shared: dict[str, Any] = {"by": by, "at": at, "level": level, "sample_weight": sample_weight}
     return _contrasts(asking.effects(model, X, of, **shared, **contrast), most, axes(ax))
+
+
+def means(
+    model: Any, X: Any = None, of: Any = None, *, ax: Axes | None = None, **question: Any
+) -> Axes:
+    """Each mean with its interval: along the values of `by` if there is one, as for visits.
+
+    Args:
+        model: A fitted estimator, or a table from `credibly.means`.
+        X: The rows to average over.
+        of: As in `credibly.means`, and so are any other arguments.
+        ax: Where to draw; a new figure if left out.
+    """
+    if X is None and not isinstance(model, pd.DataFrame):
+        raise TypeError("Give X, the rows to average over, or a table from credibly.means.")
+    table = model if isinstance(model, pd.DataFrame) else marginal_means(model, X, of, **question)
+    texts = table[[name for name in ("value", "class", "by") if name in table]].map(cell_text)
+    if table["column"].nunique() > 1:
+        texts["value"] = table["column"] + " = " + texts["value"]
+    along = "by" if "by" in table else "value"
+    apart = [name for name in texts if name != along and texts[name].nunique() > 1]
+    places = list(dict.fromkeys(texts[along]))
+    curves = texts.groupby(apart, sort=False).groups if apart else {"": table.index}
+    ax, lines = axes(ax), []
+    for index, rows in enumerate(curves.values()):
+        own, colour = table.loc[rows], PALETTE[index % len(PALETTE)]
+        beside = texts.loc[rows, along].map(places.index) + 0.4 * (
+            index - (len(curves) - 1) / 2
+        ) / len(curves)
+        ax.vlines(beside, own["lower"], own["upper"], color=colour, alpha=0.5, linewidth=3)
+        lines += ax.plot(
+            beside, own["mean"], "o-" if along == "by" and apart else "o", color=colour
+        )
+    if apart:
+        legend(ax, lines, [cell_text(name) for name in curves])
+    is_overall = along == "value" and table["column"].isna().all()
+    name = table["column"].iloc[0] if along == "value" and table["column"].nunique() == 1 else ""
+    label_levels(ax, name, ["all the rows"] if is_overall else places)
+    what = "probability" if "class" in table else "mean"
+    ax.set_ylabel(f"{what}, with its {100 * table.attrs.get('level', 0.9):g}% interval")
+    return ax
 
 
 def averages(question: asking.Question, column: Varied, ax: Axes | None = None) -> Axes:
