@@ -63,6 +63,7 @@ def test_its_formula_can_be_fitted(sales):
         pd.date_range("2019-01-01", periods=20, freq="QE"),
         pd.date_range("1990-01-01", periods=20, freq="YS"),
         pd.date_range("2021-01-04 09:00", periods=130, freq="bh"),
+        pd.date_range("2021-03-12", periods=70, freq="6h").tz_localize("Europe/Berlin"),
         pd.period_range("2019Q1", periods=20, freq="Q"),
         pd.Index(np.arange(1950, 2050, 5)),
     ],
@@ -72,6 +73,23 @@ def test_the_next_times_are_at_the_series_own_frequency(times, rng):
     table = pd.DataFrame({"t": times, "y": rng.normal(size=len(times))})
     past = table[:-8].drop(index=3).sample(frac=1, random_state=0)
     pd.testing.assert_series_equal(ahead(past, 8)["t"], table["t"][-8:].reset_index(drop=True))
+
+
+def test_business_month_ends_and_text_with_offsets_keep_their_calendar(rng):
+    ends, y = pd.date_range("2020", periods=33, freq="BME"), rng.normal(size=30)
+    assert ahead(pd.DataFrame({"t": ends[:30], "y": y}), 3)["t"].tolist() == ends[30:].tolist()
+    firsts = pd.date_range("2020-10", periods=30, freq="MS", tz="Europe/Berlin").astype(str)
+    assert ahead(pd.DataFrame({"t": firsts, "y": y}), 1)["t"][0] == pd.Timestamp("2023-04-01")
+
+
+@pytest.mark.parametrize(
+    "y",
+    [[1, 3, 16, 33, 18, 10, 24, 29, 12, 2, 7, 7, 15, 6, 4, 19, 0, 1], [3, 10, 1, 40, 2, 0, 9]],
+)
+def test_a_few_wild_draws_do_not_rule_the_mean(y, tmp_path):
+    found = ahead(monthly(y))
+    assert (found["mean"] < found["upper"]).all()
+    cr.report(found, monthly(y), path=tmp_path / "page.html")  # also with no room for a backtest
 
 
 def test_text_polars_and_order_give_the_same_forecast(sales):
@@ -164,6 +182,7 @@ def test_known_inputs_are_matched_by_time_or_taken_in_order(priced):
         (lambda future: future[:-1].drop(columns="month"), "11 rows for a horizon of 12"),
         (lambda future: future.assign(price=np.nan), "an empty cell"),
         (lambda future: future.assign(event="strike"), "a category that is new"),
+        (lambda future: future.set_index("month"), "its index"),
         (lambda future: future.assign(rain=1), "future has 'rain', but the data do not"),
         (lambda future: future.assign(tax=2), "'tax' changes in future but never did"),
     ],
@@ -182,6 +201,7 @@ def test_inputs_that_cannot_serve_are_refused(priced, change, message):
             [100 * year + month for year in (2020, 2021, 2022) for month in range(1, 13)],
             "stand for dates",
         ),
+        (range(202301, 202313), "stand for dates"),
         ([*range(20), 7], "has 7 more than once"),
         ([*range(20), np.nan], "Row 20 lacks its 't'"),
         (list("abcdefghij"), "should hold dates"),

@@ -118,10 +118,15 @@ def test_machines_are_lme4s(reference_data):
     means, pairs = cr.means(model, table, "Machine"), cr.effects(model, table, pairs=True)
     for name, row in pd.concat([means.set_index("value"), pairs.set_index("contrast")]).iterrows():
         # With six workers, lme4's standard error goes with a Student-t of five degrees of freedom.
-        # A posterior is wider still, by 18% under a flat prior of one sd, and there are three.
+        # A posterior can be wider still, by 18% under a flat prior of one sd, and there are three.
+        # Shrinking their correlations can narrow it, but not to lme4's own, normal interval.
         reach = stats.t.ppf(0.95, 5) * known[name]["se"]
         assert row["mean"] == pytest.approx(known[name]["estimate"], abs=0.15 * known[name]["se"])
-        assert reach < (row["upper"] - row["lower"]) / 2 < 1.5 * reach
+        assert (
+            stats.norm.ppf(0.95) * known[name]["se"]
+            < (row["upper"] - row["lower"]) / 2
+            < 1.5 * reach
+        )
 
 
 def test_the_plot_and_the_commands_give_the_same(table, model, tmp_path, capsys, monkeypatch):

@@ -135,7 +135,7 @@ def test_a_later_table_keeps_the_codes_of_the_fit(trial):
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
     [
-        (lambda t: t.assign(died=t.index % 3), {}, 'event="died=2"'),
+        (lambda t: t.assign(died=t.index % 3), {}, 'event="died=1"'),
         (lambda t: t.assign(died=np.where(t.died, "a", "b")), {}, "not clear which is the event"),
         (lambda t: t.assign(died=t.index == 0), {"family": "weibull"}, "1 event"),
         (lambda t: t.assign(start=t.time), {"entry": "start"}, "not before its time"),
@@ -146,6 +146,13 @@ def test_a_later_table_keeps_the_codes_of_the_fit(trial):
             "such as 0",
         ),
         (lambda t: t, {"right": "x + strata(treated)", "family": "weibull"}, 'is for family="cox"'),
+        (lambda t: t, {"right": "0 + treated"}, "height of the baseline"),
+        (lambda t: t.assign(censored=t.died), {"event": "censored"}, "may mean no event"),
+        (
+            lambda t: t.assign(died=np.array(["alive", "dead", "lost"])[t.index % 3]),
+            {},
+            "died=dead",
+        ),
         (lambda t: t, {"right": "treated + strata(treated)"}, "no hazard ratio"),
     ],
 )
@@ -162,6 +169,28 @@ def test_splitting_a_row_and_weighting_one_change_nothing(trial):
     copied = fit(pd.concat([trial, trial[:100]]), method="map")
     weighted = fit(trial, sample_weight=1 + (trial.index < 100), method="map")
     assert np.allclose(copied.coef_, weighted.coef_, atol=1e-4)
+
+
+def test_a_file_that_is_sorted_within_arms_has_the_effect_of_any_other(trial):
+    usual, rows = trial[:100], trial[:100].sort_values(["died", "treated", "time"])
+    found, known = (cr.effects(fit(own, "treated"), own).iloc[0] for own in (rows, usual))
+    assert found["sd"] == pytest.approx(known["sd"], rel=0.05)
+    assert found["mean"] == pytest.approx(known["mean"], abs=0.1 * known["sd"])
+
+
+def test_a_late_clock_has_a_horizon_from_its_origin(trial):
+    late = trial.assign(start=1990.0, time=1990 + trial.time)
+    model = fit(late, entry="start", method="laplace")
+    assert cr.effects(model, late, "treated").attrs["until"] == 1998
+    earlier = late.assign(start=1970.0, time=late.time - 20)
+    assert cr.check(model, earlier).scores.loc["log_score", "model"] < -10
+
+
+def test_one_closing_date_is_no_drift(rng):
+    days, life = rng.integers(0, 1000, 400), rng.exponential(300, 400)
+    X = pd.DataFrame({"enrolled": pd.to_datetime(days, unit="D"), "died": life < 1001 - days})
+    model = cr.LinearRegressor(event="died", method="laplace").fit(X, life.clip(max=1001 - days))
+    assert "drifts" not in " ".join(model.notes_)
 
 
 def test_units_of_time_change_nothing(trial):

@@ -90,3 +90,11 @@ def test_totals_cover(kind, count):
         totals = kind(random_state=0).fit(X[:PAST], y[:PAST]).sample(X[PAST:], 500).sum(axis=1)
         held.append(np.quantile(totals, 0.05) < y[PAST:].sum() < np.quantile(totals, 0.95))
     assert np.mean(held) > 0.9 - 3 * (0.09 / count) ** 0.5
+
+
+def test_the_level_to_come_adds_no_doubt_to_another_columns_contribution():
+    X, y = sales(np.random.default_rng(0))
+    model, later = cr.LinearRegressor(random_state=0).fit(X[:PAST], y[:PAST]), X[-5:]
+    found = cr.explain(model, later).query("column == 'x'")
+    slope = model.summary().eval("upper - lower")["x"]
+    assert np.allclose(found.upper - found.lower, slope * abs(later.x - later.x.mean()), rtol=0.05)

@@ -8,6 +8,7 @@ from scipy.special import fdtrc
 from scipy.stats import rankdata
 
 from credibly.assess.cautions.time import DRIFTS, FEWEST_TIMES, wandering
+from credibly.assess.survival import FollowUp
 from credibly.fitting.layout import outcome_columns
 from credibly.model.families import Family
 from credibly.model.matrices import as_dense
@@ -45,6 +46,10 @@ def with_drift(data: Training, family: Family) -> Training:
     some = np.random.default_rng(0).permutation(len(data.y))[:MOST_DRIFT_ROWS]
     data_part = data.take(some)
     targets = outcome_columns(data_part, family)[:, :MOST_CLASSES]
+    if (data.rows.censoring > 0).any():  # later rows are followed for less: martingale residuals
+        rows = FollowUp.of(data_part)
+        logs = (np.log(rows.kaplan_meier(own)[0].clip(0.01)) for own in (rows.times, rows.entry))
+        targets = (rows.has_ended + np.subtract(*logs))[:, None]
     found = {date: _wandering(data_part, date, targets) for date in dates}
     if (
         found[date := max(dates, key=found.__getitem__)]

@@ -11,6 +11,7 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.forecasting.drawing import DRAWS, Drawn, drawn
 from credibly.forecasting.frequency import Frequency, like
+from credibly.forecasting.scales import ALL_BUT_ZERO
 from credibly.forecasting.series import Columns, Future, Roles, Series, about, series_in, table_of
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import generator, tails
@@ -151,8 +152,8 @@ def seed_of(key: tuple[Any, ...], seed: int) -> tuple[int, int]:
 
 
 def run(tasks: Sequence[Task], n_jobs: int | None, stage: str) -> list[Drawn]:
-    if len(tasks) == 1:
-        return [tasks[0].drawn()]
+    if len(tasks) < 2:
+        return [task.drawn() for task in tasks]
     is_long = sum(len(task.y) for task in tasks) > WORTH_PROCESSES
     return process_map(Task.drawn, tasks, n_jobs if is_long else 1, stage)
 
@@ -175,7 +176,7 @@ def _table(
     totals = np.column_stack([own.draws.sum(axis=1) for own in results])
     models = {
         "formula": [_formula(roles, t.frequency, r) for t, r in zip(tasks, results, strict=True)],
-        "family": ["lognormal" if own.logged > 0.5 else "gaussian" for own in results],
+        "family": [_family(task.y, own) for task, own in zip(tasks, results, strict=True)],
     }
     names = [cell_text(task.key) for task in tasks]
     return Annotated.of(
@@ -204,6 +205,13 @@ def _formula(roles: Roles, frequency: Frequency, result: Drawn) -> str:
     return f"{written(roles.target)} ~ {' + '.join(terms)}"
 
 
+def _family(y: np.ndarray, result: Drawn) -> str:
+    """The nearest that `fit` takes."""
+    if result.logged > 0.5 and y.all():
+        return "lognormal"
+    return "negative_binomial" if result.logged > 0.5 and not (y % 1).any() else "gaussian"
+
+
 def _notes(names: list[str], tasks: list[Task], results: list[Drawn]) -> list[str]:
     """Each once, with the series that it is about unless that is all."""
     said = defaultdict[str, list[str]](list)
@@ -229,7 +237,9 @@ def _on_a_series(task: Task, result: Drawn) -> list[str]:
     ):
         notes.append("The series spans less than a year, so it can't show a yearly cycle.")
     if task.ahead[-1] - frequency.ticks[-1] > len(task.ahead):
-        notes.append("Times of the week that never have a value, such as weekends, are left out.")
+        notes.append("Times of the day or the week that never have a value are left out.")
+    if task.y.min() > 0 and np.median(result.draws[:, -1]) <= ALL_BUT_ZERO * task.y.min():
+        notes.append("The series heads below 0, where it has never been, so it is held at about 0.")
     if frequency.skipped:
         notes.append("Steps without a value are taken as unknown. If they are 0, write that.")
     return notes

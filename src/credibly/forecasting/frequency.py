@@ -7,7 +7,7 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.model.timeline import MONTH, Clock
-from credibly.tables.cells import as_numbers, kind_of, zone_of
+from credibly.tables.cells import as_numbers, kind_of, utc_offsets, zone_of
 from credibly.words import cell_text
 
 FEWEST_SEEN = 0.5  # of the steps. With fewer, the step is likelier to be misread.
@@ -17,15 +17,39 @@ _DAY = pd.Timedelta(days=1)
 
 def times_of(cells: pd.Series, name: str) -> pd.Index:
     """Numbers, or dates in their own time zone. Text is read as ISO dates."""
-    if kind_of(cells, name) == "number":
+    if (kind := kind_of(cells, name)) == "duration":
+        raise DataError(f"{name!r} holds durations. Add them to a date, or give them as numbers.")
+    if kind == "number":
         times = pd.Index(as_numbers(cells, name, "number"))
         times = times.where(np.isfinite(times))
+        _refuse_coded_dates(times.to_numpy(), name)
     else:
-        milliseconds = np.round(as_numbers(cells, name, "date") * 86_400_000)
-        times = pd.to_datetime(milliseconds, unit="ms", utc=True).tz_convert(zone_of(cells) or None)
+        milliseconds, zone = np.round(as_numbers(cells, name, "date") * 86_400_000), zone_of(cells)
+        # Text with offsets names no zone. Its own clock serves, unless that repeats an hour.
+        local = milliseconds + 1000 * utc_offsets(cells)
+        if (
+            zone == "UTC"
+            and (local != milliseconds).any()
+            and len({*local}) == len({*milliseconds})
+        ):
+            milliseconds, zone = local, None
+        times = pd.to_datetime(milliseconds, unit="ms", utc=True).tz_convert(zone or None)
     for row in np.flatnonzero(times.isna())[:1]:
         raise DataError(f"Row {cells.index[row]} lacks its {name!r}. Fill it in, or leave it out.")
     return times
+
+
+def _refuse_coded_dates(numbers: np.ndarray, name: str) -> None:
+    """Such as 202312, after which comes no 202313."""
+    for unit, most in ((10, 4), (100, 53), (10_000, 1231)):
+        years, rest = np.divmod(numbers, unit)
+        if (
+            (years >= 1900) & (years <= 2100) & (rest >= 1) & (rest <= most) & (rest % 1 == 0)
+        ).all():
+            raise DataError(
+                f"The numbers in {name!r} seem to stand for dates, with the year first. Convert "
+                "them to dates, or count the steps from 1."
+            )
 
 
 def like(times: pd.Index, cells: pd.Series) -> pd.Index:
@@ -41,13 +65,19 @@ class Frequency:
     times: pd.Index  # that were seen, in order
     clock: Clock
     ticks: np.ndarray  # of those, in steps since the first
+    on_the_wall: bool  # whether steps follow the local clock, so that midnight stays midnight
 
     @classmethod
     def of(cls, times: pd.Index, name: str) -> "Frequency":
         is_dated = isinstance(times, pd.DatetimeIndex)
-        numbers = _days(times) if is_dated else times.to_numpy(float)
+        on_the_wall = is_dated and _follows_the_wall(times)
+        numbers = (
+            _days(times.tz_localize(None) if on_the_wall else times)
+            if is_dated
+            else times.to_numpy(float)
+        )
         clock = Clock.of(numbers, gaps := np.diff(numbers), is_dated)
-        found = cls(times, clock, clock.ticks(numbers))
+        found = cls(times, clock, clock.ticks(numbers), on_the_wall)
         if clock.ticks_a_step > 1 or not found._is_mostly_seen:
             usual = np.median(gaps)
             odd = int(np.abs(np.log(gaps / usual)).argmax())
@@ -84,17 +114,21 @@ class Frequency:
         last, ahead, step = self.times[-1], ticks - self.ticks[-1], self.clock.step
         if not self.clock.in_days:
             return pd.Index(last + ahead * (last - self.times[0]) / self.ticks[-1])
-        if step < 0.9:
+        if step < 0.9 and not self.on_the_wall:
             return last + pd.to_timedelta(ahead * round(step * 86_400_000), "ms")
-        wall = self.times.tz_localize(None)  # so that midnight stays midnight in summer time
-        if self.months:
+        wall = self.times.tz_localize(None)
+        if (
+            self.months and not self.skipped and (rule := pd.infer_freq(wall))
+        ):  # such as last Fridays
+            found = pd.date_range(wall[-1], periods=ahead.max() + 1, freq=rule)[ahead]
+        elif self.months:
             month = wall[-1].to_datetime64().astype("M8[M]") + ahead * self.months
             firsts = pd.DatetimeIndex(month.astype("M8[s]"))
             day = 31 if wall.is_month_end.all() else pd.Series(wall.day).mode().max()
             found = firsts + pd.to_timedelta(np.minimum(firsts.days_in_month, day) - 1, "D")
             found += wall[-1] - wall[-1].normalize()
         else:
-            found = wall[-1] + pd.to_timedelta(ahead * round(step * 24), "h")
+            found = wall[-1] + pd.to_timedelta(ahead * round(step * 1440), "min")
         is_summer = np.ones(len(found), bool)
         return found.tz_localize(last.tz, ambiguous=is_summer, nonexistent="shift_forward")
 
@@ -118,6 +152,13 @@ class Frequency:
                 new, seen = (np.round(self.elapsed(own)) % period for own in (ticks, self.ticks))
                 return np.isin(new, seen)
         return np.ones(len(ticks), bool)
+
+
+def _follows_the_wall(times: pd.Index) -> bool:
+    """Steps of two hours or more do, unless a change of the clocks has shown otherwise."""
+    days = _days(times.tz_localize(None))
+    step = np.median(np.diff(days))
+    return bool(step > 1.9 / 24 and np.allclose(days / step, np.round(days / step), atol=1e-3))
 
 
 def _days(times: pd.Index) -> np.ndarray:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 FIRST_VALUES = 12  # whose mean is where the level is expected to begin
-# The sd of an outlier or a jump to come, in units and in logs; and the quantile at which logged
-# draws are capped. One slip of the pen, or a few wild draws, would otherwise rule a mean.
-LARGEST_SHOCK, LARGEST_LOG_SHOCK, CAPPED = 4.0, 0.7, 0.9975
+# The sd of an outlier or a jump to come, in units and in logs. One slip of the pen would otherwise
+# rule a mean.
+LARGEST_SHOCK, LARGEST_LOG_SHOCK = 4.0, 0.7
+ALL_BUT_ZERO = 1e-3  # of the least value, where a positive series is held
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Scale:
     is_whole: bool
     least: float | None  # of the values above 0, if none is negative
     has_zeros: bool
+    largest: float
     centre: float = 0.0
     unit: float = 1.0
 
@@ -27,7 +29,7 @@ class Scale:
         """The raw one is last. `y` varies, and is NaN in a gap. `lag` is the steps of a cycle."""
         seen = y[~np.isnan(y)]
         least = float(seen[seen > 0].min()) if seen.min() >= 0 else None
-        raw = cls(False, not (seen % 1).any(), least, bool(least and not seen.all()))
+        raw = cls(False, not (seen % 1).any(), least, bool(least and not seen.all()), seen.max())
         both = [replace(raw, is_log=True), raw] if least else [raw]
         return [own._standardised(own.of(y), lag) for own in both]
 
@@ -53,14 +55,15 @@ class Scale:
         """From (steps, draws)."""
         y = self.centre + self.unit * scaled
         if self.is_log:
-            y = (
-                np.exp(y.clip(-700, np.quantile(y, CAPPED, axis=1, keepdims=True).clip(max=300)))
-                - self.floor
-            )
+            # Past both the largest value so far and the step's median, the exponential goes on as
+            # its quadratic. Its few wildest draws would otherwise rule the mean.
+            knee = np.median(y, axis=1, keepdims=True).clip(math.log(self.largest), 300)
+            beyond = (y - knee).clip(0)
+            y = np.exp((y - beyond).clip(-700)) * (1 + beyond + beyond**2 / 2) - self.floor
         if self.has_zeros:
             y = np.where(y > self.floor, y, 0.0)
-        elif self.least and not self.is_log:  # below the least so far, it only nears 0
-            y = np.where(y > (knee := self.least / 2), y, knee**2 / (2 * knee - y.clip(max=knee)))
+        elif self.least and not self.is_log:
+            y = y.clip(ALL_BUT_ZERO * self.least)
         return y.round() + 0 if self.is_whole else y
 
     def _standardised(self, values: np.ndarray, lag: int) -> "Scale":

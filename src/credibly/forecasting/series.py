@@ -18,7 +18,7 @@ from credibly.tables.cells import (
     level_text,
     sorted_places,
 )
-from credibly.tables.encode import MISSING, NEW, encode, refuse_huge
+from credibly.tables.encode import MISSING, NEW, OUTSIDE, encode, refuse_huge
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
 from credibly.tables.survey import position_of, survey
@@ -99,6 +99,10 @@ class Future:
     """The inputs that are known ahead. Series share them over any `by` column that they lack."""
 
     def __init__(self, table: Inputs, roles: Roles) -> None:
+        if roles.time not in table.names and (
+            isinstance(table.labels, pd.DatetimeIndex) or roles.time in table.labels.names
+        ):
+            raise DataError("The times of future are its index. Make them a column: reset_index().")
         self.roles, self.inputs = roles, _frame(table, roles.inputs)
         self.by = tuple(name for name in roles.by if name in table.names)
         self.times = _times(table, roles) if roles.time in table.names else None
@@ -138,6 +142,8 @@ class Columns(NamedTuple):
         if past.columns.empty:
             return cls(np.empty((len(past), 0)), np.empty((len(future), 0)), [])
         encoding = survey(as_inputs(past), n_jobs=1).without_indicators()
+        for name in past.columns[past.isna().all()][:1]:
+            raise DataError(f"{name!r} has no past value. Fill it in, or leave it out of future.")
         if (width := len(encoding.features)) > MOST_INPUTS:
             raise DataError(f"The inputs make {width:,} columns, and the limit is {MOST_INPUTS}.")
         before, after = (encode(encoding, as_inputs(own), n_jobs=1) for own in (past, future))
@@ -164,6 +170,10 @@ class Columns(NamedTuple):
         is_binary = ((seen == seen.min(axis=0)) | (seen == seen.max(axis=0))).all(axis=0)
         unit = np.where(spread == 0, np.inf, np.where(is_binary, spread, seen.std(axis=0)))
         values, notes = np.where(is_complete[:, None], values, np.nan), []
+        if after.flags[:, OUTSIDE].any():
+            notes.append(
+                "An input lies far outside its past range, so its effect there is a guess."
+            )
         if not is_complete.all():
             notes.append(f"Left out {counted(np.sum(~is_complete), 'row')} with a gap in an input.")
         centre = seen.mean(axis=0)
@@ -198,10 +208,10 @@ def _groups(table: Inputs, by: tuple[str, ...]) -> dict[tuple[str, ...], np.ndar
 
 
 def _comparable(times: pd.Index) -> pd.Index:
-    """Numbers to ten digits, since a step may be a fraction."""
+    """Numbers to 13 digits, since a step may be a fraction."""
     if isinstance(times, pd.DatetimeIndex):
         return times.as_unit("ms")
-    return pd.Index([float(f"{time:.10g}") for time in times], dtype=float)
+    return pd.Index([float(f"{time:.13g}") for time in times], dtype=float)
 
 
 def _require_distinct(times: pd.Index, name: str) -> None:

@@ -212,6 +212,10 @@ class ModelSpec:
             given.coefficients, given.intercept, intercept, given.noise, self.response.has_noise
         )
         given.groups.check()
+        if self.response.family == "cox" and not intercept:
+            raise ValueError(
+                "The intercept is the height of the baseline, so it can't be left out."
+            )
         if self.response.is_ordered and not intercept:
             raise ValueError("Thresholds take the intercept's place, so it can't be left out.")
         if (

@@ -37,9 +37,7 @@ def for_rows(family: Family, data: Training, strata: Sequence[str] = ("",)) -> A
     base = replace(family.base, strata=tuple(strata), origin=origin)  # type: ignore[type-var]
     base = base.for_events(events, copies.sum()) if len(events) else base
     resolution = _resolution(y[sides == 0].repeat(copies[sides == 0]))
-    return Censored(
-        base, replace(horizon, origin=max(origin, horizon.origin), measure="time"), resolution
-    )
+    return Censored(base, replace(horizon, measure="time"), resolution)
 
 
 def _is_a_time(family: Censored, data: Training) -> bool:

@@ -224,7 +224,11 @@ class Fit:
         if not (isinstance(until, Real) and until > horizon.origin):
             raise ValueError(f"until must be a time after {horizon.origin:g}; got {until!r}.")
         if until == np.inf and (measure != "time" or self.family.name == "cox"):
-            raise ValueError('until=inf gives the whole mean time, which "cox" does not know.')
+            raise ValueError(
+                'until=inf is for the whole mean time, which "cox" does not know.'
+                if measure == "time"
+                else "until must be finite for that measure."
+            )
         return self.with_family(
             self.family.within(float(until), None if until == np.inf else measure)
         )

@@ -142,6 +142,12 @@ def _normal_scores(size: int, seed: int) -> np.ndarray:
     return scores @ np.linalg.inv(np.linalg.cholesky(scores.T @ scores / DRAWS)).T
 
 
+def _variance_of(steps: np.ndarray) -> np.ndarray:
+    """Without the far tails, which under few degrees of freedom would set it."""
+    reach = 7 * np.median(np.abs(steps), axis=-1, keepdims=True)
+    return steps.clip(-reach, reach).var(axis=-1, keepdims=True)
+
+
 def _in_range(means: np.ndarray, noise: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
     """Draws of about these means and variances, from a scale on which the variance of a count or a
     share is constant: its square root, or the arcsine of that."""
@@ -150,8 +156,8 @@ def _in_range(means: np.ndarray, noise: np.ndarray, bounds: tuple[float, float])
         return means + noise
     if top == np.inf:
         steps = noise / np.sqrt(4 * means.clip(1e-300))
-        return (np.sqrt((means - steps.var(axis=-1, keepdims=True)).clip(0)) + steps) ** 2
+        return (np.sqrt((means - _variance_of(steps)).clip(0)) + steps) ** 2
     shares = means / top
     steps = noise / top / np.sqrt(4 * (shares * (1 - shares)).clip(1e-300))
-    cosine = (1 - 2 * shares) * np.exp(2 * steps.var(axis=-1, keepdims=True).clip(max=5))
+    cosine = (1 - 2 * shares) * np.exp(2 * _variance_of(steps).clip(max=5))
     return top * np.sin(np.arccos(cosine.clip(-1, 1)) / 2 + steps) ** 2

@@ -420,7 +420,8 @@ class Question:
         found = (
             self._support.of_settings(self.settings, self.population.rows) if self.settings else []
         )
-        if self.follow_up and self.fit.family.horizon.until > PAST_FOLLOW_UP * self.follow_up.until:
+        asked, usual = self.fit.family.horizon, self.follow_up
+        if usual and asked.until - usual.origin > PAST_FOLLOW_UP * (usual.until - usual.origin):
             found.append(
                 f"Few rows were followed much past {short(self.follow_up.until)}, so these figures "
                 "rest on the model's guess of later times."

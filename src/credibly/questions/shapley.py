@@ -42,12 +42,12 @@ class Explainer:
         best = int(background.flags[:, [NEW, MISSING]].sum(axis=1).argmin())
         other = self._completed(background.take(slice(best, best + 1)), 0)
         self.other = replace(other, unknowns=(), groups=tuple(own.clip(0) for own in other.groups))
+        # At a new time that constant is itself drawn, and differently by each averager.
         independent = Averager(self.posterior, fit.spec.n_jobs)
-        self.usual = {
-            at: independent.expected(self._only(at, background))
-            for (at, *more) in self.sets
-            if not more
-        }
+        alone = [at for (at, *more) in self.sets if not more]
+        others = self.other.take(np.zeros(len(background), int))
+        gap = self.all_draws.expected(self.other)[0] - independent.expected(others) if alone else 0
+        self.usual = {at: independent.expected(self._only(at, background)) + gap for at in alone}
 
     def contributions(self, rows: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """(rows, columns, outcomes, draws), and the sampling errors of their means."""

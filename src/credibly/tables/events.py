@@ -14,6 +14,7 @@ EVENTS = {*YES, "y", "t", "dead", "died", "death", "deceased", "event", "failed"
 EVENTS |= {"relapse", "relapsed", "recurrence", "recurred", "progressed", "progression", "churned"}
 SURE_OF_NONE = {"censored", "censor", "no event"}
 NONE = {*NO, *SURE_OF_NONE, "n", "f", "alive", "living", "survived", "active"}
+NAMES_OF_NONE = {"censored", "alive", "survived"}
 
 
 def code_of(text: str) -> str:
@@ -37,6 +38,11 @@ def event_codes(cells: pd.Series, name: str, value: str | None = None) -> dict[s
         if code_of(value) not in codes:
             raise DataError(f"No row of {name!r} holds {value!r}. It has {listed(sorted(texts))}.")
         return {code_of(value): 0, ANY_OTHER: 1}
+    if codes <= {*YES, *NO} and code_of(name).removeprefix("is_") in NAMES_OF_NONE:
+        raise DataError(
+            f"The event column is named {name!r}, so a yes there may mean no event. If so, pass "
+            f'censored={name!r} (--censored). If not, name the value, as in event="{name}=1".'
+        )
     if codes <= {*YES, *NO}:
         return {}
     if codes == {"1", "2"}:  # as in R
@@ -44,7 +50,8 @@ def event_codes(cells: pd.Series, name: str, value: str | None = None) -> dict[s
     events = codes - NONE
     if len(events) == 1 and (events <= EVENTS or codes - events <= SURE_OF_NONE) and codes - events:
         return {code: int(code not in events) for code in sorted(codes)}
-    example = f"{name}={max(text for text in texts if code_of(text) in (events or codes))}"
+    likeliest = events & EVENTS or events or codes
+    example = f"{name}={max(text for text in texts if code_of(text) in likeliest)}"
     raise DataError(
         f"The event column {name!r} holds {listed(sorted(texts))}, so it is not clear which is the "
         f'event. Name it, as in event="{example}" (--event "{example}"). The rest are censored.'

@@ -221,6 +221,15 @@ def _as_times(cells: pd.Series) -> np.ndarray:
     return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
 
 
+def _is_sorted(y: np.ndarray, within_blocks: bool) -> bool:
+    """By the target. Within blocks, that makes a saw: many small steps, and a few large back."""
+    steps = np.diff(y)
+    few, many = sorted((steps[steps > 0], -steps[steps < 0]), key=len)
+    if len(few) < 0.02 * len(steps):
+        return True
+    return within_blocks and 4 * len(few) < len(many) and bool(few.mean() > 2 * many.mean())
+
+
 def _stretches(
     name: str | None, times: np.ndarray, errors: np.ndarray, y: np.ndarray, looks: int
 ) -> Units | None:
@@ -235,8 +244,7 @@ def _stretches(
     chance = (FALSE_ALARM if name else ROW_ORDER_FALSE_ALARM) / looks
     if count < FEWEST_TIMES or correlation * count**0.5 < -ndtri(chance):
         return None
-    steps = np.diff(y)
-    if min(np.mean(steps > 0), np.mean(steps < 0)) < 0.02:  # the rows were sorted by the target
+    if _is_sorted(y, within_blocks=name is None):
         return None
     # A stretch of length L leaves out the share 2ρ / (1 − ρ²) / L of an AR(1)'s long-run variance.
     correlation = min(correlation + 3 * correlation / count, 0.99)

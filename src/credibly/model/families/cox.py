@@ -22,6 +22,7 @@ from credibly.model.parameters import IDENTITY, LOG, Array, Parameter
 from credibly.tables.coarse import rounded_knots
 
 STRATUM = "stratum"  # beside the parameters: each row's, by its place
+BEFORE_THE_ORIGIN = -50.0  # the log score of an event there, of which the model says nothing
 SHAPE_SD, BEND_SD = 1.5, 0.75
 MOST_KNOTS, MOST_BENDS = 7, 42  # with more of the latter, strata share theirs and differ in shape
 TIMES = replace(
@@ -81,7 +82,8 @@ class Cox(Numeric):
     def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
         (heights, slopes), k = self._basis(y, p), self._slopes(p)
         z = p["eta"] + p[K] * _dot(k, heights)
-        return np.log(p[K] * _dot(k, slopes) / self._since(y)) + z - cumulative_hazard(z, np)
+        found = np.log(p[K] * _dot(k, slopes) / self._since(y)) + z - cumulative_hazard(z, np)
+        return np.where(y > self.origin, found, BEFORE_THE_ORIGIN)
 
     def right_censored_sum(
         self, y: Array, p: Params, is_seen: np.ndarray, weights: np.ndarray
@@ -89,7 +91,8 @@ class Cox(Numeric):
         """(points,): Σ log hazard over the events − Σ H over all. Samplers spend their time here,
         and it takes a fifth of that of `log_prob` and `log_tail` row by row."""
         (heights, slopes), k = self._basis(y, p), self._slopes(p) * p[K][..., None]
-        k, events = k[:, 0, 0], np.flatnonzero(is_seen)
+        k, is_seen = k[:, 0, 0], is_seen & (y > self.origin)
+        events = np.flatnonzero(is_seen)
         z = k @ heights.T
         z += p["eta"][:, 0]
         total = (
@@ -105,7 +108,8 @@ class Cox(Numeric):
         found = self._through_z(by_z, s, k, heights, p)
         for name, moves in self._bends.items():
             found[name] += _dot(k * moves, slopes) / slope
-        return found | {K: found[K] + 1}
+        found[K] += 1
+        return {name: own * (y > self.origin) for name, own in found.items()}
 
     def information(self, y: Array, p: Params) -> Array:
         return capped_exp(self._z(y, p))

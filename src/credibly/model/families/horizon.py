@@ -9,6 +9,7 @@ import numpy as np
 from credibly.model.families.base import Numeric, Params
 from credibly.model.parameters import Array
 from credibly.storage.state import stored
+from credibly.tables.coarse import outer_range
 from credibly.words import short
 
 MEASURES = ("time", "survival")
@@ -29,13 +30,13 @@ class Horizon:
         """Round times, at which a few rows have entered, and a few are still followed."""
 
         def quantile(times: np.ndarray, share: float) -> float:
-            return _rounded_down(np.quantile(times, share, weights=weights, method="inverted_cdf"))
+            return float(np.quantile(times, share, weights=weights, method="inverted_cdf"))
 
-        until = quantile(last_seen, 1 - STILL_FOLLOWED) or _rounded_down(last_seen.max())
-        origin = 0.0 if entry is None else quantile(entry, STILL_FOLLOWED / 2)
-        return (
-            cls(until, origin) if origin < until else cls(float(f"{last_seen.max():.3g}"), origin)
-        )
+        first = 0.0 if entry is None else quantile(entry, STILL_FOLLOWED / 2)
+        last = quantile(last_seen, 1 - STILL_FOLLOWED)
+        last = last if last > first else float(last_seen.max())
+        origin = float(outer_range(first, last)[0])
+        return cls(float(f"{origin + _rounded_down(last - origin):.12g}"), origin)
 
     def in_words(self, target: str) -> str:
         among = f", for those who reach {short(self.origin)}" * bool(self.origin)

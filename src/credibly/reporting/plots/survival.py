@@ -46,6 +46,8 @@ def survival(
     """
     if by is not None and of is not None:
         raise ValueError("Give by or of, and not both.")
+    if until == np.inf:
+        raise ValueError("until must be finite for a plot.")
     fit = fit_of(model)
     labelled = fit.kept(fit.spec.labelled(X, y, sample_weight))
     return curves(
