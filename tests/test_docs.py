@@ -95,6 +95,8 @@ def numbers(text):
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.(\n(laplace|mcmc): .* ± (0\.)?[1-9].*){2}"),
         ("trial_at_many_sites", r"Varying slopes: [01]\.\d to 4\.\d.\n.* 2\.7 alone, and by [12]"),
         ("time_to_relapse", r"relapse: 1\.[12]\d times.*\nCensored: .*\(1\.[67]\d to 2\."),
+        ("revenue_test", r"C is best with probability (0\.9|1\.0)"),
+        ("difference_in_differences", r"By state: [12]\.\d \([01]\.\d to [23]\.\d\)"),
         ("when_to_refer", r"likelier: 1\.\d\d a patient.*\nLeast expected cost: 0\.[67]"),
         pytest.param(
             "five_signals",

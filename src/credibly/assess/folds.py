@@ -170,6 +170,10 @@ def _copies(labelled: Labelled) -> np.ndarray | None:
         inputs = pd.util.hash_array(data @ np.random.default_rng(0).random(data.shape[1]))
     else:
         table = pd.DataFrame(data).iloc[:, :200]
+        others = [
+            at for at, name in enumerate(labelled.inputs.names[:200]) if name != labelled.y.name
+        ]
+        table = table.iloc[:, others or [0]]  # a formula's table holds the target too
         codes = pd.DataFrame(dict(enumerate(cell_codes(cells) for _, cells in table.items())))
         inputs = pd.util.hash_pandas_object(codes, index=False).to_numpy()
     whole = inputs + 31 * pd.util.hash_pandas_object(labelled.y, index=False).to_numpy()

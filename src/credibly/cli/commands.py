@@ -23,6 +23,7 @@ from credibly.cli.options import (
     request_options,
     sharing,
 )
+from credibly.errors import DataError
 
 app = typer.Typer(
     add_completion=False,
@@ -108,6 +109,9 @@ def fit(
     json: Json = False,
     level: Level = 0.9,
     allow_rows: AllowRows = False,
+    focus: Annotated[
+        str | None, Option(metavar="COL", help="Make the report about this column.")
+    ] = None,
     *,
     reading: Any,
 ) -> None:
@@ -116,9 +120,11 @@ def fit(
     from credibly.workflow.outputs import check_outputs
 
     check_outputs({"--out": out, "--report": report}, [data])
+    if focus is not None and report is None:
+        raise DataError("--focus says what the report is about. Add --report FILE.html.")
     with terminal.progress_bar():
         fitted = fit_file(data, replace(request, reading=reading, level=level), model)
-    _finish(fitted, out, report, json, level, allow_rows)
+    _finish(fitted, out, report, json, level, allow_rows, focus)
     if out is None:
         terminal.note("The model was not saved. To predict with it, add --out FILE.")
 
@@ -391,6 +397,7 @@ def _finish(
     json: bool,
     level: float = 0.9,
     allow_rows: bool = False,
+    focus: str | None = None,
 ) -> None:
     from credibly.cli import printing
 
@@ -399,7 +406,7 @@ def _finish(
         fit.model.save(out, allow_rows=allow_rows)
     if report is not None:
         with terminal.progress_bar():
-            fit.report(report, level)
+            fit.report(report, level, focus)
     printing.print_model(fit.model, json, level)
     if out is not None:
         terminal.note(f"Saved the model to {out}.")

@@ -56,6 +56,7 @@ def print_model(model: Estimator, as_json: bool, level: float = 0.9, in_full: bo
             view.summary_title, *summary_rows(view, most), "lrrrr", len(view.summary) - most
         )
     print_list("Smooths", view.smooths)
+    print_list("Shares of the variance", view.shares)
     if view.shortlist is not None:
         rule = f"Shortlist: the columns whose {100 * level:g}% interval excludes zero"
         print_table(rule, None, [[listed(view.shortlist, most) or "none"]], "l")
@@ -159,6 +160,7 @@ def _as_json(model: Estimator, view: Overview) -> dict[str, Any]:
         "formula": view.formula,
         "family": fit_of(model).family.name,
         "edf": fit_of(model).outcome.edf,
+        "shares": fit_of(model).outcome.shares_at(view.level),
         "classes": None if classes is None else classes.tolist(),
         "modelled_class": classes.tolist()[1]
         if classes is not None and len(classes) == 2

@@ -155,6 +155,7 @@ class Estimator(Fitted, BaseEstimator):
         said: dict[str, Any] = {"cautions": self.diagnostics_.cautions}
         said["notes"] = [*self.notes_, *table.attrs.get("notes", ())]
         said["unchecked"] = self.diagnostics_.unchecked
+        said["shares"] = self._outcome.shares_at(level)
         said["modelled"] = modelled_classes(self._fitted)
         said = {key: sentences for key, sentences in said.items() if sentences}
         return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **said)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from credibly.assess.baseline import with_baseline
+from credibly.assess.variance_shares import variance_shares
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
 from credibly.fitting.correcting import with_correction
@@ -131,6 +132,7 @@ class SingleSpec(Spec):
             encoding = replace(
                 encoding, profile=Profile.of(encoding.features, data.rows, data.weights)
             )
+            outcome = replace(outcome, shares=variance_shares(outcome, data))
         fit = Fit(self, concealed(encoding), rows.target, rows.fingerprint, outcome, rows=count)
         fit = fit if self.is_fold else with_correction(fit, rows, inputs)
         return replace(fit, outcome=replace(fit.outcome, completed=()))

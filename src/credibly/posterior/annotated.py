@@ -65,12 +65,17 @@ class Annotated(pd.DataFrame):
     def _lists(self) -> list[tuple[str, Sequence[str]]]:
         lists = {
             "Smooths:": smooth_lines(self.attrs.get("edf", {})),
+            "Shares of the variance:": share_lines(self.attrs.get("shares", {})),
             "Priors:": self.attrs.get("priors", ()),
             "Notes:": self.attrs.get("notes", ()),
             "Cautions:": self.attrs.get("cautions", ()),
             "Unchecked:": self.attrs.get("unchecked", ()),
         }
         return [(title, lines) for title, lines in lists.items() if lines]
+
+
+def share_lines(shares: dict[str, list[float]]) -> list[str]:
+    return ["{}: {:.1%} ({:.1%} to {:.1%})".format(name, *own) for name, own in shares.items()]
 
 
 def smooth_lines(edf: dict[str, float]) -> list[str]:

@@ -28,6 +28,7 @@ class Draws:
     variables: dict[str, np.ndarray]
     dims: dict[str, tuple[str, ...]]
     coords: dict[str, Any]
+    log_priors: dict[str, np.ndarray] | None = None  # by the part of the model
 
 
 class Posterior(ABC):

@@ -46,6 +46,9 @@ def to_datatree(
     used = {dim for dims, _ in variables.values() for dim in dims}
     coords = {name: list(own) for name, own in draws.coords.items() if name in used}
     groups = {"posterior": xr.Dataset(variables, coords=axes | coords)}
+    if draws.log_priors and chains * length > 1:
+        parts = {key.replace("/", "_"): (tuple(axes), own) for key, own in draws.log_priors.items()}
+        groups["log_prior"] = xr.Dataset(parts, coords=axes)
     if target.classes is not None:
         groups["/"] = xr.Dataset(attrs={"classes": list(map(level_text, target.classes.tolist()))})
     if rows is None or labels is None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from credibly.posterior.base import Posterior
+from credibly.posterior.blocks import tails
 from credibly.posterior.correction import Correction
 from credibly.posterior.diagnostics import (
     Diagnostics,
@@ -34,6 +35,7 @@ class Outcome:
     distinct_rows: np.ndarray | None = None  # a key for each, while they are few: to tell copies
     # Each smooth's effective degrees of freedom.
     edf: dict[str, float] = field(default_factory=dict)
+    shares: dict[str, np.ndarray] = field(default_factory=dict)  # draws: R², and of the variance
     digests: tuple[int, ...] = ()  # of the chunks that an updated model learnt: to tell one again
     # Where cells were imputed: some of the completed tables, until the effects have been checked.
     completed: tuple[Training, ...] = ()
@@ -43,6 +45,10 @@ class Outcome:
     @property
     def notes(self) -> tuple[str, ...]:
         return texts_of("note", self.diagnostics.messages)
+
+    def shares_at(self, level: float) -> dict[str, list[float]]:
+        """The median and the interval of each."""
+        return {k: np.quantile(v, [0.5, *tails(level)]).tolist() for k, v in self.shares.items()}
 
     def with_messages(self, messages: Iterable[Message]) -> "Outcome":
         return replace(self, diagnostics=with_messages(self.diagnostics, messages))

@@ -15,7 +15,11 @@ from credibly.tables.training import Labelled, Training
 
 
 def labelled_for(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
-    """For an estimator or a Pipeline, whose formula may name the target."""
+    """For an estimator or a Pipeline, whose formula may name the target, and whose fit may have
+    named the column of weights."""
+    fit = getattr(last_step(model), "_fitted", None) if sample_weight is None else None
+    if fit and (name := fit.target.weighting.column) and name in getattr(X, "columns", ()):
+        sample_weight = name
     return spec_of(last_step(model)).labelled(X, y, sample_weight)
 
 

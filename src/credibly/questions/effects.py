@@ -126,9 +126,7 @@ def effects(
         raise DataError("differences compares the values of by (--by), so it needs two or more.")
     contrasts = question.answerable(question.contrasts(of, step, between, pairs), of is not None)
     answer = question.answer(contrasts, margin)
-    return question.published(
-        _between_segments(answer, question, margin) if differences else answer
-    )
+    return question.published(between_segments(answer, question, margin) if differences else answer)
 
 
 def raised(cautions: list[str], depth: int = 3) -> list[str]:
@@ -481,7 +479,7 @@ def _exact_figures(effect: Mixture, level: float, margin: float) -> dict[str, np
     return figures | {"lower": lower, "upper": upper, "p_positive": above}
 
 
-def _between_segments(answer: Answer, question: Question, margin: float | None) -> Answer:
+def between_segments(answer: Answer, question: Question, margin: float | None) -> Answer:
     """Each later segment's effect against each earlier one's: a difference, or a ratio."""
     table, joint = answer.table, answer.joint_draws.T
     found, records = Answer(notes=answer.notes, cautions=answer.cautions), []

@@ -69,23 +69,25 @@ def means(
     groups = groups or ("seen" if is_census else "population")
     given = by, at or {}, False, level, weights, corrected, groups
     question = Question(fit, inputs, *given, until, measure)
-    answer = question.blank_answer()
-    if is_census and question.population.groupings:
-        answer.notes[CENSUS] = ""
     used = {column.name for column in question.fit.encoding.columns if is_used(column)}
     for name in (name for name in question.by if name not in used):
         raise DataError(
             f"The model does not use {name!r}, so by would not show its means. Add it to the model."
         )
+    answer = means_of(question, of)
+    if is_census and question.population.groupings:
+        answer.notes[CENSUS] = ""
+    answer.table = ranked(answer, of is not None, 1 if best == "highest" else -1)
+    return question.published(answer)
+
+
+def means_of(question: Question, of: Any = None) -> Answer:
+    answer = question.blank_answer()
     each = [_settings(question, key) for key in several(of)] or [[AS_THEY_ARE]]
     question.require_weights([AS_THEY_ARE])
     records = [record for settings in each for record in _records(question, settings, answer)]
     answer.table = pd.DataFrame(records, columns=["column", "value", *question.labels, *FIGURES])
-    rivals = [
-        name for name in ("column", *["by"] * (of is not None), "class") if name in answer.table
-    ]
-    _rank(answer, rivals, 1 if best == "highest" else -1)
-    return question.published(answer)
+    return answer
 
 
 def _settings(question: Question, key: Any) -> list[Contrast]:
@@ -133,12 +135,13 @@ def _as_given(column: Varied, value: Any) -> Any:
     return bool(value) if column.kind == "boolean" else int(value) if value % 1 == 0 else value
 
 
-def _rank(answer: Answer, rivals: list[str], sign: int) -> None:
-    """Among the rows that agree in the columns `rivals`. Draws that tie share the chance."""
+def ranked(answer: Answer, within_segments: bool, sign: int) -> pd.DataFrame:
+    """Its table, with `p_best` and `expected_loss`. Draws that tie share the chance."""
+    rivals = [key for key in ("column", *["by"] * within_segments, "class") if key in answer.table]
     draws, found = sign * answer.joint_draws, np.full((len(answer.table), 2), np.nan)
     for rows in answer.table.groupby(rivals, dropna=False, sort=False).indices.values():
         if len(rows) > 1 and len(draws) > 1:
             losses = draws[:, rows].max(axis=1, keepdims=True) - draws[:, rows]
             shares = (losses == 0) / (losses == 0).sum(axis=1, keepdims=True)
             found[rows] = np.column_stack([shares.mean(axis=0), losses.mean(axis=0)])
-    answer.table[["p_best", "expected_loss"]] = found
+    return answer.table.assign(p_best=found[:, 0], expected_loss=found[:, 1])

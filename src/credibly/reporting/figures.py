@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -17,8 +18,9 @@ from credibly.questions.contrasts import varied_column
 from credibly.reporting.findings import MOST_ROWS, Finding, question_of
 from credibly.reporting.plots.answers import averages, groups
 from credibly.reporting.plots.scores import calibration
-from credibly.reporting.plots.style import INK
+from credibly.reporting.plots.style import INK, axes, intervals, label
 from credibly.reporting.plots.survival import curves
+from credibly.reporting.subgroups import cells_of, partners
 from credibly.runtime import progress
 from credibly.tables.columns import NumberColumn
 from credibly.tables.training import Labelled
@@ -59,7 +61,9 @@ def average_pictures(
     names = list(dict.fromkeys(finding.column for finding in leading))[:MOST_CURVES]
     for name in dict.fromkeys([*names, *smooth[: 2 * MOST_CURVES]]):
         column = varied_column(fit.encoding, name)
-        by = _partner(fit, labelled, name) if isinstance(column, NumberColumn) else None
+        others = partners(fit, labelled, name, MOST_CURVES)
+        is_split = others and (isinstance(column, NumberColumn) or len(names) == 1)
+        by = str(cells_of(fit, labelled, others[0]).name) if is_split else None
         caption = f"{fit.target.name} against {name}"
         caption += ", as a curve that the data shape" * (name in smooth)
         is_curve = any(own.column == name and not own.values for own in leading) or name in smooth
@@ -77,7 +81,7 @@ def survival_pictures(
     if fit.family.horizon is None or fit.has_steps:
         return []
     names = dict.fromkeys(own.column for own in leading if own.values)
-    few = [name for name in names if _has_few_values(fit, labelled, name)]
+    few = [name for name in names if cells_of(fit, labelled, name).nunique() <= MOST_CURVES]
     return [
         picture(
             partial(curves, fit, labelled, name, False, level, SURVIVAL_STEPS),
@@ -87,18 +91,16 @@ def survival_pictures(
     ]
 
 
-def _has_few_values(fit: Fit, rows: Labelled, name: str) -> bool:
-    place = fit.encoding.locate(rows.inputs)[fit.encoding.column_names.index(name)]
-    return rows.inputs.column(place).nunique() <= MOST_CURVES
+def forest_picture(means: pd.DataFrame, target: str) -> Picture:
+    def draw(ax: Axes) -> Axes:
+        intervals(axes(ax), means["by"].tolist(), means["mean"], means["lower"], means["upper"])
+        ax.axhline(1.5 - len(means), color=INK, linewidth=0.4)
+        ax.figure.set_figheight(1 + 0.24 * len(means))  # type: ignore[union-attr]
+        ax.set_xlabel(label(target))
+        return ax
 
-
-def _partner(fit: Fit, rows: Labelled, name: str) -> str | None:
-    """A column of few values that the formula lets change this one's effect."""
-    products = fit.posterior.products()
-    others = sorted({other for own in products if name in own for other in own} - {name})
-    places = dict(zip(fit.encoding.column_names, fit.encoding.locate(rows.inputs), strict=True))
-    few = (own for own in others if _has_few_values(fit, rows, own))
-    return next((rows.inputs.names[places[own]] for own in few), None)
+    caption = "The model's estimate for each, drawn towards the others, and the pooled one"
+    return picture(draw, caption, is_wide=True)
 
 
 def group_pictures(fit: Fit, level: float) -> Iterator[tuple[str, list[Picture]]]:

@@ -1,24 +1,34 @@
 """The effects that the terminal and the report show: `effects`, of the columns that matter most."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from credibly.posterior.blocks import tails
 from credibly.posterior.fit import Fit
-from credibly.questions.contrasts import Contrast, Varied, in_a_round_step, value_text
+from credibly.questions.contrasts import (
+    Contrast,
+    Varied,
+    in_a_round_step,
+    value_text,
+    varied_column,
+)
 from credibly.questions.effects import FIGURES, Question, default_columns
 from credibly.questions.scenarios import numbers_of, size_column
 from credibly.storage.state import stored
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.training import Labelled
-from credibly.words import estimate
+from credibly.words import estimate, listed
 
 LEVEL = 0.9
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS, MOST_CELLS = 30, 12, 5000, 10**6
+MOST_PAIRED = 4  # levels
+DATED = re.compile(r"(19|20)\d\d(Q\d|-\d.*)?")
+DUMMIES = "The model also allows for {}, whose levels are not compared."
 MIXED = 0.2  # the share of the total change that must go the other way, for no one direction
 
 
@@ -43,6 +53,15 @@ class Finding:
     mixed: bool  # whether it clearly goes up in some rows and down in others
     median: float = math.nan
     corrected: bool = False  # if not, it is the model's own figure, and is told as no finding
+
+    @staticmethod
+    def outcome_in(record: dict[Any, Any]) -> str | None:
+        return level_text(record["class"]) if "class" in record else None
+
+    def with_figures(self, record: dict[Any, Any], corrected: bool) -> "Finding":
+        """Those of another row of `effects`, about the same contrast."""
+        figures = {name: record[name] for name in FIGURES}
+        return replace(self, **figures, mixed=False, corrected=corrected)
 
     @property
     def has_direction(self) -> bool:
@@ -69,15 +88,22 @@ class Findings:
     level: float = LEVEL  # of the intervals
 
 
-def findings_of(fit: Fit, labelled: Labelled, level: float, in_steps: bool = False) -> Findings:
-    """`in_steps` compares a number with a round amount more, in place of taking its slope."""
+def findings_of(
+    fit: Fit, labelled: Labelled, level: float, in_steps: bool = False, focus: Any = None
+) -> Findings:
+    """`in_steps` compares a number with a round amount more, in place of taking its slope. A
+    `focus` is the only column, and if it has few levels they are compared in every pair."""
     question = question_of(fit, labelled, level)
     fit, columns = question.fit, _leading_columns(question.fit)
+    dummies = [c.name for c in columns if fit.spec.formula and _is_a_set_of_dummies(c)]
+    dummies *= len(dummies) < len(columns) and focus is None
+    columns = [column for column in columns if column.name not in dummies]
+    columns = columns if focus is None else [varied_column(fit.encoding, focus)]
     contrasts, omitted = list[Contrast](), max(len(columns) - MOST_COLUMNS, 0)
     for column in columns[:MOST_COLUMNS]:
-        own = question.contrasts(column.name)
-        if in_steps and not own[0].values:
-            own = [in_a_round_step(own[0], fit.encoding, question.population.rows)]
+        own = told_contrasts(question, column.name, in_steps)
+        if focus is not None and 1 < len(own) < MOST_PAIRED:
+            own += [c for c in question.contrasts(column.name, pairs=True) if _is_new(c, own)]
         contrasts += _commonest(own)
         omitted += max(len(own) - MOST_LEVELS, 0)
     order = list(dict.fromkeys([*_in_formula(fit), *fit.encoding.column_names]))
@@ -91,12 +117,10 @@ def findings_of(fit: Fit, labelled: Labelled, level: float, in_steps: bool = Fal
             spread = float(np.nanstd(numbers_of(fit.encoding, population.rows, column.name)))
             spread /= 1 if contrast.is_slope else contrast.step
         changes = population.changes(contrast, members).swapaxes(0, 1)
-        for outcome, by_row, (at, record) in zip(
-            population.outcomes, changes, records, strict=False
-        ):
+        for by_row, (at, record) in zip(changes, records, strict=False):
             finding = Finding(
                 **{str(key): value for key, value in record.items() if key != "class"},
-                outcome=None if outcome is None else level_text(outcome),
+                outcome=Finding.outcome_in(record),
                 values=tuple(value_text(column, value) for value in contrast.values or ()),
                 step=1.0 if contrast.is_slope else contrast.step,
                 size=spread * math.sqrt(np.mean(by_row.mean(axis=1) ** 2)),
@@ -105,8 +129,29 @@ def findings_of(fit: Fit, labelled: Labelled, level: float, in_steps: bool = Fal
             )
             # A column that only predicts the noise has nothing to tell, and a note says so.
             each += [finding] if finding.mean or finding.sd > 0 else []
+    if dummies:
+        answer.notes[DUMMIES.format(listed(dummies))] = ""
     sentences = answer.notes, answer.cautions
     return Findings(tuple(each), len(population.rows), _per(fit), omitted, *sentences, level)
+
+
+def told_contrasts(question: Question, name: str, in_steps: bool) -> list[Contrast]:
+    contrasts = question.contrasts(name)
+    if in_steps and not contrasts[0].values:
+        return [in_a_round_step(contrasts[0], question.fit.encoding, question.population.rows)]
+    return contrasts
+
+
+def _is_new(contrast: Contrast, others: list[Contrast]) -> bool:
+    return all(set(contrast.values or ()) != set(own.values or ()) for own in others)
+
+
+def _is_a_set_of_dummies(column: Varied) -> bool:
+    """Such as states or years, which a formula names only to hold them equal."""
+    return isinstance(column, CategoryColumn) and (
+        len(column.levels) > MOST_LEVELS
+        or (len(column.levels) > 2 and all(map(DATED.fullmatch, column.levels)))
+    )
 
 
 def rank(finding: Finding) -> tuple[bool, float]:

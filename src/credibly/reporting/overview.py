@@ -11,7 +11,7 @@ import pandas as pd
 from credibly.assess.calibration import Check
 from credibly.assess.held_out import HeldOut
 from credibly.estimators.base import Estimator, estimator_of
-from credibly.posterior.annotated import smooth_lines
+from credibly.posterior.annotated import share_lines, smooth_lines
 from credibly.posterior.blocks import tails
 from credibly.posterior.fit import Fit, fit_of
 from credibly.posterior.ratios import ratio_name, ratios
@@ -52,6 +52,7 @@ class Overview:
     formula: str | None
     computation: str  # the family, and how well any chains mixed
     smooths: list[str]
+    shares: list[str]  # of the variance
     columns: list[tuple[str, str, str]]  # name, kind, detail
     findings: Findings | None  # the effects, if the training rows were at hand
     summary: pd.DataFrame  # of the heaviest model
@@ -83,6 +84,7 @@ def overview(model: Estimator, level: float = 0.9) -> Overview:
         formula=fit.spec.formula,
         computation=_computation(leader) if name is None else "",
         smooths=smooth_lines(fit.outcome.edf),
+        shares=share_lines(fit.outcome.shares_at(level)),
         columns=[
             (column.name, *_described(column))
             for column in fit.encoding.columns

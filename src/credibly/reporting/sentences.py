@@ -1,17 +1,23 @@
 """What was found, in words for a reader who is no statistician. They claim association only."""
 
+import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from credibly.assess.held_out import HeldOut
 from credibly.model.parameters import LOG
 from credibly.posterior.fit import Fit
 from credibly.reporting.findings import Finding, Findings
+from credibly.reporting.subgroups import Difference
 from credibly.reporting.units import Quantity, quantity
 from credibly.tables.calendar import YEAR
+from credibly.tables.cells import level_text
 from credibly.tables.columns import NumberColumn
 from credibly.words import class_name, counted, estimate, listed, number, short
 
 UNCLEAR = "the data don't show the direction"
+QUOTED = re.compile(r"(?<!\w)'[^']*'(?!\w)")  # a user's name for something
+CODE = re.compile(r'["~_]|--\w|\w[(=]|\b(draws|warmup)\b')
 ZEROS = {
     "inflated": "It has more zeros than that gives, so some rows are taken as zero for certain.",
     "hurdle": "Whether it is zero, and how large it is otherwise, are modelled apart.",
@@ -61,16 +67,22 @@ class Wording:
         ends = sign * lower, sign * upper
         size, low, high = estimate(sign * mean, min(ends), max(ends))
         claim = f"goes with {self._change(finding, size, sign > 0)}"
+        subject, why = self.subject(finding), UNCLEAR
+        where = ""
+        if isinstance(finding, Difference):
+            where = f" where {finding.by} = {finding.later} than where it is {finding.earlier}"
+            subject, why = f"the change in {subject}", "the data don't show an interaction"
+            claim = f"goes with a{subject[3:]} that is {self._signed(f'{sign:+}'[0] + size)}{where}"
         if not finding.corrected:
             guess = self._signed(estimate(mean, lower, upper)[0])
-            claim = f"no finding. The model's own guess is that {self.subject(finding)} is {guess}"
+            claim = f"no finding. The model's own guess is that {subject} is {guess}{where}"
             return Sentence(f"{step.rstrip(',')}:", claim, "(which the rows could not check)", "")
         if finding.has_direction:
             claim += " on average, but the direction differs between rows" * finding.mixed
             return Sentence(step, f"{claim};", f"{self.level}: {low} to {high}", detail)
         best, low, high = map(self._signed, estimate(mean, lower, upper))
-        why = "the direction differs between rows" if finding.mixed else UNCLEAR
-        claim = f"{why}. On average, {self.subject(finding)} may be from {low} to {high}"
+        why = "the direction differs between rows" if finding.mixed else why
+        claim = f"{why}. On average, {subject} may be from {low} to {high}{where}"
         detail = f"The best guess is {best}. {detail}"
         return Sentence(f"{step.rstrip(',')}:", claim, f"({self.level} range)", detail)
 
@@ -79,7 +91,14 @@ class Wording:
         mean, lower, upper = estimate(figures[0], figures[1], figures[2])
         several = self.fit.target.classes is not None and len(self.fit.target.classes) > 2
         name = self.step(finding).rstrip(",") + f" → {finding.outcome}" * several
+        if isinstance(finding, Difference):
+            name += f": where {finding.by} = {finding.later}, less where it is {finding.earlier}"
         return [name, mean, f"{lower} to {upper}"]
+
+    def levels(self, mean: float, lower: float, upper: float) -> list[str]:
+        """An average and its interval."""
+        texts = estimate(self.scale * mean, self.scale * lower, self.scale * upper)
+        return [f"{own}%" if self.in_points else self.target.amount(own) for own in texts]
 
     @property
     def header(self) -> list[str]:
@@ -101,8 +120,11 @@ class Wording:
         return _more(quantity(self.fit, name), short(step), True)
 
     def subject(self, finding: Finding) -> str:
-        if finding.outcome is not None:
-            return f"the chance of {class_name(self.fit.target.name, finding.outcome)}"
+        return self.of_outcome(finding.outcome)
+
+    def of_outcome(self, outcome: object) -> str:
+        if outcome is not None:
+            return f"the chance of {class_name(self.fit.target.name, level_text(outcome))}"
         if self.in_points:
             return f"{self.target.name} as a share of {self.per}"
         return self.target.name + f" per unit of {self.per}" * bool(self.per)
@@ -111,7 +133,7 @@ class Wording:
         return f"{text} percentage points" if self.in_points else self.target.amount(text)
 
     def _signed(self, text: str) -> str:
-        return f"{self._amount(text.lstrip('-'))} {'lower' if text[0] == '-' else 'higher'}"
+        return f"{self._amount(text.lstrip('+-'))} {'lower' if text[0] == '-' else 'higher'}"
 
     def _change(self, finding: Finding, size: str, rises: bool) -> str:
         direction = "higher" if rises else "lower"
@@ -128,6 +150,9 @@ class Wording:
             unit = self.target if self.target.unit not in ("%", "pct") else Quantity("")
             return unit.amount(number(value))
 
+        if isinstance(finding, Difference):
+            after, before = (number(self.scale * own) for own in (finding.after, finding.before))
+            return f"The changes are {self._signed(after)} and {self._signed(before)}."
         if not finding.values:
             return ""
         times = (
@@ -140,6 +165,14 @@ def _more(of: Quantity, amount: str, rises: bool) -> str:
     if of.unit:
         return f"{of.amount(amount)} {'more' if rises else 'less'} {of.name}"
     return f"{of.name} {'higher' if rises else 'lower'} by {amount}"
+
+
+def in_plain_words(message: str) -> str:
+    """A caution or a problem, less the sentences of its remedy that hold code."""
+    masked = QUOTED.sub(lambda name: "x" * len(name[0]), message)
+    ends = [0, *(stop.end() for stop in re.finditer(r"\. (?=[A-Z])", masked)), len(message)]
+    kept = (message[a:b] for a, b in pairwise(ends) if not (a and CODE.search(masked[a:b])))
+    return "".join(kept).strip()
 
 
 def about_the_target(fit: Fit) -> str:

@@ -28,8 +28,8 @@ class FittedFile(NamedTuple):
     model: Estimator  # with the `Job` that says how the file was read and how well it is predicted
     rows: Labelled  # the training rows, or a sample of them
 
-    def report(self, path: str, level: float) -> None:
-        write_report(self.model, overview(self.model, level), self.rows, path)
+    def report(self, path: str, level: float, focus: str | None) -> None:
+        write_report(self.model, overview(self.model, level), self.rows, path, focus)
 
 
 def fit_file(path: str, request: Request, model_name: str) -> FittedFile:

@@ -159,6 +159,11 @@ class Varying(Term):
         loadings = np.einsum("rq,dqk->rkd", self._columns(rows)[new], self._roots(draws.scale))
         eta[new] += (loadings[:, :, None] * z).sum(axis=1)
 
+    def variance(self, rows: Encoded, draws: TermDraws) -> np.ndarray:
+        """(rows, draws): of what it adds to each row, over the population of groups."""
+        assert draws.scale is not None
+        return ((self._columns(rows) @ self._roots(draws.scale)) ** 2).sum(axis=2).T
+
     def reported(self, coefficients: np.ndarray) -> np.ndarray:
         if self.origin is None:
             return coefficients

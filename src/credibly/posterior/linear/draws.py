@@ -24,6 +24,7 @@ from credibly.model.unknown_cells import ImputationScores
 from credibly.posterior.base import Draws, Sampled, described, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.log_priors import log_priors
 from credibly.posterior.mixtures import PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
@@ -105,7 +106,7 @@ class LinearDraws(LinearPosterior, Sampled):
             return None
         parts = (
             np.tensordot(shares @ term.matrix(rows) - term.centre, draws.coefficients, 1)
-            for term, draws, _ in self._by_term
+            for term, draws, _ in self.by_term
             if not term.predictor
         )
         return reduce(np.add, parts)
@@ -276,7 +277,11 @@ class LinearDraws(LinearPosterior, Sampled):
             found.variables[variable] = np.stack([scalars.pop(label) for label in labels], axis=2)
             found.dims[variable] = (along.get(variable, f"{variable}_label"),)
             found.coords[found.dims[variable][0]] = [own[len(variable) + 1 : -1] for own in labels]
-        return replace(found, variables=found.variables | scalars)
+        stated = dict(self.coefficients)
+        if self.model.intercept and self.model.intercept.at_zero:
+            stated["intercept"] = self.reported_draws[..., :1]
+        priors = log_priors(self.model, stated, self.auxiliary, self.scales)
+        return replace(found, variables=found.variables | scalars, log_priors=priors)
 
     @cached_property
     def scalars(self) -> Named:
@@ -316,7 +321,7 @@ class LinearDraws(LinearPosterior, Sampled):
     def params(self, rows: Encoded) -> Params:
         """The family's. Eta is (rows, outputs, draws)."""
         eta = np.zeros((len(rows), self.family.outputs + len(self.model.predictors), self.size))
-        for term, draws, own in self._by_term:
+        for term, draws, own in self.by_term:
             by_column = draws.coefficients.reshape(len(term.labels), self.width)
             eta[:, own] += term.centred_product(term.matrix(rows), by_column).reshape(
                 eta[:, own].shape
@@ -324,7 +329,7 @@ class LinearDraws(LinearPosterior, Sampled):
         imputed = self.model.imputer is not None and rows.unknowns
         if imputed:
             self._impute(eta, rows)
-        for term, draws, own in self._by_term:
+        for term, draws, own in self.by_term:
             if not (imputed and term is self.fixed):
                 term.add_unknowns(eta[:, own], rows, draws)
         if rows.exposure is not None:
@@ -340,7 +345,7 @@ class LinearDraws(LinearPosterior, Sampled):
         places, completed = self.model.imputer.completions(rows, self.joint_seed)
         count, turns = len(places), min(self.size, COMPLETIONS)
         totals = np.zeros((count, *eta.shape[1:]))
-        for term, draws, outputs in self._by_term:
+        for term, draws, outputs in self.by_term:
             matrix = term.matrix(completed)
             for index in range(COMPLETIONS):
                 own = draws.coefficients[..., index % turns :: turns]
@@ -353,7 +358,7 @@ class LinearDraws(LinearPosterior, Sampled):
         eta[places] = totals / shared[np.arange(self.size) % turns]
 
     @cached_property
-    def _by_term(self) -> list[tuple[Term, TermDraws, slice]]:
+    def by_term(self) -> list[tuple[Term, TermDraws, slice]]:
         """With the outputs that each adds to."""
         scores, found = ImputationScores(self.fixed.correlation, self.size, self.joint_seed), []
         for term in self.model.terms:
