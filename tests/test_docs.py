@@ -62,6 +62,9 @@ def test_the_readme_s_commands_run_on_such_tables_as_it_names(rng, capsys):
         "assay": table.assign(dose=amount.clip(0.5), side=np.where(amount < 0.5, "left", "none")),
         "houses": table[:30].assign(price=rng.normal(table["age"][:30])),
         "new_houses": table[30:],
+        "sales": pd.DataFrame(
+            {"month": pd.date_range("2020", periods=40, freq="MS"), "sold": rng.poisson(50, 40)}
+        ),
     }
     for name, own in tables.items():
         own.to_csv(f"{name}.csv", index=False)
@@ -94,7 +97,7 @@ def numbers(text):
         # No doubt at the mode, and 0.1 or more otherwise.
         ("weight_decay_is_a_prior", r"map: .* 0\.00\.(\n(laplace|mcmc): .* ± (0\.)?[1-9].*){2}"),
         ("trial_at_many_sites", r"Varying slopes: [01]\.\d to 4\.\d.\n.* 2\.7 alone, and by [12]"),
-        ("time_to_relapse", r"relapse: 1\.[12]\d times.*\nCensored: .*\(1\.[67]\d to 2\."),
+        ("time_to_relapse", r"relapse: 0\.[67]\d .*\nCensored: .*\(0\.2\d to 0\.4[2-9]"),
         ("revenue_test", r"C is best with probability (0\.9|1\.0)"),
         ("difference_in_differences", r"By state: [12]\.\d \([01]\.\d to [23]\.\d\)"),
         ("when_to_refer", r"likelier: 1\.\d\d a patient.*\nLeast expected cost: 0\.[67]"),

@@ -26,7 +26,7 @@ FEATURES = {
     "nested": ({"formula": "~ x + (1 | g/a)"}, EVERY),
     "smooth": ({"formula": "~ x + s(z, k=8)"}, EVERY),
     "noise": ({"formula": "~ x + (1 | g); noise ~ z"}, EVERY),
-    "time": ({"formula": "~ x + ar1(z)"}, set()),
+    "time": ({"formula": "~ x + ar1(z)"}, {"update"}),
     "process": ({"formula": "~ x + gp(z, k=10)"}, {"stream"}),
     "horseshoe": ({"prior": cr.Horseshoe(), "method": "auto"}, set()),
 }
@@ -71,7 +71,8 @@ def test_updates_give_the_fit_to_all_the_rows(name, tmp_path):
         with pytest.raises(ValueError, match="all the rows"):
             whole.partial_fit(X[:50], y[:50] + 1)
         return
-    model.fit(X[:200], y[:200]).partial_fit(X[200:400], y[200:400]).save(tmp_path / "m")
+    model.fit(X[:200], y[:200]).partial_fit(X[200:400], y[200:400])
+    model.save(tmp_path / "m", allow_rows=name == "time")  # where each row has a state of its own
     # A third of an sd allows for knots and origins from the first rows, and for earlier rows
     # that count by a quadratic.
     assert_alike(cr.load(tmp_path / "m").partial_fit(X[400:], y[400:]), whole, X, 1 / 3)

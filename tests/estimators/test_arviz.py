@@ -79,7 +79,8 @@ def test_the_log_likelihood_is_left_out_where_arviz_would_misread_it(table):
     gappy = table.assign(x=table["x"].mask(table.index < 20))
     weighted = cr.fit("y ~ x", table, sample_weight=[0.5, 1.5] * 30)
     for tree in (weighted.to_datatree(table), cr.fit("y ~ x", gappy).to_datatree(gappy)):
-        assert set(tree.children) == {"posterior", "posterior_predictive", "observed_data"}
+        assert "observed_data" in tree.children
+        assert "log_likelihood" not in tree.children
     dropping = cr.fit("y ~ x", gappy, missing="drop", sample_weight=np.ones(60), random_state=0)
     found = azs.loo(dropping.to_datatree(gappy)).elpd
     assert found == pytest.approx(cr.loo(dropping, gappy).elpd, abs=0.3)

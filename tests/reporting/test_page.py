@@ -76,7 +76,7 @@ def test_a_formula_leads_with_its_first_term_even_if_that_is_unclear(rng, tmp_pa
     text = report_on("y ~ treat + x", table, tmp_path)
     unclear = r"treat = 1, rather than 0: the data don't show the direction. On average, y may be "
     assert re.search(unclear + r"from [\d.]+ lower to [\d.]+ higher.* goes with y higher", text)
-    assert "by the formula y ~ treat + x" in text
+    assert "The formula is y ~ treat + x" in text
 
 
 def test_a_step_is_told_with_its_own_effect_and_not_with_the_slopes(rng, tmp_path):

@@ -20,7 +20,9 @@ def table():
             "size": rng.uniform(0, 100, 200),
             "city": rng.choice(["Bern", ODD], 200),
             "member": rng.random(200) < 0.5,
-            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 200), "D"),
+            # Too few dates to show a drift, even by chance, so that the regression is exact.
+            "day": pd.Timestamp("2020")
+            + pd.to_timedelta(rng.integers(0, 900, 200) // 90 * 90, "D"),
         }
     )
     return X, X[ODD] + 0.05 * X["size"] + rng.normal(size=200)

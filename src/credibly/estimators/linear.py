@@ -1,7 +1,7 @@
 """The linear estimators."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -224,14 +224,6 @@ class LinearRegressor(Linear, Regressor):
     weighting: str = "auto"
     upper: Any = None
     entry: Any = None
-
-    def _spec(self) -> Any:
-        spec, is_time = super()._spec(), self.event is not None or self.entry is not None
-        return (
-            replace(spec, family="cox" if is_time else "gaussian")
-            if self.family == "auto"
-            else spec
-        )
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. A chunk that fails leaves the model as it was.

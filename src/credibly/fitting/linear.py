@@ -22,6 +22,7 @@ from credibly.model.priors import LKJ
 from credibly.model.priors.given import Priors
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.priors.named import ByName
+from credibly.model.response import ResponseSpec
 from credibly.model.spec import ModelSpec
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
@@ -49,6 +50,12 @@ class LinearSpec(SingleSpec):
     correlation_prior: LKJ | None = None
 
     kind, updates = "Linear", True
+
+    @cached_property
+    def response(self) -> ResponseSpec:
+        response, is_time = super().response, self.event is not None or self.entry is not None
+        family = "cox" if is_time else "gaussian"
+        return replace(response, family=family) if self.family == "auto" else response
 
     @cached_property
     def model(self) -> ModelSpec:

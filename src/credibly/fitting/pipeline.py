@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from credibly.assess.baseline import with_baseline
-from credibly.assess.variance_shares import variance_shares
 from credibly.batches.base import Batches
 from credibly.batches.census import Census
 from credibly.fitting.correcting import with_correction
 from credibly.fitting.dates import with_cycles, with_drift
 from credibly.fitting.rows import BatchedRows, TrainingRows
+from credibly.fitting.variance_shares import variance_shares
 from credibly.inference.chains import Effort
 from credibly.model.response import censoring_notes, require_informative
 from credibly.model.survival import for_rows

@@ -26,7 +26,7 @@ def headline(
     fit: Fit, labelled: Labelled, found: Findings, wording: Wording, focus: str | None
 ) -> Headline | None:
     is_meta = any(getattr(column, "reason", None) == "se" for column in fit.encoding.columns)
-    if focus and any(own.values for own in found.each):
+    if focus and not found.omitted and any(own.values for own in found.each):
         return _of_arms(fit, labelled, found.level, wording, focus)
     if focus or (found.each and not is_meta):
         return None

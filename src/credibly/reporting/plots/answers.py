@@ -92,9 +92,9 @@ def means(
     along = "by" if "by" in table else "value"
     apart = [name for name in texts if name != along and texts[name].nunique() > 1]
     places = list(dict.fromkeys(texts[along]))
-    curves = texts.groupby(apart, sort=False).groups if apart else {"": table.index}
+    curves = dict(iter(texts.groupby(apart, sort=False))) if apart else {("",): texts}
     ax, lines = axes(ax), []
-    for index, rows in enumerate(curves.values()):
+    for index, rows in enumerate(own.index for own in curves.values()):
         own, colour = table.loc[rows], PALETTE[index % len(PALETTE)]
         beside = texts.loc[rows, along].map(places.index) + 0.4 * (
             index - (len(curves) - 1) / 2
@@ -104,7 +104,7 @@ def means(
             beside, own["mean"], "o-" if along == "by" and apart else "o", color=colour
         )
     if apart:
-        legend(ax, lines, [cell_text(name) for name in curves])
+        legend(ax, lines, [", ".join(map(str, key)) for key in curves])
     is_overall = along == "value" and table["column"].isna().all()
     name = table["column"].iloc[0] if along == "value" and table["column"].nunique() == 1 else ""
     label_levels(ax, name, ["all the rows"] if is_overall else places)

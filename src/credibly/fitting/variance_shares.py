@@ -13,7 +13,6 @@ from credibly.model.families.relinks import CLOGLOG, PROBIT
 from credibly.model.parameters import LOG, LOGIT
 from credibly.model.terms.markov import Markov
 from credibly.model.terms.varying import Varying
-from credibly.posterior.base import Posterior
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.outcome import Outcome
 from credibly.tables.training import Training
@@ -24,8 +23,9 @@ LATENT_VARIANCES = {LOGIT: math.pi**2 / 3, PROBIT: 1.0, CLOGLOG: math.pi**2 / 6}
 
 def variance_shares(outcome: Outcome, data: Training) -> dict[str, np.ndarray]:
     """Draws of each. There are none without groups, or where eta has no one noise."""
-    posterior: Posterior = outcome.posterior
-    if not (isinstance(posterior, LinearDraws) and posterior.groupings() and posterior.size > 1):
+    posterior = outcome.posterior
+    is_sampled = outcome.method not in ("map", "laplace")  # those leave a scale without doubt
+    if not (is_sampled and isinstance(posterior, LinearDraws) and posterior.groupings()):
         return {}
     data = outcome.completed[0] if outcome.completed else data
     chosen = np.sort(np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS])
