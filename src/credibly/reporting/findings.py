@@ -95,10 +95,12 @@ def findings_of(
     `focus` is the only column, and if it has few levels they are compared in every pair."""
     question = question_of(fit, labelled, level)
     fit, columns = question.fit, _leading_columns(question.fit)
-    dummies = [c.name for c in columns if fit.spec.formula and _is_a_set_of_dummies(c)]
-    dummies *= len(dummies) < len(columns) and focus is None
-    columns = [column for column in columns if column.name not in dummies]
-    columns = columns if focus is None else [varied_column(fit.encoding, focus)]
+    dummies = list[str]()
+    if focus is not None:
+        columns = [varied_column(fit.encoding, focus)]
+    elif fit.spec.formula and not all(map(_is_a_set_of_dummies, columns)):
+        dummies = [column.name for column in columns if _is_a_set_of_dummies(column)]
+        columns = [column for column in columns if column.name not in dummies]
     contrasts, omitted = list[Contrast](), max(len(columns) - MOST_COLUMNS, 0)
     for column in columns[:MOST_COLUMNS]:
         own = told_contrasts(question, column.name, in_steps)

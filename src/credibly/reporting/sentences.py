@@ -67,12 +67,12 @@ class Wording:
         ends = sign * lower, sign * upper
         size, low, high = estimate(sign * mean, min(ends), max(ends))
         claim = f"goes with {self._change(finding, size, sign > 0)}"
-        subject, why = self.subject(finding), UNCLEAR
-        where = ""
+        subject, why, where = self.subject(finding), UNCLEAR, ""
         if isinstance(finding, Difference):
             where = f" where {finding.by} = {finding.later} than where it is {finding.earlier}"
+            change = self._signed(size if sign > 0 else f"-{size}")
+            claim = f"goes with a change in {subject} that is {change}{where}"
             subject, why = f"the change in {subject}", "the data don't show an interaction"
-            claim = f"goes with a{subject[3:]} that is {self._signed(f'{sign:+}'[0] + size)}{where}"
         if not finding.corrected:
             guess = self._signed(estimate(mean, lower, upper)[0])
             claim = f"no finding. The model's own guess is that {subject} is {guess}{where}"
@@ -133,7 +133,7 @@ class Wording:
         return f"{text} percentage points" if self.in_points else self.target.amount(text)
 
     def _signed(self, text: str) -> str:
-        return f"{self._amount(text.lstrip('+-'))} {'lower' if text[0] == '-' else 'higher'}"
+        return f"{self._amount(text.lstrip('-'))} {'lower' if text[0] == '-' else 'higher'}"
 
     def _change(self, finding: Finding, size: str, rises: bool) -> str:
         direction = "higher" if rises else "lower"

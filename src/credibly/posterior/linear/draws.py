@@ -24,7 +24,7 @@ from credibly.model.unknown_cells import ImputationScores
 from credibly.posterior.base import Draws, Sampled, described, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.log_priors import log_priors
+from credibly.posterior.linear.log_priors import Named, log_priors
 from credibly.posterior.mixtures import PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
@@ -33,7 +33,6 @@ from credibly.tables.encoding import Encoding
 PREDICTION_DRAWS = 1000
 WATCHED = 16  # of the coefficients of each term that the summary leaves out
 PROBES = 4
-Named = dict[str, np.ndarray]
 
 
 @stored("posterior/linear_draws", thinned=None, joint_seed=None)
