@@ -22,6 +22,7 @@ BINS, ROWS_A_SURVIVAL_BIN = 10, 80
 KEPT_ROWS = 100_000
 RARE = 0.002  # a miss must be this unlikely under a right model before it is called a problem
 GROSS = 1.75  # times the baseline's error
+STRETCHES = 6
 SEEN = (
     "These are the rows that the model was fitted on, so the scores flatter it. Check it on new "
     "rows."
@@ -92,7 +93,7 @@ def check(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> Ch
     """Calibration and scores on the rows X and y, which the model should not have seen."""
     fit = fit_through_steps(model)
     data = fit.with_targets(labelled_for(model, X, y, sample_weight))
-    found = check_of(*scored_by(fit, data))
+    found = check_of(*scored_by(fit, data), are_independent=not fit.encoding.drifting)
     if fit.posterior.guessed and (ruled_out := data.y[~fit.family.support.contains(data.y)]).size:
         found = with_problem(
             found,
@@ -113,7 +114,9 @@ def scored_by(fit: Fit, data: Training) -> tuple[Scored, Scored]:
     return score(fit.posterior, data, fit.spec.n_jobs), score(baseline, data, fit.spec.n_jobs)
 
 
-def check_of(model: Scored, baseline: Scored) -> Check:
+def check_of(model: Scored, baseline: Scored, are_independent: bool = True) -> Check:
+    """Errors that are alike within a period or a group make patterns by chance, so only among
+    independent rows is one taken for a fault of the model."""
     both, rows = (model, baseline), float(model.weights.sum())
     gain, error = sum_and_error(model.log_density - baseline.log_density, model.weights)
     coverage, reliability = np.empty((0, 3)), np.empty((0, 3))
@@ -123,7 +126,9 @@ def check_of(model: Scored, baseline: Scored) -> Check:
     else:
         figures = [_number_figures(scored) for scored in both]
         coverage = np.array([[q, *(_covered(scored, q) for scored in both)] for q in LEVELS])
-        problems = _coverage_problems(_covered(model, 0.9), rows)
+        problems = _coverage_problems(
+            _covered(model, 0.9), rows / (1 if are_independent else _design_effect(model))
+        )
         if model.censored.any():
             figures[0]["concordance"] = _follow_up(model).concordance(model.mean)
             figures[1]["concordance"] = 0.5
@@ -132,7 +137,9 @@ def check_of(model: Scored, baseline: Scored) -> Check:
             problems += more
     problems = _worse_than_baseline(model, baseline, gain < -3 * error) + problems
     # Beside any other problem, segments would only say the same of each.
-    problems = (problems + support_problems(model)) or segment_problems(model)
+    problems += support_problems(model)
+    if are_independent and not problems:
+        problems = segment_problems(model)
     unchecked = (TOO_FEW,) * (rows < 4 * FEWEST)
     pit = model.pit[~np.isnan(model.pit)][:KEPT_ROWS]
     scores = {name: (figures[0][name], figures[1][name]) for name in figures[0]}
@@ -210,6 +217,15 @@ def _class_figures(scored: Scored) -> dict[str, float]:
         "brier": scored.average(scored.crps),
         "accuracy": scored.average(scored.mean.argmax(axis=1) == scored.y),
     }
+
+
+def _design_effect(scored: Scored) -> float:
+    """How many rows tell as much of the coverage as one independent row, by a few stretches."""
+    inside = np.abs(scored.pit[~np.isnan(scored.pit)] - 0.5) <= 0.45
+    if len(inside) < 2 * STRETCHES:
+        return 1.0
+    means = [stretch.mean() for stretch in np.array_split(inside, STRETCHES)]
+    return max(1.0, float(np.var(means, ddof=1)) * len(inside) / STRETCHES / 0.09)
 
 
 def _coverage_problems(covered: float, rows: float) -> list[str]:

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from credibly.assess.repeats import RepeatedUnits, holds_dates, leading_date
 from credibly.errors import DataError
 from credibly.tables.cells import as_levels, as_numbers, cell_codes, kind_of
 from credibly.tables.training import Labelled
 
 FEWEST_ROWS = 8  # for any to be held out by default
+AT_RANDOM, AS_GIVEN = "at random", "in the given folds"
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows to learn from, and those to predict
 
@@ -63,17 +65,22 @@ def folds_for(
     rng: np.random.Generator,
     count: int = 5,
     groups: Collection[str] = (),
+    units: RepeatedUnits | None = None,
 ) -> Folds:
     """`cv` is None, a number of folds, a column's name, a splitter, or (train, test) pairs.
 
-    `groups` are columns that are known to hold groups, whatever their values look like.
+    `groups` are columns that are known to hold groups, whatever their values look like. A number
+    of folds keeps any `units` whole, and a splitter is given them.
     """
     if isinstance(cv, Folds):
         return cv
     if cv is None or isinstance(cv, Integral):
         if cv is not None and int(cv) < 2:
             raise ValueError(f"cv must be 2 or more folds; got {cv!r}.")
-        return random_folds(labelled, count if cv is None else int(cv), classify, rng)
+        count = count if cv is None else int(cv)
+        return (
+            by_units(units, count, rng) if units else random_folds(labelled, count, classify, rng)
+        )
     if isinstance(cv, str):
         if cv not in labelled.inputs.names:
             raise DataError(f"cv names the column {cv!r}, which X does not have.")
@@ -84,7 +91,7 @@ def folds_for(
         if hasattr(cv, "test_fold"):  # a PredefinedSplit, which is pairs in all but name
             cv = cv.split()
         if hasattr(cv, "split"):
-            cv = cv.split(labelled.inputs.data, labelled.y)
+            cv = cv.split(labelled.inputs.data, labelled.y, *([units.codes] if units else []))
         elif labelled.kept is not None:  # the pairs also count the rows that were left out
             rows = np.where(labelled.kept, np.cumsum(labelled.kept) - 1, -1)
         splits = tuple((a[a >= 0], b[b >= 0]) for a, b in ((rows[i], rows[j]) for i, j in cv))
@@ -95,7 +102,48 @@ def folds_for(
         ) from None
     if not splits or any(not len(a) or not len(b) or np.isin(b, a).any() for a, b in splits):
         raise ValueError("Each fold of cv needs rows to train on, and other rows to test on.")
-    return Folds(splits, "in the given folds")
+    return Folds(splits, AS_GIVEN)
+
+
+def default_folds(
+    labelled: Labelled,
+    units: RepeatedUnits | None,
+    count: int,
+    classify: bool,
+    rng: np.random.Generator,
+) -> Folds:
+    """Those that hold out rows as new ones would come: later, and of other `units`."""
+    inputs, date = labelled.inputs, leading_date(labelled)
+    if date is None:
+        return (
+            random_folds(labelled, count, classify, rng)
+            if not units
+            else by_units(units, count, rng)
+        )
+    dates = inputs.column(inputs.names.index(date))
+    in_order = folds_by(dates, date, count, rng)
+    if not units or units.are_long:  # the next rows of long series are of the same series
+        return in_order
+    (earlier, later), apart = folds_by(dates, date, 1, rng).splits[0], by_units(units, count, rng)
+    both = [(np.intersect1d(earlier, a), np.intersect1d(later, b)) for a, b in apart.splits]
+    if min(len(train) for train, _ in both) < FEWEST_ROWS:
+        return apart
+    splits = tuple((train, test) for train, test in both if len(test))
+    return Folds(splits, f"{apart.how}, and predicted from rows with an earlier {date!r}")
+
+
+def by_units(units: RepeatedUnits, count: int, rng: np.random.Generator) -> Folds:
+    """Folds of about equal size, each of whole units."""
+    name = "groups" if units.column is None else repr(units.column)
+    if units.count < 2:
+        raise DataError(f"The rows can't be split by {name}: it has too few different values.")
+    sizes = np.bincount(units.codes)
+    fold, filled = np.empty(len(sizes), dtype=int), np.zeros(min(count, len(sizes)))
+    for unit in np.lexsort((rng.random(len(sizes)), -sizes)):
+        fold[unit] = filled.argmin()
+        filled[fold[unit]] += sizes[unit]
+    how = "by whole groups" + ("" if units.column is None else f" of {name}")
+    return Folds(_splits(fold[units.codes]), how, len(sizes) > 0.9 * len(units.codes))
 
 
 def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.Generator) -> Folds:
@@ -114,45 +162,35 @@ def random_folds(labelled: Labelled, count: int, classify: bool, rng: np.random.
     fold[order] = deals.ravel()[: len(first)]
     is_survey = labelled.weighting is not None and labelled.weighting.survey
     if records is not None or labelled.weights is None or labelled.weights.max() < 2 or is_survey:
-        return Folds(_splits(fold[units]), "at random", random=True)
+        return Folds(_splits(fold[units]), AT_RANDOM, random=True)
     # A row's other copies go anywhere. Dealt evenly, they would give each fold the answer.
     copies = np.floor(labelled.weights).clip(1).astype(int)
     held = rng.multinomial(copies - 1, np.full(count, 1 / count)) + np.eye(count)[fold]
     parts = held.T / copies
     splits = tuple((np.flatnonzero(part < 1), np.flatnonzero(part > 0)) for part in parts)
-    return Folds(splits, "at random", True, parts)
+    return Folds(splits, AT_RANDOM, True, parts)
 
 
 def folds_by(
     column: pd.Series, name: str, count: int, rng: np.random.Generator, grouping: bool = False
 ) -> Folds:
     """Dates, and numbers that seldom repeat, are predicted from earlier ones. Others are groups."""
-    kind = kind_of(column, name)
-    if kind == "category" and column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
-        kind = "date"
+    kind = "date" if holds_dates(column, name) else kind_of(column, name)
     is_time = kind == "date" or (kind != "category" and column.nunique() > column.count() / 2)
-    if is_time and not grouping:
-        times = as_numbers(column, name, kind)
-        # The later half is predicted, a stretch at a time, each from all that came before it.
-        known = times[~np.isnan(times)]
-        cuts = np.unique(np.quantile(known, np.linspace(0.5, 1, count + 1), method="lower"))
-        splits = tuple(
-            (np.flatnonzero(times <= start), np.flatnonzero((times > start) & (times <= end)))
-            for start, end in zip(cuts[-2::-1], cuts[:0:-1], strict=True)
-        )
-        how, random = f"in order of {name!r}, each predicted from earlier rows", False
-    else:
-        groups = np.unique(as_levels(column, name)[0], return_inverse=True)[1]
-        sizes = np.bincount(groups)
-        fold, filled = np.empty(len(sizes), dtype=int), np.zeros(min(count, len(sizes)))
-        for group in np.lexsort((rng.random(len(sizes)), -sizes)):
-            fold[group] = filled.argmin()
-            filled[fold[group]] += sizes[group]
-        splits = _splits(fold[groups]) if len(sizes) > 1 else ()
-        how, random = f"by whole groups of {name!r}", len(sizes) > 0.9 * len(groups)
+    if grouping or not is_time:
+        codes = np.unique(as_levels(column, name)[0], return_inverse=True)[1]
+        return by_units(RepeatedUnits(name, codes, True), count, rng)
+    # The later half is predicted, a stretch at a time, each from all that came before it.
+    times = as_numbers(column, name, kind)
+    known = times[~np.isnan(times)]
+    cuts = np.unique(np.quantile(known, np.linspace(0.5, 1, count + 1), method="lower"))
+    splits = tuple(
+        (np.flatnonzero(times <= start), np.flatnonzero((times > start) & (times <= end)))
+        for start, end in zip(cuts[-2::-1], cuts[:0:-1], strict=True)
+    )
     if not splits:
         raise DataError(f"The rows can't be split by {name!r}: it has too few different values.")
-    return Folds(splits, how, random)
+    return Folds(splits, f"in order of {name!r}, each predicted from earlier rows")
 
 
 def _splits(fold: np.ndarray) -> tuple[Split, ...]:

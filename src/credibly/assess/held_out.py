@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from credibly.assess.calibration import Check, check_of, scored_by, with_problem
-from credibly.assess.folds import Folds
+from credibly.assess.folds import AS_GIVEN, AT_RANDOM, Folds
 from credibly.assess.scores import Scored, serial_correlation
 from credibly.posterior.fit import Fit
 from credibly.runtime import progress, task_map, within
@@ -62,7 +62,8 @@ def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
     """From each fold's scores of the model and of the baseline."""
     model, baseline = (Scored.joined(list(parts)) for parts in zip(*pairs, strict=True))
     order, weights = folds.held_rows, model.weights * folds.shares
-    check = check_of(replace(model, weights=weights), replace(baseline, weights=weights))
+    model, baseline = (replace(own, weights=weights) for own in (model, baseline))
+    check = check_of(model, baseline, are_independent=folds.how in (AT_RANDOM, AS_GIVEN))
     # These scores are saved with the model, which would turn each row's PIT back into its target.
     percentiles = (np.floor(100 * np.sort(check.pit)).clip(max=99) + 0.5) / 100
     check = replace(check, rows=len(np.unique(order)), pit=percentiles)

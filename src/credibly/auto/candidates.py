@@ -1,25 +1,29 @@
 """The default candidates, and which of them suit a table's shape."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from credibly.auto.columns import ColumnKinds
+from credibly.auto.cross_validation import ALL_ROWS
 from credibly.auto.families import Likelihood
 from credibly.fitting.linear import LinearSpec
-from credibly.model.bases import Spline
+from credibly.model.bases import QuadraticComponents, Spline
 from credibly.model.matrices import as_dense
 from credibly.model.priors import Hierarchical, Horseshoe
 from credibly.model.terms.design import QUANTITIES
 from credibly.network.setup import default_hidden
 from credibly.network.spec import NetworkSpec
 from credibly.posterior.fit import Spec
+from credibly.tables.columns import UnusedColumn
 from credibly.tables.encode import encode
-from credibly.tables.identifiers import row_number_columns
-from credibly.tables.training import Labelled
+from credibly.trees.spec import KEPT, TreesSpec
 
 FEWEST_NETWORK_ROWS = 40
 MOST_NETWORK_COLUMNS = 2000
+QUADRATIC_TERMS, MOST_QUADRATIC_COEFFICIENTS = 90, 1200
 FEWEST_SPARSE_COLUMNS = 3
 # With this many rows a column, the prior no longer matters to prediction.
 AMPLE_ROWS, AMPLE_ROWS_A_COLUMN = 2000, 40
@@ -29,6 +33,9 @@ MOST_SMOOTH_ROWS, MOST_SMOOTHS, ROWS_A_SMOOTH, SMOOTH_KNOTS = 400, 20, 10, 6
 MOST_PROCESS_ROWS, MOST_PROCESS_COLUMNS = 200, 8
 NETWORK_KNOTS, MOST_RAMPS = 3, 120
 SURVEYED_CELLS = 5 * 10**6
+# Loading JAX and compiling take most of a small fit. So on a small table, a network is tried only
+# where quicker curves add this much to the log score of a row.
+WORTH_A_NETWORK, MANY_CELLS = 0.025, 40_000
 # Shares of a sampler's usual length.
 LINEAR_SHARE, NETWORK_SHARE, BRIEF_NETWORK_SHARE = 0.25, 0.5, 0.22
 
@@ -39,6 +46,15 @@ class Candidate(NamedTuple):
     modest: Spec | None = None  # enough for a member that adds little to the others
     optional: bool = False  # whether it is left out unless it has a weight
     screened: bool = False  # whether it has a weight only if that gains something
+    curves: bool = False  # whether it can
+    # If it is tried only after the others: what their curves must first have gained on each row.
+    least_gain: float | None = None
+
+    def with_more_effort(self) -> "Candidate":
+        spec, brief, modest = (
+            own and replace(own, effort_share=2 * own.effort_share) for own in self[:3]
+        )
+        return self._replace(spec=spec or self.spec, brief=brief, modest=modest)
 
 
 @dataclass(frozen=True)
@@ -47,23 +63,26 @@ class Shape:
     outputs: int
     roles: tuple[str, ...]  # of the encoded columns
     distinct: np.ndarray  # how many values each quantity has, of those with enough to bend
-    has_row_numbers: bool
+    has_unused: bool  # whether a column was left out
     drifts: bool  # whether the level does, along a date
 
     @classmethod
-    def of(cls, spec: Spec, labelled: Labelled, classes: Any) -> "Shape":
-        encoding = spec.encoder.survey(labelled).without_identifiers(len(labelled)).settled()
+    def of(cls, linear: LinearSpec, kinds: ColumnKinds) -> "Shape":
+        labelled, classes = kinds.labelled, kinds.classes
+        encoding = kinds.like(linear, ALL_ROWS, labelled).settled()
+        if any(feature.role == "date" for feature in encoding.features):  # which may add cycles
+            encoding = linear.encoded(labelled, classes, encoding)[1].encoding
         roles = tuple(feature.role for feature in encoding.features)
         some = labelled.inputs.take(
             slice(None, None, 1 + len(labelled) * len(roles) // SURVEYED_CELLS)
         )
-        values = encode(encoding, some, surveyed=True).values[:, np.isin(roles, QUANTITIES)]
-        distinct = 1 + np.count_nonzero(np.diff(np.sort(as_dense(values), axis=0), axis=0), axis=0)
+        values = encode(encoding, some, surveyed=True).values
+        values = np.sort(as_dense(values[:, np.isin(roles, QUANTITIES)]), axis=0)
+        distinct = 1 + np.count_nonzero(np.diff(values, axis=0), axis=0)
         outputs = 1 if classes is None else len(classes) - 1
-        numbered = bool(row_number_columns(labelled.inputs))
-        linear = named_models(spec, "cpu")["linear"]
-        drifts = "date" in roles and bool(linear.encoded(labelled, classes)[1].encoding.drifting)
-        return cls(len(labelled), outputs, roles, distinct[distinct > 2], numbered, drifts)
+        unused = any(isinstance(column, UnusedColumn) for column in encoding.columns)
+        drifts = bool(encoding.drifting)
+        return cls(len(labelled), outputs, roles, distinct[distinct > 2], unused, drifts)
 
     @property
     def has_room_for_smooths(self) -> bool:
@@ -94,19 +113,27 @@ def named_models(asked: Spec, device: str, guess: Likelihood | None = None) -> d
 
 
 def default_candidates(
-    models: dict[str, Any], shape: Shape, ungrouped: Shape
+    models: dict[str, Any], shape: Shape, ungrouped: Shape, units: list[str]
 ) -> dict[str, Candidate]:
-    """From the `named_models` that suit. The likeliest to win come first."""
+    """Those that suit, from the `named_models`. `units` is any id that was found to repeat."""
     linear = _for_predictions(models["linear"])
     found = {"linear": Candidate(linear, _briefly(linear))}
-    if "network" in models:
-        found["network"] = _network(models["network"], ungrouped)
-    if "sparse" in models:
+    network = models["network"]
+    if _suit_trees(ungrouped):
+        given: dict[str, Any] = {name: getattr(network, name) for name in KEPT} | {
+            "group_by": units or None
+        }
+        found["trees"] = _on_trial(TreesSpec(**given))
+    if _suits_a_quadratic(shape):
+        found["quadratic"] = _on_trial(
+            _quickly(replace(linear, basis=QuadraticComponents(), damps=True))
+        )
+    if not _against_a_horseshoe(shape):
         sparse = _for_predictions(models["sparse"])
         found["sparse"] = Candidate(sparse, replace(_briefly(sparse), chains=2), screened=True)
     if shape.has_room_for_smooths and shape.rows <= MOST_SMOOTH_ROWS and shape.outputs == 1:
         additive = _with_smooths(linear)
-        found["additive"] = Candidate(additive, _briefly(additive), optional=True, screened=True)
+        found["additive"] = _on_trial(additive)._replace(brief=_briefly(additive))
         if _suits_a_process(linear, shape):
             process = replace(
                 linear,
@@ -115,8 +142,16 @@ def default_candidates(
                 method="laplace",
                 missing="indicator",
             )
-            found["gp"] = Candidate(process, process, optional=True, screened=True)
+            found["gp"] = _on_trial(process)
+    if not _against_a_network(ungrouped):
+        cells = ungrouped.rows * len(ungrouped.roles) * ungrouped.outputs
+        least = WORTH_A_NETWORK * (1 - cells / MANY_CELLS) if "trees" in found else -math.inf
+        found["network"] = _network(network, ungrouped)._replace(least_gain=least)
     return found
+
+
+def _on_trial(spec: Spec) -> Candidate:
+    return Candidate(spec, spec, optional=True, screened=True, curves=True)
 
 
 def pilot(linear: LinearSpec, shape: Shape) -> LinearSpec:
@@ -135,12 +170,10 @@ def suited(
     return {name: spec for name, spec in models.items() if name not in reasons}, notes
 
 
-def shapes_of(spec: Spec, labelled: Labelled, classes: Any) -> tuple[Shape, Shape]:
+def shapes_of(linear: Any, kinds: ColumnKinds) -> tuple[Shape, Shape]:
     """As a linear model sees the table; and as a network does, for which groups are categories."""
-    shape = Shape.of(spec, labelled, classes)
-    if spec.group_by is None:
-        return shape, shape
-    return shape, Shape.of(replace(spec, group_by=None), labelled, classes)
+    shape = Shape.of(linear, kinds)
+    return shape, Shape.of(replace(linear, group_by=None), kinds) if linear.groupings else shape
 
 
 def _network(network: NetworkSpec, shape: Shape) -> Candidate:
@@ -150,7 +183,7 @@ def _network(network: NetworkSpec, shape: Shape) -> Candidate:
     network = replace(
         network,
         knots=knots,
-        hidden=default_hidden(shape.rows),
+        hidden=default_hidden(shape.rows // (2 if network.classify else 1)),  # a class tells less
         least_inputs=len(shape.roles) + ramps,
     )
     modest = replace(network, effort_share=BRIEF_NETWORK_SHARE)
@@ -169,16 +202,32 @@ def _briefly(linear: LinearSpec) -> LinearSpec:
     return linear if linear.solves_exactly else replace(linear, warmup=40, draws=40)
 
 
+def _quickly(linear: LinearSpec) -> LinearSpec:
+    return linear if linear.solves_exactly else replace(linear, method="laplace")
+
+
 def _with_smooths(linear: LinearSpec) -> LinearSpec:
     return replace(linear, basis=Spline(SMOOTH_KNOTS), damps=True)
 
 
 def _suits_a_process(linear: LinearSpec, shape: Shape) -> bool:
     """One length scale serves a few numbers. A formula would give dates no cycles, and its dot
-    would leave out row numbers that the other candidates take."""
+    would take columns that the other candidates leave out."""
     few = shape.rows <= MOST_PROCESS_ROWS and len(shape.roles) <= MOST_PROCESS_COLUMNS
-    plain = set(shape.roles) == {"number"} and not shape.has_row_numbers
+    plain = set(shape.roles) == {"number"} and not shape.has_unused
     return few and plain and not (linear.classify or linear.zeros)
+
+
+def _suit_trees(shape: Shape) -> bool:
+    """They can't follow a level that drifts."""
+    is_narrow = 0 < len(shape.roles) <= MOST_NETWORK_COLUMNS
+    return shape.rows >= FEWEST_NETWORK_ROWS and is_narrow and not shape.drifts
+
+
+def _suits_a_quadratic(shape: Shape) -> bool:
+    coefficients = (len(shape.roles) + QUADRATIC_TERMS) * shape.outputs
+    is_quick = coefficients <= MOST_QUADRATIC_COEFFICIENTS and not shape.drifts
+    return is_quick and len(shape.distinct) > 1 and shape.rows >= FEWEST_NETWORK_ROWS
 
 
 def _against_a_network(shape: Shape) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from credibly.assess.folds import Folds
 from credibly.assess.held_out import HeldOut, summarised
 from credibly.assess.scores import Baseline, Scored, log_scores, score
+from credibly.auto.columns import ColumnKinds
 from credibly.auto.families import Trial
 from credibly.auto.posterior import EncodedForEach, Member, Stacked
 from credibly.auto.stacking import stacking_weights
@@ -42,7 +43,7 @@ class CrossValidation:
     folds: Folds | None
     n_jobs: int | None
     deadline: float = math.inf
-    _kinds: dict[Any, Any] = field(default_factory=dict)
+    kinds: ColumnKinds | None = None  # for the default candidates
 
     @property
     def count(self) -> int:
@@ -61,7 +62,8 @@ class CrossValidation:
             with within(name if fold == ALL_ROWS else f"{name}, fold {fold + 1}"):
                 progress("Fitting")
                 if fold == ALL_ROWS:
-                    return spec.fit(self.labelled, self.classes)
+                    like = self.kinds.like(spec, fold, self.labelled) if self.kinds else None
+                    return spec.fit(self.labelled, self.classes, like)
                 return self._without(spec, fold)
         except ValueError as error:
             return error
@@ -106,11 +108,11 @@ class CrossValidation:
     def _without(self, spec: Spec, fold: int) -> FoldFit:
         assert self.folds is not None
         train, test = self.folds.sides(self.labelled, fold)
-        # The columns' kinds are those of the whole table, whatever this fold happens to hold.
-        if (roles := tuple(spec.encoder.roles(self.labelled.inputs).items())) not in self._kinds:
-            encoding = spec.encoder.survey(self.labelled)
-            self._kinds[roles] = encoding.without_identifiers(len(self.labelled))
-        fit = spec.for_a_fold().fit(train, self.classes, self._kinds[roles])
+        if self.kinds:
+            like = self.kinds.like(spec, fold, train)
+        else:
+            like = spec.encoder.survey(self.labelled).without_identifiers(len(self.labelled))
+        fit = spec.for_a_fold().fit(train, self.classes, like)
         data = fit.with_targets(test)
         return FoldFit(fit, data, log_scores(fit.posterior, data, self.n_jobs))
 

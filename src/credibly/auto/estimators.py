@@ -18,6 +18,14 @@ class Auto(Estimator):
     _spec_type = AutoSpec
     candidates: Mapping[str, Any] | None
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit and weigh the candidates, on the rows X and their targets y.
+
+        `groups` names a column, or labels each row with its customer, patient or the like. Those
+        are held out whole, and effects allow for them. Left out, such units are looked for.
+        """
+        return self._fit(replace(self._spec(), groups=groups), X, y, sample_weight)
+
     @property
     def models_(self) -> dict[str, Any]:
         """The candidates by name, each fitted on all the rows, for as long as predictions need."""

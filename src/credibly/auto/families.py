@@ -12,6 +12,7 @@ from credibly.model.families.support import COUNTS
 SMALL_COUNT = 20  # if most counts are larger, that they are whole numbers hardly matters
 PILED = 0.02  # the share of zeros from which they are a pile of their own
 LEAST_SPREAD = 0.15  # an sd below this share of the way to a bound keeps clear of that bound
+ONE_ROW = 5.0  # the most that it counts for. A wild gain would swell its standard error as much.
 MEAN_OFF = 0.1  # a good log score does not excuse predictions whose total is off by more
 
 
@@ -79,7 +80,8 @@ def chosen_likelihood(
 
     best, *others = [own for own in trials if keeps_the_mean(trials[own])]
     for own in others:
-        gain, error = sum_and_error(trials[own].log_scores - trials[best].log_scores, weights)
+        gains = (trials[own].log_scores - trials[best].log_scores).clip(-ONE_ROW, ONE_ROW)
+        gain, error = sum_and_error(gains, weights)
         best = own if gain > max(2 * error, BEYOND_CHANCE) else best
     scores = ", ".join(
         f"{own.title} {np.average(trial.log_scores, weights=weights):.3f}"

@@ -1,9 +1,11 @@
 """Auto's posterior: its members' posteriors, each with a weight and an encoding of its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -16,6 +18,7 @@ from credibly.posterior.fit import Fit
 from credibly.posterior.guessed import unsure
 from credibly.posterior.stacked import stacked
 from credibly.storage.state import stored
+from credibly.tables.encode import OUTSIDE
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import as_inputs
@@ -74,6 +77,12 @@ class Stacked(Posterior):
     def width(self) -> int:
         return sum(member.fit.posterior.width for member in self.members if member.weight)
 
+    @cached_property
+    def twins(self) -> list[int]:
+        """For each member, the place of the first that has the same columns."""
+        digests = [joblib.hash([astuple(c) for c in m.fit.encoding.columns]) for m in self.members]
+        return [digests.index(digest) for digest in digests]
+
     def predictive(self, rows: Encoded) -> Any:
         posteriors, weights, each = zip(*self._used(rows), strict=True)
         parts = [posterior.predictive(own) for posterior, own in zip(posteriors, each, strict=True)]
@@ -99,10 +108,13 @@ class Stacked(Posterior):
         return rng.permutation(np.concatenate(parts))
 
     def prior(self, size: int, rng: np.random.Generator) -> "Stacked":
+        has_prior = [not member.fit.posterior.is_stepwise for member in self.members]
         drawn = (
-            member.with_posterior(member.fit.posterior.prior(size, rng)) for member in self.members
+            member.with_posterior(member.fit.posterior.prior(size, rng)) if has else member
+            for member, has in zip(self.members, has_prior, strict=True)
         )
-        return Stacked(tuple(Member(own.name, own.fit, 1 / len(self.members)) for own in drawn))
+        pairs = zip(drawn, has_prior, strict=True)
+        return Stacked(tuple(Member(own.name, own.fit, has / sum(has_prior)) for own, has in pairs))
 
     def drifting(self) -> set[str]:
         return set[str]().union(*(member.fit.posterior.drifting() for member in self.members))
@@ -148,7 +160,8 @@ class StackedFit(Fit):
 
     @property
     def leader(self) -> tuple[str, Fit]:
-        heaviest = max(self.members, key=lambda member: member.weight)
+        summarised = (own for own in self.members if not own.fit.posterior.is_stepwise)
+        heaviest = max(summarised, key=lambda member: member.weight)
         return heaviest.name, heaviest.fit
 
     @property
@@ -166,10 +179,25 @@ class StackedFit(Fit):
             self.members, key=lambda own: (bool(own.fit.posterior.groupings()), own.weight)
         ).fit
 
+    @property
+    def for_effects(self) -> Fit:
+        grouped = self.grouped
+        return grouped if grouped.posterior.groupings() and not self.outcome.correction else self
+
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))
         self.encoding.locate(inputs, self.spec.name)
-        return EncodedForEach.of([member.fit.encode(inputs) for member in self.members])
+        each: list[Encoded] = []
+        for member, twin in zip(self.members, self._twins, strict=True):
+            # Members with the same columns differ only in what they make of far-off values.
+            is_shared = twin < len(each) and not each[twin].flags[:, OUTSIDE].any()
+            each.append(each[twin] if is_shared else member.fit.encode(inputs))
+        return EncodedForEach.of(each)
+
+    @property
+    def _twins(self) -> list[int]:
+        assert isinstance(self.posterior, Stacked)
+        return self.posterior.twins
 
     def changed(self, rows: Encoded, change: Callable[[Encoding, Encoded], Encoded]) -> Encoded:
         assert isinstance(rows, EncodedForEach)

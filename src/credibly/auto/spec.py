@@ -8,9 +8,13 @@ from numbers import Integral, Real
 from typing import Any, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 
-from credibly.assess.folds import FEWEST_ROWS, Folds, folds_for
+from credibly.assess.folds import AT_RANDOM, FEWEST_ROWS, Folds, by_units, default_folds, folds_for
 from credibly.assess.held_out import HeldOut
+from credibly.assess.leaks import leak_warnings
+from credibly.assess.repeats import RepeatedUnits, given_units, repeated_units
+from credibly.assess.robust.dependence import Units
 from credibly.auto.candidates import (
     Candidate,
     Shape,
@@ -20,13 +24,14 @@ from credibly.auto.candidates import (
     shapes_of,
     suited,
 )
+from credibly.auto.columns import ColumnKinds
 from credibly.auto.contest import Contest
 from credibly.auto.cross_validation import CrossValidation
 from credibly.auto.families import Likelihood, Trial, chosen_likelihood, kind_of_target
+from credibly.auto.members import lightened, with_ceiling
 from credibly.auto.posterior import Stacked, StackedFit
 from credibly.fitting.correcting import with_correction
 from credibly.fitting.rows import TrainingRows
-from credibly.fitting.saving import as_draws_if_wide
 from credibly.posterior.blocks import generator
 from credibly.posterior.evidence import NoEvidenceError
 from credibly.posterior.fit import Fit, Spec
@@ -46,8 +51,10 @@ NO_EVIDENCE = "Auto has no evidence of its own: ask one of its models_."
 @stored(
     "spec/auto",
     is_fold=None,
+    is_member=None,
     effort_share=None,
     guess=None,
+    groups=None,
     zeros=None,
     trials=None,
     se=None,
@@ -64,6 +71,7 @@ class AutoSpec(Spec):
     device: Any = "auto"
     time_limit: Any = None
     guess: Any = None  # no argument: the `Likelihood` that a fit on more rows chose
+    groups: Any = None  # an argument of `fit`
 
     kind = "Auto"
 
@@ -111,48 +119,59 @@ class AutoSpec(Spec):
     def fit(self, labelled: Labelled, classes: Any = None, like: Encoding | None = None) -> Fit:
         deadline = time.monotonic() + FITTING_SHARE * float(self.time_limit or math.inf)
         classes = self.response.classes_of(labelled.y) if classes is None else classes
-        labelled, rng = self.encoder.weighted(labelled), generator(self.random_state)
-        cv = self.encoder.cluster_in(labelled.inputs.names) if self.cv is None else self.cv
+        labelled, rng, cv = self.encoder.weighted(labelled), generator(self.random_state), self.cv
         if like is not None:  # some of the rows, to which pairs of row numbers no longer apply
             labelled = replace(labelled, inputs=like.columns_of(labelled.inputs))
             cv = cv if isinstance(cv, Integral | str) or hasattr(cv, "split") else None
         self.encoder.survey(labelled)  # bad cells are named before anything else trips on them
-        folds = self._folds(cv, labelled, rng)
-        validation = CrossValidation(labelled, classes, folds, self.n_jobs, deadline)
-        if self.candidates is None:
-            candidates, notes, guess = self._defaults(validation, rng)
+        given = None if self.groups is None else given_units(self.groups, labelled)
+        units = given or repeated_units(labelled, self.classify)
+        folds, notes = self._folds(cv, labelled, given, units, rng)
+        kinds = None if self.candidates else ColumnKinds(self, labelled, classes, units)
+        validation = CrossValidation(labelled, classes, folds, self.n_jobs, deadline, kinds)
+        if kinds:
+            candidates, said, guess = self._defaults(validation, kinds, rng)
         else:  # the user's own are all tried, and in full
-            candidates = {name: Candidate(spec) for name, spec in self.candidates.items()}
-            notes, guess = [], None
-        if folds is None:
-            notes.append("There are too few rows to hold any out, so no candidate was weighed.")
+            candidates = {name: Candidate(spec) for name, spec in self.basic_candidates.items()}
+            said, guess = [], None
         seeded = {name: self._seeded(own, rng) for name, own in candidates.items()}
         stops_early = self.cv is None and self.candidates is None
         members, held_out, more = Contest(validation, seeded, stops_early).run()
         order = list(dict.fromkeys([*self.basic_candidates, *candidates]))
         members.sort(key=lambda member: order.index(member.name))
-        if self.candidates is None and not self.is_fold:  # so that it can be saved without its rows
-            members = [replace(member, fit=as_draws_if_wide(member.fit)) for member in members]
+        if self.candidates is None and not self.is_fold:
+            members = [
+                replace(own, fit=lightened(with_ceiling(own.fit, labelled), labelled))
+                for own in members
+            ]
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
-        outcome = _outcome(posterior, held_out, notes + more)
+        outcome = _outcome(posterior, held_out, notes + said + more)
         target, fingerprint = first.target, first.fingerprint
         if first.complete(labelled) is not None:  # the mixture was weighed on all the rows
             data = first.with_targets(labelled)
             target = replace(data.target, baseline=target.baseline)
             fingerprint = data.fingerprint(self.n_jobs)
-        fit = StackedFit(self, first.encoding, target, fingerprint, outcome, held_out)
-        return fit if self.is_fold else self._corrected(replace(fit, rows=len(labelled)), labelled)
+        spec = replace(self, groups=None)
+        fit = StackedFit(spec, first.encoding, target, fingerprint, outcome, held_out)
+        if self.is_fold:
+            return fit
+        outcome = outcome.with_problems(*_leaks(first.encoding, labelled, self.classify))
+        return self._corrected(replace(fit, outcome=outcome, rows=len(labelled)), labelled, given)
 
-    def _corrected(self, fit: Fit, labelled: Labelled) -> Fit:
-        """The mixture is corrected as one model. With groups, effects are the grouped model's."""
-        if fit.grouped.posterior.groupings():
+    def _corrected(self, fit: Fit, labelled: Labelled, given: RepeatedUnits | None) -> Fit:
+        """The mixture is corrected as one model. With named groups, effects are the grouped one's,
+        since the others take those for a fixed set of levels."""
+        if fit.grouped.posterior.groupings() and not fit.grouped.spec.is_member:
             messages = fit.grouped.outcome.diagnostics.messages
             kept = (own for own in messages if own.kind in ("caution", "unchecked"))
             return replace(fit, outcome=fit.outcome.with_messages(kept))
-        labelled = fit.members[0].fit.kept(labelled)  # type: ignore[attr-defined]
-        return with_correction(
-            fit, TrainingRows(self.encoder, fit.with_targets(labelled)), labelled.inputs
-        )
+        complete = fit.members[0].fit.complete(labelled)  # type: ignore[attr-defined]
+        labelled = labelled if complete is None else labelled.only_complete(complete)
+        rows, inputs = TrainingRows(self.encoder, fit.with_targets(labelled)), labelled.inputs
+        if given is None or self.cluster is not None or complete is not None:
+            return with_correction(fit, rows, inputs)
+        name = given.column or "groups"
+        return with_correction(fit, rows, inputs, Units("declared", name, codes=given.codes))
 
     def evidence(self, *_: Any) -> NoReturn:
         raise NoEvidenceError(NO_EVIDENCE)
@@ -165,27 +184,48 @@ class AutoSpec(Spec):
         cv = self.cv if isinstance(self.cv, Integral | str) else None
         return replace(super().storable(), candidates=candidates, cv=cv)
 
-    def _folds(self, cv: Any, labelled: Labelled, rng: np.random.Generator) -> Folds | None:
-        is_default = cv is None or self.cv is None
-        if is_default and len(labelled) < FEWEST_ROWS:
-            return None
-        clusters = [cv] if is_default and cv else []
-        folds = folds_for(cv, labelled, self.classify, rng, FOLDS, clusters)
-        return folds.enough_for(WEIGHED_ROWS) if is_default else folds
+    def _folds(
+        self,
+        cv: Any,
+        labelled: Labelled,
+        given: RepeatedUnits | None,
+        units: RepeatedUnits | None,
+        rng: np.random.Generator,
+    ) -> tuple[Folds | None, list[str]]:
+        """And a note. `units` are the `given` ones, or else those that were found."""
+        if cv is not None:
+            return folds_for(cv, labelled, self.classify, rng, FOLDS, units=given), []
+        if len(labelled) < FEWEST_ROWS:
+            return None, ["There are too few rows to hold any out, so no candidate was weighed."]
+        if not given and (cluster := self.encoder.cluster_in(labelled.inputs.names)):
+            given = given_units(cluster, labelled)
+        if given:
+            return by_units(given, FOLDS, rng).enough_for(WEIGHED_ROWS), []
+        folds = default_folds(labelled, units, FOLDS, self.classify, rng).enough_for(WEIGHED_ROWS)
+        note = (
+            f"Rows were held out {folds.how}, so that the scores are those of new "
+            f"{'groups' if units and repr(units.column) in folds.how else 'dates'}. To choose "
+            "for yourself, give cv (--split-by)."
+        )
+        return folds, [] if folds.how == AT_RANDOM else [note]
 
     def _defaults(
-        self, validation: CrossValidation, rng: np.random.Generator
+        self, validation: CrossValidation, kinds: ColumnKinds, rng: np.random.Generator
     ) -> tuple[dict[str, Candidate], list[str], Likelihood | None]:
         """With notes, and the likelihood if that was Auto's to choose."""
-        labelled, guess, notes = validation.labelled, self.guess, list[str]()
-        shapes = shapes_of(self, labelled, validation.classes)
+        guess, notes, found = self.guess, list[str](), kinds.found_groups
+        asked = replace(self, group_by=[*self.groupings, *found]) if found else self
+        shapes = shapes_of(named_models(asked, self.device)["linear"], kinds)
         if self.chooses_family and guess is None:
-            guess, notes = self._guessed(validation, shapes[0], rng)
-        models, left_out = suited(named_models(self, self.device, guess), *shapes)
-        return default_candidates(models, *shapes), notes + left_out, guess
+            guess, notes = self._guessed(asked, validation, shapes[0], rng)
+        models = named_models(asked, self.device, guess)
+        if kinds.id_role and kinds.id_role[1] != "identifier":
+            notes.append("{!r} holds codes, so it is a {} and no number.".format(*kinds.id_role))
+        candidates = default_candidates(models, *shapes, found)
+        return candidates, notes + suited(models, *shapes)[1], guess
 
     def _guessed(
-        self, validation: CrossValidation, shape: Shape, rng: np.random.Generator
+        self, asked: Spec, validation: CrossValidation, shape: Shape, rng: np.random.Generator
     ) -> tuple[Likelihood, list[str]]:
         labelled, y = validation.labelled, target_numbers(validation.labelled.y)
         kind = kind_of_target(y, np.ones(len(y)) if labelled.weights is None else labelled.weights)
@@ -195,7 +235,7 @@ class AutoSpec(Spec):
         count, seed = len(folds.splits), int(rng.integers(2**31))
 
         def tried(likelihood: Likelihood) -> Trial | None:
-            spec = pilot(named_models(self, self.device, likelihood)["linear"], shape)
+            spec = pilot(named_models(asked, self.device, likelihood)["linear"], shape)
             spec = replace(spec, random_state=seed, n_jobs=self.n_jobs)
             return validation.trial(likelihood.title, spec, count, kind.is_counted)
 
@@ -214,6 +254,8 @@ class AutoSpec(Spec):
         n_jobs = self.n_jobs if spec.n_jobs == -1 else spec.n_jobs
         changes: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "is_fold": self.is_fold}
         changes |= {"cluster": spec.cluster if self.cluster is None else self.cluster}
+        has_own_effects = self.candidates is not None or (self.groupings and spec.groupings)
+        changes |= {"is_member": not has_own_effects}
         seeded = replace(spec, **changes)
         brief, modest = (
             seeded if own is spec else own and replace(own, **changes)
@@ -233,3 +275,13 @@ def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> 
     priors = tuple(of_members(lambda outcome: outcome.priors))
     outcome = Outcome(posterior, "stacking", priors=priors).with_problems(*problems)
     return outcome.with_notes(*notes, *of_members(lambda outcome: outcome.notes))
+
+
+def _leaks(encoding: Encoding, labelled: Labelled, classify: bool) -> list[str]:
+    """A lone column is the model, and no leak."""
+    inputs = labelled.inputs
+    used = [at for at, column in enumerate(encoding.columns) if column.features]
+    if len(used) < 2 or not isinstance(inputs.data, pd.DataFrame | np.ndarray):
+        return []
+    table = pd.DataFrame(inputs.data).set_axis(inputs.names, axis=1).iloc[:, used]
+    return leak_warnings(table, labelled.y, classify)

@@ -4,6 +4,7 @@ import os
 import warnings
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
+from importlib import import_module
 from inspect import signature
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-import credibly
 from credibly.assess.survival import FollowUp
 from credibly.batches.census import take_census
 from credibly.batches.collections import by_partition, partitioned
@@ -59,7 +59,7 @@ def modelled_classes(fit: Fit) -> str | None:
 
 def estimator_of(spec: Spec, fit: Fit | None = None) -> Any:
     """The inverse of `spec_of` and `fit_of`."""
-    model = getattr(credibly, spec.name)._of(spec)  # a public name, which no file can choose
+    model = getattr(import_module(spec.module), spec.name)._of(spec)  # no file chooses these names
     if fit is not None:
         model._state = fit
     return model
@@ -90,7 +90,9 @@ class Estimator(Fitted, BaseEstimator):
         `sample_weight` holds numbers or names a column, and `weighting` says what they mean. Where
         a formula names the target, y may be left out.
         """
-        spec = self._spec()
+        return self._fit(self._spec(), X, y, sample_weight)
+
+    def _fit(self, spec: Spec, X: Any, y: Any, sample_weight: Any) -> Self:
         spec.check()
         with self._showing_progress(), within_memory("The fit"):
             fit = None

@@ -29,6 +29,7 @@ from credibly.model.completion import imputations
 from credibly.model.imputation import imputed_columns
 from credibly.model.linear import LinearModel
 from credibly.model.terms.base import Term
+from credibly.model.terms.varying import Varying
 from credibly.posterior.correction import Correction, Meat, Sandwich
 from credibly.posterior.diagnostics import Message
 from credibly.posterior.fit import Fit
@@ -59,13 +60,16 @@ class UncorrectedError(Exception):
     """Its text completes "The effects are the model's own, since …"."""
 
 
-def with_correction(fit: Fit, rows: TrainingRows, inputs: Inputs) -> Fit:
-    """`inputs` are those of `rows.data`."""
+def with_correction(
+    fit: Fit, rows: TrainingRows, inputs: Inputs, given: Units | None = None
+) -> Fit:
+    """`inputs` are those of `rows.data`, and `given` are clusters that its spec does not name."""
 
     def correction() -> tuple[Correction, list[Message]]:
         if sparse.issparse(inputs.data) and np.prod(inputs.data.shape) > MOST_CELLS:
             raise UncorrectedError("so large a sparse matrix is never made dense")
-        return Corrector.of(fit, rows.data, len(rows.data.y) / rows.share).of_all(rows, inputs)
+        corrector = Corrector.of(fit, rows.data, len(rows.data.y) / rows.share)
+        return replace(corrector, given=given).of_all(rows, inputs)
 
     return corrected_by(fit, correction)
 
@@ -94,6 +98,7 @@ class Corrector:
     fit: Fit
     columns: WorkingColumns
     draws: int  # that give the rows' means
+    given: Units | None = None
 
     @classmethod
     def of(cls, fit: Fit, data: Training, rows: float, may_grow: bool = False) -> "Corrector":
@@ -176,8 +181,8 @@ class Corrector:
         scores, size = scores or self.scorer(data), self._sample_size
         if not np.isfinite(scores.score).all():
             raise UncorrectedError(NOT_FINITE)
-        if self.cluster:
-            units = [Units("declared", self.cluster)]
+        if self.given or self.cluster:
+            units = [self.given or Units("declared", self.cluster)]
         else:
             residuals = scores.score[:, 0] / np.sqrt(scores.information[:, 0, 0]).clip(1e-300)
             residuals *= 1 if data.weights is None else data.weights
@@ -202,16 +207,17 @@ class Corrector:
     def _learnt_by_code(
         self, units: Units, whole: Sandwich, data: Training, inputs: Inputs
     ) -> list[Meat]:
-        """A flexible model learns each group's own level and slopes from its code, and so its
-        residuals hide that the groups differ. They are taken again, with the code held at its mean.
+        """A flexible model learns each group's own level and slopes from its code, and each time's
+        from its date, and so its residuals hide them. They are taken again, with that at its mean.
         """
         name = units.column or ""
         place = data.encoding.places.get(name, slice(0, 0))
-        if not self.columns.is_flexible or units.kind != "groups" or place.start == place.stop:
+        if not self.columns.is_flexible or units.kind == "declared" or place.start == place.stop:
             return []
 
         def at_its_mean(encoding: Encoding, rows: Encoded) -> Encoded:
             values, own = np.array(rows.dense()), encoding.places.get(name, slice(0, 0))
+            own = slice(own.start, own.start + 1) if units.kind == "time" else own  # not its cycles
             values[:, own] = values[:, own].mean(axis=0)
             return replace(rows, values=values)
 
@@ -229,7 +235,7 @@ class Corrector:
                 applies=alike @ meat.applies,
             )
             for meat, covariance in zip(without.meats, without.robust, strict=True)
-            if (meat.kind, meat.column) == ("groups", name)
+            if (meat.kind, meat.column) == (units.kind, name)
         ]
 
     @property
@@ -249,8 +255,10 @@ class Corrector:
     @property
     def _groups(self) -> list[Term]:
         """Varying terms, and those for time: what makes the rows alike, in the model itself."""
-        posterior = self.fit.posterior
+        posterior = self.fit.grouped.posterior
         terms = posterior.model.others if isinstance(posterior, LinearPosterior) else ()
+        is_single = self.fit.grouped is self.fit  # of a mixture, only its groups count
+        terms = tuple(term for term in terms if is_single or isinstance(term, Varying))
         return [term for term in terms if term.block_size and not term.predictor]
 
     def _net_of(
@@ -258,15 +266,20 @@ class Corrector:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The columns less their best linear prediction by the groups, as in generalised least
         squares; and what the groups' own coefficients add to each row's eta."""
-        assert isinstance(self.fit.posterior, LinearPosterior)
-        typical = self.fit.posterior.typical()
+        posterior = self.fit.grouped.posterior
+        assert isinstance(posterior, LinearPosterior)
+        typical = posterior.typical()
         matrix = sparse.hstack([sparse.csr_array(t.matrix(data.rows)) for t in groups], "csr")
         weighted = sparse.csr_array(matrix.T * weights)
         precision = sparse.block_diag([typical.precision(term) for term in groups])
         system = splu(
             sparse.csc_array(weighted @ matrix + precision), "MMD_AT_PLUS_A", diag_pivot_thresh=0
         )
-        coefficients = np.concatenate([typical.coefficients[t.key].ravel() for t in groups])
+        coefficients = np.zeros(matrix.shape[1])
+        for weight, part in self.fit.parts:
+            if isinstance(part.posterior, LinearPosterior):
+                own = part.posterior.typical().coefficients
+                coefficients += weight * np.concatenate([own[t.key].ravel() for t in groups])
         return columns - matrix @ system.solve(weighted @ columns), matrix @ coefficients
 
     def _tables(self, rows: TrainingRows, inputs: Inputs) -> Iterator[tuple[Training, Inputs]]:

@@ -37,7 +37,7 @@ DRIFT_SHARE = 0.5  # of the usual run, with a trend that nobody asked for. It go
 FOLD_DRAWS = 125  # predictions settle long before each of thousands of local scales does
 
 
-@stored("spec/linear", is_fold=None, effort_share=None, damps=None)
+@stored("spec/linear", is_fold=None, is_member=None, effort_share=None, damps=None)
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(SingleSpec):
     formula: str | None = None  # type: ignore[misc]

@@ -31,6 +31,8 @@ from credibly.tables.training import Labelled, Training
 from credibly.tables.weights import Weighting
 from credibly.words import require_count
 
+ONLY_A_MEMBER = "it was fitted as one part of a mixture: ask the mixture, or fit it alone"
+
 
 @dataclass(frozen=True, kw_only=True)
 class SingleSpec(Spec):
@@ -134,7 +136,10 @@ class SingleSpec(Spec):
             )
             outcome = replace(outcome, shares=variance_shares(outcome, data))
         fit = Fit(self, concealed(encoding), rows.target, rows.fingerprint, outcome, rows=count)
-        fit = fit if self.is_fold else with_correction(fit, rows, inputs)
+        if self.is_member:
+            fit = replace(fit, outcome=replace(outcome, why_uncorrected=ONLY_A_MEMBER))
+        elif not self.is_fold:
+            fit = with_correction(fit, rows, inputs)
         return replace(fit, outcome=replace(fit.outcome, completed=()))
 
 

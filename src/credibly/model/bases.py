@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credibly.model.expansions import (
+    ComponentsBasis,
     Expansion,
     PolynomialBasis,
     RadialBasis,
@@ -26,6 +27,7 @@ from credibly.storage.state import stored
 from credibly.tables.coarse import DECIMALS, rounded_knots, synthetic_rows
 
 MAX_TERMS = 100_000
+FAINTEST = 1e-6  # of the first principal component: below it, others are taken for rounding
 CANDIDATES = 2000  # points, from which radial functions take their centres
 
 
@@ -94,6 +96,30 @@ class Polynomial(Basis):
         sources = [columns.names[t[0]] if t[0] == t[-1] else "" for t in factors]
         origin = columns.moments()[0] if columns.centred else np.zeros(count)
         return PolynomialBasis(columns.names, tuple(names), tuple(sources), tuple(factors), origin)
+
+
+@stored("basis/components")
+@dataclass(frozen=True, eq=False, repr=False)
+class QuadraticComponents(Basis):
+    """A quadratic in the leading principal components. It is not public: Auto uses it.
+
+    Each component gets the square root of its own sd. Where columns are strongly correlated, as in
+    spectra, the target often hangs on a faint one, which a common prior would otherwise drown.
+    """
+
+    size: int = 12
+
+    def _learn(self, columns: Columns) -> Expansion:
+        mean, sd = columns.moments()
+        shares = np.sqrt(columns.weights / columns.weights.sum())[:, None]
+        standard = shares * (columns.values - mean) / sd
+        _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
+        kept = (sizes > FAINTEST * sizes[0]) & (np.arange(len(sizes)) < self.size)
+        loadings = axes[kept].T / np.sqrt(sizes[kept]) / sd[:, None]
+        scores = [f"pc{index + 1}" for index in range(kept.sum())]
+        names = *scores, *map("*".join, itertools.combinations_with_replacement(scores, 2))
+        sources = ("" if len(mean) > 1 else columns.names[0],) * len(names)
+        return ComponentsBasis(columns.names, names, sources, mean, loadings)
 
 
 @stored("basis/spline")

@@ -14,6 +14,8 @@ from scipy.spatial.distance import cdist
 from credibly.storage.state import stored
 from credibly.tables.coarse import rounded_knots
 
+BEND = 0.2  # the size of principal components' products, beside that of the components
+
 
 @dataclass(frozen=True)
 class Expansion(ABC):
@@ -68,6 +70,22 @@ class PolynomialBasis(Expansion):
             shares, *places = zip(*cells, strict=True)
             matrix += sparse.csr_array((shares, tuple(places)), matrix.shape) @ matrix
         return matrix[:, 1 + len(self.inputs) :]
+
+
+@stored("expansion/components")
+@dataclass(frozen=True)
+class ComponentsBasis(Expansion):
+    """The scores (x − mean)·loadings, and then the products of each pair of them."""
+
+    mean: np.ndarray
+    loadings: np.ndarray  # (inputs, components)
+
+    scaled = True
+
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        scores = (x - self.mean) @ self.loadings
+        first, second = np.triu_indices(scores.shape[1])
+        return np.hstack([scores, BEND * scores[:, first] * scores[:, second]])
 
 
 @stored("expansion/spline")

@@ -10,6 +10,7 @@ from credibly.network.model.density import size_of
 from credibly.network.posterior.draws import NetworkPosterior
 from credibly.network.posterior.level import LaterLevel
 from credibly.posterior.base import mixture_of
+from credibly.posterior.fit import Spec
 from credibly.runtime import progress, unheard
 from credibly.tables.training import Training
 
@@ -21,7 +22,7 @@ def with_later_level(
     data: Training,
     date: str,
     rng: np.random.Generator,
-    n_jobs: int | None,
+    spec: Spec,
 ) -> NetworkPosterior:
     """A step's level is what its date adds to eta, plus the shift that takes out its mean error."""
     progress("Following the level")
@@ -50,5 +51,5 @@ def with_later_level(
     sums = terms.groupby(clock.ticks(rows.values[:, place])).sum()
     with unheard():
         seed = int(rng.integers(2**31))
-        later = later.fitted(sums["sum"] / sums["weight"].clip(1e-12), posterior.size, seed, n_jobs)
+        later = later.fitted(sums["sum"] / sums["weight"].clip(1e-12), posterior.size, seed, spec)
     return replace(posterior, later=later)

@@ -29,6 +29,7 @@ _DIAGNOSED_ROWS = 128
 @stored(
     "spec/network",
     is_fold=None,
+    is_member=None,
     effort_share=None,
     damps=None,
     least_inputs=None,
@@ -62,7 +63,7 @@ class NetworkSpec(NetworkArguments):
         )
         posterior = replace(outcome.posterior, input_effects=effects)
         if date := data.encoding.drifting:
-            posterior = with_later_level(posterior, data, date, rng, self.n_jobs)
+            posterior = with_later_level(posterior, data, date, rng, self)
         return replace(
             outcome.with_problems(*setup.problems).with_notes(*setup.notes),
             posterior=posterior,

@@ -41,6 +41,8 @@ class Posterior(ABC):
     leave_one_out: ClassVar[str | None] = "psis"
     # Whether the user left the family to be chosen, and so may bring a target that it rules out.
     guessed: ClassVar[bool] = False
+    # Whether it predicts in steps, as trees do. It then has no slope at a point, and no prior.
+    is_stepwise: ClassVar[bool] = False
 
     model: Model
 
@@ -89,6 +91,10 @@ class Posterior(ABC):
     def with_few_draws(self, count: int) -> "Posterior":
         """About so many, which give each row's mean about as all of them do."""
         return self.for_scenarios().with_few_draws(count)
+
+    def thinned_to(self, count: int) -> "Posterior":
+        """With about so many draws, in the same chains, if it is made of more."""
+        return self
 
     def exact_difference(self, before: Encoded, after: Encoded, weights: np.ndarray) -> Any:
         """The `Mixture` of Σ weight·(after − before) in the expected target, if in closed form."""
@@ -215,6 +221,13 @@ class Sampled(Posterior):
     def in_other_groups(self, rng: np.random.Generator) -> list["Sampled"]:
         """Posteriors that, averaged, speak of groups in general and not of those that were seen."""
         return []
+
+
+def evenly_in_chains(chains: int, size: int, count: int) -> np.ndarray:
+    """(chains, draws): the places of about `count` of `size` draws, one chain after another."""
+    length = size // chains
+    kept = np.linspace(0, length - 1, min(length, -(-count // chains))).astype(int)
+    return length * np.arange(chains)[:, None] + kept
 
 
 def mixture_of(family: Family, p: Params) -> Any:

@@ -61,9 +61,11 @@ class Spec(ABC):
     n_jobs: Any = -1
 
     is_fold: bool = False  # no argument: whether only the fit's predictions will be used
+    is_member: bool = False  # no argument: whether it is part of a mixture, which has the effects
     effort_share: float = 1.0  # no argument: see `Effort.share`
 
     kind: ClassVar[str]
+    module: ClassVar[str] = "credibly"  # that holds its estimators
     formula: ClassVar[Any] = None  # an argument of the linear estimators alone
     link: ClassVar[Any] = None  # likewise
     updates: ClassVar[bool] = False  # whether it has `update`
@@ -184,7 +186,7 @@ class Fit:
 
     @property
     def leader(self) -> tuple[str | None, "Fit"]:
-        """Of a mixture of models, the heaviest and its name. Otherwise None, and this fit."""
+        """Of a mixture, the heaviest model with a summary and its name; or None, and this fit."""
         return None, self
 
     @property
@@ -199,6 +201,11 @@ class Fit:
     @property
     def grouped(self) -> "Fit":
         """The single model that speaks of groups, if any does."""
+        return self
+
+    @property
+    def for_effects(self) -> "Fit":
+        """The fit that answers questions about effects."""
         return self
 
     @property

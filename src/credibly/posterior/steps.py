@@ -23,8 +23,7 @@ def fit_to_ask(model: Any, inputs: Inputs) -> Fit:
     fit = fit_through_steps(model)
     if not isinstance(fit, PipelineFit):
         return fit
-    last = fit.last.grouped if fit.last.grouped.posterior.groupings() else fit.last
-    return BeforeSteps.of(last, fit.steps, Decoder.of(inputs))
+    return BeforeSteps.of(fit.last.for_effects, fit.steps, Decoder.of(inputs))
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from credibly.words import listed, shown
 Varied = NumberColumn | CategoryColumn
 MOST_PAIRED = 30
 NUDGE = 1e-6  # of a number's range: the step over which its slope is taken
+STAIRS = 0.25  # of the interquartile range
 FAR_NUDGE, LARGEST_NUDGE = 1e-8, 1e-2  # of its size, which powers round by; and again of its range
 
 
@@ -216,6 +217,16 @@ def in_a_round_step(slope: Contrast, encoding: Encoding, rows: Encoded) -> Contr
     steps = steps[(steps <= span) & ((steps >= 1) | (not whole))]
     step = float(steps[np.abs(np.log(steps / spread)).argmin()]) if len(steps) else span
     return replace(_stepping(column, step), inside=True)
+
+
+def across_steps(slope: Contrast, encoding: Encoding, rows: Encoded) -> Contrast:
+    """The slope of a staircase: over a stretch about each row, wide enough to hold some steps."""
+    column = slope.column
+    assert isinstance(column, NumberColumn)
+    values = numbers_of(encoding, rows, column.name)
+    quartiles = np.nanquantile(values, [0.25, 0.75]) if np.isfinite(values).sum() > 10 else [0]
+    spread = float(np.ptp(quartiles)) or (column.high - column.low) / 4
+    return replace(slope, step=STAIRS * spread, centred=True)
 
 
 def _stepping(column: NumberColumn, step: float) -> Contrast:

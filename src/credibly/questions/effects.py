@@ -24,6 +24,7 @@ from credibly.questions.averages import described
 from credibly.questions.contrasts import (
     Contrast,
     Varied,
+    across_steps,
     column_named,
     contrasts_of,
     in_a_round_step,
@@ -226,6 +227,8 @@ class Question:
             else own
             for own in found
         ]
+        if any(part.posterior.is_stepwise for _, part in self.fit.parts):
+            found = [across_steps(own, encoding, rows) if own.is_slope else own for own in found]
         may_bend = self.fit.posterior.has_coefficients or self.fit.has_steps
         return [
             self._settled(own) if own.is_slope and may_bend and not own.centred else own

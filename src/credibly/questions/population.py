@@ -131,8 +131,7 @@ class Population:
         of_seen_groups: bool,
         by: Sequence[str] = (),
     ) -> None:
-        # Of Auto's models, only those with groups know that those stand for others.
-        fit = fit.grouped if fit.grouped.posterior.groupings() else fit
+        fit = fit.for_effects
         self.fit, self.settings, self.outcomes = fit, settings, outcomes_of(fit)
         self.correction = fit.correction if is_corrected else None
         self.groupings = fit.posterior.grouping_columns()

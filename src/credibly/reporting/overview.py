@@ -38,6 +38,7 @@ METHODS = {
     "nuts": "sampled by NUTS",
     "minibatch": "sampled on minibatches",
     "stacking": "a mixture of models",
+    "boosting": "boosted",
 }
 
 

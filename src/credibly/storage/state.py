@@ -105,8 +105,9 @@ def to_state(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
             kind = "objects" if value.dtype.kind == "O" else "strings"
             return {"$": kind, "items": to_state(tuple(value.tolist()), arrays, path)}
         name = path[1:] if path[1:] not in arrays else f"{path[1:]}.{len(arrays)}"
-        arrays[name] = value
-        return {"$": "array", "name": name}
+        is_symmetric = value.ndim == 2 and len(value) > 8 and np.array_equal(value, value.T)
+        arrays[name] = value[np.tri(len(value), dtype=bool)] if is_symmetric else value
+        return {"$": "symmetric" if is_symmetric else "array", "name": name}
     if type(value) in _KIND_OF:
         kind, _, attributes = _KIND_OF[type(value)]
         return {"$": kind} | {key: inner(getattr(value, a), key) for key, a in attributes.items()}
@@ -133,9 +134,18 @@ def from_state(state: Any, arrays: Mapping[str, np.ndarray], make: Any = None) -
             return np.array(values["items"], dtype=str)
         case "array":
             return arrays[values["name"]]
+        case "symmetric":
+            return _symmetric(arrays[values["name"]])
         case "sparse":
             return sparse_matrix(**values)
     return (make or built)(Record(state["$"], values))
+
+
+def _symmetric(triangle: np.ndarray) -> np.ndarray:
+    lower = np.tri(math.isqrt(2 * triangle.size), dtype=bool)
+    matrix = np.empty(lower.shape, triangle.dtype)
+    matrix[lower] = matrix.T[lower] = triangle
+    return matrix
 
 
 def sparse_matrix(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:

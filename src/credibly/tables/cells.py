@@ -208,22 +208,25 @@ def _periods_as_starts(column: pd.Series) -> pd.Series:
 def as_levels(column: pd.Series, name: str) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the distinct texts (-1 where missing or blank), and those texts."""
     try:
-        codes, values = pd.factorize(column)
+        if len(column) == 1 and isinstance(cell := column.array[0], str):  # as a service predicts
+            return np.array([0 if cell.strip() else -1]), [cell.strip()] if cell.strip() else []
+        codes, values = pd.factorize(column.array)
     except (TypeError, NotImplementedError):
         raise TypeError(
             f"Column {name!r} holds lists or other containers, but each argument must be a "
             "string, a date or a number."
         ) from None
-    if values.dtype.kind == "f" and (abs(values) > 2**53).any():
+    if values.dtype.kind == "f" and (abs(values.to_numpy(float)) > 2**53).any():
         warnings.warn(
             f"Column {name!r} holds codes as floats, which are too long for a float to keep apart. "
             "Read the column as text or as integers (Int64).",
             FitWarning,
             stacklevel=2,
         )
-    texts = pd.Series([level_text(value) or None for value in values.tolist()], dtype=object)
-    merged, distinct = pd.factorize(texts)
-    return np.append(merged, -1)[codes], distinct.tolist()
+    places: dict[str, int] = {}
+    texts = map(level_text, values.tolist())
+    merged = [places.setdefault(text, len(places)) if text else -1 for text in texts]
+    return np.array([*merged, -1])[codes], list(places)
 
 
 def cell_codes(column: pd.Series) -> np.ndarray:

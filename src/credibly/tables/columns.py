@@ -1,6 +1,7 @@
 """What is known about each column of the training rows. Two such records can be merged."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from credibly.tables.cells import (
     spelled_as_known,
     utc_offsets,
 )
+from credibly.tables.text import hashed_words
 
 MAX_LEVELS = 500  # a category's rarer levels share one column
 MAX_GROUPS = 1_000_000
@@ -28,7 +30,7 @@ class Feature(NamedTuple):
 
     name: str
     source: str  # the table column that it comes from
-    role: str  # "number", "date", "duration", "boolean", "season", "level" or "missing"
+    role: str  # "number", "date", "duration", "boolean", "season", "words", "level", "missing"
     level: str | None = None
 
 
@@ -126,6 +128,11 @@ class CategoryColumn:
             features.append(Feature(f"{self.name}[other]", self.name, "level"))
         return features + _missing_feature(self)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether each level has an encoded column of its own."""
+        return not (self.grouping or self.pooled.any())
+
     @property
     def order(self) -> list[int]:
         """The places of the levels: as they were declared, or else sorted, numbers as numbers."""
@@ -187,6 +194,39 @@ class UnusedColumn:
     @property
     def features(self) -> list[Feature]:
         return []
+
+
+@stored("text_column")
+@dataclass(frozen=True, eq=False)
+class TextColumn(UnusedColumn):
+    """Free text, whose place is taken by its length and by what its words say of the target.
+
+    A hash of a text picks its fold, and it is scored by weights that were learnt without that fold.
+    So a training row's score flatters no more than a new row's does.
+    """
+
+    buckets: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # that have weights
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(0))  # (folds, buckets, outputs)
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(0))  # (folds, outputs)
+
+    @property
+    def is_needed(self) -> bool:
+        return True
+
+    @property
+    def features(self) -> list[Feature]:
+        outputs = self.weights.shape[2]
+        names = [f"words({self.name})" + f"[{k + 1}]" * (outputs > 1) for k in range(outputs)]
+        return [Feature(name, self.name, "words") for name in (*names, f"length({self.name})")]
+
+    def numbers(self, cells: pd.Series) -> np.ndarray:
+        """(rows, features)."""
+        counts, lengths, hashes = hashed_words(cells, self.name)
+        counts, folds = counts[:, self.buckets], hashes % len(self.weights)
+        scores = -self.centre[folds]
+        for fold in np.unique(folds):
+            scores[folds == fold] += counts[folds == fold] @ self.weights[fold]
+        return np.column_stack([scores, np.log1p(lengths)])
 
 
 Column = NumberColumn | CategoryColumn | UnusedColumn

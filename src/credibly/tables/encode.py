@@ -12,7 +12,14 @@ from scipy import sparse
 from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
 from credibly.tables.cells import as_levels, as_numbers, match_levels, zone_of
-from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_indicated
+from credibly.tables.columns import (
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    TextColumn,
+    UnusedColumn,
+    is_indicated,
+)
 from credibly.tables.concealing import UNNAMED
 from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
@@ -37,10 +44,14 @@ def encode(
     positions = encoding.locate(inputs, owner)
     builder = _Builder(len(inputs), len(encoding.features))
     numeric: list[tuple[NumberColumn, int, int]] = []
-    start = 0
     for column, position in zip(encoding.columns, positions, strict=True):
+        start = encoding.places[column.name].start
         if isinstance(column, CategoryColumn):
             builder.add_category(column, inputs.column(position), start)
+        elif isinstance(column, TextColumn):
+            places = start + np.arange(len(column.features))
+            rows_of_cells = np.arange(len(inputs))[:, None]
+            builder.set(rows_of_cells, places, column.numbers(inputs.column(position)))
         elif isinstance(column, UnusedColumn):
             if column.is_needed:
                 builder.known[column.reason] = known_numbers(inputs.column(position), column)
@@ -50,7 +61,6 @@ def encode(
                 warn_of_another_zone(column, inputs, position)
         elif column.indicator:
             builder.set(np.arange(len(inputs)), start + 1)  # it was all missing, and stays so
-        start += len(column.features)
 
     columns = [column for column, _, _ in numeric]
     matrix = number_matrix(inputs, [(at, c.name, c.kind) for c, at, _ in numeric])
@@ -95,7 +105,7 @@ def number_matrix(inputs: Inputs, described: list[tuple[int, str, str]]) -> Any:
         for at, _, kind in described
     ]
     if all(plain):
-        return (inputs.data if whole else inputs.data.iloc[:, positions]).to_numpy(np.float64)
+        return (inputs.data if whole else inputs.data.take(positions, axis=1)).to_numpy(np.float64)
     matrix = np.empty((len(inputs), len(described)), order="F")
     for index, (position, name, kind) in enumerate(described):
         cells = inputs.column(position)
@@ -137,6 +147,7 @@ class _Builder:
 
     def __init__(self, rows: int, width: int) -> None:
         self.shape = (rows, width)
+        self.rows, self.ones = np.arange(rows), np.broadcast_to(1.0, rows)
         self.flags = np.zeros((rows, len(FLAGS)), dtype=bool)
         self.cells: list[list[np.ndarray]] = []
         self.unknowns: list[MissingValue] = []
@@ -150,7 +161,11 @@ class _Builder:
 
     def add_category(self, column: CategoryColumn, cells: pd.Series, start: int) -> None:
         codes, texts = as_levels(cells, column.name)
-        level = np.append(match_levels(texts, column.levels), -1)[codes]
+        matched = match_levels(texts, column.levels)
+        if column.is_plain and codes.min() >= 0 and matched.min() >= 0:  # the usual case
+            self.cells.append([self.rows, start + matched[codes], self.ones])
+            return
+        level = np.append(matched, -1)[codes]
         missing = codes < 0
         new = (level < 0) & ~missing
         self.flags[:, MISSING] |= missing

@@ -203,6 +203,9 @@ class Encoding:
             "Left out as identifiers, since rows hardly ever share a value: {}.": [
                 c.name for c in unused if c.reason == "identifier"
             ],
+            "Free text counts by its length and its words, under a ridge, in {}.": [
+                c.name for c in unused if c.reason == "text"
+            ],
             "Empty, so left out: {}.": [c.name for c in self.columns if is_empty(c)],
             "Constant, so the data can't show an effect: {}.": constant,
             "Missing numbers are filled with the mean, beside an indicator, in {}.": [

@@ -34,7 +34,9 @@ class Inputs:
 
     def column(self, position: int) -> pd.Series:
         if self.is_frame:
-            return self.data.iloc[:, position]
+            labels = self.data.columns  # by which a column is found in half the time
+            is_plain = labels.is_unique and isinstance(labels[position], str)
+            return self.data[labels[position]] if is_plain else self.data.iloc[:, position]
         values = self.data[:, [position]]
         values = values.toarray() if sparse.issparse(values) else values
         return pd.Series(values[:, 0], index=self.labels)

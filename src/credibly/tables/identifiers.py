@@ -1,4 +1,4 @@
-"""Columns of numbers that only count the rows. Text is judged by `CategoryColumn.is_identifier`."""
+"""Columns that only name things. Text is judged by `CategoryColumn.is_identifier`."""
 
 import re
 
@@ -13,6 +13,14 @@ _IDENTIFIER = re.compile(
     r"|^unnamed: \d+$|^(row|record|case|serial|sample)[\W_]?(no\.?|nr\.?|number|num)$)"
     r"|[a-z](Id|ID)$"
 )
+_UNIT = re.compile(
+    r"(?i)(customer|client|user|account|member|patient|subject|participant|person|individual"
+    r"|respondent|household|student|employee)[\W_]*(id|no|nr|num|number|code)?\.?"
+)
+
+
+def names_a_unit(name: str) -> bool:
+    return bool(_IDENTIFIER.search(name) or _UNIT.fullmatch(name)) and "index" not in name.lower()
 
 
 def row_number_columns(inputs: Inputs) -> list[str]:

@@ -10,6 +10,7 @@ from credibly.assess.calibration import Check, check, with_problem
 from credibly.assess.comparison import compare_fits
 from credibly.assess.held_out import FOLDS
 from credibly.auto.candidates import shapes_of, suited
+from credibly.auto.columns import ColumnKinds
 from credibly.batches.cluster import connected
 from credibly.errors import DataError
 from credibly.estimators.base import Estimator
@@ -58,7 +59,8 @@ def compare_file(path: str, request: Request, names: Sequence[str]) -> Compared:
             specs |= linear_specs(request, classify)
         if not names and not request.formulas:
             classes = target_classes(rows.y) if prepared.classify else None
-            specs, left_out = suited(specs, *shapes_of(specs["linear"], rows, classes))
+            kinds = ColumnKinds(specs["linear"], rows, classes, None)
+            specs, left_out = suited(specs, *shapes_of(specs["linear"], kinds))
             notes += left_out
         fits = {}
         for name, spec in specs.items():

@@ -55,6 +55,8 @@ def fit_table(table: Table, request: Request, model_name: str) -> FittedFile:
     folds = split_by and prepared.folds(auto.FOLDS)  # a column that can't serve is refused first
     if validating := spec.with_folds(folds or None):
         fit = replace(validating.fit(rows), spec=spec.with_folds(split_by) or spec)
+        said = fit.outcome.diagnostics.problems  # Auto looks for leaks itself
+        prepared = replace(prepared, warnings=[own for own in prepared.warnings if own not in said])
         return fitted_file(fit, _job(table, prepared, None, []), rows, request.level)
     fit = spec.fit(rows)
     prepared = prepared.only(fit.complete(rows))

@@ -7,7 +7,14 @@ import pandas as pd
 
 from credibly.posterior.fit import Fit
 from credibly.reporting.job import Job
-from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
+from credibly.tables.columns import (
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    TextColumn,
+    UnusedColumn,
+    is_empty,
+)
 from credibly.tables.marks import MARKS
 from credibly.tables.reading import ColumnFormat, Table, TableFormat
 
@@ -69,5 +76,7 @@ def _format(column: Column) -> ColumnFormat:
         kind = {"date": "date", "boolean": "text"}.get(column.kind, "number")
         zoned = None if column.zone is None else bool(column.zone)
         return ColumnFormat(column.name, kind, zoned=zoned, zone=column.zone or "")
+    if isinstance(column, TextColumn):
+        return ColumnFormat(column.name, "text")
     is_needed = isinstance(column, UnusedColumn) and column.is_needed
     return ColumnFormat(column.name, "number" if is_needed else "empty")

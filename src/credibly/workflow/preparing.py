@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, random_folds
+from credibly.assess.folds import FEWEST_ROWS, Folds, default_folds, folds_by
+from credibly.assess.leaks import leak_warnings
+from credibly.assess.repeats import repeated_units
 from credibly.batches.census import Census
 from credibly.errors import DataError
 from credibly.estimators.targets import chosen_family
@@ -22,7 +24,6 @@ from credibly.tables.reading import ReadOptions, Table, find_column
 from credibly.tables.response import require_limits
 from credibly.tables.training import Labelled
 from credibly.words import counted, listed
-from credibly.workflow.leaks import giveaways
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,8 @@ class Prepared:
         if len(self.labelled) < FEWEST_ROWS:
             return None
         if name is None:
-            return random_folds(self.labelled, count, self.classify, rng)
+            units = repeated_units(self.labelled, self.classify)
+            return default_folds(self.labelled, units, count, self.classify, rng)
         return folds_by(self.split_by, name, count, rng, self.request.roles.get(name) == "group")
 
 
@@ -264,10 +266,5 @@ def judged(
     plain = labelled.inputs.data.drop(columns=apart, errors="ignore")
     if request.formulas:  # the others are there only to be examined for groups and times
         plain = plain[_in_formulas(request, list(plain))]
-    if leaks := giveaways(plain, labelled.y, classify):
-        warnings = [
-            *warnings,
-            f"{listed(leaks)} alone all but gives {request.target!r} away. If it is not known when "
-            "predictions are needed, the scores are too good: leave it out with --drop.",
-        ]
+    warnings = [*warnings, *leak_warnings(plain, labelled.y, classify)]
     return Prepared(request, labelled, split_by, classify, notes, warnings)

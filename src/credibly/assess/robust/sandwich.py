@@ -131,6 +131,7 @@ class Regression:
             meats = [replace(meat, matrix=meat.matrix / kept**2) for meat in meats]
         if self.earlier is not None:
             meats = self._with_earlier(meats)
+        meats = [replace(meat, matrix=(meat.matrix + meat.matrix.T) / 2) for meat in meats]
         sandwich = replace(self.totals, meats=tuple(meats))
         vars(sandwich)["inverse"] = self.inverse  # which is costly
         return sandwich

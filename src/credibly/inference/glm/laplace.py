@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.inference.chains import require_room
+from credibly.inference.chains import Effort, require_room
 from credibly.inference.glm.latent import Values
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.problem import Problem
@@ -15,21 +15,23 @@ from credibly.posterior.linear.approximate import Gaussian, LinearLaplace
 from credibly.posterior.outcome import Outcome
 
 DRAWS = 1000
+LEAST_CHECKED_SHARE = 0.3  # of the effort. A briefer fit is judged by its held-out predictions.
 LEAST_EFFICIENCY = 0.1  # the share of the draws that importance weights may leave in effect
 CHECK_DRAWS, FEWEST_CHECK_DRAWS = 1000, 100
 CHECK_CELLS = 10**8  # rows × draws, beyond which fewer are drawn
 
 
 def by_laplace(
-    problem: Problem, mode: Mode, values: Values, draws: int | None, rng: np.random.Generator
+    problem: Problem, mode: Mode, values: Values, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
     """`values` gives the log likelihood for the check."""
-    laplace = Laplace.of(mode)
-    require_room(1, draws or DRAWS, problem.reported)
-    points, gaussian = laplace.draw(draws or DRAWS, rng)[None], _gaussian(problem, laplace)
+    laplace, draws = Laplace.of(mode), effort.draws or round(DRAWS * effort.share)
+    require_room(1, draws, problem.reported)
+    points, gaussian = laplace.draw(draws, rng)[None], _gaussian(problem, laplace)
     posterior = problem.posterior(points, rng, LinearLaplace, gaussian=gaussian)
-    diagnostics = laplace.check(values, problem.weight, rng)
-    caveat = "tuned" if problem.scaled_terms else None if diagnostics.ok else "rough"
+    is_checked = effort.share >= LEAST_CHECKED_SHARE
+    diagnostics = laplace.check(values, problem.weight, rng) if is_checked else Diagnostics()
+    caveat = "tuned" if problem.scaled_terms else None if is_checked and diagnostics.ok else "rough"
     evidence = laplace.log_evidence() if problem.model.proper else None
     return Outcome(posterior, "laplace", diagnostics, (), evidence, caveat)
 

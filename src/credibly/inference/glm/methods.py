@@ -76,11 +76,11 @@ def fit(
         elif method == "mcmc":
             outcome = _sampled(problem, mode, rows, effort, rng)
         elif method == "laplace":
-            outcome = by_laplace(problem, mode, values, effort.draws, rng)
+            outcome = by_laplace(problem, mode, values, effort, rng)
             if has_funnels and not outcome.diagnostics.ok and isinstance(rows, Rows) and not before:
                 # The mode may lie in a funnel, where some level's noise is all but 0.
                 mode = find_restricted_mode(latent, rows)
-                outcome = by_laplace(problem, mode, values, effort.draws, rng)
+                outcome = by_laplace(problem, mode, values, effort, rng)
                 outcome = replace(outcome, evidence_caveat=outcome.evidence_caveat or "rough")
         else:
             point = np.concatenate([mode.theta, mode.hyper])[None, None]

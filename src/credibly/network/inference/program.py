@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     # The program is short-lived, so a quicker compiler gains more than better code would.
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_use_fusion_emitters": False,
 }
 
 _programs: OrderedDict[Any, Future[Any]] = OrderedDict()
@@ -129,6 +131,12 @@ def _compile(function: Callable[..., Any], structure: Any, arguments: Any, batch
     traced = jax.vmap(network_program, (None, None, 0)) if batched else network_program
     with _settings():
         lowered = jax.jit(traced).lower(*arguments)
-        with suppress(jax.errors.JaxRuntimeError):  # a later XLA may not know an option
-            return lowered.compile(_CPU_OPTIONS)
-        return lowered.compile()
+        options = _CPU_OPTIONS
+        while True:
+            try:
+                return lowered.compile(options)
+            except jax.errors.JaxRuntimeError as error:  # a later XLA may not know an option
+                known = {name: own for name, own in options.items() if name not in str(error)}
+                if known == options:
+                    raise
+                options = known

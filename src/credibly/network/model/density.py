@@ -45,6 +45,11 @@ class Structure:
         return ZERO in self.family.links
 
     @property
+    def means(self) -> int:
+        """The outputs that the mean depends on: all but that of the noise."""
+        return self.widths[-1] - self.varying_noise
+
+    @property
     def shapes(self) -> list[tuple[int, int]]:
         return [(out, into + 1) for into, out in zip(self.widths, self.widths[1:], strict=False)]
 

@@ -18,7 +18,12 @@ def _sigmoid(a: Array, xp: Any) -> Array:
 
 def _silu(a: Array, xp: Any) -> Array:
     half = 0.5 * a
-    return half + half * xp.tanh(half)
+    if xp is not np:
+        return half + half * xp.tanh(half)
+    found = np.tanh(half)  # in place from here on, as predictions wait on it
+    found += 1
+    found *= half
+    return found
 
 
 def _gelu(a: Array, xp: Any) -> Array:
@@ -60,7 +65,9 @@ DERIVATIVES: dict[str, Callable[[Array], Array]] = {
 
 def affine(layer: Array, x: Array) -> Array:
     """W·x + b for `layer` = [W, b]: (..., outputs, inputs + 1) on (..., inputs, rows)."""
-    return layer[..., :-1] @ x + layer[..., -1:]
+    summed = layer[..., :-1] @ x
+    summed += layer[..., -1:]
+    return summed
 
 
 def hidden_features(layers: Sequence[Array], x: Array, activation: str, xp: Any) -> Array:

@@ -18,6 +18,7 @@ class NetworkModel:
     constants: Constants
     scaling: InputScaling
     warp: Warp
+    ceiling: float | None = None  # of the first output: see `capped`
 
     @property
     def family(self) -> Family:

@@ -110,7 +110,7 @@ def _straighten(
     scales[0] *= bend
     for scale in scales[1:-1]:
         scale[:, -1] *= bend
-    scales[-1][: structure.widths[-1] - structure.varying_noise, :-1] /= bend
+    scales[-1][: structure.means, :-1] /= bend
     layer_log_sd[1:] = LEAST_LOG_SD + bend * (layer_log_sd[1:] - LEAST_LOG_SD)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from credibly.model.ceiling import capped
 from credibly.model.families import Numeric
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.zeros import ZERO
@@ -19,11 +20,18 @@ from credibly.network.model.model import NetworkModel
 from credibly.network.model.priors import prior_positions
 from credibly.network.posterior.level import LaterLevel
 from credibly.network.posterior.warped import WarpedMixture, noise_nodes
-from credibly.posterior.base import Draws, Posterior, Sampled, described, mixture_of
+from credibly.posterior.base import (
+    Draws,
+    Posterior,
+    Sampled,
+    described,
+    evenly_in_chains,
+    mixture_of,
+)
 from credibly.posterior.convergence import convergence
 from credibly.posterior.correction import Correction
 from credibly.storage.state import stored
-from credibly.tables.encoded import Encoded
+from credibly.tables.encoded import Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 
 _CACHED_CELLS = 2**16
@@ -89,6 +97,10 @@ class NetworkPosterior(Sampled):
         others = {"raw_noise": self.raw_noise[chosen], "shapes": self.shapes[chosen]}
         return replace(self, layers=layers, **others, chains=1, joint_seed=joint_seed)
 
+    def thinned_to(self, count: int) -> Self:
+        chosen = evenly_in_chains(self.chains, self.size, count)
+        return replace(self.some_draws(chosen.ravel(), None), chains=self.chains)
+
     @property
     def width(self) -> int:
         widths = self.model.structure.widths
@@ -117,10 +129,12 @@ class NetworkPosterior(Sampled):
 
     def outputs(self, rows: Encoded) -> np.ndarray:
         """(outputs, rows, draws), widened where cells are unknown or outside the training range."""
-        if self.later is None or not (is_later := self.later.is_later(rows.dense())).any():
-            return self._outputs(rows, rows.dense())
-        outputs = self._outputs(rows, self.later.stopped(rows.dense(), is_later))
-        outputs[0, is_later] += self.later.at(rows.dense()[is_later], self.size, self.joint_seed)
+        values = rows.dense()
+        if self.later is None or not (is_later := self.later.is_later(values)).any():
+            return self._widened(self._outputs(rows, values), rows, values)
+        stopped = self.later.stopped(values, is_later)
+        outputs = self._widened(self._outputs(rows, stopped), rows, stopped)
+        outputs[0, is_later] += self.later.at(values[is_later], self.size, self.joint_seed)
         return outputs
 
     def drifting(self) -> set[str]:
@@ -134,25 +148,32 @@ class NetworkPosterior(Sampled):
         for start in range(0, self.size, step):
             chosen = slice(start, start + step)
             first, *rest = (layer.astype(float) for layer in self.layers_of(chosen))
-            summed = affine(first, x)
+            # One product serves all draws, since they share the inputs.
+            summed = affine(first.reshape(-1, first.shape[2]), x).reshape(*first.shape[:2], -1)
             for mask, shift in shifts:
                 summed[-len(shift[chosen]) :, :, mask] += shift[chosen]
             outputs[:, :, chosen] = self.onward(summed, rest).transpose(1, 2, 0)
-        if self.input_effects is not None:
-            # A network goes on in a straight line, and its draws agree on that line far more than
-            # they should. So an extra sd grows with the distance (Kristiadi et al. 2021).
-            excess = self.model.scaling.excess(values)
-            sd = 1.5 * np.linalg.norm(
-                self.input_effects.sensitivity * excess * (excess / (1 + excess)), axis=1
-            )
-            for unknown in rows.unknowns:  # a constant column has no weights: take a typical one's
-                if unknown.levels and not self.model.scaling.sd[unknown.columns].any():
-                    typical = np.mean(self.input_effects.sensitivity**2) ** 0.5
-                    sd = np.hypot(sd, unknown.rows * typical)
-            for index in range(len(outputs) - structure.varying_noise):
-                own = sd if index else self._within_reach(sd)
-                outputs[index] += own[:, None] * normal_scores((self.size,), (0, index))
         return outputs
+
+    def _widened(self, outputs: np.ndarray, rows: Encoded, values: np.ndarray) -> np.ndarray:
+        """A network goes on in a straight line, and its draws agree on that line far more than they
+        should. So an extra sd grows with the distance (Kristiadi et al. 2021)."""
+        outputs[0] = capped(outputs[0], self.model.ceiling)
+        if self.input_effects is None:
+            return outputs
+        sensitivity, excess = self.input_effects.sensitivity, self.model.scaling.excess(values)
+        sd = 1.5 * np.linalg.norm(sensitivity * excess * (excess / (1 + excess)), axis=1)
+        for unknown in rows.unknowns:
+            sd = np.hypot(sd, unknown.rows * self._unknown_sd(unknown))
+        for index in range(self.model.structure.means if sd.any() else 0):
+            own = sd if index else self._within_reach(sd)
+            outputs[index] += own[:, None] * normal_scores((self.size,), (0, index))
+        return outputs
+
+    def _unknown_sd(self, unknown: MissingValue) -> float:
+        """Beyond what the weights give. A constant column has none, and takes a typical one's."""
+        is_constant = unknown.levels and not self.model.scaling.sd[unknown.columns].any()
+        return is_constant * np.mean(self._effects.sensitivity**2) ** 0.5
 
     def _within_reach(self, sd: np.ndarray) -> np.ndarray:
         """On a log scale, doubt raises the mean by exp(sd²/2). So there it levels off at an sd of

@@ -10,7 +10,7 @@ import numpy as np
 from credibly.network.model.function import affine
 from credibly.network.posterior.draws import Effects, NetworkPosterior
 from credibly.network.posterior.warped import warped_mean
-from credibly.posterior.base import mixture_of
+from credibly.posterior.base import evenly_in_chains, mixture_of
 from credibly.questions.contrasts import Contrast, Varied, contrasts_of, varies
 from credibly.runtime import progress, single_threaded_blas, thread_map
 from credibly.tables.columns import CategoryColumn, NumberColumn
@@ -42,10 +42,8 @@ def network_effects(
     not shift it. `rough` takes one group and no effects, which is enough to widen predictions by.
     """
     features, contrasts = encoding.features, {} if rough else _contrasts(encoding, rows)
-    length = posterior.size // posterior.chains
     each = max(1, _GROUP // posterior.chains) if rough else max(8, _DRAWS // posterior.chains)
-    kept = np.linspace(0, length - 1, min(length, each)).astype(int)
-    draws = (length * np.arange(posterior.chains)[:, None] + kept).ravel()
+    draws = evenly_in_chains(posterior.chains, posterior.size, each * posterior.chains).ravel()
     groups = np.array_split(draws, -(-len(draws) // _GROUP))
     size = min(len(rows), int(np.clip(_CELLS // len(features), _FEWEST_ROWS, _MOST_ROWS)))
     samples = [rng.choice(len(rows), size, replace=False) for _ in groups]
@@ -65,7 +63,7 @@ def network_effects(
     total = sum({f.source: part for f, part in zip(features, change, strict=True)}.values())
     return Effects(
         tuple(feature.name for feature in features),
-        effect[:, np.arange(len(features)), moved].reshape(posterior.chains, len(kept), -1),
+        effect[:, np.arange(len(features)), moved].reshape(posterior.chains, -1, len(features)),
         change / total if total > 0 else change,
         np.sqrt(change / 2),
         tuple(str(c) for c in classes[moved]) if classes is not None and len(classes) > 2 else (),
@@ -148,7 +146,7 @@ class _Probe:
     def changes(self) -> np.ndarray:
         """For each encoded column, the mean squared change when its source is shuffled."""
         changes = np.zeros(len(self.encoding.features))
-        means = self.outputs.shape[1] - self.posterior.model.structure.varying_noise
+        means = self.posterior.model.structure.means
         for place in (own for own in self.encoding.places.values() if own.stop > own.start):
             shuffled = self._with(place, np.roll(self.rows.dense()[:, place], 1, axis=0))
             change = (shuffled - self.outputs)[:, :means].mean(axis=0)

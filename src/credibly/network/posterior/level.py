@@ -11,6 +11,7 @@ import pandas as pd
 
 from credibly.fitting.linear import LinearSpec
 from credibly.model.timeline import Clock
+from credibly.posterior.fit import Spec
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.storage.state import stored
 from credibly.tables.encoded import FLAGS, Encoded
@@ -27,13 +28,14 @@ class LaterLevel:
     last: int  # the tick of the last training row
     draws: LinearDraws | None = None  # of the level, by the tick
 
-    def fitted(self, levels: pd.Series, size: int, seed: int, n_jobs: int | None) -> "LaterLevel":
+    def fitted(self, levels: pd.Series, size: int, seed: int, asked: Spec) -> "LaterLevel":
         """To the `levels` of some ticks."""
         spec = LinearSpec(
-            classify=False, formula=FORMULA, random_state=seed, n_jobs=n_jobs, is_fold=True
+            classify=False, formula=FORMULA, random_state=seed, n_jobs=asked.n_jobs, is_fold=True
         )
         table = pd.DataFrame({"step": levels.index.astype(float), "level": levels.to_numpy()})
-        spec = replace(spec, family="gaussian", effort_share=0.25)
+        method = "laplace" if asked.is_fold else "auto"
+        spec = replace(spec, family="gaussian", effort_share=0.25, method=method)
         posterior = spec.fit(spec.labelled(table, None)).posterior
         assert isinstance(posterior, LinearDraws)
         return replace(self, draws=posterior.with_few_draws(size))

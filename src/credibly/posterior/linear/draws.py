@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from credibly.model.ceiling import capped
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.classes import Categorical
 from credibly.model.imputation import COMPLETIONS
@@ -21,7 +22,7 @@ from credibly.model.terms.fixed import Fixed
 from credibly.model.terms.intercept import Intercept
 from credibly.model.terms.varying import Varying
 from credibly.model.unknown_cells import ImputationScores
-from credibly.posterior.base import Draws, Sampled, described, mixture_of
+from credibly.posterior.base import Draws, Sampled, described, evenly_in_chains, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.log_priors import Named, log_priors
@@ -115,16 +116,21 @@ class LinearDraws(LinearPosterior, Sampled):
         return replace(fewer, joint_seed=joint_seed)
 
     def with_few_draws(self, count: int) -> "LinearDraws":
-        """They are moved to the means of all, unless they lie within bounds."""
         if count == 1:
             return self.typical()
-        count = min(count, self.size, PREDICTION_DRAWS)
-        fewer = self.some_draws(np.linspace(0, self.size - 1, count).astype(int), None)
-        for key, values in (
-            () if self.model.bounded or count == self.size else fewer.coefficients.items()
-        ):
+        return self._only(evenly_in_chains(1, self.size, min(count, PREDICTION_DRAWS)))
+
+    def thinned_to(self, count: int) -> "LinearDraws":
+        return self._only(evenly_in_chains(self.shape[0], self.size, count))
+
+    def _only(self, chosen: np.ndarray) -> "LinearDraws":
+        """(chains, draws) of them, moved to the means of all unless they lie within bounds."""
+        fewer = self.mapped(lambda values: values.reshape(self.size, *values.shape[2:])[chosen])
+        if self.model.bounded or fewer.size == self.size:
+            return fewer
+        for key, values in fewer.coefficients.items():
             values -= values.mean(axis=(0, 1))
-            values *= (count / (count - 1)) ** 0.5
+            values *= (fewer.size / (fewer.size - 1)) ** 0.5
             values += self.average.coefficients[key]
         return fewer
 
@@ -325,6 +331,8 @@ class LinearDraws(LinearPosterior, Sampled):
             eta[:, own] += term.centred_product(term.matrix(rows), by_column).reshape(
                 eta[:, own].shape
             )
+        if self.model.ceiling is not None:
+            eta[:, 0] = capped(eta[:, 0], self.model.ceiling)
         imputed = self.model.imputer is not None and rows.unknowns
         if imputed:
             self._impute(eta, rows)

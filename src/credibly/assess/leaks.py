@@ -4,8 +4,22 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from credibly.words import listed
+
 MOST_ROWS, MOST_COLUMNS = 5000, 2000
 NUMBERS, CLASSES = 0.002, 0.02  # how much disagreement may be left, as a share of that by chance
+
+
+def leak_warnings(table: pd.DataFrame, y: pd.Series, classify: bool) -> list[str]:
+    leaks = giveaways(table, y, classify)
+    return (
+        [
+            f"{listed(leaks)} alone all but gives {y.name!r} away. If it is not known when "
+            "predictions are needed, the scores are too good: leave it out (--drop)."
+        ]
+        if leaks
+        else []
+    )
 
 
 def giveaways(table: pd.DataFrame, y: pd.Series, classify: bool) -> list[str]:

@@ -1,0 +1,88 @@
+"""How the default candidates read the columns that are no plain inputs: ids and free text."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from credibly.assess.repeats import RepeatedUnits
+from credibly.auto.text import may_be_text, text_columns, with_texts
+from credibly.posterior.fit import Spec
+from credibly.tables.columns import MAX_LEVELS, UnusedColumn
+from credibly.tables.encoding import Encoding
+from credibly.tables.identifiers import row_number_columns
+from credibly.tables.survey import position_of, survey
+from credibly.tables.training import Labelled
+
+
+@dataclass(frozen=True)
+class ColumnKinds:
+    """The kinds are those of the whole table, whatever a fold happens to hold."""
+
+    asked: Spec
+    labelled: Labelled
+    classes: Any
+    units: RepeatedUnits | None
+    _surveys: dict[Any, Encoding] = field(default_factory=dict)
+    _texts: dict[int, Any] = field(default_factory=dict)
+
+    @cached_property
+    def named_groups(self) -> list[str]:
+        inputs = self.labelled.inputs
+        return [inputs.names[position_of(key, inputs, "group_by")] for key in self.asked.groupings]
+
+    @cached_property
+    def id_role(self) -> tuple[str, str] | None:
+        """The units' column, and whether it is a "category", a "group" or only an "identifier"."""
+        units, inputs = self.units, self.labelled.inputs
+        if not (units and units.column and units.is_id):
+            return None
+        if (position := inputs.names.index(units.column)) in self.asked.encoder.roles(inputs):
+            return None  # an argument names it
+        if units.are_long and units.count <= MAX_LEVELS / 2:
+            return units.column, "category"
+        is_whole = units.count < len(inputs) and not inputs.column(position).hasnans
+        return units.column, "group" if is_whole else "identifier"
+
+    @property
+    def found_groups(self) -> list[str]:
+        return [self.id_role[0]] if self.id_role and self.id_role[1] == "group" else []
+
+    def like(self, spec: Spec, fold: int, rows: Labelled) -> Encoding:
+        """For a fit of `spec` to those `rows`, from which alone text is learnt."""
+        encoding = self.of_the_table(spec)
+        if fold not in self._texts:
+            self._texts[fold] = text_columns(self._text_names, rows, self._others, self.classes)
+        return with_texts(encoding, self._texts[fold])
+
+    def of_the_table(self, spec: Spec) -> Encoding:
+        inputs = self.labelled.inputs
+        roles = spec.encoder.roles(inputs)
+        for name, role in self._roles.items():
+            roles.setdefault(inputs.names.index(name), role)
+        if (key := tuple(sorted(roles.items()))) not in self._surveys:
+            self._surveys[key] = survey(inputs, self.labelled.weights, roles=roles)
+        return self._surveys[key].without_identifiers(len(inputs))
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        """Where a model has no role of its own for them. Codes are never taken as numbers."""
+        roles = dict.fromkeys(row_number_columns(self.labelled.inputs), "identifier")
+        roles |= dict.fromkeys(self.named_groups, "category")
+        if self.id_role:
+            roles[self.id_role[0]] = "category" if self.id_role[1] == "category" else "identifier"
+        return roles
+
+    @cached_property
+    def _text_names(self) -> list[str]:
+        self.of_the_table(self.asked)
+        columns = next(iter(self._surveys.values())).columns
+        return [c.name for c in columns if c.name not in self._roles and may_be_text(c)]
+
+    @cached_property
+    def _others(self) -> Encoding:
+        encoding = self.of_the_table(self.asked).settled()
+        columns = (
+            UnusedColumn(c.name, "unused") if c.name in self._text_names else c
+            for c in encoding.columns
+        )
+        return replace(encoding, columns=tuple(columns))
