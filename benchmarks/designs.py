@@ -152,6 +152,16 @@ def clusters(rng, rows):
     return Simulated(_table(rng, rows, _arms(rng, count)[g], error, clinic=g), formula="y ~ t + u")
 
 
+def repeated_units(rng, rows):
+    """Each customer has five rows, a level and a leaning to be treated. A confounder curves."""
+    count = rows // 5
+    g, z = rng.permutation(rows) % count, rng.normal(size=rows)
+    t = 1 * (z**2 + rng.normal(size=count)[g] + rng.normal(size=rows) > 1)
+    error = 0.5 * z**2 + rng.normal(size=count)[g] + rng.normal(size=rows)
+    table = _table(rng, rows, t, error, z=z, customer=g)
+    return Simulated(table, formula="y ~ t + u + s(z) + (1 | customer)", options=_quickly())
+
+
 def varying_effect(rng, rows):
     """The effect differs between clinics, and the model gives them only intercepts."""
     count = max(rows // 40, 10)
@@ -200,7 +210,7 @@ def rare_events(rng, rows):
 
 FAULTY = [shrinkage, shrinkage_of_chances, confounding, curved_confounding, gaps, gaps_by_target]
 FAULTY += [noisy_arm, growing_noise, long_tail, overdispersion, wrong_family, clusters]
-FAULTY += [varying_effect, panel, time, survey, rare_events]
+FAULTY += [repeated_units, varying_effect, panel, time, survey, rare_events]
 
 
 def numbers(rng, rows):
@@ -245,7 +255,7 @@ CLEAN = [numbers, mixed, classes, counts, multilevel]
 
 def linear_models(design):
     """That without a formula, whose prior shrinks; and the formula's, where it is another model."""
-    if design is curved_confounding or design in CLEAN:
+    if design in (curved_confounding, repeated_units, *CLEAN):
         return ["formula"]
     return ["linear", "formula"] if design in (gaps, long_tail, clusters, time) else ["linear"]
 

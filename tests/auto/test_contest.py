@@ -46,5 +46,5 @@ def test_separate_curves_go_to_splines(rng, fits):
 def test_folds_stop_once_the_weights_are_settled_unless_they_were_asked_for(rng, fits, cv, folds):
     X = rng.normal(size=(900, 1))
     model = cr.AutoRegressor(cv=cv, random_state=0).fit(X, X[:, 0] + rng.normal(size=900))
-    assert [fold for _, fold in fits] == [ALL_ROWS, *folds]
+    assert [fold for _, fold in fits] == [*folds, ALL_ROWS]
     assert model.held_out_.rows == 300 * len(folds)

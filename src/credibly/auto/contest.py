@@ -13,7 +13,7 @@ from credibly.assess.scores import sum_and_error
 from credibly.auto.candidates import Candidate
 from credibly.auto.cross_validation import ALL_ROWS, CrossValidation, FoldFit, Job, side_by_side
 from credibly.auto.posterior import Member
-from credibly.auto.stacking import BEYOND_CHANCE, stacked_score, stacking_weights
+from credibly.auto.stacking import BEYOND_CHANCE, LEAST_GAIN, stacked_score, stacking_weights
 from credibly.posterior.fit import Fit, Spec
 from credibly.words import listed
 
@@ -166,7 +166,7 @@ class Contest:
         if not self._by_fold(names):
             names = [name for name in names if not self.candidates[name].optional]
             return dict.fromkeys(names, 1 / len(names))
-        names = self._earning(names, BEYOND_CHANCE)
+        names = self._earning(names, LEAST_GAIN)
         by_fold = self._by_fold(names)[: len(self._by_fold(self._hopeful))]
         shares = stacking_weights(side_by_side(by_fold), self.validation.row_weights(len(by_fold)))
         return dict(zip(names, shares.tolist(), strict=True))

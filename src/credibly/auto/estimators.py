@@ -85,14 +85,15 @@ class Auto(Estimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoRegressor(Auto, Regressor):
-    """Linear, sparse and network regression, weighed on held-out rows and mixed.
+    """Linear models, boosted trees and a network, weighed on held-out rows and mixed.
 
     Args:
         candidates: Estimators by name. Left out, they are "linear", "sparse" (a horseshoe) and
-            "network", less those that don't suit the table's shape. On a small table, "additive"
+            "network", less those that don't suit the table. "trees", "quadratic", "additive"
             (splines) and "gp" (a Gaussian process) join them if they earn a weight.
         cv: The folds: their number (up to 3 if left out), the name of a column of dates or groups
-            to split by, a scikit-learn splitter, or (train, test) pairs of row numbers.
+            to split by, a scikit-learn splitter, or (train, test) pairs of row numbers. Left out,
+            rows are held out by any dates and repeated units.
         random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
         verbose: Whether to write progress to standard error.
         n_jobs: How many cores to use; -1 is all.
@@ -100,7 +101,7 @@ class AutoRegressor(Auto, Regressor):
             suit the target, or with `exposure` it is "negative_binomial".
         exposure: For counts, the column of X that the expected count is proportional to.
         group_by: Columns whose levels each get an intercept in the default linear candidates. The
-            network takes them as it takes any column.
+            network and the trees take them as categories.
         device: "auto", "cpu" or "gpu": where the default network is sampled.
         time_limit: Seconds, after which the fit gives the best mixture so far, with a note. The
             first candidate is fitted however long that takes.
@@ -124,7 +125,7 @@ class AutoRegressor(Auto, Regressor):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoClassifier(Auto, Classifier):
-    """Linear, sparse and network classification, weighed on held-out rows and mixed.
+    """Linear models, boosted trees and a network for classes, weighed on held-out rows and mixed.
 
     The arguments are those of `AutoRegressor`.
     """

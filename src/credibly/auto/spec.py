@@ -165,13 +165,14 @@ class AutoSpec(Spec):
             messages = fit.grouped.outcome.diagnostics.messages
             kept = (own for own in messages if own.kind in ("caution", "unchecked"))
             return replace(fit, outcome=fit.outcome.with_messages(kept))
-        complete = fit.members[0].fit.complete(labelled)  # type: ignore[attr-defined]
-        labelled = labelled if complete is None else labelled.only_complete(complete)
-        rows, inputs = TrainingRows(self.encoder, fit.with_targets(labelled)), labelled.inputs
-        if given is None or self.cluster is not None or complete is not None:
-            return with_correction(fit, rows, inputs)
-        name = given.column or "groups"
-        return with_correction(fit, rows, inputs, Units("declared", name, codes=given.codes))
+        clusters = None
+        if given and self.cluster is None:
+            clusters = Units("declared", given.column or "groups", codes=given.codes)
+            numbered = replace(labelled.inputs, labels=pd.RangeIndex(len(labelled)))
+            labelled = replace(labelled, inputs=numbered)
+        labelled = fit.members[0].fit.kept(labelled)  # type: ignore[attr-defined]
+        rows = TrainingRows(self.encoder, fit.with_targets(labelled))
+        return with_correction(fit, rows, labelled.inputs, clusters)
 
     def evidence(self, *_: Any) -> NoReturn:
         raise NoEvidenceError(NO_EVIDENCE)

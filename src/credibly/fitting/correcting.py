@@ -198,10 +198,9 @@ class Corrector:
         if self.cluster and earlier is None and len(gathered.by_unit[0].labels) < 2:
             raise DataError(f"cluster needs two or more values, and {self.cluster!r} has one.")
         if groups:
-            net, absorbed = self._net_of(
-                groups, data, sample.columns, sample.information.ravel() * sample.weights
-            )
-            gathered = net_of_groups(sample, net, absorbed * sample.information.ravel())
+            information = sample.information.ravel()
+            net = self._net_of(data, sample.columns, information * sample.weights)
+            gathered = net_of_groups(sample, net, self._absorbed(data) * information)
         return self._regression(gathered, net, earlier), units, data, inputs
 
     def _learnt_by_code(
@@ -261,12 +260,10 @@ class Corrector:
         terms = tuple(term for term in terms if is_single or isinstance(term, Varying))
         return [term for term in terms if term.block_size and not term.predictor]
 
-    def _net_of(
-        self, groups: list[Term], data: Training, columns: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _net_of(self, data: Training, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The columns less their best linear prediction by the groups, as in generalised least
-        squares; and what the groups' own coefficients add to each row's eta."""
-        posterior = self.fit.grouped.posterior
+        squares."""
+        posterior, groups = self.fit.grouped.posterior, self._groups
         assert isinstance(posterior, LinearPosterior)
         typical = posterior.typical()
         matrix = sparse.hstack([sparse.csr_array(t.matrix(data.rows)) for t in groups], "csr")
@@ -275,12 +272,16 @@ class Corrector:
         system = splu(
             sparse.csc_array(weighted @ matrix + precision), "MMD_AT_PLUS_A", diag_pivot_thresh=0
         )
-        coefficients = np.zeros(matrix.shape[1])
+        return columns - matrix @ system.solve(weighted @ columns)
+
+    def _absorbed(self, data: Training) -> np.ndarray:
+        """What the groups' own coefficients add to each row's eta."""
+        added = np.zeros(len(data.y))
         for weight, part in self.fit.parts:
-            if isinstance(part.posterior, LinearPosterior):
-                own = part.posterior.typical().coefficients
-                coefficients += weight * np.concatenate([own[t.key].ravel() for t in groups])
-        return columns - matrix @ system.solve(weighted @ columns), matrix @ coefficients
+            for term in self._groups if isinstance(part.posterior, LinearPosterior) else ():
+                coefficients = part.posterior.typical().coefficients[term.key].ravel()  # type: ignore[attr-defined]
+                added += weight * (term.matrix(data.rows) @ coefficients)
+        return added
 
     def _tables(self, rows: TrainingRows, inputs: Inputs) -> Iterator[tuple[Training, Inputs]]:
         """The rows without gaps: once, or completed in several ways."""
@@ -326,8 +327,10 @@ class Corrector:
 
     def _has_segments(self, rows: TrainingRows) -> bool:
         """Not if the user wrote the terms, nor if that would take longer than an exact fit."""
-        if rows.share < 1 or self._groups or not self.fit.spec.model.preset.corrects_segments:
+        if rows.share < 1 or not self.fit.spec.model.preset.corrects_segments:
             return False
+        if self._groups:
+            return self.fit.grouped is not self.fit and self.fit.family.outputs == 1
         return self.columns.is_flexible or len(rows.data.y) * self.columns.width**2 < SEGMENT_WORK
 
     def _segments(
@@ -342,7 +345,15 @@ class Corrector:
         coded = sorted((own for own in coded if own[2] <= MOST_SEGMENTS), key=lambda own: own[2])
         if not coded or coded[0][2] > room:
             return
-        scores, labels = self.scorer(data), [own.labels(inputs) for own in units]
+        scores = self.scorer(data)
+        if (
+            self._groups
+        ):  # too few of a group's rows are in a segment to take it out: it is a cluster
+            absorbed = self._absorbed(data)[:, None] * scores.information[:, 0]
+            scores = scores._replace(score=scores.score + absorbed)
+            units = [replace(u, kind="declared") if u.is_modelled else u for u in units]
+            units.sort(key=lambda own: own.kind != "declared")
+        labels = [own.labels(inputs) for own in units]
 
         def of_rows(rows: np.ndarray) -> Sandwich | None:
             if data.copies[rows].sum() < SEGMENT_ROWS_A_COLUMN * whole.inverse.rank:

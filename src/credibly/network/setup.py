@@ -14,7 +14,13 @@ from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.network.arguments import NetworkArguments
 from credibly.network.inference.copies import copy_discount, distinct_rows, near_copy_discount
 from credibly.network.inference.problem import Problem
-from credibly.network.inference.targets import choose_warp, resolution, spike, standardising
+from credibly.network.inference.targets import (
+    choose_warp,
+    resolution,
+    shows_a_curve,
+    spike,
+    standardising,
+)
 from credibly.network.model.density import Output, Rows, Structure, size_of
 from credibly.network.model.inputs import InputScaling
 from credibly.network.model.model import NetworkModel
@@ -99,11 +105,16 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         )
 
     hidden = default_hidden(len(y)) if spec.hidden is None else spec.layer_sizes or ()
-    if hidden and not spec.classify and len(y) < _FEW_ROWS:
-        notes.append(
-            f"On only {len(y)} distinct rows, a linear model predicts better than a network "
-            "unless the relation is clearly curved. Compare the two."
-        )
+    is_free = spec.hidden is None and spec.prior is None and spec.method == "auto"
+    if is_free and family.in_target_units and 2 < len(y) < _FEW_ROWS:
+        with single_threaded_blas:
+            is_curved = shows_a_curve(standard, warp.latent(y), rng)
+        if not is_curved:
+            hidden, varying = (), varying and bool(spec.varying_noise)
+            notes.append(
+                f"The {len(y)} distinct rows show no clear curve, so the network has no hidden "
+                "layer, which would predict worse. To have some all the same, give hidden."
+            )
     structure = Structure(
         (scaling.width, *hidden, family.outputs + (spec.zeros is not None) + varying),
         spec.activation,

@@ -23,6 +23,9 @@ from credibly.tables.encoding import Encoding
 from credibly.tables.training import Training
 
 STRAIGHT = 4.0  # sds from its mean, beyond which a flexible model's column grows as a logarithm
+# A cube is taken net of its usual slope. The plain column's coefficient is then about the average
+# slope, which is what the tests for dependence should be of.
+CUBE_SLOPE = 2.0
 ROWS_A_CURVE = 12  # that each further column needs, so that all of them cost 4% of the width
 NEAREST = 1e-12  # of a probability to 0 or 1
 SURVEYED_ROWS = 5000
@@ -88,7 +91,8 @@ class WorkingColumns:
             inside = plain.clip(-STRAIGHT, STRAIGHT)
             plain[:] = inside + np.sign(plain) * np.log1p(np.abs(plain - inside))
             bounded = STRAIGHT * np.tanh(plain[:, self.curved] / STRAIGHT)
-            matrix[:, 1 + len(self.centre) :] = np.hstack([bounded**2, bounded**3])
+            cubes = bounded**3 - CUBE_SLOPE * plain[:, self.curved]
+            matrix[:, 1 + len(self.centre) :] = np.hstack([bounded**2, cubes])
         return matrix
 
     def sums(self, weights: Any, values: Any) -> np.ndarray:

@@ -21,7 +21,7 @@ from credibly.trees.forest import bag_without
 from credibly.trees.posterior import TreesPosterior
 
 BAGS, DRAWS = 5, 64
-LEVELS, NOISE_LEVELS, ROWS_A_LEAF = (3, 6), 2, 15
+LEVELS, NOISE_LEVELS, ROWS_A_LEAF = (3, 6), 2, 6
 FEW_INPUTS = 0.2  # different rows of inputs, as a share of all
 KEPT = "classify", "family", "exposure", "zeros", "group_by", "cluster", "weighting", "random_state"
 

@@ -7,6 +7,7 @@ from credibly.posterior.diagnostics import ON_TIME, Message
 from credibly.words import written
 
 FEWEST_TIMES = 15
+SAME = 0.8  # of the correlation of neighbours
 # Of `wandering`, for independent errors about a line: what chance passes in 1 table of 200.
 DRIFTS = 0.245
 
@@ -25,6 +26,11 @@ def lacking_a_term(case: Case) -> Message | None:
     for units in case.units:
         if units.order is None or units.column is None or units.column in modelled:
             continue
+        if any(
+            own.kind == "groups" and own.correlation > SAME * units.correlation
+            for own in case.units
+        ):
+            continue  # neighbours are alike since they are of one group
         ranks = np.unique(units.order[sample.places], return_inverse=True)[1]
         errors = np.bincount(ranks, case.regression.residuals[:, 0]) / np.bincount(ranks)
         long_run = (1 + units.correlation) / (1 - units.correlation)

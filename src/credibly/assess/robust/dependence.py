@@ -40,12 +40,12 @@ class Units:
     order: np.ndarray | None = None  # each row's time, as a rank
     size: float = 0.0  # if the groups are few: the rows of each
     is_modelled: bool = False  # whether the model has these groups
-    codes: np.ndarray | None = None  # of each row's unit, if those were given beside the table
+    codes: np.ndarray | None = None  # if given beside the table: each row's unit, by its label
 
     def labels(self, inputs: Inputs) -> np.ndarray:
         """Each row's unit, the same in any batch. A row without one is a unit of its own."""
         if self.codes is not None:
-            return self.codes.astype(np.uint64)
+            return self.codes[inputs.labels].astype(np.uint64)
         if self.column not in (None, *inputs.names):
             raise DataError(f"The table lacks {self.column!r}, which tells the rows' clusters.")
         cells = None if self.column is None else inputs.column(inputs.names.index(self.column))

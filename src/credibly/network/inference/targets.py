@@ -14,6 +14,7 @@ _LEAK = 1e-6  # a positive target is logarithmic down to this share of its small
 _WILD = 10.0  # sd
 # The log likelihood that a logarithm must earn: for each row; and in all, as the best of several.
 _GAIN, _BY_CHANCE = 0.03, 3.0
+_LOOSE_ROWS = 15  # on so few, the pilot's own choices double what chance can gain
 
 
 def resolution(y: np.ndarray) -> float:
@@ -66,8 +67,14 @@ def choose_warp(
     tame = np.abs(latents).min(axis=1) < _WILD
     rows, latents = rows[tame], latents[tame]
     scores = _pilot_scores(x[rows], latents, rng) + [w.log_jacobian(y[rows]).mean() for w in warps]
-    scores[0] += _GAIN + _BY_CHANCE / len(rows)
+    scores[0] += _GAIN + _BY_CHANCE / len(rows) * (1 + _LOOSE_ROWS / len(rows))
     return warps[int(scores.argmax())]
+
+
+def shows_a_curve(x: np.ndarray, latent: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether that pilot predicts better with its random features than without, beyond chance."""
+    curved, straight = (_pilot_scores(x, latent[:, None], rng, k) for k in (_PILOT_UNITS, 0))
+    return bool((curved - straight)[0] * len(x) > _BY_CHANCE)
 
 
 def _candidates(y: np.ndarray) -> list[Warp]:
@@ -93,11 +100,13 @@ def _candidates(y: np.ndarray) -> list[Warp]:
     return [Warp(), *logarithmic]
 
 
-def _pilot_scores(x: np.ndarray, latents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _pilot_scores(
+    x: np.ndarray, latents: np.ndarray, rng: np.random.Generator, units: int = _PILOT_UNITS
+) -> np.ndarray:
     """For each column of `latents`, the best mean log density of its leave-one-out residuals."""
     rows, inputs = x.shape
-    mixing = rng.standard_normal((inputs, _PILOT_UNITS)) / np.sqrt(x.var(axis=0).sum() + 1e-12)
-    features = np.tanh(x @ mixing + rng.standard_normal(_PILOT_UNITS))
+    mixing = rng.standard_normal((inputs, units)) / np.sqrt(x.var(axis=0).sum() + 1e-12)
+    features = np.tanh(x @ mixing + rng.standard_normal(units))
     basis = np.column_stack([x, features * np.sqrt(inputs / _PILOT_UNITS)])
     u, s, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
     centred = latents - latents.mean(axis=0)
