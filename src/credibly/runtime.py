@@ -162,8 +162,7 @@ def thread_map(
     joblib's threads are not used, as they can't be told to stop and add 10 ms to every call.
     """
     items = list(items)
-    workers = min(worker_count(n_jobs), len(items))
-    if workers <= 1:
+    if len(items) <= 1 or (workers := min(worker_count(n_jobs), len(items))) <= 1:
         return [function(item) for item in items]
     stop = threading.Event()
 

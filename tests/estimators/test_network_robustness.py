@@ -98,7 +98,7 @@ def test_few_rows_are_not_overfitted_and_get_a_note(rng):
     models = [fitted(X[i, :40], y[i, :40]) for i in range(4)]
     covered = [coverage(model, X[i, 40:], y[i, 40:]) for i, model in enumerate(models)]
     assert np.mean(covered) == pytest.approx(0.9, abs=0.06)
-    assert "a linear model predicts better" in " ".join(models[0].notes_)
+    assert "has no hidden layer" in " ".join(models[0].notes_)
 
 
 def test_forty_rows_show_a_clear_curve_in_one_column(rng):

@@ -70,8 +70,8 @@ def test_an_intercept_alone_is_fitted_quietly(table, target):
     assert model.partial_fit(table[45:]).coef_names_ == []
 
 
-def test_free_text_alone_gives_the_mean(table):
-    X = pd.DataFrame({"remark": [f"remark {row}" for row in range(60)]})
+def test_an_identifier_alone_gives_the_mean(table):
+    X = pd.DataFrame({"remark": [f"remark{row}" for row in range(60)]})
     model = cr.AutoRegressor(family="gaussian", random_state=0).fit(X, table["y"])
     np.testing.assert_allclose(model.predict(X), table["y"].mean(), rtol=1e-3)
     with pytest.raises(cr.DataError, match=r"no column to learn from.*'remark'"):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from credibly.model.families import FAMILIES, Family, Numeric
 from credibly.model.families.base import NOISE, Params
@@ -46,7 +46,7 @@ def with_baseline(data: Training, family: Family) -> Training:
         return float(np.arcsinh(np.nan_to_num(-total / target.weight, nan=1e300)))
 
     count = len(family.links)
-    found = minimize(loss, np.zeros(count), bounds=[(-REACH, REACH)] * count)
+    found = scipy.optimize.minimize(loss, np.zeros(count), bounds=[(-REACH, REACH)] * count)
     return replace(data, target=replace(data.target, baseline=linked(found.x)))
 
 

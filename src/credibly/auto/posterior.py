@@ -1,11 +1,10 @@
 """Auto's posterior: its members' posteriors, each with a weight and an encoding of its own."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
-import joblib
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -17,7 +16,7 @@ from credibly.posterior.blocks import tails
 from credibly.posterior.fit import Fit
 from credibly.posterior.guessed import unsure
 from credibly.posterior.stacked import stacked
-from credibly.storage.state import stored
+from credibly.storage.state import digest, stored
 from credibly.tables.encode import OUTSIDE
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
@@ -80,8 +79,8 @@ class Stacked(Posterior):
     @cached_property
     def twins(self) -> list[int]:
         """For each member, the place of the first that has the same columns."""
-        digests = [joblib.hash([astuple(c) for c in m.fit.encoding.columns]) for m in self.members]
-        return [digests.index(digest) for digest in digests]
+        digests = [digest(member.fit.encoding.columns) for member in self.members]
+        return list(map(digests.index, digests))
 
     def predictive(self, rows: Encoded) -> Any:
         posteriors, weights, each = zip(*self._used(rows), strict=True)

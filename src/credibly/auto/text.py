@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
 from scipy.special import ndtri
 
 from credibly.assess.scores import sum_and_error
@@ -90,7 +90,11 @@ def _learnt(
         for fold in range(FOLDS):
             roots = np.sqrt(weights * (folds != fold))[:, None]
             rows, sides = sparse.csr_array(design * roots), (targets * roots).T
-            found.append(np.array([lsqr(rows, y, penalty**0.5, 1e-4, 1e-4)[0] for y in sides]).T)
+            found.append(
+                np.array(
+                    [scipy.sparse.linalg.lsqr(rows, y, penalty**0.5, 1e-4, 1e-4)[0] for y in sides]
+                ).T
+            )
             errors += (folds == fold) * ((targets - design @ found[-1]) ** 2).sum(axis=1)
         return np.array(found), errors
 

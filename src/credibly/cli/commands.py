@@ -156,14 +156,16 @@ def predict(
     ] = None,
 ) -> None:
     """Write a prediction with its interval, or the probability of each class, for every row."""
-    from credibly.workflow.loading import load
+    from credibly.workflow.loading import load_fit
     from credibly.workflow.outputs import check_outputs
     from credibly.workflow.predicting import Extras, predict_file
 
     check_outputs({"--out": out}, [model, data])
     extras = Extras(cost or (), above or (), quantile or ())
     with terminal.progress_bar(shares_output=out is None):
-        notes, warnings = predict_file(load(model), data, reading, out, level, keep or (), extras)
+        notes, warnings = predict_file(
+            load_fit(model), data, reading, out, level, keep or (), extras
+        )
     terminal.note(*notes)
     terminal.warn(*warnings)
 

@@ -1,6 +1,6 @@
 """The program's entry: process-wide settings, and one message for anything that goes wrong."""
 
-import multiprocessing
+import gc
 import os
 import signal
 import sys
@@ -16,10 +16,12 @@ from credibly.runtime import interruptible
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 CACHE_BYTES = 2**29
+YOUNG_OBJECTS = 100_000  # between searches for garbage, which slow imports down and find none
 
 
 def main() -> NoReturn:
     _keep_compiled_code()
+    gc.set_threshold(YOUNG_OBJECTS)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
@@ -30,10 +32,13 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         terminal.console(stderr=True).show_cursor()
         terminal.note("Stopped.")
+        import multiprocessing
+
         for worker in multiprocessing.active_children():
             worker.terminate()
         # At once: a thread may be inside a compiler that can't be told to stop.
         os._exit(INTERRUPTED)
+    gc.freeze()  # or Python would search every module for garbage as it exits
     sys.exit(status)
 
 

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from credibly.assess.cautions.case import Case
 from credibly.assess.cautions.checks import cautions_on
@@ -45,6 +45,7 @@ from credibly.tables.training import Labelled, Training
 
 MOST_COEFFICIENTS = 1500
 MOST_AWAITING_ROWS = 500  # columns, whose sums an update keeps until the rows are enough
+MOST_FACTORED_LEVELS = 2000  # of the second grouping: crossed with the first, its factor is dense
 IMPUTATIONS = 10
 # Rows × draws for the rows' means. A Gaussian posterior needs fewer, and is quicker to fit.
 DRAWN_CELLS, GAUSSIAN_CELLS = 6 * 10**5, 6 * 10**4
@@ -227,11 +228,14 @@ class Corrector:
         without = regression.sandwich([replace(u, is_modelled=u.correlation > 0) for u in found])
         sources = np.array(self.columns.sources * scores.score.shape[1])
         alike = sources[:, None] == sources  # a number, its square and its cube
+        # A column that does not persist in time gains from what the model learnt of the level.
+        along = (meat.applies for meat in whole.meats if (meat.kind, meat.column) == ("time", name))
+        concerned = next(along, False) if units.kind == "time" else True
         return [
             replace(
                 meat,
                 matrix=whole.information @ covariance @ whole.information,
-                applies=alike @ meat.applies,
+                applies=alike @ (meat.applies & concerned),
             )
             for meat, covariance in zip(without.meats, without.robust, strict=True)
             if (meat.kind, meat.column) == (units.kind, name)
@@ -269,10 +273,12 @@ class Corrector:
         matrix = sparse.hstack([sparse.csr_array(t.matrix(data.rows)) for t in groups], "csr")
         weighted = sparse.csr_array(matrix.T * weights)
         precision = sparse.block_diag([typical.precision(term) for term in groups])
-        system = splu(
-            sparse.csc_array(weighted @ matrix + precision), "MMD_AT_PLUS_A", diag_pivot_thresh=0
-        )
-        return columns - matrix @ system.solve(weighted @ columns)
+        system, sums = sparse.csc_array(weighted @ matrix + precision), weighted @ columns
+        if sorted([0, *(len(term.labels) for term in groups)])[-2] < MOST_FACTORED_LEVELS:
+            factor = scipy.sparse.linalg.splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+            return columns - matrix @ factor.solve(sums)
+        solve = partial(scipy.sparse.linalg.cg, system, M=sparse.diags_array(1 / system.diagonal()))
+        return columns - matrix @ np.column_stack([solve(own, rtol=1e-8)[0] for own in sums.T])
 
     def _absorbed(self, data: Training) -> np.ndarray:
         """What the groups' own coefficients add to each row's eta."""

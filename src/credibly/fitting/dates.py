@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.special import fdtrc
-from scipy.stats import rankdata
 
 from credibly.assess.cautions.time import DRIFTS, FEWEST_TIMES, wandering
 from credibly.assess.survival import FollowUp
@@ -89,7 +89,7 @@ def _shown(data: Training, column: NumberColumn, cells: pd.Series) -> tuple[str,
     rows, days, y = rows.take(known), days[known], data.y[some][known]
     if data.target.classes is None:
         # Ranks, so that a few wild rows neither make a cycle nor hide one.
-        targets = rankdata(y / np.exp(rows.offset).clip(1e-300))[:, None]
+        targets = scipy.stats.rankdata(y / np.exp(rows.offset).clip(1e-300))[:, None]
     else:
         targets = y[:, None] == np.argsort(-np.bincount(y))[:MOST_CLASSES]
     time = np.vander((days - days.mean()) / (column.high - column.low), 4)

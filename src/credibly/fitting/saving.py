@@ -11,7 +11,9 @@ from credibly.posterior.base import Sampled
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.approximate import LinearLaplace
 from credibly.posterior.linear.base import LinearPosterior
+from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.linear.exact import ExactLinear
+from credibly.posterior.linear.many_groups import ManyGroups
 from credibly.storage.model_file import write_model
 from credibly.words import counted, listed
 
@@ -22,7 +24,15 @@ ALLOW = "To save it all the same, pass allow_rows=True (--allow-rows), and guard
 
 def save_fit(fit: Fit, path: str | os.PathLike[str], allow_rows: bool = False) -> None:
     fit = fit if allow_rows else _without_rows(fit.with_parts(_without_rows))
+    fit = fit.with_parts(_with_few_draws_of_groups)
     write_model(path, replace(fit, spec=fit.spec.storable()))
+
+
+def _with_few_draws_of_groups(fit: Fit) -> Fit:
+    posterior = fit.posterior
+    if type(posterior) is not LinearDraws or not posterior.has_many_groups:
+        return fit
+    return replace(fit, outcome=replace(fit.outcome, posterior=ManyGroups.of(posterior)))
 
 
 def as_draws_if_wide(fit: Fit) -> Fit:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from credibly.storage.state import stored
 from credibly.tables.coarse import rounded_knots
@@ -159,7 +159,9 @@ class RadialBasis(Expansion):
     scaled = True
 
     def terms(self, x: np.ndarray) -> np.ndarray:
-        distance = cdist((x - self.mean) / self.sd, self.centres, "sqeuclidean")
+        distance = scipy.spatial.distance.cdist(
+            (x - self.mean) / self.sd, self.centres, "sqeuclidean"
+        )
         return np.exp(-0.5 * distance / self.width**2)
 
 

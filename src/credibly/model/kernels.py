@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 
 class CovarianceFunction(NamedTuple):
@@ -15,7 +15,7 @@ class CovarianceFunction(NamedTuple):
 
 def _matern(x: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Of order 5/2: its functions have two derivatives."""
-    r = 5**0.5 * cdist(x, z)
+    r = 5**0.5 * scipy.spatial.distance.cdist(x, z)
     return (1 + r + r * r / 3) * np.exp(-r)
 
 

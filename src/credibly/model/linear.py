@@ -62,8 +62,8 @@ class LinearModel:
     target_scale: float = 1.0  # the size of eta
     imputer: Imputer | None = None  # if it draws unknown cells, in place of the fixed term's way
     shape_priors: dict[str, Any] = field(default_factory=dict)  # those that were given, by name
-    ceiling: float | None = None  # of eta: see `capped`
     noise_size: float | None = None  # the size of σ, where it is not in the units of eta
+    ceiling: float | None = None  # of eta: see `capped`
 
     @classmethod
     def of(

@@ -7,7 +7,7 @@ than most of our samplers do, so these work on all parameters at once.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+import scipy
 from scipy.special import ndtri
 
 BLOCK_CELLS = 2**19
@@ -88,10 +88,10 @@ def _ess(halves: np.ndarray, dtype: type = np.float32) -> np.ndarray:
     _, chains, length = halves.shape
     halves = halves.astype(dtype)
     means = halves.mean(axis=2, keepdims=True)
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(halves - means, padded, axis=2)
+    padded = scipy.fft.next_fast_len(2 * length, real=True)
+    spectrum = scipy.fft.rfft(halves - means, padded, axis=2)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = fft.irfft(power, padded, axis=1)[:, :length].astype(float) / length
+    covariance = scipy.fft.irfft(power, padded, axis=1)[:, :length].astype(float) / length
     within = covariance[:, :1] * length / (length - 1)
     total = covariance[:, :1] + means.var(axis=1, ddof=1)
     with np.errstate(divide="ignore", invalid="ignore"):

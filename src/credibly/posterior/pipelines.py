@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from credibly.model.matrices import as_dense
 from credibly.posterior.evidence import HELD_OUT, Evidence, NoEvidenceError
@@ -66,6 +65,8 @@ class PipelineFit(Fit):
 
     def on_fold(self, labelled: Labelled) -> Fit:
         """The steps are fitted again too, or what they learnt would give the other rows away."""
+        from sklearn.base import clone  # which is slow to import, and a Pipeline has done so
+
         steps = clone(self.steps)
         inputs = as_inputs(steps.fit_transform(labelled.inputs.data, labelled.y))
         last = self.spec.for_a_fold().fit(replace(labelled, inputs=inputs), self.target.classes)
@@ -87,6 +88,8 @@ def _learn_from_targets(steps: Any, labelled: Labelled) -> bool:
     """Whether shuffled targets change their output. scikit-learn's tags don't say so reliably."""
     X, y = labelled.inputs.data, labelled.y
     shuffled = y.iloc[np.random.default_rng(0).permutation(len(y))].set_axis(y.index)
+    from sklearn.base import clone  # which is slow to import, and a Pipeline has done so
+
     outputs = (as_inputs(clone(steps).fit_transform(X, own)).data for own in (y, shuffled))
     first, second = (pd.DataFrame(as_dense(output)) for output in outputs)
     return not first.equals(second)

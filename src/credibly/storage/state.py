@@ -114,6 +114,12 @@ def to_state(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
     raise TypeError(f"A model file can't hold a value of type {type(value).__name__}: {value!r}.")
 
 
+def digest(value: Any) -> int:
+    """Equal for values that would be saved alike."""
+    arrays: dict[str, np.ndarray] = {}
+    return hash((repr(to_state(value, arrays)), *(own.tobytes() for own in arrays.values())))
+
+
 def from_state(state: Any, arrays: Mapping[str, np.ndarray], make: Any = None) -> Any:
     """The inverse of `to_state`. `make` is given each `Record`, the innermost first."""
     if isinstance(state, list):

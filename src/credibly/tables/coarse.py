@@ -8,8 +8,8 @@ codes such as 0 and 1 stay as they are, and a unit that is 10 times larger chang
 import zlib
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 FEWEST_STEPS = 10  # of the grid, across a range or between two knots
 SLACK = 1e-6  # of a step: arithmetic's rounding must not carry a value over a line of the grid
@@ -57,7 +57,7 @@ def synthetic_rows(rows: np.ndarray, count: int) -> np.ndarray:
     rng = np.random.default_rng(zlib.crc32(rows.tobytes()))
     size = min(NEIGHBOURS, len(rows))
     centres = rows[rng.permutation(max(count, len(rows)))[:count] % len(rows)]
-    near = rows[KDTree(rows).query(centres, size)[1].reshape(count, size)]
+    near = rows[scipy.spatial.KDTree(rows).query(centres, size)[1].reshape(count, size)]
     mean, z = near.mean(axis=1), rng.standard_normal((count, size, 1))
     return mean + (z * (near - mean[:, None])).sum(axis=1) / np.sqrt(size)
 

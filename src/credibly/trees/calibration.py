@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.zeros import ZERO
@@ -53,7 +53,9 @@ class Calibration:
             return (z @ z / 2 - weights @ here) / total, (z / sds - slopes @ weights) / total
 
         total, bounds = weights.sum(), [(-4 * sd, 4 * sd) for sd in sds]
-        found = minimize(loss, 0 * sds, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
+        found = scipy.optimize.minimize(
+            loss, 0 * sds, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6
+        )
         slopes = scores(found.x)[1]
         return found.x, np.linalg.inv(slopes * weights @ slopes.T + np.diag(sds**-2))
 

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.estimators.base import Estimator
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.decisions import Costs
-from credibly.posterior.fit import Fit, fit_of
+from credibly.posterior.fit import Fit
 from credibly.posterior.mixtures import Mixture
 from credibly.posterior.predictive import Predictive
 from credibly.runtime import progress
@@ -67,7 +66,7 @@ class Extras(NamedTuple):
 
 
 def predict_file(
-    model: Estimator,
+    fit: Fit,
     path: str,
     options: ReadOptions,
     out: str | None,
@@ -77,14 +76,13 @@ def predict_file(
 ) -> tuple[list[str], list[str]]:
     """Write a row of predictions for each row of the file. Returns the notes and the warnings."""
     tails(level)
-    fit = fit_of(model)
     added = extras.columns(fit)
     notes: list[str] = []
     if fit.family.is_restricted:
         notes.append(
             f"mean and std are of {fit.target.name!r} up to {short(fit.family.horizon.until)}."
         )
-    warnings, flagged = list(model.diagnostics_.problems), Counter[str]()
+    warnings, flagged = list(fit.outcome.diagnostics.problems), Counter[str]()
     drift = Drift(fit.encoding)
     with table_writer(out) as writer:
         progress("Reading")

@@ -1,8 +1,8 @@
 """Whether a column's hazard ratio changes with time (Grambsch & Therneau 1994)."""
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from credibly.assess.cautions.case import Case
 from credibly.assess.survival import FollowUp
@@ -37,7 +37,7 @@ def not_proportional(case: Case) -> Message | None:
         means = own.at_risk(times, risks[rows, None] * columns[rows])
         residuals[rows & events] -= means / own.at_risk(times, risks[rows])[:, None]
     weights, copies, residuals = follow_up.weights[events], data.copies[events], residuals[events]
-    ranks = rankdata(data.y[events]) / events.sum()
+    ranks = scipy.stats.rankdata(data.y[events]) / events.sum()
     ranks -= np.average(ranks, weights=weights)
     scaled = residuals @ np.linalg.pinv((residuals.T * weights) @ residuals / weights.sum(), 1e-9)
     terms = (weights * ranks)[:, None] * (scaled - np.average(scaled, 0, weights))

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy import linalg
-from scipy.optimize import linprog, lsq_linear
 
 from credibly.errors import DataError
 from credibly.inference.exact.solve import EXACT_FIT, no_exact_fit
@@ -101,9 +101,9 @@ def _mode(region: Region, size: float) -> np.ndarray:
     if not len(region.low):
         return np.zeros(0)
     bounds = (region.low, region.high)
-    return lsq_linear(region.data / size, region.target / size, bounds, "bvls", 1e-14).x.clip(
-        *bounds
-    )
+    return scipy.optimize.lsq_linear(
+        region.data / size, region.target / size, bounds, "bvls", 1e-14
+    ).x.clip(*bounds)
 
 
 def _inequalities(region: Region) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +122,9 @@ def _refuse_unbounded(unidentified: Region, model: LinearModel) -> None:
         return
     matrix, _ = _inequalities(unidentified)
     if len(matrix) and np.linalg.matrix_rank(matrix, 1e-9) == count:
-        escape = linprog(matrix.sum(axis=0), matrix, np.zeros(len(matrix)), bounds=(-1, 1))
+        escape = scipy.optimize.linprog(
+            matrix.sum(axis=0), matrix, np.zeros(len(matrix)), bounds=(-1, 1)
+        )
         if escape.fun > -1e-9:
             return
     moving = np.abs(unidentified.basis[1:]).max(axis=1) * model.fixed.unit.clip(1e-300)
@@ -139,7 +141,10 @@ def _interior(region: Region) -> Region:
     if not len(matrix):
         return region
     # The point farthest from each constraint in turn: their mean is clear of all that any is.
-    corners = [linprog(constraint, matrix, limit, bounds=(-1e6, 1e6)).x for constraint in matrix]
+    corners = [
+        scipy.optimize.linprog(constraint, matrix, limit, bounds=(-1e6, 1e6)).x
+        for constraint in matrix
+    ]
     room = limit - np.einsum("ij,ij->i", matrix, corners)
     shut = matrix[room < THIN]
     axes = linalg.null_space(shut, 1e-9) if len(shut) else np.eye(matrix.shape[1])

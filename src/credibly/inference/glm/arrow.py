@@ -5,6 +5,7 @@ groups or times. SciPy has no sparse Cholesky factorisation. Several matrices ar
 one for each of some values of the hyperparameters, and vectors are rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -17,7 +18,7 @@ from credibly.inference.glm.latent import Latent, Precision
 from credibly.inference.glm.leads import Band, Blocks, block_diagonal, inverse_roots
 from credibly.model.matrices import as_dense
 
-SMALL_BORDER = 2**17  # cells, up to which a sparse border is quicker when made dense
+SMALL_BORDER = 2**15  # cells, up to which a sparse border is quicker when made dense
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,20 @@ class Arrow:
         if not (lead := latent.lead):
             border = np.zeros((0, information.shape[0]))
             return cls(Blocks(np.zeros((1, 1, 0))), border, as_dense(information))
-        cells, border = sparse.coo_array(information[:lead, :lead]), information[:lead, lead:]
-        if lead * border.shape[1] <= max(4 * border.nnz, SMALL_BORDER):
-            border = border.toarray()
+        cells = sparse.coo_array(information[:lead, :lead])
         is_banded = latent.band_order is not None
         head = Band.of(cells, latent) if is_banded else Blocks.of(cells, latent.lead_width)
-        return cls(head, border, as_dense(information[lead:, lead:]))
+        return cls.joining(head, information[:lead, lead:], information[lead:, lead:])
+
+    @classmethod
+    def joining(cls, head: Blocks | Band, border: Any, corner: Any) -> "Arrow":
+        """Of a sparse border, which is made dense where that is quicker."""
+        is_dense = np.prod(border.shape) <= max(4 * border.nnz, SMALL_BORDER)
+        return cls(head, border.toarray() if is_dense else border, as_dense(corner))
+
+    @cached_property
+    def _eliminated(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.head.elimination(self.border)
 
     def factor(self, precision: Precision, ratio: np.ndarray) -> "Factor":
         """Of ratio·self + precision, for (points,) ratios. It is NaN where that has none."""
@@ -53,7 +62,7 @@ class Arrow:
             corner[:, start + cells.row, start + cells.col] += values[:, cells.data]
         whiteners, logs = self.head.factor(precision, ratio)
         if lead and size:
-            corner -= ratio[:, None, None] ** 2 * self.head.eliminated(whiteners, self.border)
+            corner -= ratio[:, None, None] ** 2 * self._eliminated(whiteners)
         if len(corner) > 3 * size:
             inverse = np.ascontiguousarray(inverse_roots(corner.T[None])[0].transpose(2, 0, 1))
         else:
@@ -113,6 +122,8 @@ class Factor:
         """Of a factor of one point: that of each run of `width` coordinates, summed over `span`.
         That must not lie in a band."""
         beyond = slice(span.start - self.lead, span.stop - self.lead)
+        if span.start < self.lead and sparse.issparse(self.border):
+            return self._head_covariance(width)
         runs = self.responses[span] if span.start < self.lead else self.inverse[0].T[beyond]
         runs = runs.reshape((span.stop - span.start) // width, width, -1)
         total = np.einsum("jak,jbk->ab", runs, runs)
@@ -120,6 +131,19 @@ class Factor:
             own = np.einsum("iaj,ibj->ab", self.whiteners[0], self.whiteners[0])
             total += own if width == len(own) else own.trace()
         return total
+
+    def _head_covariance(self, width: int) -> np.ndarray:
+        """The same sum, without the dense `responses`: for the rows C of WᵀW·border that belong to
+        two coordinates of a run, it is the trace of CᵀC′ times the corner's covariance."""
+        whitener = block_diagonal(self.whiteners[0].transpose(2, 0, 1))
+        pulled, corner = self.ratio[0] * (whitener.T @ whitener @ self.border), self.inverse[0]
+        parts, corner = (
+            [sparse.csr_array(pulled)[j::width] for j in range(width)],
+            corner.T @ corner,
+        )
+        total = np.array([[(a.T @ b).multiply(corner).sum() for b in parts] for a in parts])
+        own = np.einsum("iaj,ibj->ab", self.whiteners[0], self.whiteners[0])
+        return total + (own if width == len(own) else own.trace())
 
     def _by_head(self, vectors: np.ndarray, transposed: bool = False) -> np.ndarray:
         return self.head.times(self.whiteners, vectors, transposed)

@@ -188,14 +188,15 @@ class Coordinates:
         the directions left out. `about_zero` leaves out the prior's mean."""
         contrasts, found = self.likelihood.family.contrasts, {}
         theta = self.warp.values(theta) if self.warp else theta
-        theta = contrasts @ theta.reshape(len(theta), -1, contrasts.shape[1]).transpose(0, 2, 1)
+        theta = theta.reshape(len(theta), -1, contrasts.shape[1]).transpose(0, 2, 1)
+        theta = theta if contrasts.shape == (1, 1) else contrasts @ theta
         for term, span, mean, root, row_space in self.placements:
             own = theta[:, :, span].reshape(len(theta) * len(contrasts), -1)
             if null_space is not None and row_space is not None:
                 drawn, root = (contrasts @ null_space).reshape(len(own), -1), term.prior.factor()
                 own = drawn + (own - drawn @ row_space) @ row_space.T
-            values = (root @ own.T).T.reshape(*theta.shape[:2], -1)
-            found[term.key] = values if about_zero else values + mean
+            values = _product(own, root.T).reshape(*theta.shape[:2], -1)
+            found[term.key] = values if about_zero or not mean.any() else values + mean
         return found
 
     def theta(self, coefficients: Coefficients) -> np.ndarray:

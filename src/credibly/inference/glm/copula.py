@@ -17,6 +17,7 @@ QUANTILE = 0.025  # the margins are matched at this, at the median, and at its o
 SCORE = float(ndtri(1 - QUANTILE))
 LEAST_BEND, MOST_BEND = 0.3, 0.8  # tanh(bend·SCORE/2)
 NARROWING = 0.8
+SKEWNESS_VARIANCE = 4.0  # over the number of draws, which are not quite independent
 MOST_SKEW = 0.7  # tanh(skew). Nearer to 1, the short side would have hardly any tail.
 
 
@@ -55,7 +56,7 @@ class Copula:
         )
         least = NARROWING * np.diff(self._of(np.array([[-SCORE], [0], [SCORE]])), axis=0)
         margins = _margins(
-            np.fmin(low, median - least[0]), median, np.fmax(high, median + least[1])
+            np.fmin(low, median - least[0]), median, np.fmax(high, median + least[1]), SKEWNESS_VARIANCE * (weights @ weights) / len(draws) ** 2
         )
         v = Copula(*margins, np.eye(len(median)), self.straightening).scores(draws).clip(-3, 3)
         scatter = v.T * weights @ v / (weights @ weights / len(draws))
@@ -85,9 +86,13 @@ class Copula:
         return self.centre + self.scale * np.sinh(self.bend * v + self.skew)
 
 
-def _margins(low: np.ndarray, median: np.ndarray, high: np.ndarray) -> tuple[Any, Any, Any, Any]:
-    """Bowley's skewness of the three quantiles is tanh(skew)·tanh(bend·SCORE/2)."""
+def _margins(low: np.ndarray, median: np.ndarray, high: np.ndarray, variance: float = 0.0) -> tuple[Any, Any, Any, Any]:
+    """Bowley's skewness of the three quantiles is tanh(skew)·tanh(bend·SCORE/2).
+
+    It is shrunk by the `variance` that chance gives it, which would else cut one tail short.
+    """
     skewness = (high + low - 2 * median) / (high - low)
+    skewness *= (1 - variance / (skewness**2 + 1e-300)).clip(0)
     half = (np.abs(skewness) / MOST_SKEW).clip(LEAST_BEND, MOST_BEND)
     reach, skew = 2 * np.arctanh(half), np.arctanh((skewness / half).clip(-MOST_SKEW, MOST_SKEW))
     scale = (high - low) / (2 * np.cosh(skew) * np.sinh(reach))

@@ -14,7 +14,7 @@ from credibly.posterior.diagnostics import PARETO_LIMIT, Diagnostics
 from credibly.posterior.linear.approximate import Gaussian, LinearLaplace
 from credibly.posterior.outcome import Outcome
 
-DRAWS = 1000
+DRAWS, FEWEST_DRAWS, MOST_CELLS = 1000, 150, 2 * 10**6  # fewer where there are very many groups
 LEAST_CHECKED_SHARE = 0.3  # of the effort. A briefer fit is judged by its held-out predictions.
 LEAST_EFFICIENCY = 0.1  # the share of the draws that importance weights may leave in effect
 CHECK_DRAWS, FEWEST_CHECK_DRAWS = 1000, 100
@@ -25,7 +25,8 @@ def by_laplace(
     problem: Problem, mode: Mode, values: Values, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
     """`values` gives the log likelihood for the check."""
-    laplace, draws = Laplace.of(mode), effort.draws or round(DRAWS * effort.share)
+    laplace, draws = Laplace.of(mode), min(DRAWS, max(MOST_CELLS // (1 + mode.latent.lead), FEWEST_DRAWS))
+    draws = effort.draws or min(draws, round(DRAWS * effort.share))
     require_room(1, draws, problem.reported)
     points, gaussian = laplace.draw(draws, rng)[None], _gaussian(problem, laplace)
     posterior = problem.posterior(points, rng, LinearLaplace, gaussian=gaussian)

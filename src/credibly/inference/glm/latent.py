@@ -76,6 +76,12 @@ class Latent:
     def size(self) -> int:
         return self.blocks[-1].span.stop
 
+    def factoring_work(self, border: float | None = None) -> float:
+        """About how many multiplications the factor of one point takes, with so many cells in each
+        row of its `border`; by default, all."""
+        rest = self.size - self.lead
+        return self.lead * (min(border or rest, rest) + 10 * self.lead_width) ** 2 + rest**3
+
     @cached_property
     def members(self) -> np.ndarray:
         """(size, blocks): which block each coordinate is in."""
@@ -179,8 +185,12 @@ class Latent:
             values[:, :, index] = hyperparameter.log_density(own[:, index] + NUDGES)
         return values[0], (values[1] - values[2]) @ self._relation.T / 2e-5
 
+    def block_precisions(self, hyper: np.ndarray) -> np.ndarray:
+        """(points, blocks): that of each coordinate of a block with one sd."""
+        return np.exp(-2 * (self._log_sds + hyper @ self.picks.T))
+
     def _diagonal(self, hyper: np.ndarray) -> np.ndarray:
-        return np.exp(-2 * (self._log_sds + hyper @ self.picks.T)) @ self._plain_members
+        return self.block_precisions(hyper) @ self._plain_members
 
     @cached_property
     def _plain_members(self) -> np.ndarray:

@@ -25,7 +25,7 @@ from scipy import sparse
 from credibly.inference.glm import paths
 from credibly.inference.glm.arrow import Factor
 from credibly.inference.glm.copula import Copula
-from credibly.inference.glm.latent import Latent, Precision
+from credibly.inference.glm.latent import Precision
 from credibly.inference.glm.mode import Mode, averaged
 from credibly.inference.glm.rescaling import rescaled
 from credibly.inference.glm.rows import Rows
@@ -37,7 +37,8 @@ from credibly.runtime import stop_if_interrupted
 BLOCK = 5  # the most hyperparameters that are proposed at once
 WALK_ACCEPTANCE = 0.35
 BATCH_CELLS = 2**21
-ROUNDS, TRIALS, MOST_TRIAL_WORK = 4, 400, 5e8  # of the importance sampling that fits the copula
+# Of the importance sampling that fits the copula.
+ROUNDS, TRIALS, FEWEST_TRIALS, MOST_TRIAL_WORK = 4, 400, 100, 1.2e9
 
 
 @dataclass
@@ -77,6 +78,7 @@ class LatentGaussian(Kernel[Place]):
     exact_rows: Rows
     rows: Rows  # in float32, where that is exact enough
     is_exact: bool = False  # whether the expansion is the log likelihood itself
+    is_fitted: bool = False  # whether the copula is, better than a short warm-up could
     _fresh_acceptance: dict[int, deque[float]] = field(default_factory=dict)  # late in warm-up
     # What the last step worked out about the state that it gave. Only time depends on it.
     _last: tuple[Place, Frame, np.ndarray, np.ndarray] | None = None
@@ -87,16 +89,22 @@ class LatentGaussian(Kernel[Place]):
         """Adaptive importance sampling fits the copula to the marginal, which needs no rows."""
         covariance = np.linalg.inv(mode.hyper_precision())
         copula = Copula.like_gaussian(mode.hyper, covariance, mode.latent.straightening)
-        kernel = cls(schedule_for(mode.latent, rows), _about_zero(mode), copula, rows, rows)
+        kernel = cls(schedule_for(mode, rows), _about_zero(mode), copula, rows, rows)
         kernel.is_exact = rows.likelihood.is_gaussian
-        for _ in range(ROUNDS * (TRIALS * factoring_work(mode.latent) < MOST_TRIAL_WORK)):
-            scores = 1.1 * rng.standard_normal((TRIALS, len(mode.hyper)))
+        trials = min(TRIALS, round(MOST_TRIAL_WORK / mode.factoring_work))
+        points, weights = list[np.ndarray](), list[np.ndarray]()
+        for done in range(ROUNDS * (trials >= FEWEST_TRIALS)):
+            scores = 1.1 * rng.standard_normal((trials, len(mode.hyper)))
             logs = kernel.log_density(scores) + 0.5 * np.vecdot(scores, scores) / 1.1**2
-            weights = np.exp(logs - logs.max())
-            weights = weights.clip(max=np.quantile(weights, 0.98)) + 1e-300
+            own = np.exp(logs - logs.max())
+            own = own.clip(max=np.quantile(own, 0.98)) + 1e-300
+            points.append(kernel.copula.hyper(scores)[0])
+            weights.append(own / own.mean())
+            later = slice(done // 2, None)  # the first rounds may have missed a tail
             kernel.copula = kernel.copula.refitted(
-                kernel.copula.hyper(scores)[0], weights / weights.mean()
+                np.vstack(points[later]), np.concatenate(weights[later])
             )
+        kernel.is_fitted = bool(points) and kernel.is_exact and not mode.latent.has_paths
         return kernel
 
     def start(self, rng: np.random.Generator, chains: int) -> Place:
@@ -126,7 +134,7 @@ class LatentGaussian(Kernel[Place]):
             is_fresh = is_first or rng.random() < sum(rates) / len(rates)
             scores, noise = frame.scores.copy(), rng.standard_normal((len(z), len(block)))
             walk = tuning.step_size(block[0], 1.0, most=2.5, least=0.01)
-            if is_wide := is_fresh and latent.has_paths:
+            if is_wide := is_fresh and (latent.has_paths or not is_first):
                 noise = paths.widened(noise, rng)
             scores[:, block] = noise if is_fresh else scores[:, block] + walk.value * noise
             proposed = self.frame(scores)
@@ -162,12 +170,15 @@ class LatentGaussian(Kernel[Place]):
     def position(self, state: Place) -> np.ndarray:
         return state.points
 
+    def is_tuned(self, window: list[Place], tuning: Tuning) -> bool:
+        return self.is_fitted and len(window) > 10
+
     def evaluations(self, tuning: Tuning) -> float:
         return 2 * math.ceil(len(self.mode.hyper) / BLOCK)
 
     def adapt(self, state: Place, window: list[Place]) -> Place:
         points, latent = np.vstack([own.points for own in window]), self.mode.latent
-        if len(points) < FEWEST_TO_ADAPT:
+        if len(points) < FEWEST_TO_ADAPT or self.is_fitted:
             return state
         self.copula, self._last = self.copula.refitted(points[:, latent.size :]), None
         if not self.is_exact:
@@ -249,18 +260,17 @@ class LatentGaussian(Kernel[Place]):
         return Place(np.hstack([self._theta(frame, z), frame.hyper]))
 
 
-def factoring_work(latent: Latent) -> float:
-    """About how many multiplications the factor of one point takes, were its border dense."""
-    rest = latent.size - latent.lead
-    return latent.lead * (rest + 10 * latent.lead_width) ** 2 + rest**3
-
-
-def schedule_for(latent: Latent, rows: Rows) -> Schedule:
-    """The chains move as one array, so while a step is cheap, more of them cost little."""
+def schedule_for(mode: Mode, rows: Rows) -> Schedule:
+    """The chains move as one array, so while a step is cheap, more of them cost little. Otherwise
+    few are best: to pass R-hat, each chain needs about as many draws however many there are."""
     passes = 0 if rows.likelihood.is_gaussian else 500 * len(rows.y)
-    work = factoring_work(latent) + passes
-    chains = 16 if work < 1e6 else 8 if work < 1e8 else 4
-    return Schedule(chains, warmup=60, draws=300, most_draws=600)
+    work = mode.factoring_work + passes
+    if mode.latent.has_paths:  # whose scales are slower to settle
+        chains = 16 if work < 1e6 else 8 if work < 1e8 else 4
+        return Schedule(chains, warmup=60, draws=300, most_draws=600)
+    if work < 1e6:
+        return Schedule(16, warmup=40, draws=150, most_draws=600, doublings=5)
+    return Schedule(4, warmup=60, draws=300, most_draws=600, doublings=5)
 
 
 def _about_zero(mode: Mode) -> Mode:

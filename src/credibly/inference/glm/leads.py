@@ -4,7 +4,9 @@ A grouping's is block diagonal, and that of a term for time is banded. Each give
 array, which stands for a W with W·matrix·Wᵀ = I at each of some points.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from credibly.inference.glm.latent import Latent, Precision
+from credibly.model.matrices import as_dense
+
+MOST_PAIRS = 5 * 10**6  # of cells of the border, that are listed ahead
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,26 @@ class Blocks:
         runs = np.ascontiguousarray(vectors.reshape(len(vectors), -1, width).mT)
         return np.einsum("pabj,pbj->paj", blocks, runs).mT.reshape(vectors.shape)
 
-    def eliminated(self, whiteners: np.ndarray, border: Any) -> np.ndarray:
-        """(W·border)ᵀ·W·border: what the Schur complement takes from the corner."""
+    def elimination(self, border: Any) -> Callable[[np.ndarray], np.ndarray]:
+        """From W to (W·border)ᵀ·W·border: what the Schur complement takes from the corner."""
+        width, size = len(self.blocks), border.shape[1]
+        cells = np.diff(border.indptr[::width]) if sparse.issparse(border) else None
+        if cells is None or cells @ cells.astype(float) > MOST_PAIRS:
+            return partial(self._eliminated, border=border)
+        # It is linear in the blocks of WᵀW. Each pair of a group's cells adds to one of the corner.
+        own, first = border.tocoo(), np.repeat(np.arange(border.nnz), cells.repeat(cells))
+        starts = np.flatnonzero(np.diff(first, prepend=-1))
+        second = (
+            np.arange(len(first)) - starts[first] + border.indptr[own.row // width * width][first]
+        )
+        a, b = own.row[first], own.row[second]
+        places = own.col[first] * np.int64(size) + own.col[second]
+        sources = (a % width * width + b % width) * np.int64(len(cells)) + a // width
+        shape = size * size, self.blocks.size
+        sums = sparse.csc_array((own.data[first] * own.data[second], (places, sources)), shape)
+        return partial(_eliminated_by, sums, size)
+
+    def _eliminated(self, whiteners: np.ndarray, border: Any) -> np.ndarray:
         if sparse.issparse(border):
             each = (block_diagonal(own.transpose(2, 0, 1)) @ border for own in whiteners)
             return np.array([(own.T @ own).toarray() for own in each])
@@ -111,11 +134,19 @@ class Band:
             found[:, self.order] = found.copy()
         return found
 
-    def eliminated(self, whiteners: np.ndarray, border: Any) -> np.ndarray:
-        columns = border[self.order].T
-        columns = columns.toarray() if sparse.issparse(columns) else np.ascontiguousarray(columns)
+    def elimination(self, border: Any) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(
+            self._eliminated, columns=np.ascontiguousarray(as_dense(border[self.order].T))
+        )
+
+    def _eliminated(self, whiteners: np.ndarray, columns: np.ndarray) -> np.ndarray:
         whitened = (_solved(root, columns, False) for root in whiteners)
         return np.array([own @ own.T for own in whitened])
+
+
+def _eliminated_by(sums: sparse.csc_array, size: int, whiteners: np.ndarray) -> np.ndarray:
+    inverses = np.einsum("piaj,pibj->abjp", whiteners, whiteners).reshape(-1, len(whiteners))
+    return (sums @ inverses).T.reshape(-1, size, size)
 
 
 def _solved(band: np.ndarray, vectors: np.ndarray, transposed: bool) -> np.ndarray:

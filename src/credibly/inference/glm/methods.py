@@ -1,4 +1,4 @@
-"""The three methods, which all start from the mode: `map`, `laplace` and `mcmc`."""
+"""The three methods: `map`, `laplace` and `mcmc`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +9,11 @@ import numpy as np
 
 from credibly.inference.chains import Effort, sample
 from credibly.inference.glm.coordinates import Coordinates
+from credibly.inference.glm.crossed import CollapsedGroups
 from credibly.inference.glm.earlier_rows import EarlierRows
 from credibly.inference.glm.independent import Independent
 from credibly.inference.glm.laplace import by_laplace
-from credibly.inference.glm.latent_gaussian import LatentGaussian, factoring_work
+from credibly.inference.glm.latent_gaussian import LatentGaussian
 from credibly.inference.glm.mode import MOST_PASSES, Mode, averaged, find_mode, find_restricted_mode
 from credibly.inference.glm.peaks import Rival, heaviest_peak
 from credibly.inference.glm.problem import Problem
@@ -23,6 +24,7 @@ from credibly.inference.glm.warped import WarpedRows
 from credibly.inference.kernel import Kernel, Schedule
 from credibly.model.moments import Moments
 from credibly.model.terms.smooth import Smooth
+from credibly.model.terms.varying import Varying
 from credibly.posterior.linear.approximate import LinearMode
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.outcome import Outcome
@@ -31,8 +33,9 @@ from credibly.words import listed
 
 # The chains move as one matrix, so more of them cost less than longer ones.
 SCHEDULE = Schedule(chains=8, warmup=150, draws=500)
-MANY_PARAMETERS = 1000  # beyond which half as many draws are kept
+MANY_PARAMETERS = 1000  # beyond which half as many chains run
 CHEAP = 2e6  # multiplications
+MOST_COLLAPSED_COLUMNS = 150  # of fixed effects, which such a sampler factors at every step
 NEARLY_ALL = 0.9
 NOT_FOUND = (
     f'The mode was not found in {MOST_PASSES} steps. Use a narrower prior, or method="mcmc".'
@@ -53,38 +56,10 @@ def fit(
         problem.require_rows_for_noise(1 + 1e-6)  # the intercept takes one
     with single_threaded_blas:
         rows = rows_in(problem.coordinates)
-        latent, one_pass, values = problem.latent, rows.expand, rows.values
-        if before is not None:
-            earlier = before.in_terms_of(*problem.coordinates.embedding(), dense=not latent.lead)
-            latent = latent.started_at(earlier.auxiliary)
-
-            def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
-                return rows.expand(theta, auxiliary) + earlier.moved(theta, auxiliary)
-
-            def values(theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
-                return rows.values(theta, auxiliary) + earlier.at(theta, auxiliary)[0]
-
-        has_funnels = problem.likelihood.has_funnels
-        if method == "mcmc" and has_funnels:
-            mode = find_restricted_mode(latent, rows)
+        if method == "mcmc" and (groupings := _collapsible_groupings(problem)):
+            outcome, mode = _collapsed(problem, rows, groupings, effort, rng)
         else:
-            mode = find_mode(latent, one_pass, rough=method == "mcmc")
-        if isinstance(rows, WarpedRows):
-            mode, rivals = heaviest_peak(mode, rows)
-            outcome = _sampled(problem, mode, rows, effort, rng)
-            outcome = outcome.with_problems(*_unvisited(problem, outcome, rivals))
-        elif method == "mcmc":
-            outcome = _sampled(problem, mode, rows, effort, rng)
-        elif method == "laplace":
-            outcome = by_laplace(problem, mode, values, effort, rng)
-            if has_funnels and not outcome.diagnostics.ok and isinstance(rows, Rows) and not before:
-                # The mode may lie in a funnel, where some level's noise is all but 0.
-                mode = find_restricted_mode(latent, rows)
-                outcome = by_laplace(problem, mode, values, effort, rng)
-                outcome = replace(outcome, evidence_caveat=outcome.evidence_caveat or "rough")
-        else:
-            point = np.concatenate([mode.theta, mode.hyper])[None, None]
-            outcome = Outcome(problem.posterior(point, None, LinearMode), "map")
+            outcome, mode = _from_the_mode(problem, rows, method, effort, rng, before)
         smoothed = with_degrees_of_freedom(outcome, problem, rows if method == "mcmc" else mode)
         outcome, summary = smoothed, None
         if problem.model.updates:
@@ -93,12 +68,56 @@ def fit(
     return replace(outcome, row_summary=summary).with_notes(*_notes(problem, mode))
 
 
+def _from_the_mode(
+    problem: Problem,
+    rows: Any,
+    method: str,
+    effort: Effort,
+    rng: np.random.Generator,
+    before: Quadratic | None,
+) -> tuple[Outcome, Mode]:
+    problem.coordinates.require_room()
+    latent, one_pass, values = problem.latent, rows.expand, rows.values
+    if before is not None:
+        earlier = before.in_terms_of(*problem.coordinates.embedding(), dense=not latent.lead)
+        latent = latent.started_at(earlier.auxiliary)
+
+        def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
+            return rows.expand(theta, auxiliary) + earlier.moved(theta, auxiliary)
+
+        def values(theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
+            return rows.values(theta, auxiliary) + earlier.at(theta, auxiliary)[0]
+
+    has_funnels = problem.likelihood.has_funnels
+    if method == "mcmc" and has_funnels:
+        mode = find_restricted_mode(latent, rows)
+    else:
+        mode = find_mode(latent, one_pass, rough=method == "mcmc")
+    if isinstance(rows, WarpedRows):
+        mode, rivals = heaviest_peak(mode, rows)
+        outcome = _sampled(problem, mode, rows, effort, rng)
+        outcome = outcome.with_problems(*_unvisited(problem, outcome, rivals))
+    elif method == "mcmc":
+        outcome = _sampled(problem, mode, rows, effort, rng)
+    elif method == "laplace":
+        outcome = by_laplace(problem, mode, values, effort, rng)
+        if has_funnels and not outcome.diagnostics.ok and isinstance(rows, Rows) and not before:
+            # The mode may lie in a funnel, where some level's noise is all but 0.
+            mode = find_restricted_mode(latent, rows)
+            outcome = by_laplace(problem, mode, values, effort, rng)
+            outcome = replace(outcome, evidence_caveat=outcome.evidence_caveat or "rough")
+    else:
+        point = np.concatenate([mode.theta, mode.hyper])[None, None]
+        outcome = Outcome(problem.posterior(point, None, LinearMode), "map")
+    return outcome, mode
+
+
 def _sampled(
     problem: Problem, mode: Mode, rows: Rows, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
     """Each kernel yields to independent proposals where its map leaves little to correct."""
     halved = 1 + (problem.reported > MANY_PARAMETERS)
-    schedule, independent = SCHEDULE._replace(draws=SCHEDULE.draws // halved), None
+    schedule, independent = SCHEDULE._replace(chains=SCHEDULE.chains // halved), None
 
     def run(kernel: Kernel, points_of: Callable[[np.ndarray], np.ndarray]) -> Outcome:
         def posterior_of(positions: np.ndarray) -> LinearDraws:
@@ -113,7 +132,8 @@ def _sampled(
             partial(run, blocks, np.asarray),
             partial(blocks.with_coefficients, rng=rng),
         )
-        if effort.warmup is None and blocks.is_exact:
+        is_cheap = problem.latent.has_paths or mode.factoring_work < CHEAP
+        if effort.warmup is None and blocks.is_exact and is_cheap:  # it factors each draw twice
             independent = Independent(schedule, blocks.log_density, 0 * mode.hyper, 0).if_suited(
                 rng
             )
@@ -127,6 +147,29 @@ def _sampled(
         if independent.covers and (outcome.diagnostics.ok or effort.draws):
             return outcome
     return usual()
+
+
+def _collapsible_groupings(problem: Problem) -> int:
+    """How many there are, if `CollapsedGroups` serves, and a whole factor would take too long."""
+    latent, others = problem.latent, problem.model.others
+    suits = problem.likelihood.is_gaussian and all(isinstance(term, Varying) for term in others)
+    if not (suits and latent.only_scales and latent.factoring_work() >= CHEAP):
+        return 0
+    return len(others) * (len(problem.model.fixed.labels) <= MOST_COLLAPSED_COLUMNS)
+
+
+def _collapsed(
+    problem: Problem, rows: Rows, groupings: int, effort: Effort, rng: np.random.Generator
+) -> tuple[Outcome, Mode]:
+    """It needs no mode. In place of one, it gives the expansion about the posterior mean."""
+    kernel = CollapsedGroups.of(problem.latent, rows, groupings)
+    of_points = partial(problem.posterior, rng=rng)
+    posterior, diagnostics = sample(kernel, of_points, problem.reported, effort, rng)
+    theta, hyper = np.split(problem.points(posterior.typical())[0], [problem.latent.size])
+    mode = Mode(
+        problem.latent, kernel.expansion.moved(theta, hyper[: problem.latent.auxiliary]), hyper
+    )
+    return Outcome(posterior, "mcmc", diagnostics), mode
 
 
 def _unvisited(problem: Problem, outcome: Outcome, rivals: list[Rival]) -> list[str]:
@@ -158,7 +201,7 @@ def _factors_afresh(problem: Problem) -> bool:
         t.prior.learnt for t in problem.model.others
     )
     return not problem.latent.only_scales or (
-        is_gaussian and factoring_work(problem.latent) < CHEAP
+        is_gaussian and problem.latent.factoring_work() < CHEAP
     )
 
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
+from scipy import sparse
 
 from credibly.errors import DataError
 from credibly.inference.glm.arrow import Arrow, Factor
@@ -25,6 +26,7 @@ OnePass = Callable[[np.ndarray, np.ndarray], Quadratic]
 
 MOST_PASSES, MOST_ROUNDS = 300, 20
 NUDGE, PATH_NUDGE = 1e-5, 1e-3
+SPARSE_COST = 3  # dense cells, that take as long as one of a sparse matrix
 AVERAGED = 48  # draws
 PROPER_PRIORS = "a proper prior, such as the default or Normal(), for the weights and the intercept"
 COLLINEAR = (
@@ -131,6 +133,13 @@ class Mode:
         values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
         return (vectors * values.clip(0.25)) @ vectors.T
 
+    @property
+    def factoring_work(self) -> float:
+        """That of the latent, but for a border that is sparse."""
+        border, latent = self._arrow.border, self.latent
+        is_sparse = sparse.issparse(border) and latent.band_order is None
+        return latent.factoring_work(SPARSE_COST * border.nnz / latent.lead if is_sparse else None)
+
     def _factor(self, precision: Precision, hyper: np.ndarray) -> Factor:
         ratio = self.expansion.precision_ratio(hyper) * np.ones(len(hyper))
         return self._arrow.factor(precision, ratio)
@@ -201,7 +210,7 @@ def _newton(latent: Latent, one_pass: OnePass, rough: bool, start: Mode | None) 
     mode = Mode(latent, one_pass(theta, hyper[: latent.auxiliary]), hyper)
     flat = np.flatnonzero(latent.flat)
     first = as_dense(mode.expansion.information[flat][:, flat])
-    _refuse_collinear(first)
+    refuse_collinear(first)
     tolerance = 1e-2 if rough and not len(flat) else 1e-10
     settled, radius, last_change, drifting = not len(hyper), 2.0, 0 * hyper, 0
     for _ in range(MOST_PASSES):
@@ -244,7 +253,7 @@ def _best_hyper(mode: Mode, radius: float) -> np.ndarray:
     radii = _radii(mode, radius)
     bounds = np.column_stack([mode.hyper - radii, mode.hyper + radii])
     options = {"maxfun": 25, "ftol": 1e-11, "gtol": 1e-5}
-    return minimize(loss, mode.hyper, jac=True, bounds=bounds, options=options).x
+    return scipy.optimize.minimize(loss, mode.hyper, jac=True, bounds=bounds, options=options).x
 
 
 def stepped(mode: Mode, one_pass: OnePass, step: np.ndarray, hyper: np.ndarray) -> Mode:
@@ -266,7 +275,7 @@ def stepped(mode: Mode, one_pass: OnePass, step: np.ndarray, hyper: np.ndarray) 
     return Mode(latent, here, hyper)
 
 
-def _refuse_collinear(information: np.ndarray) -> None:
+def refuse_collinear(information: np.ndarray) -> None:
     if not len(information):
         return
     sd = np.sqrt(information.diagonal())

@@ -58,8 +58,6 @@ class Problem:
             coordinates = coordinates.in_row_space(self.wide_matrix)
         if not coordinates.columns:
             raise ValueError("Nothing is left to learn: every weight is fixed. Fit an intercept.")
-        if prior.local is None:
-            coordinates.require_room()
         return coordinates
 
     @property

@@ -23,6 +23,7 @@ QUARTER_TURN = math.pi / 2
 TARGET_ACCEPTANCE = 0.85
 ONE_STEP_ACCEPTANCE = 0.94  # below which a second step more than pays for itself
 MOST_STEPS = 128
+MANY_STEPS, MANY_GROUPED_STEPS = 3, 12  # of a trajectory: the sign of classes that nearly separate
 DIVERGENT_ERROR = 1000.0  # in the energy, as in Stan
 FEWEST_TO_ADAPT = 40  # draws
 
@@ -124,7 +125,12 @@ class SplitHMC(Kernel[Point]):
         state, info, steps = trajectory(self.gradient, state, rng, tuning, self.length)
         transport, latent = self.transport, self.transport.latent
         scaled = len(latent.hyperparameters) > latent.auxiliary
-        if steps > 3 and scaled and not self.rows.likelihood.learns_noise:
+        # Groups of few rows take more steps too, and gain nothing by rescaling.
+        if (
+            steps > (MANY_GROUPED_STEPS if latent.lead else MANY_STEPS)
+            and scaled
+            and not self.rows.likelihood.learns_noise
+        ):
             log_scale_sd = float(np.linalg.norm(transport.root[latent.auxiliary]))
             points = rescaled(latent, self.rows, transport.points(state.z), log_scale_sd, rng)
             state = Point.at(self.gradient, transport.coordinates(points))

@@ -17,6 +17,7 @@ class Tracker:
 
     def __init__(self, problem: Problem, rows: Rows, rng: np.random.Generator) -> None:
         self.problem, self.rng, latent = problem, rng, problem.latent
+        problem.coordinates.require_room()
         self.doubt = np.zeros((1, latent.size))
         if problem.likelihood.has_funnels:  # see `find_restricted_mode`
             self.mode = find_restricted_mode(latent, rows)

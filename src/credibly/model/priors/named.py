@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
-from scipy.sparse.linalg import spsolve_triangular
+import scipy
+from scipy import sparse
 
 from credibly.model.by_name import named
 from credibly.model.parameters import Array, Parameter
@@ -96,7 +96,9 @@ def _as_reported(prior: CoefficientPrior, own: np.ndarray, net: Any) -> Coeffici
     stated = sparse.csr_array(identity + sparse.diags_array(1.0 * own) @ (net - identity))
     if not (stated - identity).count_nonzero():
         return prior
-    both = spsolve_triangular(stated, np.column_stack([prior.mean, np.diag(prior.root)]), False)
+    both = scipy.sparse.linalg.spsolve_triangular(
+        stated, np.column_stack([prior.mean, np.diag(prior.root)]), False
+    )
     return replace(prior, mean=both[:, 0], root=both[:, 1:])
 
 
@@ -110,12 +112,12 @@ def shape_under(shape: Parameter, prior: Any) -> Parameter:
     if not (isinstance(mean, float) and np.isscalar(scale) and scale):
         raise ValueError(f"The prior of {shape.name!r} needs one mean, and one scale above 0.")
     df = getattr(prior, "df", 1.0 if isinstance(prior, HalfCauchy) else math.inf)
-    ends = stats.t.cdf([low, high], df, mean, scale)
+    ends = scipy.stats.t.cdf([low, high], df, mean, scale)
     if (mass := ends[1] - ends[0]) < 1e-6:
         raise ValueError(
             f"{shape.name!r} lies from {low:g} to {high:g}, where {prior!r} is all but 0."
         )
-    constant = stats.t.logpdf(mean, df, mean, scale) - math.log(mass)
+    constant = scipy.stats.t.logpdf(mean, df, mean, scale) - math.log(mass)
 
     def log_prior(linked: Array, xp: Any) -> Array:
         below, at, above = (shape.link.inverse(linked + step, np) for step in (-1e-3, 0, 1e-3))
@@ -123,5 +125,5 @@ def shape_under(shape: Parameter, prior: Any) -> Parameter:
         fall = square / 2 if df == math.inf else (df + 1) / 2 * np.log1p(square / df)
         return constant - fall + np.log(np.maximum((above - below) / 2e-3, 1e-300))
 
-    start = float(shape.link.of(stats.t.ppf(ends.mean(), df, mean, scale)))
+    start = float(shape.link.of(scipy.stats.t.ppf(ends.mean(), df, mean, scale)))
     return replace(shape, log_prior=log_prior, prior=f"{shape.name} ~ {prior!r}", start=start)

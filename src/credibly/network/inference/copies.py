@@ -8,7 +8,7 @@ there the same x comes with different y.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 _FEWEST_DISTINCT = 20
 _DISAGREEING = 0.1  # share of repeated rows whose x also comes with another y, if repeats are real
@@ -56,7 +56,7 @@ def near_copy_discount(x: np.ndarray, y: np.ndarray) -> float:
     sizes = []
     probes = np.linspace(0, len(y) - 1, min(len(y), _PROBES)).astype(int)
     for chosen in np.array_split(probes, min(len(probes), 1 + len(y) // 10_000)):
-        apart = cdist(x[chosen], x, "sqeuclidean")
+        apart = scipy.spatial.distance.cdist(x[chosen], x, "sqeuclidean")
         apart = np.where(apart > 0, apart + (y[chosen, None] - y) ** 2, np.inf)
         nearest = np.sort(np.partition(apart, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS], axis=1)
         gaps = np.isfinite(nearest[:, 1:]) & (nearest[:, 1:] > _GAP**2 * nearest[:, :-1])

@@ -9,7 +9,7 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from credibly.errors import DataError
 from credibly.inference.chains import Effort
@@ -162,5 +162,7 @@ def _optimise(
         return 0.5 * z @ z - fit, inverse_root(z - scales * gradient)
 
     options = {"maxiter": steps or ROUND_STEPS, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 20}
-    found = minimize(loss, np.zeros(count), jac=True, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(
+        loss, np.zeros(count), jac=True, method="L-BFGS-B", options=options
+    )
     return np.concatenate([position[:count] + inverse_root(found.x), position[count:]]), -found.fun

@@ -5,7 +5,7 @@ direction that the data determine: γ is their count.
 """
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from credibly.model.families import Numeric
 from credibly.network.inference.backprop import passes
@@ -96,5 +96,5 @@ def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.
         return -float(shares @ (fit - charge) + log_prior(structure, constants, trial, np) / total)
 
     bounds = [(value - _LONGEST_MOVE, value + _LONGEST_MOVE) for value in position[free]]
-    trial[free] = minimize(loss, position[free], method="L-BFGS-B", bounds=bounds).x
+    trial[free] = scipy.optimize.minimize(loss, position[free], method="L-BFGS-B", bounds=bounds).x
     return trial

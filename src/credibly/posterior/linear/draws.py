@@ -32,6 +32,8 @@ from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 
 PREDICTION_DRAWS = 1000
+# With many groups, predictions take fewer, and those are all of theirs that a model file keeps.
+MOST_GROUP_CELLS, FEWEST_PREDICTION_DRAWS = 500_000, 100
 WATCHED = 16  # of the coefficients of each term that the summary leaves out
 PROBES = 4
 
@@ -121,7 +123,7 @@ class LinearDraws(LinearPosterior, Sampled):
         return self._only(evenly_in_chains(1, self.size, min(count, PREDICTION_DRAWS)))
 
     def thinned_to(self, count: int) -> "LinearDraws":
-        return self._only(evenly_in_chains(self.shape[0], self.size, count))
+        return replace(self._only(evenly_in_chains(self.shape[0], self.size, count)), thinned=True)
 
     def _only(self, chosen: np.ndarray) -> "LinearDraws":
         """(chains, draws) of them, moved to the means of all unless they lie within bounds."""
@@ -404,6 +406,8 @@ class LinearDraws(LinearPosterior, Sampled):
     @cached_property
     def _predicting(self) -> "LinearDraws":
         """Evenly thinned draws, moved to the means of all. Those within bounds are not moved."""
+        if self.thinned and self.has_many_groups:
+            return self.for_many_groups()
         step = self.size // PREDICTION_DRAWS
         if not self.thinned or step < 2 or self.model.bounded:
             return self
@@ -411,6 +415,27 @@ class LinearDraws(LinearPosterior, Sampled):
         for key, values in fewer.coefficients.items():
             values += self.coefficients[key].mean(axis=(0, 1)) - values.mean(axis=(0, 1))
         return fewer
+
+    @property
+    def has_many_groups(self) -> bool:
+        """So many that their draws would make a large file."""
+        return self._group_cells > 2 * MOST_GROUP_CELLS and self.size > 1.5 * FEWEST_PREDICTION_DRAWS
+
+    def for_many_groups(self) -> "LinearDraws":
+        """Fewer draws. Each group's keep the mean and sd of all, and need only single precision."""
+        count = max(FEWEST_PREDICTION_DRAWS, self.size * MOST_GROUP_CELLS // self._group_cells)
+        fewer = self._only(evenly_in_chains(self.shape[0], self.size, min(count, PREDICTION_DRAWS)))
+        for key in (term.key for term in self._varying.values()):
+            values, whole = fewer.coefficients[key], self.coefficients[key]
+            mean = values.mean(axis=(0, 1))
+            variance = np.einsum("cdok,cdok->ok", whole, whole) / self.size - mean**2
+            ratio = np.sqrt(variance.clip(0) / values.var(axis=(0, 1)).clip(1e-300))
+            values[:] = (mean + ratio * (values - mean)).astype(np.float32)
+        return fewer
+
+    @property
+    def _group_cells(self) -> int:
+        return sum(self.coefficients[term.key].size for term in self._varying.values())
 
     @cached_property
     def average(self) -> "LinearDraws":

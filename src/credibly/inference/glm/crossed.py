@@ -1,0 +1,179 @@
+"""Collapsed Gibbs sampling of many groups under Gaussian noise (Papaspiliopoulos, Roberts & Zanella
+2020). A step takes a time that is linear in the rows, however the groupings cross or nest.
+
+Each large grouping is drawn in turn, jointly with the fixed effects and the small groupings, which
+it would otherwise hold in place. Each scale is then drawn twice: given its coefficients, and given
+those over the scale. One mixes well where the other does not (Yu & Meng 2011).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from credibly.inference.glm.arrow import Arrow
+from credibly.inference.glm.latent import Latent, Precision
+from credibly.inference.glm.latent_gaussian import Place
+from credibly.inference.glm.leads import Blocks
+from credibly.inference.glm.mode import refuse_collinear
+from credibly.inference.glm.quadratic import Quadratic
+from credibly.inference.glm.rows import Rows
+from credibly.inference.kernel import Info, Kernel, Schedule, Tuning, accepts
+from credibly.model.matrices import as_dense
+from credibly.runtime import stop_if_interrupted, thread_map
+
+SCHEDULE = Schedule(chains=4, warmup=40, draws=300, most_draws=600, doublings=5)
+SMALL = 150  # levels, up to which a grouping is drawn beside each large one
+THREAD_CELLS = 10**6  # of the information, from which chains are worth a thread each
+
+
+class Stage(NamedTuple):
+    """One large grouping, and then the small part of θ."""
+
+    span: slice
+    arrow: Arrow
+    others: dict[int, Any]  # by each other large grouping's place, the information across
+
+
+@dataclass
+class CollapsedGroups(Kernel[Place]):
+    schedule: Schedule
+    latent: Latent
+    rows: Rows
+    large: list[slice]  # they lead θ
+
+    @classmethod
+    def of(cls, latent: Latent, rows: Rows, groupings: int) -> "CollapsedGroups":
+        """The first so many blocks of θ are `groupings`, each of intercepts, the largest first."""
+        spans = [block.span for block in latent.blocks[:groupings]]
+        large = spans[:1] + [span for span in spans[1:] if span.stop - span.start > SMALL]
+        kernel = cls(SCHEDULE, latent, rows, large)
+        kernel._expand(latent.first_theta, latent.start)
+        flat = np.flatnonzero(latent.flat)
+        refuse_collinear(as_dense(kernel.expansion.information[flat][:, flat]))
+        return kernel
+
+    def start(self, rng: np.random.Generator, chains: int) -> Place:
+        hyper = self.latent.start + rng.normal(0, 0.5, (chains, len(self.latent.start)))
+        return Place(np.hstack([np.zeros((chains, self.latent.size)), hyper]))
+
+    def step(self, rng: np.random.Generator, state: Place, tuning: Tuning) -> tuple[Place, Info]:
+        """Each half of the chains has random numbers of its own, and so can have a thread."""
+        stop_if_interrupted()
+        if self.expansion.information.nnz < THREAD_CELLS or len(state.points) < 2:
+            return Place(self._swept(state.points, rng)), Info()
+        halves = zip(np.array_split(state.points, 2), rng.spawn(2), strict=True)
+        swept = thread_map(lambda half: self._swept(*half), halves, self.rows.n_jobs)
+        return Place(np.vstack(swept)), Info()
+
+    def position(self, state: Place) -> np.ndarray:
+        return state.points
+
+    def adapt(self, state: Place, window: list[Place]) -> Place:
+        """Far from the posterior, the squared residuals were measured with few digits to spare."""
+        if len(window) > SCHEDULE.warmup // 4:
+            self._expand(*np.split(state.points[0], [self.latent.size]))
+        return state
+
+    def _expand(self, theta: np.ndarray, hyper: np.ndarray) -> None:
+        auxiliary, small = hyper[: self.latent.auxiliary], self._small
+        self.expansion: Quadratic = self.rows.expand(theta, auxiliary).moved(0 * theta, auxiliary)
+        information = sparse.csr_array(self.expansion.information)
+        self.stages = []
+        for span in self.large:
+            head = Blocks(information.diagonal()[None, None, span])
+            arrow = Arrow.joining(head, information[span, small], information[small, small])
+            own = sparse.vstack([information[span], information[small]], format="csr")
+            others = {j: own[:, other] for j, other in enumerate(self.large) if other != span}
+            self.stages.append(Stage(span, arrow, others))
+
+    @property
+    def _small(self) -> slice:
+        return slice(self.large[-1].stop, self.latent.size)
+
+    @np.errstate(all="ignore")
+    def _swept(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        points, small, latent = points.copy(), self._small, self.latent
+        theta, hyper = np.split(points, [latent.size], axis=1)
+        precisions, gradient = latent.block_precisions(hyper), self.expansion.gradient
+        ratio = self.expansion.precision_ratio(hyper) * np.ones(len(points))
+        of_small = precisions @ latent.members[small].T
+        # θⱼ·information·θₖ, for each pair of blocks. A step fills in those that are final.
+        gram = np.zeros((len(points), len(latent.blocks), len(latent.blocks)))
+        for k, (span, arrow, others) in enumerate(self.stages):
+            # SciPy multiplies one vector at a time more quickly than a few at once.
+            pulls = {
+                j: np.array([own @ each for each in theta[:, self.large[j]]])
+                for j, own in others.items()
+            }
+            linear = np.append(gradient[span], gradient[small]) - sum(pulls.values())
+            lead = np.broadcast_to(precisions[:, [k]], theta[:, span].shape)
+            factor = arrow.factor(Precision(np.hstack([lead, of_small]), [], [], 0 * ratio), ratio)
+            z = factor.whiten(ratio[:, None] * linear)
+            z += rng.standard_normal(z.shape)
+            theta[:, span], theta[:, small] = np.split(factor.colour(z), [factor.lead], axis=1)
+            for j in range(k):
+                gram[:, j, k] = np.vecdot(pulls[j][:, : factor.lead], theta[:, span])
+        by_block = theta[:, small, None] * latent.members[small]
+        for k, (span, arrow, _) in enumerate(self.stages):
+            gram[:, k] += np.vecmat(theta[:, span] @ arrow.border, by_block)
+            gram[:, k, k] = theta[:, span] ** 2 @ arrow.head.blocks[0, 0] / 2  # type: ignore[union-attr]
+        gram += gram.mT + by_block.mT @ self.stages[0].arrow.corner @ by_block
+        self._draw_scales(theta, hyper, gram, rng)
+        return points
+
+    def _draw_scales(
+        self, theta: np.ndarray, hyper: np.ndarray, gram: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """In place. Were each block of θ multiplied by a factor c, the log likelihood would be
+        c·linear − c·gram·c/2 and a constant, at the noise of the expansion."""
+        latent, expansion = self.latent, self.expansion
+        parts = [theta[:, block.span] for block in latent.blocks]
+        linear = np.column_stack(
+            [theta[:, b.span] @ expansion.gradient[b.span] for b in latent.blocks]
+        )
+
+        # Given θ, a scale's square would be an inverse gamma, but for its prior.
+        sds = np.exp([block.log_sd for block in latent.blocks])
+        squares = np.column_stack([np.vecdot(own, own) for own in parts]) / sds**2 @ latent.picks
+        counts = np.array([own.shape[1] for own in parts]) @ latent.picks
+        if expansion.power:
+            half = expansion.half_squares - linear.sum(axis=1) + gram.sum(axis=(1, 2)) / 2
+            squares[:, 0] += 2 * half * np.exp(2 * expansion.auxiliary[0])
+            counts[0] += self._weight
+        proposed = 0.5 * np.log(squares / rng.chisquare(counts, squares.shape))
+        log_priors = latent.log_hyperpriors(hyper)
+
+        def tried(index: int, log_scale: np.ndarray, log_ratio: Any = 0.0) -> np.ndarray:
+            there, moved = log_priors.copy(), hyper.copy()
+            moved[:, index] = log_scale
+            for j, own in enumerate(latent.hyperparameters):
+                if j == index or (own.relative and not index):
+                    there[:, j] = own.log_density(moved[:, j] - own.relative * moved[:, 0])
+            taken = accepts((there - log_priors).sum(axis=1) + log_ratio, rng)
+            hyper[taken], log_priors[taken] = moved[taken], there[taken]
+            return taken
+
+        for index in range(len(counts)):
+            tried(index, proposed[:, index])
+
+        # Given θ over its scale, the likelihood is Gaussian in the scale itself.
+        ratio, factors = expansion.precision_ratio(hyper), np.ones(linear.shape)
+        for index in range(latent.auxiliary, len(counts)):
+            own, scale = latent.picks[:, index], np.exp(hyper[:, index])
+            wide = 4 * math.exp(latent.start[index])  # bounds the proposal, where rows say little
+            precision = ratio * (own @ gram @ own) / scale**2 + wide**-2
+            pull = ratio * (linear @ own - np.vecdot(own @ gram, factors * (1 - own))) / scale
+            drawn = pull / precision + rng.standard_normal(len(theta)) / np.sqrt(precision)
+            log_ratio = (drawn**2 - scale**2) / (2 * wide**2) - np.log(drawn / scale)
+            taken = tried(index, np.log(drawn), log_ratio)
+            factors[np.ix_(taken, own > 0)] = (drawn / scale)[taken, None]
+        for part, factor in zip(parts, factors.T, strict=True):
+            part *= factor[:, None]
+
+    @cached_property
+    def _weight(self) -> float:
+        return len(self.rows.y) if self.rows.weights is None else self.rows.weights.sum()
