@@ -1,8 +1,8 @@
-"""Multilevel models with correlated slopes, against NumPyro, nutpie, Bambi and lme4.
+"""Multilevel models with correlated slopes, against NumPyro, nutpie and Bambi.
 
     python benchmarks/multilevel.py --peers PYTHON [--problems …] [--samplers …] [--seeds 0 1 2]
 
-`--peers` is an interpreter that has NumPyro, PyMC, nutpie, Bambi and Credibly; lme4 needs Rscript.
+`--peers` is an interpreter that has NumPyro, PyMC, nutpie, Bambi and Credibly.
 Each run is a process of its own. NumPyro and nutpie sample the same posterior as we do,
 non-centred, and their clocks leave compiling out. Ours covers the whole of `fit`. Bambi has no
 correlated slopes, so it gets independent ones under its own priors, and only its whole process
@@ -54,9 +54,8 @@ CASES = {
     "epil2": Case(*EPILEPSY, "poisson", 1),
     "epil2_negbin": Case(*EPILEPSY, "negative_binomial", 1),
     "verbagg": Case(*VERBAL, "bernoulli", 1),
-    "insteval": Case("insteval", "y", "service*factor(dept)", "1", "s", "d", "gaussian", 1),
 }
-SAMPLERS = ("credibly", "numpyro", "nutpie", "bambi", "lme4")
+SAMPLERS = ("credibly", "numpyro", "nutpie", "bambi")
 
 
 def arrays(case):
@@ -184,26 +183,6 @@ def by_bambi(case, seed):
     return math.nan, {}
 
 
-def by_lme4(case, _):
-    fit = {
-        "gaussian": "lmer(",
-        "negative_binomial": "glmer.nb(",
-        "poisson": "glmer(family=poisson,",
-    }
-    script = f"""
-        table <- read.csv({json.dumps(str(reference_data() / f"formulas/{case.file}.csv"))},
-                          stringsAsFactors = TRUE)
-        suppressMessages(library(lme4))
-        time <- system.time(model <- {fit.get(case.family, "glmer(family=binomial,")}
-                            {case.formula}, data = table))
-        invisible(summary(model))
-        cat(time[["elapsed"]])"""
-    done = subprocess.run(
-        ["Rscript", "-"], input=script, capture_output=True, text=True, check=True
-    )
-    return float(done.stdout), {}
-
-
 def worst(parts):
     from credibly.posterior.convergence import convergence
 
@@ -247,9 +226,7 @@ def main():
     for problem in given.problems:
         ours = math.nan
         for sampler in given.samplers:
-            if problem == "insteval" and sampler not in ("credibly", "lme4"):
-                continue
-            python = sys.executable if sampler in ("credibly", "lme4") else given.peers
+            python = sys.executable if sampler == "credibly" else given.peers
             runs = pd.DataFrame(
                 [measured(python, sampler, problem, s) for s in given.seeds]
             ).median()

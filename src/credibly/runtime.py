@@ -39,6 +39,10 @@ def stop_if_interrupted() -> None:
         raise KeyboardInterrupt
 
 
+def is_heard() -> bool:
+    return _listener.get() is not None
+
+
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[None]:
     """Send the progress of the enclosed work to `listener`; None leaves things as they are."""
@@ -132,19 +136,6 @@ def interruptible(work: Callable[[], Result], grace: float = 0.5) -> Result:
         stop.set()
         thread.join(grace)
         raise
-
-
-def line_printer() -> Listener:
-    """A listener that writes a line to standard error for each tenth of a stage."""
-    reached: dict[str, int] = {}
-
-    def show(stage: str, fraction: float | None) -> None:
-        tenths = int(10 * (fraction or 0))
-        if tenths > reached.get(stage, -1):
-            reached[stage] = tenths
-            print(stage if fraction is None else f"{stage}: {tenths * 10}%", file=sys.stderr)
-
-    return show
 
 
 def worker_count(n_jobs: int | None) -> int:

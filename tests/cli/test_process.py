@@ -30,6 +30,13 @@ def test_a_linear_fit_never_imports_jax(tmp_path, houses):
     assert not {"jax", "matplotlib"} & modules
 
 
+def test_predict_imports_nothing_slow(tmp_path, houses, credibly):
+    credibly(*FIT, "--model", "linear", "--out", "m")
+    modules = imported(["predict", "m", FIT[1]], tmp_path)
+    assert "pandas" in modules
+    assert not {"sklearn", "joblib", "scipy.stats", "scipy.optimize"} & modules
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_progress_shows_on_a_terminal_and_ctrl_c_stops_it(tmp_path, houses):
     (tmp_path / "m").write_text("the earlier model")

@@ -10,6 +10,7 @@ import tempfile
 import warnings
 import zipfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,7 +20,9 @@ import pandas as pd
 from scipy import sparse
 
 import credibly as cr
+from benchmarks import auto_designs
 from credibly.inference.kernel import Schedule
+from credibly.posterior.linear.many_groups import ManyGroups
 from credibly.storage.model_file import VERSION
 from tests.saved_models.answers import FOLDER, answers, conjugate_answers, printed
 
@@ -82,6 +85,23 @@ def formula(text, y=Y, **arguments):
     """Gaps are left out unless asked for, since a fit for each imputation makes a large file."""
     table = X.assign(y=y, tries=30, stopped=np.arange(ROWS) % 4 == 0)
     return lambda: cr.fit(text, table, **{"missing": "drop", **SHORT, **arguments})
+
+
+def auto_with_text():
+    """Its steps go to trees, and its curve to a quadratic."""
+    table, y = auto_designs.reviews(np.random.default_rng(0), 300, vocabulary=40)
+    table = table.assign(a=np.cos(np.arange(300)), b=np.sin(np.arange(300) ** 2))
+    y = y + 8 * table["a"] * table["b"] + 2 * (table["price"] // 10 % 2)
+    with patch("credibly.auto.candidates._against_a_network", lambda _: "it is slow"):
+        return cr.AutoRegressor(family="gaussian", random_state=0).fit(table, y)
+
+
+def many_groups():
+    """Saved as if its three were very many."""
+    model = cr.fit("y ~ years + (1 | city)", X.assign(y=Y), **SHORT)
+    outcome = replace(model._outcome, posterior=ManyGroups.of(model._posterior))
+    model._state = replace(model._state, outcome=outcome)
+    return model
 
 
 def default_auto(y):
@@ -205,6 +225,8 @@ MODELS = {
     # Auto
     "auto": auto(cr.AutoRegressor, Y, a=cr.LinearRegressor(), b=cr.NetworkRegressor(**TINY)),
     "auto-guessed": default_auto(GAPPED),
+    "auto-text": auto_with_text,
+    "many-groups": many_groups,
     "auto-classes": auto(cr.AutoClassifier, GRADE, a=cr.LinearClassifier(**SHORT)),
 }
 COMMANDS = {

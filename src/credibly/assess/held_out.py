@@ -9,6 +9,7 @@ import numpy as np
 from credibly.assess.calibration import Check, check_of, scored_by, with_problem
 from credibly.assess.folds import AS_GIVEN, AT_RANDOM, Folds
 from credibly.assess.scores import Scored, serial_correlation
+from credibly.display import showing_progress
 from credibly.posterior.fit import Fit
 from credibly.runtime import progress, task_map, within
 from credibly.storage.state import stored
@@ -46,7 +47,8 @@ def across_folds(
             return measure(copy, copy.with_targets(test))
 
     # On one machine, each fit already uses every core.
-    return task_map(run, range(len(folds.splits)), n_jobs=1)
+    with showing_progress():
+        return task_map(run, range(len(folds.splits)), n_jobs=1)
 
 
 def held_out(fit: Fit, labelled: Labelled, folds: Folds) -> HeldOut:

@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from credibly.assess.survival import FollowUp
 from credibly.batches.census import take_census
 from credibly.batches.collections import by_partition, partitioned
+from credibly.display import showing_progress
 from credibly.errors import EffectWarning, FitWarning
 from credibly.fitting.saving import save_fit
 from credibly.posterior.annotated import Annotated
@@ -27,7 +28,7 @@ from credibly.posterior.fit import Fit, Fitted, Spec, fit_of
 from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.posterior.ratios import ratios
-from credibly.runtime import line_printer, listening, within_memory
+from credibly.runtime import within_memory
 from credibly.tables.cells import level_text
 from credibly.tables.encoded import Encoded
 from credibly.tables.frames import as_inputs
@@ -94,7 +95,7 @@ class Estimator(Fitted, BaseEstimator):
 
     def _fit(self, spec: Spec, X: Any, y: Any, sample_weight: Any) -> Self:
         spec.check()
-        with self._showing_progress(), within_memory("The fit"):
+        with showing_progress(self.verbose), within_memory("The fit"):
             fit = None
             if is_lazy(X) and spec.streams:
                 batches = partitioned(*spec.encoder.lazy_columns(X, y, sample_weight))
@@ -266,9 +267,6 @@ class Estimator(Fitted, BaseEstimator):
             warnings.warn(" ".join(problems), FitWarning, stacklevel=3)
         self._state = fit
         return self
-
-    def _showing_progress(self) -> Any:
-        return listening(line_printer() if self.verbose else None)
 
     def _by_rows(self, function: Any, X: Any, *shape: int, dtype: Any = float) -> Any:
         """`function` of the fit and X; lazily, a partition at a time, for a Dask collection."""

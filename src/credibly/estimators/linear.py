@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from credibly.display import showing_progress
 from credibly.errors import FitWarning
 from credibly.estimators.base import (
     Classifier,
@@ -125,7 +126,7 @@ class Linear(Estimator):
         is_numbers = sample_weight is not None and not isinstance(sample_weight, str)
         if earlier and is_numbers and not np.any(np.asarray(sample_weight)):
             return self
-        with self._showing_progress(), within_memory("The update"):
+        with showing_progress(self.verbose), within_memory("The update"):
             rows = spec.labelled(X, y, sample_weight)
             if spec.classify and not earlier:
                 classes = spec.response.classes_of(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from credibly.display import showing_progress
 from credibly.errors import DataError
 from credibly.forecasting.drawing import DRAWS, Drawn, drawn
 from credibly.forecasting.frequency import Frequency, like
@@ -16,8 +17,6 @@ from credibly.forecasting.series import Columns, Future, Roles, Series, about, s
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import generator, tails
 from credibly.runtime import (
-    line_printer,
-    listening,
     process_map,
     require_memory,
     single_threaded_blas,
@@ -82,7 +81,7 @@ def forecast(
     known = Future(future, roles) if future and roles.inputs else None
     seed = int(generator(random_state).integers(2**63))
     tasks = [Task.of(series, roles, int(horizon), known, seed) for series in each]
-    with listening(line_printer() if verbose else None):
+    with showing_progress(verbose):
         results = run(tasks, n_jobs, "Forecasting")
     return _table(table.column(table.names.index(roles.time)), roles, tasks, results, level)
 

@@ -29,6 +29,7 @@ MOST_DIVERGED = 0.05
 # Of a chain's density, beyond which a run is not doubled again. Steps that need so many are the
 # sign of a funnel, which no length would cure.
 MOST_EVALUATIONS = 128_000
+PATIENCE = 120.0  # seconds, after which a run is not doubled again either
 WORTH_PROCESSES = 4.0  # seconds of steps
 LEGS = 4  # of a run in processes. Each shows progress, but sends them the kernel again.
 
@@ -203,11 +204,12 @@ def run_chains(
     keeps every other draw, so that its memory stays the same.
     """
     first = default_draws if draws is None else draws
+    deadline = time.monotonic() + PATIENCE
     kept, thin = advance(first, 1), 1
     while True:
         progress("Checking convergence")
         count = kept.shape[1]
-        last = count * thin == first * 2**doublings
+        last = count * thin == first * 2**doublings or time.monotonic() > deadline
         diagnostics = diagnose(*watch(kept), thin=thin, capped=last)
         if diagnostics.ok or draws is not None or last:
             return kept, diagnostics

@@ -11,6 +11,12 @@ from credibly.runtime import progress
 
 STUCK_SHARE = 0.25  # of a chain's draws in a row, without a move
 MANY_PARAMETERS, MOST_RHAT = 100, 1.05
+CAUSES = {
+    "group_correlation": "The groups say little of their correlations: write || in place of |",
+    "group_scale": "The groups say little of this sd: give it a narrower group_prior, or drop it",
+    "smooth_scale": "The rows say little of so many curves: keep fewer, or lower k",
+    "noise~": "The rows say little of so many noise scales: give noise ~ fewer terms",
+}
 
 
 def r_hat_limit(parameters: int) -> float:
@@ -59,7 +65,7 @@ def diagnose(
         remedy = (
             "Raise draws, or leave it out to sample until convergence."
             if not capped
-            else f"Use a narrower prior or fewer columns, or set draws above {length * thin:,}."
+            else f"{_cause(names[least])}, or set draws above {length * thin:,}."
         )
         problems.append(
             f"The chains have not converged after {length * thin:,} steps each: "
@@ -72,6 +78,14 @@ def diagnose(
         float(np.nanmin(figures.ess_tail)),
         chains,
         length,
+    )
+
+
+def _cause(name: str) -> str:
+    """Why the parameter of that name is apt to mix slowly, and what helps."""
+    return next(
+        (cause for start, cause in CAUSES.items() if name.startswith(start)),
+        "Use a narrower prior or fewer columns",
     )
 
 

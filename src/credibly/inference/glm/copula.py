@@ -56,7 +56,10 @@ class Copula:
         )
         least = NARROWING * np.diff(self._of(np.array([[-SCORE], [0], [SCORE]])), axis=0)
         margins = _margins(
-            np.fmin(low, median - least[0]), median, np.fmax(high, median + least[1]), SKEWNESS_VARIANCE * (weights @ weights) / len(draws) ** 2
+            np.fmin(low, median - least[0]),
+            median,
+            np.fmax(high, median + least[1]),
+            SKEWNESS_VARIANCE * (weights @ weights) / len(draws) ** 2,
         )
         v = Copula(*margins, np.eye(len(median)), self.straightening).scores(draws).clip(-3, 3)
         scatter = v.T * weights @ v / (weights @ weights / len(draws))
@@ -86,7 +89,9 @@ class Copula:
         return self.centre + self.scale * np.sinh(self.bend * v + self.skew)
 
 
-def _margins(low: np.ndarray, median: np.ndarray, high: np.ndarray, variance: float = 0.0) -> tuple[Any, Any, Any, Any]:
+def _margins(
+    low: np.ndarray, median: np.ndarray, high: np.ndarray, variance: Any = 0.0
+) -> tuple[Any, Any, Any, Any]:
     """Bowley's skewness of the three quantiles is tanh(skew)·tanh(bend·SCORE/2).
 
     It is shrunk by the `variance` that chance gives it, which would else cut one tail short.

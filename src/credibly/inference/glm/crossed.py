@@ -9,6 +9,7 @@ those over the scale. One mixes well where the other does not (Yu & Meng 2011).
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,11 @@ class CollapsedGroups(Kernel[Place]):
             own = sparse.vstack([information[span], information[small]], format="csr")
             others = {j: own[:, other] for j, other in enumerate(self.large) if other != span}
             self.stages.append(Stage(span, arrow, others))
+        self.nestings = []
+        for inner, outer in combinations(range(len(self.large)), 2):
+            shared = information[self.large[inner], self.large[outer]]
+            if (np.diff(shared.indptr) == 1).all():
+                self.nestings.append((inner, outer, shared.indices))
 
     @property
     def _small(self) -> slice:
@@ -100,6 +106,7 @@ class CollapsedGroups(Kernel[Place]):
         theta, hyper = np.split(points, [latent.size], axis=1)
         precisions, gradient = latent.block_precisions(hyper), self.expansion.gradient
         ratio = self.expansion.precision_ratio(hyper) * np.ones(len(points))
+        self._shift_nested(theta, precisions, rng)
         of_small = precisions @ latent.members[small].T
         # θⱼ·information·θₖ, for each pair of blocks. A step fills in those that are final.
         gram = np.zeros((len(points), len(latent.blocks), len(latent.blocks)))
@@ -124,6 +131,22 @@ class CollapsedGroups(Kernel[Place]):
         gram += gram.mT + by_block.mT @ self.stages[0].arrow.corner @ by_block
         self._draw_scales(theta, hyper, gram, rng)
         return points
+
+    def _shift_nested(
+        self, theta: np.ndarray, precisions: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """In place. Where the rows show that groups nest, they can't tell an outer group's rise
+        from its inner ones' fall. The priors alone say how far that goes, and it is drawn exactly.
+        """
+        for j, k, outer_of in self.nestings:
+            inner, outer = theta[:, self.large[j]], theta[:, self.large[k]]
+            sums = np.array([np.bincount(outer_of, own, outer.shape[1]) for own in inner])
+            counts = np.bincount(outer_of, minlength=outer.shape[1])
+            precision = precisions[:, [k]] + precisions[:, [j]] * counts
+            shift = (precisions[:, [j]] * sums - precisions[:, [k]] * outer) / precision
+            shift += rng.standard_normal(shift.shape) / np.sqrt(precision)
+            outer += shift
+            inner -= shift[:, outer_of]
 
     def _draw_scales(
         self, theta: np.ndarray, hyper: np.ndarray, gram: np.ndarray, rng: np.random.Generator

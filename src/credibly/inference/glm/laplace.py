@@ -25,7 +25,10 @@ def by_laplace(
     problem: Problem, mode: Mode, values: Values, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
     """`values` gives the log likelihood for the check."""
-    laplace, draws = Laplace.of(mode), min(DRAWS, max(MOST_CELLS // (1 + mode.latent.lead), FEWEST_DRAWS))
+    laplace, draws = (
+        Laplace.of(mode),
+        min(DRAWS, max(MOST_CELLS // (1 + mode.latent.lead), FEWEST_DRAWS)),
+    )
     draws = effort.draws or min(draws, round(DRAWS * effort.share))
     require_room(1, draws, problem.reported)
     points, gaussian = laplace.draw(draws, rng)[None], _gaussian(problem, laplace)

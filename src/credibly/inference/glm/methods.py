@@ -34,7 +34,7 @@ from credibly.words import listed
 # The chains move as one matrix, so more of them cost less than longer ones.
 SCHEDULE = Schedule(chains=8, warmup=150, draws=500)
 MANY_PARAMETERS = 1000  # beyond which half as many chains run
-CHEAP = 2e6  # multiplications
+CHEAP, AFFORDABLE = 2e6, 1e11  # multiplications: at every step, and a few dozen times
 MOST_COLLAPSED_COLUMNS = 150  # of fixed effects, which such a sampler factors at every step
 NEARLY_ALL = 0.9
 NOT_FOUND = (
@@ -56,10 +56,8 @@ def fit(
         problem.require_rows_for_noise(1 + 1e-6)  # the intercept takes one
     with single_threaded_blas:
         rows = rows_in(problem.coordinates)
-        if method == "mcmc" and (groupings := _collapsible_groupings(problem)):
-            outcome, mode = _collapsed(problem, rows, groupings, effort, rng)
-        else:
-            outcome, mode = _from_the_mode(problem, rows, method, effort, rng, before)
+        found = _collapsed(problem, rows, effort, rng) if method == "mcmc" else None
+        outcome, mode = found or _from_the_mode(problem, rows, method, effort, rng, before)
         smoothed = with_degrees_of_freedom(outcome, problem, rows if method == "mcmc" else mode)
         outcome, summary = smoothed, None
         if problem.model.updates:
@@ -149,22 +147,27 @@ def _sampled(
     return usual()
 
 
-def _collapsible_groupings(problem: Problem) -> int:
-    """How many there are, if `CollapsedGroups` serves, and a whole factor would take too long."""
-    latent, others = problem.latent, problem.model.others
-    suits = problem.likelihood.is_gaussian and all(isinstance(term, Varying) for term in others)
-    if not (suits and latent.only_scales and latent.factoring_work() >= CHEAP):
-        return 0
-    return len(others) * (len(problem.model.fixed.labels) <= MOST_COLLAPSED_COLUMNS)
-
-
 def _collapsed(
-    problem: Problem, rows: Rows, groupings: int, effort: Effort, rng: np.random.Generator
-) -> tuple[Outcome, Mode]:
-    """It needs no mode. In place of one, it gives the expansion about the posterior mean."""
-    kernel = CollapsedGroups.of(problem.latent, rows, groupings)
+    problem: Problem, rows: Rows, effort: Effort, rng: np.random.Generator
+) -> tuple[Outcome, Mode] | None:
+    """By `CollapsedGroups`, with the expansion about the posterior mean in place of a mode.
+
+    None where it does not serve; or where groups that all but nest have made it creep, and the
+    whole precision can be factored instead.
+    """
+    latent, others = problem.latent, problem.model.others
+    are_groups = others and all(isinstance(term, Varying) for term in others) and latent.only_scales
+    is_large = latent.factoring_work() >= CHEAP
+    is_narrow = len(problem.model.fixed.labels) <= MOST_COLLAPSED_COLUMNS
+    if not (problem.likelihood.is_gaussian and are_groups and is_large and is_narrow):
+        return None
+    kernel = CollapsedGroups.of(latent, rows, len(others))
+    if may_yield := latent.factoring_work() < AFFORDABLE and not effort.draws:
+        kernel.schedule = kernel.schedule._replace(doublings=2)
     of_points = partial(problem.posterior, rng=rng)
     posterior, diagnostics = sample(kernel, of_points, problem.reported, effort, rng)
+    if may_yield and not diagnostics.ok:
+        return None
     theta, hyper = np.split(problem.points(posterior.typical())[0], [problem.latent.size])
     mode = Mode(
         problem.latent, kernel.expansion.moved(theta, hyper[: problem.latent.auxiliary]), hyper

@@ -419,7 +419,9 @@ class LinearDraws(LinearPosterior, Sampled):
     @property
     def has_many_groups(self) -> bool:
         """So many that their draws would make a large file."""
-        return self._group_cells > 2 * MOST_GROUP_CELLS and self.size > 1.5 * FEWEST_PREDICTION_DRAWS
+        return (
+            self._group_cells > 2 * MOST_GROUP_CELLS and self.size > 1.5 * FEWEST_PREDICTION_DRAWS
+        )
 
     def for_many_groups(self) -> "LinearDraws":
         """Fewer draws. Each group's keep the mean and sd of all, and need only single precision."""
