@@ -163,7 +163,7 @@ def _collapsed(
         return None
     kernel = CollapsedGroups.of(latent, rows, len(others))
     if may_yield := latent.factoring_work() < AFFORDABLE and not effort.draws:
-        kernel.schedule = kernel.schedule._replace(doublings=2)
+        kernel.schedule = kernel.schedule._replace(doublings=4)
     of_points = partial(problem.posterior, rng=rng)
     posterior, diagnostics = sample(kernel, of_points, problem.reported, effort, rng)
     if may_yield and not diagnostics.ok:
