@@ -81,6 +81,21 @@ def test_effects_and_segments_allow_for_units_that_were_found(rng, customers):
     assert (cr.effects(model, X, "t", by="plan")["sd"] > 0.75 * by_units).all()
 
 
+def test_ids_are_no_numbers_and_are_not_saved(rng, customers, tmp_path):
+    X, y = customers
+    X = X.assign(account=X["account"].map("user{}@example.org".format), shop_id=np.arange(1200) % 5)
+    model = cr.AutoRegressor(random_state=0).fit(X, y := y + 2 * (X["shop_id"] == 2))
+    assert cr.effects(model, X, "shop_id", between=(1, 2))["mean"][0] == pytest.approx(2, abs=0.3)
+    own = y.groupby(X["account"]).mean()
+    apart = cr.effects(model, X, "account", between=(own.idxmin(), own.idxmax()))["mean"][0]
+    assert apart > 0.7 * np.ptp(own)
+    model.save(tmp_path / "model")
+    cr.report(model, X, y, path=tmp_path / "page.html")
+    for name in ("model", "page.html"):
+        assert b"example.org" not in (tmp_path / name).read_bytes()
+    assert cr.load(tmp_path / "model").score(X, y) > 0.8  # it still knows each customer
+
+
 def test_groups_may_be_given_beside_the_table(rng, customers):
     X, y = customers
     groups, X = X["account"], X[["calls"]].assign(t=rng.integers(0, 2, 150).repeat(8), u=y * 0.0)

@@ -146,7 +146,7 @@ def test_every_family_takes_slopes(family, rng):
     if family in ("bernoulli", "categorical"):
         y = np.digitize(eta, [0] if family == "bernoulli" else [-0.5, 0.5])
     elif family != "student_t":
-        y = np.exp(eta) if family == "gamma" else rng.poisson(np.exp(eta / 2))
+        y = np.exp(eta) if family == "gamma" else rng.poisson(np.exp(eta))
     rows = table.assign(y=y)
     with pytest.warns(cr.FitWarning, match="not converged"):
         model = cr.fit(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.tables.cells import as_numbers, cell_codes, kind_of
 from credibly.tables.frames import Inputs, as_series
-from credibly.tables.identifiers import names_a_unit
+from credibly.tables.identifiers import names_a_code, names_a_unit
 from credibly.tables.pairing import beside, collected
 from credibly.tables.training import Labelled
 
-FEWEST_NAMED, FEWEST_UNNAMED = 8, 30  # units
+# Units: under a name such as patient, under one such as shop_id, and under any.
+FEWEST_NAMED, FEWEST_CODED, FEWEST_UNNAMED = 8, 20, 30
+MOST_UNITS = 5 / 6  # of the rows: then a third of them share a unit with another
 FEWEST_DATES = 8
 MOST_COLUMNS, MOST_PAIRS = 200, 20_000
 # Two rows of one value must differ in their targets by less than this share of what rows of
@@ -78,19 +81,22 @@ def repeated_units(labelled: Labelled, classify: bool) -> RepeatedUnits | None:
         return None
     y = pd.factorize(labelled.y, sort=not classify)[0]
     y = y if classify else pd.Series(y).rank().to_numpy()
-    is_copy = _copies(inputs, y)
+    copies = cache(partial(_copies, inputs, y))
     for position, name in enumerate(inputs.names[:MOST_COLUMNS]):
         cells = inputs.column(position)
         if name == labelled.y.name or _as_dates(cells, name) is not None:
             continue
         codes = cell_codes(cells)
-        sizes = np.bincount(codes[(codes >= 0) & ~is_copy])
+        if not FEWEST_NAMED <= codes.max() + 1 <= MOST_UNITS * len(codes):
+            continue
+        is_copy = copies()
+        sizes = np.bincount(codes[(codes >= 0) & ~is_copy], minlength=1)
         repeats = sizes[sizes > 1].sum() >= len(codes) / 3 and sizes.max() <= len(codes) / 4
         is_number = cells.dtype.kind in "iuf"
         is_code = not (is_number and (cells.dropna() % 1).any())
         if not repeats or (count := np.count_nonzero(sizes)) < FEWEST_NAMED:
             continue
-        if is_code and names_a_unit(name):
+        if is_code and (names_a_unit(name) or (names_a_code(name) and count >= FEWEST_CODED)):
             found.append((0, -count, name, True))
         elif count >= max(FEWEST_UNNAMED, 1.5 * len(codes) ** 0.5):
             order = cells.rank(method="dense").fillna(-1).to_numpy(int) if is_number else codes

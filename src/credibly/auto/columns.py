@@ -9,7 +9,7 @@ from credibly.auto.text import may_be_text, text_columns, with_texts
 from credibly.posterior.fit import Spec
 from credibly.tables.columns import MAX_LEVELS, UnusedColumn
 from credibly.tables.encoding import Encoding
-from credibly.tables.identifiers import row_number_columns
+from credibly.tables.identifiers import names_a_code, row_number_columns
 from credibly.tables.survey import position_of, survey
 from credibly.tables.training import Labelled
 
@@ -43,6 +43,31 @@ class ColumnKinds:
         is_whole = units.count < len(inputs) and not inputs.column(position).hasnans
         return units.column, "group" if is_whole else "identifier"
 
+    @cached_property
+    def _other_codes(self) -> list[str]:
+        """Whole numbers whose name says that they are codes."""
+        inputs, taken = self.labelled.inputs, self.asked.encoder.roles(self.labelled.inputs)
+        apart = {*row_number_columns(inputs), self.units and self.units.column}
+        named = (
+            (name, inputs.column(position))
+            for position, name in enumerate(inputs.names)
+            if names_a_code(name) and position not in taken and name not in apart
+        )
+        return [
+            name
+            for name, cells in named
+            if cells.dtype.kind in "iuf" and not (cells.dropna() % 1).any()
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        roles = [*filter(None, [self.id_role]), *((name, "category") for name in self._other_codes)]
+        return [
+            f"{name!r} holds codes, so it is a {role}."
+            for name, role in roles
+            if role != "identifier"
+        ]
+
     @property
     def found_groups(self) -> list[str]:
         return [self.id_role[0]] if self.id_role and self.id_role[1] == "group" else []
@@ -57,6 +82,8 @@ class ColumnKinds:
     def of_the_table(self, spec: Spec) -> Encoding:
         inputs = self.labelled.inputs
         roles = spec.encoder.roles(inputs)
+        for position in (inputs.names.index(n) for n in self.found_groups if n in spec.groupings):
+            roles[position] = "hashed group"  # nobody asked for the ids to be kept
         for name, role in self._roles.items():
             roles.setdefault(inputs.names.index(name), role)
         if (key := tuple(sorted(roles.items()))) not in self._surveys:
@@ -68,6 +95,7 @@ class ColumnKinds:
         """Where a model has no role of its own for them. Codes are never taken as numbers."""
         roles = dict.fromkeys(row_number_columns(self.labelled.inputs), "identifier")
         roles |= dict.fromkeys(self.named_groups, "category")
+        roles |= dict.fromkeys(self._other_codes, "category")
         if self.id_role:
             roles[self.id_role[0]] = "category" if self.id_role[1] == "category" else "identifier"
         return roles

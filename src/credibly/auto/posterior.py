@@ -180,8 +180,10 @@ class StackedFit(Fit):
 
     @property
     def for_effects(self) -> Fit:
-        grouped = self.grouped
-        return grouped if grouped.posterior.groupings() and not self.outcome.correction else self
+        """With groups that the user named, the model that has them. The others take them for a
+        fixed set of levels, and don't know that they stand for more."""
+        are_named = self.spec.groupings or self.spec.candidates  # type: ignore[attr-defined]
+        return self.grouped if are_named and self.grouped.posterior.groupings() else self
 
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))

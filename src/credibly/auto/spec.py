@@ -159,9 +159,8 @@ class AutoSpec(Spec):
         return self._corrected(replace(fit, outcome=outcome, rows=len(labelled)), labelled, given)
 
     def _corrected(self, fit: Fit, labelled: Labelled, given: RepeatedUnits | None) -> Fit:
-        """The mixture is corrected as one model. With named groups, effects are the grouped one's,
-        since the others take those for a fixed set of levels."""
-        if fit.grouped.posterior.groupings() and not fit.grouped.spec.is_member:
+        """The mixture is corrected as one model, unless one of its members answers for it."""
+        if fit.for_effects is not fit:
             messages = fit.grouped.outcome.diagnostics.messages
             kept = (own for own in messages if own.kind in ("caution", "unchecked"))
             return replace(fit, outcome=fit.outcome.with_messages(kept))
@@ -220,8 +219,7 @@ class AutoSpec(Spec):
         if self.chooses_family and guess is None:
             guess, notes = self._guessed(asked, validation, shapes[0], rng)
         models = named_models(asked, self.device, guess)
-        if kinds.id_role and kinds.id_role[1] != "identifier":
-            notes.append("{!r} holds codes, so it is a {} and no number.".format(*kinds.id_role))
+        notes += kinds.notes
         candidates = default_candidates(models, *shapes, found)
         return candidates, notes + suited(models, *shapes)[1], guess
 

@@ -153,16 +153,20 @@ class OddsRatioModel:
     def _information(self, w: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Σ weight·Cov(s), for the statistic s = [a level's indicators, its features ⊗ w]."""
         (count, rank), size = self.features.shape, w.shape[1]
-        second, products = np.zeros((count, size, size)), np.diag(self.precision)
+        pairs = (self.features[:, :, None] * self.features[:, None]).reshape(count, -1)
+        # Σ chance·pair·wwᵀ is summed by the pair or by the level, whichever are fewer.
+        before, after = (pairs, np.eye(rank**2)) if rank**2 < count else (np.eye(count), pairs)
+        first, second = np.zeros((count, size)), np.zeros((len(after), size, size))
+        products = np.diag(self.precision)
         for some in map(slice, range(0, len(w), CHUNK), range(CHUNK, len(w) + CHUNK, CHUNK)):
             p, x, mass = chances[some], w[some], weights[some, None]
-            second += ((p * mass).T @ (x[:, :, None] * x[:, None]).reshape(len(x), -1)).reshape(
-                second.shape
-            )
+            first += (p * mass).T @ x
+            for total, shares in zip(second, (p * mass @ before).T, strict=True):
+                total += (x.T * shares) @ x
             tilted = ((p @ self.features)[:, :, None] * x[:, None]).reshape(len(x), -1)
             means = np.hstack([p, tilted]) * np.sqrt(mass)
             products -= means.T @ means
-        across = (self.features[:, :, None] * second[:, None, 0]).reshape(count, -1)
-        pairs = self.features[:, :, None] * self.features[:, None]
-        inner = np.tensordot(pairs, second, (0, 0)).transpose(0, 2, 1, 3).reshape([rank * size] * 2)
-        return products + np.block([[np.diag(second[:, 0, 0]), across], [across.T, inner]])
+        across = (self.features[:, :, None] * first[:, None]).reshape(count, -1)
+        inner = np.tensordot(after, second, (0, 0)).reshape(rank, rank, size, size)
+        inner = inner.transpose(0, 2, 1, 3).reshape([rank * size] * 2)
+        return products + np.block([[np.diag(first[:, 0]), across], [across.T, inner]])

@@ -124,7 +124,12 @@ def value_for(column: Column, value: Any, levels: tuple[str, ...] | None = None)
         raise DataError(f"Give one value for {column.name!r}; got {value!r}.")
     levels = column.levels if isinstance(column, CategoryColumn) else levels
     if levels is not None:
-        (place,) = match_levels([level_text(value)], levels)
+        texts = [level_text(value)]
+        (place,) = (
+            column.places_of(texts)
+            if isinstance(column, CategoryColumn)
+            else match_levels(texts, levels)
+        )
         if place < 0:
             raise DataError(
                 f"{shown(value)} is no level of {column.name!r}, which has {listed(levels, 20)}."

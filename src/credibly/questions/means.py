@@ -11,7 +11,7 @@ from credibly.posterior.fit import Fitted
 from credibly.posterior.steps import fit_to_ask
 from credibly.questions.averages import described
 from credibly.questions.contrasts import AS_THEY_ARE, Contrast, Varied, value_text
-from credibly.questions.effects import Answer, Question, several
+from credibly.questions.question import Answer, Question, several
 from credibly.questions.scenarios import numbers_of
 from credibly.questions.segments import why_alike
 from credibly.runtime import progress

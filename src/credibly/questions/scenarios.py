@@ -80,6 +80,8 @@ def _encoded_cell(column: Column, value: Any, place: slice) -> Encoded:
         return Encoded(value * np.eye(1, place.stop - place.start), np.zeros((1, len(FLAGS)), bool))
     if isinstance(column, NumberColumn):
         column = replace(column, kind="number", own_clock=False)
+    if isinstance(column, CategoryColumn):
+        column = replace(column, hashed=False)  # the value is one of the levels already
     return encode(Encoding((column,), named=True), as_inputs(pd.DataFrame({column.name: [value]})))
 
 

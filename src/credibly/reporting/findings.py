@@ -16,7 +16,7 @@ from credibly.questions.contrasts import (
     value_text,
     varied_column,
 )
-from credibly.questions.effects import FIGURES, Question, default_columns
+from credibly.questions.question import FIGURES, Question, default_columns
 from credibly.questions.scenarios import numbers_of, size_column
 from credibly.storage.state import stored
 from credibly.tables.cells import level_text

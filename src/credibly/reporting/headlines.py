@@ -9,7 +9,7 @@ from credibly.questions.means import means_of, ranked
 from credibly.reporting.findings import Findings, question_of
 from credibly.reporting.sentences import Wording
 from credibly.tables.training import Labelled
-from credibly.words import cell_text
+from credibly.words import cell_text, chance
 
 SURE = 0.95  # the probability from which one value is called the highest, or the lowest
 MOST_STUDIES = 30
@@ -86,4 +86,4 @@ def _of_arms(fit: Fit, labelled: Labelled, level: float, wording: Wording, name:
 
 
 def _chance(share: float) -> str:
-    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+    return chance(share).replace(">", "over").replace("<", "under")

@@ -201,6 +201,7 @@ def _described(column: Column) -> tuple[str, str]:
     if isinstance(column, CategoryColumn):
         levels = column.levels
         shown = ", ".join(levels[:4]) + (", …" if len(levels) > 4 else "")
+        shown = "their names are not kept" if column.hashed else shown
         kind = "group" if column.grouping else "category"
         return kind, f"{counted(len(levels), 'level')}: {shown}{missing}"
     if not column.weight:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from credibly.tables.calendar import cycle_columns, cycle_names, with_same_clock
 from credibly.tables.cells import (
     as_levels,
     declared_levels,
+    match_levels,
     sorted_places,
     spelled_as_known,
     utc_offsets,
@@ -96,17 +98,21 @@ class CategoryColumn:
     grouping: bool = False
     declared: tuple[str, ...] = ()  # the order of the levels, if the column's type gave one
     indicator: bool = True
+    hashed: bool = False  # whether `levels` are digests, so that the model holds no one's id
 
     @classmethod
     def of(
-        cls, column: pd.Series, name: str, grouping: bool, known: tuple[str, ...] = ()
+        cls, column: pd.Series, name: str, grouping: bool, known: Levels = (), hashed: bool = False
     ) -> "CategoryColumn":
         """A time or a fraction that is among the `known` levels is spelled as it is there."""
         codes, texts = as_levels(column, name)
-        texts = spelled_as_known(texts, known)
+        texts = digests_of(texts) if hashed else spelled_as_known(texts, known)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)
         tally = {text: n for text, n in zip(texts, counts[1:].tolist(), strict=True) if n}
-        return cls._from_tally(name, tally, int(counts[0]), grouping, declared_levels(column))
+        declared = () if hashed else declared_levels(column)
+        return replace(
+            cls._from_tally(name, tally, int(counts[0]), grouping, declared), hashed=hashed
+        )
 
     @classmethod
     def _from_tally(
@@ -127,6 +133,10 @@ class CategoryColumn:
         if self.pooled.any():
             features.append(Feature(f"{self.name}[other]", self.name, "level"))
         return features + _missing_feature(self)
+
+    def places_of(self, texts: list[str]) -> np.ndarray:
+        """Among the levels; −1 for a new one."""
+        return match_levels(digests_of(texts) if self.hashed else texts, self.levels)
 
     @cached_property
     def is_plain(self) -> bool:
@@ -163,7 +173,7 @@ class CategoryColumn:
             (own.declared for own in (self, other) if set(tally) <= {*own.declared}), ()
         )
         found = self._from_tally(self.name, tally, missing, self.grouping, declared)
-        return replace(found, indicator=self.indicator)
+        return replace(found, indicator=self.indicator, hashed=self.hashed)
 
     def capped(self, earlier: "CategoryColumn | None" = None) -> "CategoryColumn":
         """With all but the commonest levels pooled. Levels of `earlier` stay as they were."""
@@ -230,6 +240,12 @@ class TextColumn(UnusedColumn):
 
 
 Column = NumberColumn | CategoryColumn | UnusedColumn
+
+
+def digests_of(texts: list[str]) -> list[str]:
+    return [
+        f"#{blake2b(text.encode(errors='replace'), digest_size=8).hexdigest()}" for text in texts
+    ]
 
 
 def is_empty(column: Column) -> bool:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from credibly.errors import DataError, FitWarning
 from credibly.runtime import require_memory
-from credibly.tables.cells import as_levels, as_numbers, match_levels, zone_of
+from credibly.tables.cells import as_levels, as_numbers, zone_of
 from credibly.tables.columns import (
     CategoryColumn,
     Column,
@@ -161,7 +161,7 @@ class _Builder:
 
     def add_category(self, column: CategoryColumn, cells: pd.Series, start: int) -> None:
         codes, texts = as_levels(cells, column.name)
-        matched = match_levels(texts, column.levels)
+        matched = column.places_of(texts)
         if column.is_plain and codes.min() >= 0 and matched.min() >= 0:  # the usual case
             self.cells.append([self.rows, start + matched[codes], self.ones])
             return

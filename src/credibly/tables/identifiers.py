@@ -20,7 +20,13 @@ _UNIT = re.compile(
 
 
 def names_a_unit(name: str) -> bool:
-    return bool(_IDENTIFIER.search(name) or _UNIT.fullmatch(name)) and "index" not in name.lower()
+    return bool(_UNIT.fullmatch(name))
+
+
+def names_a_code(name: str) -> bool:
+    """An index or a key may also be a measurement."""
+    is_clear = not re.search(r"(?i)index|idx|key", name)
+    return names_a_unit(name) or (is_clear and bool(_IDENTIFIER.search(name)))
 
 
 def row_number_columns(inputs: Inputs) -> list[str]:

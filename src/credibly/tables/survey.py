@@ -23,7 +23,7 @@ from credibly.tables.frames import Inputs
 from credibly.tables.scan import scan
 
 MAX_COLUMNS = 1_000_000
-INPUT_KINDS = ("number", "boolean", "date", "duration", "category", "group")
+INPUT_KINDS = ("number", "boolean", "date", "duration", "category", "group", "hashed group")
 
 
 def survey(
@@ -56,10 +56,12 @@ def survey(
     for index, kind in enumerate(kinds):
         if kind not in INPUT_KINDS:
             columns[index] = like.columns[index] if like else UnusedColumn(names[index], kind)
-        elif kind in ("category", "group"):
+        elif kind in ("category", "group", "hashed group"):
             cells = inputs.column(positions[index])
             known = getattr(like.columns[index], "levels", ()) if like else ()
-            columns[index] = CategoryColumn.of(cells, names[index], kind == "group", known)
+            columns[index] = CategoryColumn.of(
+                cells, names[index], kind != "category", known, kind == "hashed group"
+            )
     numeric = [index for index in range(len(names)) if index not in columns]
     described = [(positions[index], names[index], kinds[index]) for index in numeric]
     columns.update(zip(numeric, _number_columns(inputs, described, weights, n_jobs), strict=True))
@@ -83,7 +85,7 @@ def _kind_like(column: Column, inputs: Inputs, position: int) -> str:
     if isinstance(column, UnusedColumn):
         return column.reason
     if isinstance(column, CategoryColumn):
-        return "group" if column.grouping else "category"
+        return "hashed group" if column.hashed else "group" if column.grouping else "category"
     if position < 0:
         raise DataError(f"The table lacks the column {column.name!r}, which the model was given.")
     return kind_of(inputs.column(position), column.name) if is_empty(column) else column.kind

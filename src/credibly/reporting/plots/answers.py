@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 
 from credibly.posterior.fit import fit_of
 from credibly.posterior.steps import fit_to_ask
-from credibly.questions import effects as asking
 from credibly.questions.contrasts import Varied, value_text, varied_column
+from credibly.questions.effects import effects as average_effects
 from credibly.questions.explanations import explain, likeliest_class
 from credibly.questions.means import means as marginal_means
+from credibly.questions.question import Question, raised
 from credibly.questions.scenarios import numbers_of
 from credibly.reporting.plots.predictions import label_axis
 from credibly.reporting.plots.style import PALETTE, axes, intervals, label, label_levels, legend
@@ -63,13 +64,13 @@ def effects(
     ):
         X, _, weights = collected(X, None, sample_weight)
         fit = fit_to_ask(model, inputs := as_inputs(X))
-        question = asking.Question(fit, inputs, by, at, False, level, weights, **contrast)
+        question = Question(fit, inputs, by, at, False, level, weights, **contrast)
         if not question.contrasts(of)[0].values:
             of_fit = [own.text for own in fit.outcome.diagnostics.on_effects]
-            asking.raised([*of_fit, *question.cautions])
+            raised([*of_fit, *question.cautions])
             return averages(question, varied_column(question.fit.encoding, of), ax=ax)
     shared: dict[str, Any] = {"by": by, "at": at, "level": level, "sample_weight": sample_weight}
-    return _contrasts(asking.effects(model, X, of, **shared, **contrast), most, axes(ax))
+    return _contrasts(average_effects(model, X, of, **shared, **contrast), most, axes(ax))
 
 
 def means(
@@ -113,7 +114,7 @@ def means(
     return ax
 
 
-def averages(question: asking.Question, column: Varied, ax: Axes | None = None) -> Axes:
+def averages(question: Question, column: Varied, ax: Axes | None = None) -> Axes:
     """The average prediction along a number, or at each level, for each group and class."""
     ax, target, contrasts = axes(ax), question.fit.target, question.contrasts(column.name)
     values: list[Any] = list(dict.fromkeys(v for own in contrasts for v in own.values or ()))[:12]
