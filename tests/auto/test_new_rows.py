@@ -96,6 +96,18 @@ def test_ids_are_no_numbers_and_are_not_saved(rng, customers, tmp_path):
     assert cr.load(tmp_path / "model").score(X, y) > 0.8  # it still knows each customer
 
 
+def test_a_treatment_of_whole_clinics_is_not_lost_among_their_codes(rng):
+    clinic = np.arange(800) // 20
+    X = pd.DataFrame({"clinic": clinic, "t": clinic % 2, "u": rng.normal(size=800)})
+    y = 2 * X["t"] + X["u"] + rng.normal(size=40)[clinic] + rng.normal(size=800)
+    model = cr.AutoRegressor(random_state=0).fit(X, y)
+    found = cr.effects(model, X, "t")
+    assert found.attrs["corrected"]
+    spreads = (y - X["u"]).groupby(clinic).mean().groupby(np.arange(40) % 2).var()
+    assert found["sd"][0] == pytest.approx((spreads.sum() / 20) ** 0.5, rel=0.15)  # the t-test's
+    assert not any("held as text" in note for note in model.notes_)
+
+
 def test_groups_may_be_given_beside_the_table(rng, customers):
     X, y = customers
     groups, X = X["account"], X[["calls"]].assign(t=rng.integers(0, 2, 150).repeat(8), u=y * 0.0)

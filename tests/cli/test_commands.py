@@ -189,7 +189,7 @@ def test_check(credibly, houses):
 @pytest.mark.parametrize(
     ("name", "target", "shape"),
     [
-        ("air_quality.csv", "C6H6(GT)", (9357, 15)),
+        pytest.param("air_quality.csv", "C6H6(GT)", (9357, 15), marks=pytest.mark.slow),
         ("montreal_bikes.csv", "Berri 1", (310, 10)),
         ("imf_gdp_per_capita.csv", "2015", (189, 7)),
         ("oecd_better_life.csv", "Value", (3292, 17)),

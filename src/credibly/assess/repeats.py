@@ -52,6 +52,13 @@ class RepeatedUnits:
         """Whether each has rows enough for a model to learn it as a category."""
         return len(self.codes) >= LONG_SERIES * self.count
 
+    def have_attributes(self, inputs: Inputs) -> bool:
+        """Whether some other column differs between them, and never within one."""
+        first = np.unique(self.codes, return_index=True)[1][self.codes]
+        others = (at for at, name in enumerate(inputs.names[:MOST_COLUMNS]) if name != self.column)
+        columns = (cell_codes(inputs.column(at)) for at in others)
+        return any(np.ptp(own) and (own == own[first]).all() for own in columns)
+
 
 def given_units(groups: Any, labelled: Labelled) -> RepeatedUnits:
     """`groups` names a column of X, or has a label for each of its rows."""

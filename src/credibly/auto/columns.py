@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from credibly.assess.repeats import RepeatedUnits
+from credibly.assess.repeats import RepeatedUnits, leading_date
 from credibly.auto.text import may_be_text, text_columns, with_texts
 from credibly.posterior.fit import Spec
 from credibly.tables.columns import MAX_LEVELS, UnusedColumn
@@ -38,7 +38,10 @@ class ColumnKinds:
             return None
         if (position := inputs.names.index(units.column)) in self.asked.encoder.roles(inputs):
             return None  # an argument names it
-        if units.are_long and units.count <= MAX_LEVELS / 2:
+        # As a category it would take the effects of the units' attributes. With dates the next
+        # rows are of the same units, so that every candidate needs it.
+        is_learnt = leading_date(self.labelled) or not units.have_attributes(inputs)
+        if units.are_long and units.count <= MAX_LEVELS / 2 and is_learnt:
             return units.column, "category"
         is_whole = units.count < len(inputs) and not inputs.column(position).hasnans
         return units.column, "group" if is_whole else "identifier"

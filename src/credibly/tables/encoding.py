@@ -23,6 +23,7 @@ from credibly.tables.columns import (
     merge_columns,
 )
 from credibly.tables.frames import Inputs
+from credibly.tables.identifiers import names_a_code, names_a_unit
 from credibly.tables.names import renamed_like
 from credibly.tables.profile import Profile
 from credibly.tables.weights import Weighting
@@ -227,7 +228,9 @@ class Encoding:
             "in a linear model would keep them apart.": [c.name for c in texts if c.pooled.any()],
             "Numbers or dates held as text are taken as categories in {}. Convert them, or read "
             "the file with read_table, if they are quantities.": [
-                c.name for c in texts if _looks_numeric(c)
+                c.name
+                for c in texts
+                if _looks_numeric(c) and not (names_a_code(c.name) or names_a_unit(c.name))
             ],
         }
         return [sentence.format(listed(names)) for sentence, names in said.items() if names]
