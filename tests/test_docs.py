@@ -100,6 +100,7 @@ def numbers(text):
         ("time_to_relapse", r"relapse: 0\.[67]\d .*\nCensored: .*\(0\.2\d to 0\.4[2-9]"),
         ("revenue_test", r"C is best with probability (0\.9|1\.0)"),
         ("difference_in_differences", r"By state: [12]\.\d \([01]\.\d to [23]\.\d\)"),
+        ("readme_picture", r"high vs placebo +[2-5]\.\d(.|\n)* hold (8[6-9]|9[0-4])% of new"),
         ("when_to_refer", r"likelier: 1\.\d\d a patient.*\nLeast expected cost: 0\.[67]"),
         pytest.param(
             "five_signals",

@@ -252,10 +252,3 @@ def test_update_warns_of_rows_that_are_not_more_of_the_same(credibly, houses):
 def test_show_says_that_given_weights_have_no_effects(credibly):
     cr.NetworkRegressor.from_weights([[[2.0]]], noise=1).save("m")
     assert "from_weights" in credibly("show", "m", status=2).err
-
-
-def test_the_demo_shows_both_jobs(credibly):
-    out = credibly("demo", "--model", "linear").out
-    assert out.index("(treated | site)") < out.index("Five patients")
-    assert "Problems" not in out
-    assert json.loads(credibly("demo", "--model", "linear", "--json").out)["rows"] == 437

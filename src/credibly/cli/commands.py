@@ -66,7 +66,7 @@ def credibly(
         raise typer.Exit
 
 
-@app.command(short_help="See it estimate an effect, and predict.")
+@app.command(short_help="See it estimate an effect, predict and forecast.")
 def demo(
     model: Model = "auto",
     out: Out = None,
@@ -74,28 +74,14 @@ def demo(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Show both jobs: estimate an effect, and predict. The options are for the second."""
-    from credibly.cli import printing
-    from credibly.workflow import demo
-    from credibly.workflow.outputs import check_outputs
+    """Estimate an effect, predict and forecast, on simulated tables.
 
-    check_outputs({"--out": out, "--report": report}, [])
-    if not json:  # which is one model's
-        terminal.note(demo.ABOUT_THE_TRIAL)
-        with terminal.progress_bar():
-            trial = demo.fit_the_trial(seed)
-        printing.print_model(trial.model, as_json=False)
-        terminal.console().print()
-    terminal.note(demo.ABOUT_THE_PATIENTS)
-    with terminal.progress_bar():
-        fitted, unseen = demo.fit_the_patients(model, seed)
-    _finish(fitted, out, report, json)
-    if not json:
-        printing.print_examples(unseen)
-        terminal.note(
-            'For an effect in a table of your own: credibly fit DATA --formula "y ~ x + (1 | g)"',
-            "To predict: credibly fit DATA --target COLUMN --out m.credibly",
-        )
+    --model, --out and --json are for the prediction. --report FILE.html also writes
+    FILE-effect.html and FILE-forecast.html.
+    """
+    from credibly.cli.demo import run_demo
+
+    run_demo(model, out, report, seed, json)
 
 
 @app.command(short_help="Fit a model to a table, and say how well it predicts.")

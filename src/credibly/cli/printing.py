@@ -24,7 +24,7 @@ from credibly.reporting.overview import (
     summary_rows,
 )
 from credibly.reporting.verdict import Verdict
-from credibly.words import chance, counted, estimate, listed
+from credibly.words import chance, counted, listed
 
 MOST_ROWS = 30
 RATIOS = "Ratios, per unit and with the rest held equal"
@@ -118,16 +118,6 @@ def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
     ]
     print_table("Models, the best first", header, rows, "lrrrr")
     print_table("Verdict", None, [[table.attrs["verdict"]]], "l")
-
-
-def print_examples(table: pd.DataFrame) -> None:
-    rows = []
-    for row in table.itertuples():
-        mean, lower, upper = estimate(row.mean, row.lower, row.upper)
-        rows.append([mean, f"{lower} to {upper}", f"{row.truth:g}"])
-    print_table(
-        "Five patients that it never saw", ["predicted", "90% interval", "truth"], rows, "rrr"
-    )
 
 
 def print_verdict(verdict: Verdict) -> None:

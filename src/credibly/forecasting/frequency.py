@@ -117,9 +117,8 @@ class Frequency:
         if step < 0.9 and not self.on_the_wall:
             return last + pd.to_timedelta(ahead * round(step * 86_400_000), "ms")
         wall = self.times.tz_localize(None)
-        if (
-            self.months and not self.skipped and (rule := pd.infer_freq(wall))
-        ):  # such as last Fridays
+        rule = pd.DatetimeIndex(wall, freq="infer").freq if self.months else None
+        if rule and not self.skipped:  # such as last Fridays
             found = pd.date_range(wall[-1], periods=ahead.max() + 1, freq=rule)[ahead]
         elif self.months:
             month = wall[-1].to_datetime64().astype("M8[M]") + ahead * self.months
