@@ -30,7 +30,9 @@ def save_fit(fit: Fit, path: str | os.PathLike[str], allow_rows: bool = False) -
 
 def _with_few_draws_of_groups(fit: Fit) -> Fit:
     posterior = fit.posterior
-    if type(posterior) is not LinearDraws or not posterior.has_many_groups:
+    if not (isinstance(posterior, LinearDraws) and posterior.has_many_groups):
+        return fit
+    if isinstance(posterior, LinearLaplace):  # which takes fewer draws for more groups
         return fit
     return replace(fit, outcome=replace(fit.outcome, posterior=ManyGroups.of(posterior)))
 

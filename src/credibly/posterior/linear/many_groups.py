@@ -1,44 +1,51 @@
 """A posterior of very many groups, as a model file holds it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from credibly.model.terms.varying import Varying
 from credibly.posterior.linear.draws import LinearDraws
-from credibly.posterior.linear.log_priors import Named
 from credibly.storage.state import stored
 
 
-@stored("posterior/many_groups", thinned=None, joint_seed=None)
+@stored("posterior/many_groups", thinned=None, joint_seed=None, without_groups="others")
 @dataclass(frozen=True)
 class ManyGroups(LinearDraws):
-    """Its own are the few joint draws that predict. The summary is of all the draws."""
+    """Its draws are the few joint ones that predict. The summary is of all the draws."""
 
-    # The coefficients, the auxiliary parameters and the scales: all draws, but a group's mean.
-    others: tuple[Named, ...] = field(kw_only=True)
+    # The posterior that it stands for, with each group's mean in place of that group's draws.
+    without_groups: LinearDraws = field(kw_only=True)
 
     @classmethod
     def of(cls, whole: LinearDraws) -> "ManyGroups":
         few = whole.for_many_groups()
-        keys = {term.key for term in whole.model.others if isinstance(term, Varying)}
-        single = {key: few.coefficients[key].astype(np.float32) for key in keys}
-        rest = whole.coefficients | {key: whole.average.coefficients[key] for key in keys}
-        joint = few.coefficients | single, few.auxiliary, few.scales
-        return cls(whole.model, *joint, others=(rest, whole.auxiliary, whole.scales))
+        keys = [term.key for term in whole.model.others if isinstance(term, Varying)]
+        single = few.coefficients | {key: few.coefficients[key].astype(np.float32) for key in keys}
+        means = whole.coefficients | {key: whole.average.coefficients[key] for key in keys}
+        without_groups = replace(whole, coefficients=means)
+        return cls(whole.model, single, few.auxiliary, few.scales, without_groups=without_groups)
+
+    @property
+    def leave_one_out(self) -> str | None:  # type: ignore[override]
+        return self.without_groups.leave_one_out
+
+    def summary(self, level: float) -> pd.DataFrame:
+        return self._all_draws.summary(level)
 
     def parameters(self) -> tuple[np.ndarray, list[str]]:
-        return self._without_groups.parameters()
+        return self._all_draws.parameters()
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._without_groups.moments()
+        return self._all_draws.moments()
 
     def covariance(self) -> np.ndarray:
-        return self._without_groups.covariance()
+        return self._all_draws.covariance()
 
     def noise_scale(self) -> float | None:
-        return self._without_groups.noise_scale()
+        return self._all_draws.noise_scale()
 
     @property
     def has_many_groups(self) -> bool:
@@ -46,8 +53,9 @@ class ManyGroups(LinearDraws):
 
     @cached_property
     def average(self) -> LinearDraws:
-        return self._without_groups.average
+        return self._all_draws.average
 
     @cached_property
-    def _without_groups(self) -> LinearDraws:
-        return LinearDraws(self.model, *self.others)  # type: ignore[arg-type]
+    def _all_draws(self) -> LinearDraws:
+        """Under the present model, which `with_family` or `against_commonest` may have changed."""
+        return replace(self.without_groups, model=self.model)
