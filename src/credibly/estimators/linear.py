@@ -17,8 +17,9 @@ from credibly.estimators.base import (
     modelled_classes,
     sorts_classes,
 )
-from credibly.estimators.shortlist import shortlist
 from credibly.fitting.linear import LinearSpec
+from credibly.posterior.annotated import Annotated
+from credibly.posterior.blocks import tails
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.runtime import within_memory
 from credibly.tables.fingerprints import RepeatedRowsError
@@ -75,7 +76,7 @@ class Linear(Estimator):
     @property
     def posterior_cov_(self) -> np.ndarray:
         """The covariance that goes with `posterior_mean_`."""
-        return self._covariance(with_intercept=self._posterior.reported.start == 0)
+        return self._covariance(with_intercept=self._posterior.reports_intercept)
 
     def shortlist(self, level: float = 0.9) -> pd.DataFrame:
         """The coefficients whose equal-tailed interval at `level` excludes zero.
@@ -83,7 +84,21 @@ class Linear(Estimator):
         They are sorted by `per_sd`, the mean effect of one sd of the column. A category's levels
         are set against its commonest. With many columns, use it under `Horseshoe`.
         """
-        return shortlist(self._posterior, self._fitted.encoding, level)
+        tails(level)
+        posterior = self._posterior.against_commonest(self._fitted.encoding)
+        table = posterior.summary(level).iloc[posterior.coefficient_rows()]
+        if table["lower"].isna().any():
+            raise ValueError('A shortlist needs intervals, and method="map" has none. Use another.')
+        sd = np.tile(posterior.fixed.sd[posterior.design.shown], posterior.family.outputs)
+        table = table[["mean", "sd", "lower", "upper"]].assign(per_sd=table["mean"] * sd)
+        table = table[(table["lower"] > 0) | (table["upper"] < 0)]
+        verdict = (
+            f"Listed are the coefficients whose {100 * level:g}% interval excludes zero, largest "
+            "effect per sd of the column first. Columns that can stand in for each other may "
+            "matter together though none is listed."
+        )
+        table = table.sort_values("per_sd", key=np.abs, ascending=False)
+        return Annotated.of(table, level=level, verdict=verdict)
 
     def group_effects(self, name: str | None = None, level: float = 0.9) -> pd.DataFrame:
         """How each group's intercept and slopes differ from the population's.

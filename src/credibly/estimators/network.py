@@ -152,26 +152,8 @@ class NetworkRegressor(Regressor, _Network):
 class NetworkClassifier(Classifier, _Network):
     """A Bayesian neural network for two or more classes.
 
-    Two classes share one logit, for `classes_[1]`; more use softmax.
-
-    Args:
-        hidden: The units of each hidden layer. Left out, two layers that are wider for more rows.
-        activation: "silu", "relu", "gelu", "tanh", "sigmoid" or "identity".
-        bias: Whether units have biases.
-        standardize: Whether the prior acts on standardised inputs, or on those given.
-        prior: `Normal`, `Hierarchical`, `ARD` or `Horseshoe`. The default is `ARD()`.
-        device: "auto", "cpu" or "gpu": where the samplers run.
-        method: "auto", "map", "laplace", "mcmc", "nuts" or "minibatch".
-        chains: How many independent chains run. Under "map", more than one make a deep ensemble.
-        warmup: The steps of each chain that are thrown away.
-        draws: The draws kept from each chain.
-        random_state: The seed. The same one gives the same result, whatever `n_jobs` is.
-        verbose: Whether to write progress to standard error.
-        n_jobs: How many cores to use; -1 is all.
-        knots: At how many of its quantiles each numeric column may bend before the first layer.
-            A few help with thresholds and skewed columns.
-        cluster: The column of X that tells the independent units, for cluster-robust effects.
-        weighting: What `sample_weight` means: "counts", "survey" weights, or "auto" to tell.
+    The arguments are those of `NetworkRegressor`. Two classes share one logit, for `classes_[1]`;
+    more use softmax.
     """
 
     hidden: Any = None

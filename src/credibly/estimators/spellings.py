@@ -12,7 +12,7 @@ _FAMILIES = {
     **dict.fromkeys(("cumulative", "ordered"), "ordinal"),
     **dict.fromkeys(("logistic", "logit", "binary"), "bernoulli"),
     **dict.fromkeys(("student", "t"), "student_t"),
-    **dict.fromkeys(("cox", "exponential"), "weibull"),
+    "exponential": "weibull",
     "skewnormal": "skew_normal",
     "multinomial": "categorical",
     "normal": "gaussian",

@@ -17,7 +17,7 @@ from credibly.words import shown
 
 CLASS_FAMILIES = ("bernoulli", "categorical", "ordinal")
 MOST_RATINGS = 11  # from 0 to 10
-MOST_CODES = 20
+MOST_CODES = 20  # more whole numbers than these are hardly labels
 _NAME_OF_CODES = re.compile(r"(?i)(^|[\W_])(class|type|label|category|species|variety|kind)$")
 _AS_NUMBERS = '. To take them as numbers, use family="gaussian" (--task regression)'
 
@@ -49,6 +49,9 @@ def chosen_family(y: pd.Series, arguments: Mapping[str, Any], rows: int | None =
 
 
 def _suggested(y: pd.Series, arguments: Mapping[str, Any], rows: int | None) -> Choice:
+    def has(*keys: str) -> bool:
+        return any(arguments.get(key) is not None for key in keys)
+
     name, count = str(y.name), len(distinct_values(y))
     if (given := arguments.get("family")) not in (None, "auto"):
         require_family(given, (*FAMILIES, *CLASS_FAMILIES))
@@ -57,27 +60,24 @@ def _suggested(y: pd.Series, arguments: Mapping[str, Any], rows: int | None) -> 
                 f'The family "bernoulli" is for two classes, and {name!r} has {count:,} values. '
                 'For more, use "categorical".'
             )
-        if given != "ordinal" and arguments.get("ordered") is not None:
+        if given != "ordinal" and has("ordered"):
             raise ValueError(f'ordered is for the family "ordinal", not {given!r}.')
-        if given == "binomial" and arguments.get("trials") is None and count == 2:  # as in R
+        if given == "binomial" and not has("trials") and count == 2:  # as in R
             return Choice("bernoulli", "there are no trials")
         return Choice(given)
-    kind = kind_of(y, name)
-    as_numbers = any(arguments.get(key) is not None for key in ("se", "censored", "upper", "noise"))
+    kind, as_numbers = kind_of(y, name), has("se", "censored", "upper", "noise")
     if ResponseSpec(classify=True, ordered=arguments.get("ordered")).is_ordered:
         family, reason = "ordinal", "the classes are ordered"
-    elif arguments.get("trials") is not None:
+    elif has("trials"):
         family, reason = "binomial", "there are trials"
-    elif arguments.get("exposure") is not None:
+    elif has("exposure"):
         family, reason = "negative_binomial", "there is an exposure"
-    elif arguments.get("zeros") is None and any(
-        arguments.get(key) is not None for key in ("event", "entry")
-    ):
-        family, reason = "cox", f"{name!r} is a time until an event"
-    elif arguments.get("zeros") is not None:
+    elif has("zeros"):
         family = family_from_zero(target_numbers(y))
         held = "amounts" if family == "gamma" else "whole numbers"
         reason = f"{name!r} holds {held} with extra zeros"
+    elif has("event", "entry"):
+        family, reason = "cox", f"{name!r} is a time until an event"
     elif task := arguments.get("task"):
         family = "gaussian" if as_numbers or task == "regression" else CLASS_FAMILIES[count > 2]
         reason = f"--task is {task}"

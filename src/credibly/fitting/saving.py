@@ -34,7 +34,7 @@ def _with_few_draws_of_groups(fit: Fit) -> Fit:
         return fit
     if isinstance(posterior, LinearLaplace):  # which takes fewer draws for more groups
         return fit
-    return replace(fit, outcome=replace(fit.outcome, posterior=ManyGroups.of(posterior)))
+    return fit.with_posterior(ManyGroups.of(posterior))
 
 
 def as_draws_if_wide(fit: Fit) -> Fit:

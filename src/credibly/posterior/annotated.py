@@ -18,7 +18,7 @@ class Attributes(dict[str, Any]):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
         heavy = np.ndarray, pd.DataFrame
-        return deepcopy({key: own for key, own in self.items() if not isinstance(own, heavy)}, memo)
+        return deepcopy({k: v for k, v in self.items() if not isinstance(v, heavy)}, memo)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, dict) and deepcopy(self) == deepcopy(other)
@@ -52,13 +52,14 @@ class Annotated(pd.DataFrame):
         return printable_lines("\n\n".join(parts))
 
     def _repr_html_(self) -> str | None:
-        page = super()._repr_html_()
-        if page and (modelled := self.attrs.get("modelled")):
+        if not (page := super()._repr_html_()):
+            return page
+        if modelled := self.attrs.get("modelled"):
             page += f"<p>{html.escape(modelled)}</p>"
-        for title, lines in self._lists() if page else ():
+        for title, lines in self._lists():
             items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
             page += f"<p>{title}</p><ul>{items}</ul>"
-        if page and (verdict := self.attrs.get("verdict")):
+        if verdict := self.attrs.get("verdict"):
             page += f"<p>{html.escape(verdict)}</p>"
         return page
 
@@ -75,7 +76,9 @@ class Annotated(pd.DataFrame):
 
 
 def share_lines(shares: dict[str, list[float]]) -> list[str]:
-    return ["{}: {:.1%} ({:.1%} to {:.1%})".format(name, *own) for name, own in shares.items()]
+    return [
+        f"{name}: {mid:.1%} ({low:.1%} to {high:.1%})" for name, (mid, low, high) in shares.items()
+    ]
 
 
 def smooth_lines(edf: dict[str, float]) -> list[str]:

@@ -1,7 +1,6 @@
 """What every kind of posterior provides, and what it says that it can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -15,7 +14,7 @@ from credibly.model.families.classes import Classes
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.classes import ClassMixture
 from credibly.posterior.correction import Correction
-from credibly.posterior.mixtures import DrawMixture
+from credibly.posterior.mixtures import DrawMixture, Mixture
 from credibly.tables.columns import is_used
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
@@ -29,6 +28,11 @@ class Draws:
     dims: dict[str, tuple[str, ...]]
     coords: dict[str, Any]
     log_priors: dict[str, np.ndarray] | None = None  # by the part of the model
+
+    def add(self, name: str, values: np.ndarray, axes: dict[str, Any]) -> None:
+        """A variable, with the labels along each of its further `axes`."""
+        self.variables[name], self.dims[name] = values, tuple(axes)
+        self.coords.update(axes)
 
 
 class Posterior(ABC):
@@ -96,8 +100,10 @@ class Posterior(ABC):
         """With about so many draws, in the same chains, if it is made of more."""
         return self
 
-    def exact_difference(self, before: Encoded, after: Encoded, weights: np.ndarray) -> Any:
-        """The `Mixture` of Σ weight·(after − before) in the expected target, if in closed form."""
+    def exact_difference(
+        self, before: Encoded, after: Encoded, weights: np.ndarray
+    ) -> Mixture | None:
+        """The posterior of Σ weight·(after − before) in the expected target, if in closed form."""
         return None
 
     def reference_levels(self) -> dict[str, tuple[str, ...]]:
@@ -131,9 +137,9 @@ class Posterior(ABC):
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
         raise NotImplementedError
 
-    def coefficient_rows(self, rows: Sequence[str]) -> list[str]:
-        """Of those of its summary, the ones that are fixed effects on eta."""
-        return []
+    def coefficient_rows(self) -> np.ndarray:
+        """The places of those rows of its summary that are fixed effects on eta."""
+        return np.arange(0)
 
     def against_commonest(self, encoding: Encoding) -> "Posterior":
         """With a summary that a reader can take in."""
@@ -167,12 +173,12 @@ class Posterior(ABC):
         For classes they are class indices, or without `noise` (size, rows, classes) probabilities.
         """
 
-        def part(block: Any, own: np.random.Generator, picks: np.ndarray) -> np.ndarray:
+        def part(block: Any, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
             if noise:
-                return block.sample(own, picks)
+                return block.sample(rng, picks)
             if isinstance(block, ClassMixture):
                 return block.picked(picks)
-            return block.expected().sample(own, picks)
+            return block.expected().sample(rng, picks)
 
         return Blocks(rows, self.predictive, self.width, n_jobs).draw(part, size, rng, joint=True)
 
@@ -198,9 +204,7 @@ class Sampled(Posterior):
         return self
 
     def with_few_draws(self, count: int) -> "Sampled":
-        return self.some_draws(
-            np.linspace(0, self.size - 1, min(count, self.size)).astype(int), None
-        )
+        return self.some_draws(evenly_in_chains(1, self.size, count)[0], None)
 
     def expected(self, rows: Encoded) -> np.ndarray:
         """(rows, outcomes, draws): the expected target, or each class's probability."""
@@ -239,6 +243,10 @@ def mixture_of(family: Family, p: Params) -> Any:
 
 
 def described(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    """The mean, sd and interval of each of the (chain, draw, parameter) draws."""
+    """The mean, sd and interval of each of the (chain, draw, parameter) draws. A single draw is a
+    mode, which says nothing of the uncertainty."""
+    mean, sd = draws.mean((0, 1)), draws.std((0, 1))
     lower, upper = np.quantile(draws, tails(level), axis=(0, 1))
-    return {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "lower": lower, "upper": upper}
+    if draws.shape[:2] == (1, 1):
+        sd, lower, upper = np.full((3, *mean.shape), np.nan)
+    return {"mean": mean, "sd": sd, "lower": lower, "upper": upper}

@@ -1,5 +1,6 @@
 """Work through rows in blocks, so that memory does not grow with rows × draws."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -9,9 +10,12 @@ from credibly.runtime import progress, single_threaded_blas, thread_map
 from credibly.tables.encoded import Encoded
 
 Block = TypeVar("Block")
+Result = TypeVar("Result")
+Sampler = Callable[[Block, np.random.Generator, np.ndarray], np.ndarray]  # see `Mixture.sample`
 
-BLOCK_CELLS = 2**17
-KEPT_CELLS = 2**23
+BLOCK_CELLS = 2**17  # 1 MB, which stays in a core's cache
+KEPT_CELLS = 2**23  # 64 MB
+MANY_BLOCKS = 256  # which take long enough to show progress
 
 
 class Blocks(Generic[Block]):
@@ -28,45 +32,47 @@ class Blocks(Generic[Block]):
         self.spans = [slice(start, start + step) for start in range(0, len(rows), step)]
         self._kept: dict[int, Block] = {}
         if len(rows) * width <= KEPT_CELLS:
-            self._kept = self._each(lambda block, span: (span.start, block), dict)
+            self._kept = dict(self._each(lambda block, span: (span.start, block)))
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def block(self, span: slice) -> Block:
-        return self._kept[span.start] if self._kept else self.make(self.rows.take(span))
-
     def map(self, function: Callable[[Block, slice], np.ndarray], axis: int = 0) -> np.ndarray:
         """`function` of each block and its span of rows, joined along `axis`."""
-        return self._each(function, lambda parts: np.concatenate(parts, axis=axis))
+        return np.concatenate(self._each(function), axis=axis)
 
     def draw(
-        self,
-        function: Callable[[Block, np.random.Generator, np.ndarray], np.ndarray],
-        size: int,
-        rng: np.random.Generator,
-        joint: bool,
+        self, sample: Sampler[Block], size: int, rng: np.random.Generator, joint: bool
     ) -> np.ndarray:
-        """(size, rows) draws by `function(block, rng, picks)`; `joint` rows share their picks."""
+        """(size, rows) draws by `sample(block, rng, picks)`; `joint` rows share their picks."""
         # Stratified, so that `size` picks from as many components use each of them once.
         shared = (rng.permutation(size)[:, None] + rng.random((size, 1))) / size
         seed = int(rng.integers(2**63))
 
         def part(block: Block, span: slice) -> np.ndarray:
-            own = np.random.default_rng([seed, span.start])
+            rng = np.random.default_rng([seed, span.start])
             rows = min(span.stop, len(self)) - span.start
-            return function(block, own, shared if joint else own.random((size, rows)))
+            return sample(block, rng, shared if joint else rng.random((size, rows)))
 
         return self.map(part, axis=1)
 
-    def _each(self, function: Callable[[Block, slice], Any], join: Callable[[list], Any]) -> Any:
-        def run(span: slice) -> Any:
-            if len(self.spans) > 256:
+    def rvs(self, sample: Sampler[Block], size: Any, random_state: Any) -> np.ndarray:
+        """Independent draws. As in SciPy, `size` may end in the number of rows, or leave it out."""
+        shape = () if size is None else tuple(map(int, np.atleast_1d(size)))
+        if np.ndim(size) and shape[-1:] == (len(self),):
+            shape = shape[:-1]
+        draws = self.draw(sample, math.prod(shape), generator(random_state), joint=False)
+        return draws.reshape(*shape, len(self))
+
+    def _each(self, function: Callable[[Block, slice], Result]) -> list[Result]:
+        def run(span: slice) -> Result:
+            if len(self.spans) > MANY_BLOCKS:
                 progress("Predicting", span.start / len(self))
-            return function(self.block(span), span)
+            block = self._kept[span.start] if self._kept else self.make(self.rows.take(span))
+            return function(block, span)
 
         with single_threaded_blas:
-            return join(thread_map(run, self.spans, self.n_jobs))
+            return thread_map(run, self.spans, self.n_jobs)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -81,12 +87,3 @@ def tails(level: float) -> tuple[float, float]:
     if isinstance(level, str) or not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
     return (1 - level) / 2, (1 + level) / 2
-
-
-def draw_shape(size: Any, rows: int) -> tuple[int, ...]:
-    """The shape of `rvs`: (rows,), (size, rows), or a tuple that ends in the number of rows."""
-    if size is None:
-        return (rows,)
-    if np.ndim(size) == 0:
-        return (int(size), rows)
-    return tuple(size) if tuple(size)[-1:] == (rows,) else (*size, rows)

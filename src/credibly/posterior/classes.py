@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from credibly.posterior.blocks import Blocks, draw_shape, generator, tails
+from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.decisions import Costs
 from credibly.tables.frames import as_series
 from credibly.tables.pairing import beside
@@ -90,11 +90,8 @@ class ClassPredictive:
         q = tails(level)
 
         def part(block: ClassMixture, _: slice) -> np.ndarray:
-            if block.weights is None:
-                return np.quantile(block.probabilities, q, axis=2)
-            return np.quantile(
-                block.probabilities, q, axis=2, weights=block.weights, method="inverted_cdf"
-            )
+            method: Any = "linear" if block.weights is None else "inverted_cdf"
+            return np.quantile(block.probabilities, q, axis=2, weights=block.weights, method=method)
 
         lower, upper = self._blocks.map(part, axis=1)
         return lower, upper
@@ -134,7 +131,4 @@ class ClassPredictive:
 
     def rvs(self, size: Any = None, random_state: Any = None) -> np.ndarray:
         """(size, rows) classes, independent between rows. A model's `sample` gives joint ones."""
-        shape = draw_shape(size, len(self))
-        size, rng = int(np.prod(shape[:-1])), generator(random_state)
-        indices = self._blocks.draw(ClassMixture.sample, size, rng, joint=False)
-        return self.classes[indices].reshape(shape)
+        return self.classes[self._blocks.rvs(ClassMixture.sample, size, random_state)]

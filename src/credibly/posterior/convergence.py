@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from scipy.special import ndtri
 
-BLOCK_CELLS = 2**19
+BLOCK_CELLS = 2**19  # draws that are ranked at once, to bound the memory
 
 
 class Convergence(NamedTuple):

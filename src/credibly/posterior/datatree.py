@@ -15,16 +15,6 @@ from credibly.tables.targets import Target
 MOST_COUNT = 2.0**62  # a wilder draw would overflow as an integer
 
 
-def log_likelihoods(
-    posterior: Posterior, rows: Encoded, y: np.ndarray, n_jobs: int | None = -1
-) -> np.ndarray:
-    """(rows, chain·draw): the log likelihood of each row under each of `posterior.draws()`."""
-    drawn = posterior.of_draws()
-    require_memory(16 * len(rows) * drawn.width, f"The log likelihood of {len(rows):,} rows")
-    blocks = Blocks(rows.as_in_training(), drawn.predictive, drawn.width, n_jobs)
-    return blocks.map(lambda block, span: block.log_densities(y[span]))
-
-
 def to_datatree(
     posterior: Posterior,
     target: Target,
@@ -44,10 +34,10 @@ def to_datatree(
         if values.size  # ArviZ can't plot the slopes of a model that has none
     }
     used = {dim for dims, _ in variables.values() for dim in dims}
-    coords = {name: list(own) for name, own in draws.coords.items() if name in used}
+    coords = {name: list(along) for name, along in draws.coords.items() if name in used}
     groups = {"posterior": xr.Dataset(variables, coords=axes | coords)}
     if draws.log_priors and chains * length > 1:
-        parts = {key.replace("/", "_"): (tuple(axes), own) for key, own in draws.log_priors.items()}
+        parts = {key.replace("/", "_"): (tuple(axes), v) for key, v in draws.log_priors.items()}
         groups["log_prior"] = xr.Dataset(parts, coords=axes)
     if target.classes is not None:
         groups["/"] = xr.Dataset(attrs={"classes": list(map(level_text, target.classes.tolist()))})
@@ -73,7 +63,9 @@ def to_datatree(
         observed = _as_given(y, posterior, target)
         groups["observed_data"] = xr.Dataset({name: ("row", observed)}, row_axis)
         if with_likelihood:
-            groups["log_likelihood"] = by_row(log_likelihoods(posterior, rows, y).T)
+            blocks = Blocks(rows.as_in_training(), drawn.predictive, drawn.width)
+            logs = blocks.map(lambda block, span: block.log_densities(y[span]))
+            groups["log_likelihood"] = by_row(logs.T)
     return xr.DataTree.from_dict(groups)
 
 

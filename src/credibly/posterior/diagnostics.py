@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 from credibly.storage.state import stored
 
-RHAT_LIMIT = 1.01
-ESS_TARGET = 400
-PARETO_LIMIT = 0.7
+RHAT_LIMIT, ESS_TARGET = 1.01, 400  # as Vehtari et al. (2021) advise
+PARETO_LIMIT = 0.7  # beyond which importance sampling can't be trusted (Vehtari et al. 2024)
 
 ON_TIME = "time"  # the code of the one caution that is about predictions
 

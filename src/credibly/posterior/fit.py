@@ -82,7 +82,7 @@ class Spec(ABC):
 
     @cached_property
     def response(self) -> ResponseSpec:
-        return ResponseSpec(**{own.name: getattr(self, own.name) for own in fields(ResponseSpec)})
+        return ResponseSpec(**{f.name: getattr(self, f.name) for f in fields(ResponseSpec)})
 
     @property
     def groupings(self) -> tuple[str | int, ...]:
@@ -230,18 +230,18 @@ class Fit:
         until = horizon.until if until is None else until
         if not (isinstance(until, Real) and until > horizon.origin):
             raise ValueError(f"until must be a time after {horizon.origin:g}; got {until!r}.")
-        if until == np.inf and (measure != "time" or self.family.name == "cox"):
-            raise ValueError(
-                'until=inf is for the whole mean time, which "cox" does not know.'
-                if measure == "time"
-                else "until must be finite for that measure."
-            )
-        return self.with_family(
-            self.family.within(float(until), None if until == np.inf else measure)
-        )
+        if until != np.inf:
+            return self.with_family(self.family.within(float(until), measure))
+        if measure != "time":
+            raise ValueError("until must be finite for that measure.")
+        if self.family.name == "cox":
+            raise ValueError('until=inf is for the whole mean time, which "cox" does not know.')
+        return self.with_family(self.family.within(np.inf, None))
 
     def with_family(self, family: Family) -> "Fit":
-        posterior = self.posterior.with_family(family)
+        return self.with_posterior(self.posterior.with_family(family))
+
+    def with_posterior(self, posterior: Posterior) -> Self:
         return replace(self, outcome=replace(self.outcome, posterior=posterior))
 
     def encode(self, X: Any) -> Encoded:

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -23,7 +22,9 @@ CAP, HIGHEST_CAP = 20.0, 1000.0
 class Mixture(ABC):
     """One distribution a row. Arguments and results have the shape (rows,) unless stated."""
 
-    discrete = False
+    @property
+    def discrete(self) -> bool:
+        return False
 
     @abstractmethod
     def mean(self) -> np.ndarray: ...
@@ -69,16 +70,22 @@ class Mixture(ABC):
         """For 0 < q < 1."""
         return (count_quantile if self.discrete else continuous_quantile)(self, q)
 
-    def atoms(self, y: np.ndarray) -> Any:
+    def atoms(self, y: np.ndarray) -> np.ndarray | bool:
         """Where `logpdf` is of a probability, and not of a density."""
         return self.discrete
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[np.ndarray | float, np.ndarray | float]:
         """The quantiles at 0 and 1."""
         return -np.inf, np.inf
 
 
-def randomised_pit(cdf: Any, log_prob: Any, atoms: Any, side: Any, rng: np.random.Generator) -> Any:
+def randomised_pit(
+    cdf: np.ndarray,
+    log_prob: np.ndarray,
+    atoms: np.ndarray | bool,
+    side: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
     """Spread over any jump or censored tail, so that a right model gives uniform values."""
     pit = np.where(side > 0, 1.0, cdf)
     if np.any(spread := atoms | (side != 0)):
@@ -103,7 +110,7 @@ class DrawMixture(Mixture):
     params: Params  # eta is (rows, draws), and the others broadcast against it
 
     @property
-    def discrete(self) -> bool:  # type: ignore[override]
+    def discrete(self) -> bool:
         return self.family.support.discrete
 
     @cached_property
@@ -141,7 +148,7 @@ class DrawMixture(Mixture):
         times = np.exp(reach.clip(math.log(lowest), math.log(HIGHEST_CAP)))
         return np.minimum(values, np.maximum(middle(values) * times**power, least)[:, None])
 
-    def atoms(self, y: np.ndarray) -> Any:
+    def atoms(self, y: np.ndarray) -> np.ndarray | bool:
         return self.family.support.atoms(y)
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
@@ -152,13 +159,15 @@ class DrawMixture(Mixture):
         support = self.family.support
         if support.link is IDENTITY:
             return Mixture.quantile(mixture, q)
-        found = np.zeros(len(q))
-        rows = np.flatnonzero(q > mixture.cdf(found))  # beyond any atom at 0
+        quantiles = np.zeros(len(q))
+        rows = np.flatnonzero(q > mixture.cdf(quantiles))  # beyond any atom at 0
         if len(rows):
-            some, eta = mixture.take(rows), self.family.usual_eta(self.params["eta"][rows])
-            linked = OnLink(some, support, np.median(eta, axis=1), 1 + eta.std(axis=1))
-            found[rows] = linked.target(continuous_quantile(linked, q[rows]))
-        return found
+            eta = self.family.usual_eta(self.params["eta"][rows])
+            linked = OnLink(
+                mixture.take(rows), support, np.median(eta, axis=1), 1 + eta.std(axis=1)
+            )
+            quantiles[rows] = linked.target(continuous_quantile(linked, q[rows]))
+        return quantiles
 
     def cdfs(self, y: np.ndarray) -> np.ndarray:
         """(rows, draws): each row's distribution function under each draw."""
@@ -182,7 +191,7 @@ class DrawMixture(Mixture):
         shape = self.params["eta"].shape
         return self.family.sample(rng, {k: pick(v, shape, picks) for k, v in self.params.items()})
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[np.ndarray | float, np.ndarray | float]:
         high = self.params[TRIALS][:, 0] if self.family.has_trials else self.family.support.high
         return self.family.support.low, high
 
@@ -217,10 +226,10 @@ class PointMixture(Mixture):
         return np.zeros(len(self.values))
 
     def _between(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, last = np.arange(len(index)), self.values.shape[1] - 1
-        return self._sorted[rows, index.clip(0, last)], self._sorted[
-            rows, (index + 1).clip(0, last)
-        ]
+        """Each row's sorted draw at its `index`, and the next."""
+        places = np.stack([index, index + 1]).clip(0, self.values.shape[1] - 1)
+        low, high = self._sorted[np.arange(len(index)), places]
+        return low, high
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         draws = self.values.shape[1]
@@ -247,7 +256,7 @@ class PointMixture(Mixture):
     def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
         return pick(self.values, self.values.shape, picks)
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[np.ndarray | float, np.ndarray | float]:
         return self._sorted[:, 0], self._sorted[:, -1]
 
     def expected(self) -> Mixture:
@@ -257,7 +266,7 @@ class PointMixture(Mixture):
         return PointMixture(self.values[rows])
 
 
-def pick(values: Any, shape: tuple[int, ...], picks: np.ndarray) -> np.ndarray:
+def pick(values: np.ndarray | float, shape: tuple[int, ...], picks: np.ndarray) -> np.ndarray:
     """(size, rows): the entries of `values`, broadcast to (rows, draws), that `picks` choose."""
     rows, draws = shape
     return np.broadcast_to(values, shape)[np.arange(rows), (picks * draws).astype(np.intp)]

@@ -86,10 +86,12 @@ class PipelineFit(Fit):
 
 def _learn_from_targets(steps: Any, labelled: Labelled) -> bool:
     """Whether shuffled targets change their output. scikit-learn's tags don't say so reliably."""
-    X, y = labelled.inputs.data, labelled.y
-    shuffled = y.iloc[np.random.default_rng(0).permutation(len(y))].set_axis(y.index)
     from sklearn.base import clone  # which is slow to import, and a Pipeline has done so
 
-    outputs = (as_inputs(clone(steps).fit_transform(X, own)).data for own in (y, shuffled))
-    first, second = (pd.DataFrame(as_dense(output)) for output in outputs)
-    return not first.equals(second)
+    def output(y: pd.Series) -> pd.DataFrame:
+        transformed = clone(steps).fit_transform(labelled.inputs.data, y)
+        return pd.DataFrame(as_dense(as_inputs(transformed).data))
+
+    y = labelled.y
+    shuffled = y.iloc[np.random.default_rng(0).permutation(len(y))].set_axis(y.index)
+    return not output(y).equals(output(shuffled))

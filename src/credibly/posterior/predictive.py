@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.posterior.blocks import Blocks, draw_shape, generator, tails
+from credibly.model.families.horizon import Horizon
+from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.mixtures import Mixture
 from credibly.tables.pairing import beside
 
@@ -19,7 +20,7 @@ class Predictive:
     """
 
     def __init__(
-        self, blocks: Blocks[Mixture], index: pd.Index | None = None, horizon: Any = None
+        self, blocks: Blocks[Mixture], index: pd.Index | None = None, horizon: Horizon | None = None
     ) -> None:
         self._blocks, self._index, self._horizon = blocks, index, horizon
 
@@ -83,14 +84,7 @@ class Predictive:
 
     def rvs(self, size: Any = None, random_state: Any = None) -> np.ndarray:
         """(size, rows) draws, independent between rows. A model's `sample` gives joint ones."""
-        shape = draw_shape(size, len(self))
-        draws = self._blocks.draw(
-            lambda block, rng, picks: block.sample(rng, picks),
-            int(np.prod(shape[:-1])),
-            generator(random_state),
-            joint=False,
-        )
-        return draws.reshape(shape)
+        return self._blocks.rvs(lambda block, *draw: block.sample(*draw), size, random_state)
 
     def _at(self, function: Callable[[Mixture, np.ndarray], np.ndarray], at: Any) -> np.ndarray:
         values = np.asarray(beside(self._index, at, "y"), dtype=float)
@@ -113,5 +107,5 @@ def _quantile(block: Mixture, q: np.ndarray) -> np.ndarray:
     if inside.all():
         return block.quantile(q)
     least, most = block.support()
-    found = block.quantile(np.where(inside, q, 0.5))
-    return np.select([inside, q == 0, q == 1], [found, least, most], np.nan)
+    within = block.quantile(np.where(inside, q, 0.5))
+    return np.select([inside, q == 0, q == 1], [within, least, most], np.nan)

@@ -1,19 +1,22 @@
 """Quantiles of all the rows of a `Mixture` at once, by root finding."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from credibly.model.families.support import Support
 
-MAX_STEPS = 200
+if TYPE_CHECKING:
+    from credibly.posterior.mixtures import Mixture
+
+MAX_STEPS = 200  # far more than a search that triples or halves its step ever needs
 
 
 class OnLink(NamedTuple):
     """A mixture of amounts or shares, on the scale of their logs or logits. A search there stays
     inside the support, and reaches a quantile of any size in a few steps."""
 
-    mixture: Any
+    mixture: "Mixture"
     support: Support
     start: np.ndarray
     stride: np.ndarray
@@ -35,7 +38,7 @@ class OnLink(NamedTuple):
         return self._replace(mixture=self.mixture.take(rows))
 
 
-def continuous_quantile(mixture: Any, q: np.ndarray) -> np.ndarray:
+def continuous_quantile(mixture: "Mixture | OnLink", q: np.ndarray) -> np.ndarray:
     """Newton's method on the distribution function, kept inside a bracket.
 
     SciPy's `elementwise.find_root` uses no derivative, and needs about four times the evaluations.
@@ -68,10 +71,10 @@ def continuous_quantile(mixture: Any, q: np.ndarray) -> np.ndarray:
     return result
 
 
-def count_quantile(mixture: Any, q: np.ndarray) -> np.ndarray:
+def count_quantile(mixture: "Mixture", q: np.ndarray) -> np.ndarray:
     """The least whole number whose distribution function reaches q, by bisection."""
     start, sd = mixture.guess(q)
-    x, stride = np.maximum(np.round(start), 0), np.ceil(sd / 4) + 0.0
+    x, stride = np.maximum(np.round(start), 0), np.ceil(sd / 4)
     low, high = np.full(len(q), -1.0), np.full(len(q), np.inf)
     rows = np.arange(len(q))
     for _ in range(MAX_STEPS):

@@ -8,6 +8,8 @@ from credibly.model.families.classes import Classes
 from credibly.model.parameters import LOG, LOGIT
 from credibly.posterior.fit import Fit
 
+NO_WIDTH = 1e-9  # the level of an interval whose ends are the median
+
 
 def ratio_name(family: Family) -> str | None:
     """What the exponential of a coefficient is called, if it is a ratio."""
@@ -25,7 +27,7 @@ def ratio_name(family: Family) -> str | None:
     return "time ratio" if family.horizon else "ratio of means"
 
 
-def ratios(fit: Fit, level: float, against_commonest: bool = False) -> pd.DataFrame:
+def ratios(fit: Fit, level: float) -> pd.DataFrame:
     """The rows of the summary that are coefficients. A mean is geometric."""
     if not fit.posterior.has_coefficients:
         raise ValueError("This model has no coefficients. For ratios, use effects(ratio=True).")
@@ -34,13 +36,12 @@ def ratios(fit: Fit, level: float, against_commonest: bool = False) -> pd.DataFr
             f"Under the family {fit.family.name}, a coefficient is no log of a ratio. For ratios, "
             "use effects(ratio=True)."
         )
-    table, middle = (fit.summary(own, against_commonest) for own in (level, 1e-9))
-    table = table.assign(median=middle["lower"]).loc[fit.posterior.coefficient_rows(table.index)]
-    with np.errstate(over="ignore"):
-        found = np.exp(table[["mean", "median", "lower", "upper"]]).assign(ratio=name)
+    summary = fit.summary(level)
+    summary["median"] = fit.summary(NO_WIDTH)["lower"]
+    logs = summary.iloc[fit.posterior.coefficient_rows()][["mean", "median", "lower", "upper"]]
     if fit.family.has_thresholds and name != "odds ratio":  # eta lowers that hazard
-        found[["mean", "median", "lower", "upper"]] = (
-            1 / found[["mean", "median", "upper", "lower"]].to_numpy()
-        )
-    found.attrs = table.attrs
-    return found
+        logs = -logs.assign(lower=logs["upper"], upper=logs["lower"])
+    with np.errstate(over="ignore"):
+        table = np.exp(logs).assign(ratio=name)
+    table.attrs = summary.attrs
+    return table

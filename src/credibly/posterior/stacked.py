@@ -1,7 +1,7 @@
 """Several models' predictive distributions, as one weighted mixture."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class StackedMixture(Mixture):
     weights: np.ndarray
 
     @property
-    def discrete(self) -> bool:  # type: ignore[override]
+    def discrete(self) -> bool:
         return self.parts[0].discrete
 
     def _each(self, function: Callable[[Mixture], Any]) -> np.ndarray:
@@ -57,17 +57,15 @@ class StackedMixture(Mixture):
         starts, sds = self._each(lambda part: part.guess(q)).swapaxes(0, 1)
         return starts[self.weights.argmax()], sds.max(axis=0) + np.ptp(starts, axis=0)
 
-    def atoms(self, y: np.ndarray) -> Any:
+    def atoms(self, y: np.ndarray) -> np.ndarray | bool:
         return self.parts[0].atoms(y)
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
         """For amounts or shares, searched as each part's is."""
         first = self.parts[0]
-        if not (
-            isinstance(first, DrawMixture) and all(np.all(p.support()[0] == 0) for p in self.parts)
-        ):
-            return super().quantile(q)
-        return first.quantile_of(self, q)
+        if isinstance(first, DrawMixture) and all(np.all(p.support()[0] == 0) for p in self.parts):
+            return first.quantile_of(self, q)
+        return super().quantile(q)
 
     def sample(self, rng: np.random.Generator, picks: np.ndarray) -> np.ndarray:
         starts = np.cumsum(self.weights) - self.weights
@@ -76,12 +74,12 @@ class StackedMixture(Mixture):
         draws = self._each(lambda part: part.sample(rng, within))
         return np.take_along_axis(draws, np.broadcast_to(chosen, draws.shape[1:])[None], 0)[0]
 
-    def support(self) -> tuple[Any, Any]:
+    def support(self) -> tuple[np.ndarray | float, np.ndarray | float]:
         least, most = zip(*(part.support() for part in self.parts), strict=True)
         return np.min(np.broadcast_arrays(*least), 0), np.max(np.broadcast_arrays(*most), 0)
 
     def expected(self) -> Mixture:
-        return StackedMixture(tuple(part.expected() for part in self.parts), self.weights)
+        return stacked([part.expected() for part in self.parts], self.weights)
 
     def take(self, rows: np.ndarray) -> Mixture:
-        return StackedMixture(tuple(part.take(rows) for part in self.parts), self.weights)
+        return replace(self, parts=tuple(part.take(rows) for part in self.parts))

@@ -28,7 +28,9 @@ def fit_to_ask(model: Any, inputs: Inputs) -> Fit:
 
 @dataclass(frozen=True)
 class ThroughSteps(Sampled):
-    last: Any  # a posterior
+    """The posterior of the last step, for rows of the table, which `read` transforms."""
+
+    last: Any
     read: Callable[[Encoded], Encoded]
 
     @property
@@ -90,6 +92,8 @@ class ThroughSteps(Sampled):
 
 @dataclass(frozen=True, kw_only=True)
 class BeforeSteps(Fit):
+    """Its encoding is of the table, and its other fields are those of `last`."""
+
     last: Fit
     steps: Any
     decoder: Decoder
@@ -100,17 +104,15 @@ class BeforeSteps(Fit):
     def of(cls, last: Fit, steps: Any, decoder: Decoder) -> "BeforeSteps":
         posterior = ThroughSteps(last.posterior, partial(_transformed, last, steps, decoder))
         shared = {field.name: getattr(last, field.name) for field in fields(Fit)}
-        shared |= {
-            "encoding": decoder.encoding,
-            "outcome": replace(last.outcome, posterior=posterior),
-        }
+        shared["encoding"] = decoder.encoding
+        shared["outcome"] = replace(last.outcome, posterior=posterior)
         return cls(**shared, last=last, steps=steps, decoder=decoder)
 
     @property
     def parts(self) -> list[tuple[float, Fit]]:
         return [
-            (w, self if own is self.last else self.of(own, self.steps, self.decoder))
-            for w, own in self.last.parts
+            (weight, self if part is self.last else self.of(part, self.steps, self.decoder))
+            for weight, part in self.last.parts
         ]
 
     def with_family(self, family: Family) -> Fit:

@@ -9,7 +9,7 @@ from scipy.special import betaln, ndtr, ndtri, stdtr, stdtrit
 
 from credibly.posterior.mixtures import Mixture, log_mean_exp
 
-SERIES_TERMS = 12
+SERIES_TERMS = 12  # beyond which the distribution function itself is cheaper
 SERIES_ERROR = 1e-10  # in sds
 
 
@@ -48,8 +48,7 @@ class StudentMixture(Mixture):
         return np.where(y[:, None] == self.loc, np.where(self._scale > 0, 0, np.inf), z)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        z = self._standardised(y)
-        return (ndtr(z) if math.isinf(self.df) else stdtr(self.df, z)) @ self.weights
+        return student_cdf(self._standardised(y), self.df) @ self.weights
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -122,7 +121,11 @@ class StudentMixture(Mixture):
         return replace(self, loc=self.loc[rows], model=self.model[rows])
 
 
-def student_logpdf(z: np.ndarray, df: float) -> np.ndarray:
-    if math.isinf(df):
+def student_cdf(z: np.ndarray, df: np.ndarray | float) -> np.ndarray:
+    return ndtr(z) if np.isinf(df).all() else stdtr(df, z)
+
+
+def student_logpdf(z: np.ndarray, df: np.ndarray | float) -> np.ndarray:
+    if np.isinf(df).all():
         return -(z * z + math.log(2 * math.pi)) / 2
-    return -(df + 1) / 2 * np.log1p(z * z / df) - betaln(0.5, df / 2) - math.log(df) / 2
+    return -(df + 1) / 2 * np.log1p(z * z / df) - betaln(0.5, df / 2) - np.log(df) / 2

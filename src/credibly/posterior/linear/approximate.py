@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,8 +29,7 @@ class LinearMode(LinearDraws):
 
     def summary(self, level: float) -> pd.DataFrame:
         values, names = self.parameters()
-        unknown = dict.fromkeys(("sd", "lower", "upper"), np.nan)
-        return pd.DataFrame({"mean": values[0, 0], **unknown}, index=names)
+        return pd.DataFrame(described(values, level), index=names)
 
 
 @stored("laplace_gaussian")
@@ -76,7 +74,7 @@ class LinearLaplace(LinearDraws):
             figures[name][: len(mean)] = exact
         table = pd.DataFrame(figures, index=names)
         first = len(mean) + len(self.scalars)
-        table.iloc[first : first + len(self._reported_scales), 1:] = np.nan  # set by the evidence
+        table.iloc[first : first + len(self.reported_scales), 1:] = np.nan  # set by the evidence
         return table
 
     @cached_property
@@ -93,7 +91,7 @@ class LinearLaplace(LinearDraws):
         return np.stack([self.reporting @ root for root in self.gaussian.root])
 
     @cached_property
-    def _null_space(self) -> tuple[Any, np.ndarray] | None:
+    def _null_space(self) -> tuple[sparse.csr_array, np.ndarray] | None:
         prior, reporting = self.gaussian.prior, self.reporting[:, 1:]
         if prior is None:
             return None

@@ -1,7 +1,6 @@
 """What the posteriors of linear models share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -50,9 +49,13 @@ class LinearPosterior(Posterior):
         return matrix
 
     @property
+    def reports_intercept(self) -> bool:
+        return self.model.intercept is not None and not self.family.has_thresholds
+
+    @property
     def reported(self) -> slice:
         """Of [intercept, coefficients]: without an intercept that the model does not have."""
-        return slice(0 if self.model.intercept and not self.family.has_thresholds else 1, None)
+        return slice(0 if self.reports_intercept else 1, None)
 
     @property
     def reported_names(self) -> list[str]:
@@ -75,12 +78,14 @@ class LinearPosterior(Posterior):
         raise NotImplementedError
 
     def reference_levels(self) -> dict[str, tuple[str, ...]]:
-        made = [term.design.products for term in self.model.terms if isinstance(term, Fixed)]
-        variables = [own for products in made[::-1] if products for own in products.variables]
-        return {own.name: own.levels for own in variables if isinstance(own, Factor)}
+        levels: dict[str, tuple[str, ...]] = {}
+        for term in reversed(self.model.terms):  # so that eta's have the last word
+            if isinstance(term, Fixed) and (products := term.design.products):
+                levels |= {v.name: v.levels for v in products.variables if isinstance(v, Factor)}
+        return levels
 
     def products(self) -> list[frozenset[str]]:
-        return [own for term in self.model.terms if not term.predictor for own in term.sources]
+        return [names for term in self.model.terms if not term.predictor for names in term.sources]
 
     def smoothed(self) -> list[str]:
         return list(dict.fromkeys(name for t in self.model.terms for name in sorted(t.curved)))
@@ -90,7 +95,7 @@ class LinearPosterior(Posterior):
 
     def ordering(self) -> set[str]:
         errors = [t for t in self.model.others if isinstance(t, Markov) and not t.curved]
-        others = (t for t in self.model.terms if not any(t is own for own in errors))
+        others = (t for t in self.model.terms if not any(t is error for error in errors))
         times = {name for term in errors for name in term.timeline.time.sources}
         return times.difference(*(names for term in others for names in term.sources))
 
@@ -100,10 +105,9 @@ class LinearPosterior(Posterior):
         commonest = {c.name: f"{c.name}[{c.levels[c.counts.argmax()]}]" for c in categories}
         return replace(self, model=self.model.with_fixed(design=self.design.contrasting(commonest)))
 
-    def coefficient_rows(self, rows: Sequence[str]) -> list[str]:
-        each = len(self.reported_names)
-        first = enumerate(list(rows)[: each * self.family.outputs])
-        return [row for place, row in first if self.reported.start or place % each]
+    def coefficient_rows(self) -> np.ndarray:
+        places = np.arange(self.family.outputs * len(self.reported_names))
+        return places.reshape(self.family.outputs, -1)[:, int(self.reports_intercept) :].ravel()
 
     def by_design(self, table: pd.DataFrame, correction: Correction, level: float) -> pd.DataFrame:
         if correction.columns.is_flexible:

@@ -1,6 +1,5 @@
 """A linear model's posterior, held as draws."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -17,7 +16,7 @@ from credibly.model.imputation import COMPLETIONS
 from credibly.model.linear import LinearModel
 from credibly.model.predictors import params_of
 from credibly.model.priors.markov import MarkovPrior
-from credibly.model.terms.base import Term, TermDraws
+from credibly.model.terms.base import Matrix, Term, TermDraws
 from credibly.model.terms.fixed import Fixed
 from credibly.model.terms.intercept import Intercept
 from credibly.model.terms.varying import Varying
@@ -25,17 +24,19 @@ from credibly.model.unknown_cells import ImputationScores
 from credibly.posterior.base import Draws, Sampled, described, evenly_in_chains, mixture_of
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.log_priors import Named, log_priors
+from credibly.posterior.linear.export import exported
 from credibly.posterior.mixtures import PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 
-PREDICTION_DRAWS = 1000
+Named = dict[str, np.ndarray]
+
+PREDICTION_DRAWS = 1000  # whose Monte Carlo error is 3% of a row's sd
 # With many groups, predictions take fewer, and those are all of theirs that a model file keeps.
 MOST_GROUP_CELLS, FEWEST_PREDICTION_DRAWS = 500_000, 100
 WATCHED = 16  # of the coefficients of each term that the summary leaves out
-PROBES = 4
+PROBES = 4  # rows whose predictions are watched
 
 
 @stored("posterior/linear_draws", thinned=None, joint_seed=None)
@@ -62,7 +63,8 @@ class LinearDraws(LinearPosterior, Sampled):
         coefficients, scales = {}, Named()
         for term in model.terms:
             coefficients[term.key], tau = term.prior.draw(sigma, model.family.outputs, rng)
-            scales |= {} if tau is None else {term.key: tau}
+            if tau is not None:
+                scales[term.key] = tau
         drawn = LinearDraws(model, coefficients, auxiliary, scales, thinned=False)
         return drawn.mapped(lambda values: values[None])
 
@@ -98,8 +100,8 @@ class LinearDraws(LinearPosterior, Sampled):
 
     @property
     def work(self) -> float:
-        link = 1 if self.family.mean_is_eta else 40 if self.family.is_restricted else 4
-        return self.family.outputs * (link + len(self.design.names) / 100)
+        of_mean = 1 if self.family.mean_is_eta else 40 if self.family.is_restricted else 4
+        return self.family.outputs * (of_mean + len(self.design.names) / 100)
 
     def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
         """Where the mean is eta, the average prediction is that of the terms' average columns."""
@@ -114,20 +116,25 @@ class LinearDraws(LinearPosterior, Sampled):
         return reduce(np.add, parts)
 
     def some_draws(self, chosen: np.ndarray, joint_seed: int | None) -> "LinearDraws":
-        fewer = self.mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, chosen])
-        return replace(fewer, joint_seed=joint_seed)
+        return replace(self.at(np.asarray(chosen)[None]), joint_seed=joint_seed)
 
     def with_few_draws(self, count: int) -> "LinearDraws":
         if count == 1:
             return self.typical()
-        return self._only(evenly_in_chains(1, self.size, min(count, PREDICTION_DRAWS)))
+        return self._recentred(evenly_in_chains(1, self.size, min(count, PREDICTION_DRAWS)))
 
     def thinned_to(self, count: int) -> "LinearDraws":
-        return replace(self._only(evenly_in_chains(self.shape[0], self.size, count)), thinned=True)
+        return replace(
+            self._recentred(evenly_in_chains(self.shape[0], self.size, count)), thinned=True
+        )
 
-    def _only(self, chosen: np.ndarray) -> "LinearDraws":
-        """(chains, draws) of them, moved to the means of all unless they lie within bounds."""
-        fewer = self.mapped(lambda values: values.reshape(self.size, *values.shape[2:])[chosen])
+    def at(self, chosen: np.ndarray) -> "LinearDraws":
+        """The draws at these (chains, draws) places, counting one chain after another."""
+        return self.mapped(lambda values: values.reshape(self.size, *values.shape[2:])[chosen])
+
+    def _recentred(self, chosen: np.ndarray) -> "LinearDraws":
+        """`at`, moved to the means of all the draws unless they lie within bounds."""
+        fewer = self.at(chosen)
         if self.model.bounded or fewer.size == self.size:
             return fewer
         for key, values in fewer.coefficients.items():
@@ -160,7 +167,8 @@ class LinearDraws(LinearPosterior, Sampled):
         ]
 
     def predictive(self, rows: Encoded) -> Any:
-        return self._predicting._predictive(rows)
+        p = self._predicting.params(rows)
+        return PointMixture(p["eta"][:, 0]) if self.noiseless else mixture_of(self.family, p)
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
         # Where the mean is eta, the mean of the draws predicts their mean.
@@ -191,19 +199,19 @@ class LinearDraws(LinearPosterior, Sampled):
 
     def parameters(self) -> tuple[np.ndarray, list[str]]:
         """The (chain, draw, parameter) values behind `summary`, and their names."""
-        others, scalars = self._listed_terms, self.scalars | self._reported_scales
+        scalars = self.scalars | self.reported_scales
         parts = [self.reported_draws[..., self.reported], *scalars.values()]
         names = [*self._by_class(self.reported_names), *scalars]
-        if others:
-            parts.append(self._joined(others))
-            names += self._by_class([label for term in others for label in term.labels])
+        if listed := self._listed_terms:
+            parts.append(self.joined(listed))
+            names += self._by_class([label for term in listed for label in term.labels])
         return np.concatenate([part.reshape(*self.shape, -1) for part in parts], axis=2), names
 
     def watched(self) -> tuple[np.ndarray, list[str]]:
         """What must converge: the `parameters`, and a spread of the coefficients not among them."""
         draws, names = self.parameters()
         parts = [draws]
-        for term in () if self._listed_terms else self._latent_terms:
+        for term in () if self._listed_terms else self.latent_terms:
             chosen = np.unique(np.linspace(0, len(term.labels) - 1, WATCHED).astype(int))
             parts.append(self.coefficients[term.key][..., chosen].reshape(*self.shape, -1))
             names += self._by_class([term.qualified(term.labels[j]) for j in chosen])
@@ -220,21 +228,19 @@ class LinearDraws(LinearPosterior, Sampled):
         return list(self._varying)
 
     def grouping_columns(self) -> set[str]:
-        each = (
-            set[str]().union(*(f.sources for f in t.grouping.factors))
-            for t in self._varying.values()
-        )
-        return {name for sources in each if len(sources) == 1 for name in sources}
+        columns: set[str] = set()
+        for term in self._varying.values():
+            sources = {name for factor in term.grouping.factors for name in factor.sources}
+            if len(sources) == 1:
+                columns |= sources
+        return columns
 
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
         term = self._varying[name]
-        draws = self._joined([term]).reshape(*self.shape, -1)
-        axes = {"class": self._classes or [""], "level": term.levels, "term": term.columns.names}
+        draws = self.joined([term]).reshape(*self.shape, -1)
+        axes = {"class": self.classes or [""], "level": term.levels, "term": term.columns.names}
         table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
-        figures = described(draws, level)
-        if self.size == 1:
-            figures |= dict.fromkeys(("sd", "lower", "upper"), np.full(len(table), np.nan))
-        return table.assign(**figures).drop(columns=[] if self._classes else "class")
+        return table.assign(**described(draws, level)).drop(columns=[] if self.classes else "class")
 
     def summary(self, level: float) -> pd.DataFrame:
         draws, names = self.parameters()
@@ -245,72 +251,27 @@ class LinearDraws(LinearPosterior, Sampled):
         return dict(zip(names, draws.transpose(2, 0, 1), strict=True))
 
     def draws(self) -> Draws:
-        found = Draws({}, {}, {"feature": self.design.shown_names, "class": self._classes})
-
-        def add(name: str, values: np.ndarray, *dims: str) -> None:
-            found.variables[name] = values if self._classes else values[:, :, 0]
-            found.dims[name] = ("class", *dims) if self._classes else dims
-
-        add("coef", self.reported_draws[..., 1:], "feature")
-        if not self.reported.start:
-            add("intercept", self.reported_draws[..., 0])
-        for kind in dict.fromkeys(term.qualified(term.kind) for term in self._latent_terms):
-            terms = [term for term in self._latent_terms if term.qualified(term.kind) == kind]
-            if isinstance(terms[0], Varying) and not terms[0].listed:
-                for term in (term for term in terms if isinstance(term, Varying)):
-                    name = term.qualified(term.name).replace(
-                        "/", "_"
-                    )  # which a tree would read as a path
-                    axes = {f"{name}_level": term.levels, f"{name}_term": term.columns.names}
-                    values = self._joined([term])
-                    add(
-                        f"group_effect[{name}]",
-                        values.reshape(*values.shape[:3], len(term.levels), -1),
-                        *axes,
-                    )
-                    found.coords.update(axes)
-            else:
-                add(f"{kind}_effect", self._joined(terms), kind)
-                found.coords[kind] = [label for term in terms for label in term.labels]
-        # The rows KIND[NAME] become the variable KIND, along an axis of the names.
-        scalars = self.scalars | self._reported_scales
-        along = {f"{term.kind}_scale": term.scale_axis for term in self.model.others}
-        along["group_correlation"] = "pair"
-        for name in self.model.predictors:
-            rows = [label for label in self.scalars if label.startswith(f"{name}~")]
-            scalars |= {f"{name}~coef[{own[len(name) + 1 :]}]": scalars.pop(own) for own in rows}
-        for variable in dict.fromkeys(label.partition("[")[0] for label in scalars if "[" in label):
-            labels = [label for label in scalars if label.startswith(f"{variable}[")]
-            found.variables[variable] = np.stack([scalars.pop(label) for label in labels], axis=2)
-            found.dims[variable] = (along.get(variable, f"{variable}_label"),)
-            found.coords[found.dims[variable][0]] = [own[len(variable) + 1 : -1] for own in labels]
-        stated = dict(self.coefficients)
-        if self.model.intercept and self.model.intercept.at_zero:
-            stated["intercept"] = self.reported_draws[..., :1]
-        priors = log_priors(self.model, stated, self.auxiliary, self.scales)
-        return replace(found, variables=found.variables | scalars, log_priors=priors)
+        return exported(self)
 
     @cached_property
     def scalars(self) -> Named:
         """The family's parameters, and the fixed effects of the predictors that some have."""
         intercept = self._at_zero(self.fixed)[..., 0, 0] if self.family.has_thresholds else 0.0
-        found = self.family.reported(self.auxiliary, intercept)
-        for term in (term for term in self.model.others if isinstance(term, Intercept | Fixed)):
-            has_intercept = term.qualified("intercept") in self.coefficients
-            if isinstance(term, Fixed):
-                names = map(term.qualified, ["intercept", *term.design.shown_names])
-                rows = zip(names, self._at_zero(term)[:, :, 0].transpose(2, 0, 1), strict=True)
-                found |= dict(list(rows)[not has_intercept :])
-            else:
-                found[term.key] = self.coefficients[term.key][..., 0, 0]
-        return found
+        scalars = self.family.reported(self.auxiliary, intercept)
+        for term in self.model.others:
+            if isinstance(term, Intercept):
+                scalars[term.key] = self.coefficients[term.key][..., 0, 0]
+            elif isinstance(term, Fixed):
+                names = [term.qualified(name) for name in ("intercept", *term.design.shown_names)]
+                values, first = self._at_zero(term), 0 if names[0] in self.coefficients else 1
+                scalars |= {names[j]: values[:, :, 0, j] for j in range(first, len(names))}
+        return scalars
 
     def typical(self) -> "LinearDraws":
-        auxiliary, scales = (
-            {key: np.median(own, axis=(0, 1), keepdims=True) for key, own in part.items()}
-            for part in (self.auxiliary, self.scales)
-        )
-        return replace(self.average, auxiliary=auxiliary, scales=scales)
+        def medians(named: Named) -> Named:
+            return {key: np.median(v, axis=(0, 1), keepdims=True) for key, v in named.items()}
+
+        return replace(self.average, auxiliary=medians(self.auxiliary), scales=medians(self.scales))
 
     def precision(self, term: Term) -> Any:
         """Of a posterior of one draw: that of the prior of a term that learns its scale."""
@@ -321,26 +282,19 @@ class LinearDraws(LinearPosterior, Sampled):
             return sparse.kron(sparse.eye_array(len(term.labels) // len(block)), block)
         return sparse.eye_array(len(term.labels)) / self._sd(term).item() ** 2
 
-    def _predictive(self, rows: Encoded) -> Any:
-        p = self.params(rows)
-        return PointMixture(p["eta"][:, 0]) if self.noiseless else mixture_of(self.family, p)
-
     def params(self, rows: Encoded) -> Params:
         """The family's. Eta is (rows, outputs, draws)."""
         eta = np.zeros((len(rows), self.family.outputs + len(self.model.predictors), self.size))
-        for term, draws, own in self.by_term:
-            by_column = draws.coefficients.reshape(len(term.labels), self.width)
-            eta[:, own] += term.centred_product(term.matrix(rows), by_column).reshape(
-                eta[:, own].shape
-            )
+        for term, draws, outputs in self.by_term:
+            eta[:, outputs] += _product(term, term.matrix(rows), draws.coefficients)
         if self.model.ceiling is not None:
             eta[:, 0] = capped(eta[:, 0], self.model.ceiling)
         imputed = self.model.imputer is not None and rows.unknowns
         if imputed:
             self._impute(eta, rows)
-        for term, draws, own in self.by_term:
+        for term, draws, outputs in self.by_term:
             if not (imputed and term is self.fixed):
-                term.add_unknowns(eta[:, own], rows, draws)
+                term.add_unknowns(eta[:, outputs], rows, draws)
         if rows.exposure is not None:
             eta[:, 0] += rows.offset[:, None]
         auxiliary = {name: values.ravel() for name, values in self.auxiliary.items()}
@@ -357,19 +311,19 @@ class LinearDraws(LinearPosterior, Sampled):
         for term, draws, outputs in self.by_term:
             matrix = term.matrix(completed)
             for index in range(COMPLETIONS):
-                own = draws.coefficients[..., index % turns :: turns]
-                some = matrix[index * count : (index + 1) * count]
-                product = term.centred_product(
-                    some, own.reshape(len(own), math.prod(own.shape[1:]))
+                turn = slice(index % turns, None, turns)
+                completion = matrix[index * count : (index + 1) * count]
+                totals[:, outputs, turn] += _product(
+                    term, completion, draws.coefficients[..., turn]
                 )
-                totals[:, outputs, index % turns :: turns] += product.reshape(count, *own.shape[1:])
         shared = np.bincount(np.arange(COMPLETIONS) % turns)
         eta[places] = totals / shared[np.arange(self.size) % turns]
 
     @cached_property
     def by_term(self) -> list[tuple[Term, TermDraws, slice]]:
         """With the outputs that each adds to."""
-        scores, found = ImputationScores(self.fixed.correlation, self.size, self.joint_seed), []
+        scores = ImputationScores(self.fixed.correlation, self.size, self.joint_seed)
+        by_term = []
         for term in self.model.terms:
             by_column = np.ascontiguousarray(self.coefficients[term.key].transpose(3, 2, 0, 1))
             by_column = by_column.reshape(*by_column.shape[:2], self.size)
@@ -377,31 +331,37 @@ class LinearDraws(LinearPosterior, Sampled):
             scale = None if scale is None else scale.reshape(self.size, *scale.shape[2:])
             first = ("", *self.model.predictors).index(term.predictor)
             outputs = slice(first, first + self.family.outputs)
-            found.append((term, TermDraws(by_column, scale, scores), outputs))
-        return found
+            by_term.append((term, TermDraws(by_column, scale, scores), outputs))
+        return by_term
 
     def _sd(self, term: Term) -> np.ndarray:
         """σ·τ."""
         return self.scales[term.key] * self.model.unit_of(term, self.auxiliary)
 
     @property
-    def _reported_scales(self) -> Named:
+    def reported_scales(self) -> Named:
         """The fixed effects' τ as it is, and those of the other terms in the units of eta."""
-        found = {"global_scale": self.scales[key]} if (key := self.fixed.key) in self.scales else {}
+        scales = (
+            {"global_scale": self.scales[key]} if (key := self.fixed.key) in self.scales else {}
+        )
         is_gaussian = self.family.noise_on_eta and not self.family.shapes
         noise = self.auxiliary.get(NOISE) if is_gaussian else None
-        for term in (term for term in self.model.others if term.key in self.scales):
-            rows = term.reported_scales(self._sd(term), None if term.predictor else noise)
-            found |= {term.qualified(name): values for name, values in rows.items()}
-        return found
+        for term in self.model.others:
+            if term.key in self.scales:
+                rows = term.reported_scales(self._sd(term), None if term.predictor else noise)
+                scales |= {term.qualified(name): values for name, values in rows.items()}
+        return scales
 
-    def _joined(self, terms: Sequence[Term]) -> np.ndarray:
+    def joined(self, terms: Sequence[Term]) -> np.ndarray:
+        """(chain, draw, outputs, columns): their coefficients, as a reader gets them."""
         return np.concatenate([t.reported(self.coefficients[t.key]) for t in terms], axis=3)
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "LinearDraws":
-        parts = (self.coefficients, self.auxiliary, self.scales)
-        mapped: Any = ({key: function(values) for key, values in part.items()} for part in parts)
-        return LinearDraws(self.model, *mapped, thinned=False)  # type: ignore[misc]
+        coefficients, auxiliary, scales = (
+            {key: function(values) for key, values in part.items()}
+            for part in (self.coefficients, self.auxiliary, self.scales)
+        )
+        return LinearDraws(self.model, coefficients, auxiliary, scales, thinned=False)
 
     @cached_property
     def _predicting(self) -> "LinearDraws":
@@ -411,9 +371,9 @@ class LinearDraws(LinearPosterior, Sampled):
         step = self.size // PREDICTION_DRAWS
         if not self.thinned or step < 2 or self.model.bounded:
             return self
-        fewer = self.mapped(lambda v: v.reshape(1, self.size, *v.shape[2:])[:, ::step].copy())
+        fewer = self.at(np.arange(0, self.size, step)[None])
         for key, values in fewer.coefficients.items():
-            values += self.coefficients[key].mean(axis=(0, 1)) - values.mean(axis=(0, 1))
+            values += self.average.coefficients[key] - values.mean(axis=(0, 1))
         return fewer
 
     @property
@@ -426,7 +386,9 @@ class LinearDraws(LinearPosterior, Sampled):
     def for_many_groups(self) -> "LinearDraws":
         """Fewer draws. Each group's keep the mean and sd of all, and need only single precision."""
         count = max(FEWEST_PREDICTION_DRAWS, self.size * MOST_GROUP_CELLS // self._group_cells)
-        fewer = self._only(evenly_in_chains(self.shape[0], self.size, min(count, PREDICTION_DRAWS)))
+        fewer = self._recentred(
+            evenly_in_chains(self.shape[0], self.size, min(count, PREDICTION_DRAWS))
+        )
         for key in (term.key for term in self._varying.values()):
             values, whole = fewer.coefficients[key], self.coefficients[key]
             mean = values.mean(axis=(0, 1))
@@ -453,7 +415,7 @@ class LinearDraws(LinearPosterior, Sampled):
         """(chain, draw, outputs, 1 + coefficients)."""
         return self._at_zero(self.fixed, self.reporting)
 
-    def _at_zero(self, fixed: Fixed, reporting: Any = None) -> np.ndarray:
+    def _at_zero(self, fixed: Fixed, reporting: sparse.csr_array | None = None) -> np.ndarray:
         """The intercept of the term's predictor at x = 0, and then its coefficients as written."""
         reporting = fixed.design.reporting(fixed.centre) if reporting is None else reporting
         effects = self.coefficients[fixed.key]
@@ -468,7 +430,7 @@ class LinearDraws(LinearPosterior, Sampled):
         return {t.qualified(t.name): t for t in self.model.others if isinstance(t, Varying)}
 
     @property
-    def _latent_terms(self) -> list[Term]:
+    def latent_terms(self) -> list[Term]:
         """Those of which the summary shows only the scales."""
         return [term for term in self.model.others if not isinstance(term, Intercept | Fixed)]
 
@@ -477,13 +439,20 @@ class LinearDraws(LinearPosterior, Sampled):
         return [term for term in self._varying.values() if term.listed]
 
     @property
-    def _classes(self) -> tuple[str, ...]:
+    def classes(self) -> tuple[str, ...]:
         """The names of the outputs, if there are several."""
         return self.family.labels if isinstance(self.family, Categorical) else ()
 
     def _by_class(self, names: list[str]) -> list[str]:
-        return [f"{c}: {name}" for c in self._classes for name in names] if self._classes else names
+        return [f"{c}: {name}" for c in self.classes for name in names] if self.classes else names
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was worked out on demand."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+def _product(term: Term, matrix: Matrix, coefficients: np.ndarray) -> np.ndarray:
+    """(rows, outputs, draws): a term's part of eta, from (columns, outputs, draws) coefficients."""
+    columns, outputs, draws = coefficients.shape
+    product = term.centred_product(matrix, coefficients.reshape(columns, outputs * draws))
+    return product.reshape(matrix.shape[0], outputs, draws)

@@ -1,29 +1,29 @@
 """The exact posterior of a Gaussian linear model: a mixture over a grid of scales."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from credibly.model.families.base import NOISE
+from credibly.model.terms.base import Matrix
 from credibly.posterior.base import Draws, Posterior
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.draws import LinearDraws
+from credibly.posterior.linear.draws import PREDICTION_DRAWS, LinearDraws
 from credibly.posterior.linear.left_out import ROUNDING, LeftOut
-from credibly.posterior.linear.spectrum import InterceptUpdate, Nodes, Spectrum
+from credibly.posterior.linear.spectrum import InterceptUpdate, Nodes, RowBasis, Spectrum
 from credibly.posterior.student import StudentMixture
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded, MissingValue
 
 EXPORTED = (4, 1000)  # chains and draws, for ArviZ
-MARGINAL_CELLS = 2**20
+MARGINAL_CELLS = 2**20  # the most numbers to work with at once, where there are many coefficients
 SCENARIO_DRAWS = (1000, 16_000)  # the fewest and the most
 
 
@@ -56,7 +56,7 @@ class ExactLinear(LinearPosterior):
         return self.spectrum.target_mean, self.nodes.sigma**2 / self.spectrum.weight
 
     def combination(
-        self, lead: Any, x: Any, centred: bool = False
+        self, lead: np.ndarray | float, x: Matrix, centred: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The location and squared scale, each (rows, nodes), of lead·intercept + x·w.
 
@@ -67,7 +67,7 @@ class ExactLinear(LinearPosterior):
         if centred and not sparse.issparse(x):
             x, shift = x - shift, 0 * shift
 
-        def times(right: Any) -> np.ndarray:
+        def times(right: np.ndarray | RowBasis) -> np.ndarray:
             return x @ right - shift @ right if shift.any() else x @ right
 
         (mean, variance), (intercept, intercept_variance) = self._given, self._intercept
@@ -86,7 +86,7 @@ class ExactLinear(LinearPosterior):
         return loc, squared * (not self.mode_only)
 
     def _update_of(
-        self, lead: Any, x: Any, rotated: np.ndarray, centred: bool
+        self, lead: np.ndarray | float, x: Matrix, rotated: np.ndarray, centred: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """How the update moves `combination`'s location, and lowers its squared scale."""
         spectrum, update = self.spectrum, self._update
@@ -124,47 +124,49 @@ class ExactLinear(LinearPosterior):
         """(rows, nodes): E[(Σⱼ zⱼ·aⱼ)²] over a row's missing j, with aⱼ one sd's effect."""
         missing = np.column_stack([unknown.rows for unknown in unknowns]) * 1.0
         moves = self.fixed.number_moves(unknowns)
-        moments = [self.combination(0.0, own) for own in moves]
+        moments = [self.combination(0.0, move) for move in moves]
         variance = missing @ sum(effect**2 + squared for effect, squared in moments)
         several = np.flatnonzero(missing.sum(axis=1) > 1)
         if self.fixed.correlation is None or not len(several):
             return variance
         columns, effect = [unknown.columns[0] for unknown in unknowns], moments[0][0]
         between = self.fixed.correlation[np.ix_(columns, columns)] - np.eye(len(unknowns))
-        for node, covariance in enumerate(self._covariances(moves[0])):
-            products = np.outer(effect[:, node], effect[:, node]) + covariance * (
-                not self.mode_only
-            )
-            variance[several, node] += np.vecdot(
-                missing[several] @ (between * products), missing[several]
-            )
+        patterns, each_node = missing[several], np.eye(len(self.nodes.weights))
+        for node, covariance in enumerate(self._covariances(0.0, moves[0], each_node)):
+            products = np.outer(effect[:, node], effect[:, node])
+            if not self.mode_only:
+                products += covariance
+            variance[several, node] += np.vecdot(patterns @ (between * products), patterns)
         return variance.clip(0)
 
-    def _covariances(self, x: Any) -> Iterator[np.ndarray]:
-        """Of x·w at each node, for a sparse x."""
-        spectrum, nodes = self.spectrum, self.nodes
-        rotated = x @ spectrum.basis
-        outside, shared = 0.0, np.zeros((len(nodes.weights), x.shape[0]))
+    def _covariances(
+        self, lead: np.ndarray | float, x: sparse.csr_array, weightings: Iterable[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """The scale matrix of lead·intercept + x·w at a node, averaged by each set of weights."""
+        spectrum, nodes, rotated = self.spectrum, self.nodes, x @ self.spectrum.basis
         if spectrum.prior_sd is not None:
-            outside = (
-                x @ sparse.diags_array(spectrum.prior_sd**2) @ x.T
-            ).toarray() - rotated @ rotated.T
+            outside = x @ sparse.diags_array(spectrum.prior_sd**2) @ x.T - rotated @ rotated.T
         if nodes.updated:
-            shared = (
-                x
-                @ self._update_covariance(np.arange(len(shared)))[:, 1:].T
-                / self._update.variance**0.5
-            ).T
-        for variance, scale, update in zip(self._given[1], nodes.scale, shared, strict=True):
-            yield (rotated * variance) @ rotated.T + scale**2 * outside - np.outer(update, update)
+            observed = self._update_covariance(np.arange(len(nodes.weights)))
+            shared = lead * observed[:, 0] + x @ observed[:, 1:].T
+        for weights in weightings:
+            used = np.flatnonzero(weights)
+            shares = weights[used]
+            covariance = (rotated * (shares @ self._given[1][used])) @ rotated.T
+            covariance += shares @ self._intercept[1][used] * lead * np.transpose(lead)
+            if spectrum.prior_sd is not None:
+                covariance += shares @ nodes.scale[used] ** 2 * outside
+            if nodes.updated:
+                gains = shares / self._update.variance[used]
+                covariance -= (shared[:, used] * gains) @ shared[:, used].T
+            yield covariance
 
     @cached_property
     def _internal_mean(self) -> np.ndarray:
         """Of [intercept, w]."""
         spectrum, shares = self.spectrum, self.nodes.weights
-        mean = np.append(
-            self._intercept[0], spectrum.mean + spectrum.basis @ (shares @ self._given[0])
-        )
+        weights = spectrum.mean + spectrum.basis @ (shares @ self._given[0])
+        mean = np.append(self._intercept[0], weights)
         if self.nodes.updated:
             gains = shares * self._update.innovation / self._update.variance
             mean += gains @ self._update_covariance(np.arange(len(shares)))
@@ -195,22 +197,12 @@ class ExactLinear(LinearPosterior):
         return self._reported.mean()[None], sd[None] * (np.nan if self.mode_only else 1)
 
     def covariance(self) -> np.ndarray:
-        spectrum, nodes, size = self.spectrum, self.nodes, self.reporting.shape[0]
+        nodes, size = self.nodes, self.reporting.shape[0]
         require_memory(32 * size**2, f"The covariance of {size:,} coefficients", "Use coef_std_.")
         if self.mode_only:
             return np.full((size, size), np.nan)
         lead, x = self.reporting[:, [0]].toarray(), self.reporting[:, 1:]
-        rotated = x @ spectrum.basis
-        variance = self._given[1]
-        intercept_variance = self._intercept[1]
-        within = (rotated * (nodes.weights @ variance)) @ rotated.T
-        within += (nodes.weights @ intercept_variance) * lead * lead.T
-        if spectrum.prior_sd is not None:
-            prior = sparse.diags_array(spectrum.prior_sd**2)
-            within += nodes.weights @ nodes.scale**2 * (x @ prior @ x.T - rotated @ rotated.T)
-        if nodes.updated:
-            shared = self.reporting @ self._update_covariance(np.arange(len(nodes.weights))).T
-            within -= (shared * (nodes.weights / self._update.variance)) @ shared.T
+        (within,) = self._covariances(lead, x, [nodes.weights])
         np.fill_diagonal(within, within.diagonal().clip(0))  # which rounding can take below 0
         offset = self._reported.loc - self._reported.mean()[:, None]
         within = within / (1 - 2 / nodes.df) if nodes.df > 2 else np.where(within == 0, 0, np.inf)
@@ -236,14 +228,12 @@ class ExactLinear(LinearPosterior):
     def summary(self, level: float) -> pd.DataFrame:
         (mean, sd), count = self.moments(), self.reporting.shape[0]
         lower, upper = (self._reported.quantile(np.full(count, q)) for q in tails(level))
-        figures = np.column_stack([mean[0], sd[0], lower, upper])
-        table = pd.DataFrame(
-            figures[self.reported], self.reported_names, ["mean", "sd", "lower", "upper"]
-        )
+        figures = np.column_stack([mean[0], sd[0], lower, upper])[self.reported]
+        names, nodes = self.reported_names, self.nodes
         if self.model.learns_noise:
-            ends = map(self.nodes.noise_quantile, tails(level))
-            noise = [[self.nodes.noise_mean(), self.nodes.noise_sd(), *ends]]
-            table = pd.concat([table, pd.DataFrame(noise, [NOISE], table.columns)])
+            noise = [nodes.noise_mean(), nodes.noise_sd(), *map(nodes.noise_quantile, tails(level))]
+            figures, names = np.vstack([figures, noise]), [*names, NOISE]
+        table = pd.DataFrame(figures, names, ["mean", "sd", "lower", "upper"])
         return table.assign(sd=np.nan, lower=np.nan, upper=np.nan) if self.mode_only else table
 
     def left_out(self, rows: Encoded, y: np.ndarray, taken: np.ndarray) -> LeftOut:
@@ -282,17 +272,14 @@ class ExactLinear(LinearPosterior):
             rotated = z / np.where(spectrum.prior_sd > 0, spectrum.prior_sd, 1) @ spectrum.basis
             outside = z * spectrum.prior_sd - (spectrum.basis @ rotated.T).T
             weights += inflation * nodes.scale[node, None] * outside
-        intercepts = intercept + inflation[:, 0] * np.sqrt(
-            intercept_variance[node]
-        ) * rng.standard_normal(size)
+        intercept_sd = inflation[:, 0] * np.sqrt(intercept_variance[node])
+        intercepts = intercept + intercept_sd * rng.standard_normal(size)
         joined = np.column_stack([intercepts, weights])
         if nodes.updated and (prior := self.model.intercept):
             # Matheron's rule: move each draw by the gain times what it gets wrong.
             observed = prior.mean + prior.sd * inflation[:, 0] * rng.standard_normal(size)
-            miss = (
-                observed - intercepts - weights @ self._update.direction
-            ) / self._update.variance[node]
-            joined += self._update_covariance(node) * miss[:, None]
+            miss = observed - intercepts - weights @ self._update.direction
+            joined += self._update_covariance(node) * (miss / self._update.variance[node])[:, None]
         tau = None if nodes.tau is None else nodes.tau[node].reshape(chains, length)
         joined, sigma = joined.reshape(chains, length, -1), sigma.reshape(chains, length)
         return LinearDraws.of_gaussian(self.model, joined, sigma, tau)
@@ -308,9 +295,7 @@ class ExactLinear(LinearPosterior):
         return self.centred_draws(1, 1 if self.mode_only else size)
 
     def with_few_draws(self, count: int) -> LinearDraws:
-        return (
-            self.typical() if count == 1 else self.centred_draws(1, min(count, SCENARIO_DRAWS[0]))
-        )
+        return self.typical() if count == 1 else self.centred_draws(1, min(count, PREDICTION_DRAWS))
 
     def centred_draws(self, chains: int, length: int) -> LinearDraws:
         """Draws that are moved to the exact means."""
@@ -319,7 +304,9 @@ class ExactLinear(LinearPosterior):
             drawn.coefficients[key] += exact - drawn.coefficients[key].mean(axis=1, keepdims=True)
         return drawn
 
-    def exact_difference(self, before: Encoded, after: Encoded, weights: np.ndarray) -> Any:
+    def exact_difference(
+        self, before: Encoded, after: Encoded, weights: np.ndarray
+    ) -> StudentMixture | None:
         if self.mode_only or (self.model.imputer and before.unknowns):
             return None
         columns = weights @ (self.fixed.matrix(after) - self.fixed.matrix(before))

@@ -10,14 +10,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, ndtr, softmax, stdtr
+from scipy.special import softmax
 
 from credibly.posterior.linear.spectrum import Nodes
 from credibly.posterior.mixtures import log_mean_exp
+from credibly.posterior.student import student_cdf, student_logpdf
 
-ROUNDING = 1e-9
+ROUNDING = 1e-9  # a leverage this near 1 is 1
 EDGE_WEIGHT = 1e-9  # nodes lighter than this lie at the edge of the grid
-EDGE_SHARE = 1e-4
+EDGE_SHARE = 1e-4  # if those take more of the weight without a row, the grid is too short for it
 
 
 class LeftOut(NamedTuple):
@@ -25,19 +26,19 @@ class LeftOut(NamedTuple):
 
     residual: np.ndarray
     scale: np.ndarray
-    df: np.ndarray | None  # (rows, 1); None for Gaussians
+    df: np.ndarray  # (rows, 1); infinite for Gaussians
     weights: np.ndarray
     unsure: np.ndarray  # rows that the grid, or float64, can't answer for
 
     @classmethod
     def of(cls, nodes: Nodes, residual: np.ndarray, kept: np.ndarray, u: np.ndarray) -> "LeftOut":
         """From the (rows, nodes) r and g."""
-        noise, df = nodes.sigma**2, None
+        noise, df = nodes.sigma**2, nodes.df - u
         loss = u * residual**2 / (2 * kept)
         if math.isinf(nodes.df):
             gain, lost = u * np.log(noise) / 2 + loss / noise, kept == 0
         else:
-            shape, df = nodes.df / 2, nodes.df - u
+            shape = nodes.df / 2
             rate = shape * noise - loss
             gain = shape * np.log(shape * noise) - df / 2 * np.log(rate)
             lost = ~(rate > 1e3 * ROUNDING * shape * noise) | (df <= 0)
@@ -48,16 +49,9 @@ class LeftOut(NamedTuple):
         return cls(residual / kept, scale, df, weights, unsure)
 
     def log_density(self) -> np.ndarray:
-        squares = (self.residual / self.scale) ** 2
-        if (df := self.df) is None:
-            values = -(squares + math.log(2 * math.pi)) / 2
-        else:
-            values = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df * math.pi) / 2
-            values = values - (df + 1) / 2 * np.log1p(squares / df)
-        values = values + np.log(self.weights / self.scale * self.weights.shape[1])
-        return log_mean_exp(values)
+        values = student_logpdf(self.residual / self.scale, self.df) - np.log(self.scale)
+        return log_mean_exp(values + np.log(self.weights * self.weights.shape[1]))
 
     def cdf(self, shift: float) -> np.ndarray:
         """At each row's target plus `shift`."""
-        z = (self.residual + shift) / self.scale
-        return np.vecdot(ndtr(z) if self.df is None else stdtr(self.df, z), self.weights)
+        return np.vecdot(student_cdf((self.residual + shift) / self.scale, self.df), self.weights)

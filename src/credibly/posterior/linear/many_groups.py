@@ -22,7 +22,7 @@ class ManyGroups(LinearDraws):
     @classmethod
     def of(cls, whole: LinearDraws) -> "ManyGroups":
         few = whole.for_many_groups()
-        keys = [term.key for term in whole.model.others if isinstance(term, Varying)]
+        keys = [t.key for t in whole.model.others if isinstance(t, Varying) and not t.listed]
         single = few.coefficients | {key: few.coefficients[key].astype(np.float32) for key in keys}
         means = whole.coefficients | {key: whole.average.coefficients[key] for key in keys}
         without_groups = replace(whole, coefficients=means)

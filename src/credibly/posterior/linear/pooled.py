@@ -10,13 +10,12 @@ from credibly.posterior.base import described
 from credibly.posterior.convergence import Convergence, convergence
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.linear.approximate import LinearMode
-from credibly.posterior.linear.draws import LinearDraws
+from credibly.posterior.linear.draws import LinearDraws, Named
 from credibly.posterior.linear.exact import ExactLinear
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 
-POOLED_DRAWS = 4000
-CHAINS = 4
+POOLED_DRAWS, CHAINS = 4000, 4  # as many as one sampled fit usually has
 MOST_LAGGED = 0.5  # autocorrelation of imputations, which so few show only roughly
 
 
@@ -83,67 +82,72 @@ class Pool:
 
     def __init__(self, share: int, rng: np.random.Generator) -> None:
         self.share, self.rng = share, rng
-        self.parts, self.outcomes = list[LinearDraws](), list[Outcome]()
+        self.parts: list[LinearDraws] = []
+        self.outcomes: list[Outcome] = []
 
     def add(self, outcome: Outcome, is_whole: bool) -> None:
         """Only a whole run's diagnostics count, since a short one is not meant to converge."""
-        part = self._part(outcome)
+        part = self._share_of(outcome)
         model = (self.parts or [part])[0].model
         if model.intercept:  # each has the means of its own table
             moved = part.coefficients[model.fixed.key] @ (model.fixed.centre - part.fixed.centre)
             part.coefficients["intercept"] = part.coefficients["intercept"] + moved[..., None]
         self.parts.append(part)
-        found = outcome.diagnostics if is_whole else self.outcomes[0].diagnostics
-        self.outcomes.append(replace(outcome, posterior=part, diagnostics=found, row_summary=None))
+        counted = outcome.diagnostics if is_whole else self.outcomes[0].diagnostics
+        self.outcomes.append(
+            replace(outcome, posterior=part, diagnostics=counted, row_summary=None)
+        )
 
     def outcome(self) -> tuple[Outcome, float]:
         """And its largest R-hat."""
-        first, model = self.outcomes[0], self.parts[0].model
-        thin = max(len(self.parts) * self.parts[0].size // POOLED_DRAWS, 1)
-        parts: Any = (
-            {key: np.concatenate([own[key][:, ::thin] for own in part], axis=1) for key in part[0]}
-            for part in zip(
-                *((p.coefficients, p.auxiliary, p.scales) for p in self.parts), strict=True
-            )
-        )
-        pooled = PooledDraws(model, *parts, imputations=len(self.parts))  # type: ignore[misc]
-        if first.method != "map" and len(self.parts) > 1:
-            pooled = pooled.stretched()
-        posterior: LinearDraws = pooled
-        diagnostics, r_hat = _worst([own.diagnostics for own in self.outcomes]), 1.0
+        first, pooled, r_hat = self.outcomes[0], self._pooled(), 1.0
+        diagnostics = _worst([outcome.diagnostics for outcome in self.outcomes])
+        posterior: LinearDraws
         if first.method == "map":
             mean = pooled.average
-            posterior = LinearMode(model, mean.coefficients, mean.auxiliary, mean.scales)
+            posterior = LinearMode(mean.model, mean.coefficients, mean.auxiliary, mean.scales)
         else:
-            draws = pooled.parameters()[0]
+            posterior = pooled.stretched() if len(self.parts) > 1 else pooled
+            draws, (chains, length) = posterior.parameters()[0], posterior.shape
             # Laplace's method gives a learnt scale no spread within a table.
-            varies = np.ptp(draws[:, : draws.shape[1] // len(self.parts)], axis=(0, 1)) > 0
+            varies = np.ptp(draws[:, : length // len(self.parts)], axis=(0, 1)) > 0
             r_hat = float(np.fmax.reduce(convergence(draws[..., varies]).r_hat, initial=1.0))
-            chains, length = pooled.shape
-            r_hats = max(r_hat, diagnostics.r_hat or 1.0)
-            diagnostics = replace(diagnostics, r_hat=r_hats, chains=chains, draws=length)
-        edf = {name: float(np.mean([own.edf[name] for own in self.outcomes])) for name in first.edf}
+            worst = max(r_hat, diagnostics.r_hat or 1.0)
+            diagnostics = replace(diagnostics, r_hat=worst, chains=chains, draws=length)
+        edf = {name: float(np.mean([o.edf[name] for o in self.outcomes])) for name in first.edf}
         outcome = Outcome(posterior, first.method, diagnostics, edf=edf)
         return outcome.with_notes(*first.notes), r_hat
 
-    def _part(self, outcome: Outcome) -> LinearDraws:
-        posterior, size = outcome.posterior, 1 if outcome.method == "map" else self.share
-        drawn = (
-            posterior.drawn(1, size, self.rng) if isinstance(posterior, ExactLinear) else posterior
+    def _pooled(self) -> PooledDraws:
+        step = max(len(self.parts) * self.parts[0].size // POOLED_DRAWS, 1)
+
+        def in_turn(each: list[Named]) -> Named:
+            return {key: np.hstack([named[key][:, ::step] for named in each]) for key in each[0]}
+
+        return PooledDraws(
+            self.parts[0].model,
+            in_turn([part.coefficients for part in self.parts]),
+            in_turn([part.auxiliary for part in self.parts]),
+            in_turn([part.scales for part in self.parts]),
+            imputations=len(self.parts),
         )
+
+    def _share_of(self, outcome: Outcome) -> LinearDraws:
+        drawn, size = outcome.posterior, 1 if outcome.method == "map" else self.share
+        if isinstance(drawn, ExactLinear):
+            drawn = drawn.drawn(1, size, self.rng)
         assert isinstance(drawn, LinearDraws)
         size = min(size, drawn.size, self.parts[0].size if self.parts else size)
         chains = min(CHAINS, size)
-        kept = np.linspace(0, drawn.size - 1, size - size % chains).astype(int).reshape(chains, -1)
-        return drawn.mapped(lambda values: values.reshape(drawn.size, *values.shape[2:])[kept])
+        kept = np.linspace(0, drawn.size - 1, size - size % chains).astype(int)
+        return drawn.at(kept.reshape(chains, -1))
 
 
 def _worst(each: list[Diagnostics]) -> Diagnostics:
-    def known(name: str) -> list[Any]:
-        return [value for own in each if (value := getattr(own, name)) is not None]
-
-    figures: dict[str, Any] = {
-        name: max(known(name), default=None) for name in ("r_hat", "pareto_k", "divergences")
-    }
-    figures |= {name: min(known(name), default=None) for name in ("ess_bulk", "ess_tail")}
-    return replace(next((own for own in each if not own.ok), each[0]), **figures)
+    """The messages of the first that has a problem, and the worst of each figure."""
+    worst = {"r_hat": max, "pareto_k": max, "divergences": max, "ess_bulk": min, "ess_tail": min}
+    figures: dict[str, Any] = {}
+    for name, choose in worst.items():
+        values = [getattr(diagnostics, name) for diagnostics in each]
+        figures[name] = choose((value for value in values if value is not None), default=None)
+    return replace(next((d for d in each if not d.ok), each[0]), **figures)

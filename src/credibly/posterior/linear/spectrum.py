@@ -20,7 +20,7 @@ class RowBasis:
     Products with it may have a sparse matrix on the left.
     """
 
-    rows: Any
+    rows: Any  # sparse
     mix: np.ndarray
     shift: np.ndarray
     totals: np.ndarray
@@ -47,7 +47,7 @@ class InterceptUpdate(NamedTuple):
 
     direction: np.ndarray  # (p,)
     innovation: np.ndarray  # the prior's mean, less the mean of h before the update
-    variance: np.ndarray  # of h, plus the prior's own
+    variance: np.ndarray  # of h, plus that of the prior
 
 
 @stored("spectrum")
