@@ -2,10 +2,12 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from importlib import import_module
-from inspect import signature
+from inspect import currentframe, signature
+from traceback import walk_stack
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +27,7 @@ from credibly.posterior.classes import ClassMixture, ClassPredictive
 from credibly.posterior.datatree import to_datatree
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.fit import Fit, Fitted, Spec, fit_of
+from credibly.posterior.mixtures import Mixture
 from credibly.posterior.outcome import Outcome
 from credibly.posterior.predictive import Predictive
 from credibly.posterior.ratios import ratios
@@ -35,11 +38,6 @@ from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected, index_of, is_lazy
 from credibly.tables.targets import known_class_indices, target_numbers
 from credibly.words import listed, require_count, shown
-
-
-def warn_of_cautions(diagnostics: Diagnostics) -> None:
-    if diagnostics.cautions:
-        warnings.warn(" ".join(diagnostics.cautions), EffectWarning, stacklevel=3)
 
 
 def modelled_classes(fit: Fit) -> str | None:
@@ -96,15 +94,7 @@ class Estimator(Fitted, BaseEstimator):
     def _fit(self, spec: Spec, X: Any, y: Any, sample_weight: Any) -> Self:
         spec.check()
         with showing_progress(self.verbose), within_memory("The fit"):
-            fit = None
-            if is_lazy(X) and spec.streams:
-                batches = partitioned(*spec.encoder.lazy_columns(X, y, sample_weight))
-                if spec.streams_rows(census := take_census(batches, spec.encoder)[0]):
-                    named = sample_weight if isinstance(sample_weight, str) else None
-                    sample = replace(
-                        census.sample, weight_column=named or census.sample.weight_column
-                    )
-                    fit = spec.fit_batches(batches, replace(census, sample=sample))
+            fit = _streamed(spec, X, y, sample_weight) if is_lazy(X) and spec.streams else None
             fit = fit or spec.fit(spec.labelled(X, y, sample_weight))
         return self._keep(listing_classes(fit, sorts_classes(fit, y)))
 
@@ -152,16 +142,20 @@ class Estimator(Fitted, BaseEstimator):
         Any of `diagnostics_.cautions` are raised as one `EffectWarning`.
         """
         tails(level)
-        warn_of_cautions(self.diagnostics_)
-        table = ratios(self._fitted, level) if exp else self._fitted.summary(level)
-        edf = {"edf": dict(self._outcome.edf)} if self._outcome.edf else {}
-        said: dict[str, Any] = {"cautions": self.diagnostics_.cautions}
-        said["notes"] = [*self.notes_, *table.attrs.get("notes", ())]
-        said["unchecked"] = self.diagnostics_.unchecked
-        said["shares"] = self._outcome.shares_at(level)
-        said["modelled"] = modelled_classes(self._fitted)
-        said = {key: sentences for key, sentences in said.items() if sentences}
-        return Annotated.of(table, level=level, priors=self._outcome.priors, **edf, **said)
+        fit, outcome = self._fitted, self._outcome
+        if cautions := outcome.diagnostics.cautions:
+            warnings.warn(" ".join(cautions), EffectWarning, stacklevel=2)
+        table = ratios(fit, level) if exp else fit.summary(level)
+        remarks = {
+            "edf": dict(outcome.edf),
+            "cautions": cautions,
+            "notes": [*fit.notes, *table.attrs.get("notes", ())],
+            "unchecked": outcome.diagnostics.unchecked,
+            "shares": outcome.shares_at(level),
+            "modelled": modelled_classes(fit),
+        }
+        remarks = {key: remark for key, remark in remarks.items() if remark}
+        return Annotated.of(table, level=level, priors=outcome.priors, **remarks)
 
     def to_datatree(self, X: Any = None, y: Any = None) -> Any:
         """The draws as ArviZ's DataTree; with rows, also their predictions and log likelihood.
@@ -268,7 +262,9 @@ class Estimator(Fitted, BaseEstimator):
         self._state = fit
         return self
 
-    def _by_rows(self, function: Any, X: Any, *shape: int, dtype: Any = float) -> Any:
+    def _by_rows(
+        self, function: Callable[[Fit, Any], np.ndarray], X: Any, *shape: int, dtype: Any = float
+    ) -> Any:
         """`function` of the fit and X; lazily, a partition at a time, for a Dask collection."""
         of_rows = partial(function, fit_of(self))
         return by_partition(of_rows, X, np.empty((0, *shape), dtype)) if is_lazy(X) else of_rows(X)
@@ -314,6 +310,11 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
+    @property
+    def _fitted(self) -> Fit:
+        fit = super()._fitted
+        return fit if fit.target.listed_sorted or not _in_a_scorer() else listing_classes(fit, True)
+
     def _listed_logits(self, by_logit: np.ndarray, signed: bool = True) -> np.ndarray:
         """Figures with a first axis of the model's logits, to line up with `classes_`."""
         if self._fitted.family.has_thresholds:
@@ -334,8 +335,8 @@ class Classifier(ClassifierMixin, Estimator):
     def classes_(self) -> np.ndarray:
         """The classes, as in the columns of `predict_proba`.
 
-        If `fit` was given y they are sorted, as scikit-learn's scorers need. If a formula named the
-        target, they are in the model's own order: that of `ordered` or of a category.
+        They are sorted, as scikit-learn's metrics need. But ordered classes whose column a formula
+        names are listed from the lowest, unless it is one of scikit-learn's scorers that asks.
         """
         return _listed_classes(self._fitted)
 
@@ -350,14 +351,34 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The predictive distribution of each row."""
         fit = fit_of(self)
-        blocks = Blocks(
-            fit.encode(X), partial(_listed_mixture, fit), fit.posterior.width, self.n_jobs
-        )
+        mixture = partial(_listed_mixture, fit)
+        blocks = Blocks(fit.encode(X), mixture, fit.posterior.width, self.n_jobs)
         return ClassPredictive(blocks, self.classes_, index_of(X))
 
 
+def _streamed(spec: Spec, X: Any, y: Any, sample_weight: Any) -> Fit | None:
+    """None if the rows turn out to be needed all at once."""
+    batches = partitioned(*spec.encoder.lazy_columns(X, y, sample_weight))
+    census = take_census(batches, spec.encoder)[0]
+    if not spec.streams_rows(census):
+        return None
+    if isinstance(sample_weight, str):
+        census = replace(census, sample=replace(census.sample, weight_column=sample_weight))
+    return spec.fit_batches(batches, census)
+
+
+def _in_a_scorer() -> bool:
+    """Whether the call comes from a scorer of scikit-learn's.
+
+    A scorer takes the columns of `predict_proba` to be in sorted order, whatever `classes_` says.
+    It calls that method just as a user does, so only the call stack tells the two apart.
+    """
+    modules = (frame.f_globals.get("__name__") for frame, _ in walk_stack(currentframe()))
+    return any(str(module).startswith("sklearn.metrics") for module in modules)
+
+
 def _mean_and_std(fit: Fit, X: Any) -> np.ndarray:
-    def of(block: Any, _: slice) -> np.ndarray:
+    def of(block: Mixture, _: slice) -> np.ndarray:
         return np.stack([block.mean(), np.sqrt(block.model_variance() + block.noise_variance())])
 
     return fit.predictive(X).map(of, axis=1).T
