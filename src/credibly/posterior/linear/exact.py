@@ -182,15 +182,13 @@ class ExactLinear(LinearPosterior):
 
         return Blocks(rows, part, len(weights), n_jobs).map(lambda block, _: block)
 
-    def _marginals(self, combinations: sparse.csr_array) -> StudentMixture:
-        step = MARGINAL_CELLS // max(len(self.spectrum.singular_values), 1)
-        blocks = (combinations[at : at + step] for at in range(0, combinations.shape[0], step))
-        parts = [self.combination(block[:, [0]].toarray(), block[:, 1:]) for block in blocks]
-        return self._student(*map(np.vstack, zip(*parts, strict=True))).expected()
-
     @cached_property
     def _reported(self) -> StudentMixture:
-        return self._marginals(self.reporting)
+        """The marginal posteriors of the intercept at x = 0 and of the coefficients."""
+        step = MARGINAL_CELLS // max(len(self.spectrum.singular_values), 1)
+        blocks = (self.reporting[at : at + step] for at in range(0, self.reporting.shape[0], step))
+        parts = [self.combination(block[:, [0]].toarray(), block[:, 1:]) for block in blocks]
+        return self._student(*map(np.vstack, zip(*parts, strict=True))).expected()
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         sd = np.sqrt(self._reported.model_variance())
