@@ -92,6 +92,19 @@ def curved_confounding(rng, rows):
     return Simulated(table, formula="y ~ t + u + s(z)", options=_quickly())
 
 
+def straight_model(rng, rows):
+    """The same, and the model takes z as straight."""
+    return curved_confounding(rng, rows)._replace(formula="y ~ t + u + z")
+
+
+def curved_chances(rng, rows):
+    """Of two classes, which go with the logarithm of a skewed confounder. The model lacks that."""
+    z = rng.normal(size=rows)
+    t = 1 * (z + rng.normal(size=rows) > 0)
+    table = pd.DataFrame({"t": t, "z": np.exp(z), "y": t + z + rng.logistic(size=rows) > 0.5})
+    return Simulated(table, np.mean(expit(z + 0.5) - expit(z - 0.5)), options=_quickly())
+
+
 def gaps(rng, rows):
     """A strong confounder is missing in 30% of the rows, by chance."""
     z = rng.normal(size=rows)
@@ -209,6 +222,7 @@ def rare_events(rng, rows):
 
 
 FAULTY = [shrinkage, shrinkage_of_chances, confounding, curved_confounding, gaps, gaps_by_target]
+FAULTY += [straight_model, curved_chances]
 FAULTY += [noisy_arm, growing_noise, long_tail, overdispersion, wrong_family, clusters]
 FAULTY += [repeated_units, varying_effect, panel, time, survey, rare_events]
 
@@ -257,7 +271,11 @@ def linear_models(design):
     """That without a formula, whose prior shrinks; and the formula's, where it is another model."""
     if design in (curved_confounding, repeated_units, *CLEAN):
         return ["formula"]
-    return ["linear", "formula"] if design in (gaps, long_tail, clusters, time) else ["linear"]
+    return (
+        ["linear", "formula"]
+        if design in (straight_model, gaps, long_tail, clusters, time)
+        else ["linear"]
+    )
 
 
 def mistyped(rng, rows):

@@ -104,9 +104,10 @@ def test_a_mode_is_told_as_a_guess_and_a_column_of_the_noise_not_at_all(rng, tmp
 
 def test_a_caution_stands_beside_its_finding(rng, tmp_path):
     table = pd.DataFrame({"a": rng.normal(size=300), "b": rng.exponential(size=300)})
-    table["y"] = table.a + table.b**2 + rng.normal(size=300)
+    table["y"] = table.a + table.b + rng.normal(size=300)
+    table.loc[7, "b"] = 100
     text = report_on("y ~ b + a", table, tmp_path)
-    caution = text.index("'y' curves with 'b'")
+    caution = text.index("1 row decides the effect of 'b'")
     assert text.index("b higher by") < caution < text.index("a higher by")
 
 

@@ -84,3 +84,11 @@ def test_many_looks_raise_few_alarms():
     tables = (rng.normal(size=(600, 21)) for rng in designs.generators(40))
     alarms = sum(not checked(own[:, 1:], own.sum(axis=1)).ok for own in tables)
     assert alarms <= 3  # of 40, at about 1% each; one test a segment would raise dozens
+
+
+def test_rows_that_have_all_drifted_are_not_blamed_on_a_curve(X, rng):
+    y = X["x"] + rng.normal(size=2000) + 0.45 * (np.arange(2000) >= 1000)
+    model = cr.LinearRegressor().fit(X[:1000], y[:1000])
+    (problem,) = cr.check(model, X[1000:1200], y[1000:1200]).problems
+    assert problem.startswith("Predictions are too low by 0.")
+    assert "curve" not in problem

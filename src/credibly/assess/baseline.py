@@ -20,10 +20,13 @@ def with_baseline(data: Training, family: Family) -> Training:
     is_plain = family in FAMILIES.values() and not data.rows.known
     if not isinstance(family, Numeric) or (is_plain and (family.counts or family.in_target_units)):
         return data
-    some = data
+    sample = data
     if len(data.y) > (most := min(MOST_ROWS, MOST_CELLS // min(len(family.links), 10))):
-        some = data.take(np.random.default_rng(0).permutation(len(data.y))[:most])
-    target, weights = some.target, np.ones(len(some.y)) if some.weights is None else some.weights
+        sample = data.take(np.random.default_rng(0).permutation(len(data.y))[:most])
+    target, weights = (
+        sample.target,
+        np.ones(len(sample.y)) if sample.weights is None else sample.weights,
+    )
     unit = (target.variance**0.5 or 1.0) if family.in_target_units else 1.0
     size = target.known.get(TRIALS, 1.0 if target.exposed is None else target.exposed[0])
     start = {
@@ -40,14 +43,15 @@ def with_baseline(data: Training, family: Family) -> Training:
     def loss(steps: np.ndarray) -> float:
         at = linked(steps)
         total = (
-            weights @ family.log_prob(some.y[:, None], baseline_params(family, at, some.rows))[:, 0]
+            weights
+            @ family.log_prob(sample.y[:, None], baseline_params(family, at, sample.rows))[:, 0]
         )
         total += sum(shape.log_prior(at[shape.name], np) for shape in family.shapes)
         return float(np.arcsinh(np.nan_to_num(-total / target.weight, nan=1e300)))
 
     count = len(family.links)
-    found = scipy.optimize.minimize(loss, np.zeros(count), bounds=[(-REACH, REACH)] * count)
-    return replace(data, target=replace(data.target, baseline=linked(found.x)))
+    optimum = scipy.optimize.minimize(loss, np.zeros(count), bounds=[(-REACH, REACH)] * count)
+    return replace(data, target=replace(data.target, baseline=linked(optimum.x)))
 
 
 def baseline_params(family: Family, linked: dict[str, float], rows: Encoded) -> Params:

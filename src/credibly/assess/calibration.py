@@ -82,7 +82,7 @@ class Check:
         return pd.DataFrame(self._reliability, columns=["predicted", "observed", "rows"])
 
     def __repr__(self) -> str:
-        each = (own for own in (self.scores, self.coverage, self.reliability) if len(own))
+        each = (table for table in (self.scores, self.coverage, self.reliability) if len(table))
         tables = [table.to_string(float_format="{:.4g}".format) for table in each]
         return "\n\n".join(
             [f"Check on {self.rows:,} rows", *tables, *self.problems, *self.unchecked]
@@ -93,15 +93,15 @@ def check(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> Ch
     """Calibration and scores on the rows X and y, which the model should not have seen."""
     fit = fit_through_steps(model)
     data = fit.with_targets(labelled_for(model, X, y, sample_weight))
-    found = check_of(*scored_by(fit, data), are_independent=not fit.encoding.drifting)
+    result = check_of(*scored_by(fit, data), are_independent=not fit.encoding.drifting)
     if fit.posterior.guessed and (ruled_out := data.y[~fit.family.support.contains(data.y)]).size:
-        found = with_problem(
-            found,
+        result = with_problem(
+            result,
             f"The family that was chosen, {fit.family.name}, rules out "
             f"{counted(len(ruled_out), 'target')} here, such as {ruled_out[0]:g}, so each got a "
             "low score. If they are right, fit again with them among the rows, or give family.",
         )
-    return with_problem(found, SEEN) if are_training_rows(fit, data) else found
+    return with_problem(result, SEEN) if are_training_rows(fit, data) else result
 
 
 def with_problem(check: Check, problem: str) -> Check:
@@ -140,7 +140,7 @@ def check_of(model: Scored, baseline: Scored, are_independent: bool = True) -> C
     problems += support_problems(model)
     if are_independent and not problems:
         problems = segment_problems(model)
-    unchecked = (TOO_FEW,) * (rows < 4 * FEWEST)
+    unchecked = (TOO_FEW,) if rows < 4 * FEWEST else ()
     pit = model.pit[~np.isnan(model.pit)][:KEPT_ROWS]
     scores = {name: (figures[0][name], figures[1][name]) for name in figures[0]}
     return Check(
@@ -164,10 +164,10 @@ def _worse_than_baseline(model: Scored, baseline: Scored, in_log_score: bool) ->
         return [text.format("", remedy)]
     if model.mean.ndim == 2:
         return []
-    losses = {"RMSE": [own.errors**2 for own in (model, baseline)]}
+    losses = {"RMSE": [scored.errors**2 for scored in (model, baseline)]}
     for name, (ours, theirs) in (losses | {"CRPS": [model.crps, baseline.crps]}).items():
         excess, error = sum_and_error(ours - theirs, model.weights)
-        sizes = [model.average(own) ** (0.5 if name == "RMSE" else 1) for own in (ours, theirs)]
+        sizes = [model.average(loss) ** (0.5 if name == "RMSE" else 1) for loss in (ours, theirs)]
         # A few wild rows are never significant, so a gross loss needs no test.
         if sizes[0] > (1.05 if excess > 3 * error else GROSS) * sizes[1]:
             remedy = f"Look for mistyped cells. {remedy}" if excess < 3 * error else remedy

@@ -82,7 +82,7 @@ def compare_fits(fits: Mapping[Any, Fit], labelled: Labelled, cv: Any) -> pd.Dat
             "elpd": [scores[name].elpd for name in order],
             "elpd_diff": [gap for gap, _ in gaps],
             "diff_se": [error for _, error in gaps],
-            "log_evidence": [found.value for found in evidences],
+            "log_evidence": [evidence.value for evidence in evidences],
             "probability": _probabilities(evidences, [binned[name] for name in order]),
         },
         index=pd.Index(order, name="model", tupleize_cols=False),
@@ -110,17 +110,17 @@ def _on_common_rows(
 def _on_one_scale(fits: Mapping[Any, Fit], data: dict[Any, Training]) -> dict[Any, Binned]:
     """How to score each model, so that a row has a probability under all or under none."""
     first = next(iter(data.values()))
-    if not all(np.array_equal(own.rows.censoring, first.rows.censoring) for own in data.values()):
+    if not all(np.array_equal(rows.rows.censoring, first.rows.censoring) for rows in data.values()):
         raise ValueError(
             "These models take different rows as censored, so one would give a probability where "
             "another gives a density. Give them all the same censored or event."
         )
     seen = first.y[first.rows.censoring == 0]
     atoms = {name: fit.family.support.atoms(seen) for name, fit in fits.items()}
-    if len({own.tobytes() for own in atoms.values()}) == 1:
+    if len({mask.tobytes() for mask in atoms.values()}) == 1:
         return dict.fromkeys(fits)
     if (first.y != np.floor(first.y)).any():
-        return {name: None if own.any() else "zeros" for name, own in atoms.items()}
+        return {name: None if mask.any() else "zeros" for name, mask in atoms.items()}
     return {name: None if fit.family.counts else "whole numbers" for name, fit in fits.items()}
 
 
@@ -171,8 +171,8 @@ def _evidence(fit: Fit, labelled: Labelled, data: Training) -> Evidence:
 
 def _probabilities(evidences: list[Evidence], binned: list[Binned]) -> np.ndarray:
     """A density can't be set against the probability of a count, so `binned` models have none."""
-    values = np.array([found.value for found in evidences])
-    comparable = np.isfinite([found.standard_error for found in evidences]) & ~np.array(
+    values = np.array([evidence.value for evidence in evidences])
+    comparable = np.isfinite([evidence.standard_error for evidence in evidences]) & ~np.array(
         binned, bool
     )
     probabilities = np.full(len(values), np.nan)

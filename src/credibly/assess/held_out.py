@@ -64,7 +64,7 @@ def summarised(pairs: list[tuple[Scored, Scored]], folds: Folds) -> HeldOut:
     """From each fold's scores of the model and of the baseline."""
     model, baseline = (Scored.joined(list(parts)) for parts in zip(*pairs, strict=True))
     order, weights = folds.held_rows, model.weights * folds.shares
-    model, baseline = (replace(own, weights=weights) for own in (model, baseline))
+    model, baseline = (replace(scored, weights=weights) for scored in (model, baseline))
     check = check_of(model, baseline, are_independent=folds.how in (AT_RANDOM, AS_GIVEN))
     # These scores are saved with the model, which would turn each row's PIT back into its target.
     percentiles = (np.floor(100 * np.sort(check.pit)).clip(max=99) + 0.5) / 100

@@ -34,7 +34,7 @@ def giveaways(table: pd.DataFrame, y: pd.Series, classify: bool) -> list[str]:
         return first != second if classify else (first - second) ** 2
 
     chance = disagreement(target[1:], target[:-1]).mean()
-    found = []
+    leaks = []
     for name, column in table.items():
         ordered = column.dtype.kind in "iufM" or infer_dtype(column) == "datetime"
         codes = pd.factorize(column, sort=ordered)[0]
@@ -46,5 +46,5 @@ def giveaways(table: pd.DataFrame, y: pd.Series, classify: bool) -> list[str]:
         left = steps.sum() - (target.max() if classify and ordered else 0)
         enough = len(steps) > len(y) / 2 and (not classify or chance * len(steps) > 15)
         if enough and left < (CLASSES if classify else NUMBERS) * chance * len(steps):
-            found.append(str(name))
-    return found
+            leaks.append(str(name))
+    return leaks

@@ -61,8 +61,8 @@ def loo(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None, cv: Any
     data = training_rows(fit, labelled)
     if cv is not None or not leaves_one_out(fit):
         return k_fold(fit, labelled, data, folds_of(cv, fit, labelled))
-    found = leave_one_out(fit, labelled, data)
-    if doubtful := np.count_nonzero(found.pareto_k > PARETO_LIMIT):
+    result = leave_one_out(fit, labelled, data)
+    if doubtful := np.count_nonzero(result.pareto_k > PARETO_LIMIT):
         warnings.warn(
             f"{doubtful:,} of {len(data.y):,} rows have a Pareto k above {PARETO_LIMIT}: they sway "
             "the fit too much for importance sampling, so elpd may be too high. Pass cv=5, to "
@@ -70,7 +70,7 @@ def loo(model: Fitted, X: Any, y: Any = None, sample_weight: Any = None, cv: Any
             FitWarning,
             stacklevel=2,
         )
-    return found
+    return result
 
 
 def leaves_one_out(fit: Fit) -> bool:

@@ -28,9 +28,9 @@ def in_closed_form(posterior: Posterior, data: Training, binned: Binned) -> np.n
 
     def part(rows: Any, span: slice) -> np.ndarray:
         with np.errstate(all="ignore"):
-            found = posterior.left_out(rows, data.y[span], taken[span])
-            scores = log_score(data.y[span], found.log_density(), found.cdf, binned)
-        return np.where(found.unsure, np.nan, scores)
+            left_out = posterior.left_out(rows, data.y[span], taken[span])
+            scores = log_score(data.y[span], left_out.log_density(), left_out.cdf, binned)
+        return np.where(left_out.unsure, np.nan, scores)
 
     return Blocks(data.rows, lambda rows: rows, 4 * posterior.width).map(part)
 

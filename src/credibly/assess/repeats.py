@@ -57,7 +57,7 @@ class RepeatedUnits:
         first = np.unique(self.codes, return_index=True)[1][self.codes]
         others = (at for at, name in enumerate(inputs.names[:MOST_COLUMNS]) if name != self.column)
         columns = (cell_codes(inputs.column(at)) for at in others)
-        return any(np.ptp(own) and (own == own[first]).all() for own in columns)
+        return any(np.ptp(codes) and (codes == codes[first]).all() for codes in columns)
 
 
 def given_units(groups: Any, labelled: Labelled) -> RepeatedUnits:
@@ -83,7 +83,7 @@ def repeated_units(labelled: Labelled, classify: bool) -> RepeatedUnits | None:
     """By a column whose name says so; or else by one of many values, where rows that share a value
     have more alike targets than those of neighbouring values. That finds codes under any name, and
     without a code an attribute such as the income."""
-    inputs, found = labelled.inputs, []
+    inputs, candidates = labelled.inputs, []
     if not isinstance(inputs.data, pd.DataFrame | np.ndarray):
         return None
     y = pd.factorize(labelled.y, sort=not classify)[0]
@@ -104,23 +104,23 @@ def repeated_units(labelled: Labelled, classify: bool) -> RepeatedUnits | None:
         if not repeats or (count := np.count_nonzero(sizes)) < FEWEST_NAMED:
             continue
         if is_code and (names_a_unit(name) or (names_a_code(name) and count >= FEWEST_CODED)):
-            found.append((0, -count, name, True))
+            candidates.append((0, -count, name, True))
         elif count >= max(FEWEST_UNNAMED, 1.5 * len(codes) ** 0.5):
             order = cells.rank(method="dense").fillna(-1).to_numpy(int) if is_number else codes
             if not _are_alike(order[~is_copy], y[~is_copy], classify):
                 continue
             is_id = is_code and (not is_number or _are_spread_evenly(cells))
             if is_id or _share_another_value(inputs, order):
-                found.append((2 - is_id, -count, name, is_id))
-    if not found:
+                candidates.append((2 - is_id, -count, name, is_id))
+    if not candidates:
         return None
-    *_, name, is_id = min(found)
+    *_, name, is_id = min(candidates)
     return RepeatedUnits.of(inputs.column(inputs.names.index(name)), name, is_id)
 
 
 def leading_date(labelled: Labelled) -> str | None:
     """The column that tells when a row came about: one that sorts the rows, or else the latest."""
-    inputs, found = labelled.inputs, []
+    inputs, candidates = labelled.inputs, []
     for position, name in enumerate(inputs.names if inputs.is_frame else ()):
         if inputs.data.dtypes.iloc[position].kind in "iufb" or _BIRTH.search(name):
             continue
@@ -129,8 +129,8 @@ def leading_date(labelled: Labelled) -> str | None:
         known = pd.Series(days).dropna()
         is_spread = known.nunique() >= FEWEST_DATES and known.median() < known.max()
         if is_spread and len(known) >= 0.8 * len(days):
-            found.append((known.is_monotonic_increasing, known.median(), name))
-    return max(found)[-1] if found else None
+            candidates.append((known.is_monotonic_increasing, known.median(), name))
+    return max(candidates)[-1] if candidates else None
 
 
 def holds_dates(cells: pd.Series, name: str) -> bool:
@@ -176,7 +176,7 @@ def _share_another_value(inputs: Inputs, order: np.ndarray) -> bool:
         steps = np.diff(
             cells.to_numpy(float, na_value=0) if cells.dtype.kind in "iuf" else cell_codes(cells)
         )
-        rises, falls = (np.mean(own[~same]) for own in (steps > 0, steps < 0))
+        rises, falls = (np.mean(moves[~same]) for moves in (steps > 0, steps < 0))
         if np.mean(steps[same] != 0) < 0.05 and min(rises, falls) > 0.15:
             return True
     return False

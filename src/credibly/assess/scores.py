@@ -52,7 +52,7 @@ class Scored:
 
     @classmethod
     def joined(cls, parts: list["Scored"]) -> "Scored":
-        names = [own.name for own in fields(cls) if own.name != "columns"]
+        names = [field.name for field in fields(cls) if field.name != "columns"]
         arrays = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
         shared = [name for name in parts[0].columns if all(name in p.columns for p in parts)]
         columns = {name: np.concatenate([p.columns[name] for p in parts]) for name in shared}
@@ -103,21 +103,21 @@ def score(posterior: Any, data: Training, n_jobs: int | None = -1) -> Scored:
 
 def _columns(data: Training) -> dict[str, np.ndarray]:
     """Numbers, with NaN where missing; and categories, as text."""
-    found, start, rows = {}, 0, data.rows
-    missing = {own.source: own.rows for own in (*rows.unknowns, *rows.filled_in)}
+    by_name, start, rows = {}, 0, data.rows
+    missing = {unknown.source: unknown.rows for unknown in (*rows.unknowns, *rows.filled_in)}
     for column in data.encoding.columns[:MOST_COLUMNS] if len(rows) <= MOST_SEGMENTED else ():
         names = [feature.level for feature in column.features if feature.role != "missing"]
         cells, start = rows.values[:, start : start + len(names)], start + len(column.features)
         if isinstance(column, NumberColumn) and column.kind != "date":
-            found[column.name] = np.where(
+            by_name[column.name] = np.where(
                 missing.get(column.name, False), np.nan, as_dense(cells)[:, 0]
             )
         elif isinstance(column, CategoryColumn) and names:
             codes = np.where(
                 np.ravel(as_dense(cells.max(axis=1))) == 1, np.ravel(cells.argmax(axis=1)), -1
             )
-            found[column.name] = np.array([*names, None], dtype=object)[codes]
-    return found
+            by_name[column.name] = np.array([*names, None], dtype=object)[codes]
+    return by_name
 
 
 def log_scores(

@@ -22,7 +22,9 @@ TOO_FEW = "There were too few rows to tell whether predictions fail for some kin
 
 def segment_problems(scored: Scored) -> list[str]:
     """The worst segment for coverage, and the worst for bias."""
-    segments = [own for own in _segments(scored) if scored.weights[own[2]].sum() >= FEWEST]
+    segments = [
+        segment for segment in _segments(scored) if scored.weights[segment[2]].sum() >= FEWEST
+    ]
     if not segments:
         return []
     weights = np.array([mask for *_, mask in segments]) * scored.weights
@@ -39,7 +41,7 @@ def segment_problems(scored: Scored) -> list[str]:
             name, words, _ = segments[z.argmax()]
             off = 100 * np.abs(errors[z.argmax()]).max()
             problems.append(
-                f"Where {words}, probabilities are off by {off:.0f} points. {_curve(name)}"
+                f"Where {words}, probabilities are off by {off:.0f} points. {_cause(name)}"
             )
         return problems
     residuals = ndtri(scored.pit.clip(1e-3, 1 - 1e-3))
@@ -48,10 +50,14 @@ def segment_problems(scored: Scored) -> list[str]:
     z = np.abs(bias) / errors * (np.abs(bias) > BIAS)
     if biased := 2 * ndtr(-z.max()) < rare:
         name, words, mask = segments[z.argmax()]
+        where, cause = f"Where {words}, predictions", _cause(name)
+        if abs(overall := scored.average(residuals)) > BIAS:  # which no curve would cause
+            where, cause = "Predictions", "These rows differ from the training rows, as by a drift."
+            bias[z.argmax()], mask = overall, np.ones(len(residuals), bool)
         off = np.average(scored.errors[mask], weights=scored.weights[mask])
         direction = "low" if bias[z.argmax()] > 0 else "high"
-        size = f" by {abs(off):.3g} on average" * bool(off * bias[z.argmax()] > 0)
-        problems.append(f"Where {words}, predictions are too {direction}{size}. {_curve(name)}")
+        size = f" by {abs(off):.3g} on average" if off * bias[z.argmax()] > 0 else ""
+        problems.append(f"{where} are too {direction}{size}. {cause}")
     covered = shares @ (np.abs(scored.pit - 0.5) <= 0.45)
     chances = np.where(
         covered < LOW_COVERAGE, betainc(rows * (1 - covered), rows * covered + 1, 0.1), 1
@@ -95,8 +101,9 @@ def support_problems(scored: Scored) -> list[str]:
     ]
 
 
-def _curve(name: str | None) -> str:
-    return "The model lacks a curve or an interaction" + f" of {name!r}" * bool(name) + ": add one."
+def _cause(name: str | None) -> str:
+    of_it = f" of {name!r}" if name else ""
+    return f"Such rows have changed, or else the model lacks a curve or an interaction{of_it}."
 
 
 def _segments(scored: Scored) -> Iterator[tuple[str | None, str, np.ndarray]]:

@@ -88,12 +88,12 @@ class CellChoice:
         # alone. First each candidate gets the intercept that keeps that sum, and pays its prior.
         kept, log_weights, moves = outputs.copy(), log_prior.copy(), []
         for term, groups, codes, units in self._intercepts:
-            own, place = self._span(term), term.columns.names.index("intercept")
-            change = (outputs[:, own] - outputs[0, own]).reshape(-1, len(codes))
+            span, place = self._span(term), term.columns.names.index("intercept")
+            change = (outputs[:, span] - outputs[0, span]).reshape(-1, len(codes))
             move = (group_sums(change.T, codes).T / np.bincount(codes)).reshape(
                 len(outputs), -1, len(groups)
             )
-            kept[:, own] -= move[..., codes]
+            kept[:, span] -= move[..., codes]
             places, precision = groups * term.block_size + place, draw.precision(term)
             pull = (precision @ draw.coefficients[term.key][0, 0].T).T[:, places]
             gain = (move * (pull - precision.diagonal()[place] * move / 2)).sum(axis=1)
@@ -125,12 +125,12 @@ class CellChoice:
             CANDIDATE_CELLS // len(rows) // max(len(model.fixed.labels), rows.values.shape[1]), 1
         )
         for start in range(0, count, step):
-            some = cells[self._units, start : start + step].swapaxes(0, 1)
-            stacked = rows.take(np.tile(np.arange(len(rows)), len(some)))
-            stacked.values[:, self.gap.columns] = some.reshape(len(stacked), -1)
+            candidates = cells[self._units, start : start + step].swapaxes(0, 1)
+            stacked = rows.take(np.tile(np.arange(len(rows)), len(candidates)))
+            stacked.values[:, self.gap.columns] = candidates.reshape(len(stacked), -1)
             for term in reading:
-                found = part(term, stacked).reshape(len(some), len(rows), -1)
-                outputs[start : start + step, self._span(term)] += found.swapaxes(1, 2)
+                eta = part(term, stacked).reshape(len(candidates), len(rows), -1)
+                outputs[start : start + step, self._span(term)] += eta.swapaxes(1, 2)
         return outputs
 
     def _log_likelihood(self, outputs: np.ndarray, draw: LinearDraws) -> np.ndarray:
@@ -140,10 +140,10 @@ class CellChoice:
         p = params_of(
             family, self.model.predictors, outputs, auxiliary, self.model.known(self._rows)
         )
-        found = family.log_prob(data.y[rows], p)[:, 0]
+        log_densities = family.log_prob(data.y[rows], p)[:, 0]
         if self.gap.owner is None:
-            return found
-        return group_sums((found * data.copies[rows]).T, self._units).T
+            return log_densities
+        return group_sums((log_densities * data.copies[rows]).T, self._units).T
 
     def _span(self, term: Term) -> slice:
         first = ("", *self.model.predictors).index(term.predictor)
@@ -162,14 +162,14 @@ class CellChoice:
     def _intercepts(self) -> list[tuple[Varying, np.ndarray, np.ndarray, np.ndarray]]:
         """For each predictor, the coarsest varying intercept whose groups lie within the units.
         With it: its groups that are in those units, each row's among them, and each one's unit."""
-        found = {}
+        by_predictor = {}
         terms = [t for t in self.model.others if isinstance(t, Varying) and self.gap.owner]
         for term in sorted(terms, key=lambda term: -len(term.levels)):
             levels = term.grouping.codes(self.completion.data.rows)[0]
             if "intercept" in term.columns.names and is_nested(levels, self.gap.units):
                 groups, firsts, codes = np.unique(levels[self.gap.unknown_rows], True, True)
-                found[term.predictor] = term, groups, codes, self._units[firsts]
-        return list(found.values())
+                by_predictor[term.predictor] = term, groups, codes, self._units[firsts]
+        return list(by_predictor.values())
 
 
 def _drawn(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

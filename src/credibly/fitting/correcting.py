@@ -135,18 +135,18 @@ class Corrector:
     def cluster(self) -> str | None:
         return self.fit.spec.encoder.cluster_in(self.fit.encoding.column_names)
 
-    def of_all(self, rows: TrainingRows, inputs: Inputs) -> tuple[Correction, list[Message]]:
+    def of_all(self, rows: TrainingRows, given: Inputs) -> tuple[Correction, list[Message]]:
         """And the cautions, with what could not be checked."""
-        regressions = (self.regression(*table, rows.share) for table in self._tables(rows, inputs))
-        first, found, data, inputs = next(regressions)
-        units = found
+        regressions = (self.regression(*table, rows.share) for table in self._tables(rows, given))
+        first, in_sample, data, inputs = next(regressions)
+        units = in_sample
         if isinstance(rows, BatchedRows) and rows.share < 1:
-            units = [own.for_other_rows() for own in units]
+            units = [kind.for_other_rows() for kind in units]
             sandwich = self._streamed(rows, units).sandwich(units)
         else:
             each = [first.sandwich(units), *(r.sandwich(u) for r, u, *_ in regressions)]
             sandwich = over_imputations(each, bool(self.fit.outcome.completed))
-            more = [own for u in units for own in self._learnt_by_code(u, sandwich, data, inputs)]
+            more = [meat for u in units for meat in self._learnt_by_code(u, sandwich, data, inputs)]
             sandwich = replace(sandwich, meats=(*sandwich.meats, *more)) if more else sandwich
         correction = self.correction(sandwich)
         if self._has_segments(rows) and sandwich.is_usable:
@@ -157,8 +157,15 @@ class Corrector:
             correction = replace(correction, clusters=digests(first.gathered))
         if not sandwich.is_usable:
             return correction, []
-        case = Case(self.fit, correction, first, data, inputs, found)
-        return correction, cautions_on(case, rows.share)
+        if self.columns.splines:
+            return correction, []
+        case = Case(self.fit, correction, first, data, inputs, in_sample)
+        cautions, curves = cautions_on(case, rows.share)
+        if curves:
+            columns = self.columns.with_splines_in({name: case.numbers[name] for name in curves})
+            curved, _ = replace(self, columns=columns.placed_in(data.encoding)).of_all(rows, given)
+            correction = curved if curved.sandwich.is_usable else correction
+        return correction, cautions
 
     def correction(self, sandwich: Sandwich) -> Correction:
         fit, posterior = self.fit, self.fit.posterior
@@ -192,7 +199,7 @@ class Corrector:
         groups = (
             self._groups if share == 1 and earlier is None and scores.score.shape[1] == 1 else []
         )
-        labels = [own.labels(inputs) for own in units]
+        labels = [kind.labels(inputs) for kind in units]
         taken = 1.0 if groups else size / len(data.y)
         gathered, net = gather(self.columns, data, scores, labels, taken, self.scorer.n_jobs), None
         sample = gathered.sample
@@ -216,16 +223,18 @@ class Corrector:
             return []
 
         def at_its_mean(encoding: Encoding, rows: Encoded) -> Encoded:
-            values, own = np.array(rows.dense()), encoding.places.get(name, slice(0, 0))
-            own = slice(own.start, own.start + 1) if units.kind == "time" else own  # not its cycles
-            values[:, own] = values[:, own].mean(axis=0)
+            values, span = np.array(rows.dense()), encoding.places.get(name, slice(0, 0))
+            span = (
+                slice(span.start, span.start + 1) if units.kind == "time" else span
+            )  # not its cycles
+            values[:, span] = values[:, span].mean(axis=0)
             return replace(rows, values=values)
 
         scorer = replace(self, draws=FEWEST_DRAWS).scorer
         scores = scorer(replace(data, rows=self.fit.changed(data.rows, at_its_mean)))
-        regression, found, *_ = self.regression(data, inputs, scores=scores)
+        regression, alike_in, *_ = self.regression(data, inputs, scores=scores)
         # Groups whose levels clearly differ are as good as named, so a hint is enough.
-        without = regression.sandwich([replace(u, is_modelled=u.correlation > 0) for u in found])
+        without = regression.sandwich([replace(u, is_modelled=u.correlation > 0) for u in alike_in])
         sources = np.array(self.columns.sources * scores.score.shape[1])
         alike = sources[:, None] == sources  # a number, its square and its cube
         # A column that does not persist in time gains from what the model learnt of the level.
@@ -278,7 +287,7 @@ class Corrector:
             factor = scipy.sparse.linalg.splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0)
             return columns - matrix @ factor.solve(sums)
         solve = partial(scipy.sparse.linalg.cg, system, M=sparse.diags_array(1 / system.diagonal()))
-        return columns - matrix @ np.column_stack([solve(own, rtol=1e-8)[0] for own in sums.T])
+        return columns - matrix @ np.column_stack([solve(total, rtol=1e-8)[0] for total in sums.T])
 
     def _absorbed(self, data: Training) -> np.ndarray:
         """What the groups' own coefficients add to each row's eta."""
@@ -324,7 +333,7 @@ class Corrector:
             if not gaps.complete_rows(data).any():
                 return None
             data, inputs = complete_part(data, labelled.inputs)
-            labels = [own.labels(inputs) for own in units]
+            labels = [kind.labels(inputs) for kind in units]
             with np.errstate(all="ignore"):
                 return gather(columns, data, scorer(data), labels, share, scorer.n_jobs)
 
@@ -348,7 +357,9 @@ class Corrector:
             (name, codes, len(levels))
             for name, (codes, levels) in level_codes(data.encoding, data.rows)
         ]
-        coded = sorted((own for own in coded if own[2] <= MOST_SEGMENTS), key=lambda own: own[2])
+        coded = sorted(
+            (column for column in coded if column[2] <= MOST_SEGMENTS), key=lambda column: column[2]
+        )
         if not coded or coded[0][2] > room:
             return
         scores = self.scorer(data)
@@ -358,17 +369,21 @@ class Corrector:
             absorbed = self._absorbed(data)[:, None] * scores.information[:, 0]
             scores = scores._replace(score=scores.score + absorbed)
             units = [replace(u, kind="declared") if u.is_modelled else u for u in units]
-            units.sort(key=lambda own: own.kind != "declared")
-        labels = [own.labels(inputs) for own in units]
+            units.sort(key=lambda kind: kind.kind != "declared")
+        labels = [kind.labels(inputs) for kind in units]
 
         def of_rows(rows: np.ndarray) -> Sandwich | None:
             if data.copies[rows].sum() < SEGMENT_ROWS_A_COLUMN * whole.inverse.rank:
                 return None
-            own = [replace(u, order=None if u.order is None else u.order[rows]) for u in units]
-            some = [codes[rows] for codes in labels]
+            segment_units = [
+                replace(u, order=None if u.order is None else u.order[rows]) for u in units
+            ]
+            segment_labels = [codes[rows] for codes in labels]
             share = self._sample_size / len(rows)
-            gathered = gather(self.columns, data.take(rows), scores.take(rows), some, share, 1)
-            return self._regression(gathered).sandwich(own)
+            gathered = gather(
+                self.columns, data.take(rows), scores.take(rows), segment_labels, share, 1
+            )
+            return self._regression(gathered).sandwich(segment_units)
 
         for name, codes, count in coded:
             if (room := room - count) >= 0:

@@ -52,6 +52,8 @@ def _correction(
         raise UncorrectedError(earlier.outcome.why_uncorrected)
     corrector, before = Corrector.of(fit, data, len(data.y), may_grow=True), None
     if earlier and old:
+        columns = replace(corrector.columns, splines=old.columns.splines).placed_in(data.encoding)
+        corrector = replace(corrector, columns=columns)
         before = _carried(old, corrector.columns, _typical(earlier), _typical(fit), carry)
         if not complete_rows(data).any():
             return replace(old, columns=corrector.columns, sandwich=before)
@@ -92,18 +94,21 @@ def _carried(
     old: Correction, columns: WorkingColumns, before: LinearDraws, now: LinearDraws, carry: object
 ) -> Sandwich:
     """The earlier rows' sums, about the new fit and in its columns."""
-    sigmas = (own.auxiliary.get(NOISE, np.ones(1)).item() for own in (before, now))
+    sigmas = (typical.auxiliary.get(NOISE, np.ones(1)).item() for typical in (before, now))
     precision = (next(sigmas) / next(sigmas) or 1.0) ** 2
     precision = precision if 1e-100 < precision < 1e100 else 1.0
     matrix, outputs = columns.carry(old.columns, carry), now.family.contrasts.shape[1]
-    moved = (_coefficients(now) @ matrix.T - _coefficients(before)).ravel()
-    matrix[:, 1:][:, columns.design.offsets] = 0
+    moved = columns.padded(_coefficients(now)) @ matrix.T
+    moved = (moved - old.columns.padded(_coefficients(before))).ravel()
+    matrix[:, 1 + np.flatnonzero(columns.design.offsets)] = 0
     matrix = np.kron(np.eye(outputs), matrix)
     if moves_as_its_columns(now.model):
         return old.sandwich.carried(matrix, moved, precision)
     # The other terms move too. But at a fit, the likelihood's score is the prior's pull.
     sandwich = old.sandwich.carried(matrix, 0 * moved, precision)
-    return replace(sandwich, score=sandwich.score + _pull(now) - precision * _pull(before) @ matrix)
+    pull, earlier_pull = columns.padded(_pull(now)), old.columns.padded(_pull(before))
+    score = sandwich.score + pull.ravel() - precision * earlier_pull.ravel() @ matrix
+    return replace(sandwich, score=score)
 
 
 def _typical(fit: Fit) -> LinearDraws:
@@ -122,6 +127,6 @@ def _pull(typical: LinearDraws) -> np.ndarray:
     """Of a prior that learns its scale. Any other is weak, or the user's own."""
     fixed, coefficients = typical.fixed, _coefficients(typical)
     if fixed.key not in typical.scales:
-        return 0 * coefficients.ravel()
+        return 0 * coefficients
     variances = np.append(0, fixed.prior.root**2 / typical.precision(fixed).diagonal())
-    return np.divide(coefficients, variances, out=0 * coefficients, where=variances > 0).ravel()
+    return np.divide(coefficients, variances, out=0 * coefficients, where=variances > 0)

@@ -43,16 +43,18 @@ def with_drift(data: Training, family: Family) -> Training:
     dates = [c for c in columns if isinstance(c, NumberColumn) and c.kind == "date" and c.weight]
     if not dates:
         return data
-    some = np.random.default_rng(0).permutation(len(data.y))[:MOST_DRIFT_ROWS]
-    data_part = data.take(some)
+    sample = np.random.default_rng(0).permutation(len(data.y))[:MOST_DRIFT_ROWS]
+    data_part = data.take(sample)
     targets = outcome_columns(data_part, family)[:, :MOST_CLASSES]
     if (data.rows.censoring > 0).any():  # later rows are followed for less: martingale residuals
         rows = FollowUp.of(data_part)
-        logs = (np.log(rows.kaplan_meier(own)[0].clip(0.01)) for own in (rows.times, rows.entry))
+        logs = (
+            np.log(rows.kaplan_meier(times)[0].clip(0.01)) for times in (rows.times, rows.entry)
+        )
         targets = (rows.has_ended + np.subtract(*logs))[:, None]
-    found = {date: _wandering(data_part, date, targets) for date in dates}
+    statistics = {date: _wandering(data_part, date, targets) for date in dates}
     if (
-        found[date := max(dates, key=found.__getitem__)]
+        statistics[date := max(dates, key=statistics.__getitem__)]
         < DRIFTS + np.log(len(dates) * targets.shape[1]) / 20
     ):
         return data
@@ -67,7 +69,9 @@ def _wandering(data: Training, date: NumberColumn, targets: np.ndarray) -> float
     is_narrow = data.rows.values.shape[1] <= min(MOST_COLUMNS, len(days) / 4)
     known = data.rows.take(~np.isnan(days))
     others = as_dense(known.values if is_narrow else known.values[:, place])
-    others, targets = (own - own.mean(axis=0) for own in (others, targets[~np.isnan(days)]))
+    others, targets = (
+        values - values.mean(axis=0) for values in (others, targets[~np.isnan(days)])
+    )
     others /= others.std(axis=0).clip(1e-9)
     errors = targets - others @ np.linalg.lstsq(others, targets, rcond=1e-9)[0]
     times = np.floor(days[~np.isnan(days)] * (1 if date.high - date.low > 30 else 1440))
@@ -79,14 +83,14 @@ def _wandering(data: Training, date: NumberColumn, targets: np.ndarray) -> float
 
 def _shown(data: Training, column: NumberColumn, cells: pd.Series) -> tuple[str, ...]:
     """By an F test of each cycle, beyond a cubic trend, the other columns and the weekdays."""
-    possible = [own for own, least in LEAST_DAYS.items() if column.high - column.low >= least]
-    some = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
-    rows = data.rows.take(some)
+    possible = [cycle for cycle, least in LEAST_DAYS.items() if column.high - column.low >= least]
+    sample = np.random.default_rng(0).permutation(len(data.y))[:MOST_ROWS]
+    rows = data.rows.take(sample)
     days = rows.numbers(data.encoding.places[column.name].start, column.name)
-    days = column.on_its_clock(days, cells.iloc[some])
+    days = column.on_its_clock(days, cells.iloc[sample])
     if not possible or not (known := np.flatnonzero(~np.isnan(days))).size:
         return ()
-    rows, days, y = rows.take(known), days[known], data.y[some][known]
+    rows, days, y = rows.take(known), days[known], data.y[sample][known]
     if data.target.classes is None:
         # Ranks, so that a few wild rows neither make a cycle nor hide one.
         targets = scipy.stats.rankdata(y / np.exp(rows.offset).clip(1e-300))[:, None]
@@ -102,12 +106,12 @@ def _shown(data: Training, column: NumberColumn, cells: pd.Series) -> tuple[str,
         """Rows of one day may be copies, or share its weather, so they count once."""
         return pd.DataFrame(values).groupby(np.floor(days)).mean().to_numpy(float)
 
-    before, targets, found = by_day(time), by_day(targets), list[str]()
+    before, targets, cycles = by_day(time), by_day(targets), list[str]()
     for cycle in possible:
         after = np.hstack([before, by_day(cycle_columns(cycle, days, column.zone))])
         if _chance(before, after, targets) < FALSE_ALARM:
-            before, found = after, [*found, cycle]
-    return tuple(found)
+            before, cycles = after, [*cycles, cycle]
+    return tuple(cycles)
 
 
 def _chance(before: np.ndarray, after: np.ndarray, targets: np.ndarray) -> float:

@@ -27,6 +27,7 @@ WARMUP = 4  # tables
 FEWEST_SWEEPS, MOST_SWEEPS = 8, 80  # after that
 SETTLED, UNSETTLED = 1.05, 1.1  # R-hats: beyond the first more tables are drawn
 SHORT_RUN_R_HAT = 1.2  # which chance seldom gives a sound run of that length
+LONGER_RUN = 5  # times as long, beyond that R-hat
 
 
 def imputed(
@@ -42,18 +43,20 @@ def imputed(
         completion = Completion(data, columns, outcome_columns(data, family), rng)
     layout = lay_out(encoder.spec, right, ModelFrame(completion.table()), columns)
     tables = first = tables if completion.gaps else 1
-    pool, completed, short = Pool(POOLED_DRAWS // tables, rng), list[Training](), None
+    pool, completed = Pool(POOLED_DRAWS // tables, rng), list[Training]()
+    efforts = [effort]  # the first serves, until its chains disagree
     for number, table in enumerate(_tables(completion, layout, tables, rng), 1):
         with within(f"Imputation {number} of {tables}"):
-            outcome = solve(layout, TrainingRows(encoder, table), short or effort)
-            if short and not (outcome.diagnostics.r_hat or math.inf) < SHORT_RUN_R_HAT:
-                outcome, short = solve(layout, TrainingRows(encoder, table), effort), None
-        pool.add(outcome, is_whole=short is None)
-        # Only a share of each fit's draws is kept. So if the sampler converged on the first table,
-        # it draws just that share for the others.
-        found = outcome.diagnostics
-        if number == 1 and found.ok and found.chains and not effort.draws:
-            short = replace(effort, draws=math.ceil(pool.share / found.chains))
+            outcome = solve(layout, TrainingRows(encoder, table), efforts[0])
+            if len(efforts) > 1 and not (outcome.diagnostics.r_hat or math.inf) < SHORT_RUN_R_HAT:
+                del efforts[0]
+                outcome = solve(layout, TrainingRows(encoder, table), efforts[0])
+        pool.add(outcome, is_whole=efforts[0] is effort)
+        # Only a share of each fit's draws is kept. So the first table shows whether the sampler
+        # converges, and for the others it draws just that share, or a few times as many.
+        if number == 1 and (chains := outcome.diagnostics.chains) and not effort.draws:
+            share = math.ceil(pool.share / chains)
+            efforts = [replace(effort, draws=share * times) for times in (1, LONGER_RUN)]
         if len(completed) < KEPT_TABLES and number % max(first // KEPT_TABLES, 1) == 0:
             completed.append(completion.as_given())
         if number == tables:

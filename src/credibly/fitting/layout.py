@@ -81,7 +81,7 @@ def _with_named_scales(terms: tuple[Term, ...], given: Mapping[str, Any]) -> tup
     for name in given.keys() - rows.keys():
         known = f"The curves' are {listed(list(rows), 12)}." if rows else "There is no smooth."
         raise ValueError(f"prior names {name!r}, which is no row of summary(). {known}")
-    named = {rows[name].key: replace(rows[name], scale=own) for name, own in given.items()}  # type: ignore[call-arg]
+    named = {rows[name].key: replace(rows[name], scale=scale) for name, scale in given.items()}  # type: ignore[call-arg]
     return tuple(named.get(term.key, term) for term in terms)
 
 

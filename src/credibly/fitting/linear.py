@@ -11,6 +11,7 @@ from credibly.fitting import updating
 from credibly.fitting.copies import checked_for_copies
 from credibly.fitting.engines import AT_MODE, Engine, Exact, engine_for
 from credibly.fitting.evidence import linear_evidence
+from credibly.fitting.hazards import with_varying_hazards
 from credibly.fitting.imputing import imputed
 from credibly.fitting.layout import Layout
 from credibly.fitting.pipeline import SingleSpec
@@ -30,6 +31,7 @@ from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.outcome import Outcome
 from credibly.storage.state import stored
 from credibly.tables.columns import NumberColumn, UnusedColumn, is_empty
+from credibly.tables.encoding import Encoding
 from credibly.tables.training import Labelled, Training
 from credibly.words import require_choice
 
@@ -120,6 +122,11 @@ class LinearSpec(SingleSpec):
             raise ValueError(reason)
         return engine
 
+    def fit(
+        self, labelled: Labelled, classes: np.ndarray | None = None, like: Encoding | None = None
+    ) -> Fit:
+        return with_varying_hazards(super().fit(labelled, classes, like), labelled)
+
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         if self.model.missing_rule == "impute" and rows.data.rows.unknowns:
             solve = partial(self._solved, rng=rng)
@@ -140,7 +147,10 @@ class LinearSpec(SingleSpec):
                 "partial_fit can't work under this prior, which needs all the rows at once. Use "
                 "fit, or the prior Hierarchical() or Normal()."
             )
-        return updating.update(self, earlier, labelled, classes)
+        fit = updating.update(self, earlier, labelled, classes)
+        if earlier and (amended := earlier.amended):
+            return replace(fit, amended=amended.spec.update(amended, labelled))
+        return fit
 
     def evidence(self, fit: Fit, labelled: Labelled, data: Training) -> Evidence:
         return linear_evidence(self, fit, labelled, data)

@@ -25,6 +25,8 @@ ALLOW = "To save it all the same, pass allow_rows=True (--allow-rows), and guard
 def save_fit(fit: Fit, path: str | os.PathLike[str], allow_rows: bool = False) -> None:
     fit = fit if allow_rows else _without_rows(fit.with_parts(_without_rows))
     fit = fit.with_parts(_with_few_draws_of_groups)
+    if amended := fit.amended:
+        fit = replace(fit, amended=replace(amended, spec=amended.spec.storable()))
     write_model(path, replace(fit, spec=fit.spec.storable()))
 
 

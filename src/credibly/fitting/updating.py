@@ -218,13 +218,13 @@ def _weighted(labelled: Labelled, earlier: Fit | None) -> Labelled:
 
 def _digests(data: Training, fingerprint: np.ndarray, earlier: Fit | None) -> tuple[int, ...]:
     """Those of the chunks so far. It refuses one that the model has already learnt."""
-    own, kept = digest(data.encoding, fingerprint), earlier.outcome.digests if earlier else ()
+    of_chunk, kept = digest(data.encoding, fingerprint), earlier.outcome.digests if earlier else ()
     if earlier:
         whole = digest(earlier.encoding, earlier.fingerprint)
-        require_new_rows(data, own, {whole, *kept})
+        require_new_rows(data, of_chunk, {whole, *kept})
         if not kept and (earlier.rows or earlier.target.weight) >= FEWEST_DIGESTED:
             kept = (whole,)
-    return (*kept[: MOST_DIGESTS - 1], own) if len(data.y) >= FEWEST_DIGESTED else kept
+    return (*kept[: MOST_DIGESTS - 1], of_chunk) if len(data.y) >= FEWEST_DIGESTED else kept
 
 
 def _encoding(encoder: Encoder, earlier: Fit | None, labelled: Labelled) -> Encoding:

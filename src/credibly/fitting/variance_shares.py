@@ -41,7 +41,7 @@ def variance_shares(outcome: Outcome, data: Training) -> dict[str, np.ndarray]:
     if not np.isfinite(noise).all():
         return {}
     fixed, groups, series = np.zeros((len(rows), few.size)), {}, {}
-    for term, draws, _ in (own for own in few.by_term if not own[0].predictor):
+    for term, draws, _ in (entry for entry in few.by_term if not entry[0].predictor):
         if isinstance(term, Varying):
             groups[f"between {term.name}"] = mean(term.variance(rows, draws))
             continue
@@ -52,7 +52,10 @@ def variance_shares(outcome: Outcome, data: Training) -> dict[str, np.ndarray]:
             fixed += eta
     explained, rest = mean((fixed - mean(fixed)) ** 2), groups | series | {"noise": noise}
     both = {"marginal R²": explained, "conditional R²": explained + sum(groups.values())}
-    return {name: own / (explained + sum(rest.values())) for name, own in (both | rest).items()}
+    return {
+        name: variance / (explained + sum(rest.values()))
+        for name, variance in (both | rest).items()
+    }
 
 
 def _noise_variance(family: Family, p: Params) -> Any:
@@ -61,7 +64,7 @@ def _noise_variance(family: Family, p: Params) -> Any:
         return LATENT_VARIANCES[CLOGLOG]
     if not isinstance(family, Numeric) or family.has_trials:
         return LATENT_VARIANCES.get(family.link, math.nan) if family.outputs == 1 else math.nan
-    p = {name: own[:, 0] if np.ndim(own) == 3 else own for name, own in p.items()}
+    p = {name: value[:, 0] if np.ndim(value) == 3 else value for name, value in p.items()}
     if family.in_target_units:
         return family.variance(p)
     variance = family.variance(p) / family.differences(family.mean, p)["eta"] ** 2

@@ -15,6 +15,7 @@ import numpy as np
 
 from credibly.posterior.working import WorkingColumns
 from credibly.storage.state import stored
+from credibly.words import listed
 
 ALIASED = 1e-11  # an eigenvalue of the columns' correlations, below which the rows say nothing
 FEWEST_SPARE_ROWS = 4
@@ -129,7 +130,7 @@ class Sandwich:
         """Of (k, columns) combinations. Of the dependences that concern one, the widest counts."""
         shares = gradient**2 * self.modelled.diagonal()
         shares /= shares.sum(axis=1, keepdims=True).clip(1e-300)
-        each = np.array([np.vecdot(gradient @ own, gradient) for own in self.robust])
+        each = np.array([np.vecdot(gradient @ covariance, gradient) for covariance in self.robust])
         concerned = np.array([shares @ meat.applies > CONCERNED for meat in self.meats])
         concerned[0] = self.meats[0].kind == "declared"
         chosen = np.where(concerned, each, -1).argmax(axis=0)
@@ -172,3 +173,9 @@ class Correction:
     def notes(self) -> list[str]:
         meats = self.sandwich.meats
         return list(dict.fromkeys(meat.sentence for meat in meats if meat.kind != "rows"))
+
+    @property
+    def on_curves(self) -> list[str]:
+        if not (splines := self.columns.splines):
+            return []
+        return [f"The effects allow for a curve in {listed(splines.inputs, 4)}."]

@@ -27,6 +27,9 @@ def design_based(
     As by Williams & Savitsky (2021), the design effect stretches the posterior about its mean.
     """
     sandwich, count, notes = correction.sandwich, len(gradients), correction.notes
+    columns = correction.columns
+    gradients = columns.padded(gradients.reshape(-1, 1 + len(columns.centre)))
+    gradients = gradients.reshape(count, len(sandwich.score))
     mean, sd = (table[name].to_numpy()[:count] for name in ("mean", "sd"))
     ratios, df = _design_effects(sandwich, gradients, sd)
     if correction.is_design_based:  # by the design that the user gave, and nothing that was found

@@ -9,7 +9,7 @@ from credibly.storage.state import stored
 RHAT_LIMIT, ESS_TARGET = 1.01, 400  # as Vehtari et al. (2021) advise
 PARETO_LIMIT = 0.7  # beyond which importance sampling can't be trusted (Vehtari et al. 2024)
 
-ON_TIME = "time"  # the code of the one caution that is about predictions
+ON_PREDICTIONS = "predictions"  # the code of a caution on what the effects allow for
 
 Kind = Literal["note", "problem", "caution", "unchecked"]
 
@@ -59,7 +59,7 @@ class Diagnostics:
     @property
     def on_effects(self) -> tuple[Message, ...]:
         """The cautions that concern those."""
-        return tuple(m for m in self.messages if m.kind == "caution" and m.code != ON_TIME)
+        return tuple(m for m in self.messages if m.kind == "caution" and m.code != ON_PREDICTIONS)
 
     @property
     def problems(self) -> tuple[str, ...]:

@@ -168,6 +168,7 @@ class Fit:
     held_out: Any = None  # the scores of rows held out, where the method yields them
     job: Any = None  # how the command line read the file, and the scores that it found
     rows: int | None = None  # whatever their weights; None if an earlier release did not count them
+    amended: "Fit | None" = None  # of the same rows, without an assumption that they belie
 
     has_steps: ClassVar[bool] = False  # whether a Pipeline's lie between its columns and its model
 
@@ -196,7 +197,7 @@ class Fit:
 
     def with_parts(self, change: Callable[["Fit"], "Fit"]) -> "Fit":
         """With `change` made to each single model that it holds."""
-        return change(self)
+        return change(replace(self, amended=change(self.amended)) if self.amended else self)
 
     @property
     def grouped(self) -> "Fit":
@@ -206,7 +207,7 @@ class Fit:
     @property
     def for_effects(self) -> "Fit":
         """The fit that answers questions about effects."""
-        return self
+        return self.amended or self
 
     @property
     def notes(self) -> list[str]:
@@ -231,7 +232,8 @@ class Fit:
         if not (isinstance(until, Real) and until > horizon.origin):
             raise ValueError(f"until must be a time after {horizon.origin:g}; got {until!r}.")
         if until != np.inf:
-            return self.with_family(self.family.within(float(until), measure))
+            fit = self.with_family(self.family.within(float(until), measure))
+            return replace(fit, amended=fit.amended.within(until, measure)) if fit.amended else fit
         if measure != "time":
             raise ValueError("until must be finite for that measure.")
         if self.family.name == "cox":

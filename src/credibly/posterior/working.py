@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.linalg import block_diag
 
+from credibly.model.expansions import SplineBasis, distinct_knots
 from credibly.model.families import Family
 from credibly.model.families.classes import Categorical, Classes
 from credibly.model.matrices import as_dense
@@ -29,6 +30,7 @@ CUBE_SLOPE = 2.0
 ROWS_A_CURVE = 12  # that each further column needs, so that all of them cost 4% of the width
 NEAREST = 1e-12  # of a probability to 0 or 1
 SURVEYED_ROWS = 5000
+FEWEST_KNOTS, MOST_KNOTS = 4, 12  # of a spline: between those, they grow as the rows' fourth root
 
 
 @stored("working_columns")
@@ -38,6 +40,7 @@ class WorkingColumns:
 
     For a flexible model the numbers are standardised by their `scale`, and some are `curved` by a
     square and a cube. A straight line would take back what such a model has learnt of a confounder.
+    A linear model has `splines` in any numbers that it takes as straight, and the rows do not.
     """
 
     design: Design
@@ -45,6 +48,8 @@ class WorkingColumns:
     intercept: bool = True  # without one, the first column is 0
     scale: np.ndarray | None = None
     curved: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    splines: SplineBasis | None = None
+    spline_places: tuple[int, ...] = ()  # of their inputs, among the encoded columns
 
     @classmethod
     def of_any_model(cls, data: Training) -> "WorkingColumns":
@@ -65,19 +70,35 @@ class WorkingColumns:
             curved[: len(curved) * has_room],
         )
 
+    def with_splines_in(self, numbers: dict[str, np.ndarray]) -> "WorkingColumns":
+        """`numbers` are some rows' values of each column, whose quantiles are its knots."""
+        knots = []
+        for x in numbers.values():
+            count = int(np.clip(1.5 * len(x) ** 0.25, FEWEST_KNOTS, MOST_KNOTS))
+            # The outer knots stand a few rows in, so that no curve rests on one row.
+            levels = np.linspace(0.5 / count**2, 1 - 0.5 / count**2, count)
+            knots.append(distinct_knots(np.quantile(x, levels)))
+        return replace(self, splines=SplineBasis.through(tuple(numbers), knots))
+
+    def placed_in(self, encoding: Encoding) -> "WorkingColumns":
+        """An update's new levels move the encoded columns."""
+        names = self.splines.inputs if self.splines else ()
+        return replace(self, spline_places=tuple(encoding.places[name].start for name in names))
+
     @property
     def is_flexible(self) -> bool:
         return self.scale is not None
 
     @property
     def width(self) -> int:
-        return 1 + len(self.centre) + 2 * len(self.curved)
+        return len(self.sources)
 
     @cached_property
     def sources(self) -> list[frozenset[str]]:
         """The table's columns behind each."""
         plain = self.design.column_sources
-        return [frozenset(), *plain, *[plain[j] for j in self.curved] * 2]
+        splined = [frozenset([name]) for name in self.splines.sources] if self.splines else []
+        return [frozenset(), *plain, *[plain[j] for j in self.curved] * 2, *splined]
 
     def matrix(self, values: Any) -> np.ndarray:
         """(rows, width), from encoded values."""
@@ -93,11 +114,14 @@ class WorkingColumns:
             bounded = STRAIGHT * np.tanh(plain[:, self.curved] / STRAIGHT)
             cubes = bounded**3 - CUBE_SLOPE * plain[:, self.curved]
             matrix[:, 1 + len(self.centre) :] = np.hstack([bounded**2, cubes])
+        elif self.splines:
+            numbers = as_dense(values[:, list(self.spline_places)])
+            matrix[:, 1 + len(self.centre) :] = self.splines.terms(numbers)
         return matrix
 
     def sums(self, weights: Any, values: Any) -> np.ndarray:
         """`weights` @ `matrix`, for (k, rows) weights. It copies no column that it need not."""
-        if self.scale is not None:
+        if self.is_flexible or self.splines:
             return weights @ self.matrix(values)
         totals = np.reshape(weights.sum(axis=1), (-1, 1))
         plain = as_dense(weights @ self.design.matrix(values)) - totals * self.centre
@@ -106,9 +130,14 @@ class WorkingColumns:
     def carry(self, earlier: "WorkingColumns", columns: Any) -> np.ndarray:
         """T, such that `earlier`'s matrix times T is ours. `columns` does so for the designs."""
         moved = np.append(1.0, earlier.centre @ columns - self.centre)
-        return np.vstack(
-            [moved, sparse.hstack([np.zeros((columns.shape[0], 1)), columns]).toarray()]
-        )
+        plain = np.vstack([moved, np.pad(columns.toarray(), [(0, 0), (1, 0)])])
+        return block_diag(plain, np.eye(self.width - len(moved)))
+
+    def padded(self, coefficients: np.ndarray) -> np.ndarray:
+        """(…, 1 + the design's columns) as (…, width): a model has none for the splines."""
+        padded = np.zeros((*coefficients.shape[:-1], self.width))
+        padded[..., : coefficients.shape[-1]] = coefficients
+        return padded
 
 
 def tangents(family: Family, rows: Encoded, mean: np.ndarray) -> np.ndarray:

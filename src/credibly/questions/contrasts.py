@@ -54,8 +54,8 @@ class Contrast:
         if not (step := self.step * (side - self.centred / 2)):
             return rows
         # Each of Auto's models encodes a date in its own way.
-        own: Any = encoding.columns[encoding.column_names.index(self.column.name)]
-        return moved(encoding, rows, own, step)
+        column: Any = encoding.columns[encoding.column_names.index(self.column.name)]
+        return moved(encoding, rows, column, step)
 
     def applies(self, encoding: Encoding, rows: Encoded) -> np.ndarray:
         """A mask of the rows to average over. Nothing can be added to a missing number."""
@@ -101,7 +101,7 @@ def column_named(encoding: Encoding, key: Any) -> Column:
         key = names[int(key)]
     column = encoding.columns[names.index(find_column(str(key), names))]
     if not is_used(column):
-        used = listed([own.name for own in encoding.columns if is_used(own)])
+        used = listed([other.name for other in encoding.columns if is_used(other)])
         raise DataError(f"The model does not use the column {column.name!r}. It uses {used}.")
     return column
 
@@ -142,7 +142,7 @@ def value_for(column: Column, value: Any, levels: tuple[str, ...] | None = None)
     except DataError:
         number = math.nan
     if not math.isfinite(number):
-        hint = " Write it as 2024-01-31." * (kind == "date")
+        hint = " Write it as 2024-01-31." if kind == "date" else ""
         raise DataError(f"{column.name!r} holds {kind}s, and {shown(value)} is not one.{hint}")
     if isinstance(column, NumberColumn) and column.own_clock:
         cell = pd.Series([value])
@@ -163,8 +163,10 @@ def value_text(column: Column, value: Any) -> str:
         if isinstance(column, NumberColumn) and column.own_clock:
             local = pd.Timestamp(moment, tz="UTC").tz_convert(zone).tz_localize(None)
             return local.isoformat().removesuffix("T00:00:00")
-        return str(moment).removesuffix("T00:00:00") + " UTC" * bool(zone)
-    return value if isinstance(value, str) else f"{value:.10g}" + " days" * (kind == "duration")
+        return str(moment).removesuffix("T00:00:00") + (" UTC" if zone else "")
+    if isinstance(value, str):
+        return value
+    return f"{value:.10g} days" if kind == "duration" else f"{value:.10g}"
 
 
 def contrasts_of(
@@ -187,7 +189,9 @@ def contrasts_of(
             raise DataError(f"between must be two values, as in (0, 1); got {between!r}.")
         return [of_values(*(value_for(column, value, levels) for value in between))]
     if isinstance(column, CategoryColumn) or levels:
-        reference, *others = (value_for(column, own) for own in levels or _commonest_first(column))
+        reference, *others = (
+            value_for(column, level) for level in levels or _commonest_first(column)
+        )
         if not pairs:
             return [of_values(reference, other) for other in others]
         each = [reference, *others]
@@ -204,7 +208,8 @@ def contrasts_of(
     if isinstance(step, timedelta | np.timedelta64):
         step = pd.Timedelta(step) / pd.Timedelta(days=1) if days else str(step)
     if not isinstance(step, Real) or not math.isfinite(step) or not step:
-        raise DataError(f"step must be a number{' of days' * days} other than 0; got {step!r}.")
+        unit = " of days" if days else ""
+        raise DataError(f"step must be a number{unit} other than 0; got {step!r}.")
     return [_stepping(column, float(step))]
 
 
@@ -235,7 +240,7 @@ def across_steps(slope: Contrast, encoding: Encoding, rows: Encoded) -> Contrast
 
 
 def _stepping(column: NumberColumn, step: float) -> Contrast:
-    days = " days" * (column.kind in ("date", "duration"))
+    days = " days" if column.kind in ("date", "duration") else ""
     return Contrast(column, f"{step:+.10g}{days}", step=step)
 
 
@@ -271,7 +276,7 @@ def _two_values(
         return None
     if column.missing or not profile or column.name not in profile.names:
         return (low, high) if len(distinct) == 2 or (low, high) == (0, 1) else None
-    mean, sd = (own[profile.names.index(column.name)] for own in (profile.mean, profile.sd))
+    mean, sd = (moment[profile.names.index(column.name)] for moment in (profile.mean, profile.sd))
     return (low, high) if math.isclose(sd**2, (mean - low) * (high - mean), rel_tol=1e-6) else None
 
 

@@ -73,15 +73,15 @@ def corrected(
     roots = (sandwich.root(meat) for meat in variances.meats)
     ranks = np.array(
         [
-            (scores @ (own @ root)).argsort().argsort()
-            for own, root in zip(contrast, roots, strict=True)
+            (scores @ (gradient @ root)).argsort().argsort()
+            for gradient, root in zip(contrast, roots, strict=True)
         ]
     )
     noise = _noise(covariance, variances.inverse_df, weights, ranks) + kept
-    found = _in_range(means, noise, bounds)
-    if found.shape[1] > 1:  # the classes' probabilities
-        found /= found.mean(axis=-1).sum(axis=1)[:, None, None]
-    return Averages(found.clip(*bounds), tuple(variances.meats))
+    corrected_draws = _in_range(means, noise, bounds)
+    if corrected_draws.shape[1] > 1:  # the classes' probabilities
+        corrected_draws /= corrected_draws.mean(axis=-1).sum(axis=1)[:, None, None]
+    return Averages(corrected_draws.clip(*bounds), tuple(variances.meats))
 
 
 def _summed(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -98,12 +98,12 @@ def _covariance(first: np.ndarray, second: np.ndarray, covariance: np.ndarray) -
 
 
 def _with_half_an_event(
-    own: np.ndarray, means: np.ndarray, modelled: np.ndarray, bounds: tuple[float, float]
+    centres: np.ndarray, means: np.ndarray, modelled: np.ndarray, bounds: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Residuals say nothing of events that never came. So each average gets half of one, as under
     Jeffreys's prior, and the second result is the sd that this adds, over the model's own."""
     top = bounds[1]
-    spread = (own * (1 - own / top)).clip(1e-300)
+    spread = (centres * (1 - centres / top)).clip(1e-300)
     event = np.minimum(modelled / spread, top)  # how far one moves the average
     return (means.clip(*bounds) + event / 2) / (1 + event / top), np.sqrt(event / 2 / spread) / (
         1 + event / top
@@ -115,7 +115,7 @@ def _noise(
 ) -> np.ndarray:
     """(averages, outcomes, draws). The contrast's are the exact quantiles of its Student-t."""
     sd = np.sqrt(covariance[:, 0, 0].clip(1e-300))[:, None]
-    scores = np.array([_student_scores(round(own, 3)) for own in inverse_df.tolist()])
+    scores = np.array([_student_scores(round(inverse, 3)) for inverse in inverse_df.tolist()])
     scores = np.take_along_axis(scores, ranks, axis=1)
     if len(weights) == 1:
         return (sd * scores / weights[0][:, None])[None]

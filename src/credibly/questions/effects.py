@@ -97,16 +97,16 @@ def effects(
 def between_segments(answer: Answer, question: Question, margin: float | None) -> Answer:
     """Each later segment's effect against each earlier one's: a difference, or a ratio."""
     table, joint = answer.table, answer.joint_draws.T
-    found, records = Answer(notes=answer.notes, cautions=answer.cautions), []
+    differences, records = Answer(notes=answer.notes, cautions=answer.cautions), []
     alike = [name for name in ("column", "contrast", "class") if name in table]
     for rows in table.groupby(alike, sort=False).indices.values():
         require_few_pairs(len(rows), "by")
         for first, second in combinations(rows.tolist(), 2):
             draws = (np.divide if question.ratio else np.subtract)(joint[second], joint[first])
             figures = figures_of(draws[None], question.ratio, question.level, margin)
-            (earlier, later), own = table["by"][[first, second]], table.loc[second].to_dict()
-            own |= {"by": f"{cell_text(later)} vs {cell_text(earlier)}"}
-            own |= {"before": table["mean"][first], "after": table["mean"][second]}
-            records.append(own | {name: values[0] for name, values in figures.items()})
-            found.add(draws[None], answer.corrected[first] and answer.corrected[second])
-    return replace(found, table=pd.DataFrame(records, columns=table.columns))
+            (earlier, later), record = table["by"][[first, second]], table.loc[second].to_dict()
+            record |= {"by": f"{cell_text(later)} vs {cell_text(earlier)}"}
+            record |= {"before": table["mean"][first], "after": table["mean"][second]}
+            records.append(record | {name: values[0] for name, values in figures.items()})
+            differences.add(draws[None], answer.corrected[first] and answer.corrected[second])
+    return replace(differences, table=pd.DataFrame(records, columns=table.columns))

@@ -42,7 +42,7 @@ def explain(model: Fitted, X: Any, rows: Any = None, level: float = 0.9) -> pd.D
     tails(level)
     fit = fit_to_ask(model, inputs := as_inputs(*collected(X)))
     chosen, outcomes = _positions(rows, len(inputs)), outcomes_of(fit)
-    parts = [(weight, own, Explainer(own, own.encode(inputs))) for weight, own in fit.parts]
+    parts = [(weight, part, Explainer(part, part.encode(inputs))) for weight, part in fit.parts]
     weights = [weight for weight, _, _ in parts]
     baseline: Any = sum(weight * explainer.baseline() for weight, _, explainer in parts)
     draws = max(POOLED_DRAWS, *(explainer.posterior.size for _, _, explainer in parts))
@@ -50,13 +50,15 @@ def explain(model: Fitted, X: Any, rows: Any = None, level: float = 0.9) -> pd.D
     figures, error = [], 0.0
     for start in range(0, len(chosen), step):
         progress("Explaining", start / len(chosen))
-        some = inputs.take(chosen[start : start + step])
-        each, errors = zip(*(e.contributions(own.encode(some)) for _, own, e in parts), strict=True)
-        found = described(pooled(each, weights), level)
-        figures.append(_summing_to(found, _predicted(fit, some) - baseline))
+        explained = inputs.take(chosen[start : start + step])
+        each, errors = zip(
+            *(e.contributions(part.encode(explained)) for _, part, e in parts), strict=True
+        )
+        summary = described(pooled(each, weights), level)
+        figures.append(_summing_to(summary, _predicted(fit, explained) - baseline))
         error = max(error, np.tensordot(weights, errors, 1).max())
     table = _labels(fit, inputs, chosen).assign(
-        **{name: np.concatenate([own[name] for own in figures]).ravel() for name in figures[0]}
+        **{name: np.concatenate([batch[name] for batch in figures]).ravel() for name in figures[0]}
     )
     table = table[table["column"] != fit.spec.target].reset_index(drop=True)
     several = len(outcomes) > 1
@@ -88,12 +90,12 @@ def _summing_to(figures: dict[str, np.ndarray], total: np.ndarray) -> dict[str, 
 
 
 def _labels(fit: Fit, inputs: Inputs, chosen: np.ndarray) -> pd.DataFrame:
-    outcomes, some = outcomes_of(fit), inputs.take(chosen)
+    outcomes, explained = outcomes_of(fit), inputs.take(chosen)
     axes = {"row": chosen, "column": fit.encoding.column_names, "class": outcomes}
     table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
     cells = np.full((len(chosen), len(fit.encoding.columns)), None)
     for index, position in enumerate(fit.encoding.locate(inputs)):
-        cells[:, index] = some.column(position).tolist() if position >= 0 else None
+        cells[:, index] = explained.column(position).tolist() if position >= 0 else None
     table.insert(2, "value", pd.Series(cells.repeat(len(outcomes)), dtype=object))
     return table if len(outcomes) > 1 else table.drop(columns="class")
 

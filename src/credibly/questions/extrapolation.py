@@ -28,7 +28,7 @@ def outside_range(column: Column, values: np.ndarray, what: str) -> Iterator[str
     span = column.high - column.low
     if np.mean(excess > NEARLY * span) > 0.25 or np.mean(excess > RANGE_MARGIN * span) > 0.01:
         low, high = (value_text(column, end) for end in (column.low, column.high))
-        rows = f" in {np.mean(excess > 0):.0%} of the rows" * bool(excess.min() <= 0)
+        rows = f" in {np.mean(excess > 0):.0%} of the rows" if excess.min() <= 0 else ""
         yield (
             f"{what} takes {column.name!r} outside the range of the data, {low} to {high}{rows}. "
             f"{GUESS}"
@@ -46,20 +46,22 @@ class Support:
 
     def of_settings(self, settings: Mapping[str, Any], rows: Encoded) -> list[str]:
         """`rows` have the settings."""
-        found: list[str] = []
+        cautions: list[str] = []
         for column in (column for column in self.encoding.columns if column.name in settings):
             value = settings[column.name]
             what = f"Setting it to {value_text(column, value)}"
-            found += outside_range(column, np.array([value]), what)
-            found += self._never_together(column, [value], dict(level_codes(self.encoding, rows)))
-        return found or self._unlike(f"Setting {listed(list(settings))}", [rows], self.unusual)
+            cautions += outside_range(column, np.array([value]), what)
+            cautions += self._never_together(
+                column, [value], dict(level_codes(self.encoding, rows))
+            )
+        return cautions or self._unlike(f"Setting {listed(list(settings))}", [rows], self.unusual)
 
     def of_contrast(self, contrast: Contrast, rows: Encoded, chosen: np.ndarray) -> list[str]:
         """The contrast is averaged over the `chosen` ones of the `rows`."""
         column, what = contrast.column, f"The contrast {contrast.label}"
         if contrast.values:
             codes = dict(level_codes(self.encoding, rows))
-            found = [
+            cautions = [
                 *outside_range(column, np.array(contrast.values), what),
                 *self._never_together(column, list(contrast.values), codes),
             ]
@@ -67,10 +69,12 @@ class Support:
             numbers = numbers_of(self.encoding, rows, column.name)[chosen]
             if contrast.is_slope or contrast.is_default:
                 return [*outside_range(column, numbers, "The slope on these rows")]
-            found = [*outside_range(column, numbers + contrast.step, what)]
-        some = rows.take(self.sampled)
-        sides = [contrast.scenario(side, self.encoding, some) for side in (0, 1)]
-        return found or self._unlike(f"Changing {column.name!r} alone", sides, self._unusual(some))
+            cautions = [*outside_range(column, numbers + contrast.step, what)]
+        sample = rows.take(self.sampled)
+        sides = [contrast.scenario(side, self.encoding, sample) for side in (0, 1)]
+        return cautions or self._unlike(
+            f"Changing {column.name!r} alone", sides, self._unusual(sample)
+        )
 
     def _never_together(
         self, column: Column, values: list[Any], codes: dict[str, tuple[np.ndarray, list[Any]]]
@@ -78,9 +82,9 @@ class Support:
         """Levels of other columns that some rows have, and that never meet one of the `values`."""
         if column.name not in self.codes:
             return
-        own, levels = self.codes[column.name]
+        codes_seen, levels = self.codes[column.name]
         for value in (value for value in values if value in levels):
-            has_it = own == levels.index(value)
+            has_it = codes_seen == levels.index(value)
             for name in (name for name in self.codes if name != column.name):
                 (seen, others), now = self.codes[name], codes.get(name, self.codes[name])[0]
                 counts, together, asked = (
@@ -102,7 +106,7 @@ class Support:
     def _unlike(self, what: str, scenarios: list[Encoded], before: float) -> list[str]:
         share = max(map(self._unusual, scenarios)) - before
         text = f"{what} gives {share:.0%} of the rows a combination of values that was never seen."
-        return [f"{text} {GUESS}"] * bool(share > MANY)
+        return [f"{text} {GUESS}"] if share > MANY else []
 
     def _unusual(self, rows: Encoded) -> float:
         values = rows.values[:: 1 + len(rows) // MOST_ROWS]

@@ -93,7 +93,7 @@ def means_of(question: Question, of: Any = None) -> Answer:
 def _settings(question: Question, key: Any) -> list[Contrast]:
     """One for each value of the column."""
     (contrast, *others), encoding = question.contrasts(key), question.fit.encoding
-    column, values = contrast.column, [v for own in (contrast, *others) for v in own.values or ()]
+    column, values = contrast.column, [v for each in (contrast, *others) for v in each.values or ()]
     if isinstance(column, CategoryColumn):
         values = [column.levels[j] for j in column.order if column.levels[j] in values]
     elif not values:
@@ -138,10 +138,10 @@ def _as_given(column: Varied, value: Any) -> Any:
 def ranked(answer: Answer, within_segments: bool, sign: int) -> pd.DataFrame:
     """Its table, with `p_best` and `expected_loss`. Draws that tie share the chance."""
     rivals = [key for key in ("column", *["by"] * within_segments, "class") if key in answer.table]
-    draws, found = sign * answer.joint_draws, np.full((len(answer.table), 2), np.nan)
+    draws, figures = sign * answer.joint_draws, np.full((len(answer.table), 2), np.nan)
     for rows in answer.table.groupby(rivals, dropna=False, sort=False).indices.values():
         if len(rows) > 1 and len(draws) > 1:
             losses = draws[:, rows].max(axis=1, keepdims=True) - draws[:, rows]
             shares = (losses == 0) / (losses == 0).sum(axis=1, keepdims=True)
-            found[rows] = np.column_stack([shares.mean(axis=0), losses.mean(axis=0)])
-    return answer.table.assign(p_best=found[:, 0], expected_loss=found[:, 1])
+            figures[rows] = np.column_stack([shares.mean(axis=0), losses.mean(axis=0)])
+    return answer.table.assign(p_best=figures[:, 0], expected_loss=figures[:, 1])

@@ -42,7 +42,9 @@ class Part:
     @cached_property
     def of_groups_in_general(self) -> list[Averager]:
         others = self.of_seen_groups.posterior.in_other_groups(np.random.default_rng(0))
-        return [Averager(own, self.fit.spec.n_jobs) for own in others] or [self.of_seen_groups]
+        return [Averager(posterior, self.fit.spec.n_jobs) for posterior in others] or [
+            self.of_seen_groups
+        ]
 
 
 @dataclass(frozen=True)
@@ -61,26 +63,28 @@ class Scenario:
         each = []
         for part, rows in zip(self.population.parts, self.by_part, strict=True):
             averagers = [part.of_seen_groups] if self.of_seen_groups else part.of_groups_in_general
-            each.append(np.mean([own.expected(rows, self.weights) for own in averagers], axis=0))
+            each.append(
+                np.mean([averager.expected(rows, self.weights) for averager in averagers], axis=0)
+            )
         return pooled(each, [part.weight for part in self.population.parts])
 
     @cached_property
     def centre(self) -> np.ndarray:
         """(outcomes,): where a correction starts. If it can, that is by the draws that gave the
         residuals, so that their chance cancels."""
-        some, shares, means = self._sample
-        if some.step > 1 or self.population.groupings or self.rows.unknowns:
+        sample, shares, means = self._sample
+        if sample.step > 1 or self.population.groupings or self.rows.unknowns:
             return self.draws.mean(axis=-1)
         return shares @ means
 
     @cached_property
     def gradient(self) -> np.ndarray:
         """(outcomes, coefficients): by a step of the working regression."""
-        (some, shares, means), fit = self._sample, self.population.fit
+        (sample, shares, means), fit = self._sample, self.population.fit
         assert fit.correction is not None
-        rows, family = fit.as_fitted(self.rows.take(some)), fit.leader[1].family
+        rows, family = fit.as_fitted(self.rows.take(sample)), fit.leader[1].family
         if family.is_restricted:
-            slopes = self._restricted_slopes(some)
+            slopes = self._restricted_slopes(sample)
         elif family.link is LOG:  # other groups than these have another mean
             slopes = tangents(family, rows, means * self.centre / (shares @ means).clip(1e-300))
         else:
@@ -89,12 +93,12 @@ class Scenario:
         sums = fit.correction.columns.sums(slopes.reshape(len(rows), -1).T, rows.values)
         return sums.reshape(means.shape[1], -1)
 
-    def _restricted_slopes(self, some: slice) -> np.ndarray:
+    def _restricted_slopes(self, sample: slice) -> np.ndarray:
         """(rows, 1, 1): of a mean within a horizon by eta, at the typical parameters."""
-        mixture = self.population.one_draw.predictive(self.by_part[0].take(some))
+        mixture = self.population.one_draw.predictive(self.by_part[0].take(sample))
         family, p = mixture.family, mixture.params
         step = 1e-4 * p.get(NOISE, 1.0) if family.noise_on_eta else 1e-4
-        above, below = (family.mean(family.nudged(p, "eta", own)) for own in (step, -step))
+        above, below = (family.mean(family.nudged(p, "eta", shift)) for shift in (step, -step))
         return ((above - below) / (2 * step))[..., None]
 
     @cached_property
@@ -103,15 +107,15 @@ class Scenario:
         population, correction = self.population, self.population.correction
         assert correction is not None
         most = SAMPLED_CELLS // max(correction.columns.width, correction.draws)
-        some = slice(None, None, 1 + len(self.rows) // max(most, FEWEST_SAMPLED_ROWS))
+        sample = slice(None, None, 1 + len(self.rows) // max(most, FEWEST_SAMPLED_ROWS))
         each = zip(population.parts, population.few_draws, self.by_part, strict=True)
         parts = [
-            part.weight * few.mean(rows.take(some), part.fit.spec.n_jobs)
+            part.weight * few.mean(rows.take(sample), part.fit.spec.n_jobs)
             for part, few, rows in each
         ]
-        weights = self.weights[some]
+        weights = self.weights[sample]
         means = np.sum(parts, axis=0).reshape(len(weights), -1)[:, -len(population.outcomes) :]
-        return some, weights / weights.sum(), means
+        return sample, weights / weights.sum(), means
 
 
 def outcomes_of(fit: Fit) -> list[Any]:
@@ -150,10 +154,10 @@ class Population:
         self.parts = [
             Part(
                 weight,
-                own,
-                self.rows if own is fit else self._set(own.encoding, own.encode(inputs)),
+                part,
+                self.rows if part is fit else self._set(part.encoding, part.encode(inputs)),
             )
-            for weight, own in fit.parts
+            for weight, part in fit.parts
         ]
         self._kept: dict[tuple[Any, ...], Scenario] = {}
 
@@ -211,14 +215,16 @@ class Population:
     def changes(self, contrast: Contrast, members: np.ndarray) -> np.ndarray:
         """(rows, outcomes, draws): what the contrast does to each of a sample of the `members`; or
         for `AS_THEY_ARE`, what is expected of them."""
-        members, found = np.random.default_rng(0).permutation(members)[:SAMPLED_ROWS], []
+        members, changes = np.random.default_rng(0).permutation(members)[:SAMPLED_ROWS], []
         for part in self.parts:
             encoding, rows, averager = part.fit.encoding, part.rows, part.of_seen_groups
-            hand = averager.hands(-(-averager.posterior.size // SAMPLED_DRAWS))[0]
-            some = rows.take(members).told_apart()
-            before, after = (hand.expected(contrast.scenario(s, encoding, some)) for s in (0, 1))
-            found.append(after if contrast is AS_THEY_ARE else (after - before) / contrast.per)
-        return pooled(found, [part.weight for part in self.parts])
+            subsample = averager.subsamples(-(-averager.posterior.size // SAMPLED_DRAWS))[0]
+            sample = rows.take(members).told_apart()
+            before, after = (
+                subsample.expected(contrast.scenario(s, encoding, sample)) for s in (0, 1)
+            )
+            changes.append(after if contrast is AS_THEY_ARE else (after - before) / contrast.per)
+        return pooled(changes, [part.weight for part in self.parts])
 
     def _set(self, encoding: Encoding, rows: Encoded) -> Encoded:
         if self.correction and not self.fit.has_steps:  # which fill gaps in their own way
@@ -234,16 +240,16 @@ class Population:
         """The latest are kept, since the next contrast is likely to share one."""
         is_seen = self._is_of_seen_groups(contrast)
         key = (contrast.key(side), is_seen, hash(members.tobytes()))
-        if (found := self._kept.pop(key, None)) is None:
+        if (scenario := self._kept.pop(key, None)) is None:
             each = [
                 contrast.scenario(side, p.fit.encoding, p.rows.take(members)) for p in self.parts
             ]
             rows = each[0]
             if self.parts[0].fit.encoding is not self.fit.encoding:
                 rows = contrast.scenario(side, self.fit.encoding, self.rows.take(members))
-            found = Scenario(self, rows, each, self.weights[members], is_seen)
-        self._kept = dict(list(self._kept.items())[-KEPT_SCENARIOS:]) | {key: found}
-        return found
+            scenario = Scenario(self, rows, each, self.weights[members], is_seen)
+        self._kept = dict(list(self._kept.items())[-KEPT_SCENARIOS:]) | {key: scenario}
+        return scenario
 
     @cached_property
     def few_draws(self) -> list[Posterior]:

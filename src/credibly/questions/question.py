@@ -79,7 +79,7 @@ class Answer:
     def joint_draws(self) -> np.ndarray:
         """(draws, rows). The model's own are repeated, to line up with corrected ones."""
         size = max(map(len, self.draws), default=0)
-        lined_up = [own[np.arange(size) * len(own) // size] for own in self.draws]
+        lined_up = [draws[np.arange(size) * len(draws) // size] for draws in self.draws]
         return np.reshape(lined_up, (len(lined_up), size)).T
 
 
@@ -102,6 +102,8 @@ class Question:
     ) -> None:
         tails(level)
         self._diagnostics = fit.outcome.diagnostics
+        if fit.amended and not corrected:
+            fit = replace(fit, amended=None)
         self.follow_up, fit = fit.family.horizon, fit.within(until, measure)
         require_choice("groups", groups, ("population", "seen"))
         self.ratio, self.level, self.corrected = ratio, level, corrected
@@ -131,31 +133,38 @@ class Question:
             raise DataError(f"{listed(fixed)} can't both change and be fixed by at (--at).")
         rows = self.population.seen
         levels = self.fit.leader[1].posterior.reference_levels()
-        found = [
-            own
+        contrasts = [
+            contrast
             for c in columns
-            for own in contrasts_of(encoding, rows, c, levels.get(c.name), step, between, pairs)
+            for contrast in contrasts_of(
+                encoding, rows, c, levels.get(c.name), step, between, pairs
+            )
         ]
-        if step is not None and all(contrast.values for contrast in found):
+        if step is not None and all(contrast.values for contrast in contrasts):
             raise DataError(
                 f"step is for numbers, and {listed([c.name for c in columns])} has levels. "
                 "To choose two of them, use between (--between)."
             )
         if self.fit.has_steps:  # which may refuse a value that they never saw
-            found = [replace(own, inside=own.is_default) for own in found]
+            contrasts = [replace(contrast, inside=contrast.is_default) for contrast in contrasts]
         drifting = self.fit.posterior.drifting()
-        found = [
-            in_a_round_step(own, encoding, rows)
-            if own.is_slope and own.column.name in drifting
-            else own
-            for own in found
+        contrasts = [
+            in_a_round_step(contrast, encoding, rows)
+            if contrast.is_slope and contrast.column.name in drifting
+            else contrast
+            for contrast in contrasts
         ]
         if any(part.posterior.is_stepwise for _, part in self.fit.parts):
-            found = [across_steps(own, encoding, rows) if own.is_slope else own for own in found]
+            contrasts = [
+                across_steps(contrast, encoding, rows) if contrast.is_slope else contrast
+                for contrast in contrasts
+            ]
         may_bend = self.fit.posterior.has_coefficients or self.fit.has_steps
         return [
-            self._settled(own) if own.is_slope and may_bend and not own.centred else own
-            for own in found
+            self._settled(contrast)
+            if contrast.is_slope and may_bend and not contrast.centred
+            else contrast
+            for contrast in contrasts
         ]
 
     def answerable(self, contrasts: list[Contrast], are_named: bool) -> list[Contrast]:
@@ -224,12 +233,16 @@ class Question:
         if (family := self.fit.family).is_restricted:
             what = family.horizon.in_words(repr(self.fit.target.name))
             answer.notes[f"The figures are of {what}."] = ""
+        if correction := self.population.correction:
+            answer.notes |= dict.fromkeys(correction.on_curves, "")
         return answer
 
     def published(self, answer: Answer) -> pd.DataFrame:
         """As a user gets it. The cautions are raised."""
         fit, diagnostics = self.fit, self._diagnostics
-        cautions = raised([*(own.text for own in diagnostics.on_effects), *answer.cautions], 4)
+        cautions = raised(
+            [*(caution.text for caution in diagnostics.on_effects), *answer.cautions], 4
+        )
         settings = [
             f"{c.name} = {value_text(c, self.settings[c.name])}"
             for c in fit.encoding.columns
@@ -269,7 +282,7 @@ class Question:
         self, labels: dict[str, Any], figures: dict[str, np.ndarray]
     ) -> list[dict[str, Any]]:
         return [
-            labels | {"class": outcome} | {name: own[index] for name, own in figures.items()}
+            labels | {"class": outcome} | {name: values[index] for name, values in figures.items()}
             for index, outcome in enumerate(self.population.outcomes)
         ]
 
@@ -341,26 +354,24 @@ class Question:
     @property
     def cautions(self) -> list[str]:
         """On the settings, whatever is contrasted."""
-        found = (
-            self._support.of_settings(self.settings, self.population.rows) if self.settings else []
-        )
+        cautions = []
+        if self.settings:
+            cautions += self._support.of_settings(self.settings, self.population.rows)
         asked, usual = self.fit.family.horizon, self.follow_up
         if usual and asked.until - usual.origin > PAST_FOLLOW_UP * (usual.until - usual.origin):
-            found.append(
+            cautions.append(
                 f"Few rows were followed much past {short(self.follow_up.until)}, so these figures "
                 "rest on the model's guess of later times."
             )
-        return found
+        return cautions
 
     @cached_property
     def _support(self) -> Support:
         return Support(self.fit, self.population.seen)
 
     def _known(self, contrast: Contrast, answer: Answer) -> np.ndarray:
-        name, known = (
-            contrast.column.name,
-            contrast.applies(self.fit.encoding, self.population.rows),
-        )
+        name = contrast.column.name
+        known = contrast.applies(self.fit.encoding, self.population.rows)
         if not known.any():
             raise DataError(
                 f"{name!r} is missing in every row. Give values by between (--between)."

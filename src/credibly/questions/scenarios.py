@@ -20,14 +20,14 @@ def spliced(encoding: Encoding, rows: Encoded, others: Encoded, taken: np.ndarra
     """`rows`, with the cells of `others` where the (rows, table columns) mask `taken` says."""
     place = {name: at for at, name in enumerate(encoding.column_names)}
     role = {c.reason: place[c.name] for c in encoding.columns if isinstance(c, UnusedColumn)}
-    widths = [own.stop - own.start for own in encoding.places.values()]
+    widths = [span.stop - span.start for span in encoding.places.values()]
 
     def either(at: int, ours: np.ndarray, theirs: Any) -> np.ndarray:
         return np.where(taken[:, at], theirs, ours)
 
     def unknowns(kind: str) -> tuple[MissingValue, ...]:
-        ours, theirs = ({u.source: u for u in getattr(own, kind)} for own in (rows, others))
-        found = []
+        ours, theirs = ({u.source: u for u in getattr(side, kind)} for side in (rows, others))
+        merged = []
         for source, unknown in sorted((theirs | ours).items(), key=lambda pair: place[pair[0]]):
             parts = {
                 name: either(
@@ -35,8 +35,8 @@ def spliced(encoding: Encoding, rows: Encoded, others: Encoded, taken: np.ndarra
                 )
                 for name, none in (("rows", False), ("codes", -1), ("new", False))
             }
-            found += [replace(unknown, **parts)] if parts["rows"].any() else []
-        return tuple(found)
+            merged += [replace(unknown, **parts)] if parts["rows"].any() else []
+        return tuple(merged)
 
     groupings = [place[column.name] for column in encoding.groups]
     return replace(
@@ -50,7 +50,8 @@ def spliced(encoding: Encoding, rows: Encoded, others: Encoded, taken: np.ndarra
         if rows.exposure is None
         else either(role["exposure"], rows.exposure, others.exposure),
         known={
-            name: either(role[name], own, others.known[name]) for name, own in rows.known.items()
+            name: either(role[name], values, others.known[name])
+            for name, values in rows.known.items()
         },
     )
 
@@ -94,12 +95,14 @@ def _with_cell(encoding: Encoding, rows: Encoded, name: str, one: Encoded) -> En
     if one.groups:
         at = [column.name for column in encoding.groups].index(name)
         groups[at], new_groups[at] = every.groups[0], every.new_groups[0]
-    pooled = (replace(own, columns=own.columns + place.start) for own in every.filled_in)
+    pooled = (
+        replace(unknown, columns=unknown.columns + place.start) for unknown in every.filled_in
+    )
     return replace(
         rows,
         values=values,
-        unknowns=tuple(own for own in rows.unknowns if own.source != name),
-        filled_in=(*(own for own in rows.filled_in if own.source != name), *pooled),
+        unknowns=tuple(unknown for unknown in rows.unknowns if unknown.source != name),
+        filled_in=(*(unknown for unknown in rows.filled_in if unknown.source != name), *pooled),
         groups=tuple(groups),
         new_groups=tuple(new_groups),
         exposure=rows.exposure if one.exposure is None else every.exposure,

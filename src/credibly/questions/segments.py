@@ -42,12 +42,15 @@ def segments_of(population: Population, inputs: Inputs, by: list[str]) -> list[S
     cells = [_in_declared_order(population.fit, inputs, name) for name in by]
     keys = [column.iloc[counted].reset_index(drop=True) for column in cells]
     groups = pd.Series(counted).groupby(keys, dropna=False, observed=True)
-    found = [Segment(key if len(by) > 1 else key[0], own.to_numpy(), whole) for key, own in groups]
+    segments = [
+        Segment(key if len(by) > 1 else key[0], members.to_numpy(), whole)
+        for key, members in groups
+    ]
     if correction is None or len(by) > 1 or by[0] not in correction.segments:
-        return found
+        return segments
     codes = dict(level_codes(population.fit.encoding, population.seen))[by[0]][0]
     each = (*correction.segments[by[0]], None)  # the last is for rows without a known level
-    return [own._replace(sandwich=each[codes[own.members[0]]]) for own in found]
+    return [segment._replace(sandwich=each[codes[segment.members[0]]]) for segment in segments]
 
 
 def why_alike(population: Population, column: str, by: list[str]) -> DataError | None:

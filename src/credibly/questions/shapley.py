@@ -34,14 +34,16 @@ class Explainer:
         self.outcomes = len(outcomes_of(fit))
         self.posterior = fit.posterior.for_scenarios()
         self.averager = Averager(self.posterior, fit.spec.n_jobs, joint=False)
-        self.all_draws = self.averager.hands(1)[0]
+        self.all_draws = self.averager.subsamples(1)[0]
         place = {name: at for at, name in enumerate(self.encoding.column_names)}
         sets = _merged(self.posterior.interacting(self.encoding))
-        self.sets = sorted(sorted(place[name] for name in own) for own in sets)
+        self.sets = sorted(sorted(place[name] for name in names) for names in sets)
         # Any row will do for the columns outside a set, if it only adds a constant to each draw.
         best = int(background.flags[:, [NEW, MISSING]].sum(axis=1).argmin())
         other = self._completed(background.take(slice(best, best + 1)), 0)
-        self.other = replace(other, unknowns=(), groups=tuple(own.clip(0) for own in other.groups))
+        self.other = replace(
+            other, unknowns=(), groups=tuple(codes.clip(0) for codes in other.groups)
+        )
         # At a new time that constant is itself drawn, and differently by each averager.
         independent = Averager(self.posterior, fit.spec.n_jobs)
         alone = [at for (at, *more) in self.sets if not more]
@@ -51,19 +53,19 @@ class Explainer:
 
     def contributions(self, rows: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """(rows, columns, outcomes, draws), and the sampling errors of their means."""
-        found = np.zeros(
+        shares = np.zeros(
             (len(rows), len(self.encoding.columns), self.outcomes, self.posterior.size)
         )
-        errors = np.zeros(found.shape[:3])
-        for own in self.sets:
-            if len(own) == 1:
-                found[:, own[0]] = self.all_draws.expected(self._only(own[0], rows))
-                found[:, own[0]] -= self.usual[own[0]]
+        errors = np.zeros(shares.shape[:3])
+        for columns in self.sets:
+            if len(columns) == 1:
+                shares[:, columns[0]] = self.all_draws.expected(self._only(columns[0], rows))
+                shares[:, columns[0]] -= self.usual[columns[0]]
                 continue
             for index in range(len(rows)):
                 row = rows.take(slice(index, index + 1))
-                found[index, own], errors[index, own] = self._together(own, row)
-        return found, errors
+                shares[index, columns], errors[index, columns] = self._together(columns, row)
+        return shares, errors
 
     def baseline(self) -> np.ndarray:
         """(outcomes,): the average prediction, as `predict` gives it unless that is costly."""
@@ -95,11 +97,11 @@ class Explainer:
         def played(seed: int) -> np.ndarray:
             return self.averager.of(self._games(columns, row, seed, count), count, None, cost, seed)
 
-        draws, some = played(0), np.linspace(0, count - 1, REPLAYED).astype(int)
+        draws, replayed = played(0), np.linspace(0, count - 1, REPLAYED).astype(int)
         few = self.posterior.some_draws(
             np.arange(0, self.posterior.size, 1 + self.posterior.size // 10), None
         )
-        first, second = (self._games(columns, row, seed, count)(few, some) for seed in (0, 1))
+        first, second = (self._games(columns, row, seed, count)(few, replayed) for seed in (0, 1))
         error = np.sqrt(np.mean((first - second).mean(axis=-1) ** 2, axis=0) / 2 / count)
         doubt = draws.std(axis=-1) if draws.shape[-1] > 1 else 0.1 * draws
         excess = np.linalg.norm(error) / max(TOLERANCE * float(np.linalg.norm(doubt)), 1e-300)
@@ -118,17 +120,17 @@ class Explainer:
         ranks = None if size <= MOST_ENUMERATED else rng.random((count, size)).argsort(axis=1)
         coalitions = _coalitions(size)
 
-        def games(hand: Sampled, some: np.ndarray) -> np.ndarray:
-            masks = _every(size)[0][None] if ranks is None else _walks(ranks[some])
-            taken = np.zeros((len(some), coalitions, len(self.encoding.columns)), bool)
-            taken[..., columns], each = masks, some.repeat(coalitions)
+        def games(subsample: Sampled, chosen: np.ndarray) -> np.ndarray:
+            masks = _every(size)[0][None] if ranks is None else _walks(ranks[chosen])
+            taken = np.zeros((len(chosen), coalitions, len(self.encoding.columns)), bool)
+            taken[..., columns], each = masks, chosen.repeat(coalitions)
             mixed = spliced(
                 self.encoding, theirs.take(each), ours.take(each), taken.reshape(len(each), -1)
             )
-            worths = hand.expected(mixed)
-            worths = worths.reshape(len(some), coalitions, -1)
-            shares = _every(size)[1] @ worths if ranks is None else _gains(worths, ranks[some])
-            return shares.reshape(len(some), size, -1, hand.size)
+            worths = subsample.expected(mixed)
+            worths = worths.reshape(len(chosen), coalitions, -1)
+            shares = _every(size)[1] @ worths if ranks is None else _gains(worths, ranks[chosen])
+            return shares.reshape(len(chosen), size, -1, subsample.size)
 
         return games
 
@@ -168,7 +170,7 @@ def _gains(worths: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 def _merged(sets: Iterable[set[str]]) -> list[set[str]]:
     """Those that share a member are made one."""
     of_member: dict[str, set[str]] = {}
-    for own in sets:
-        joined = own.union(*(of_member.get(name, ()) for name in own))
+    for names in sets:
+        joined = names.union(*(of_member.get(name, ()) for name in names))
         of_member |= dict.fromkeys(joined, joined)
-    return list({id(own): own for own in of_member.values()}.values())
+    return list({id(names): names for names in of_member.values()}.values())

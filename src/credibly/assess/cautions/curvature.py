@@ -1,69 +1,74 @@
-"""Whether the residuals curve with a column: a score test of its square and its cube."""
+"""Whether the residuals curve with a column: a score test of its square, cube and rank."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from credibly.assess.cautions.case import Case
 from credibly.assess.robust.sandwich import Regression
 from credibly.posterior.correction import Inverse
-from credibly.posterior.diagnostics import Message
+from credibly.posterior.diagnostics import ON_PREDICTIONS, Message
 from credibly.words import listed, written
 
-# On a table that suits its model. A curve that would bias another effect is told at a hint.
-FALSE_ALARM, CONFOUNDING_FALSE_ALARM = 0.01, 0.04
+# On a table that suits its model. A curve that would bias another effect is allowed for at a hint.
+FALSE_ALARM, CONFOUNDING_FALSE_ALARM = 0.01, 0.2
 PLAIN = 0.015  # of the residual variance: a curve that matters, even if it moves no other effect
 HARMFUL_SHIFT = 0.6  # in sds: 90% intervals then cover 84%
-CONFOUNDING = 0.45  # the correlation of a curve with another column, beyond which it would
-MOST_CURVES = 4
+CONFOUNDING = 0.3  # the correlation of a curve with another column, beyond which it would
+SHAPES = 3  # that are tried for each column
+MOST_CURVES, ROWS_A_CURVE = 4, 15  # that are named; and the rows that each one's spline needs
 MOST_CELLS = 10**5  # of the sample, for a first look at each column
 
 
 class Tests(NamedTuple):
-    """Each array has a last axis of the powers, two for each column."""
+    """Each array has a last axis of the shapes, column after column."""
 
     z: np.ndarray
     shares: np.ndarray  # of the residual variance
-    shifts: np.ndarray  # (coefficients, powers): in sds, were the power fitted
-    correlations: np.ndarray  # (coefficients, powers): of their estimates
+    shifts: np.ndarray  # (coefficients, shapes): in sds, were the shape fitted
+    correlations: np.ndarray  # (coefficients, shapes): of their estimates
 
 
-def curved(case: Case, but: tuple[str, ...]) -> Message | None:
+def curved(case: Case, but: tuple[str, ...]) -> tuple[list[str], Message | None]:
+    """The columns in which the effects should allow for a curve, and a caution on clear ones."""
     if case.correction.columns.is_flexible:
-        return None
+        return [], None
     straight = frozenset[str]().union(*case.sources) - {*case.fit.posterior.smoothed(), *but}
     if not (names := _likeliest(case, [name for name in case.numbers if name in straight])):
-        return None
-    tests = _tests(case.regression, np.hstack([_powers(case.numbers[name]) for name in names]))
-    others = np.array([[bool(own) and name not in own for name in names] for own in case.sources])
-    others = others.repeat(2, axis=1)  # whether a coefficient is another column's
-    shifts, confounds = (
-        tests.shifts * others,
-        (tests.correlations * others > CONFOUNDING).any(axis=0),
+        return [], None
+    tests = _tests(case.regression, np.hstack([_shapes(case.numbers[name]) for name in names]))
+    others = np.array(
+        [[bool(sources) and name not in sources for name in names] for sources in case.sources]
     )
-    looks = 2 * len(case.numbers) * case.regression.plain.shape[1]
-    chances = np.where(
-        confounds, CONFOUNDING_FALSE_ALARM / max(confounds.sum(), 1), FALSE_ALARM / looks
-    )
-    evidence = tests.z / -ndtri(chances / 2) / np.repeat([_doubt(case, name) for name in names], 2)
-    is_found = (evidence > 1) & ((tests.shares > PLAIN) | (shifts.max(axis=0) > HARMFUL_SHIFT))
-    if not is_found.any():
-        return None
-    curves = list(dict.fromkeys(names[j // 2] for j in np.argsort(-evidence) if is_found[j]))
-    biased = case.columns_of(shifts[:, is_found].max(axis=1), HARMFUL_SHIFT)
-    return _caution(case, curves, [name for name in biased if name not in curves])
+    others = others.repeat(SHAPES, axis=1)  # whether a coefficient is another column's
+    shifts, sandwich = tests.shifts * others, case.correction.sandwich
+    by_chance = 3 / np.sqrt(sandwich.rows)
+    confounds = (tests.correlations * others > max(CONFOUNDING, by_chance)).any(axis=0)
+    looks = SHAPES * len(case.numbers) * case.regression.plain.shape[1]
+    z = tests.z / np.repeat([_doubt(case, name) for name in names], SHAPES)
+    matters = (tests.shares > PLAIN) | (shifts.max(axis=0) > HARMFUL_SHIFT)
+    is_clear = matters & (z > -ndtri(FALSE_ALARM / looks / 2))
+    is_hinted = confounds & (z > -ndtri(CONFOUNDING_FALSE_ALARM / max(confounds.sum(), 1) / 2))
+
+    def columns_with(shapes: np.ndarray) -> list[str]:
+        return list(dict.fromkeys(names[j // SHAPES] for j in np.argsort(-z) if shapes[j]))
+
+    room = max(int(sandwich.rows - sandwich.inverse.rank) // ROWS_A_CURVE, 1)
+    caution = _caution(case, columns_with(is_clear)) if is_clear.any() else None
+    return columns_with(is_clear | is_hinted)[:room], caution
 
 
-def _tests(regression: Regression, powers: np.ndarray) -> Tests:
+def _tests(regression: Regression, shapes: np.ndarray) -> Tests:
     """Of several classes, in the direction that each row says most of."""
     columns, residuals = regression.plain[:, -1], regression.residuals[:, -1]
-    powers, counted = powers * regression.roots[:, :1, -1], regression.counted
+    shapes, counted = shapes * regression.roots[:, :1, -1], regression.counted
     bread, dispersion = regression.inverse.matrix, regression.dispersion
     if regression.net is not None or regression.plain.shape[1] > 1:
         bread = Inverse.of(columns.T * counted @ columns).matrix
-    slopes = bread @ (columns.T * counted @ powers)
-    left = powers - columns @ slopes  # what the model's columns can't take up
+    slopes = bread @ (columns.T * counted @ shapes)
+    left = shapes - columns @ slopes  # what the model's columns can't take up
     sizes, scores = counted @ left**2, counted * residuals @ left
     # Under unequal noise the model's variance is too small, and in a small table the robust one is.
     held_out = residuals / (1 - regression.leverage.clip(max=0.9))
@@ -71,7 +76,7 @@ def _tests(regression: Regression, powers: np.ndarray) -> Tests:
     squares = regression.counted_in_squares * regression.sample.stands_for
     variance = np.maximum(dispersion * squares @ left**2, squares @ robust)
     # With few values, or its powers in the model already, a column has no curve left.
-    has_curve = sizes > 1e-3 * (counted @ powers**2)
+    has_curve = sizes > 1e-3 * (counted @ shapes**2)
     moves = np.abs(slopes) / np.sqrt(dispersion * bread.diagonal()).clip(1e-300)[:, None]
     return Tests(
         np.where(has_curve, np.abs(scores) / np.sqrt(variance), 0),
@@ -81,16 +86,17 @@ def _tests(regression: Regression, powers: np.ndarray) -> Tests:
     )
 
 
-def _caution(case: Case, curves: list[str], biased: list[str]) -> Message:
+def _caution(case: Case, curves: list[str]) -> Message:
     target, named = case.data.target.name, listed(curves, MOST_CURVES)
     terms = " + ".join(f"s({written(name)})" for name in curves[:MOST_CURVES])
-    text = f"{target!r} curves with {named}, which the model takes as straight"
-    if biased:
-        text += f", and that biases the effect of {listed(biased, 4)}"
+    text = (
+        f"{target!r} curves with {named}, which the model takes as straight. Effects allow for "
+        "that, but its summary and predictions do not"
+    )
     remedy = f'Fit the formula "{written(target)} ~ . + {terms}".'
     if case.correction.columns.design.products:
         remedy = f'Add "{terms}" to the formula.'
-    return Message("caution", "curve", f"{text}. {remedy}", (*curves, *biased))
+    return Message("caution", ON_PREDICTIONS, f"{text}. {remedy}", tuple(curves))
 
 
 def _likeliest(case: Case, names: list[str]) -> list[str]:
@@ -98,9 +104,9 @@ def _likeliest(case: Case, names: list[str]) -> list[str]:
     count = len(case.regression.residuals)
     if len(names) * count <= MOST_CELLS or len(names) <= MOST_CURVES:
         return names
-    some = slice(None, None, 1 + len(names) * count // (3 * MOST_CELLS))
-    residuals = (case.regression.residuals[:, -1] * case.regression.counted)[some]
-    x = np.array([case.numbers[name][some] for name in names]).T
+    glance = slice(None, None, 1 + len(names) * count // (3 * MOST_CELLS))
+    residuals = (case.regression.residuals[:, -1] * case.regression.counted)[glance]
+    x = np.array([case.numbers[name][glance] for name in names]).T
     x = (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)
     powers = np.array([x * x - 1, (x * x - 3) * x])
     hints = (np.abs(residuals @ powers) / powers.std(axis=1).clip(1e-300)).max(axis=0)
@@ -113,20 +119,23 @@ def _doubt(case: Case, name: str) -> float:
     steps, sandwich = np.diff(case.numbers[name]), case.correction.sandwich
     if (steps >= 0).all() or (steps <= 0).all():
         return 1.0
-    own = np.array([name in sources for sources in case.sources])
-    independent = (sandwich.modelled.diagonal()[own] * case.regression.dispersion).clip(1e-300)
+    of_column = np.array([name in sources for sources in case.sources])
+    independent = (sandwich.modelled.diagonal()[of_column] * case.regression.dispersion).clip(
+        1e-300
+    )
     ratios = [
-        (variance.diagonal()[own] / independent).max()
+        (variance.diagonal()[of_column] / independent).max()
         for variance, meat in zip(sandwich.robust, sandwich.meats, strict=True)
         if meat.kind != "rows" and (meat.kind, meat.column) != ("time", name)
     ]
     return float(np.sqrt(max([1, *ratios])))
 
 
-def _powers(x: np.ndarray) -> np.ndarray:
-    """Its square and cube, cut back so that no curve rests on one row; or 0, for two values."""
+def _shapes(x: np.ndarray) -> np.ndarray:
+    """Its square and cube, cut back so that no curve rests on one row; and its rank, which bends
+    where a skewed column has most of its rows. They are 0 for two values."""
     low, high = np.partition(x, [1, len(x) - 2])[[1, -2]]
     if not ((x > low) & (x < high)).any():
-        return np.zeros((len(x), 2))
+        return np.zeros((len(x), SHAPES))
     x = (x.clip(low, high) - x.mean()) / x.std()
-    return np.column_stack([x * x, x * x * x])
+    return np.column_stack([x * x, x * x * x, pd.Series(x).rank(pct=True) - 0.5])

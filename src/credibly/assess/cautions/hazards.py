@@ -15,6 +15,7 @@ from credibly.words import written
 FALSE_ALARM, FEWEST_EVENTS, MOST_COLUMNS = 0.01, 30, 200
 MATTERS = 0.2  # the change in the log hazard ratio of one sd, from the first event to the last
 FEW_LEVELS = 6
+STRATA, SHAPE = "strata", "shape"  # the two remedies, which are the caution's codes
 
 
 def not_proportional(case: Case) -> Message | None:
@@ -32,10 +33,10 @@ def not_proportional(case: Case) -> Message | None:
     p = posterior.typical().params(data.rows.as_in_training())
     risks, strata = np.exp(p["eta"].ravel()), np.ravel(p.get(STRATUM, 0 * data.y))
     residuals = columns.copy()
-    for rows in (strata == own for own in np.unique(strata)):
-        own, times = follow_up.take(rows), data.y[rows & events]
-        means = own.at_risk(times, risks[rows, None] * columns[rows])
-        residuals[rows & events] -= means / own.at_risk(times, risks[rows])[:, None]
+    for rows in (strata == stratum for stratum in np.unique(strata)):
+        stratum_rows, times = follow_up.take(rows), data.y[rows & events]
+        means = stratum_rows.at_risk(times, risks[rows, None] * columns[rows])
+        residuals[rows & events] -= means / stratum_rows.at_risk(times, risks[rows])[:, None]
     weights, copies, residuals = follow_up.weights[events], data.copies[events], residuals[events]
     ranks = scipy.stats.rankdata(data.y[events]) / events.sum()
     ranks -= np.average(ranks, weights=weights)
@@ -47,17 +48,17 @@ def not_proportional(case: Case) -> Message | None:
     if z.max() < -ndtri(FALSE_ALARM / 2 / len(z)):
         return None
     name = min(design.column_sources[np.flatnonzero(design.shown)[z.argmax()]])
-    is_few = (
-        case.inputs.column(
-            data.encoding.locate(case.inputs)[data.encoding.column_names.index(name)]
-        ).nunique()
-        <= FEW_LEVELS
-    )
-    remedy = f"Write strata({written(name)}) in its place"
-    if not is_few or STRATUM in p:
-        remedy = f'Add "; shape ~ {written(name)}" to the formula'
-    text = (
+    position = data.encoding.locate(case.inputs)[data.encoding.column_names.index(name)]
+    is_few = case.inputs.column(position).nunique() <= FEW_LEVELS
+    remedy = STRATA if is_few and STRATUM not in p else SHAPE
+    return Message("caution", remedy, caution_on(name, remedy, "Its effects may be off."), (name,))
+
+
+def caution_on(name: str, remedy: str, consequence: str) -> str:
+    advice = f"Write strata({written(name)}) in its place."
+    if remedy == SHAPE:
+        advice = f'Add "; shape ~ {written(name)}" to the formula.'
+    return (
         f"The hazards of {name!r} are not proportional: its hazard ratio changes with time, so it "
-        f"is only an average. {remedy}, and read its effects."
+        f"is only an average. {consequence} {advice}"
     )
-    return Message("caution", "hazards", text, (name,))

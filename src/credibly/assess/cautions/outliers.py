@@ -24,10 +24,10 @@ def deciding_rows(case: Case) -> Message | None:
     if len(regression.residuals) < FEWEST_ROWS:
         return None
     names, values = list(case.numbers), np.array(list(case.numbers.values()))
-    sides = {names[j]: own for j, own in _beyond_a_gap(values, INPUT_GAP)} if names else {}
+    sides = {names[j]: side for j, side in _beyond_a_gap(values, INPUT_GAP)} if names else {}
     if target.classes is None:
-        for _, own in _beyond_a_gap(regression.residuals.T, RESIDUAL_GAP):
-            sides[target.name] = own
+        for _, side in _beyond_a_gap(regression.residuals.T, RESIDUAL_GAP):
+            sides[target.name] = side
     if not sides:
         return None
     suspects = np.any(list(sides.values()), axis=0)
@@ -51,9 +51,9 @@ def deciding_rows(case: Case) -> Message | None:
 def _beyond_a_gap(values: np.ndarray, gap: float) -> Iterator[tuple[int, np.ndarray]]:
     """Those of the (columns, rows) that have any: for each row, 1 or −1 if it lies so far above or
     below the others, and otherwise 0."""
-    some = np.sort(values[:, :: 1 + values.shape[1] // GLANCE], axis=1)
-    middles = some[:, some.shape[1] // 2]
-    usual = np.quantile(np.abs(some - middles[:, None]), 0.85, axis=1)
+    glance = np.sort(values[:, :: 1 + values.shape[1] // GLANCE], axis=1)
+    middles = glance[:, glance.shape[1] // 2]
+    usual = np.quantile(np.abs(glance - middles[:, None]), 0.85, axis=1)
     farthest = np.maximum(values.max(axis=1) - middles, middles - values.min(axis=1))
     for j in np.flatnonzero(farthest > gap * usual).tolist():
         distances = np.abs(values[j] - middles[j])
@@ -65,7 +65,10 @@ def _beyond_a_gap(values: np.ndarray, gap: float) -> Iterator[tuple[int, np.ndar
 
 def _figures(case: Case, name: str, change: np.ndarray, count: int) -> str:
     """Where the effect is one coefficient, in the target's units."""
-    posterior, places = case.fit.posterior, [j for j, own in enumerate(case.sources) if name in own]
+    posterior, places = (
+        case.fit.posterior,
+        [j for j, sources in enumerate(case.sources) if name in sources],
+    )
     is_plain = case.correction.spans_model and posterior.family.mean_is_eta and len(places) == 1
     if not (is_plain and isinstance(posterior, LinearPosterior)):
         return ""
@@ -85,7 +88,7 @@ def _cells(case: Case, suspects: np.ndarray, sides: dict[str, np.ndarray]) -> st
     is_numbered = labels.dtype.kind in "iu" and labels.name is None
     for row in np.flatnonzero(suspects)[:MOST_SHOWN]:
         name, place = (
-            next(name for name, own in sides.items() if own[row]),
+            next(name for name, side in sides.items() if side[row]),
             case.regression.sample.places[row],
         )
         which = f"row {labels[place]}" if is_numbered else f"the row at position {place}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from credibly.assess.cautions.case import Case
-from credibly.posterior.diagnostics import ON_TIME, Message
+from credibly.posterior.diagnostics import ON_PREDICTIONS, Message
 from credibly.words import written
 
 FEWEST_TIMES = 15
@@ -27,8 +27,8 @@ def lacking_a_term(case: Case) -> Message | None:
         if units.order is None or units.column is None or units.column in modelled:
             continue
         if any(
-            own.kind == "groups" and own.correlation > SAME * units.correlation
-            for own in case.units
+            other.kind == "groups" and other.correlation > SAME * units.correlation
+            for other in case.units
         ):
             continue  # neighbours are alike since they are of one group
         ranks = np.unique(units.order[sample.places], return_inverse=True)[1]
@@ -42,5 +42,5 @@ def lacking_a_term(case: Case) -> Message | None:
             "for that, but the intervals of later predictions, and of their totals, are too "
             f"narrow. Add {term} to {'the' if case.fit.spec.formula else 'a'} formula."
         )
-        return Message("caution", ON_TIME, text, (units.column,))
+        return Message("caution", ON_PREDICTIONS, text, (units.column,))
     return None

@@ -97,7 +97,7 @@ def dependences(
         )
 
     modelled = {column.name for column in data.encoding.groups}
-    found = [
+    candidates = [
         Units(
             "groups",
             name,
@@ -108,11 +108,11 @@ def dependences(
         for name, codes, size in groupings
         if codes.max() * width <= MOST_CELLS
     ]
-    found = [own for own in found if own.correlation or not own.size]
-    found.sort(key=lambda own: -own.correlation)
+    candidates = [units for units in candidates if units.correlation or not units.size]
+    candidates.sort(key=lambda units: -units.correlation)
     times = dict(_times(data, inputs, positions_count))
     along = (_stretches(name, x, errors, data.y, len(times)) for name, x in times.items())
-    return [*filter(None, along), *found][:MOST_KINDS]
+    return [*filter(None, along), *candidates][:MOST_KINDS]
 
 
 def _share_an_input(data: Training, name: str, codes: np.ndarray) -> bool:
@@ -240,7 +240,7 @@ def _stretches(
     order, distinct = times, times
     if name is not None:
         distinct, order = np.unique(times, return_inverse=True)
-        errors, y = (np.bincount(order, own) / np.bincount(order) for own in (errors, y))
+        errors, y = (np.bincount(order, values) / np.bincount(order) for values in (errors, y))
     count, centred = len(errors), errors - errors.mean()
     # Fitting smooth columns makes neighbours' residuals unlike, by a few times 1/n.
     correlation = centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300) + 1 / count

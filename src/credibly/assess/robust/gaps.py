@@ -36,9 +36,9 @@ def complete_rows_serve(data: Training, outcome: np.ndarray) -> bool:
     if complete.mean() < FEWEST_COMPLETE or complete.sum() < ROWS_A_COLUMN * len(features):
         return False
     gapped = {feature.source for feature in features if feature.role == "missing"}
-    some = slice(None, None, 1 + len(complete) * len(features) // TESTED_CELLS)
-    seen = as_dense(data.rows.values[some])[:, [f.source not in gapped for f in features]]
-    both = np.column_stack([complete[some], outcome[some]]) * 1.0
+    sample = slice(None, None, 1 + len(complete) * len(features) // TESTED_CELLS)
+    seen = as_dense(data.rows.values[sample])[:, [f.source not in gapped for f in features]]
+    both = np.column_stack([complete[sample], outcome[sample]]) * 1.0
     seen, both = seen - seen.mean(axis=0), both - both.mean(axis=0)
     seen /= np.abs(seen).max(axis=0, initial=1e-300)
     left = both - seen @ np.linalg.lstsq(seen, both)[0]

@@ -40,7 +40,7 @@ class Sample:
     units: np.ndarray  # (rows, kinds of unit)
 
     def joined(self, *others: "Sample") -> "Sample":
-        parts = ([getattr(own, f.name) for own in (self, *others)] for f in fields(self))
+        parts = ([getattr(sample, f.name) for sample in (self, *others)] for f in fields(self))
         return Sample(*map(np.concatenate, parts))
 
     def take(self, rows: np.ndarray) -> "Sample":
@@ -105,19 +105,19 @@ def gather(
 
     def of_block(start: int) -> Gathered:
         span = slice(start, start + step)
-        values, own = data.rows.values[span], scores.take(span)
-        weighted = own.score * weights[span, None]
+        values, block_scores = data.rows.values[span], scores.take(span)
+        weighted = block_scores.score * weights[span, None]
 
         def summed(member: sparse.csr_array) -> np.ndarray:
             return np.hstack([columns.sums(member * output, values) for output in weighted.T])
 
         by_unit = (UnitSums(d, summed(member)) for d, member in map(members, labels[span].T))
-        chances = _chances(columns, values, own, weights[span], share)
+        chances = _chances(columns, values, block_scores, weights[span], share)
         # Systematic sampling: a row is taken wherever the running total passes a whole number.
         taken = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
         at = start + taken
         described = weights[at], copies[at], 1 / chances[taken], at, labels[at]
-        sample = Sample(columns.matrix(values[taken]), *own.take(taken), *described)
+        sample = Sample(columns.matrix(values[taken]), *block_scores.take(taken), *described)
         total = columns.sums(weighted.T, values).ravel()
         return Gathered(total, float(copies[span].sum()), (sample,), tuple(by_unit))
 
@@ -132,14 +132,14 @@ def _chances(
         return np.ones(len(weights))
     plain, glance = columns.design.matrix(values), slice(None, None, 1 + len(weights) // GLANCE)
     # A column that is constant in a few rows is rare, and any row that has it is taken.
-    some = np.sort(as_dense(plain[glance]), axis=0)
-    typical = some[len(some) // 2]
-    spread = np.maximum(np.abs(some - typical).mean(axis=0), 1e-3 * np.abs(typical).clip(1e-6))
+    glanced = np.sort(as_dense(plain[glance]), axis=0)
+    typical = glanced[len(glanced) // 2]
+    spread = np.maximum(np.abs(glanced - typical).mean(axis=0), 1e-3 * np.abs(typical).clip(1e-6))
     direction = np.random.default_rng(0).standard_normal(len(spread)) / spread
     distances = (plain @ direction - typical @ direction) ** 2
     information = weights * np.einsum("rkk->r", scores.information)
     squares = weights**2 * np.einsum("rk,rk->r", scores.score, scores.score)
-    sizes = 1 + sum(own / max(own.mean(), 1e-300) for own in (information, squares))
+    sizes = 1 + sum(size / max(size.mean(), 1e-300) for size in (information, squares))
     sizes *= 1 + distances / max(10 * np.median(distances[glance]), 1e-300)
     certain = np.median(sizes[glance]) / share
     return np.minimum(sizes * (share / np.minimum(sizes, certain).mean()), 1)

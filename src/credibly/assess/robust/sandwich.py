@@ -86,8 +86,8 @@ class Regression:
         """Of one observation: in the working regression, or in the model if that is more."""
         sample, outputs = self.sample, self.columns.shape[1]
         working = np.vecdot(self.influence, self.columns).sum(axis=1) / outputs
-        own = 0 if self.is_flexible else sample.leverage
-        return (np.maximum(working, own) * sample.weights / sample.copies).clip(0, 1)
+        in_model = 0 if self.is_flexible else sample.leverage
+        return (np.maximum(working, in_model) * sample.weights / sample.copies).clip(0, 1)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -119,11 +119,11 @@ class Regression:
         )
 
     def sandwich(self, units: Sequence[Units]) -> Sandwich:
-        rows, found = self._of_rows, []
+        rows, dependent = self._of_rows, []
         for index, (kind, sums) in enumerate(zip(units, self.gathered.by_unit, strict=True)):
             meat = self._of_units(kind, sums, self.sample.units[:, index], len(units))
-            found += [meat] if meat else []
-        meats = found if found and found[0].kind == "declared" else [rows, *found]
+            dependent += [meat] if meat else []
+        meats = dependent if dependent and dependent[0].kind == "declared" else [rows, *dependent]
         if self.is_flexible:
             # Residuals over 1 − h are about those of held-out rows. The step is better without
             # that factor, since the model's own effect has taken up what it followed.
@@ -236,7 +236,8 @@ class Regression:
         for unit in np.flatnonzero(member @ working > LEAST_LEVERAGE):
             rows = member.indices[member.indptr[unit] : member.indptr[unit + 1]]
             pair = [
-                (own[rows] * roots[rows]).reshape(-1, size) for own in (self.columns, self.plain)
+                (columns[rows] * roots[rows]).reshape(-1, size)
+                for columns in (self.columns, self.plain)
             ]
             if len(pair[0]) > size:
                 pair = [np.eye(size), pair[0].T @ pair[1]]
@@ -246,14 +247,16 @@ class Regression:
             return matrix
         bread, meat = self.inverse.matrix, self._of_rows.matrix
         ends, lefts, rights = (
-            np.cumsum([len(own) for own in left])[:-1],
+            np.cumsum([len(part) for part in left])[:-1],
             np.vstack(left),
             np.vstack(right),
         )
         moved = rights @ bread
         for _ in range(ROUNDS):
             parts = zip(np.split(moved @ meat, ends), np.split(moved, ends), left, strict=True)
-            meat = matrix + lefts.T @ np.vstack([a @ b.T @ own for a, b, own in parts])
+            meat = matrix + lefts.T @ np.vstack(
+                [a @ b.T @ unit_columns for a, b, unit_columns in parts]
+            )
         return meat
 
     def _with_earlier(self, meats: list[Meat]) -> list[Meat]:
@@ -261,8 +264,8 @@ class Regression:
         dropped, since an update can't follow groups."""
         assert self.earlier is not None
         old, new = (
-            {(m.kind, m.column): m for m in own if not m.is_hint}
-            for own in (self.earlier.meats, meats)
+            {(m.kind, m.column): m for m in side if not m.is_hint}
+            for side in (self.earlier.meats, meats)
         )
         bread = self.inverse.matrix
         share = np.vecdot(bread @ self.earlier.information, bread) / bread.diagonal().clip(1e-300)
@@ -271,7 +274,7 @@ class Regression:
             before, after = old.get(key, self.earlier.meats[0]), new.get(key, meats[0])
             weight = (1 - share) ** 2 if after.kind != "rows" else 1  # rows' shares are of all
             inverse_df = share**2 * before.inverse_df + weight * after.inverse_df
-            applies = np.any([own[key].applies for own in (old, new) if key in own], axis=0)
+            applies = np.any([side[key].applies for side in (old, new) if key in side], axis=0)
             matrix = before.matrix + after.matrix
             joined.append(replace(like, matrix=matrix, inverse_df=inverse_df, applies=applies))
         return joined
@@ -285,16 +288,16 @@ def over_imputations(each: Sequence[Sandwich], is_pooled: bool) -> Sandwich:
     first, count = each[0], len(each)
     if count == 1:
         return first
-    information = np.mean([own.information for own in each], axis=0)
-    steps = np.array([own.step for own in each])
+    information = np.mean([sandwich.information for sandwich in each], axis=0)
+    steps = np.array([sandwich.step for sandwich in each])
     between = (1 - is_pooled + 1 / count) * np.atleast_2d(np.cov(steps, rowvar=False))
     missing = between.diagonal() / (between + first.inverse.matrix).diagonal().clip(1e-300)
     meats = []
     for meat in first.meats:
         alike = [
             m.matrix
-            for own in each
-            for m in own.meats
+            for sandwich in each
+            for m in sandwich.meats
             if (m.kind, m.column) == (meat.kind, meat.column)
         ]
         inverse_df = (1 - missing) * meat.inverse_df + missing**2 / (count - 1)
