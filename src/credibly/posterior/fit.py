@@ -232,7 +232,8 @@ class Fit:
         if not (isinstance(until, Real) and until > horizon.origin):
             raise ValueError(f"until must be a time after {horizon.origin:g}; got {until!r}.")
         if until != np.inf:
-            fit = self.with_family(self.family.within(float(until), measure))
+            until = float(until)
+            fit = self.with_family(self.family.within(until, measure))
             return replace(fit, amended=fit.amended.within(until, measure)) if fit.amended else fit
         if measure != "time":
             raise ValueError("until must be finite for that measure.")
