@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import credibly as cr
+from credibly.posterior.fit import fit_of
 
 
 @pytest.fixture
@@ -46,3 +47,19 @@ def test_power_scaling_finds_a_prior_that_fights_the_rows(table):
         for prior in (None, cr.Normal(scale=0.3))
     )
     assert weak < 0.05 < strong
+
+
+@pytest.mark.filterwarnings("ignore::credibly.FitWarning")
+def test_a_lone_trend_has_no_sd_of_first_levels(table):
+    model = cr.fit(
+        "y ~ trend(t)", table.assign(t=np.arange(60)), chains=2, draws=50, random_state=0
+    )
+    posterior = fit_of(model).posterior
+    (trend,) = posterior.model.others
+    walk, drift, memory = np.moveaxis(posterior.scales[trend.key], -1, 0)
+    expected = (
+        stats.halfnorm.logpdf(np.exp(walk), 0, trend.scale.scale)
+        + stats.halfnorm.logpdf(np.exp(drift), 0, trend.drift.scale)
+        + stats.norm.logpdf(memory, np.log(59 / 4))
+    )
+    assert_alike(model.to_datatree()["log_prior"]["trend[t]"], expected)

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.gaussian_process.kernels import Matern
 
 import credibly as cr
-from credibly.model.kernels import KERNELS
+from credibly.model.priors.process import KERNELS
 from tests.targets.kinds import KINDS, simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")

@@ -71,7 +71,9 @@ def drawn_from_the_prior(case, size=4000):
     fit, term, h, _ = case
     z = np.random.default_rng(1).normal(size=(size, 1, len(term.labels)))
     drawn = fit.posterior.mapped(lambda own: 0 * own[:, :1].repeat(size, axis=1))
-    drawn.coefficients[term.key] = term.prior.covariance.paths(np.tile(h, (size, 1)), z)[None]
+    drawn.coefficients[term.key] = term.prior.covariance.coefficients(np.tile(h, (size, 1)), z)[
+        None
+    ]
     drawn.scales[term.key] = np.tile(h, (1, size, 1))
     return drawn
 

@@ -42,15 +42,15 @@ def named(
 
     Where a key is both (x, beside x^2), it means the one coefficient, unless `whole_sources`.
     """
-    own, source = np.array(names, dtype=object), np.array(sources, dtype=object)
+    labels, columns = np.array(names, dtype=object), np.array(sources, dtype=object)
     mask = np.zeros(len(names), dtype=bool)
     for key in keys:
-        found = own == key
-        if whole_sources or not found.any():
-            found |= source == key
-        if not found.any():
+        meant = labels == key
+        if whole_sources or not meant.any():
+            meant |= columns == key
+        if not meant.any():
             near = difflib.get_close_matches(str(key), [*names, *sources], n=1)
             hint = f"Did you mean {near[0]!r}?" if near else f"They are {listed(names, 12)}."
             raise ValueError(f"{what} names {key!r}, which is no coefficient or column. {hint}")
-        mask |= found
+        mask |= meant
     return mask

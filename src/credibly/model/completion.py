@@ -5,14 +5,21 @@ substantive-model-compatible fully conditional specification (Bartlett et al. 20
 no such model, the target is one more predictor, as in chained equations (van Buuren 2018).
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from credibly.model import covariates
-from credibly.model.covariates import BIN_SHARES, Margin, OddsRatioModel
+from credibly.model.covariates import (
+    BIN_SHARES,
+    FARTHEST,
+    Margin,
+    OddsRatioModel,
+    bins_of,
+    scores_within,
+)
 from credibly.model.gaps import Gap, gaps_of, group_sums, groupings_of, is_nested
 from credibly.model.imputation import MOST_PREDICTORS, ImputedColumn
 from credibly.runtime import progress, require_memory
@@ -78,7 +85,8 @@ class Completion:
             self._fill(gap)
         self.gaps = [gap for gap in gaps if gap.unknown.any()]
         self.columns = {int(column.places[0]): column for column in columns}
-        self.predictors = Predictors(self.data, self.values, columns)
+        self.knots = _score_knots(self.values, columns)
+        self.curvable = [j for j in self.knots if len(np.unique(self.values[:1000, j])) > 2]
         self.condition(outcome[rows])
         self.sweep()
         if len(self.gaps) > 1:  # each was first regressed on the others' random values
@@ -88,7 +96,11 @@ class Completion:
 
     def condition(self, outcome: np.ndarray | None = None) -> None:
         """Model each column afresh. Without `outcome`, sweeps need a likelihood to `choose` by."""
-        self._chains = [ColumnChain(self, gap, outcome) for gap in self.gaps]
+        self._chains = []
+        for gap in self.gaps:
+            column = self.columns[int(gap.columns[0])]
+            kind = NumberChain if column.shares is None else LevelChain
+            self._chains.append(kind(self, gap, column, outcome))
 
     def sweep(self, choose: Choose | None = None) -> None:
         progress("Imputing")
@@ -112,94 +124,124 @@ class Completion:
         self.values[:, gap.columns] = self.values[np.ix_(donors[units], gap.columns)]
 
 
-class Predictors:
-    """What may predict a missing cell: the other encoded columns and what is known of each row;
-    and as `curves`, each number's normal score and its square."""
+class Regressors:
+    """What predicts one gap's cells: the target, the means of the groups, what is known of each
+    row, the other encoded columns, and as `curves` a number's normal score or its square."""
 
-    def __init__(self, data: Training, values: np.ndarray, columns: tuple[ImputedColumn, ...]):
-        rows, self.values = data.rows, values
+    def __init__(
+        self,
+        chain: "ColumnChain",
+        cells: np.ndarray,
+        outcome: np.ndarray | None,
+        tested: int | None,
+    ) -> None:
+        """As many columns as the units can bear, the most correlated with the (units, k) `cells`
+        first; and any curve that is evident in the first so many `tested` of those."""
+        self.completion, self.gap, seen = chain.completion, chain.gap, chain.seen
+        self.always, cells = self._of_target_and_groups(cells, outcome), _standardised(cells[seen])
+        room = min(MOST_PREDICTORS, int(max(chain.weights[seen].sum(), seen.sum())) // 4)
+        places = np.setdiff1d(np.arange(self.completion.values.shape[1]), self.gap.columns)
+        others = _standardised(self.gap.unit_means(self.completion.values[:, places])[seen])
+        strength = np.abs(cells.T @ others).max(axis=0, initial=0).round(9)
+        chosen = np.argsort(-strength, kind="stable")[: min(room, np.count_nonzero(others.any(0)))]
+        self.places = np.sort(places[chosen])
+        curves = [(j, k) for j in self.places if j in self.completion.curvable for k in (1, 2)]
+        bent = self.gap.unit_means(self._powers(curves))[seen]
+        z = _partial_z(cells[:, :tested], _standardised(bent), others[:, chosen])
+        self.curves = [curves[j] for j in np.argsort(-z)[: min(np.sum(z > EVIDENT), room // 4)]]
+        w = self._unscaled()
+        # An indicator counts in its step, since its sd would give a rare one a wild prior.
+        is_indicator = ((w == w.min(axis=0)) | (w == w.max(axis=0))).all(axis=0)
+        unit = np.where(is_indicator, np.ptp(w, axis=0) / 2, w.std(axis=0))
+        self.centre, self.unit = w.mean(axis=0), np.where(unit > 0, unit, np.inf)
+
+    def matrix(self) -> np.ndarray:
+        """(units, 1 + regressors), standardised."""
+        w = (self._unscaled() - self.centre) / self.unit
+        return np.column_stack([np.ones(len(w)), w])
+
+    def _unscaled(self) -> np.ndarray:
+        rows, values = self.completion.data.rows, self.completion.values
         known = [np.log1p(rows.known[TRIALS])] if TRIALS in rows.known else []
         known += [np.log(rows.known[SE])] if SE in rows.known else []
         known += [] if rows.exposure is None else [rows.offset]
-        self.known = np.reshape(known, (-1, len(values))).T
-        numbers = [int(c.places[0]) for c in columns if c.shares is None or c.values is not None]
-        self.numbers = np.array([j for j in numbers if len(np.unique(values[:1000, j])) > 2], int)
-        # Tied quantiles share a score, so that a score is a function of the cell.
-        self.knots = {}
-        for place, cells in zip(
-            numbers, np.quantile(values[:, numbers], QUANTILES, 0).T, strict=True
-        ):
-            distinct, run = np.unique(cells, return_inverse=True)
-            self.knots[place] = distinct, np.bincount(run, ndtri(QUANTILES)) / np.bincount(run)
+        by_row = np.column_stack([values[:, self.places], *known, self._powers(self.curves)])
+        return np.hstack([self.gap.unit_means(by_row), self.always])
 
-    def of(self, places: np.ndarray, curves: np.ndarray) -> np.ndarray:
-        """`curves` are (k, 2): a number's place, and the power of its score."""
-        scores = (np.interp(self.values[:, j], *self.knots[j]) ** power for j, power in curves)
-        return np.column_stack([self.values[:, places], self.known, *scores])
+    def _powers(self, curves: list[tuple[int, int]]) -> np.ndarray:
+        """A curve is a number's place, and the power of its score."""
+        values, knots = self.completion.values, self.completion.knots
+        scores = (np.interp(values[:, j], *knots[j]) ** power for j, power in curves)
+        return np.column_stack([values[:, :0], *scores])
+
+    def _of_target_and_groups(self, cells: np.ndarray, outcome: np.ndarray | None) -> np.ndarray:
+        gap, count = self.gap, len(cells)
+        columns = [np.empty((count, 0)) if outcome is None else gap.unit_means(outcome)]
+        for groups in self.completion.groupings:
+            if groups.codes.max() < count - 1 and is_nested(gap.units, groups.codes):
+                codes = groups.codes[gap.first_rows]
+                columns.append(_means_of_others(columns[0], codes, np.ones(count, bool)))
+                columns.append(_means_of_others(cells[:, :CANDIDATES], codes, ~gap.unknown))
+        return np.hstack(columns)
 
 
-class ColumnChain:
+class ColumnChain(ABC):
     """The missing cells of one column. Its units are rows, or the groups that it belongs to."""
 
-    def __init__(self, completion: Completion, gap: Gap, outcome: np.ndarray | None) -> None:
-        self.completion, self.gap, self.rng = completion, gap, completion.rng
-        self.column = column = completion.columns[int(gap.columns[0])]
-        self.unknown, self.rows = np.flatnonzero(gap.unknown), gap.unknown_rows
-        self.seen = seen = ~gap.unknown
+    levels: np.ndarray  # of each unit, as the model knows them
+    regressors: Regressors
+
+    def __init__(
+        self, completion: Completion, gap: Gap, column: ImputedColumn, outcome: np.ndarray | None
+    ) -> None:
+        self.completion, self.gap, self.column, self.rng = completion, gap, column, completion.rng
+        self.unknown, self.seen = np.flatnonzero(gap.unknown), ~gap.unknown
         # Without the target, the cells that were seen are no fair sample. So all units teach it.
-        self.teaching = slice(None) if outcome is None else seen
+        self.teaching = slice(None) if outcome is None else self.seen
         weights = completion.data.weights if gap.owner is None else None
-        self.weights = np.ones(len(seen)) if weights is None else weights
-        first_rows = np.unique(gap.units, return_index=True)[1]
-        cells = completion.values[np.ix_(first_rows, gap.columns)]
-        self.cells = np.log(cells[:, 0]) if column.logged else cells[:, 0]
-        self.margin: Margin | None = None
-        self.model: OddsRatioModel
-        self.centre: np.ndarray | float = 0.0  # of the predictors
-        self.unit: np.ndarray | float = 1.0
-        self.slopes: np.ndarray | None = None  # on the predictors, if its residual is modelled
-        if column.shares is None:
-            self._take_margin(self.cells)
-        else:
-            # A value that one row alone has is rounded among the choices.
-            self.levels = cells.argmax(axis=1)
-            if column.values is not None:
-                self.levels = np.abs(cells - column.values).argmin(axis=1)
-        own = cells if self.margin is None else self.margin.features()[self.levels, :2]
-        self._choose_predictors(own, first_rows, outcome)
-        w = self._predictors()
-        if column.shares is None:
-            self._take_residuals_if_tight(w)
-            assert self.margin is not None
-            self.model = OddsRatioModel(BIN_SHARES, self.margin.features(), NUMBER_SDS, w.shape[1])
-        else:
-            features = _contrasts(self.levels[seen], w[seen], len(column.shares))
-            sds = np.full(features.shape[1], LEVEL_SD)
-            shares = np.bincount(self.levels[seen], self.weights[seen], len(features)) + 0.5
-            self.model = OddsRatioModel(shares, features, sds, w.shape[1])
-        self._w = w if len(completion.gaps) == 1 else None  # which then never change
+        self.weights = np.ones(len(self.seen)) if weights is None else weights
+        self.model = self._modelled(completion.values[np.ix_(gap.first_rows, gap.columns)], outcome)
+        # If no other column has gaps, the regressors never change.
+        self._w = self.regressors.matrix() if len(completion.gaps) == 1 else None
+
+    @abstractmethod
+    def _modelled(self, cells: np.ndarray, outcome: np.ndarray | None) -> OddsRatioModel:
+        """It also sets the `levels` and the `regressors`."""
+
+    @abstractmethod
+    def _drawn(self, w: np.ndarray, choose: Choose | None) -> np.ndarray:
+        """The (unknown units, places) cells."""
 
     def step(self, choose: Choose | None) -> None:
-        w, unknown, rng = self._predictors() if self._w is None else self._w, self.unknown, self.rng
-        shift = 0.0
-        if self.margin and self.slopes is not None:
-            self.scores = self.margin.score(self.cells - w @ self.slopes, rng)
-            self.levels, shift = covariates.bins_of(self.scores), w[unknown, None] @ self.slopes
-        some = self.teaching
-        parameters = self.model.drawn(w[some], self.levels[some], self.weights[some], rng)
-        log_chances = self.model.log_chances(w[unknown], parameters)
-        levels = _drawn_levels(log_chances, CANDIDATES if choose else 1, rng)
-        if self.margin is None:
-            cells = self._step_levels(levels, log_chances, choose)
-        else:
-            cells = self._step_numbers(levels, log_chances, shift, choose)
-        at = np.searchsorted(unknown, self.gap.units[self.rows])
-        self.completion.values[np.ix_(self.rows, self.gap.columns)] = cells[at]
+        cells = self._drawn(self.regressors.matrix() if self._w is None else self._w, choose)
+        rows = self.gap.unknown_rows
+        at = np.searchsorted(self.unknown, self.gap.units[rows])
+        self.completion.values[np.ix_(rows, self.gap.columns)] = cells[at]
 
-    def _step_levels(
-        self, levels: np.ndarray, log_chances: np.ndarray, choose: Choose | None
-    ) -> np.ndarray:
-        """A choice among proposals and the present level is a Gibbs step (iterated SIR)."""
+    def _proposed(self, w: np.ndarray, choose: Choose | None) -> tuple[np.ndarray, np.ndarray]:
+        """For each unknown unit: candidate levels, and the log chance of every level. A choice
+        among those and the present level is a Gibbs step (iterated SIR)."""
+        units, rng = self.teaching, self.rng
+        parameters = self.model.drawn(w[units], self.levels[units], self.weights[units], rng)
+        log_chances = self.model.log_chances(w[self.unknown], parameters)
+        return _drawn_levels(log_chances, CANDIDATES if choose else 1, rng), log_chances
+
+
+class LevelChain(ColumnChain):
+    """Of a category, or of a number with few values."""
+
+    def _modelled(self, cells: np.ndarray, outcome: np.ndarray | None) -> OddsRatioModel:
+        seen, values = self.seen, self.column.values
+        # A value that one row alone has is rounded among the choices.
+        self.levels = cells.argmax(axis=1) if values is None else np.abs(cells - values).argmin(1)
+        self.regressors = Regressors(self, cells, outcome, tested=None)
+        w, count = self.regressors.matrix(), len(self.column.choices)
+        features = _contrasts(self.levels[seen], w[seen], count)
+        shares = np.bincount(self.levels[seen], self.weights[seen], count) + 0.5
+        return OddsRatioModel(shares, features, np.full(features.shape[1], LEVEL_SD), w.shape[1])
+
+    def _drawn(self, w: np.ndarray, choose: Choose | None) -> np.ndarray:
+        levels, log_chances = self._proposed(w, choose)
         present, count = self.levels[self.unknown], log_chances.shape[1]
         if choose:
             levels[:, 0], log_prior = present, np.zeros(levels.shape)
@@ -210,21 +252,42 @@ class ColumnChain:
         self.levels[self.unknown] = levels[:, 0]
         return self.column.choices[levels[:, 0]]
 
-    def _step_numbers(
-        self,
-        bins: np.ndarray,
-        log_chances: np.ndarray,
-        shift: np.ndarray | float,
-        choose: Choose | None,
-    ) -> np.ndarray:
-        margin, column, rng = self.margin, self.column, self.rng
-        assert margin is not None
+
+class NumberChain(ColumnChain):
+    """Its levels are bins of its normal score; or of its residual's, if it has `slopes`."""
+
+    def _modelled(self, cells: np.ndarray, outcome: np.ndarray | None) -> OddsRatioModel:
+        self.cells, self.slopes = np.log(cells[:, 0]) if self.column.logged else cells[:, 0], None
+        self._take_margin(self.cells)
+        # Its spread follows from the slopes of its location, so only that is tested for curves.
+        features = self.margin.features()[self.levels, :2]
+        self.regressors = Regressors(self, features, outcome, tested=1)
+        w = self.regressors.matrix()
+        x, y = w[self.seen], self.cells[self.seen]
+        slopes = np.linalg.lstsq(x, y, rcond=1e-9)[0]
+        left = np.var(y - x @ slopes) * len(y) / max(len(y) - len(slopes), 1)
+        if len(y) > 2 * len(slopes) and left < (1 - TIGHT) * np.var(y):
+            self.slopes = slopes
+            self._take_margin(self.cells - w @ slopes)
+        return OddsRatioModel(BIN_SHARES, self.margin.features(), NUMBER_SDS, w.shape[1])
+
+    def _take_margin(self, cells: np.ndarray) -> None:
+        self.margin = Margin.of(cells[self.seen], self.weights[self.seen])
+        self.scores = self.margin.score(cells, self.rng)
+        self.levels = bins_of(self.scores)
+
+    def _drawn(self, w: np.ndarray, choose: Choose | None) -> np.ndarray:
+        margin, column, rng, shift = self.margin, self.column, self.rng, 0.0
+        if self.slopes is not None:
+            self.scores = margin.score(self.cells - w @ self.slopes, rng)
+            self.levels, shift = bins_of(self.scores), w[self.unknown, None] @ self.slopes
 
         def cells_at(scores: np.ndarray) -> np.ndarray:
             cells = (margin.value(scores) + shift).clip(column.low, column.high)
             return (np.exp(cells) if column.logged else cells)[..., None]
 
-        scores = covariates.scores_within(bins, rng)
+        bins, log_chances = self._proposed(w, choose)
+        scores = scores_within(bins, rng)
         if choose:
             scores[:, 0] = self.scores[self.unknown]
             scores = _picked(scores, choose(self.gap, cells_at(scores), np.zeros(scores.shape)))
@@ -234,78 +297,32 @@ class ColumnChain:
             steps = (np.arange(LATTICE) + offset) % LATTICE - offset
             scores = scores + steps * np.exp(rng.uniform(*LATTICE_STEPS, scores.shape))
             tilts = log_chances - np.log(BIN_SHARES)
-            log_prior = np.take_along_axis(tilts, covariates.bins_of(scores), 1) - scores**2 / 2
-            log_prior[np.abs(scores) > covariates.FARTHEST] = -np.inf
+            log_prior = np.take_along_axis(tilts, bins_of(scores), 1) - scores**2 / 2
+            log_prior[np.abs(scores) > FARTHEST] = -np.inf
             scores = _picked(scores, choose(self.gap, cells_at(scores), log_prior))
-        self.scores[self.unknown] = scores[:, 0]
-        self.levels[self.unknown] = covariates.bins_of(scores[:, 0])
+        self.scores[self.unknown], self.levels[self.unknown] = scores[:, 0], bins_of(scores[:, 0])
         self.cells[self.unknown] = (margin.value(scores) + shift)[:, 0]
         return cells_at(scores)[:, 0]
 
-    def _take_margin(self, cells: np.ndarray) -> None:
-        self.margin = Margin.of(cells[self.seen], self.weights[self.seen])
-        self.scores = self.margin.score(cells, self.rng)
-        self.levels = covariates.bins_of(self.scores)
 
-    def _take_residuals_if_tight(self, w: np.ndarray) -> None:
-        x, y = w[self.seen], self.cells[self.seen]
-        slopes = np.linalg.lstsq(x, y, rcond=1e-9)[0]
-        left = np.var(y - x @ slopes) * len(y) / max(len(y) - len(slopes), 1)
-        if len(y) > 2 * len(slopes) and left < (1 - TIGHT) * np.var(y):
-            self.slopes = slopes
-            self._take_margin(self.cells - w @ slopes)
+def _score_knots(
+    values: np.ndarray, columns: tuple[ImputedColumn, ...]
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """By each number's place: its quantiles, and their normal scores. Tied quantiles share a
+    score, so that a score is a function of the cell."""
+    knots = {}
+    for place in (int(c.places[0]) for c in columns if c.shares is None or c.values is not None):
+        distinct, run = np.unique(np.quantile(values[:, place], QUANTILES), return_inverse=True)
+        knots[place] = distinct, np.bincount(run, ndtri(QUANTILES)) / np.bincount(run)
+    return knots
 
-    def _choose_predictors(
-        self, own: np.ndarray, first_rows: np.ndarray, outcome: np.ndarray | None
-    ) -> None:
-        """As many as the units can bear, the most correlated first; and any curve that is evident.
-        `own` stands for the column's cells."""
-        predictors, gap, seen = self.completion.predictors, self.gap, self.seen
-        always = [np.empty((len(seen), 0))] if outcome is None else [self._of_units(outcome)]
-        for groups in self.completion.groupings:
-            if groups.codes.max() < len(seen) - 1 and is_nested(gap.units, groups.codes):
-                codes = groups.codes[first_rows]
-                if outcome is not None:
-                    always.append(_means_of_others(always[0], codes, np.ones(len(seen), bool)))
-                always.append(_means_of_others(own[:, :CANDIDATES], codes, seen))
-        self.always, own = np.hstack(always), _standardised(own[seen])
-        room = min(MOST_PREDICTORS, int(max(self.weights[seen].sum(), seen.sum())) // 4)
-        places = np.setdiff1d(np.arange(predictors.values.shape[1]), gap.columns)
-        others = _standardised(self._of_units(predictors.values[:, places])[seen])
-        strength = np.abs(own.T @ others).max(axis=0, initial=0).round(9)
-        chosen = np.argsort(-strength, kind="stable")[: min(room, np.count_nonzero(others.any(0)))]
-        self.places = np.sort(places[chosen])
-        numbers = np.intersect1d(predictors.numbers, self.places)
-        curves = np.column_stack([numbers.repeat(2), np.resize([1, 2], 2 * len(numbers))])
-        bent = self._of_units(predictors.of(places[:0], curves))[seen, predictors.known.shape[1] :]
-        straight = np.column_stack([np.ones(len(own)), others[:, chosen]])
-        own = own[:, :1] if self.margin else own  # a number's spread follows from its slopes
-        both = np.hstack([own, _standardised(bent)])
-        both = _standardised(both - straight @ np.linalg.lstsq(straight, both, rcond=1e-9)[0])
-        z = (
-            np.abs(both[:, : own.shape[1]].T @ both[:, own.shape[1] :]).max(axis=0)
-            * len(own) ** 0.5
-        )
-        evident = np.argsort(-z)[: min(np.sum(z > EVIDENT), room // 4)]
-        self.curves = curves[evident]
-        w = self._predictors()[:, 1:]
-        # An indicator counts in its step, since its sd would give a rare one a wild prior.
-        is_indicator = ((w == w.min(axis=0)) | (w == w.max(axis=0))).all(axis=0)
-        unit = np.where(is_indicator, np.ptp(w, axis=0) / 2, w.std(axis=0))
-        self.centre, self.unit = w.mean(axis=0), np.where(unit > 0, unit, np.inf)
 
-    def _predictors(self) -> np.ndarray:
-        """(units, 1 + predictors), standardised."""
-        w = self._of_units(self.completion.predictors.of(self.places, self.curves))
-        w = (np.hstack([w, self.always]) - self.centre) / self.unit
-        return np.column_stack([np.ones(len(w)), w])
-
-    def _of_units(self, values: np.ndarray) -> np.ndarray:
-        """The means of (rows, k) values."""
-        owner = self.gap.owner
-        if owner is None:
-            return values
-        return group_sums(values - values[0], owner.codes) / owner.sizes[:, None]
+def _partial_z(cells: np.ndarray, columns: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The z of each column's strongest correlation with the `cells`, net of those `given`."""
+    both, given = np.hstack([cells, columns]), np.column_stack([np.ones(len(cells)), given])
+    both = _standardised(both - given @ np.linalg.lstsq(given, both, rcond=1e-9)[0])
+    cells, columns = np.hsplit(both, [cells.shape[1]])
+    return np.abs(cells.T @ columns).max(axis=0) * len(cells) ** 0.5
 
 
 def _copies(data: Training, gaps: list[Gap]) -> np.ndarray:
@@ -323,11 +340,8 @@ def _contrasts(levels: np.ndarray, w: np.ndarray, count: int) -> np.ndarray:
     np.add.at(sums, levels, w - w.mean(axis=0))
     means = sums / (np.bincount(levels, minlength=count)[:, None] + 5)  # a rare level says little
     contrasts = np.linalg.svd(np.eye(count) - 1 / count)[0][:, : count - 1]
-    return (
-        contrasts
-        @ np.linalg.svd(contrasts.T @ means)[0][:, :rank]
-        * max(count / 4 / max(rank, 1), 1) ** 0.5
-    )
+    leading = np.linalg.svd(contrasts.T @ means)[0][:, :rank]
+    return contrasts @ leading * max(count / 4 / max(rank, 1), 1) ** 0.5
 
 
 def _means_of_others(values: np.ndarray, codes: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -341,9 +355,8 @@ def _standardised(columns: np.ndarray) -> np.ndarray:
     """Centred, and of length 1; or 0, if they vary only by rounding."""
     centred = columns - columns.mean(axis=0)
     size = np.linalg.norm(centred, axis=0)
-    return centred / np.where(
-        size > 1e-12 * (np.linalg.norm(columns, axis=0) + 1e-140), size, np.inf
-    )
+    varies = size > 1e-12 * (np.linalg.norm(columns, axis=0) + 1e-140)
+    return centred / np.where(varies, size, np.inf)
 
 
 def _drawn_levels(log_chances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -351,8 +364,8 @@ def _drawn_levels(log_chances: np.ndarray, count: int, rng: np.random.Generator)
     units, levels = log_chances.shape
     starts = np.arange(units)[:, None]
     below = np.cumsum(np.exp(log_chances), axis=1).clip(max=1) + starts
-    found = np.searchsorted(below.ravel(), rng.random((units, count)) + starts, "right")
-    return (found - levels * starts).clip(0, levels - 1)
+    places = np.searchsorted(below.ravel(), rng.random((units, count)) + starts, "right")
+    return (places - levels * starts).clip(0, levels - 1)
 
 
 def _picked(candidates: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -75,12 +75,10 @@ class Margin:
         values = self.value(BIN_MEANS.clip(-2.5, 2.5))
         run = np.unique(self.value(BIN_MEANS), return_inverse=True)[1]
         scores = (np.bincount(run, BIN_SHARES * BIN_MEANS) / np.bincount(run, BIN_SHARES))[run]
-        columns = np.column_stack([np.ones(len(run)), scores, scores**2, values - values[0]])
-        columns /= np.sqrt(BIN_SHARES @ np.square(columns - BIN_SHARES @ columns)).clip(1e-150) + (
-            np.arange(4) == 0
-        )
+        columns = np.column_stack([scores, scores**2, values - values[0]])
+        columns /= np.sqrt(BIN_SHARES @ np.square(columns - BIN_SHARES @ columns)).clip(1e-150)
         roots = np.sqrt(BIN_SHARES)[:, None]
-        q, r = np.linalg.qr(roots * columns)
+        q, r = np.linalg.qr(np.hstack([roots, roots * columns]))
         return (q * r.diagonal() / roots)[:, 1:]
 
 
@@ -126,8 +124,8 @@ class OddsRatioModel:
         units, is_first = np.arange(len(w)), self._factor is None
 
         def at(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            found = self.log_chances(w, parameters)
-            return weights @ found[units, levels] - self.precision @ parameters**2 / 2, found
+            logs = self.log_chances(w, parameters)
+            return weights @ logs[units, levels] - self.precision @ parameters**2 / 2, logs
 
         density, log_chances = at(self.mode)
         for _ in range(MOST_STEPS):
@@ -158,8 +156,8 @@ class OddsRatioModel:
         before, after = (pairs, np.eye(rank**2)) if rank**2 < count else (np.eye(count), pairs)
         first, second = np.zeros((count, size)), np.zeros((len(after), size, size))
         products = np.diag(self.precision)
-        for some in map(slice, range(0, len(w), CHUNK), range(CHUNK, len(w) + CHUNK, CHUNK)):
-            p, x, mass = chances[some], w[some], weights[some, None]
+        for start in range(0, len(w), CHUNK):
+            p, x, mass = (part[start : start + CHUNK] for part in (chances, w, weights[:, None]))
             first += (p * mass).T @ x
             for total, shares in zip(second, (p * mass @ before).T, strict=True):
                 total += (x.T * shares) @ x

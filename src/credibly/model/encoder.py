@@ -88,16 +88,16 @@ class Encoder:
         if like is not None:
             like.locate(labelled.inputs, self.owner)
         roles = None if like else self.roles(labelled.inputs)
-        found = survey(
+        encoding = survey(
             labelled.inputs, labelled.weights, roles=roles, like=like, n_jobs=self.n_jobs
         )
         if like is not None or self.spec.response.event is None:
-            return found
-        key, value = self._event(found.column_names)
-        columns, at = list(found.columns), position_of(key, labelled.inputs, "event")
+            return encoding
+        key, value = self._event(encoding.column_names)
+        columns, at = list(encoding.columns), position_of(key, labelled.inputs, "event")
         codes = event_codes(labelled.inputs.column(at), columns[at].name, value)
         columns[at] = UnusedColumn(columns[at].name, "event", codes)
-        return replace(found, columns=tuple(columns))
+        return replace(encoding, columns=tuple(columns))
 
     def roles(self, inputs: Inputs) -> dict[int, str]:
         """Of the columns that are not plain inputs, by position."""
@@ -113,7 +113,7 @@ class Encoder:
                     f"The column {name!r} is the {roles[at]}, so it can't also stand in the "
                     "formula. Give the formula a copy of it."
                 )
-            if at not in roles and name in identifiers and at not in given:
+            if name in identifiers and at not in given:
                 roles[at] = "identifier"
             elif at not in roles and used.get(name) != "input":
                 roles[at] = used.get(name, "unused")
@@ -138,39 +138,32 @@ class Encoder:
 
     def kept(self, encoding: Encoding, labelled: Labelled, may_impute: bool = True) -> Labelled:
         """Those rows, with a note on the others."""
-        imputes = may_impute and self.spec.missing_rule == "impute"
-        while found := self._unusable(encoding, labelled, imputes):
-            mask, reason = found
-            if mask.all():
-                raise DataError(f"No row is left to fit, without those {reason}")
-            note = f"Left out {mask.sum():,} of {counted(len(labelled), 'row')} {reason}"
-            labelled = labelled.only(~mask, note)
-        if self.spec.missing_rule != "drop":
-            return labelled
-        incomplete = encode(encoding, labelled.inputs, n_jobs=self.n_jobs).flags[:, MISSING]
-        return labelled.only_complete(~incomplete) if incomplete.any() else labelled
-
-    def _unusable(
-        self, encoding: Encoding, labelled: Labelled, imputes: bool
-    ) -> tuple[np.ndarray, str] | None:
-        """A mask of rows that no fit can use, and the reason."""
-        inputs, right = labelled.inputs, self.right_side(encoding)
-        groupings, times = right.groupings, right.times
-        for name, at in zip(encoding.column_names, encoding.locate(inputs), strict=True):
+        right, rule = self.right_side(encoding), self.spec.missing_rule
+        for name, at in zip(encoding.column_names, encoding.locate(labelled.inputs), strict=True):
             # Such a row shares its effect with others, and nothing says with which. In a group of
             # its own, or in an average one, it would pass for an independent unit.
-            if name in groupings and (mask := as_levels(inputs.column(at), name)[0] < 0).any():
-                return mask, (
-                    f"without a value for {name!r}. If such rows belong to no group, give each a "
-                    "level of its own."
-                )
-            if name in times and (mask := _lacking(encoding, inputs, name)).any():
-                return mask, f"without a value for {name!r}, which gives their place in time."
-        if not imputes:
-            return None
+            if name in right.groupings:
+                remedy = "If such rows belong to no group, give each a level of its own."
+                ungrouped = as_levels(labelled.inputs.column(at), name)[0] < 0
+                labelled = _without(labelled, ungrouped, f"without a value for {name!r}. {remedy}")
+        imputes = may_impute and rule == "impute"
+        if not (right.times or imputes or rule == "drop"):
+            return labelled
+        rows = encode(encoding, labelled.inputs, n_jobs=self.n_jobs)
+        for column in encoding.columns:
+            if (name := column.name) in right.times and column.features:
+                undated = np.isnan(rows.numbers(encoding.places[name].start, name))
+                reason = f"without a value for {name!r}, which gives their place in time."
+                labelled, rows = _without(labelled, undated, reason), rows.take(~undated)
         is_survey = labelled.weighting and labelled.weighting.survey
-        rows = encode(encoding, inputs, n_jobs=self.n_jobs)
-        return beyond_imputing(encoding, rows, None if is_survey else labelled.weights)
+        while imputes and (
+            unusable := beyond_imputing(encoding, rows, None if is_survey else labelled.weights)
+        ):
+            labelled, rows = _without(labelled, *unusable), rows.take(~unusable[0])
+        incomplete = rows.flags[:, MISSING]
+        if rule == "drop" and incomplete.any():
+            return labelled.only_complete(~incomplete)
+        return labelled
 
     def training(
         self, labelled: Labelled, encoding: Encoding, classes: np.ndarray | None
@@ -187,17 +180,14 @@ class Encoder:
             for column in encoding.columns
             if not (column == UnusedColumn(column.name, "identifier") or is_empty(column))
         ]
-        given = self._given_roles(Inputs(None, names, True, pd.Index([])))
+        given = self._given_roles(_header(names))
         right = self._right_side(names, given, usable)
         return right.drifting_along(encoding.drifting) if encoding.drifting else right
 
     def cluster_in(self, names: tuple[str, ...]) -> str | None:
         """The name of the column of clusters."""
-        if self.spec.cluster is None:
-            return None
-        return names[
-            position_of(self.spec.cluster, Inputs(None, names, True, pd.Index([])), "cluster")
-        ]
+        key = self.spec.cluster
+        return None if key is None else names[position_of(key, _header(names), "cluster")]
 
     def _right_side(
         self, names: tuple[str, ...], given: dict[int, str], usable: Sequence[str]
@@ -223,11 +213,18 @@ class Encoder:
         return roles
 
 
-def _lacking(encoding: Encoding, inputs: Inputs, name: str) -> np.ndarray:
-    """A mask of the rows without that number."""
-    if not encoding.columns[encoding.column_names.index(name)].features:
-        return np.zeros(len(inputs), bool)  # which the formula refuses
-    return np.isnan(encode(encoding, inputs).numbers(encoding.places[name].start, name))
+def _without(labelled: Labelled, mask: np.ndarray, reason: str) -> Labelled:
+    if not mask.any():
+        return labelled
+    if mask.all():
+        raise DataError(f"No row is left to fit, without those {reason}")
+    note = f"Left out {mask.sum():,} of {counted(len(labelled), 'row')} {reason}"
+    return labelled.only(~mask, note)
+
+
+def _header(names: tuple[str, ...]) -> Inputs:
+    """A table with these columns and no rows."""
+    return Inputs(None, names, True, pd.Index([]))
 
 
 def _on_their_own_clocks(encoding: Encoding, dates: set[str]) -> Encoding:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from credibly.model.matrices import as_dense
-from credibly.tables.encoded import Encoded, MissingValue
+from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 
 SURPRISE = math.log(1000)  # −log of the chance, below which a pattern is no accident
@@ -56,6 +56,17 @@ class Gap:
         """The places of their rows."""
         return np.flatnonzero(self.unknown[self.units])
 
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """Of each unit."""
+        return np.unique(self.units, return_index=True)[1]
+
+    def unit_means(self, values: np.ndarray) -> np.ndarray:
+        """(units, k), of (rows, k) values; but for a constant."""
+        if self.owner is None:
+            return values
+        return group_sums(values - values[0], self.owner.codes) / self.owner.sizes[:, None]
+
     def take(self, rows: np.ndarray) -> "Gap":
         return replace(self, missing=self.missing[rows], owner=self.owner and self.owner.take(rows))
 
@@ -66,15 +77,17 @@ def groupings_of(encoding: Encoding, rows: Encoded) -> list[Groups]:
         column.name: np.where(level < 0, len(column.levels) + 1 + new, level)
         for column, level, new in zip(encoding.groups, rows.groups, rows.new_groups, strict=True)
     }
-    found = list[Groups]()
+    groupings = list[Groups]()
     for names in (c for size in range(1, MOST_NESTED + 1) for c in combinations(codes, size)):
         joint = np.zeros(len(rows), int)
         for name in names:
             joint = np.unique(joint * (codes[name].max() + 1) + codes[name], return_inverse=True)[1]
-        is_repeat = any(g.codes.max() == joint.max() and is_nested(joint, g.codes) for g in found)
+        is_repeat = any(
+            g.codes.max() == joint.max() and is_nested(joint, g.codes) for g in groupings
+        )
         if 0 < joint.max() < len(rows) - 1 and not is_repeat:
-            found.append(Groups(":".join(names), joint))
-    return sorted(found, key=lambda groups: groups.codes.max())
+            groupings.append(Groups(":".join(names), joint))
+    return sorted(groupings, key=lambda groups: groups.codes.max())
 
 
 def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
@@ -89,7 +102,9 @@ def gaps_of(rows: Encoded, groupings: list[Groups]) -> list[Gap]:
     for unknown in sorted(rows.unknowns, key=lambda unknown: unknown.columns[0]):
         missing = unknown.rows if unknown.new is None else unknown.rows & ~unknown.new
         if missing.any():
-            seen = _values(rows, unknown)[~missing]
+            # A number as it is, and a category's level as a code.
+            codes = np.arange(1.0, len(unknown.columns) + 1)
+            seen = (rows.values[:, unknown.columns] @ codes)[~missing]
             owner = next((g for g in groupings if _belongs(seen, missing, g)), None)
             gaps.append(Gap(unknown.source, unknown.columns, missing, owner))
     return gaps
@@ -141,11 +156,6 @@ def group_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     for index, column in enumerate(values.T):
         sums[:, index] = np.bincount(codes, column)
     return sums
-
-
-def _values(rows: Encoded, unknown: MissingValue) -> np.ndarray:
-    """A number as it is, and a category's level as a code."""
-    return rows.values[:, unknown.columns] @ np.arange(1.0, len(unknown.columns) + 1)
 
 
 def _belongs(seen: np.ndarray, missing: np.ndarray, groups: Groups) -> bool:

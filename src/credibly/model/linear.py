@@ -1,8 +1,9 @@
 """A linear model: a family, and the terms whose sums are its eta and any other predictors."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -28,8 +29,9 @@ from credibly.model.priors import (
     Uniform,
 )
 from credibly.model.priors.base import WIDE_NUMBERS, Scales
+from credibly.model.priors.given import SCALE_ROWS
 from credibly.model.priors.named import ByName, shape_under
-from credibly.model.priors.scale import check_noise, log_scale_log_density, scale_quantile
+from credibly.model.priors.scale import log_scale_log_density, scale_quantile
 from credibly.model.terms.base import Term
 from credibly.model.terms.design import Design
 from credibly.model.terms.fixed import Fixed
@@ -44,9 +46,6 @@ from credibly.tables.targets import Target
 VAGUE_SHAPE = 1e-3
 VAGUE_SCALE = 1e-27
 PROBABILITY_UNIT = 0.25  # what one logit adds to a probability near a half
-SCALE_STEMS = ["group_scale[", "group_correlation[", "smooth_scale[", "gp_scale[", "length_scale["]
-SCALE_STEMS += ["autocorrelation[", "ar1_scale[", "ar1_coefficient[", "damping["]
-SCALE_STEMS += ["trend_scale[", "slope_scale[", "start_scale["]
 
 
 class ImproperError(ValueError):
@@ -74,13 +73,13 @@ class LinearModel:
         target: Target,
         *,
         prior: Prior | None = None,
-        intercept_prior: Any = None,
+        intercept_prior: Normal | Flat | Uniform | None = None,
         fit_intercept: bool = True,
-        noise: Any = None,
+        noise: float | ScalePrior | None = None,
         others: Sequence[Term] = (),
         keeps_bounds: bool = False,
     ) -> "LinearModel":
-        """With priors scaled to the rows. The arguments have passed `check_priors`."""
+        """With priors scaled to the rows. The arguments have passed `Priors.check`."""
         if family.outputs > 1 and design.offsets.any():
             raise ValueError(
                 "An offset can't say which of several classes it favours. Leave it out."
@@ -97,16 +96,8 @@ class LinearModel:
         elif family.has_noise and noise is None:
             noise = _vague(noise_size or scale)
         design = design.named_apart(_parameter_names(family, others, design.names))
-        fixed, scales = fixed_effects(
-            design,
-            moments,
-            prior,
-            fit_intercept,
-            scale,
-            family.noise_on_eta,
-            target.weight,
-            keeps_bounds,
-        )
+        sizes = scale, family.noise_on_eta, target.weight
+        fixed, scales = fixed_effects(design, moments, prior, fit_intercept, *sizes, keeps_bounds)
         if noise_size:
             fixed = replace(fixed, prior=replace(fixed.prior, relative=False))
         terms: tuple[Term, ...] = (fixed, *others)
@@ -116,6 +107,10 @@ class LinearModel:
             typical = float(family.typical_eta(target.mean, target.weight, size))
             terms = (Intercept.of(given, typical, scales.wide), *terms)
         return cls(family, terms, noise, scale, noise_size=noise_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached `shapes`, whose functions can't be pickled."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def intercept(self) -> Intercept | None:
@@ -175,7 +170,7 @@ class LinearModel:
 
     def known(self, rows: Encoded) -> dict[str, np.ndarray]:
         """What the family is told of each row, beside its parameters."""
-        return rows.known | {k: own for term in self.others for k, own in term.known(rows).items()}
+        return rows.known | {k: v for term in self.others for k, v in term.known(rows).items()}
 
     def unit_of(self, term: Term, auxiliary: Mapping[str, np.ndarray]) -> Any:
         """What the term's τ is relative to."""
@@ -198,11 +193,7 @@ class LinearModel:
             for line in term.describe(self.family.has_noise)
         ]
         if self.family.has_thresholds:
-            lines[0] = (
-                lines[0]
-                .replace("value at", "middle threshold at")
-                .replace("intercept", "middle threshold")
-            )
+            lines[0] = re.sub("^(value|intercept)", "middle threshold", lines[0])
         match self.noise:
             case float(sd):
                 lines.append(f"noise σ = {sd:.4g}, known")
@@ -265,17 +256,15 @@ def fixed_effects(
 
 def _parameter_names(family: Family, others: Sequence[Term], names: Sequence[str]) -> set[str]:
     """What a summary may call the rows beside the coefficients, as far as `names` could clash."""
-    taken = {"global_scale", *(shape.name for shape in family.shapes)}
-    if family.has_noise:
-        taken.add(NOISE)
-    stems = ["threshold["] if family.has_thresholds else []
+    taken = {"global_scale", *family.links} - {"eta"}
+    starts = {r"threshold\["} if family.has_thresholds else set()
     for term in others:
         taken.update(map(term.qualified, term.labels))
-        stems += [f"{term.predictor}~"] if term.predictor else SCALE_STEMS
-    return taken | {name for name in names if name.startswith(tuple(stems))}
+        starts.add(f"{term.predictor}~" if term.predictor else SCALE_ROWS)
+    return taken | {name for name in names for start in starts if re.match(start, name)}
 
 
-def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> float:
+def size_of_eta(family: Family, target: Target, intercept: bool, noise: object) -> float:
     """The unit of default priors: the target's sd if eta is in its units."""
     if not family.in_target_units:
         return PROBABILITY_UNIT if family.link is IDENTITY else 1.0
@@ -286,28 +275,3 @@ def size_of_eta(family: Family, target: Target, intercept: bool, noise: Any) -> 
 
 def _vague(target_scale: float) -> InverseGamma:
     return InverseGamma(VAGUE_SHAPE, VAGUE_SCALE * target_scale**2)
-
-
-def check_priors(
-    prior: Any, intercept_prior: Any, fit_intercept: bool, noise: Any, has_noise: bool
-) -> None:
-    """Refuse arguments that are not priors, or that contradict each other."""
-    if prior is not None and not isinstance(prior, Prior):
-        kinds = (kind for kind in Prior.__subclasses__() if kind is not ByName)
-        choices = ", ".join(f"{kind.__name__}(…)" for kind in kinds)
-        raise ValueError(f"prior must be one of {choices}, or a dict by name; got {prior!r}.")
-    if intercept_prior is not None:
-        if not fit_intercept:
-            raise ValueError("intercept_prior needs fit_intercept=True.")
-        if not isinstance(intercept_prior, Normal | Flat | Uniform):
-            raise ValueError(
-                f"intercept_prior must be Normal, Flat or Uniform; got {intercept_prior!r}."
-            )
-    check_noise(noise)
-    if isinstance(prior, NormalInverseGamma) and noise is not None:
-        raise ValueError("NormalInverseGamma covers the noise: leave noise out, or use Normal.")
-    if not has_noise and (noise is not None or isinstance(prior, NormalInverseGamma)):
-        raise ValueError(
-            "This family has no noise scale: leave noise out, and use Normal in place of "
-            "NormalInverseGamma."
-        )

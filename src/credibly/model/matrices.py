@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+Matrix = Any  # dense, or sparse by rows
 
-def as_dense(matrix: Any) -> np.ndarray:
+
+def as_dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 

@@ -1,11 +1,11 @@
 """What the priors take from the rows. The moments of two sets of rows can be merged."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from credibly.model.matrices import Matrix
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.storage.state import stored
 
@@ -27,7 +27,7 @@ class Moments:
 
     @classmethod
     def of(
-        cls, matrix: Any, y: np.ndarray, weights: np.ndarray | None, offset: np.ndarray
+        cls, matrix: Matrix, y: np.ndarray, weights: np.ndarray | None, offset: np.ndarray
     ) -> "Moments":
         weights = np.ones(len(y)) if weights is None else weights
         shares, covariance = weights / weights.sum(), None
@@ -72,7 +72,7 @@ class Moments:
             self.target_mad + share * (other.target_mad - self.target_mad),
         )
 
-    def mapped(self, matrix: Any) -> "Moments":
+    def mapped(self, matrix: Matrix) -> "Moments":
         """Those of the same rows times the sparse `matrix`."""
         covariance = None if self.covariance is None else matrix.T @ self.covariance @ matrix
         variance = self.variance @ matrix.power(2)

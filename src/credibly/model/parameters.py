@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def precision_like(name: str) -> Parameter:
     )
 
 
-def softplus(x: Array, xp: Any) -> Array:
+def softplus(x: Array, xp: ModuleType) -> Array:
     """log(1 + eˣ), several times quicker than NumPy's logaddexp."""
     if xp is not np:
         return xp.logaddexp(0.0, x)

@@ -23,13 +23,10 @@ class Predicted(NamedTuple):
 
 def predictable(family: Family) -> dict[str, Predicted]:
     """By the name that a formula gives the predictor. A larger `noise` is always noisier."""
-    found = {"noise": Predicted(NOISE)} if family.has_noise else {}
+    noise = {"noise": Predicted(NOISE)} if family.has_noise else {}
     if family.precision:
-        found["noise"] = Predicted(family.precision, -1.0)
-    return found | {
-        "zero" if shape.name == ZERO else shape.name: Predicted(shape.name)
-        for shape in family.shapes
-    }
+        noise = {"noise": Predicted(family.precision, -1.0)}
+    return noise | {"zero" if s.name == ZERO else s.name: Predicted(s.name) for s in family.shapes}
 
 
 def params_of(
@@ -40,6 +37,7 @@ def params_of(
     if SE in known:
         p[NOISE] = known[SE]
     for index, name in enumerate(predictors, family.outputs):
-        (parameter, sign), own = predictable(family)[name], outputs[..., index : index + 1, :]
-        p[parameter] = family.links[parameter].inverse(sign * own.clip(-FARTHEST, FARTHEST), np)
+        parameter, sign = predictable(family)[name]
+        linked = sign * outputs[..., index : index + 1, :].clip(-FARTHEST, FARTHEST)
+        p[parameter] = family.links[parameter].inverse(linked, np)
     return p

@@ -67,9 +67,8 @@ class ResponseSpec:
     def family_for(self, classes: np.ndarray | None) -> Family:
         if classes is not None:
             labels = tuple(map(level_text, classes.tolist()))
-            return with_link(
-                Ordinal(labels) if self.is_ordered else class_family(labels), self.link
-            )
+            usual = Ordinal(labels) if self.is_ordered else class_family(labels)
+            return with_link(usual, self.link)
         family = family_named(self.family)
         family = family if self.zeros is None else ZEROS[self.zeros](family)
         family = Censored(family) if self.is_censored else family
@@ -81,45 +80,36 @@ class ResponseSpec:
         if self.is_ordered:
             raise ValueError(f"ordered is for classes, not for the family {self.family!r}.")
         family = with_link(family_named(self.family), self.link)
-        if self.zeros is not None and (not isinstance(self.zeros, str) or self.zeros not in ZEROS):
-            raise ValueError(f'zeros must be "inflated", "hurdle" or None; got {self.zeros!r}.')
-        exposure, trials, se, censored, event, upper, entry = (
-            getattr(self, n) is not None for n in COLUMN_ARGUMENTS
-        )
-        counts, binomial = family.counts and not family.has_trials, family.has_trials
-        for is_mistake, message in (
-            (
-                exposure and not counts,
-                'exposure is for counts: set family="poisson" or "negative_binomial".',
-            ),
-            (
-                exposure and family.link is not LOG,
-                'exposure needs link="log". For differences of rates, use effects.',
-            ),
-            (trials and not binomial, 'trials is for family="binomial".'),
-            (
-                binomial and not trials,
-                'family="binomial" needs trials: the column that counts them.',
-            ),
-            (se and not family.has_noise, 'se is for "gaussian", "student_t" and "lognormal".'),
-            (
-                censored + event + upper > 1,
-                "censored, event and upper each say which rows are censored. Give one.",
-            ),
-            (entry and family.support.discrete, "entry is for a time, and not for counts."),
-            (self.zeros and self.family == "cox", 'zeros is not for family="cox".'),
-            (
-                self.zeros and family.support.low,
-                'zeros is for counts and amounts, as under "gamma".',
-            ),
-            (self.zeros == "inflated" and not family.counts, 'For zeros in amounts, use "hurdle".'),
-        ):
-            if is_mistake:
-                raise ValueError(message)
+        given, zeros = self.columns, self.zeros
+        if zeros is not None and not (isinstance(zeros, str) and zeros in ZEROS):
+            raise ValueError(f'zeros must be "inflated", "hurdle" or None; got {zeros!r}.')
+        if "exposure" in given and (family.has_trials or not family.counts):
+            raise ValueError('exposure is for counts: set family="poisson" or "negative_binomial".')
+        if "exposure" in given and family.link is not LOG:
+            raise ValueError('exposure needs link="log". For differences of rates, use effects.')
+        if "trials" in given and not family.has_trials:
+            raise ValueError('trials is for family="binomial".')
+        if "trials" not in given and family.has_trials:
+            raise ValueError('family="binomial" needs trials: the column that counts them.')
+        if "se" in given and not family.has_noise:
+            raise ValueError('se is for "gaussian", "student_t" and "lognormal".')
+        if len(given.keys() & {"censored", "event", "upper"}) > 1:
+            raise ValueError(
+                "censored, event and upper each say which rows are censored. Give one."
+            )
+        if "entry" in given and family.support.discrete:
+            raise ValueError("entry is for a time, and not for counts.")
+        if zeros and self.family == "cox":
+            raise ValueError('zeros is not for family="cox".')
+        if zeros and family.support.low:
+            raise ValueError('zeros is for counts and amounts, as under "gamma".')
+        if zeros == "inflated" and not family.counts:
+            raise ValueError('For zeros in amounts, use "hurdle".')
 
     def _check_classes(self) -> None:
-        for name in (n for n in ("zeros", *COLUMN_ARGUMENTS) if getattr(self, n) is not None):
-            raise ValueError(f"{name} is for a target that is a number, not for classes.")
+        for name in ("zeros", *COLUMN_ARGUMENTS):
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} is for a target that is a number, not for classes.")
         if self.ordered is None or isinstance(self.ordered, bool | np.bool_):
             return
         texts = list(map(level_text, self.ordered)) if np.ndim(self.ordered) == 1 else []
@@ -155,7 +145,7 @@ def censoring_notes(data: Training) -> list[str]:
         for word, (mask, bound) in kinds.items()
         if (count := mask.sum())
     ]
-    for column in (own for own in data.encoding.columns if isinstance(own, UnusedColumn)):
+    for column in (c for c in data.encoding.columns if isinstance(c, UnusedColumn)):
         notes += [
             f"In {column.name!r}, {code!r} is the event."
             for code, side in column.codes.items()

@@ -8,26 +8,19 @@ from typing import Any, NamedTuple
 
 from credibly.model.bases import Basis
 from credibly.model.formula.algebra import Formula, VaryingOf, intercepts_by, target_of
-from credibly.model.formula.constructors import Call, TermConstructor
+from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.functions import Variable
 from credibly.model.formula.syntax import Node, name_node, parse
-from credibly.model.linear import check_priors
 from credibly.model.predictors import predictable
-from credibly.model.priors import (
-    Hierarchical,
-    Normal,
-    NormalInverseGamma,
-    Prior,
-    Uniform,
-    Weak,
-)
+from credibly.model.priors import Hierarchical, Normal, NormalInverseGamma, Prior, Uniform, Weak
 from credibly.model.priors.given import Priors, predictor_of
 from credibly.model.response import ResponseSpec
 from credibly.model.terms.ar1 import AutoregressionIn
 from credibly.model.terms.design import EncodedColumns
+from credibly.model.terms.markov import InTime
 from credibly.model.terms.offset import OffsetOf
 from credibly.model.terms.trend import TrendIn
-from credibly.model.terms.varying import VaryingBy, by_grouping
+from credibly.model.terms.varying import by_grouping
 from credibly.model.terms.written import WrittenEffects
 from credibly.tables.weights import WEIGHTINGS
 from credibly.words import listed, require_choice
@@ -69,45 +62,33 @@ class Predictor(NamedTuple):
 class RightSide(NamedTuple):
     predictors: dict[str, Predictor]  # eta's comes first, under the empty name
     roles: dict[str, str]  # of each column that is used: "input", "category" or "group"
-    variables: Sequence[Variable] = ()  # those that a formula writes
+    groups: Sequence[Variable]  # those that form groups
+    variables: Sequence[Variable] = ()  # the others that a formula writes
 
     @property
     def levelled(self) -> set[str]:
         """The columns that are taken as categories or groups, whatever else they are."""
-        return {v.inner.value for v in (*self.variables, *self._grouping) if v.is_factor}
+        return {v.inner.value for v in (*self.variables, *self.groups) if v.is_factor}
 
     @property
     def groupings(self) -> set[str]:
         """The columns that form groups, whatever else they are."""
-        return {variable.inner.value for variable in self._grouping}
+        return {variable.inner.value for variable in self.groups}
 
     @property
     def times(self) -> set[str]:
-        """The columns that put a term's rows in the order of time."""
-        calls = (
-            own for own in self._constructors if isinstance(own, Call) and own.needs_every_time
-        )
-        return {variable.inner.value for own in calls for variable in own.variables}
+        """The columns that put a term's rows in the order of time, so that each row needs one."""
+        constructors = (c for predictor in self.predictors.values() for c in predictor.constructors)
+        calls = (c for c in constructors if isinstance(c, InTime) and not c.is_coarse)
+        return {call.variables[0].inner.value for call in calls}
 
     def drifting_along(self, date: str) -> "RightSide":
         """With a trend, and errors that persist, so that the rows can say which they have."""
         node, eta = name_node(date), self.predictors[""]
-        both = (
-            own(node, (Variable(node, node),), is_coarse=True)
-            for own in (TrendIn, AutoregressionIn)
-        )
+        time = (Variable(node, node),)
+        both = (call(node, time, is_coarse=True) for call in (TrendIn, AutoregressionIn))
         eta = eta._replace(constructors=(*eta.constructors, *both))
         return self._replace(predictors=self.predictors | {"": eta})
-
-    @property
-    def _grouping(self) -> list[Variable]:
-        each = self._constructors
-        varying = [v for own in each if isinstance(own, VaryingBy) for v in own.parts[0].grouping]
-        return varying + [v for own in each if isinstance(own, Call) for v in own.groups]
-
-    @property
-    def _constructors(self) -> list[TermConstructor]:
-        return [own for predictor in self.predictors.values() for own in predictor.constructors]
 
 
 @dataclass(frozen=True)
@@ -133,7 +114,7 @@ class ModelSpec:
     @property
     def must_be_sampled(self) -> bool:
         """Whether the prior of a predictor's fixed effects has bounds or heavy tails."""
-        return any(own.prior._must_be_sampled for own in self.written.predictors.values())
+        return any(p.prior._must_be_sampled for p in self.written.predictors.values())
 
     def with_priors_by_name(self) -> "ModelSpec":
         """A dict of priors is taken apart. So is a Normal that names some coefficients and says
@@ -146,8 +127,9 @@ class ModelSpec:
             return self
         self.response.check()
         shapes = () if self.response.classify else self.response.family_for(None).shapes
-        own = {shape.name for shape in shapes} - {f"{p}~intercept" for p in self.written.predictors}
-        return replace(self, priors=self.priors.with_names(given, own))
+        predicted = {f"{name}~intercept" for name in self.written.predictors}
+        priors = self.priors.with_names(given, {shape.name for shape in shapes} - predicted)
+        return replace(self, priors=priors)
 
     @property
     def missing_rule(self) -> str:
@@ -166,7 +148,7 @@ class ModelSpec:
     @property
     def only_fixed_effects(self) -> bool:
         eta, *others = self.written.predictors.values()
-        return not (others or any(own.has_terms for own in eta.constructors))
+        return not others and all(isinstance(c, OffsetOf) for c in eta.constructors)
 
     def right_side(
         self, columns: Sequence[str] | None, dot: Sequence[str], groups: Collection[str]
@@ -188,7 +170,7 @@ class ModelSpec:
             name: _predictor(part, self.priors.of_predictor(name, weak), MOST_BESIDE_ETA)
             for name, part in formula.predictors.items()
         }
-        return RightSide(predictors, formula.roles, formula.variables)
+        return RightSide(predictors, formula.roles, formula.groups, formula.variables)
 
     def _of_every_column(self, inputs: Sequence[str], grouped: list[VaryingOf]) -> RightSide:
         fixed = EncodedColumns(self.basis, not isinstance(self.priors.intercept, Normal | Uniform))
@@ -196,10 +178,9 @@ class ModelSpec:
         if self.response.zeros:
             prior = self.priors.of_predictor("zero", Hierarchical())
             predictors["zero"] = Predictor(True, fixed, prior, by_grouping(grouped))
-        groups = (varying.grouping[0].name for varying in grouped)
-        return RightSide(
-            predictors, dict.fromkeys(inputs, "input") | dict.fromkeys(groups, "group")
-        )
+        groups = [varying.grouping[0] for varying in grouped]
+        roles = dict.fromkeys(inputs, "input") | {group.name: "group" for group in groups}
+        return RightSide(predictors, roles, groups)
 
     def check(self) -> None:
         """Refuse what can't work on any table."""
@@ -207,11 +188,8 @@ class ModelSpec:
         require_choice("missing", self.missing, ("auto", "indicator", "drop", "impute"))
         require_choice("weighting", self.weighting, WEIGHTINGS)
         require_formula(self.formula)
-        given, intercept = self.priors, self.written.predictors[""].intercept
-        check_priors(
-            given.coefficients, given.intercept, intercept, given.noise, self.response.has_noise
-        )
-        given.groups.check()
+        intercept = self.written.predictors[""].intercept
+        self.priors.check(intercept, self.response.has_noise)
         if self.response.family == "cox" and not intercept:
             raise ValueError(
                 "The intercept is the height of the baseline, so it can't be left out."
@@ -247,14 +225,14 @@ class ModelSpec:
                 name.refuse(
                     NOT_PREDICTABLE.get(name.value, f"This can't have a predictor. {unknown}")
                 )
-            if (
-                first := taken.setdefault(possible[name.value].parameter, name.value)
-            ) != name.value:
+            first = taken.setdefault(possible[name.value].parameter, name.value)
+            if first != name.value:
                 name.refuse(
                     f"In this family, {first} and {name.value} are one parameter. Keep one."
                 )
-        for row in (row for row in given.fixed if predictor_of(row) not in self.written.predictors):
-            raise ValueError(f"prior names {row!r}, and the formula has no such predictor.")
+        for row in given.fixed:
+            if predictor_of(row) not in self.written.predictors:
+                raise ValueError(f"prior names {row!r}, and the formula has no such predictor.")
         for row in taken.keys() & given.shapes.keys():
             raise ValueError(f"prior names {row!r}, which has a predictor. Name that one's rows.")
         has_prior = given.noise is not None or isinstance(given.coefficients, NormalInverseGamma)

@@ -42,7 +42,7 @@ def for_rows(family: Family, data: Training, strata: Sequence[str] = ("",)) -> A
 
 def _is_a_time(family: Censored, data: Training) -> bool:
     """And not a number with a ceiling or a floor, of which the whole mean is wanted."""
-    roles = {own.reason for own in data.encoding.columns if isinstance(own, UnusedColumn)}
+    roles = {c.reason for c in data.encoding.columns if isinstance(c, UnusedColumn)}
     is_open = (data.rows.censoring > 0) & data.rows.is_open
     is_amount = family.support.low == 0 and not family.support.discrete
     if isinstance(family.base, Cox):

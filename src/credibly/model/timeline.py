@@ -72,7 +72,7 @@ class Clock:
             count, unit = months, "month"
         else:
             count, unit = (self.step, "day") if self.step > 0.9 else (24 * self.step, "hour")
-        return f"{count:.3g} {unit}" + "s" * (f"{count:.3g}" != "1")
+        return f"1 {unit}" if f"{count:.3g}" == "1" else f"{count:.3g} {unit}s"
 
 
 class Located(NamedTuple):
@@ -130,8 +130,7 @@ class Timeline:
 
     @property
     def sources(self) -> frozenset[str]:
-        factors = self.grouping.factors if self.grouping else ()
-        return self.time.sources.union(*(factor.sources for factor in factors))
+        return self.time.sources | self.grouping.sources if self.grouping else self.time.sources
 
     @cached_property
     def starts(self) -> np.ndarray:

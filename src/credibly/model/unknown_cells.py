@@ -29,11 +29,9 @@ class ImputationScores:
             assert unknowns[0].codes is not None
             seed = (self.joint_seed, stream, int(unknowns[0].codes[0]))
             scores = normal_scores((len(unknowns[0].rows), len(unknowns), self.draws), seed)
-            return (
-                scores
-                if correlation is None
-                else _root(correlation[np.ix_(columns, columns)]) @ scores
-            )
+            if correlation is None:
+                return scores
+            return _root(correlation[np.ix_(columns, columns)]) @ scores
         if correlation is not None:
             return self._correlated[None, columns]
         return np.array([[normal_scores((self.draws,), (2, stream, column)) for column in columns]])

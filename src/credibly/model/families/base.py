@@ -3,8 +3,9 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,8 +45,12 @@ class Family(ABC):
     single_precision: bool = False  # whether float32 can be exact enough
     horizon: Any = None  # the `Horizon` of a time until an event
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy is made anew from its fields, since links and supports are known by identity."""
+        return type(self), tuple(getattr(self, f.name) for f in fields(self))  # type: ignore[arg-type]
+
     @abstractmethod
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         """The log density or log probability of y, with every constant."""
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
@@ -78,12 +83,12 @@ class Family(ABC):
 
     def differences(self, function: Callable[[Params], Array], p: Params) -> dict[str, Array]:
         """The `gradient` of any function of the parameters."""
-        found = {}
+        gradient = {}
         for name in self.links:
             step = 1e-5 * (p.get(NOISE, 1.0) if name == "eta" else 1.0)
             above, below = (function(self.nudged(p, name, s)) for s in (step, -step))
-            found[name] = (above - below) / (2 * step)
-        return found
+            gradient[name] = (above - below) / (2 * step)
+        return gradient
 
     def curvature(self, function: Callable[[Params], Array], p: Params) -> Array:
         """The `information` of any function of the parameters."""
@@ -121,9 +126,8 @@ class Family(ABC):
     @cached_property
     def meaning(self) -> str:
         """Of eta, in words that hold the target's name."""
-        return {LOG: "the log of expected {}", LOGIT: "the log-odds of expected {}"}.get(
-            self.link, "{}"
-        )
+        meanings = {LOG: "the log of expected {}", LOGIT: "the log-odds of expected {}"}
+        return meanings.get(self.link, "{}")
 
     @property
     def outputs(self) -> int:
@@ -191,7 +195,7 @@ class Numeric(Family):
                 return np.log(tail)
             return np.where(lost, self._far_tail(y, p, side), np.log(tail))
 
-    def log_zero(self, p: Params, xp: Any = np) -> Array:
+    def log_zero(self, p: Params, xp: ModuleType = np) -> Array:
         """For counts: log P(Y = 0)."""
         return self.log_prob(xp.zeros(()), p, xp)
 
@@ -221,9 +225,8 @@ class Numeric(Family):
         """One draw for each element of eta."""
 
     def mean(self, p: Params) -> Array:
-        return self.link.inverse(
-            p["eta"] if self.in_target_units else np.minimum(p["eta"], LARGEST), np
-        )
+        eta = p["eta"] if self.in_target_units else np.minimum(p["eta"], LARGEST)
+        return self.link.inverse(eta, np)
 
     @property
     def mean_is_eta(self) -> bool:
@@ -259,7 +262,7 @@ def family_named(name: Any) -> Numeric:
     return FAMILIES[name]
 
 
-def special(xp: Any) -> Any:
+def special(xp: ModuleType) -> Any:
     """The special functions that go with the array module `xp`."""
     return importlib.import_module("scipy.special" if xp is np else "jax.scipy.special")
 

@@ -3,7 +3,7 @@
 This is the beta regression of Ferrari & Cribari-Neto (2004).
 """
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import betainc, betaincc, digamma, polygamma
@@ -22,7 +22,7 @@ class Beta(Numeric):
     support, link, other_links = SHARES, LOGIT, ("probit", "cloglog")
     shapes, precision, power = (precision_like(PHI),), PHI, 1.0
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         (a, b), log_gamma = _counts(p, xp), special(xp).gammaln
         constant = log_gamma(p[PHI]) - log_gamma(a) - log_gamma(b)
         return constant + (a - 1) * xp.log(y) + (b - 1) * xp.log1p(-y)
@@ -50,7 +50,7 @@ class Beta(Numeric):
         return SHARES.inside(rng.beta(*_counts(p)))
 
 
-def _counts(p: Params, xp: Any = np) -> tuple[Array, Array]:
+def _counts(p: Params, xp: ModuleType = np) -> tuple[Array, Array]:
     """The usual two shapes: μφ and (1 − μ)φ."""
     odds = xp.exp(xp.clip(p["eta"], -FARTHEST, FARTHEST))
     b = p[PHI] / (1 + odds)

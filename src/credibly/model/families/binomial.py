@@ -1,6 +1,6 @@
 """Successes out of each row's trials, each with the probability logistic(eta)."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import betainc, expit, logit
@@ -18,7 +18,7 @@ class Binomial(Numeric):
     other_links = ("probit", "cloglog", "log", "identity")
     meaning = "the log-odds of {} in one trial"
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         n, eta, log_gamma = p[TRIALS], p["eta"], special(xp).gammaln
         ways = log_gamma(n + 1) - log_gamma(y + 1) - log_gamma(n - y + 1)
         misses = xp.where(eta > 0, (n - y) * eta, -y * eta)

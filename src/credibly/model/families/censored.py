@@ -3,6 +3,7 @@ With delayed entry, a row would not be there had its target come before that."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,13 @@ class Censored(Wrapper):
         assert self.horizon is not None
         return replace(self, horizon=replace(self.horizon, until=until, measure=measure))
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        found = self._by_kind(self._log_prob, y, p)
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
+        total = self._by_kind(self._log_prob, y, p)
+        if self.resolution:  # as a density
+            total -= np.log(self.resolution) * (p.get(CENSORED, 0) == SEEN)
         for rows, at in _entering_late(y, p):
-            found[rows] -= self.base.log_tail(*at, 1)
-        return found
+            total[rows] -= self.base.log_tail(*at, 1)
+        return total
 
     def log_likelihood(self, y: Array, p: Params, weights: np.ndarray | None) -> np.ndarray:
         sides = np.broadcast_to(p.get(CENSORED, 0), y.shape)
@@ -57,20 +60,20 @@ class Censored(Wrapper):
         return total if np.isfinite(total).all() else super().log_likelihood(y, p, weights)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
-        found = {name: np.empty(np.broadcast(y, p["eta"]).shape) for name in self.links}
+        total = {name: np.empty(np.broadcast(y, p["eta"]).shape) for name in self.links}
         for rows, kind, at in self._kinds(y, p):
             for name, values in self._gradient(kind, *at).items():
-                found[name][rows] = values
+                total[name][rows] = values
         for rows, at in _entering_late(y, p):
             for name, values in self.base.tail_gradient(*at, 1).items():
-                found[name][rows] -= values
-        return found
+                total[name][rows] -= values
+        return total
 
     def information(self, y: Array, p: Params) -> Array:
-        found = self._by_kind(self._information, y, p)
+        total = self._by_kind(self._information, y, p)
         for rows, at in _entering_late(y, p):
-            found[rows] = (found[rows] - self.base.tail_information(*at, 1)).clip(1e-15)
-        return found
+            total[rows] = (total[rows] - self.base.tail_information(*at, 1)).clip(1e-15)
+        return total
 
     def cdf(self, y: Array, p: Params) -> Array:
         return self.base.cdf(y, p)
@@ -79,11 +82,9 @@ class Censored(Wrapper):
         return self.base.sf(y, p)
 
     def mean(self, p: Params) -> Array:
-        return (
-            self.horizon.mean(self.base, p)
-            if self.horizon and self.is_restricted
-            else self.base.mean(p)
-        )
+        if self.horizon and self.is_restricted:
+            return self.horizon.mean(self.base, p)
+        return self.base.mean(p)
 
     @property
     def mean_is_eta(self) -> bool:
@@ -103,32 +104,24 @@ class Censored(Wrapper):
     def _log_prob(self, kind: int, y: Array, p: Params) -> Array:
         if kind == BETWEEN:
             return self._between(y, p)[0]
-        if kind == SEEN and self.resolution:  # as a density
-            return self._between(*self._as_interval(y, p))[0] - np.log(self.resolution)
         return self.base.log_tail(y, p, kind) if kind else self.base.log_prob(y, p)
 
     def _gradient(self, kind: int, y: Array, p: Params) -> dict[str, Array]:
-        if kind == SEEN and self.resolution:
-            kind, (y, p) = BETWEEN, self._as_interval(y, p)
         if kind != BETWEEN:
             return self.base.tail_gradient(y, p, kind) if kind else self.base.gradient(y, p)
         # P = A − B for two tails, so its log has the gradient (∇log A − r·∇log B) / (1 − r).
         _, is_high, ratio = self._between(y, p)
+        gradient = {}
         with np.errstate(all="ignore"):
-            high, low = (
-                [self.base.tail_gradient(end, p, side) for end in self._ends(y, p, side)]
-                for side in (1, -1)
-            )
-            found = {}
+            high, low = self._at_ends(self.base.tail_gradient, y, p)
             for name in self.links:
-                wide, narrow = (
-                    np.where(is_high, a[name], b[name]) for a, b in zip(high, low, strict=True)
-                )
-                found[name] = (wide - np.where(ratio > 0, ratio * narrow, 0)) / (1 - ratio)
-        return found
+                wide = np.where(is_high, high[0][name], low[0][name])
+                narrow = np.where(is_high, high[1][name], low[1][name])
+                gradient[name] = (wide - np.where(ratio > 0, ratio * narrow, 0)) / (1 - ratio)
+        return gradient
 
     def _information(self, kind: int, y: Array, p: Params) -> Array:
-        if kind == BETWEEN or (kind == SEEN and self.resolution):
+        if kind == BETWEEN:
             return self.curvature(lambda at: self._log_prob(kind, y, at), p)
         return self.base.tail_information(y, p, kind) if kind else self.base.information(y, p)
 
@@ -136,38 +129,35 @@ class Censored(Wrapper):
         """An interval's log probability, as the difference of two tails on the side where they are
         small. Also whether that is the upper side, and the lesser tail over the greater."""
         with np.errstate(all="ignore"):
-            high, low = (
-                [self.base.log_tail(end, p, side) for end in self._ends(y, p, side)]
-                for side in (1, -1)
-            )
+            high, low = self._at_ends(self.base.log_tail, y, p)
             low[1] = np.where(y > self.support.low, low[1], -np.inf)
-            is_high = high[0] < low[0]
-            wide, narrow = (np.where(is_high, a, b) for a, b in zip(high, low, strict=True))
-            log_ratio = np.minimum(
-                np.nan_to_num(narrow - wide, nan=-np.inf, neginf=-np.inf), -1e-15
-            )
+            is_high: np.ndarray = high[0] < low[0]
+            wide, narrow = np.where(is_high, high[0], low[0]), np.where(is_high, high[1], low[1])
+            log_ratio = np.nan_to_num(narrow - wide, nan=-np.inf, neginf=-np.inf).clip(max=-1e-15)
             return wide + np.log(-np.expm1(log_ratio)), is_high, np.exp(log_ratio)
 
-    def _ends(self, y: Array, p: Params, side: int) -> tuple[Array, Array]:
-        """Where the tail on that side that holds the interval begins, and where it has left it."""
+    def _at_ends(self, of_tail: Callable[..., Array], y: Array, p: Params) -> list[list[Array]]:
+        """For the upper tails and then the lower: that which holds the interval, and that which
+        has just left it."""
         upper, step = y + p[WIDTH], self.support.discrete
-        return (y, upper + step) if side > 0 else (upper, y - step)
-
-    def _as_interval(self, y: Array, p: Params) -> tuple[Array, Params]:
-        lower = np.maximum(y - self.resolution, p.get(ENTRY, 0.0))
-        return lower, {**p, WIDTH: y - lower}
+        ends = {1: (y, upper + step), -1: (upper, y - step)}
+        return [[of_tail(end, p, side) for end in ends[side]] for side in ends]
 
     def _by_kind(self, function: Callable[..., Array], y: Array, p: Params) -> Array:
-        found = np.empty(np.broadcast(y, p["eta"]).shape)
+        values = np.empty(np.broadcast(y, p["eta"]).shape)
         for rows, kind, at in self._kinds(y, p):
-            found[rows] = function(kind, *at)
-        return found
+            values[rows] = function(kind, *at)
+        return values
 
     def _kinds(self, y: np.ndarray, p: Params) -> Iterator[tuple[Any, int, tuple[Array, Params]]]:
         kinds = np.where(np.ravel(p.get(WIDTH, 0)) > 0, BETWEEN, np.ravel(p.get(CENSORED, 0)))
         for kind in (SEEN, 1, -1, BETWEEN):
-            for rows, at in _chosen(kinds == kind, y, p):
-                yield rows, kind, at
+            for rows, (ends, at) in _chosen(kinds == kind, y, p):
+                if kind == SEEN and self.resolution:
+                    lower = np.maximum(ends - self.resolution, at.get(ENTRY, 0.0))
+                    yield rows, BETWEEN, (lower, {**at, WIDTH: ends - lower})
+                else:
+                    yield rows, kind, (ends, at)
 
 
 def _entering_late(y: np.ndarray, p: Params) -> Iterator[tuple[Any, tuple[Array, Params]]]:
@@ -184,8 +174,8 @@ def _chosen(
     elif mask.any():
         rows: Any = (..., np.flatnonzero(mask), *[slice(None)] * (y.ndim - 1))
         by_row = {
-            name: own[rows]
-            for name, own in p.items()
-            if np.shape(own)[-y.ndim :][:1] == (len(mask),) and np.ndim(own) >= y.ndim
+            name: values[rows]
+            for name, values in p.items()
+            if np.shape(values)[-y.ndim :][:1] == (len(mask),) and np.ndim(values) >= y.ndim
         }
         yield rows, (y[rows], {**p, **by_row})

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.linalg import helmert
@@ -22,7 +22,7 @@ class Classes(Family):
     support, link, single_precision = CLASSES, LOGIT, True
 
     @abstractmethod
-    def log_probabilities(self, p: Params, xp: Any = np) -> Array:
+    def log_probabilities(self, p: Params, xp: ModuleType = np) -> Array:
         """Of every class, along the last axis but one."""
 
     def typical_eta(self, mean: Array, rows: float, exposure: Array = 1.0) -> Array:
@@ -43,10 +43,10 @@ class Bernoulli(Classes):
     other_links = ("probit", "cloglog", "log", "identity")
     meaning = "the log-odds of {}"
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         return -xp.logaddexp(0.0, (1 - 2 * y) * p["eta"])
 
-    def log_probabilities(self, p: Params, xp: Any = np) -> Array:
+    def log_probabilities(self, p: Params, xp: ModuleType = np) -> Array:
         return _log_softmax(xp.concatenate([xp.zeros_like(p["eta"]), p["eta"]], axis=-2), xp)
 
     def log_likelihood(self, y: Array, p: Params, weights: np.ndarray | None) -> np.ndarray:
@@ -88,11 +88,11 @@ class Categorical(Classes):
     def contrasts(self) -> np.ndarray:
         return np.ascontiguousarray(helmert(len(self.labels)).T)
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        each = xp.where(self._observed(y, xp), self.log_probabilities(p, xp), 0.0)
-        return each.sum(axis=-2, keepdims=True)
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
+        by_class = xp.where(self._observed(y, xp), self.log_probabilities(p, xp), 0.0)
+        return by_class.sum(axis=-2, keepdims=True)
 
-    def log_probabilities(self, p: Params, xp: Any = np) -> Array:
+    def log_probabilities(self, p: Params, xp: ModuleType = np) -> Array:
         return _log_softmax(p["eta"], xp)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
@@ -104,11 +104,11 @@ class Categorical(Classes):
         chances = _softmax(p["eta"])[..., None, :]
         return chances * (np.eye(len(self.labels))[..., None] - chances.swapaxes(-2, -3))
 
-    def _observed(self, y: Array, xp: Any) -> Array:
+    def _observed(self, y: Array, xp: ModuleType) -> Array:
         return xp.arange(len(self.labels))[:, None] == y
 
 
-def _log_softmax(logits: Array, xp: Any) -> Array:
+def _log_softmax(logits: Array, xp: ModuleType) -> Array:
     shifted = logits - xp.max(logits, axis=-2, keepdims=True)
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-2, keepdims=True))
 

@@ -10,14 +10,14 @@ import math
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, repeat
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import exprel
 
-from credibly.model.families.base import LARGEST, Numeric, Params, offered
+from credibly.model.families.base import LARGEST, Params, offered
 from credibly.model.families.support import POSITIVE
-from credibly.model.families.weibull import K, capped_exp, cumulative_hazard
+from credibly.model.families.weibull import ByHazard, K, capped_exp, cumulative_hazard
 from credibly.model.parameters import IDENTITY, LOG, Array, Parameter
 from credibly.tables.coarse import rounded_knots
 
@@ -32,17 +32,15 @@ TIMES = replace(
 )
 
 
-def _normal(sd: float, value: Array, xp: Any) -> Array:
+def _normal(sd: float, value: Array, xp: ModuleType) -> Array:
     return -0.5 * (value / sd) ** 2 - math.log(sd * math.sqrt(2 * math.pi))
 
 
 @offered("cox")
-class Cox(Numeric):
+class Cox(ByHazard):
     knots: tuple[float, ...] = (0.0, 1.0)  # in the log of the time since the origin
     strata: tuple[str, ...] = ("",)
-    start: tuple[float, ...] = (
-        0.0,
-    )  # of a search: the log shape and the bends that events suggest
+    start: tuple[float, ...] = (0.0,)  # of a search: the log shape, and then the bends
     origin: float = 0.0  # before any row enters. Nothing shows the hazard until then, so it is 0.
 
     takes = "the time until something happens"
@@ -79,11 +77,11 @@ class Cox(Numeric):
         """About the log time, from which a quantile is searched."""
         return np.logaddexp(self.knots[self._middle] - eta, np.log(self.origin or 1e-300))
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         (heights, slopes), k = self._basis(y, p), self._slopes(p)
         z = p["eta"] + p[K] * _dot(k, heights)
-        found = np.log(p[K] * _dot(k, slopes) / self._since(y)) + z - cumulative_hazard(z, np)
-        return np.where(y > self.origin, found, BEFORE_THE_ORIGIN)
+        density = np.log(p[K] * _dot(k, slopes) / self._since(y)) + z - cumulative_hazard(z, np)
+        return np.where(y > self.origin, density, BEFORE_THE_ORIGIN)
 
     def right_censored_sum(
         self, y: Array, p: Params, is_seen: np.ndarray, weights: np.ndarray
@@ -95,45 +93,28 @@ class Cox(Numeric):
         events = np.flatnonzero(is_seen)
         z = k @ heights.T
         z += p["eta"][:, 0]
-        total = (
-            z @ (weights * is_seen)
-            + np.log(k @ (slopes[events].T / self._since(y[events]))) @ weights[events]
-        )
+        rates = k @ (slopes[events].T / self._since(y[events]))  # of z, in time
+        total = z @ (weights * is_seen) + np.log(rates) @ weights[events]
         return total - np.exp(z, out=z) @ weights
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
         (heights, slopes), k = self._basis(y, p), self._slopes(p)
         s = p[K] * _dot(k, heights)
         by_z, slope = 1 - capped_exp(p["eta"] + s), _dot(k, slopes)
-        found = self._through_z(by_z, s, k, heights, p)
+        gradient = self._through_z(by_z, s, k, heights, p)
         for name, moves in self._bends.items():
-            found[name] += _dot(k * moves, slopes) / slope
-        found[K] += 1
-        return {name: own * (y > self.origin) for name, own in found.items()}
+            gradient[name] += _dot(k * moves, slopes) / slope
+        gradient[K] += 1
+        return {name: values * (y > self.origin) for name, values in gradient.items()}
 
     def information(self, y: Array, p: Params) -> Array:
         return capped_exp(self._z(y, p))
-
-    def cdf(self, y: Array, p: Params) -> Array:
-        return -np.expm1(self.log_tail(y, p, 1)) * (y > self.origin)
-
-    def sf(self, y: Array, p: Params) -> Array:
-        return np.exp(-capped_exp(self._z(y, p)))
-
-    def log_tail(self, y: Array, p: Params, side: int) -> Array:
-        z = self._z(y, p)
-        if side > 0:
-            return -cumulative_hazard(z, np)
-        return np.where(z > 4, 0.0, z + np.log(exprel(-capped_exp(z))))
 
     def tail_gradient(self, y: Array, p: Params, side: int) -> dict[str, Array]:
         heights, k = self._basis(y, p)[0], self._slopes(p)
         s = p[K] * _dot(k, heights)
         hazard = capped_exp(p["eta"] + s)
         return self._through_z(-hazard if side > 0 else 1 / exprel(hazard), s, k, heights, p)
-
-    def tail_information(self, y: Array, p: Params, side: int) -> Array:
-        return self.information(y, p) if side > 0 else super().tail_information(y, p, side)
 
     def mean(self, p: Params) -> Array:
         raise NotImplementedError("Past the last knot the baseline is a guess: see Horizon.")
@@ -144,10 +125,10 @@ class Cox(Numeric):
         """By solving s(log t) = log(an exponential draw) − eta, within its segment."""
         shape, count = np.shape(p["eta"]), len(self.knots)
         s = (-rng.gumbel(size=shape) - p["eta"]) / p[K]
-        each = self._slopes(p).reshape(*np.shape(p[next(iter(self._bends))]), -1, count)
-        each = np.broadcast_to(each, (*shape, *each.shape[-2:]))
+        slopes = self._slopes(p).reshape(*np.shape(p[next(iter(self._bends))]), -1, count)
+        slopes = np.broadcast_to(slopes, (*shape, *slopes.shape[-2:]))
         stratum = np.broadcast_to(p.get(STRATUM, 0), shape).astype(int)
-        k = np.take_along_axis(each, stratum[..., None, None], -2)[..., 0, :]
+        k = np.take_along_axis(slopes, stratum[..., None, None], -2)[..., 0, :]
         at_knots = k @ self._at_knots.T
         passed = (at_knots <= s[..., None]).sum(axis=-1)
         left, right = (passed - 1).clip(0), passed.clip(max=count - 1)
@@ -190,8 +171,10 @@ class Cox(Numeric):
         heights += (logs - inside) * slopes - self._below_the_middle
         if len(self.strata) == 1:
             return heights, slopes
-        own = np.asarray(p.get(STRATUM, 0))[..., None, None] == np.arange(len(self.strata))[:, None]
-        both = (own * part[..., None, :] for part in (heights, slopes))
+        is_in = (
+            np.asarray(p.get(STRATUM, 0))[..., None, None] == np.arange(len(self.strata))[:, None]
+        )
+        both = (is_in * part[..., None, :] for part in (heights, slopes))
         heights, slopes = (part.reshape(*part.shape[:-2], -1) for part in both)
         return heights, slopes
 
@@ -214,20 +197,20 @@ class Cox(Numeric):
         stratum has a tilt, and bends that add to the first one's."""
         places, count = np.arange(len(self.knots)), len(self.strata)
         outward = [places > j if j >= self._middle else -1 * (places <= j) for j in places[:-1]]
-        found = {f"bend[{j}]": np.tile(own, count) for j, own in enumerate(outward, 1)}
-        each: dict[object, np.ndarray] = {"tilt": 1 + 0 * places}
-        each |= dict(enumerate(outward, 1)) if count * len(places) <= MOST_BENDS else {}
+        bends = {f"bend[{j}]": np.tile(moves, count) for j, moves in enumerate(outward, 1)}
+        later: dict[object, np.ndarray] = {"tilt": 1 + 0 * places}
+        later |= dict(enumerate(outward, 1)) if count * len(places) <= MOST_BENDS else {}
         for place, name in enumerate(self.strata[1:], 1):
-            for j, moves in each.items():
-                found[f"bend[{name}, {j}]"] = np.kron(np.arange(count) == place, moves)
-        return {name: moves.astype(float) for name, moves in found.items()}
+            for j, moves in later.items():
+                bends[f"bend[{name}, {j}]"] = np.kron(np.arange(count) == place, moves)
+        return {name: moves.astype(float) for name, moves in bends.items()}
 
 
 def _dot(slopes: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Along the last axis, with the others broadcast. One has draws and the other rows, so as a
     rule that is a matrix product."""
     shape = np.broadcast_shapes(slopes.shape[:-1], basis.shape[:-1])
-    left, right = (own.reshape(-1, own.shape[-1]) for own in (slopes, basis))
+    left, right = (part.reshape(-1, part.shape[-1]) for part in (slopes, basis))
     if len(left) * len(right) != math.prod(shape):
         return np.vecdot(slopes, basis)
     are_rows_last = basis.ndim > 1 and basis.shape[-2] > 1

@@ -1,7 +1,7 @@
 """Positive amounts with the mean μ = exp(eta) and the variance μ²/α, as in a gamma GLM."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import digamma, gammainc, gammaincc
@@ -20,7 +20,7 @@ class Gamma(Numeric):
     support, link, other_links = POSITIVE, LOG, ("identity",)
     shapes, precision, power, orthogonal = (precision_like(ALPHA),), ALPHA, 1.0, True
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         log_ratio = xp.log(y) - p["eta"]
         kernel = p[ALPHA] * (log_ratio - xp.expm1(log_ratio))
         return kernel + _log_constant(p[ALPHA], xp) - xp.log(y)
@@ -47,7 +47,7 @@ class Gamma(Numeric):
         return POSITIVE.inside(rng.gamma(p[ALPHA], self.mean(p) / p[ALPHA]))
 
 
-def _log_constant(alpha: Array, xp: Any) -> Array:
+def _log_constant(alpha: Array, xp: ModuleType) -> Array:
     """α·log α − α − log Γ(α). For a large α those cancel, so Stirling's series takes over."""
     small, r = xp.minimum(alpha, STIRLING_FROM), 1 / xp.maximum(alpha, STIRLING_FROM)
     direct = small * xp.log(small) - small - special(xp).gammaln(small)

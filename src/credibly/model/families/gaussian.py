@@ -1,7 +1,7 @@
 """y ~ N(eta, σ²)."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr
@@ -16,7 +16,7 @@ class Gaussian(Numeric):
     has_noise = orthogonal = True
     other_links = ("log",)
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         z = (y - p["eta"]) / p[NOISE]
         return -0.5 * z**2 - (xp.log(p[NOISE]) + 0.5 * math.log(2 * math.pi))
 

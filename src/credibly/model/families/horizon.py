@@ -39,7 +39,7 @@ class Horizon:
         return cls(float(f"{origin + _rounded_down(last - origin):.12g}"), origin)
 
     def in_words(self, target: str) -> str:
-        among = f", for those who reach {short(self.origin)}" * bool(self.origin)
+        among = f", for those who reach {short(self.origin)}" if self.origin else ""
         if self.measure == "survival":
             return f"the chance that {target} passes {short(self.until)}{among}"
         return f"the mean of {target} up to {short(self.until)}{among}"
@@ -65,10 +65,8 @@ class Horizon:
         span, first = self.until - self.origin, self._at_origin(family, p)
         for root, weight in zip((_NODES + 1) / 2, _WEIGHTS, strict=True):
             time = span * root**2
-            yield (
-                time,
-                span * root * weight / first * family.sf(np.full((1, 1), self.origin + time), p),
-            )
+            lasting = family.sf(np.full((1, 1), self.origin + time), p)
+            yield time, span * root * weight / first * lasting
 
     def _at_origin(self, family: Numeric, p: Params) -> Array:
         return family.sf(np.full((1, 1), self.origin), p).clip(1e-300) if self.origin else 1.0

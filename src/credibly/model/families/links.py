@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,10 @@ class Linked(Family):
         link, usual, meaning = self._relink.link, self.base.link, self.base.meaning
         if usual is LOGIT:
             meaning = meaning.replace("log-odds", self._relink.scale)
+        elif link is LOG:
+            meaning = f"the log of expected {meaning}"
         else:
-            meaning = (
-                f"the log of expected {meaning}"
-                if link is LOG
-                else meaning.removeprefix("the log of ")
-            )
+            meaning = meaning.removeprefix("the log of ")
         return {
             "name": f"{self.base.name} ({self.link_name} link)",
             "link": link,
@@ -106,7 +105,7 @@ class Linked(Family):
         eta = np.clip(p["eta"], low, self._relink.high)
         return {**p, "eta": self._relink.usual(eta)}, self._relink.slope(eta), p["eta"] - eta
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         return self.base.log_prob(y, self._usual(p))
 
     def log_likelihood(self, y: Array, p: Params, weights: np.ndarray | None) -> np.ndarray:
@@ -149,7 +148,7 @@ class LinkedBernoulli(Linked, Classes):
     def __post_init__(self) -> None:
         vars(self).update(self.changes())
 
-    def log_probabilities(self, p: Params, xp: Any = np) -> Array:
+    def log_probabilities(self, p: Params, xp: ModuleType = np) -> Array:
         return self.base.log_probabilities(self._usual(p))
 
 

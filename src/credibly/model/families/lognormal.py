@@ -1,6 +1,6 @@
 """log y ~ N(eta, σ²)."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Lognormal(Numeric):
     support, link, meaning = POSITIVE, LOG, "the log of {}"
     has_noise = orthogonal = True
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         return OF_LOG.log_prob(xp.log(y), p, xp) - xp.log(y)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:

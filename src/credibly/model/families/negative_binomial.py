@@ -1,7 +1,7 @@
 """Counts with the mean μ = exp(eta) and the variance μ + μ²/φ: a gamma mixture of Poissons."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import betainc, digamma, expit
@@ -18,7 +18,7 @@ class NegativeBinomial(Poisson):
     takes = "a count that may scatter widely"
     shapes, precision, orthogonal = (precision_like(PHI),), PHI, True
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         phi = p[PHI]
         ways = _by_count(lambda k: -special(xp).betaln(k + 1, phi) - xp.log(k + phi), y, phi)
         logit = p["eta"] - xp.log(phi)
@@ -27,7 +27,7 @@ class NegativeBinomial(Poisson):
         shared = (y + phi) * np.log1p(np.exp(-np.abs(logit)))
         return ways - shared - np.maximum(phi * logit, -y * logit)
 
-    def log_zero(self, p: Params, xp: Any = np) -> Array:
+    def log_zero(self, p: Params, xp: ModuleType = np) -> Array:
         return -p[PHI] * softplus(p["eta"] - xp.log(p[PHI]), xp)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:

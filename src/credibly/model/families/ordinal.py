@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import expit
@@ -53,10 +53,10 @@ class Ordinal(Classes):
         names = (f"threshold[{below}|{above}]" for below, above in pairwise(self.labels))
         return {name: thresholds[..., k] - intercept for k, name in enumerate(names, 1)}
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         return self._between(*self._ends(y, p), p["eta"])
 
-    def log_probabilities(self, p: Params, xp: Any = np) -> Array:
+    def log_probabilities(self, p: Params, xp: ModuleType = np) -> Array:
         thresholds = self._thresholds(p).T
         return self._between(thresholds[:-1], thresholds[1:], p["eta"])
 
@@ -94,12 +94,12 @@ class Ordinal(Classes):
     def _thresholds(self, p: Params) -> np.ndarray:
         """(…, classes + 1)."""
         gaps = [p[shape.name] for shape in self.shapes]
-        found = np.zeros((*np.shape(gaps[0] if gaps else [0]), len(self.labels) + 1))
+        thresholds = np.zeros((*np.shape(gaps[0] if gaps else [0]), len(self.labels) + 1))
         for k, gap in enumerate(gaps, 2):
-            found[..., k] = found[..., k - 1] + gap
-        found -= found[..., 1 + self._middle, None]
-        found[..., 0], found[..., -1] = -FAR, FAR
-        return found
+            thresholds[..., k] = thresholds[..., k - 1] + gap
+        thresholds -= thresholds[..., 1 + self._middle, None]
+        thresholds[..., 0], thresholds[..., -1] = -FAR, FAR
+        return thresholds
 
     def _ends(self, y: Array, p: Params) -> tuple[Array, Array]:
         """The thresholds either side of each row's class."""
@@ -107,6 +107,6 @@ class Ordinal(Classes):
         return thresholds.take(index, axis=-1), thresholds.take(index + 1, axis=-1)
 
 
-def _log_gap_prior(log_gap: Array, xp: Any) -> Array:
+def _log_gap_prior(log_gap: Array, xp: ModuleType) -> Array:
     constant = math.log(math.sqrt(2 / math.pi) / GAP_SCALE)
     return constant + log_gap - 0.5 * (xp.exp(log_gap) / GAP_SCALE) ** 2

@@ -1,6 +1,6 @@
 """y ~ Poisson(exp(eta))."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import gammainc, gammaincc
@@ -17,7 +17,7 @@ class Poisson(Numeric):
     takes = "a count"
     support, link, other_links = COUNTS, LOG, ("identity",)
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         eta, log_factorial = p["eta"], special(xp).gammaln(y + 1)
         if xp is np:
             return y * eta - xp.exp(eta) - log_factorial

@@ -7,7 +7,8 @@ be told apart near α = 0, where the likelihood always has a stationary point.
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfcx, ndtr, owens_t
@@ -41,7 +42,7 @@ class SkewNormal(Numeric):
         ),
     )
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         shape = _Direct.of(p[SKEW], xp)
         z, scale = shape.standardised(y, p), p[NOISE] * shape.stretch
         tilt = special(xp).log_ndtr(shape.alpha * z)
@@ -104,7 +105,7 @@ class _Direct(NamedTuple):
     alpha: Array
 
     @classmethod
-    def of(cls, skew: Array, xp: Any = np) -> "_Direct":
+    def of(cls, skew: Array, xp: ModuleType = np) -> "_Direct":
         shift = xp.cbrt(xp.where(xp.abs(CUBE * skew) < LEAST_CUBE, LEAST_CUBE, CUBE * skew))
         variance = 1 + shift**2
         return cls(shift, xp.sqrt(variance), shift / xp.sqrt(2 / math.pi * variance - shift**2))

@@ -1,7 +1,7 @@
 """y = eta + σ·t_ν: noise with outliers. ν stays above 2, so that the variance is finite."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy.special import digamma, gammaln, stdtr, stdtrit
@@ -27,7 +27,7 @@ class StudentT(Numeric):
         ),
     )
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
         nu, z = p[NU], (y - p["eta"]) / p[NOISE]
         return _log_constant(nu, xp) - xp.log(p[NOISE]) - (nu + 1) / 2 * xp.log1p(z**2 / nu)
 
@@ -61,7 +61,7 @@ class StudentT(Numeric):
         return p["eta"] + p[NOISE] * rng.standard_t(p[NU], np.shape(p["eta"]))
 
 
-def _log_constant(nu: Array, xp: Any) -> Array:
+def _log_constant(nu: Array, xp: ModuleType) -> Array:
     """log(Γ((ν + 1)/2) / (Γ(ν/2) √(νπ)))."""
     if xp is np:
         return gammaln((nu + 1) / 2) - gammaln(nu / 2) - 0.5 * np.log(nu * math.pi)

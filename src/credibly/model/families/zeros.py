@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -63,15 +64,15 @@ class ZeroInflated(Zeros):
     def share(self, p: Params) -> Array:
         return expit(-p[ZERO])
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        own = self.base.log_prob(y, p, xp)
-        either = own + softplus(p[ZERO] - own, xp) * (y == 0)
-        return xp.where(xp.isneginf(own) & (y != 0), own, either) - softplus(p[ZERO], xp)
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
+        base = self.base.log_prob(y, p, xp)
+        either = base + softplus(p[ZERO] - base, xp) * (y == 0)
+        return xp.where(xp.isneginf(base) & (y != 0), base, either) - softplus(p[ZERO], xp)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
         extra = expit(p[ZERO] - self.base.log_zero(p)) * (y == 0)  # the chance that this 0 is one
-        found = {name: (1 - extra) * own for name, own in self.base.gradient(y, p).items()}
-        return found | {ZERO: extra - expit(p[ZERO])}
+        gradient = {name: (1 - extra) * by for name, by in self.base.gradient(y, p).items()}
+        return gradient | {ZERO: extra - expit(p[ZERO])}
 
     def information(self, y: Array, p: Params) -> Array:
         return self._information(y, p)[0]
@@ -117,22 +118,22 @@ class Hurdle(Zeros):
         above = -np.expm1(self.base.log_zero(p)) if self.counts else 1.0
         return expit(-p[ZERO]) * (above > TINY) / np.maximum(above, TINY)
 
-    def log_prob(self, y: Array, p: Params, xp: Any = np) -> Array:
-        own, at_zero = self.base.log_prob(self._above_zero(y, xp), p, xp), p[ZERO]
+    def log_prob(self, y: Array, p: Params, xp: ModuleType = np) -> Array:
+        positive, at_zero = self.base.log_prob(self._above_zero(y, xp), p, xp), p[ZERO]
         if self.counts:
             above = -xp.expm1(self.base.log_zero(p, xp))
-            own = own - xp.log(xp.maximum(above, TINY if xp is np else 1e-30))
+            positive = positive - xp.log(xp.maximum(above, TINY if xp is np else 1e-30))
             at_zero = xp.where(above > 0, at_zero, softplus(at_zero, xp))
-        return xp.where(y == 0, at_zero, own) - softplus(p[ZERO], xp)
+        return xp.where(y == 0, at_zero, positive) - softplus(p[ZERO], xp)
 
     def gradient(self, y: Array, p: Params) -> dict[str, Array]:
-        found = self.base.gradient(self._above_zero(y, np), p)
+        gradient = self.base.gradient(self._above_zero(y, np), p)
         if self.counts:
             odds = 1 / np.expm1(np.clip(-self.base.log_zero(p), TINY, 700))
             at_zero = self.base.gradient(np.zeros(()), p)
-            found = {name: own + odds * at_zero[name] for name, own in found.items()}
-        found = {name: own * (y > 0) for name, own in found.items()}
-        return found | {ZERO: (y == 0) - expit(p[ZERO])}
+            gradient = {name: by + odds * at_zero[name] for name, by in gradient.items()}
+        gradient = {name: by * (y > 0) for name, by in gradient.items()}
+        return gradient | {ZERO: (y == 0) - expit(p[ZERO])}
 
     def information(self, y: Array, p: Params) -> Array:
         if self.counts:
@@ -143,11 +144,11 @@ class Hurdle(Zeros):
         drawn = self.base.sample(rng, p)
         cleared = (rng.logistic(size=drawn.shape) > p[ZERO]) & (self.share(p) > 0)
         again = cleared & (drawn == 0)
-        at = {name: np.broadcast_to(own, drawn.shape)[again] for name, own in p.items()}
+        at = {name: np.broadcast_to(values, drawn.shape)[again] for name, values in p.items()}
         drawn[again] = _positive_counts(self.base, at, rng)
         return drawn * cleared
 
-    def _above_zero(self, y: Array, xp: Any) -> Array:
+    def _above_zero(self, y: Array, xp: ModuleType) -> Array:
         """With a value that the base allows in place of each 0."""
         return y if self.counts else xp.where(y == 0, 0.5, y)
 
@@ -158,7 +159,7 @@ def _positive_counts(family: Numeric, p: Params, rng: np.random.Generator) -> np
     wanted, high = rng.random(len(low)) * family.sf(low, p), low + np.inf
     while len(rows := np.flatnonzero(high - low > 1 + 1e-15 * low)):
         k = np.minimum(2 * low[rows] + 1, np.floor((low[rows] + high[rows]) / 2))
-        beyond = family.sf(k, {name: own[rows] for name, own in p.items()}) > wanted[rows]
+        beyond = family.sf(k, {name: values[rows] for name, values in p.items()}) > wanted[rows]
         low[rows[beyond]], high[rows[~beyond]] = k[beyond], k[~beyond]
     return high
 

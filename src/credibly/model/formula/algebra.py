@@ -24,16 +24,22 @@ MOST_TERMS = 20_000
 MOST_WORK = 2_000_000  # terms that are handled on the way
 MOST_DEGREE = 20
 CODINGS = ("scale", "poly", "factor", "weekday", "month")
+NO_VARIABLES = {  # by the kind of node
+    "bar": "A varying term can only be added, as in y ~ x + (1 | g).",
+    "number": "A number can't stand here. Arithmetic goes in I(), as in I(x / 10).",
+    "minus": "Arithmetic goes in I(), as in I(-x).",
+    "text": "A column's name goes in backticks, not quotes, as in `body mass`.",
+}
 
 
-class Effects(NamedTuple):
+class ModelTerms(NamedTuple):
     intercept: bool
     terms: tuple[Product, ...]  # main effects first
 
 
 class VaryingOf(NamedTuple):
     node: Node
-    effects: Effects
+    effects: ModelTerms
     grouping: Product
     correlated: bool
 
@@ -41,14 +47,14 @@ class VaryingOf(NamedTuple):
 def intercepts_by(column: str) -> VaryingOf:
     """(1 | column)."""
     node = name_node(column)
-    return VaryingOf(node, Effects(True, ()), (Variable(node, node, is_factor=True),), True)
+    return VaryingOf(node, ModelTerms(True, ()), (Variable(node, node, is_factor=True),), True)
 
 
 def target_of(text: str) -> Node | None:
     left = parse(text).left
     if left is None or left.kind == "name":
         return left
-    calls = [node.value for node in left.walk() if node.kind == "call"]
+    calls = [node.value for node in left.walk("call")]
     hint = "Add a column that holds this."
     if set(calls[:1]) & set(LOGARITHMS):
         hint = 'For log(y), write y and pass family="lognormal" (--family).'
@@ -72,7 +78,7 @@ def require_column(name: Node, columns: Collection[str]) -> None:
 
 @dataclass(frozen=True)
 class Formula:
-    fixed: Effects
+    fixed: ModelTerms
     calls: tuple[Call, ...]
     varying: tuple[VaryingOf, ...]
     right: Node = field(compare=False)
@@ -84,12 +90,12 @@ class Formula:
         neither the target nor a grouping."""
         target, (_, right, more) = target_of(text), parse(text)
         predictors = dict[str, Formula]()
-        for name, own in more:
+        for name, side in more:
             if name.kind != "name":
                 name.refuse('After a ";" comes a parameter of the family, as in "noise ~ …".')
             if name.value in predictors:
                 name.refuse(f"There can be one predictor for {name.value}.")
-            predictors[name.value] = cls._of(own, target, columns, dot)
+            predictors[name.value] = cls._of(side, target, columns, dot)
         return replace(cls._of(right, target, columns, dot), predictors=predictors)
 
     @classmethod
@@ -104,38 +110,37 @@ class Formula:
             for node in _summands(right)
             if node.kind == "bar" or (node.kind == "call" and node.value in CALLS)
         ]
-        varying = [own for node in apart if node.kind == "bar" for own in algebra.varying(node)]
-        taken = {v.name for own in varying for v in own.grouping} | {target and target.value}
-        bars = (
-            bar for node in apart if node.kind == "call" for bar in node.parts if bar.kind == "bar"
-        )
+        varying = [part for node in apart if node.kind == "bar" for part in algebra.varying(node)]
+        called = [node for node in apart if node.kind == "call"]
+        taken = {v.name for part in varying for v in part.grouping} | {target and target.value}
+        bars = (part for node in called for part in node.parts if part.kind == "bar")
         taken |= {node.value for bar in bars for node in bar.parts[-1].walk()}
         algebra.dot = [name for name in dot if name not in taken]
-        calls = dict.fromkeys(
-            CALLS[node.value].of(node, algebra.variable, algebra.dot)
-            for node in apart
-            if node.kind == "call"
-        )
+        calls = dict.fromkeys(CALLS[n.value].of(n, algebra.variable, algebra.dot) for n in called)
         algebra.apart = {id(node) for node in apart}
         return cls(algebra.effects(right), tuple(calls), tuple(varying), right)
 
     @cached_property
     def variables(self) -> list[Variable]:
         """Those that become columns of some term. Groupings are not, unless made from a date."""
-        effects = [self.fixed, *(own.effects for own in self.varying)]
-        found = [variable for own in effects for term in own.terms for variable in term]
-        found += [variable for own in self.predictors.values() for variable in own.variables]
-        found += [variable for own in self.varying for variable in own.grouping if variable.unit]
-        return found + [variable for own in self.calls for variable in own.variables]
+        effects = [self.fixed, *(part.effects for part in self.varying)]
+        variables = [v for side in effects for term in side.terms for v in term]
+        variables += [v for formula in self.predictors.values() for v in formula.variables]
+        variables += [v for part in self.varying for v in part.grouping if v.unit]
+        return variables + [v for call in self.calls for v in call.variables]
+
+    @cached_property
+    def groups(self) -> list[Variable]:
+        """Those that stand after a bar."""
+        groups = [v for part in self.varying for v in part.grouping]
+        groups += [v for call in self.calls for v in call.groups]
+        return groups + [v for formula in self.predictors.values() for v in formula.groups]
 
     @cached_property
     def roles(self) -> dict[str, str]:
         """For each column that is used: "group" if it only forms groups, "category" if it is only
         taken as one, and otherwise "input"."""
-        parts = (self, *self.predictors.values())
-        groups = [variable for part in parts for own in part.varying for variable in own.grouping]
-        groups += [variable for part in parts for own in part.calls for variable in own.groups]
-        roles = {variable.inner.value: "group" for variable in groups}
+        roles = {variable.inner.value: "group" for variable in self.groups}
         for variable in sorted(self.variables, key=lambda variable: not variable.is_factor):
             roles |= dict.fromkeys(variable.columns, "category" if variable.is_factor else "input")
         return roles
@@ -150,7 +155,7 @@ def _columns_in(expression: Node) -> list[Node]:
             arguments_of(node, "x")
         elif node.kind in ("bar", "colon", "within", "dot", "text"):
             node.refuse("Inside a function, use columns, numbers and + - * / ^.")
-    names = [node for node in expression.walk() if node.kind == "name"]
+    names = list(expression.walk("name"))
     if not names:
         expression.refuse("This holds no column.")
     return names
@@ -177,10 +182,6 @@ def _summands(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _has_dot(node: Node) -> bool:
-    return any(part.kind == "dot" for part in node.walk())
-
-
 _Terms = dict[frozenset[int], None]  # an ordered set, of sets of places in `_Algebra.variables`
 
 
@@ -193,15 +194,15 @@ class _Algebra:
         self.apart = set[int]()  # the ids of the nodes that are no fixed effects, such as s(x)
         self.intercept = True  # the last 0 or 1 decides, whatever brackets it stands in
 
-    def effects(self, node: Node) -> Effects:
+    def effects(self, node: Node) -> ModelTerms:
         self.intercept = True
         terms = self.products(self.terms(node))
-        return Effects(self.intercept, terms)
+        return ModelTerms(self.intercept, terms)
 
     def varying(self, bar: Node) -> list[VaryingOf]:
         if len(bar.parts) > 2:
             bar.refuse("A varying term has one bar, as in (x | g).")
-        for node in (node for node in bar.walk() if node.kind == "dot"):
+        for node in bar.walk("dot"):
             node.refuse("A dot can't stand in a varying term. Name the columns.")
         effects = self.effects(bar.parts[0])
         if not (effects.intercept or effects.terms):
@@ -210,8 +211,8 @@ class _Algebra:
             node.refuse("Groups are given by a column, as in (x | g).")
         groupings = self.products(self.operand(bar.parts[1]))
         return [
-            VaryingOf(bar, effects, tuple(v.as_factor() for v in own), bar.signs[0] == "|")
-            for own in groupings
+            VaryingOf(bar, effects, tuple(v.as_factor() for v in grouping), bar.signs[0] == "|")
+            for grouping in groupings
         ]
 
     def products(self, terms: _Terms) -> tuple[Product, ...]:
@@ -249,15 +250,17 @@ class _Algebra:
                     terms = self.joined(node, terms, sign, self.operand(part, subtracted))
             case "power":
                 terms = first = self.operand(node.parts[0], subtracted)
-                if len(first) == 1 and not _has_dot(node):  # R reads x^2 as x, which nobody means
+                if len(first) == 1 and not any(
+                    node.walk("dot")
+                ):  # R reads x^2 as x, which nobody means
                     node.refuse(f"For a power of a column, write I({node.label[:40]}).")
                 order = whole_number(node.parts[1], "The order of interactions", 1, MOST_DEGREE)
                 for _ in range(min(order, len(first)) - 1):
                     terms = self.joined(node, first, ":", terms)
             case "dot":
                 self.count(node, len(self.dot), len(self.dot))
-                for name in self.dot:
-                    terms |= self.terms(replace(node, kind="name", value=name))
+                for name in node.without_dot(self.dot):
+                    terms |= self.terms(name)
             case _:
                 if node not in self.places:
                     self.places[node] = len(self.variables)
@@ -268,7 +271,7 @@ class _Algebra:
     def operand(self, node: Node, subtracted: bool = False) -> _Terms:
         """It must hold a term, since R drops b from (a - a)*b and keeps it in b*(a - a)."""
         terms = self.terms(node, subtracted)
-        if not terms and not (self.columns is None and _has_dot(node)):
+        if not terms and not (self.columns is None and any(node.walk("dot"))):
             node.refuse("This holds no term to cross. Add or subtract it apart, as in a*b - 1.")
         return terms
 
@@ -288,31 +291,29 @@ class _Algebra:
             node.refuse(f"This expands to too many terms: the limit is {MOST_TERMS:,}.")
 
     def variable(self, node: Node) -> Variable:
-        found = Variable(node, node)
-        if node.kind == "bar":
-            node.refuse("A varying term can only be added, as in y ~ x + (1 | g).")
-        if node.kind == "number":
-            node.refuse("A number can't stand here. Arithmetic goes in I(), as in I(x / 10).")
-        if node.kind == "minus":
-            node.refuse("Arithmetic goes in I(), as in I(-x).")
-        if node.kind == "text":
-            node.refuse("A column's name goes in backticks, not quotes, as in `body mass`.")
-        if node.kind == "call" and node.value in CALLS:
-            node.refuse(f"{node.value}() can only be added. {CALLS[node.value].to_cross}")
-        if node.kind == "call" and node.value in ("weekday", "month"):
-            inner, reference = arguments_of(node, "date", "ref")
-            found = Variable(node, date_column(inner), reference=reference, unit=node.value)
-        elif node.kind == "call" and node.value == "factor":
-            inner, reference = arguments_of(node, "x", "ref")
-            found = Variable(node, inner, reference=reference).as_factor()
-        elif node.kind == "call" and node.value == "poly":
-            inner, degree = arguments_of(node, "x", "degree", required=2)
-            found = Variable(node, inner, degree=whole_number(degree, "A degree", 1, MOST_DEGREE))
-        if found.reference is not None and found.reference.kind not in ("text", "number", "minus"):
-            found.reference.refuse('The reference is a level in quotes, as in ref="b".')
-        for name in _columns_in(found.inner):
+        if node.kind in NO_VARIABLES:
+            node.refuse(NO_VARIABLES[node.kind])
+        variable = _coding(node) if node.kind == "call" else Variable(node, node)
+        if variable.reference and variable.reference.kind not in ("text", "number", "minus"):
+            variable.reference.refuse('The reference is a level in quotes, as in ref="b".')
+        for name in _columns_in(variable.inner):
             if name == self.target:
                 name.refuse("The target can't also stand on the right side.")
             if self.columns is not None:
                 require_column(name, self.columns)
-        return found
+        return variable
+
+
+def _coding(call: Node) -> Variable:
+    if call.value in CALLS:
+        call.refuse(f"{call.value}() can only be added. {CALLS[call.value].to_cross}")
+    if call.value in ("weekday", "month"):
+        inner, reference = arguments_of(call, "date", "ref")
+        return Variable(call, date_column(inner), reference=reference, unit=call.value)
+    if call.value == "factor":
+        inner, reference = arguments_of(call, "x", "ref")
+        return Variable(call, inner, reference=reference).as_factor()
+    if call.value == "poly":
+        inner, degree = arguments_of(call, "x", "degree", required=2)
+        return Variable(call, inner, degree=whole_number(degree, "A degree", 1, MOST_DEGREE))
+    return Variable(call, call)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from credibly.model.formula.algebra import MOST_TERMS, Effects
+from credibly.model.formula.algebra import MOST_TERMS, ModelTerms
 from credibly.model.formula.frame import Learnt, ModelFrame
 from credibly.model.formula.functions import Variable
 from credibly.model.formula.syntax import Node
@@ -38,7 +38,7 @@ def coded(written: Variable, frame: ModelFrame) -> Coded:
     return Coded(variable, reference=written.reference)
 
 
-def coded_terms(effects: Effects, frame: ModelFrame) -> list[CodedTerm]:
+def coded_terms(effects: ModelTerms, frame: ModelFrame) -> list[CodedTerm]:
     """As R's `model.matrix` codes them (Chambers & Hastie 1992, section 2.4.1).
 
     A category loses its reference where the rest of its term lies within an earlier term. Without
@@ -70,7 +70,7 @@ def products_of(terms: Sequence[CodedTerm], node: Node, most: int = MOST_TERMS) 
     variables = _variables(terms)
     places = {identity: place for place, identity in enumerate(variables)}
     sizes = {identity: len(variable.labels) for identity, variable in variables.items()}
-    several = {key for key, own in variables.items() if is_category(own) and sizes[key] > 1}
+    several = {key for key in variables if is_category(variables[key]) and sizes[key] > 1}
     kept, width, spanned = [], 0, set[frozenset[Hashable]]()
     for written in terms:
         term: Identified = {}
@@ -79,8 +79,8 @@ def products_of(terms: Sequence[CodedTerm], node: Node, most: int = MOST_TERMS) 
             term[identity] = part.contrast and term.get(identity, True)
         for identity in [key for key in term if is_category(variables[key]) and not term[key]]:
             rest = {key: contrast for key, contrast in term.items() if key != identity}
-            term[identity] = all(own in spanned for own in _components(rest, several))
-        if all(own in spanned for own in _components(term, several)):
+            term[identity] = all(part in spanned for part in _components(rest, several))
+        if all(part in spanned for part in _components(term, several)):
             continue
         width += math.prod(sizes[identity] - contrast for identity, contrast in term.items())
         if width > most:
@@ -110,7 +110,7 @@ def _variables(terms: Sequence[CodedTerm]) -> dict[Hashable, Learnt]:
         earlier = chosen.setdefault(identity := _identity(part.variable), part)
         if part.reference is None:
             continue
-        references = [own.variable.labels[0] for own in (earlier, part)]
+        references = [p.variable.labels[0] for p in (earlier, part)]
         if earlier.reference is not None and references[0] != references[1]:
             part.reference.refuse(f"There are two references, {listed(references)}. Keep one.")
         chosen[identity] = part

@@ -23,8 +23,6 @@ Reader = Callable[[Node], Variable]
 class TermConstructor(ABC):
     node: Node = field(compare=False)  # at which an error points
 
-    has_terms: ClassVar[bool] = True  # False if all that it adds is among the fixed effects
-
     @abstractmethod
     def terms(self, frame: ModelFrame, context: TermContext) -> Sequence[Term]: ...
 
@@ -42,11 +40,6 @@ class Call(TermConstructor):
     @abstractmethod
     def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:
         """`dot` names the columns that a dot stands for."""
-
-    @property
-    def needs_every_time(self) -> bool:
-        """Whether it is laid out by every row's time."""
-        return False
 
     def fixed_terms(self, formula: Formula, frame: ModelFrame) -> list[CodedTerm]:
         """The fixed effects that it needs beside it: all that its penalty leaves free."""

@@ -38,7 +38,7 @@ class ModelFrame:
     def learnt(self, variable: Variable) -> Learnt:
         """The same object each time."""
         if variable not in self._known:
-            for name in (node for node in variable.inner.walk() if node.kind == "name"):
+            for name in variable.inner.walk("name"):
                 if is_empty(self.columns[name.value]):
                     name.refuse(f"The column {shown(name.value)} has no value in any row.")
             plain = variable.node.kind == "name"
@@ -49,7 +49,7 @@ class ModelFrame:
 
     def number(self, variable: Variable) -> Number:
         inner = variable.inner
-        for name in (node for node in inner.walk() if node.kind == "name"):
+        for name in inner.walk("name"):
             if isinstance(column := self.columns[name.value], CategoryColumn):
                 name.refuse(
                     f"A number is needed here, and {shown(name.value)} holds categories, such as "
@@ -74,12 +74,11 @@ class ModelFrame:
             if not column.levels:
                 variable.inner.refuse(f"The column {shown(name)} has no value in any row.")
             if column.grouping:
-                groups = [own.name for own in self.data.encoding.groups]
+                groups = [group.name for group in self.data.encoding.groups]
                 return Factor(name, column.levels, grouping=groups.index(name))
             order = _referenced(column.order, column.levels, variable.reference)
-            return Factor(
-                name, tuple(column.levels[j] for j in order), tuple(start + j for j in order)
-            )
+            levels = tuple(column.levels[j] for j in order)
+            return Factor(name, levels, tuple(start + j for j in order))
         if self.is_boolean(variable):
             values, levels = np.array([0.0, 1.0]), tuple[str, ...](BOOLEAN_LEVELS)
         else:
@@ -92,6 +91,12 @@ class ModelFrame:
         factors = tuple(self.factor(variable) for variable in variables)
         grouping = Grouping(factors)
         return grouping.with_groups(grouping.seen_in(self.data.rows)) if factors[1:] else grouping
+
+    def moments(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the sd of each column. That of a constant one is exactly 0."""
+        mean = np.average(matrix, axis=0, weights=self.weights)
+        sd = np.sqrt(np.average((matrix - mean) ** 2, axis=0, weights=self.weights))
+        return mean, sd * (np.ptp(matrix, axis=0) > 0)
 
     def refuse_new_levels(self, variables: Iterable[Learnt]) -> None:
         """Of categories that were learnt from earlier rows. A grouping column may have new ones."""
@@ -142,18 +147,18 @@ class ModelFrame:
         return as_dense(self.values[:, [self.starts[name]]])[:, 0]
 
     def _scalings(self, expression: str) -> dict[str, tuple[float, float]]:
-        found, weights = {}, self.weights
+        scalings, weights = {}, self.weights
 
         def scaling(node: Node, x: np.ndarray) -> tuple[float, float]:
             x = np.broadcast_to(x, weights.shape)
             mean = float(np.average(x, weights=weights))
             variance = weights @ (x - mean) ** 2 / max(weights.sum() - 1, weights.sum() / 2)
-            found[node.label] = mean, math.sqrt(variance) if np.ptp(x) else 1.0
-            return found[node.label]
+            scalings[node.label] = mean, math.sqrt(variance) if np.ptp(x) else 1.0
+            return scalings[node.label]
 
         with np.errstate(all="ignore"):
             evaluate(expression_of(expression), self._column, scaling)
-        return found
+        return scalings
 
 
 def _referenced(order: list[int], levels: tuple[str, ...], reference: Node | None) -> list[int]:

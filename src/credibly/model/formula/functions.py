@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.model.formula.syntax import Node, parse
 
-ELEMENTWISE: dict[str, Any] = {
+ELEMENTWISE: dict[str, np.ufunc] = {
     "log": np.log,
     "log2": np.log2,
     "log10": np.log10,
@@ -18,7 +18,7 @@ ELEMENTWISE: dict[str, Any] = {
     "I": np.positive,
 }
 LOGARITHMS = ("log", "log2", "log10")
-OPERATORS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+OPERATORS: dict[str, np.ufunc] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 # What other packages call things, and what to write here.
 SPELLINGS = {
@@ -53,7 +53,7 @@ class Variable(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return [node.value for node in self.inner.walk() if node.kind == "name"]
+        return [node.value for node in self.inner.walk("name")]
 
     @property
     def name(self) -> str:
@@ -73,17 +73,17 @@ Product = tuple[Variable, ...]
 
 def arguments_of(call: Node, *names: str, required: int = 1) -> list[Any]:
     """Its arguments in the order of `names`, with None for those that were left out."""
-    found: dict[str, Node] = {}
+    given: dict[str, Node] = {}
     usage = f"{call.value}({', '.join([*names[:required], *(n + '=' for n in names[required:])])})"
     for index, part in enumerate(call.parts):
         named = part.kind == "argument"
         name = part.value if named else names[index] if index < required else ""
-        if name not in names or name in found:
+        if name not in names or name in given:
             part.refuse(f"This argument does not fit {usage}.")
-        found[name] = part.parts[0] if named else part
-    if not set(names[:required]) <= set(found):
+        given[name] = part.parts[0] if named else part
+    if not set(names[:required]) <= set(given):
         call.refuse(f"An argument is missing from {usage}.")
-    return [found.get(name) for name in names]
+    return [given.get(name) for name in names]
 
 
 def whole_number(node: Node, what: str, least: int, most: int) -> int:

@@ -4,8 +4,8 @@ The operators bind as in R, the tightest first: ^, a sign, :, %in%, * and /, + a
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
@@ -60,10 +60,16 @@ class Node:
         """As a summary names it."""
         return self.value if self.kind == "name" else " ".join(self.text.split())
 
-    def walk(self) -> Iterator["Node"]:
-        yield self
+    def walk(self, *kinds: str) -> Iterator["Node"]:
+        """Itself and all within it; or only those of these kinds."""
+        if not kinds or self.kind in kinds:
+            yield self
         for part in self.parts:
-            yield from part.walk()
+            yield from part.walk(*kinds)
+
+    def without_dot(self, dot: Sequence[str]) -> list["Node"]:
+        """A dot as the columns that it stands for, and anything else as it is."""
+        return [replace(self, kind="name", value=n) for n in dot] if self.kind == "dot" else [self]
 
     def refuse(self, message: str) -> NoReturn:
         raise error_at(self.source, self.start, self.end, message)
@@ -77,7 +83,7 @@ class Sides(NamedTuple):
 
 def error_at(source: str, start: int, end: int, message: str) -> FormulaError:
     first, end = max(start - CONTEXT, 0), min(end, start + CONTEXT)
-    before, after = "…" * (first > 0), "…" * (end + CONTEXT < len(source))
+    before, after = "…" if first else "", "…" if end + CONTEXT < len(source) else ""
     line = "".join(c if c.isprintable() else " " for c in source[first : end + CONTEXT])
     mark = " " * (len(before) + start - first) + "^" * max(end - start, 1)
     return FormulaError(f"{message}\n  {before}{line}{after}\n  {mark}")
@@ -85,7 +91,7 @@ def error_at(source: str, start: int, end: int, message: str) -> FormulaError:
 
 @lru_cache(maxsize=64)
 def parse(source: str) -> Sides:
-    parser = _Parser(source)
+    parser = _FormulaParser(source)
     left = None if parser.peek() == "~" else parser.chain()
     if not parser.peek() and left is not None:
         left.refuse('A formula needs a ~ after its target, as in "y ~ x".')
@@ -106,7 +112,7 @@ class _Token(NamedTuple):
     end: int
 
 
-class _Parser:
+class _FormulaParser:
     def __init__(self, source: str) -> None:
         if len(source) > MOST_CHARACTERS:
             raise FormulaError(
@@ -115,8 +121,8 @@ class _Parser:
             )
         self.source, self.at, self.depth = source, 0, 0
         self.tokens = [
-            _Token(str(found.lastgroup), found[str(found.lastgroup)], *found.span())
-            for found in _TOKEN.finditer(source)
+            _Token(str(match.lastgroup), match[str(match.lastgroup)], *match.span())
+            for match in _TOKEN.finditer(source)
         ]
         self.tokens.append(_Token("sign", "", len(source), len(source)))
 
@@ -185,31 +191,31 @@ class _Parser:
         return self.node(first, kind, value[1:-1] if kind == "text" else value)
 
     def arguments(self) -> list[Node]:
-        found: list[Node] = []
+        arguments: list[Node] = []
         self.expect("(")
         while self.peek() != ")":
-            if found:
+            if arguments:
                 self.expect("," if self.peek() == "," else ")")
             first = self.at
             if self.peek() is None and self.peek(1) == "=":
                 keyword, _ = self.take(), self.take()
-                found.append(self.node(first, "argument", keyword.value, [self.chain()]))
+                arguments.append(self.node(first, "argument", keyword.value, [self.chain()]))
             else:
-                found.append(self.chain())
+                arguments.append(self.chain())
         self.take()
-        return found
+        return arguments
 
     def node(
         self,
         first: int,
         kind: str,
         value: str,
-        parts: list[Node] | None = None,
-        signs: list[str] | None = None,
+        parts: Sequence[Node] = (),
+        signs: Sequence[str] = (),
     ) -> Node:
         """Of the tokens from `first` to the last that was taken."""
         span = self.tokens[first].start, self.tokens[self.at - 1].end
-        return Node(kind, value, tuple(parts or ()), tuple(signs or ()), self.source, *span)
+        return Node(kind, value, tuple(parts), tuple(signs), self.source, *span)
 
 
 def name_node(column: str) -> Node:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import product
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from credibly.errors import DataError
 from credibly.model.formula.functions import evaluate, expression_of
 from credibly.model.formula.syntax import Node
-from credibly.model.matrices import as_dense
+from credibly.model.matrices import Matrix, as_dense
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.calendar import level_codes
@@ -50,33 +49,33 @@ class Number:
     def sources(self) -> frozenset[str]:
         return frozenset(self.inputs)
 
-    def numbers(self, values: Any) -> np.ndarray:
+    def numbers(self, values: Matrix) -> np.ndarray:
         def column(name: str) -> np.ndarray:
             return as_dense(values[:, [self.inputs[name]]])[:, 0]
 
         if self._tree is None:
             return column(*self.inputs) - self.origin
         with np.errstate(all="ignore"):
-            found = evaluate(self._tree, column, lambda node, _: self.scalings[node.label])
-        for row in np.flatnonzero(~(np.abs(found) < 1e150))[:1]:
+            x = evaluate(self._tree, column, lambda node, _: self.scalings[node.label])
+        for row in np.flatnonzero(~(np.abs(x) < 1e150))[:1]:
             cells = " and ".join(f"{name!r} is {column(name)[row]:g}" for name in self.inputs)
             raise DataError(
                 f"{self._tree.label} has no finite value where {cells}. Correct or leave out such "
                 "rows, or use another function."
             )
-        return found - self.origin
+        return x - self.origin
 
-    def matrix(self, values: Any) -> np.ndarray:
+    def matrix(self, values: Matrix) -> np.ndarray:
         x = self.numbers(values)
         if self.boolean:
             return np.column_stack([1 - x, x])
         if self.recurrence is None:
             return x[:, None]
         a, b = self.recurrence
-        found = [0 * x, 0 * x + 1 / b[0]]
+        p = [0 * x, 0 * x + 1 / b[0]]
         for k in range(1, len(a)):
-            found.append(((x - a[k]) * found[-1] - b[k - 1] * found[-2]) / b[k])
-        return np.column_stack(found[2:])
+            p.append(((x - a[k]) * p[-1] - b[k - 1] * p[-2]) / b[k])
+        return np.column_stack(p[2:])
 
     @cached_property
     def _tree(self) -> Node | None:
@@ -108,12 +107,12 @@ class Factor:
     def sources(self) -> frozenset[str]:
         return frozenset([self.date or self.name])
 
-    def numbers(self, values: Any) -> np.ndarray:
+    def numbers(self, values: Matrix) -> np.ndarray:
         """Of one that is held as a number: what each row has of `values`."""
-        found = as_dense(values[:, [self.number]])[:, 0]
-        return level_codes(self.unit, found, self.zone) * 1.0 if self.unit else as_printed(found)
+        x = as_dense(values[:, [self.number]])[:, 0]
+        return level_codes(self.unit, x, self.zone) * 1.0 if self.unit else as_printed(x)
 
-    def matrix(self, values: Any) -> np.ndarray:
+    def matrix(self, values: Matrix) -> np.ndarray:
         """A row whose level is unknown has an equal share of each."""
         if self.number is None:
             return as_dense(values[:, list(self.indicators)])
@@ -128,10 +127,10 @@ class Factor:
             numbers = self.numbers(rows.values)
             codes, apart = self._codes_of(numbers), numbers.view(np.int64)
         else:
-            found = self.matrix(rows.values)
-            codes = np.where(found.max(axis=1) == 1, found.argmax(axis=1), -1)
+            indicators = self.matrix(rows.values)
+            codes = np.where(indicators.max(axis=1) == 1, indicators.argmax(axis=1), -1)
             apart = np.full(len(rows), -1)
-        for unknown in (own for own in rows.unknowns if own.source in self.sources):
+        for unknown in (u for u in rows.unknowns if u.source in self.sources):
             codes[unknown.rows] = -1
             apart = apart if unknown.codes is None else np.where(unknown.rows, unknown.codes, apart)
         return codes, apart
@@ -156,20 +155,14 @@ def is_category(variable: Number | Factor) -> bool:
     return isinstance(variable, Factor) or variable.boolean
 
 
-class Part(NamedTuple):
-    """A variable in a product. `first` is 1 for a factor without its reference level."""
-
-    variable: int
-    first: int = 0
-
-
 @stored("products")
 @dataclass(frozen=True)
 class Products:
-    """A model matrix. Each term is every product of one column from each of its parts."""
+    """A model matrix. Each term is every product of one column from each of its parts. A part is
+    a variable's place, and its first column: 1 for a factor without its reference level."""
 
     variables: tuple[Number | Factor, ...]
-    terms: tuple[tuple[tuple[int, int], ...], ...]  # of `Part`s. With none, it is a column of ones.
+    terms: tuple[tuple[tuple[int, int], ...], ...]  # one with no parts is a column of ones
 
     @cached_property
     def labels(self) -> list[list[str]]:
@@ -187,18 +180,17 @@ class Products:
     @cached_property
     def sources(self) -> list[frozenset[str]]:
         """The table columns behind each term."""
-        each = [variable.sources for variable in self.variables]
-        return [frozenset[str]().union(*(each[j] for j, _ in term)) for term in self.terms]
+        by_variable = [variable.sources for variable in self.variables]
+        return [frozenset[str]().union(*(by_variable[j] for j, _ in term)) for term in self.terms]
 
-    def matrix(self, values: Any) -> np.ndarray:
+    def matrix(self, values: Matrix) -> np.ndarray:
         count, start = values.shape[0], 0
         require_memory(24 * count * len(self.names), f"This formula, on {count:,} rows,")
         matrices = [variable.matrix(values) for variable in self.variables]
         result = np.empty((count, len(self.names)), order="F")
         for term in self.terms:
-            block = reduce(
-                _crossed, [matrices[j][:, first:] for j, first in term] or [np.ones((1, 1))]
-            )
+            parts = [matrices[j][:, first:] for j, first in term]
+            block = reduce(crossed, parts) if parts else np.ones((1, 1))
             result[:, start : (start := start + block.shape[1])] = block
         if not (np.abs(result) < 1e150).all():
             raise DataError("The formula's products overflow on these rows. Rescale the columns.")
@@ -212,7 +204,8 @@ def _contrast_labels(variable: Number | Factor) -> list[str]:
     return variable.labels[1:]
 
 
-def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Row by row, each column of one times each of the other."""
     return (second[:, :, None] * first[:, None, :]).reshape(len(first), -1)
 
 
@@ -233,19 +226,22 @@ class Grouping:
         if self.combinations is None:
             return self.factors[0].levels
         return tuple(
-            ":".join(factor.levels[code] for factor, code in zip(self.factors, own, strict=True))
-            for own in self.combinations.tolist()
+            ":".join(factor.levels[code] for factor, code in zip(self.factors, codes, strict=True))
+            for codes in self.combinations.tolist()
         )
+
+    @property
+    def sources(self) -> frozenset[str]:
+        return frozenset[str]().union(*(factor.sources for factor in self.factors))
 
     def codes(self, rows: Encoded) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group, or −1; and (rows, k) whole numbers that tell new groups apart."""
-        codes, apart = map(
-            np.column_stack, zip(*(f.codes(rows) for f in self.factors), strict=True)
-        )
+        by_factor = (factor.codes(rows) for factor in self.factors)
+        codes, apart = map(np.column_stack, zip(*by_factor, strict=True))
         if self.combinations is None:
             return codes[:, 0], apart
-        found = [self._places.get(tuple(own), -1) for own in codes.tolist()]
-        return np.array(found, dtype=np.intp), np.hstack([codes, np.where(codes < 0, apart, 0)])
+        groups = [self._places.get(tuple(row), -1) for row in codes.tolist()]
+        return np.array(groups, dtype=np.intp), np.hstack([codes, np.where(codes < 0, apart, 0)])
 
     def seen_in(self, rows: Encoded) -> set[tuple[int, ...]]:
         """The combinations of the factors' levels that the rows have."""
@@ -253,9 +249,8 @@ class Grouping:
         return set(map(tuple, np.unique(codes[(codes >= 0).all(axis=1)], axis=0).tolist()))
 
     def with_groups(self, seen: set[tuple[int, ...]]) -> "Grouping":
-        return Grouping(
-            self.factors, np.array(sorted(seen), np.intp).reshape(-1, len(self.factors))
-        )
+        combinations = np.array(sorted(seen), np.intp).reshape(-1, len(self.factors))
+        return Grouping(self.factors, combinations)
 
     def extended(self, encoding: Encoding, rows: Encoded) -> "Grouping":
         """With the new groups of an update's rows, whose `encoding` has the earlier levels too."""
@@ -275,4 +270,4 @@ class Grouping:
     @cached_property
     def _places(self) -> dict[tuple[int, ...], int]:
         assert self.combinations is not None
-        return {tuple(own): place for place, own in enumerate(self.combinations.tolist())}
+        return {tuple(codes): place for place, codes in enumerate(self.combinations.tolist())}

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credibly.model.by_name import named, per_column
+from credibly.model.matrices import Matrix
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.value import Value
 
@@ -26,7 +27,7 @@ class Scales:
     target_scale: float  # the target's sd (without an intercept, its root mean square), or 1
     has_noise: bool  # whether the family has a noise scale σ, in the units of eta
     rows: float  # how many there are, by weight
-    net: Any = None  # for priors by name: a sparse T, such that T·w is what is reported
+    net: Matrix = None  # for priors by name: a sparse T, such that T·w is what is reported
 
     @property
     def wide(self) -> float:

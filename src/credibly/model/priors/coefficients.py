@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from credibly.model.priors.groups import CovariancePrior
+from credibly.model.priors.learnt import LearntCovariance
 from credibly.model.priors.marginals import REAL, UNIT, Marginals
-from credibly.model.priors.markov import MarkovPrior
-from credibly.model.priors.process import ProcessPrior
 from credibly.model.priors.scale import HalfCauchy, HalfNormal, scale_quantile
 from credibly.storage.state import stored
 
-LearntCovariance = CovariancePrior | ProcessPrior | MarkovPrior
 NEAR_ZERO = 0.003  # of a wide prior's sd
 
 
@@ -54,6 +51,11 @@ class CoefficientPrior:
     sd: float = 1.0  # apart from `root`, which keeps the terms in like units for inference
     covariance: LearntCovariance | None = None
     marginals: Marginals | None = None
+
+    @classmethod
+    def standard(cls, size: int, **hyperparameters: Any) -> "CoefficientPrior":
+        """With the mean 0, and the identity as its root."""
+        return cls(np.zeros(size), np.ones(size), **hyperparameters)
 
     @classmethod
     def of_marginals(
@@ -136,11 +138,8 @@ class CoefficientPrior:
         if self.bounds is not None:
             return rng.uniform(self.bounds[0], self.bounds[1], shape), None
         if self.covariance:
-            h = self.covariance.draw(len(sigma), rng)
-            if isinstance(self.covariance, MarkovPrior):
-                return self.covariance.paths(h, rng.standard_normal(shape)), h
-            z = rng.standard_normal(shape).reshape(len(h), -1, self.covariance.width)
-            return (z @ self.covariance.root(h).mT).reshape(shape), h
+            h = np.column_stack([p.draw(len(sigma), rng) for p in self.covariance.hyperpriors])
+            return self.covariance.coefficients(h, rng.standard_normal(shape)), h
         tau = scale_quantile(self.scale, rng.random(len(sigma))) if self.scale else None
         sd = (sigma if tau is None else sigma * tau)[:, None, None]
         if local := self.local:
@@ -148,6 +147,6 @@ class CoefficientPrior:
             precision = (sd * rng.standard_cauchy(shape)) ** -2 + slab**-2
             sd = np.where(local.shrunk, precision**-0.5, local.wide)
         z = self.sd * sd * (scores := rng.standard_normal(shape))
-        if own := self.marginals:
-            z[..., own.columns] = own.value(scores[..., own.columns])
+        if marginals := self.marginals:
+            z[..., marginals.columns] = marginals.value(scores[..., marginals.columns])
         return self.mean + (z * self.root if self.root.ndim == 1 else z @ self.root.T), tau

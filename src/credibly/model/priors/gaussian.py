@@ -50,13 +50,11 @@ class Normal(Prior):
     @property
     def _only_for(self) -> list[str]:
         """The names in its dicts, if it says nothing of the other coefficients."""
-        for_all = (
-            self.covariance is not None
-            or not isinstance(self.scale, dict | None)
-            or (not isinstance(self.mean, dict) and np.any(self.mean))
-        )
-        given = (own for own in (self.mean, self.scale) if isinstance(own, dict) and not for_all)
-        return [name for own in given for name in own]
+        if self.covariance is not None or not isinstance(self.scale, dict | None):
+            return []
+        if isinstance(self.mean, dict):
+            return [*self.mean, *(self.scale or ())]
+        return [] if np.any(self.mean) else list(self.scale or ())
 
     def _on(self, scales: Scales) -> CoefficientPrior:
         wide = scales.wide * scales.per_unit
@@ -107,6 +105,32 @@ class NormalInverseGamma(Prior):
         root = _root(self.covariance, scales, wide, "NormalInverseGamma's covariance")
         mean = scales.per_column(self.mean, 0, "NormalInverseGamma's mean")
         return CoefficientPrior(mean, root, relative=True)
+
+
+@stored("prior/weak")
+@dataclass(frozen=True, eq=False, repr=False)
+class Weak(Prior):
+    """Independent Normals with the sd scale·u/step(x), never learnt: the default with a formula.
+
+    step(x) is how far a column typically moves while the others stay fixed. Under an identity link
+    it is the sd that they leave it, and u is sd(y). Under any other u is 1, and the step goes by
+    the typical difference between two rows that differ, so an indicator's is 1 however rare it is.
+
+    A category's first level is the reference. In a formula, an interaction or a power counts net of
+    the simpler terms of its columns, so that the prior does not depend on where they are 0.
+    """
+
+    scale: float = 2.5
+
+    _reference_levels = True
+
+    def __post_init__(self) -> None:
+        self._require_positive("scale")
+
+    def _on(self, scales: Scales) -> CoefficientPrior:
+        step = scales.step
+        sd = np.divide(self.scale * scales.target_scale, step, out=0 * step, where=step > 0)
+        return CoefficientPrior(0 * sd, sd)
 
 
 @stored("prior/hierarchical")

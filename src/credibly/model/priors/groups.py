@@ -1,26 +1,18 @@
 """Priors on how coefficients vary between groups."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln
 
 from credibly.model.matrices import lower_inverse
-from credibly.model.priors.scale import (
-    HalfCauchy,
-    HalfNormal,
-    log_scale_log_density,
-    scale_quantile,
-)
+from credibly.model.priors.learnt import MOST_ANGLE, Hyperprior, LearntCovariance, angle, log_sd
+from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.value import Value
 from credibly.storage.state import stored
 from credibly.words import listed
-
-MOST_ANGLE = 8.0  # a correlation within 1e-7 of ±1, beyond which Σ could not be inverted
 
 
 @stored("prior/lkj")
@@ -39,7 +31,7 @@ class LKJ(Value):
 
 @stored("covariance_prior")
 @dataclass(frozen=True)
-class CovariancePrior:
+class CovariancePrior(LearntCovariance):
     """Of the covariance Σ of each group's q coefficients.
 
     Its hyperparameters h are the q log sds, then the atanh of each pair's canonical partial
@@ -67,27 +59,12 @@ class CovariancePrior:
         return np.array([(second, first) for first, second, _ in self.pairs], int).reshape(-1, 2).T
 
     @property
-    def size(self) -> int:
-        return len(self.scales) + len(self.pairs)
-
-    @property
     def width(self) -> int:
         return len(self.scales)
 
     @property
-    def log_sds(self) -> Sequence[int]:
-        """Their places in h."""
-        return range(self.width)
-
-    @property
-    def starts(self) -> list[float]:
-        """Where a search for h begins."""
-        return [math.log(scale.scale / 2) for scale in self.scales] + [0.0] * len(self.pairs)
-
-    @property
-    def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        sds = [partial(log_scale_log_density, scale) for scale in self.scales]
-        return [*sds, *(partial(log_angle_density, beta) for *_, beta in self.pairs)]
+    def hyperpriors(self) -> list[Hyperprior]:
+        return [*map(log_sd, self.scales), *(angle(beta) for *_, beta in self.pairs)]
 
     def root(self, h: np.ndarray) -> np.ndarray:
         """The (…, q, q) Cholesky factor of Σ."""
@@ -96,24 +73,15 @@ class CovariancePrior:
         angles[(..., *self._places)] = h[..., q:].clip(-MOST_ANGLE, MOST_ANGLE)
         # Along a row, each partial correlation takes its share of the sd that is left.
         left = np.exp(h[..., :q, None].clip(-200, 200)) / np.cumprod(np.cosh(angles), axis=-1)
-        root = left * (np.sinh(angles) + np.eye(q))
-        return root
+        return left * (np.sinh(angles) + np.eye(q))
 
     def precision(self, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Σ⁻¹, and half its log determinant."""
         root = self.root(h)
         inverse = lower_inverse(root)
         return inverse.mT @ inverse, -np.log(np.diagonal(root, 0, -2, -1)).sum(axis=-1)
 
-    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        sds = [np.log(scale_quantile(scale, rng.random(size))) for scale in self.scales]
-        partials = [2 * rng.beta(beta, beta, size) - 1 for *_, beta in self.pairs]
-        return np.column_stack([*sds, *np.arctanh(np.clip(partials, -1 + 1e-12, 1 - 1e-12))])
-
-
-def log_angle_density(beta: float, angle: np.ndarray) -> np.ndarray:
-    """Of the atanh of a Beta(β, β) that is stretched from −1 to 1."""
-    return -2 * beta * (np.logaddexp(angle, -angle) - math.log(2)) - betaln(0.5, beta)
+    def coefficients(self, h: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return (z.reshape(len(h), -1, self.width) @ self.root(h).mT).reshape(z.shape)
 
 
 @dataclass(frozen=True)
@@ -126,9 +94,8 @@ class GroupPriors:
 
     def check(self) -> None:
         given = self.scales.values() if isinstance(self.scales, Mapping) else [self.scales]
-        if self.scales is not None and not all(
-            isinstance(p, HalfNormal | HalfCauchy) for p in given
-        ):
+        are_valid = all(isinstance(prior, HalfNormal | HalfCauchy) for prior in given)
+        if self.scales is not None and not are_valid:
             raise ValueError(
                 "group_prior must be HalfNormal or HalfCauchy, or a dict of them by the summary's "
                 f"row names; got {self.scales!r}."
@@ -146,8 +113,10 @@ class GroupPriors:
         """Those of `noise ~` or `zero ~`, whose sds only a dict's keys can mean."""
         given = self.scales if isinstance(self.scales, Mapping) else {}
         mark = f"{predictor}~"
-        own = {key.removeprefix(mark): p for key, p in given.items() if str(key).startswith(mark)}
-        return GroupPriors(own, self.correlation)
+        scales = {
+            key.removeprefix(mark): p for key, p in given.items() if str(key).startswith(mark)
+        }
+        return GroupPriors(scales, self.correlation)
 
     def require_known(self, names: Sequence[str], rows: Sequence[str]) -> None:
         if not rows and (self.scales, self.correlation) != (None, None):

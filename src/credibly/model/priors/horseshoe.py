@@ -33,9 +33,9 @@ class Horseshoe(Prior):
     def __post_init__(self) -> None:
         if self.expected_nonzero is not None and self.global_scale is not None:
             raise ValueError("Give Horseshoe expected_nonzero or global_scale, not both.")
-        numbers = ["expected_nonzero", "global_scale"] + ["slab_scale"] * (
-            self.slab_scale != "auto"
-        )
+        numbers = ["expected_nonzero", "global_scale"]
+        if self.slab_scale != "auto":
+            numbers.append("slab_scale")
         self._require_positive(*(name for name in numbers if getattr(self, name) is not None))
         if self.columns is not None:
             columns = (self.columns,) if isinstance(self.columns, str) else tuple(self.columns)

@@ -16,6 +16,7 @@ from credibly.storage.state import stored
 REAL, POSITIVE, UNIT = 0, 1, 2  # the supports: a Student-t, its upper half, or uniform on (0, 1)
 LEAST_LOG_TAIL = -300.0  # so that the square of a Cauchy's quantile stays finite
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+ARRAYS = "columns", "df", "support", "start", "proper"
 
 
 @stored("marginals")
@@ -35,14 +36,11 @@ class Marginals:
         return bool(np.all((self.support == REAL) & np.isinf(self.df)))
 
     def chosen(self, mask: np.ndarray) -> "Marginals":
-        arrays = (self.columns, self.df, self.support, self.start, self.proper)
         words = tuple(self.words[j] for j in np.flatnonzero(mask))
-        columns, df, support, start, proper = (own[mask] for own in arrays)
-        return Marginals(columns, df, support, start, proper, words)
+        return Marginals(**{name: getattr(self, name)[mask] for name in ARRAYS}, words=words)
 
     def __add__(self, other: "Marginals") -> "Marginals":
-        names = "columns", "df", "support", "start", "proper"
-        arrays = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        arrays = {name: np.append(getattr(self, name), getattr(other, name)) for name in ARRAYS}
         return Marginals(**arrays, words=self.words + other.words)
 
     def value(self, z: np.ndarray) -> np.ndarray:

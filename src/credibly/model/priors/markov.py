@@ -1,34 +1,25 @@
 """A Gaussian Markov process as a prior. Its precision is banded (Rue & Held 2005, chapter 1)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from credibly.model.matrices import lower_inverse
+from credibly.model.priors.learnt import Hyperprior, LearntCovariance
 
 
 class Dynamics(Protocol):
     """How a state moves: x′ = T·x + R·z, for standard normal z. h is (points, hyperparameters)."""
-
-    log_sds: ClassVar[tuple[int, ...]]  # their places in h
 
     @property
     def block_size(self) -> int:
         """The length of x."""
 
     @property
-    def starts(self) -> list[float]:
-        """Where a search for h begins."""
-
-    @property
-    def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        """The prior of each of h."""
-
-    def draw_hyperparameters(self, size: int, rng: np.random.Generator) -> np.ndarray: ...
+    def hyperpriors(self) -> list[Hyperprior]: ...
 
     def first_root(self, h: np.ndarray) -> np.ndarray:
         """(points, x, x): the Cholesky factor of the covariance of a series' first state."""
@@ -38,37 +29,21 @@ class Dynamics(Protocol):
 
 
 @dataclass(frozen=True)
-class MarkovPrior:
+class MarkovPrior(LearntCovariance):
     """The coefficients are a state for each of the `gaps`, of which 0 begins a series."""
 
     dynamics: Dynamics
     gaps: np.ndarray
 
     @property
-    def size(self) -> int:
-        return len(self.starts)
-
-    @property
     def width(self) -> int:
         return self.dynamics.block_size
 
     @property
-    def log_sds(self) -> tuple[int, ...]:
-        return self.dynamics.log_sds
+    def hyperpriors(self) -> list[Hyperprior]:
+        return self.dynamics.hyperpriors
 
-    @property
-    def starts(self) -> list[float]:
-        return self.dynamics.starts
-
-    @property
-    def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        return self.dynamics.log_densities
-
-    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        return self.dynamics.draw_hyperparameters(size, rng)
-
-    def paths(self, h: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """From (points, outputs, coefficients) standard normal scores."""
+    def coefficients(self, h: np.ndarray, z: np.ndarray) -> np.ndarray:
         (moves, roots), states = self._moves(h), z.reshape(*z.shape[:2], -1, self.width).copy()
         for j, kind in enumerate(self._kinds[1].tolist()):
             states[:, :, j] = states[:, :, j] @ roots[:, kind].mT
@@ -82,11 +57,11 @@ class MarkovPrior:
         either side of it, and there are few such pairs.
         """
         moves, roots = self._moves(h)
-        own = lower_inverse(roots)
-        earlier, (before, after) = own @ moves, self._pairs[0]
-        diagonal = (own.mT @ own)[:, before] + (earlier.mT @ earlier)[:, after]
-        values = np.concatenate([diagonal, -own.mT @ earlier], axis=1).reshape(len(h), -1)
-        logs = np.log(np.diagonal(own, 0, -2, -1)).sum(axis=-1)
+        a = lower_inverse(roots)
+        earlier, (before, after) = a @ moves, self._pairs[0]
+        diagonal = (a.mT @ a)[:, before] + (earlier.mT @ earlier)[:, after]
+        values = np.concatenate([diagonal, -a.mT @ earlier], axis=1).reshape(len(h), -1)
+        logs = np.log(np.diagonal(a, 0, -2, -1)).sum(axis=-1)
         return values, logs @ np.bincount(self._kinds[1])
 
     def pattern(self, outputs: int) -> sparse.csr_array:
@@ -95,7 +70,7 @@ class MarkovPrior:
             states, follows = np.arange(len(self.gaps)), np.flatnonzero(self.gaps)
             below = self._pairs[0].shape[1] + self._kinds[1][follows]
             blocks = [(states, states, self._pairs[1]), (follows, follows - 1, below)]
-            (row, column, place), lower = (self._cells(*own, outputs) for own in blocks)
+            (row, column, place), lower = (self._cells(*block, outputs) for block in blocks)
             rows, columns = np.r_[row, lower[0], lower[1]], np.r_[column, lower[1], lower[0]]
             places = np.r_[place, lower[2], lower[2]]
             self._patterns[outputs] = sparse.csr_array((places, (rows, columns)))
@@ -113,7 +88,7 @@ class MarkovPrior:
         width = self.width
         a, b, output = np.indices((width, width, outputs)).reshape(3, -1, 1)
         ends = [(rows * width + a) * outputs + output, (columns * width + b) * outputs + output]
-        return [own.ravel() for own in (*ends, (kinds * width + a) * width + b)]
+        return [indices.ravel() for indices in (*ends, (kinds * width + a) * width + b)]
 
     def _moves(self, h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """T and R for each kind of gap. The first kind begins a series."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import scipy
 from scipy import sparse
 
 from credibly.model.by_name import named
+from credibly.model.matrices import Matrix
 from credibly.model.parameters import Array, Parameter
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.gaussian import Hierarchical, Normal
 from credibly.model.priors.marginals import POSITIVE
-from credibly.model.priors.scale import HalfCauchy, HalfNormal
+from credibly.model.priors.scale import HalfCauchy, HalfNormal, in_words
 from credibly.model.priors.student_t import StudentT
 from credibly.model.priors.uniform import Flat, Uniform
 
@@ -27,10 +29,10 @@ class ByName(Prior):
     """The fixed effects of one predictor, of which some have a prior of their own."""
 
     default: Prior
-    own: Mapping[str, Any]  # by a coefficient's name, or by its table column's
+    priors: Mapping[str, Any]  # by a coefficient's name, or by its table column's
 
     def __post_init__(self) -> None:
-        for name, prior in self.own.items():
+        for name, prior in self.priors.items():
             require_kind(name, prior, *FOR_COEFFICIENTS)
             if isinstance(prior, Normal) and prior.covariance is not None:
                 raise ValueError(f"The prior of {name!r} takes a scale, not a covariance.")
@@ -41,31 +43,31 @@ class ByName(Prior):
 
     @property
     def _must_be_sampled(self) -> bool:
-        return not all(isinstance(prior, Normal) for prior in self.own.values())
+        return not all(isinstance(prior, Normal) for prior in self.priors.values())
 
     def names_all(self, names: Sequence[str], sources: Sequence[str], shown: np.ndarray) -> bool:
         """Whether no coefficient is left to the default."""
-        return bool(named(self.own, names, sources, "prior")[shown].all())
+        return bool(named(self.priors, names, sources, "prior")[shown].all())
 
     def _on(self, scales: Scales) -> CoefficientPrior:
         usual = self.default._on(scales)
-        mean, root, found = usual.mean.copy(), usual.root.copy(), None
+        mean, root, marginals = usual.mean.copy(), usual.root.copy(), None
         left = scales.shown.copy()
         # Coefficients first, so that one's own name has the last word over its column's.
-        for name in sorted(self.own, key=lambda name: name not in scales.names):
+        for name in sorted(self.priors, key=lambda name: name not in scales.names):
             mask = named([name], scales.names, scales.sources, "prior")
             if not scales.shown[mask].any():
                 raise ValueError(
                     f"prior names {name!r}, which is held fixed: it is no row of summary()."
                 )
             mask, left = mask & left, left & ~mask
-            own = _marginals(self.own[name], scales)
-            assert own.marginals is not None
-            mean[mask], root[mask] = own.mean[mask], own.root[mask]
-            chosen = own.marginals.chosen(mask[own.marginals.columns])
-            found = chosen if found is None else found + chosen
+            stated = _marginals(self.priors[name], scales)
+            assert stated.marginals is not None
+            mean[mask], root[mask] = stated.mean[mask], stated.root[mask]
+            chosen = stated.marginals.chosen(mask[stated.marginals.columns])
+            marginals = chosen if marginals is None else marginals + chosen
         scale = usual.scale if root[left].any() else None
-        prior = replace(usual, mean=mean, root=root, scale=scale, marginals=found)
+        prior = replace(usual, mean=mean, root=root, scale=scale, marginals=marginals)
         prior = replace(prior, relative=usual.relative and scale is not None)
         return _as_reported(prior, scales.shown & ~left, scales.net)
 
@@ -79,21 +81,18 @@ def require_kind(name: str, prior: Any, *kinds: type) -> Any:
 
 def _marginals(prior: Any, scales: Scales) -> CoefficientPrior:
     """That prior, on every column."""
-    if isinstance(prior, HalfNormal | HalfCauchy):
-        df, ones = math.inf if isinstance(prior, HalfNormal) else 1.0, 1.0 * scales.shown
-        words = [f"{type(prior).__name__}({prior.scale:.4g})"] * len(ones)
-        wide = scales.wide * scales.per_unit
-        return CoefficientPrior.of_marginals(
-            0 * ones, prior.scale * ones, df, POSITIVE, wide, words
-        )
-    return prior._marginals(scales)
+    if isinstance(prior, Prior):
+        return prior._marginals(scales)
+    df, scale = math.inf if isinstance(prior, HalfNormal) else 1.0, prior.scale * scales.shown
+    wide, words = scales.wide * scales.per_unit, [in_words(prior)] * len(scale)
+    return CoefficientPrior.of_marginals(0.0 * scale, scale, df, POSITIVE, wide, words)
 
 
-def _as_reported(prior: CoefficientPrior, own: np.ndarray, net: Any) -> CoefficientPrior:
-    """The default is about terms net of their margins, and the `own` priors about coefficients as
-    they are reported, which are net·w."""
-    identity = sparse.eye_array(len(own))
-    stated = sparse.csr_array(identity + sparse.diags_array(1.0 * own) @ (net - identity))
+def _as_reported(prior: CoefficientPrior, is_named: np.ndarray, net: Matrix) -> CoefficientPrior:
+    """The default is about terms net of their margins. A prior by name is about a coefficient as
+    it is reported, in net·w."""
+    identity = sparse.eye_array(len(is_named))
+    stated = sparse.csr_array(identity + sparse.diags_array(1.0 * is_named) @ (net - identity))
     if not (stated - identity).count_nonzero():
         return prior
     both = scipy.sparse.linalg.spsolve_triangular(
@@ -119,7 +118,7 @@ def shape_under(shape: Parameter, prior: Any) -> Parameter:
         )
     constant = scipy.stats.t.logpdf(mean, df, mean, scale) - math.log(mass)
 
-    def log_prior(linked: Array, xp: Any) -> Array:
+    def log_prior(linked: Array, xp: ModuleType) -> Array:
         below, at, above = (shape.link.inverse(linked + step, np) for step in (-1e-3, 0, 1e-3))
         square = ((at - mean) / scale) ** 2
         fall = square / 2 if df == math.inf else (df + 1) / 2 * np.log1p(square / df)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Real
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from credibly.storage.state import stored
 
 class ScalePrior(Value, ABC):
     @abstractmethod
-    def _log_density(self, sigma: Array, xp: Any) -> Array: ...
+    def _log_density(self, sigma: Array, xp: ModuleType) -> Array: ...
 
     @abstractmethod
     def _quantile(self, q: np.ndarray) -> np.ndarray: ...
@@ -26,7 +27,7 @@ def in_words(prior: "HalfNormal | HalfCauchy") -> str:
     return f"{type(prior).__name__}({prior.scale:.4g})"
 
 
-def scale_log_density(prior: ScalePrior, sigma: Array, xp: Any = np) -> Array:
+def scale_log_density(prior: ScalePrior, sigma: Array, xp: ModuleType = np) -> Array:
     """The log density of σ (not of σ² or log σ), for NumPy or JAX arrays."""
     return prior._log_density(sigma, xp)
 
@@ -50,7 +51,7 @@ class HalfNormal(ScalePrior):
     def __post_init__(self) -> None:
         self._require_positive("scale")
 
-    def _log_density(self, sigma: Array, xp: Any) -> Array:
+    def _log_density(self, sigma: Array, xp: ModuleType) -> Array:
         return math.log(math.sqrt(2 / math.pi) / self.scale) - 0.5 * (sigma / self.scale) ** 2
 
     def _quantile(self, q: np.ndarray) -> np.ndarray:
@@ -67,7 +68,7 @@ class HalfCauchy(ScalePrior):
     def __post_init__(self) -> None:
         self._require_positive("scale")
 
-    def _log_density(self, sigma: Array, xp: Any) -> Array:
+    def _log_density(self, sigma: Array, xp: ModuleType) -> Array:
         return math.log(2 / math.pi / self.scale) - xp.log1p((sigma / self.scale) ** 2)
 
     def _quantile(self, q: np.ndarray) -> np.ndarray:
@@ -85,7 +86,7 @@ class InverseGamma(ScalePrior):
     def __post_init__(self) -> None:
         self._require_positive("shape", "scale")
 
-    def _log_density(self, sigma: Array, xp: Any) -> Array:
+    def _log_density(self, sigma: Array, xp: ModuleType) -> Array:
         constant = math.log(2) + self.shape * math.log(self.scale) - float(gammaln(self.shape))
         return constant - (2 * self.shape + 1) * xp.log(sigma) - self.scale / sigma**2
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.gaussian import Weak
 from credibly.model.priors.marginals import REAL
-from credibly.model.priors.weak import Weak
 from credibly.model.value import Numbers
 from credibly.storage.state import stored
 

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Uniform(Prior):
     @property
     def _must_be_sampled(self) -> bool:
         ends = (list(e.values()) if isinstance(e, dict) else e for e in (self.low, self.high))
-        return any(np.isfinite(own).any() for own in ends)
+        return any(np.isfinite(bounds).any() for bounds in ends)
 
     def _on(self, scales: Scales) -> CoefficientPrior:
         low = scales.per_column(self.low, -np.inf, "Uniform's low")
@@ -57,8 +58,7 @@ class Uniform(Prior):
         reach = np.where(has_high, -1, 1) * (wide + np.abs(edge))
         scale = np.where(is_boxed, np.where(is_boxed, high, 0) - edge, reach)
         support = np.select([is_boxed, has_low | has_high], [UNIT, POSITIVE], REAL)
-        words = [f"Uniform({a:.4g}, {b:.4g})" for a, b in prior.bounds.T]
-        words = [text.replace("Uniform(-inf, inf)", "Flat") for text in words]
+        words = [uniform_in_words(*ends) for ends in prior.bounds.T]
         return CoefficientPrior.of_marginals(edge, scale, math.inf, support, wide, words, is_boxed)
 
 
@@ -75,8 +75,12 @@ class Flat(Prior, ScalePrior):
     def _marginals(self, scales: Scales) -> CoefficientPrior:
         return Uniform()._marginals(scales)
 
-    def _log_density(self, sigma: Array, xp: Any) -> Array:
+    def _log_density(self, sigma: Array, xp: ModuleType) -> Array:
         return xp.zeros_like(sigma)
 
     def _quantile(self, q: np.ndarray) -> NoReturn:
         raise ValueError("noise=Flat() is improper, so it can't be drawn from. Use HalfCauchy.")
+
+
+def uniform_in_words(low: float, high: float) -> str:
+    return "Flat" if (low, high) == (-math.inf, math.inf) else f"Uniform({low:.4g}, {high:.4g})"

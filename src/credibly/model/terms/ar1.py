@@ -1,9 +1,7 @@
 """Errors that persist: a stationary autoregression, in continuous time if the steps are uneven."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -11,13 +9,15 @@ from scipy.special import expit, log_expit
 from credibly.model.formula.constructors import called
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors import HalfNormal
-from credibly.model.priors.groups import MOST_ANGLE, log_angle_density
-from credibly.model.priors.scale import in_words, log_scale_log_density, scale_quantile
+from credibly.model.priors.learnt import MOST_ANGLE, Hyperprior, angle, log_sd
+from credibly.model.priors.scale import in_words
 from credibly.model.terms.base import Straightening, TermContext
 from credibly.model.terms.markov import InTime, Markov
 from credibly.model.timeline import Located
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
+
+REPLICATED = 1.5  # rows to a state, from which they tell its errors from the noise
 
 
 @stored("term/ar1")
@@ -27,19 +27,10 @@ class Autoregression(Markov):
     atanh of ρ's place between −1 and 1. Where k may be a fraction, ρ lies between 0 and 1."""
 
     kind, scale_axis, parts, backwards = "ar1", "ar1_term", ("",), (1,)
-    log_sds = (0,)
 
     @property
-    def starts(self) -> list[float]:
-        return [math.log(self.scale.scale / 2), 0.5]
-
-    @property
-    def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        return [partial(log_scale_log_density, self.scale), partial(log_angle_density, 1.0)]
-
-    def draw_hyperparameters(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        sd = scale_quantile(self.scale, rng.random(size))
-        return np.column_stack([np.log(sd), np.arctanh(rng.uniform(-1, 1, size))])
+    def hyperpriors(self) -> list[Hyperprior]:
+        return [log_sd(self.scale), angle(1.0, start=0.5)]
 
     def first_root(self, h: np.ndarray) -> np.ndarray:
         return np.exp(h[:, :1, None].clip(-200, 200))
@@ -49,10 +40,9 @@ class Autoregression(Markov):
         return kept, self.first_root(h)[:, None] * np.sqrt(1 - kept**2)
 
     def straightening(self, place: int, rows: float, power: float) -> Straightening | None:
-        has_replicates = rows > 1.5 * len(self.timeline.gaps)
-        return (
-            None if has_replicates else BesideNoise(place, rows**0.5, self._least < 0, -power / 2)
-        )
+        if rows > REPLICATED * len(self.timeline.gaps):
+            return None
+        return BesideNoise(place, rows**0.5, self._least < 0, -power / 2)
 
     def locate(self, rows: Encoded) -> Located:
         """An error stays with its row, when an effect moves that row in time."""
@@ -61,11 +51,11 @@ class Autoregression(Markov):
     def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         """The autocorrelation is that of the whole error, as nlme's is."""
         sd, coefficient = np.exp(scale[..., 0]), self._coefficient(scale)
-        found = {"autocorrelation": coefficient, "ar1_scale": sd}
+        scales = {"autocorrelation": coefficient, "ar1_scale": sd}
         if noise is not None:
             whole = coefficient * sd**2 / (sd**2 + noise**2)
-            found |= {"autocorrelation": whole, "ar1_coefficient": coefficient}
-        return {f"{row}[{self.name}]": values for row, values in found.items()}
+            scales |= {"autocorrelation": whole, "ar1_coefficient": coefficient}
+        return {f"{row}[{self.name}]": values for row, values in scales.items()}
 
     def describe(self, has_noise: bool) -> list[str]:
         line = self.timeline
@@ -94,23 +84,20 @@ class BesideNoise(Straightening):
     rate: float = 1.0  # log σ, over the first hyperparameter
 
     def straight(self, hyper: np.ndarray) -> np.ndarray:
-        found, (noise, sd, angle) = hyper.copy(), hyper.T[self._places]
+        straight, (noise, sd, angle) = hyper.copy(), hyper.T[self._places]
         odds = sd + self._half_log_renewed(angle) - self.rate * noise
         gain = self._gain(odds)
         angle = np.arcsinh(gain * np.sinh(angle)) if self.is_signed else angle + np.log(gain) / 2
-        found.T[self._places] = noise - log_expit(-2 * odds) / 2 / self.rate, odds, angle
-        return found
+        straight.T[self._places] = noise - log_expit(-2 * odds) / 2 / self.rate, odds, angle
+        return straight
 
     def hyper(self, straight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        found, (step, odds, given) = straight.copy(), straight.T[self._places]
+        hyper, (step, odds, given) = straight.copy(), straight.T[self._places]
         noise, gain = step + log_expit(-2 * odds) / 2 / self.rate, self._gain(odds)
         angle = np.arcsinh(np.sinh(given) / gain) if self.is_signed else given - np.log(gain) / 2
-        found.T[self._places] = (
-            noise,
-            self.rate * noise + odds - self._half_log_renewed(angle),
-            angle,
-        )
-        return found, np.log(gain * np.cosh(angle) / np.cosh(given)) * self.is_signed
+        sd = self.rate * noise + odds - self._half_log_renewed(angle)
+        hyper.T[self._places] = noise, sd, angle
+        return hyper, np.log(gain * np.cosh(angle) / np.cosh(given)) * self.is_signed
 
     @property
     def _places(self) -> list[int]:

@@ -4,22 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from credibly.errors import DataError
 from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.frame import ModelFrame
+from credibly.model.matrices import Matrix
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.groups import GroupPriors
 from credibly.model.terms.design import Design
 from credibly.model.unknown_cells import ImputationScores
 from credibly.tables.encoded import Encoded
-
-Matrix = Any  # dense, or sparse by rows
 
 
 class TermContext(NamedTuple):
@@ -39,7 +37,7 @@ class Straightening:
     def straight(self, hyper: np.ndarray) -> np.ndarray:
         return hyper
 
-    def hyper(self, straight: np.ndarray) -> tuple[np.ndarray, Any]:
+    def hyper(self, straight: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """And the log determinant of the Jacobian of `straight` there."""
         return straight, 0.0
 
@@ -152,10 +150,13 @@ class Term(InPredictor, ABC):
         Gaussian noise that is added to the term."""
         return {f"{self.kind}_scale[{self.name}]": scale}
 
-    def centred_product(self, matrix: Matrix, right: Any) -> np.ndarray:
-        """(matrix − centre) @ right, without making a sparse matrix dense."""
-        if not self.centre.any():
-            return matrix @ right
-        if sparse.issparse(matrix):
-            return matrix @ right - self.centre @ right
-        return (matrix - self.centre) @ right
+    def centred_product(self, matrix: Matrix, right: Matrix) -> np.ndarray:
+        """(matrix − centre) @ right."""
+        return matrix @ right
+
+
+def levels_in_turn(coefficients: np.ndarray) -> np.ndarray:
+    """(outputs, draws), for a row whose level is unknown: each draw takes the next level of the
+    (levels, outputs, draws) coefficients, less their mean."""
+    turns = np.arange(coefficients.shape[2])
+    return (coefficients - coefficients.mean(axis=0))[turns % len(coefficients), :, turns].T

@@ -3,17 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
-from credibly.model.bases import Basis, Columns
-from credibly.model.expansions import Expansion
+from credibly.model.bases import Basis, Expansion, NumericColumns
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.variables import Products
-from credibly.model.matrices import as_dense
+from credibly.model.matrices import Matrix, as_dense
 from credibly.model.priors import Prior
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
@@ -38,7 +36,7 @@ class Design:
     expansion: Expansion | None
     references: tuple[int, ...] = ()  # levels that their category is reported against
     products: Products | None = None  # a formula's columns, in place of the encoded ones
-    net: Any = None  # a sparse T, if inference works on those columns times T
+    net: Matrix | None = None  # a sparse T, if inference works on those columns times T
     steps: np.ndarray | None = None  # how far each column typically moves, if priors go by that
 
     @classmethod
@@ -99,8 +97,8 @@ class Design:
             return [frozenset([source]) if source else several for source in self.sources]
         pairs = zip(self.products.sources, self.products.labels, strict=True)
         return [
-            frozenset(n.removesuffix("[missing]") for n in own)
-            for own, labels in pairs
+            frozenset(n.removesuffix("[missing]") for n in names)
+            for names, labels in pairs
             for _ in labels
         ]
 
@@ -114,7 +112,7 @@ class Design:
         position = {name: j for j, name in enumerate(self.sources) if self.roles[j] in QUANTITIES}
         return [position[name] for name in self.expansion.inputs] if self.expansion else []
 
-    def matrix(self, values: Any) -> Any:
+    def matrix(self, values: Matrix) -> Matrix:
         """(rows, p) from encoded values. Sparse values stay sparse, but for a formula."""
         if self.products is not None:
             columns = self.products.matrix(values)
@@ -199,4 +197,4 @@ def _expansion(basis: Basis | None, data: Training, centred: bool) -> Expansion 
     weights = np.ones(len(data.y)) if data.weights is None else data.weights
     names = tuple(features[j].name for j in chosen)
     values = as_dense(data.rows.values[:, chosen])
-    return basis._learn(Columns(values, weights, names, centred))
+    return basis._learn(NumericColumns(values, weights, names, centred))

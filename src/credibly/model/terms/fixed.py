@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.uniform import uniform_in_words
 from credibly.model.terms.base import Matrix, Term, TermContext, TermDraws
 from credibly.model.terms.design import Design
 from credibly.storage.state import stored
@@ -17,7 +17,7 @@ from credibly.tables.encoded import Encoded, MissingValue
 from credibly.words import listed
 
 MOST_DESCRIBED = 12
-NEAR_ZERO = 30  # sds
+NEAR_ZERO = 30  # sds, within which a column's mean costs a product under two digits
 
 
 @stored("term/fixed")
@@ -41,11 +41,8 @@ class Fixed(Term):
 
     @property
     def sources(self) -> list[frozenset[str]]:
-        design = self.design
-        if design.products:
-            return design.products.sources
-        several = frozenset(design.expansion.inputs if design.expansion else ())
-        return [frozenset([name]) if name else several for name in dict.fromkeys(design.sources)]
+        products = self.design.products
+        return products.sources if products else list(dict.fromkeys(self.design.column_sources))
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -54,10 +51,11 @@ class Fixed(Term):
     def matrix(self, rows: Encoded) -> Matrix:
         return self.design.matrix(rows.values)
 
-    def centred_product(self, matrix: Matrix, right: Any) -> np.ndarray:
-        if self._is_near_zero:  # so that no digits are lost, and the matrix needs no copy
+    def centred_product(self, matrix: Matrix, right: Matrix) -> np.ndarray:
+        # Centring the product needs no dense copy of the matrix, but far from 0 it loses digits.
+        if self._is_near_zero or sparse.issparse(matrix):
             return matrix @ right - self.centre @ right
-        return super().centred_product(matrix, right)
+        return (matrix - self.centre) @ right
 
     @cached_property
     def _is_near_zero(self) -> bool:
@@ -78,12 +76,12 @@ class Fixed(Term):
         """Whether training saw one level only, so that just the prior speaks for another."""
         return not self.unit[unknown.columns].any()
 
-    def level_moves(self, unknown: MissingValue) -> Any:
+    def level_moves(self, unknown: MissingValue) -> Matrix:
         """A sparse (k, p) F: for an unknown level, eta gains z·F·w with z ~ N(0, I)."""
         factor = sparse.csr_array(unknown.factor(self.sd).T)
         return factor @ sparse.eye_array(len(self.sd), format="csr")[unknown.columns]
 
-    def number_moves(self, unknowns: Sequence[MissingValue]) -> list[Any]:
+    def number_moves(self, unknowns: Sequence[MissingValue]) -> list[Matrix]:
         """Such an F with a row for each missing number: of first differences, and with a basis
         another of second differences. They are taken one sd either side of the average row."""
         columns = [unknown.columns[0] for unknown in unknowns]
@@ -99,7 +97,7 @@ class Fixed(Term):
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
         (numbers, levels), scores = self.missing_values(rows), draws.scores
 
-        def effects_of(moves: Any) -> np.ndarray:
+        def effects_of(moves: Matrix) -> np.ndarray:
             by_column = draws.coefficients.reshape(len(self.sd), eta[0].size)
             return (moves @ by_column).reshape(-1, *eta.shape[1:])
 
@@ -126,53 +124,56 @@ class Fixed(Term):
         return {"global_scale": scale}
 
     def describe(self, has_noise: bool) -> list[str]:
-        net = "where interactions and powers count net of the simpler terms of their columns"
-        if not (own := self.prior.marginals):
-            return self._prior_lines(has_noise, self.design.shown) + [net] * (
-                self.design.net is not None
+        lines, left = [], self.design.shown.copy()
+        if marginals := self.prior.marginals:
+            left[marginals.columns] = False
+            labels = [self.labels[j] for j in marginals.columns]
+            lines = _lines(labels, marginals.words, has_others=bool(left.any()))
+            if not left.any():
+                return lines
+        lines += self._common_prior("σ·" if has_noise and self.prior.relative else "", left)
+        if self.design.net is not None:
+            lines.append(
+                "where interactions and powers count net of the simpler terms of their columns"
             )
-        others = self.design.shown.copy()
-        others[own.columns] = False
-        lines = _lines([self.labels[j] for j in own.columns], own.words, bool(others.any()))
-        if not others.any():
-            return lines
-        return lines + self._prior_lines(has_noise, others) + [net] * (self.design.net is not None)
+        return lines
 
-    def _prior_lines(self, has_noise: bool, chosen: np.ndarray) -> list[str]:
-        prior, sigma = self.prior, "σ·" * (has_noise and self.prior.relative)
+    def _common_prior(self, sigma: str, chosen: np.ndarray) -> list[str]:
+        """In words, for the `chosen` columns: those that have none of their own."""
+        prior, labels = self.prior, [self.labels[j] for j in np.flatnonzero(chosen)]
         if prior.marginals and prior.root.ndim == 2:  # triangular, with the default's sds
             prior = replace(prior, mean=0 * prior.mean, root=prior.root.diagonal())
-
-        def by_column(form: str, *numbers: np.ndarray) -> list[str]:
-            shown = np.flatnonzero(chosen)
-            texts = [form.format(*(values[j] for values in numbers)) for j in shown]
-            return _lines([self.labels[j] for j in shown], texts, bool(prior.marginals))
-
         if prior.bounds is not None:
-            lines = by_column("Uniform({:.4g}, {:.4g})", *prior.bounds)
-            return [line.replace("Uniform(-inf, inf)", "Flat") for line in lines]
+            return _lines(labels, [uniform_in_words(*ends) for ends in prior.bounds.T[chosen]])
         if prior.scale is None:
-            sd = prior.root if prior.root.ndim == 1 else np.linalg.norm(prior.root, axis=1)
-            lines = by_column(f"Normal(mean {{:.4g}}, sd {sigma}{{:.4g}})", prior.mean, sd)
-            return lines + ["weights are correlated as the covariance says"] * (
-                prior.root.ndim == 2
-            )
+            sds = prior.root if prior.root.ndim == 1 else np.linalg.norm(prior.root, axis=1)
+            pairs = zip(prior.mean[chosen], sds[chosen], strict=True)
+            normals = [f"Normal(mean {mean:.4g}, sd {sigma}{sd:.4g})" for mean, sd in pairs]
+            lines = _lines(labels, normals, bool(prior.marginals))
+            if prior.root.ndim == 2:
+                lines.append("weights are correlated as the covariance says")
+            return lines
         tau = f"τ ~ {type(prior.scale).__name__}({prior.scale.scale:.3g})"
         if prior.local is None:
-            other = "other " * bool(prior.marginals)
+            other = "other " if prior.marginals else ""
             return [f"{other}standardised weights ~ Normal(0, sd {sigma}τ), with {tau}"]
         slab, wide = prior.local.slab, prior.local.wide
         sd = "τ·λ" if slab is None else f"c·τ·λ/√(c² + τ²λ²), c = {slab:.4g}"
-        others = [self.labels[j] for j in np.flatnonzero(~prior.local.shrunk & (self.unit > 0))]
-        return [
+        lines = [
             f"a horseshoe: standardised weights ~ Normal(0, sd {sigma}{sd}), with "
             f"λ ~ HalfCauchy(1) for each and {tau}"
-        ] + [f"but for {listed(others)} ~ Normal(0, sd {wide:.4g})"] * bool(others)
+        ]
+        if spared := [
+            self.labels[j] for j in np.flatnonzero(~prior.local.shrunk & (self.unit > 0))
+        ]:
+            lines.append(f"but for {listed(spared)} ~ Normal(0, sd {wide:.4g})")
+        return lines
 
 
-def _lines(labels: Sequence[str], priors: Sequence[str], are_only_some: bool) -> list[str]:
-    if len(set(priors)) == 1 and len(priors) > 1 and not are_only_some:
+def _lines(labels: Sequence[str], priors: Sequence[str], has_others: bool = False) -> list[str]:
+    if len(set(priors)) == 1 and len(priors) > 1 and not has_others:
         return [f"each weight ~ {priors[0]}"]
     lines = [f"{label} ~ {prior}" for label, prior in zip(labels, priors, strict=True)]
-    more = len(lines) - MOST_DESCRIBED
-    return lines[:MOST_DESCRIBED] + [f"and so on, for {more:,} more"] * (more > 0)
+    if len(lines) > MOST_DESCRIBED:
+        lines[MOST_DESCRIBED:] = [f"and so on, for {len(lines) - MOST_DESCRIBED:,} more"]
+    return lines

@@ -9,6 +9,7 @@ import numpy as np
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors import Flat, Normal, Uniform
 from credibly.model.priors.coefficients import CoefficientPrior
+from credibly.model.priors.uniform import uniform_in_words
 from credibly.model.terms.base import Term, TermContext
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
@@ -75,8 +76,7 @@ class Intercept(Term):
         if math.isfinite(self.sd):
             name = "intercept" if self.at_zero else "value at the column means"
             return [f"{name} ~ Normal(mean {self.mean:.4g}, sd {self.sd:.4g})"]
-        uniform = f"Uniform({self.low:.4g}, {self.high:.4g})"
-        return [f"intercept ~ {uniform if self.bounded else 'Flat'}"]
+        return [f"intercept ~ {uniform_in_words(self.low, self.high)}"]
 
 
 def _one(number: Any) -> float:

@@ -17,11 +17,13 @@ from credibly.model.matrices import lower_inverse
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.markov import Dynamics, MarkovPrior
-from credibly.model.terms.base import Matrix, Term, TermContext, TermDraws
+from credibly.model.terms.base import Matrix, Term, TermContext, TermDraws, levels_in_turn
 from credibly.model.terms.varying import Varying
 from credibly.model.timeline import Located, Timeline
 from credibly.model.unknown_cells import normal_scores
 from credibly.tables.encoded import Encoded
+
+State = tuple[int, np.ndarray]  # a tick, and the (x, outputs, draws) state there
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,9 @@ class Markov(Term, Dynamics):
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(len(self.timeline.gaps) * self.block_size)
-        return CoefficientPrior(0 * ones, ones, covariance=MarkovPrior(self, self.timeline.gaps))
+        gaps = self.timeline.gaps
+        covariance = MarkovPrior(self, gaps)
+        return CoefficientPrior.standard(len(gaps) * self.block_size, covariance=covariance)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -70,8 +73,8 @@ class Markov(Term, Dynamics):
 
     def matrix(self, rows: Encoded) -> Matrix:
         """A row whose series or time is new has no entry."""
-        found = self.locate(rows)
-        columns, ends = found.later[found.is_seen] * self.block_size, np.cumsum(found.is_seen)
+        at = self.locate(rows)
+        columns, ends = at.later[at.is_seen] * self.block_size, np.cumsum(at.is_seen)
         cells = np.ones(len(columns)), columns, np.append(0, ends)
         return sparse.csr_array(cells, (len(rows), len(self.prior.mean)))
 
@@ -82,22 +85,21 @@ class Markov(Term, Dynamics):
         return not self.locate(rows).is_seen.all() or bool(self.timeline.lacking(rows).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
-        found, paths = self.locate(rows), Paths(self, draws)
-        new = np.flatnonzero(~found.is_seen)
-        keys = np.column_stack([found.series, found.ticks, found.apart])[new]
+        at, paths = self.locate(rows), Paths(self, draws)
+        new = np.flatnonzero(~at.is_seen)
+        keys = np.column_stack([at.series, at.ticks, at.apart])[new]
         _, firsts, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         states = np.empty((len(firsts), *eta.shape[1:]))
         for place, row in enumerate(new[firsts].tolist()):
-            series, tick = int(found.series[row]), int(found.ticks[row])
+            series, tick = int(at.series[row]), int(at.ticks[row])
             if series < 0:
-                state = paths.of_a_new_series(found.apart[row], tick)
+                state = paths.of_a_new_series(at.apart[row], tick)
             else:
-                state = paths.of_a_seen_series(series, tick, int(found.later[row]))
+                state = paths.of_a_seen_series(series, tick, int(at.later[row]))
             states[place] = state[0]
         eta[new] += states[which.ravel()]
         if not rows.as_fitted and (lacking := self.timeline.lacking(rows)).any():
-            seen, turns = draws.coefficients[:: self.block_size], np.arange(eta.shape[2])
-            eta[lacking] += (seen - seen.mean(axis=0))[turns % len(seen), :, turns].T  # any time's
+            eta[lacking] += levels_in_turn(draws.coefficients[:: self.block_size])
 
 
 @dataclass
@@ -129,7 +131,7 @@ class Paths:
         first = _times(self._known["root"], self._scores(key, None))
         return self._beyond(key, 0, first, tick) if tick else first
 
-    def _seen(self, index: int) -> tuple[int, np.ndarray]:
+    def _seen(self, index: int) -> State:
         size = self.term.block_size
         state = self.draws.coefficients[index * size : (index + 1) * size]
         return int(self.term.timeline.ticks[index]), state
@@ -143,7 +145,7 @@ class Paths:
             earlier, reach = self._drawn(key, start + reach, earlier), 2 * reach
         return self._between(key, earlier, self._drawn(key, start + reach, earlier), tick)
 
-    def _between(self, key: tuple[int, ...], earlier: Any, later: Any, tick: int) -> np.ndarray:
+    def _between(self, key: tuple[int, ...], earlier: State, later: State, tick: int) -> np.ndarray:
         while later[0] != tick:
             at = (earlier[0] + later[0]) // 2 if self._is_joint else tick
             middle = self._drawn(key, at, earlier, later)
@@ -151,13 +153,13 @@ class Paths:
         return later[1]
 
     def _drawn(
-        self, key: tuple[int, ...], tick: int, earlier: Any, later: Any = None
-    ) -> tuple[int, np.ndarray]:
-        """A tick with its state, given those either side."""
+        self, key: tuple[int, ...], tick: int, earlier: State, later: State | None = None
+    ) -> State:
+        """Given the states either side."""
         if (key, tick) not in self._known:
-            root, *weights = self._bridge(tick - earlier[0], later and later[0] - tick)
-            given = (_times(w, own[1]) for w, own in zip(weights, (earlier, later), strict=False))
-            self._known[key, tick] = sum(given, _times(root, self._scores(key, tick)))
+            root, *weights = self._bridge(tick - earlier[0], later[0] - tick if later else None)
+            state = _times(root, self._scores(key, tick)) + _times(weights[0], earlier[1])
+            self._known[key, tick] = state + _times(weights[1], later[1]) if later else state
         return tick, self._known[key, tick]
 
     def _bridge(self, before: int, after: int | None) -> tuple[np.ndarray, ...]:
@@ -165,14 +167,15 @@ class Paths:
         if (before, after) not in self._known:
             steps = np.array([before, after or 1]) / self.term.timeline.clock.ticks_a_step
             moves, roots = (a.swapaxes(0, 1) for a in self.term.move(self._hyperparameters, steps))
-            found: tuple[np.ndarray, ...] = roots[0], moves[0]
+            self._known[before, after] = roots[0], moves[0]
             if after:
-                own, next_own = lower_inverse(roots)
-                pull = next_own @ moves[1]
-                root = lower_inverse(np.linalg.cholesky(own.mT @ own + pull.mT @ pull)).mT
-                weights = own.mT @ own @ moves[0], pull.mT @ next_own
-                found = root, *(root @ root.mT @ weight for weight in weights)
-            self._known[before, after] = found
+                # With the inverse roots A and B of the two moves S and T, the state has the
+                # precision AᵀA + (BT)ᵀBT, and that times its mean is AᵀA·S·earlier + (BT)ᵀB·later.
+                a, b = lower_inverse(roots)
+                pull = b @ moves[1]
+                root = lower_inverse(np.linalg.cholesky(a.mT @ a + pull.mT @ pull)).mT
+                weights = a.mT @ a @ moves[0], pull.mT @ b
+                self._known[before, after] = root, *(root @ root.mT @ w for w in weights)
         return self._known[before, after]
 
     def _scores(self, key: tuple[int, ...], tick: int | None) -> np.ndarray:
@@ -205,10 +208,6 @@ class InTime(Call):
     """Written as name(t) for one series, or name(t | g) for one in each group."""
 
     is_coarse: bool = field(default=False, kw_only=True)  # as a `Timeline` is
-
-    @property
-    def needs_every_time(self) -> bool:
-        return not self.is_coarse
 
     @classmethod
     def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:

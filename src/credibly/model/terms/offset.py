@@ -16,7 +16,6 @@ from credibly.model.terms.base import Term, TermContext
 @called("offset")
 @dataclass(frozen=True)
 class OffsetOf(Call):
-    has_terms = False
     to_cross = "For a multiple of it, write offset(2 * x)."
 
     @classmethod

@@ -1,6 +1,6 @@
 """A Gaussian process, through its values at some inducing points (Williams & Seeger 2001).
 
-The columns interpolate between those anchors, under one length scale near the posterior's. Another
+The columns interpolate between those points, under one length scale near the posterior's. Another
 changes only the prior of their coefficients, so a fit is linear in the rows.
 """
 
@@ -16,15 +16,12 @@ from scipy.linalg import solve_triangular
 
 from credibly.model.formula.constructors import Call, Reader, called
 from credibly.model.formula.frame import ModelFrame
-from credibly.model.formula.functions import (
-    arguments_of,
-    whole_number,
-)
+from credibly.model.formula.functions import arguments_of, whole_number
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor, Products
-from credibly.model.kernels import KERNELS, CovarianceFunction
 from credibly.model.priors.coefficients import CoefficientPrior
-from credibly.model.priors.process import JITTER, LENGTH_SD, ProcessPrior, log_length_density
+from credibly.model.priors.learnt import LENGTH_SD, log_length
+from credibly.model.priors.process import JITTER, KERNELS, CovarianceFunction, ProcessPrior
 from credibly.model.priors.scale import in_words
 from credibly.model.terms.base import Term, TermContext, TermDraws
 from credibly.model.unknown_cells import normal_scores
@@ -33,12 +30,12 @@ from credibly.storage.state import stored
 from credibly.tables.coarse import synthetic_rows
 from credibly.tables.encoded import Encoded
 
-SOFT = 1e-6  # of the variance, below which what the anchors miss fades, so that it has a slope
+SOFT = 1e-6  # of the variance, below which what the points miss fades, so that it has a slope
 PINNED = 1e-4  # the most that they may miss, for every length scale to fit the rows alike
 OFFSETS = np.linspace(-3, 3, 13)  # of log length scales, from that of the columns
 GRID = 0.1  # to which log length scales are rounded, so that draws can share their work
-ANCHORS, MOST_ANCHORS = 100, 1000
-SEARCHED_ROWS, CANDIDATES = 300, 1000  # for the length scale, and for anchors
+POINTS, MOST_POINTS = 100, 1000
+SEARCHED_ROWS, CANDIDATES = 300, 1000  # for the length scale, and for inducing points
 MISSED = 1e-6  # the share of the variance that a basis may leave out, at half its length scale
 LEAST_EIGENVALUE = 1e-8  # as a share of the largest
 
@@ -51,7 +48,7 @@ class Process(Term):
     origin: np.ndarray  # of the inputs
     unit: np.ndarray
     process: ProcessPrior
-    # At each of `OFFSETS`: the variance that the anchors miss in a training row. It became noise.
+    # At each of `OFFSETS`: the variance that the points miss in a training row. It became noise.
     missed: np.ndarray
 
     kind, is_linear = "gp", False
@@ -70,8 +67,7 @@ class Process(Term):
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(len(self.labels))
-        return CoefficientPrior(0 * ones, ones, covariance=self.process)
+        return CoefficientPrior.standard(self.process.width, covariance=self.process)
 
     def matrix(self, rows: Encoded) -> np.ndarray:
         return self.process.covariances(self.scaled(rows), self.process.start)
@@ -79,49 +75,46 @@ class Process(Term):
     def scaled(self, rows: Encoded) -> np.ndarray:
         return (self.inputs.matrix(rows.values) - self.origin) / self.unit
 
-    def given_anchors(self, x: np.ndarray, log_length: float) -> tuple[np.ndarray, np.ndarray]:
+    def conditional(self, x: np.ndarray, log_scale: float) -> tuple[np.ndarray, np.ndarray]:
         """The columns under that length scale, and the variance that they leave at amplitude 1."""
         process = self.process
-        if log_length not in self._whiteners:
-            root = process.unit_root(log_length)
-            self._whiteners[log_length] = solve_triangular(root, np.eye(len(root)), lower=True)
-        whitener = self._whiteners[log_length]
-        whitened = process.covariances(x, log_length) @ whitener.T
-        variance = KERNELS[process.kernel].variance(x / process.length(log_length))
+        if log_scale not in self._whiteners:
+            root = process.unit_root(log_scale)
+            self._whiteners[log_scale] = solve_triangular(root, np.eye(len(root)), lower=True)
+        whitener = self._whiteners[log_scale]
+        whitened = process.covariances(x, log_scale) @ whitener.T
+        variance = KERNELS[process.kernel].variance(x / process.length(log_scale))
         return whitened @ whitener, variance - np.vecdot(whitened, whitened)
 
     def guesses(self, rows: Encoded) -> bool:
         return True
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
-        """Away from the anchors the process returns to its prior, at each draw's own pace."""
+        """Away from its inducing points the process returns to its prior, at each draw's pace."""
         assert draws.scale is not None
         if rows.as_fitted:
             return
         x, matrix, start = self.scaled(rows), self.matrix(rows), self.process.start
-        offsets, is_pinned = (
-            GRID * np.round((draws.scale[:, 1] - start) / GRID),
-            self._missed(0) < PINNED,
-        )
+        offsets = GRID * np.round((draws.scale[:, 1] - start) / GRID)
         z = normal_scores(eta.shape[1:], (5, zlib.crc32(self.key.encode())))
         for offset in np.unique(offsets).tolist():
-            own, (columns, left) = offsets == offset, self.given_anchors(x, start + offset)
+            alike, (columns, left) = offsets == offset, self.conditional(x, start + offset)
             excess = (left - self._missed(offset)).clip(0)
-            sd = np.outer(excess / np.sqrt(excess + SOFT), np.exp(draws.scale[own, 0]))
-            eta[..., own] += sd[:, None] * z[:, own]
-            if is_pinned:
-                eta[..., own] += np.tensordot(columns - matrix, draws.coefficients[..., own], 1)
+            sd = np.outer(excess / np.sqrt(excess + SOFT), np.exp(draws.scale[alike, 0]))
+            eta[..., alike] += sd[:, None] * z[:, alike]
+            if self._missed(0) < PINNED:
+                eta[..., alike] += np.tensordot(columns - matrix, draws.coefficients[..., alike], 1)
 
     def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         amplitude, length = np.moveaxis(np.exp(scale), -1, 0)
         return {f"gp_scale[{self.name}]": amplitude, f"length_scale[{self.name}]": length}
 
     def describe(self, has_noise: bool) -> list[str]:
-        own = self.process
+        prior, count = self.process, len(self.process.inducing_points)
         return [
-            f"{self.name}: a {KERNELS[own.kernel].title} process through {len(own.anchors)} "
-            f"points, whose scale ~ {in_words(own.amplitude)}, and whose log length scale ~ "
-            f"Normal({own.typical:.2g}, {LENGTH_SD:g}), in sds of its inputs"
+            f"{self.name}: a {KERNELS[prior.kernel].title} process through {count} "
+            f"points, whose scale ~ {in_words(prior.amplitude)}, and whose log length scale ~ "
+            f"Normal({prior.typical:.2g}, {LENGTH_SD:g}), in sds of its inputs"
         ]
 
     def _missed(self, offset: float) -> float:
@@ -136,29 +129,21 @@ class Process(Term):
 @dataclass(frozen=True)
 class ProcessOf(Call):
     kernel: str
-    anchors: int
+    points: int
 
     to_cross = "To cross it with g, write gp(x, g)."
 
     @classmethod
     def of(cls, call: Node, variable: Reader, dot: Sequence[str]) -> Self:
         given = [part for part in call.parts if part.kind != "argument"]
-        named = tuple(part for part in call.parts if part.kind == "argument")
-        _, kernel, anchors = arguments_of(
-            replace(call, parts=(*given[:1], *named)), "x", "kernel", "k"
-        )
+        named = [part for part in call.parts if part.kind == "argument"]
+        _, kernel, k = arguments_of(replace(call, parts=(*given[:1], *named)), "x", "kernel", "k")
         if kernel is not None and (kernel.kind != "text" or kernel.value not in KERNELS):
             kernel.refuse('The kernel is "matern" or "relu", in quotes.')
         if not given:
             call.refuse("Name its columns first, as in gp(x, z).")
-        nodes = [
-            own
-            for part in given
-            for own in (
-                [replace(part, kind="name", value=n) for n in dot] if part.kind == "dot" else [part]
-            )
-        ]
-        count = ANCHORS if anchors is None else whole_number(anchors, "k", 3, MOST_ANCHORS)
+        nodes = [node for part in given for node in part.without_dot(dot)]
+        count = POINTS if k is None else whole_number(k, "k", 3, MOST_POINTS)
         inputs = tuple(map(variable, dict.fromkeys(nodes)))
         return cls(call, inputs, kernel.value if kernel else "matern", count)
 
@@ -171,35 +156,34 @@ class ProcessOf(Call):
             self.node.refuse("No column is left for the dot to stand for.")
         inputs = Products(variables, tuple(((j, 0),) for j in range(len(variables))))
         x, kernel = inputs.matrix(frame.values), KERNELS[self.kernel]
-        origin = np.average(x, axis=0, weights=frame.weights)
-        unit = np.sqrt(np.average((x - origin) ** 2, axis=0, weights=frame.weights))
+        origin, sd = frame.moments(x)
         # Two levels of a category are as far apart as two rows typically are in a number.
         is_level = np.array([isinstance(v, Factor) for v in variables for _ in v.labels])
-        unit = np.where(is_level | (np.ptp(x, axis=0) == 0), 1.0, unit)
+        unit = np.where(is_level | (sd == 0), 1.0, sd)
         x, order = (x - origin) / unit, np.random.default_rng(0).permutation(len(x))
-        candidates = max(CANDIDATES, 3 * self.anchors)
-        if len(distinct := np.unique(x[order[:candidates]], axis=0)) < 3:
+        count = max(CANDIDATES, 3 * self.points)
+        if len(distinct := np.unique(x[order[:count]], axis=0)) < 3:
             self.node.refuse("A Gaussian process needs three or more different rows of its inputs.")
-        typical, some = 0.5 * math.log(len(variables)), order[:SEARCHED_ROWS]
-        start = _likeliest(kernel, x[some], outcome[some], fixed[some], typical)
-        points, rough = synthetic_rows(distinct, candidates), math.exp(start) / 2
-        anchors = points[_most_telling(kernel, points / rough, distinct / rough, self.anchors)]
-
-        def covariance(log_length: float) -> np.ndarray:
-            return kernel.between(*[anchors / math.exp(log_length)] * 2)
-
-        values, vectors = (part[..., ::-1] for part in np.linalg.eigh(covariance(start)))
-        rougher = np.cumsum(_variances(covariance(start - math.log(2)), vectors)[::-1])[::-1]
-        kept = (values > LEAST_EIGENVALUE * values[0]) & (rougher > MISSED * rougher[0])
-        weights = vectors[:, kept] / np.sqrt(values[kept])
-        prior = ProcessPrior(context.scale, typical, start, self.kernel, anchors, weights)
+        typical, searched = 0.5 * math.log(len(variables)), order[:SEARCHED_ROWS]
+        start = _likeliest(kernel, x[searched], outcome[searched], fixed[searched], typical)
+        points, rough = synthetic_rows(distinct, count), math.exp(start) / 2
+        points = points[_most_telling(kernel, points / rough, distinct / rough, self.points)]
+        weights = _whitening(kernel, points, start)
+        prior = ProcessPrior(context.scale, typical, start, self.kernel, points, weights)
         term = Process(self.node.label, inputs, origin, unit, prior, 0 * OFFSETS)
-        missed = [term.given_anchors(x[order[:1000]], start + own)[1].mean() for own in OFFSETS]
+        missed = [term.conditional(x[order[:1000]], start + step)[1].mean() for step in OFFSETS]
         return [replace(term, missed=np.array(missed))]
 
 
-def _variances(covariance: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return (vectors * (covariance @ vectors)).sum(axis=0)
+def _whitening(kernel: CovarianceFunction, points: np.ndarray, log_scale: float) -> np.ndarray:
+    """(points, coefficients): the eigenvectors that matter at half that length scale, each scaled
+    to give a variance of 1."""
+    scaled, rough = points / math.exp(log_scale), points / math.exp(log_scale - math.log(2))
+    values, vectors = (part[..., ::-1] for part in np.linalg.eigh(kernel.between(scaled, scaled)))
+    variances = (vectors * (kernel.between(rough, rough) @ vectors)).sum(axis=0)
+    left = np.cumsum(variances[::-1])[::-1]
+    kept = (values > LEAST_EIGENVALUE * values[0]) & (left > MISSED * left[0])
+    return vectors[:, kept] / np.sqrt(values[kept])
 
 
 def _most_telling(
@@ -235,12 +219,13 @@ def _likeliest(
     if not (y**2).sum() > 1e-20 * (outcome**2).sum():
         return typical
     noises, evidences = np.geomspace(1e-5, 100, 30)[:, None], []
-    for log_length in grid:
-        scaled = x / math.exp(log_length)
+    for log_scale in grid:
+        scaled = x / math.exp(log_scale)
         values, vectors = np.linalg.eigh(free.T @ kernel.between(scaled, scaled) @ free)
         variances = values.clip(0) / kernel.variance(scaled).mean() + noises
         squares = (1 / variances) @ ((vectors.T @ y) ** 2).sum(axis=1)
-        each = y.size * np.log(squares) + y.shape[1] * np.log(variances).sum(axis=1)
-        evidences.append(-0.5 * each.min() + log_length_density(typical, log_length))
+        deviances = y.size * np.log(squares) + y.shape[1] * np.log(variances).sum(axis=1)
+        log_prior = log_length(typical, typical).log_density(log_scale)
+        evidences.append(log_prior - 0.5 * deviances.min())
     weights = np.exp(evidences - np.max(evidences))
     return float(weights @ grid / weights.sum())

@@ -9,11 +9,7 @@ import numpy as np
 
 from credibly.model.formula.constructors import Call, Reader, called
 from credibly.model.formula.frame import ModelFrame
-from credibly.model.formula.functions import (
-    arguments_of,
-    date_column,
-    whole_number,
-)
+from credibly.model.formula.functions import arguments_of, date_column, whole_number
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Number
 from credibly.model.priors import HalfCauchy, HalfNormal
@@ -54,8 +50,7 @@ class Season(Term):
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(2 * self.waves)
-        return CoefficientPrior(0 * ones, ones, scale=self.scale)
+        return CoefficientPrior.standard(2 * self.waves, scale=self.scale)
 
     def matrix(self, rows: Encoded) -> np.ndarray:
         sizes = np.arange(1.0, self.waves + 1) ** -2
@@ -66,7 +61,7 @@ class Season(Term):
         return replace(self, scale=context.scale)
 
     def describe(self, has_noise: bool) -> list[str]:
-        cycle = f"a {'yearly ' * (self.period == YEAR)}cycle of {self.waves} waves"
+        cycle = f"a {'yearly ' if self.period == YEAR else ''}cycle of {self.waves} waves"
         return [f"{self.name}: {cycle}, whose scale ~ {in_words(self.scale)}"]
 
 

@@ -9,17 +9,12 @@ from typing import Self
 import numpy as np
 
 from credibly.errors import DataError
-from credibly.model.expansions import SplineBasis, distinct_knots
+from credibly.model.bases import SplineBasis, distinct_knots
 from credibly.model.formula.algebra import Formula
 from credibly.model.formula.coding import Coded, CodedTerm, coded
 from credibly.model.formula.constructors import Call, Reader, called
 from credibly.model.formula.frame import ModelFrame
-from credibly.model.formula.functions import (
-    Product,
-    Variable,
-    arguments_of,
-    whole_number,
-)
+from credibly.model.formula.functions import Product, arguments_of, whole_number
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor, Number, is_category
 from credibly.model.priors import HalfCauchy, HalfNormal
@@ -31,7 +26,7 @@ from credibly.tables.encoded import Encoded
 
 KNOTS, MOST_KNOTS = 20, 200
 MOST_CURVES = 50  # in one smooth by group
-FAR, MANY = 0.1, 0.1  # of the knots' span, and of an update's rows
+FAR, MANY = 0.1, 0.1  # of the knots' span, and of an update's rows: so many so far are refused
 
 
 @stored("term/smooth")
@@ -50,35 +45,6 @@ class Smooth(Term):
 
     kind = "smooth"
 
-    @classmethod
-    def through(
-        cls,
-        x: Number,
-        numbers: np.ndarray,
-        weights: np.ndarray,
-        count: int,
-        scale: HalfNormal | HalfCauchy,
-        by: Factor | Number | None = None,
-        level: int = 0,
-    ) -> "Smooth":
-        """With up to `count` knots at quantiles of the different `numbers`."""
-        values = np.unique(numbers)
-        knots = distinct_knots(np.quantile(values, np.linspace(0, 1, min(count, len(values)))))
-        knots = knots if len(knots) > 2 else distinct_knots(np.linspace(values[0], values[-1], 3))
-        basis = SplineBasis.through((x.label,), [knots])
-        # Take away the line that fits each column best on these rows. Lines are splines too.
-        mean, roots = (
-            np.average(numbers, weights=weights),
-            np.sqrt(weights / weights.sum())[:, None],
-        )
-        line, at_knots = (np.vander((own - mean) / np.ptp(knots), 2) for own in (numbers, knots))
-        columns = basis.terms(numbers[:, None])
-        slopes = np.linalg.lstsq(roots * line, roots * columns)[0]
-        size = np.linalg.norm(roots * (columns - line @ slopes))
-        heights = (basis.heights[0] - at_knots @ slopes) / size
-        basis = SplineBasis(basis.inputs, basis.names, basis.sources, basis.knots, (heights,))
-        return cls(x, basis, scale, by, level)
-
     @property
     def name(self) -> str:  # type: ignore[override]
         return f"s({self.x.label})" + (f":{self.by.labels[self.level]}" if self.by else "")
@@ -89,8 +55,7 @@ class Smooth(Term):
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(len(self.labels))
-        return CoefficientPrior(0 * ones, ones, scale=self.scale)
+        return CoefficientPrior.standard(len(self.labels), scale=self.scale)
 
     @property
     def sources(self) -> list[frozenset[str]]:
@@ -102,9 +67,7 @@ class Smooth(Term):
 
     def matrix(self, rows: Encoded) -> np.ndarray:
         columns = self.basis.terms(self.x.matrix(rows.values))
-        return (
-            columns if self.by is None else columns * self.by.matrix(rows.values)[:, [self.level]]
-        )
+        return columns * self.by.matrix(rows.values)[:, [self.level]] if self.by else columns
 
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Smooth":
         x, knots = self.x.numbers(frame.values), self.basis.knots[0]
@@ -148,27 +111,39 @@ class SmoothOf(Call):
     def terms(self, frame: ModelFrame, context: TermContext) -> list[Smooth]:
         """One for each level of `by` in which x has enough different values to bend."""
         x, by = self._learnt(frame)
-        numbers, scale = x.numbers(frame.values), context.scale
+        numbers, weights, scale = x.numbers(frame.values), frame.weights, context.scale
         if len(np.unique(numbers)) < 3:
             self.variables[0].node.refuse(
                 "A smooth needs three or more different values. Leave s() out."
             )
-        if by is None:
-            return [Smooth.through(x, numbers, frame.weights, self.knots, scale)]
-        if isinstance(by, Number):
+        if isinstance(by, Factor):
+            masks = by.codes(frame.data.rows)[0] == np.arange(len(by.levels))[:, None]
+            return [
+                Smooth(x, self._bending(x, numbers[mask], weights[mask]), scale, by, level)
+                for level, mask in enumerate(masks)
+                if len(np.unique(numbers[mask])) >= 3
+            ]
+        if by is not None:
             # Their product, and not the curve alone, is of the size that the prior expects.
-            weights = frame.weights * by.numbers(frame.values) ** 2
-            size = math.sqrt(weights.sum() / frame.weights.sum())
-            if not size:
+            weights = weights * by.numbers(frame.values) ** 2
+            if not weights.any():
                 self.variables[1].node.refuse("This is 0 in every row. Leave the smooth out.")
-            scale = scaled(scale, 1 / size)
-            return [Smooth.through(x, numbers, weights, self.knots, scale, by)]
-        masks = by.codes(frame.data.rows)[0] == np.arange(len(by.levels))[:, None]
-        return [
-            Smooth.through(x, numbers[own], frame.weights[own], self.knots, scale, by, level)
-            for level, own in enumerate(masks)
-            if len(np.unique(numbers[own])) >= 3
-        ]
+            scale = scaled(scale, 1 / math.sqrt(weights.sum() / frame.weights.sum()))
+        return [Smooth(x, self._bending(x, numbers, weights), scale, by)]
+
+    def _bending(self, x: Number, numbers: np.ndarray, weights: np.ndarray) -> SplineBasis:
+        """With knots at quantiles of the different `numbers`, and no straight part on them."""
+        values = np.unique(numbers)
+        knots = distinct_knots(np.quantile(values, np.linspace(0, 1, min(self.knots, len(values)))))
+        knots = knots if len(knots) > 2 else distinct_knots(np.linspace(values[0], values[-1], 3))
+        basis = SplineBasis.through((x.label,), [knots])
+        # Take away the line that fits each column best on these rows. Lines are splines too.
+        mean = np.average(numbers, weights=weights)
+        line, at_knots = (np.vander((at - mean) / np.ptp(knots), 2) for at in (numbers, knots))
+        columns, roots = basis.terms(numbers[:, None]), np.sqrt(weights / weights.sum())[:, None]
+        slopes = np.linalg.lstsq(roots * line, roots * columns)[0]
+        size = np.linalg.norm(roots * (columns - line @ slopes))
+        return replace(basis, heights=((basis.heights[0] - at_knots @ slopes) / size,))
 
     def fixed_terms(self, formula: Formula, frame: ModelFrame) -> list[CodedTerm]:
         """A line, as in mgcv: through 0 at the mean of x, or with `by` at a height of its own."""
@@ -188,10 +163,10 @@ class SmoothOf(Call):
         if isinstance(by, Number):
             return [(height,), (line, height)]
         has_intercepts = any(
-            own.effects.intercept and [v.name for v in own.grouping] == [by.name]
-            for own in formula.varying
+            part.effects.intercept and [v.name for v in part.grouping] == [by.name]
+            for part in formula.varying
         )
-        is_crossed = any(_has_category(term, written) for term in with_x)
+        is_crossed = any(other.name == written.name for term in with_x for other in term)
         if is_crossed or not has_intercepts:
             return [(height,), (line, height)]
         # Heights that are shrunk together must be those amid the rows, and not those at x = 0.
@@ -226,7 +201,3 @@ class SmoothOf(Call):
 
 def _all_categories(term: Product, frame: ModelFrame) -> bool:
     return all(is_category(coded(written, frame).variable) for written in term)
-
-
-def _has_category(term: Product, category: Variable) -> bool:
-    return any(written.name == category.name for written in term)

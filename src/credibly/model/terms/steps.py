@@ -6,12 +6,12 @@ a rare indicator, which still moves by 1, and a long tail makes it huge.
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from credibly.model.formula.variables import Products, is_category
+from credibly.model.formula.variables import Products, crossed, is_category
+from credibly.model.matrices import Matrix
 from credibly.model.moments import Moments, unexplained_shares
 from credibly.model.terms.design import Design
 from credibly.tables.training import Training
@@ -35,29 +35,26 @@ def typical_steps(design: Design, data: Training) -> np.ndarray:
 
 
 def _of_products(
-    products: Products, steps: np.ndarray, values: Any, weights: np.ndarray
+    products: Products, steps: np.ndarray, values: Matrix, weights: np.ndarray
 ) -> np.ndarray:
     """An interaction moves by the product of its variables' steps. Its own column, net of their
     main effects, differs by a trifle between most rows if one of its cells is rare."""
     ends = np.cumsum([len(labels) for labels in products.labels])
     by_term = np.split(steps, ends, axis=1)[:-1]
-    main = {t[0][0]: own for t, own in zip(products.terms, by_term, strict=True) if len(t) == 1}
+    main = {t[0][0]: s for t, s in zip(products.terms, by_term, strict=True) if len(t) == 1}
 
     def of_part(index: int, first: int) -> np.ndarray:
         if is_category(variable := products.variables[index]):
             return np.ones((2, len(variable.labels) - first))
         return main[index] if index in main else _differences(variable.matrix(values), weights)
 
-    def crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return (second[:, :, None] * first[:, None, :]).reshape(2, -1)
-
     by_term = [reduce(crossed, [of_part(*part) for part in term]) for term in products.terms]
     return np.hstack([np.empty((2, 0)), *by_term])
 
 
-def _differences(matrix: Any, weights: np.ndarray) -> np.ndarray:
+def _differences(matrix: Matrix, weights: np.ndarray) -> np.ndarray:
     """(2, columns): the typical one of those that are not 0, and the least."""
-    found = np.zeros((2, matrix.shape[1]))
+    steps = np.zeros((2, matrix.shape[1]))
     for index, (cells, counts) in enumerate(_columns(matrix, weights)):
         order = np.argsort(cells)
         cells, counts = cells[order], counts[order]
@@ -69,8 +66,8 @@ def _differences(matrix: Any, weights: np.ndarray) -> np.ndarray:
         means = np.bincount(run.astype(int), counts * (cells - cells[0])) / mass
         low, high = np.triu_indices(len(means), 1)
         typical = _typical(means[high] - means[low], mass[low] * mass[high])
-        found[:, index] = typical, np.diff(cells[is_new]).min()
-    return found
+        steps[:, index] = typical, np.diff(cells[is_new]).min()
+    return steps
 
 
 def _typical(differences: np.ndarray, weights: np.ndarray) -> float:
@@ -82,7 +79,7 @@ def _typical(differences: np.ndarray, weights: np.ndarray) -> float:
     return min(np.exp(whole), 2 * np.exp(half))
 
 
-def _columns(matrix: Any, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _columns(matrix: Matrix, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each column's cells and their weights. All the zeros of a sparse one are one cell."""
     if not sparse.issparse(matrix):
         yield from ((column, weights) for column in matrix.T)

@@ -16,7 +16,7 @@ from credibly.model.formula.functions import arguments_of
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import Factor
 from credibly.model.priors.coefficients import CoefficientPrior
-from credibly.model.terms.base import Term, TermContext, TermDraws
+from credibly.model.terms.base import Term, TermContext, TermDraws, levels_in_turn
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 
@@ -44,8 +44,7 @@ class Strata(Term):
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(len(self.factor.levels))
-        return CoefficientPrior(0 * ones, ones, sd=HEIGHT_SD)
+        return CoefficientPrior.standard(len(self.factor.levels), sd=HEIGHT_SD)
 
     def matrix(self, rows: Encoded) -> np.ndarray:
         codes, count = self.factor.codes(rows)[0][:, None], len(self.factor.levels)
@@ -58,12 +57,7 @@ class Strata(Term):
         return bool((self.factor.codes(rows)[0] < 0).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
-        """A row of no known stratum has the height of each in turn."""
-        heights, turns = (
-            draws.coefficients - draws.coefficients.mean(axis=0),
-            np.arange(eta.shape[2]),
-        )
-        eta[self.factor.codes(rows)[0] < 0] += heights[turns % len(heights), :, turns].T
+        eta[self.factor.codes(rows)[0] < 0] += levels_in_turn(draws.coefficients)
 
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> Self:
         frame.refuse_new_levels([self.factor])
@@ -86,14 +80,14 @@ class StrataOf(Call):
 
     def fixed_terms(self, formula: Formula, frame: ModelFrame) -> list[CodedTerm]:
         name = self.variables[0].name
-        if any([own.name for own in term] == [name] for term in formula.fixed.terms):
+        if any([variable.name for variable in term] == [name] for term in formula.fixed.terms):
             self.node.refuse(
                 f"A stratum has no hazard ratio. Leave {name} itself out of the formula."
             )
         return []
 
     def terms(self, frame: ModelFrame, context: TermContext) -> list[Strata]:
-        if sum(isinstance(own, StrataOf) for own in context.beside) > 1:
+        if sum(isinstance(other, StrataOf) for other in context.beside) > 1:
             self.node.refuse("There can be one strata(). Add a column that joins the two.")
         if (count := len((factor := frame.factor(self.variables[0])).levels)) > MOST_STRATA:
             self.node.refuse(

@@ -5,17 +5,15 @@ gap is exact: the slope is an Ornstein–Uhlenbeck process, and the level is its
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from credibly.model.formula.constructors import called
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.priors import HalfNormal
-from credibly.model.priors.process import LENGTH_SD, REACH, log_length_density
-from credibly.model.priors.scale import in_words, log_scale_log_density, scale_quantile
+from credibly.model.priors.learnt import LENGTH_SD, REACH, Hyperprior, log_length, log_sd
+from credibly.model.priors.scale import in_words
 from credibly.model.terms.base import TermContext
 from credibly.model.terms.markov import InTime, Markov
 from credibly.model.terms.varying import VaryingBy
@@ -36,25 +34,16 @@ class Trend(Markov):
     start: HalfNormal | None  # and of the last. Without it, an intercept gives the first level.
 
     kind, scale_axis, parts, backwards = "trend", "trend_term", ("", ", slope"), (1, -1)
-    log_sds = (0, 1, 3)
 
     @property
     def curved(self) -> frozenset[str]:
         return self.timeline.time.sources
 
     @property
-    def starts(self) -> list[float]:
-        walk, drift, *start = (math.log(prior.scale / 4) for prior in self._scales)
-        return [walk, drift, self._log_memory, *start]
-
-    @property
-    def log_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        walk, drift, *start = (partial(log_scale_log_density, prior) for prior in self._scales)
-        return [walk, drift, partial(log_length_density, self._log_memory), *start]
-
-    def draw_hyperparameters(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        walk, drift, *start = (np.log(scale_quantile(p, rng.random(size))) for p in self._scales)
-        return np.column_stack([walk, drift, rng.normal(self._log_memory, LENGTH_SD, size), *start])
+    def hyperpriors(self) -> list[Hyperprior]:
+        scales = filter(None, (self.scale, self.drift, self.start))
+        walk, drift, *start = (log_sd(scale, start=0.25) for scale in scales)
+        return [walk, drift, log_length(self._log_memory, self._log_memory), *start]
 
     def first_root(self, h: np.ndarray) -> np.ndarray:
         walk, slope, _ = self._parameters(h)
@@ -62,24 +51,22 @@ class Trend(Markov):
         return np.eye(2) * np.column_stack([level, slope])[:, None]
 
     def move(self, h: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        walk, slope, memory = (own[:, None] for own in self._parameters(h))
+        walk, slope, memory = (values[:, None] for values in self._parameters(h))
         x = steps / memory
         lost = -np.expm1(-x)
         cubic = np.where(x < 1e-3, x**3 * (2 / 3 - x / 2), 2 * (x - lost) - lost**2)
         level = np.sqrt(walk**2 * steps + (slope * memory) ** 2 * cubic)
         shared = slope**2 * memory * lost**2 / level
         left = np.sqrt(slope**2 * lost * (2 - lost) - shared**2)
-        moves, roots = (
-            [[1 + 0 * x, memory * lost], [0 * x, 1 - lost]],
-            [[level, 0 * x], [shared, left]],
-        )
+        moves = [[1 + 0 * x, memory * lost], [0 * x, 1 - lost]]
+        roots = [[level, 0 * x], [shared, left]]
         return np.transpose(moves, (2, 3, 0, 1)), np.transpose(roots, (2, 3, 0, 1))
 
     def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         walk, slope, memory = self._parameters(scale)
-        found = {"trend_scale": walk, "slope_scale": slope, "damping": np.exp(-1 / memory)}
-        found |= {"start_scale": np.exp(scale[..., 3])} if self.start else {}
-        return {f"{row}[{self.name}]": values for row, values in found.items()}
+        scales = {"trend_scale": walk, "slope_scale": slope, "damping": np.exp(-1 / memory)}
+        scales |= {"start_scale": np.exp(scale[..., 3])} if self.start else {}
+        return {f"{row}[{self.name}]": values for row, values in scales.items()}
 
     def describe(self, has_noise: bool) -> list[str]:
         line, name = self.timeline, f"trend({self.timeline.name})"
@@ -93,10 +80,6 @@ class Trend(Markov):
         if self.start:
             lines.append(f"{name}: the sd of the first levels ~ {in_words(self.start)}")
         return lines
-
-    @property
-    def _scales(self) -> list[HalfNormal]:
-        return [self.scale, self.drift, *filter(None, [self.start])]  # type: ignore[list-item]
 
     @property
     def _log_memory(self) -> float:

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +12,8 @@ from credibly.model.families import Family
 from credibly.model.formula.algebra import VaryingOf
 from credibly.model.formula.coding import coded_terms, products_of
 from credibly.model.formula.constructors import TermConstructor
-from credibly.model.formula.frame import ModelFrame
-from credibly.model.formula.variables import Factor, Grouping, Number, Products
+from credibly.model.formula.frame import Learnt, ModelFrame
+from credibly.model.formula.variables import Grouping, Number, Products
 from credibly.model.parameters import LOG
 from credibly.model.priors import HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
@@ -58,17 +57,15 @@ class Varying(Term):
         grouping: Grouping,
         columns: Products,
         sets: tuple[int, ...],
-        mean: np.ndarray,
-        sd: np.ndarray,
+        frame: ModelFrame,
         priors: GroupPriors,
     ) -> "Varying":
-        """`mean` and `sd` are those of the columns.
-
-        Slopes that are correlated with an intercept are measured from their columns' means, so
+        """Slopes that are correlated with an intercept are measured from their columns' means, so
         that default priors do not depend on where those are 0. A prior that the user gave is
         about the sds and correlations as they are reported, so it leaves the columns as they are.
         """
-        given = [priors.given_for(name) for name in _scale_names(grouping, columns)]
+        mean, sd = frame.moments(columns.matrix(frame.values))
+        given = [priors.given_for(name) for name in _qualified(grouping.name, columns)]
         member = np.repeat(np.arange(len(sets)), sets)
         is_intercept = np.array(columns.names) == "intercept"
         beside = np.isin(member, member[is_intercept]) & ~is_intercept
@@ -78,7 +75,7 @@ class Varying(Term):
         if any(given) or priors.correlation is not None:
             usual[is_intercept] = np.hypot(priors.unit, np.linalg.norm(origin * usual))
             origin = 0 * origin
-        scales = tuple(own or HalfNormal(float(s)) for own, s in zip(given, usual, strict=True))
+        scales = tuple(prior or HalfNormal(float(s)) for prior, s in zip(given, usual, strict=True))
         covariance = CovariancePrior(scales, sets, (priors.correlation or LKJ()).concentration)
         return cls(grouping, covariance, columns, origin if origin.any() else None)
 
@@ -96,25 +93,23 @@ class Varying(Term):
 
     @property
     def scale_names(self) -> list[str]:
-        return _scale_names(self.grouping, self.columns)
+        return _qualified(self.name, self.columns)
 
     @cached_property
     def prior(self) -> CoefficientPrior:  # type: ignore[override]
-        ones = np.ones(len(self.levels) * self.block_size)
+        size, scale = len(self.levels) * self.block_size, self.covariance.scales[0]
         if self.block_size > 1:
-            return CoefficientPrior(0 * ones, ones, covariance=self.covariance)
-        return CoefficientPrior(0 * ones, ones, self.relative, self.covariance.scales[0])
+            return CoefficientPrior.standard(size, covariance=self.covariance)
+        return CoefficientPrior.standard(size, relative=self.relative, scale=scale)
 
     @cached_property
     def labels(self) -> list[str]:
-        slopes = [f", {name}" * (name != "intercept") for name in self.columns.names]
+        slopes = _qualified("", self.columns)
         return [f"{self.name}[{level}{slope}]" for level in self.levels for slope in slopes]
 
     @property
     def sources(self) -> list[frozenset[str]]:
-        return [
-            own.union(*(f.sources for f in self.grouping.factors)) for own in self.columns.sources
-        ]
+        return [names | self.grouping.sources for names in self.columns.sources]
 
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> "Varying":
         frame.refuse_new_levels([*self.columns.variables, *self.grouping.factors])
@@ -153,8 +148,10 @@ class Varying(Term):
             z = normal_scores(shape, (1, stream))[None]
         else:
             groups, which = np.unique(apart[new].astype(np.uint64), axis=0, return_inverse=True)
-            each = (np.random.default_rng([seed, stream, *own]) for own in groups.tolist())
-            z = np.array([rng.normal(size=shape) for rng in each])[which.ravel()]
+            generators = (
+                np.random.default_rng([seed, stream, *group]) for group in groups.tolist()
+            )
+            z = np.array([rng.normal(size=shape) for rng in generators])[which.ravel()]
         assert draws.scale is not None
         loadings = np.einsum("rq,dqk->rkd", self._columns(rows)[new], self._roots(draws.scale))
         eta[new] += (loadings[:, :, None] * z).sum(axis=1)
@@ -173,22 +170,23 @@ class Varying(Term):
     def reported_scales(self, scale: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
         root, names = self._to_zero @ self._roots(scale), self.columns.names
         sd = np.linalg.norm(root, axis=-1)
-        found = {f"group_scale[{name}]": sd[..., j] for j, name in enumerate(self.scale_names)}
+        rows = {f"group_scale[{name}]": sd[..., j] for j, name in enumerate(self.scale_names)}
         for j, k, _ in self.covariance.pairs:
             product = np.vecdot(root[..., j, :], root[..., k, :])
             label = f"group_correlation[{self.name}, {names[j]}, {names[k]}]"
-            found[label] = product / (sd[..., j] * sd[..., k])
-        return found
+            rows[label] = product / (sd[..., j] * sd[..., k])
+        return rows
 
     def describe(self, has_noise: bool) -> list[str]:
-        lines, sigma = [], "σ·" * (has_noise and self.relative)
+        sigma = "σ·" if has_noise and self.relative else ""
+        at = "" if self.origin is None else ", at the column means,"
+        lines, intercepts = [], f"intercepts of {self.name}{at}"
         for name, scale in zip(self.columns.names, self.covariance.scales, strict=True):
-            what = "intercepts" if name == "intercept" else f"slopes on {name}"
-            at = ", at the column means," * (name == "intercept" and self.origin is not None)
-            normal = f"Normal(0, sd {sigma}s), with s ~ {in_words(scale)}"
-            lines.append(f"{what} of {self.name}{at} ~ {normal}")
-        correlated = f"their correlations ~ LKJ({self.covariance.concentration:g})"
-        return lines + [correlated] * bool(self.covariance.pairs)
+            what = intercepts if name == "intercept" else f"slopes on {name} of {self.name}"
+            lines.append(f"{what} ~ Normal(0, sd {sigma}s), with s ~ {in_words(scale)}")
+        if self.covariance.pairs:
+            lines.append(f"their correlations ~ LKJ({self.covariance.concentration:g})")
+        return lines
 
     def _columns(self, rows: Encoded) -> np.ndarray:
         matrix = self.columns.matrix(rows.values)
@@ -214,8 +212,8 @@ class Varying(Term):
         return first.grouping
 
 
-def _scale_names(grouping: Grouping, columns: Products) -> list[str]:
-    return [grouping.name + f", {name}" * (name != "intercept") for name in columns.names]
+def _qualified(stem: str, columns: Products) -> list[str]:
+    return [stem if name == "intercept" else f"{stem}, {name}" for name in columns.names]
 
 
 @dataclass(frozen=True)
@@ -225,30 +223,28 @@ class VaryingBy(TermConstructor):
     parts: tuple[VaryingOf, ...]
 
     def terms(self, frame: ModelFrame, context: TermContext) -> list[Varying]:
-        grouping = frame.grouping(self.parts[0].grouping)
+        grouping, last = frame.grouping(self.parts[0].grouping), self.parts[-1].node
         if not grouping.levels:
-            self.parts[0].node.refuse("No row has a value in all these grouping columns.")
+            self.node.refuse("No row has a value in all these grouping columns.")
+        variables, terms, sets = list[Learnt](), [], []
         # The same part may come twice, as from (1 | a/b) + (1 | a/c).
-        distinct = {(own.effects, own.correlated): own for own in self.parts}.values()
-        parts = [
-            products_of(coded_terms(own.effects, frame), own.node, MOST_VARYING) for own in distinct
-        ]
-        sizes = [
-            [len(part.names)] if own.correlated else [1] * len(part.names)
-            for own, part in zip(distinct, parts, strict=True)
-        ]
-        columns, sets = _side_by_side(parts), tuple(chain(*sizes))
-        _refuse_repeats(columns, grouping, self.parts[-1])
+        for part in {(part.effects, part.correlated): part for part in self.parts}.values():
+            columns = products_of(coded_terms(part.effects, frame), part.node, MOST_VARYING)
+            terms += [tuple((len(variables) + j, first) for j, first in t) for t in columns.terms]
+            variables += map(_apart_from_the_intercept, columns.variables)
+            sets += [len(columns.names)] if part.correlated else [1] * len(columns.names)
+        columns = Products(tuple(variables), tuple(terms))
+        if repeated := sorted({name for name in columns.names if columns.names.count(name) > 1}):
+            last.refuse(
+                f"{listed(repeated)} varies by {grouping.name} twice. Write one term, as in "
+                "(a + b | g), or leave the intercept out of the later one, as in (0 + b | g)."
+            )
         if len(columns.names) > MOST_VARYING:
-            self.parts[-1].node.refuse(
+            last.refuse(
                 f"Each {grouping.name} has {len(columns.names)} coefficients, and the limit is "
                 f"{MOST_VARYING}."
             )
-        matrix = columns.matrix(frame.values)
-        mean = np.average(matrix, axis=0, weights=frame.weights)
-        sd = np.sqrt(np.average((matrix - mean) ** 2, axis=0, weights=frame.weights))
-        sd *= np.ptp(matrix, axis=0) > 0
-        return [Varying.of(grouping, columns, sets, mean, sd, context.groups)]
+        return [Varying.of(grouping, columns, tuple(sets), frame, context.groups)]
 
 
 def by_grouping(written: Sequence[VaryingOf]) -> tuple[VaryingBy, ...]:
@@ -269,24 +265,8 @@ def alike_to_noise(terms: Sequence[Term], frame: ModelFrame) -> list[str]:
     ]
 
 
-def _side_by_side(parts: list[Products]) -> Products:
-    variables, terms = [], []  # type: ignore[var-annotated]
-    for part in parts:
-        terms += [tuple((len(variables) + j, first) for j, first in term) for term in part.terms]
-        variables += map(_apart_from_the_intercept, part.variables)
-    return Products(tuple(variables), tuple(terms))
-
-
-def _apart_from_the_intercept(variable: Number | Factor) -> Number | Factor:
+def _apart_from_the_intercept(variable: Learnt) -> Learnt:
     """A varying term knows its intercept by that name."""
     if isinstance(variable, Number) and variable.label == "intercept":
         return replace(variable, label="`intercept`")
     return variable
-
-
-def _refuse_repeats(columns: Products, grouping: Grouping, last: VaryingOf) -> None:
-    if repeated := sorted({name for name in columns.names if columns.names.count(name) > 1}):
-        last.node.refuse(
-            f"{listed(repeated)} varies by {grouping.name} twice. Write one term, as in "
-            "(a + b | g), or leave the intercept out of the later one, as in (0 + b | g)."
-        )

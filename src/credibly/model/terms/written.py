@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice, product
 
 import numpy as np
@@ -76,10 +77,10 @@ def _design(formula: Formula, frame: ModelFrame, net: bool) -> Design:
     """If `net`, each term is measured net of its margins, and only reported as it is written."""
     products = _products(formula, frame)
     sources, roles = [], []
-    for term, labels, own in zip(products.terms, products.labels, products.sources, strict=True):
+    for term, labels, names in zip(products.terms, products.labels, products.sources, strict=True):
         of_factors = all(is_category(products.variables[j]) for j, _ in term)
         may_be_empty = of_factors and _may_be_empty([products.variables[j] for j, _ in term])
-        sources += [min(own) if len(own) == 1 else ""] * len(labels)
+        sources += [min(names) if len(names) == 1 else ""] * len(labels)
         role = "offset" if _is_offset(products, term) else "cell" if may_be_empty else "term"
         roles += [role] * len(labels)
     shown = np.array([role != "offset" for role in roles], bool)
@@ -100,8 +101,8 @@ def _net_of_margins(
     """T, such that the columns times T are each a residual from earlier terms of the same columns:
     a:b from a and b, and I(x^2) from x. A prior on those does not depend on where x is 0."""
     sources = [  # an offset has no margins, and is none
-        frozenset([f"offset {index}"]) if _is_offset(products, term) else own
-        for index, (term, own) in enumerate(zip(products.terms, products.sources, strict=True))
+        frozenset([f"offset {index}"]) if _is_offset(products, term) else names
+        for index, (term, names) in enumerate(zip(products.terms, products.sources, strict=True))
     ]
     margins = {}
     for index, earlier in _margins(sources):
@@ -122,15 +123,15 @@ def _net_of_margins(
         if not 0 < widths[earlier].sum() < len(columns):  # so many would leave no residual
             continue
         chosen = np.flatnonzero(np.isin(term_of, earlier, kind="table"))
-        own = np.arange(ends[index] - widths[index], ends[index])
+        block = np.arange(ends[index] - widths[index], ends[index])
         with blas_threads_for(len(chosen)):
-            found, residuals = _regressed(columns[:, own], columns[:, chosen])
+            fitted, residuals = _regressed(columns[:, block], columns[:, chosen])
         # An aliased column would be left as mere rounding, so it stays as it is.
-        sizes = np.linalg.norm(columns[:, own], axis=0)
+        sizes = np.linalg.norm(columns[:, block], axis=0)
         if (left := np.linalg.norm(residuals, axis=0) > ROUNDING * sizes).any():
-            columns[:, own[left]], depths[index] = residuals[:, left], 1 + depths[earlier].max()
-            places = np.meshgrid(chosen, own[left], indexing="ij")
-            slopes.append(np.array([found[:, left], *places]).reshape(3, -1))
+            columns[:, block[left]], depths[index] = residuals[:, left], 1 + depths[earlier].max()
+            places = np.meshgrid(chosen, block[left], indexing="ij")
+            slopes.append(np.array([fitted[:, left], *places]).reshape(3, -1))
     cells = np.hstack([np.empty((3, 0)), *slopes])
     net = identity = sparse.eye_array(ends[-1], format="csr")
     steps = sparse.csr_array((cells[0], tuple(cells[1:].astype(int))), identity.shape)
@@ -210,29 +211,28 @@ def _unidentified(design: Design, frame: ModelFrame, intercept: bool) -> list[st
 
 def _may_be_empty(factors: Sequence[Learnt]) -> bool:
     """Whether some of their cells may have no row. A month is a level, seen or not."""
-    return len(factors) > 1 or any(isinstance(own, Factor) and own.unit for own in factors)
+    return len(factors) > 1 or any(isinstance(f, Factor) and f.unit for f in factors)
 
 
 def _empty_cells(products: Products, frame: ModelFrame) -> list[str]:
-    found: dict[str, None] = {}
-    categories = {j: own for j, own in enumerate(products.variables) if is_category(own)}
-    crossings = dict.fromkeys(
-        tuple(j for j, _ in term if j in categories) for term in products.terms
-    )
-    crossings = {own: None for own in crossings if _may_be_empty([categories[j] for j in own])}
-    codes = {j: _codes(categories[j], frame) for j in set().union(*crossings)}
-    for crossing in crossings:
-        labels = [categories[j].labels for j in crossing]
-        seen = set(zip(*(codes[j] for j in crossing), strict=True))
-        cells = (own for own in product(*(range(len(own)) for own in labels)) if own not in seen)
-        for cell in islice(cells, MOST_CHECKED - len(found)):
-            found[":".join(own[j] for own, j in zip(labels, cell, strict=True))] = None
-        if len(found) == MOST_CHECKED:
-            break
-    return list(found)
+    categories = {j: v for j, v in enumerate(products.variables) if is_category(v)}
+    labels_of = cache(lambda j: _row_labels(categories[j], frame))
+    crossings = (tuple(j for j, _ in term if j in categories) for term in products.terms)
+    empty = list[str]()
+    for crossing in dict.fromkeys(crossings):
+        if len(empty) < MOST_CHECKED and _may_be_empty([categories[j] for j in crossing]):
+            seen = set(zip(*map(labels_of, crossing), strict=True))
+            cells = product(*(categories[j].labels for j in crossing))
+            unseen = (":".join(cell) for cell in cells if cell not in seen)
+            empty += islice(unseen, MOST_CHECKED - len(empty))
+    return empty
 
 
-def _codes(category: Learnt, frame: ModelFrame) -> list[float]:
+def _row_labels(category: Learnt, frame: ModelFrame) -> list[str]:
+    """The label of each row's level."""
     if isinstance(category, Factor):
-        return category.codes(frame.data.rows)[0].tolist()
-    return category.numbers(frame.values).tolist()
+        codes = category.codes(frame.data.rows)[0]
+    else:  # a boolean, whose missing cells stand between 0 and 1
+        numbers = category.numbers(frame.values)
+        codes = np.where(numbers % 1, -1, numbers).astype(int)
+    return np.array([*category.labels, ""], object)[codes].tolist()
