@@ -163,6 +163,18 @@ def test_rows_that_cannot_be_imputed_are_left_out(why, rng):
     assert len(cr.loo(model, table, cv=2).pointwise) == 480 - lost.sum()
 
 
+def test_a_few_rows_that_the_target_selected_are_not_fitted_unasked(rng):
+    """They would give slopes of about 0.6. Those that another input selected give the truth."""
+    table = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["x", "z"])
+    table["y"] = table["x"] + table["z"] + rng.normal(size=3000)
+    by_target = table.assign(x=table["x"].where(rng.random(3000) < expit(2 * table["y"] - 4.2)))
+    with pytest.raises(cr.DataError, match="differ from the others in their target"):
+        cr.fit("y ~ x + z", by_target)
+    assert cr.fit("y ~ x + z", by_target, missing="drop").summary().loc["z", "upper"] < 0.9
+    by_input = table.assign(x=table["x"].where(table["z"] > 1.1))
+    assert_near(cr.fit("y ~ x + z", by_input), {"x": 1, "z": 1})
+
+
 def test_each_copy_of_a_weighted_row_has_a_cell_of_its_own():
     """Of 2,000 people, a quarter of each kind lack x. The log odds ratio is log 9."""
     cells = [(0, 0, 600), (0, 1, 200), (1, 0, 200), (1, 1, 600), (None, 0, 200), (None, 1, 200)]

@@ -22,6 +22,7 @@ from credibly.model.covariates import (
 )
 from credibly.model.gaps import Gap, gaps_of, group_sums, groupings_of, is_nested
 from credibly.model.imputation import MOST_PREDICTORS, ImputedColumn
+from credibly.model.matrices import partial_z, standardised
 from credibly.runtime import progress, require_memory
 from credibly.tables.encoded import SE, TRIALS
 from credibly.tables.training import Training
@@ -138,16 +139,16 @@ class Regressors:
         """As many columns as the units can bear, the most correlated with the (units, k) `cells`
         first; and any curve that is evident in the first so many `tested` of those."""
         self.completion, self.gap, seen = chain.completion, chain.gap, chain.seen
-        self.always, cells = self._of_target_and_groups(cells, outcome), _standardised(cells[seen])
+        self.always, cells = self._of_target_and_groups(cells, outcome), standardised(cells[seen])
         room = min(MOST_PREDICTORS, int(max(chain.weights[seen].sum(), seen.sum())) // 4)
         places = np.setdiff1d(np.arange(self.completion.values.shape[1]), self.gap.columns)
-        others = _standardised(self.gap.unit_means(self.completion.values[:, places])[seen])
+        others = standardised(self.gap.unit_means(self.completion.values[:, places])[seen])
         strength = np.abs(cells.T @ others).max(axis=0, initial=0).round(9)
         chosen = np.argsort(-strength, kind="stable")[: min(room, np.count_nonzero(others.any(0)))]
         self.places = np.sort(places[chosen])
         curves = [(j, k) for j in self.places if j in self.completion.curvable for k in (1, 2)]
         bent = self.gap.unit_means(self._powers(curves))[seen]
-        z = _partial_z(cells[:, :tested], _standardised(bent), others[:, chosen])
+        z = partial_z(cells[:, :tested], standardised(bent), others[:, chosen])
         self.curves = [curves[j] for j in np.argsort(-z)[: min(np.sum(z > EVIDENT), room // 4)]]
         w = self._unscaled()
         # An indicator counts in its step, since its sd would give a rare one a wild prior.
@@ -317,14 +318,6 @@ def _score_knots(
     return knots
 
 
-def _partial_z(cells: np.ndarray, columns: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """The z of each column's strongest correlation with the `cells`, net of those `given`."""
-    both, given = np.hstack([cells, columns]), np.column_stack([np.ones(len(cells)), given])
-    both = _standardised(both - given @ np.linalg.lstsq(given, both, rcond=1e-9)[0])
-    cells, columns = np.hsplit(both, [cells.shape[1]])
-    return np.abs(cells.T @ columns).max(axis=0) * len(cells) ** 0.5
-
-
 def _copies(data: Training, gaps: list[Gap]) -> np.ndarray:
     """Into how many rows each is split. One draw for all of a row's copies would be far noisier."""
     incomplete = np.any([np.zeros(len(data.y)), *(g.missing for g in gaps if not g.owner)], axis=0)
@@ -349,14 +342,6 @@ def _means_of_others(values: np.ndarray, codes: np.ndarray, seen: np.ndarray) ->
     values = (values - values[seen].mean(axis=0)) * seen[:, None]
     others = np.bincount(codes, seen)[codes] - seen
     return (group_sums(values, codes)[codes] - values) / (others[:, None] + 0.5)
-
-
-def _standardised(columns: np.ndarray) -> np.ndarray:
-    """Centred, and of length 1; or 0, if they vary only by rounding."""
-    centred = columns - columns.mean(axis=0)
-    size = np.linalg.norm(centred, axis=0)
-    varies = size > 1e-12 * (np.linalg.norm(columns, axis=0) + 1e-140)
-    return centred / np.where(varies, size, np.inf)
 
 
 def _drawn_levels(log_chances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

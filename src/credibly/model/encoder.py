@@ -134,9 +134,11 @@ class Encoder:
 
     def complete(self, encoding: Encoding, labelled: Labelled) -> np.ndarray | None:
         """A mask of the rows that a fit keeps, if it leaves some out for their missing cells."""
-        return self.kept(encoding, replace(self.weighted(labelled), kept=None)).kept
+        return self.kept(encoding, replace(self.weighted(labelled), kept=None), to_fit=False).kept
 
-    def kept(self, encoding: Encoding, labelled: Labelled, may_impute: bool = True) -> Labelled:
+    def kept(
+        self, encoding: Encoding, labelled: Labelled, may_impute: bool = True, to_fit: bool = True
+    ) -> Labelled:
         """Those rows, with a note on the others."""
         right, rule = self.right_side(encoding), self.spec.missing_rule
         for name, at in zip(encoding.column_names, encoding.locate(labelled.inputs), strict=True):
@@ -156,9 +158,11 @@ class Encoder:
                 reason = f"without a value for {name!r}, which gives their place in time."
                 labelled, rows = _without(labelled, undated, reason), rows.take(~undated)
         is_survey = labelled.weighting and labelled.weighting.survey
-        while imputes and (
-            unusable := beyond_imputing(encoding, rows, None if is_survey else labelled.weights)
-        ):
+        while imputes:
+            copies = None if is_survey else labelled.weights
+            ranks = pd.factorize(labelled.y, sort=True)[0] if to_fit else None
+            if not (unusable := beyond_imputing(encoding, rows, copies, ranks)):
+                break
             labelled, rows = _without(labelled, *unusable), rows.take(~unusable[0])
         incomplete = rows.flags[:, MISSING]
         if rule == "drop" and incomplete.any():

@@ -9,14 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from credibly.model.matrices import as_dense
+from credibly.errors import DataError
+from credibly.model.matrices import as_dense, partial_z, standardised
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
+import scipy
+from scipy.special import ndtri
 
 SURPRISE = math.log(1000)  # −log of the chance, below which a pattern is no accident
 # With less, the assumed distribution of a column would outweigh the rows that have it.
 LEAST_SHARE, FEWEST_SEEN = 0.2, 20
 MOST_DESIGN_EFFECT = 2.0
+SELECTED = 4.0  # the z from which the target is taken to tell which rows have a column
 MOST_NESTED = 3  # grouping columns that form groups together, as in (1 | a/b/c)
 
 
@@ -111,9 +115,10 @@ def gaps_of(rows: Encoded, groupings: list[Groups]) -> list[Gap]:
 
 
 def beyond_imputing(
-    encoding: Encoding, rows: Encoded, copies: np.ndarray | None
+    encoding: Encoding, rows: Encoded, copies: np.ndarray | None, ranks: np.ndarray | None
 ) -> tuple[np.ndarray, str] | None:
-    """A mask of rows whose cells of some column can't be imputed well, and the reason."""
+    """A mask of rows whose cells of some column can't be imputed well, and the reason. `ranks` are
+    the target's, if the other rows are to be fitted."""
     groupings = groupings_of(encoding, rows)
     for gap in gaps_of(rows, groupings):
         unknown = gap.unknown
@@ -121,6 +126,8 @@ def beyond_imputing(
         counts = counts / min(counts.mean(), 1)
         seen, total = counts[~unknown].sum(), counts.sum()
         if seen < max(LEAST_SHARE * total, min(FEWEST_SEEN, total / 2)):
+            if ranks is not None:
+                _refuse_selection(gap, rows, ranks)
             return unknown[gap.units], (
                 f"that lack {gap.source!r}, which is too seldom seen to be imputed. To keep them, "
                 "leave that column out."
@@ -137,6 +144,21 @@ def beyond_imputing(
                     "groups but not constant, so it can't be imputed there."
                 )
     return None
+
+
+def _refuse_selection(gap: Gap, rows: Encoded, ranks: np.ndarray) -> None:
+    """Complete cases are unbiased only if, given the inputs, being one does not depend on the
+    target (White & Carlin 2010). Whether it depends on the missing cell, the rows can't tell."""
+    places = np.setdiff1d(np.arange(rows.values.shape[1]), gap.columns)[: len(gap.unknown) // 10]
+    others = standardised(gap.unit_means(as_dense(rows.values[:, places])))
+    scores = ndtri((scipy.stats.rankdata(ranks) - 0.5) / len(ranks))
+    if partial_z(gap.unknown[:, None], gap.unit_means(scores[:, None]), others)[0] > SELECTED:
+        raise DataError(
+            f"{gap.source!r} is too seldom seen to be imputed, and the rows that have it differ "
+            "from the others in their target, so a fit of only those may be biased. Leave that "
+            "column out. Or, if the target played no part in which rows have it, use "
+            'missing="drop" (--missing drop).'
+        )
 
 
 def intraclass_correlation(cells: np.ndarray, codes: np.ndarray) -> np.ndarray:

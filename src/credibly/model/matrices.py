@@ -26,3 +26,19 @@ def lower_inverse(lower: np.ndarray) -> np.ndarray:
         inverse[..., j, :] -= (lower[..., j, :j, None] * inverse[..., :j, :]).sum(axis=-2)
         inverse[..., j, :] /= lower[..., j, j, None]
     return inverse
+
+
+def standardised(columns: np.ndarray) -> np.ndarray:
+    """Centred, and of length 1; or 0, if they vary only by rounding."""
+    centred = columns - columns.mean(axis=0)
+    size = np.linalg.norm(centred, axis=0)
+    varies = size > 1e-12 * (np.linalg.norm(columns, axis=0) + 1e-140)
+    return centred / np.where(varies, size, np.inf)
+
+
+def partial_z(cells: np.ndarray, columns: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The z of each column's strongest correlation with the `cells`, net of those `given`."""
+    both, given = np.hstack([cells, columns]), np.column_stack([np.ones(len(cells)), given])
+    both = standardised(both - given @ np.linalg.lstsq(given, both, rcond=1e-9)[0])
+    cells, columns = np.hsplit(both, [cells.shape[1]])
+    return np.abs(cells.T @ columns).max(axis=0) * len(cells) ** 0.5

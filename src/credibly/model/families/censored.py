@@ -131,8 +131,9 @@ class Censored(Wrapper):
         with np.errstate(all="ignore"):
             high, low = self._at_ends(self.base.log_tail, y, p)
             low[1] = np.where(y > self.support.low, low[1], -np.inf)
-            is_high: np.ndarray = high[0] < low[0]
-            wide, narrow = np.where(is_high, high[0], low[0]), np.where(is_high, high[1], low[1])
+            is_high = high[0] < low[0]
+            wide: Array = np.where(is_high, high[0], low[0])
+            narrow: Array = np.where(is_high, high[1], low[1])
             log_ratio = np.nan_to_num(narrow - wide, nan=-np.inf, neginf=-np.inf).clip(max=-1e-15)
             return wide + np.log(-np.expm1(log_ratio)), is_high, np.exp(log_ratio)
 
