@@ -7,14 +7,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
+from scipy.special import gammaln, ndtri
 
 from credibly.errors import DataError
 from credibly.model.matrices import as_dense, partial_z, standardised
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
-import scipy
-from scipy.special import ndtri
 
 SURPRISE = math.log(1000)  # −log of the chance, below which a pattern is no accident
 # With less, the assumed distribution of a column would outweigh the rows that have it.

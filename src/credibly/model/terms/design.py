@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
-from credibly.model.bases import Basis, Expansion, NumericColumns
+from credibly.model.bases import Basis, NumericColumns
+from credibly.model.expansions import Expansion
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.variables import Products
 from credibly.model.matrices import Matrix, as_dense

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from credibly.errors import DataError
-from credibly.model.bases import SplineBasis, distinct_knots
+from credibly.model.expansions import SplineBasis, distinct_knots
 from credibly.model.formula.algebra import Formula
 from credibly.model.formula.coding import Coded, CodedTerm, coded
 from credibly.model.formula.constructors import Call, Reader, called
