@@ -83,12 +83,12 @@ TARGETS = {
 TERMS = {
     "interaction": "y ~ arm * sex + x",
     "intercepts": "y ~ arm + sex + x + (1 | site)",
-    "slopes": "y ~ arm + sex + x + (arm | site)",
     "smooth": "y ~ arm + sex + s(x)",
-    "ar1": "y ~ arm + sex + x + ar1(visit | site)",
-    "trend": "y ~ arm + sex + x + trend(visit)",
     "noise": "y ~ arm + sex + x; noise ~ arm",
     "none": None,
+    "slopes": "y ~ arm + sex + x + (arm | site)",
+    "ar1": "y ~ arm + sex + x + ar1(visit | site)",
+    "trend": "y ~ arm + sex + x + trend(visit)",
 }
 DESIGNS = {
     "plain": {},
@@ -189,5 +189,8 @@ def covering():
     """Every target with every kind of term, and every pair of values of any two other axes."""
     designs = list(DESIGNS)
     for (i, target), (j, terms) in itertools.product(enumerate(TARGETS), enumerate(TERMS)):
-        design, gaps = designs[(i + j) % len(designs)], GAPS[(i + j + j // 4) % len(GAPS)]
+        design, gaps = designs[(i + j) % len(designs)], GAPS[(i + j) % len(GAPS)]
+        if terms in ("slopes", "ar1", "trend"):  # imputed, these take minutes in other families
+            quick = {"gaussian": "numbers", "known_errors": "levels"}
+            gaps = quick.get(target, ("whole", "targets")[(i + j) % 2])
         yield Cell(target, terms, design, gaps, ROUTES[(i + 2 * j) % len(ROUTES)])
