@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -244,9 +245,34 @@ def test_update_warns_of_rows_that_are_not_more_of_the_same(credibly, houses):
     credibly(*FIT, "--out", "m")
     houses.assign(shop=houses.house_id, price=houses.price + 1).to_csv("more.csv", index=False)
     assert not json.loads(credibly("update", "m", "more.csv", "--json").out)["problems"]
-    problems = json.loads(credibly("update", "m", "new.csv", "--json").out)["problems"]
+    before = Path("m").read_bytes()
+    assert "give --out" in credibly("update", "m", "new.csv", status=2).err
+    assert Path("m").read_bytes() == before
+    problems = json.loads(credibly("update", "m", "new.csv", "--out", "m", "--json").out)[
+        "problems"
+    ]
     assert "predicted the new rows badly" in problems[0]
     assert "'shop' looked like an identifier" in problems[1]
+
+
+def test_a_few_new_rows_stop_an_update_only_if_they_are_wild(credibly, rng):
+    table = pd.DataFrame(rng.normal(size=(140, 3)), columns=["x", "z", "y"])
+    cr.fit("y ~ x + z", table[:100]).save("m")
+    for start in range(100, 140, 2):
+        table[start : start + 2].to_csv("new.csv", index=False)
+        credibly("update", "m", "new.csv")
+    table[:1].assign(y=12.5).to_csv("new.csv", index=False)
+    assert "predicted the new rows badly" in credibly("update", "m", "new.csv", status=2).err
+
+
+def test_classes_that_are_coded_the_other_way_stop_an_update(credibly, rng):
+    table = pd.DataFrame({"x": rng.normal(size=600)})
+    table["y"] = (table["x"] + rng.normal(size=600) > 0).astype(int)
+    cr.fit("y ~ x", table[:200], method="laplace").save("m")
+    table[200:400].to_csv("same.csv", index=False)
+    table.assign(y=1 - table["y"])[400:].to_csv("other.csv", index=False)
+    credibly("update", "m", "same.csv")
+    assert "differ too much" in credibly("update", "m", "other.csv", status=2).err
 
 
 def test_show_says_that_given_weights_have_no_effects(credibly):

@@ -127,5 +127,5 @@ def test_the_help_names_every_family(credibly):
 
 
 def test_a_fresh_process_knows_every_call_of_a_formula():
-    code = "from credibly.workflow.preparing import Formula; Formula.of('y ~ s(x) + gp(z)', None)"
+    code = "from credibly.workflow.request import Formula; Formula.of('y ~ s(x) + gp(z)', None)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -178,4 +178,4 @@ def test_an_update_of_one_row_is_searched_for_codes_by_the_fit(credibly, row, rn
     credibly(*FIT)
     Path("more.csv").write_text(f"x,y\n{row}\n")
     assert "--not-na" in credibly("update", "m", "more.csv", status=2).err
-    credibly("update", "m", "more.csv", "--not-na=-999", "--not-na=999")
+    credibly("update", "m", "more.csv", "--not-na=-999", "--not-na=999", "--out", "later")

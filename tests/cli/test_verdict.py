@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,31 @@ def test_clusters_and_survey_weights_give_one_answer_everywhere(credibly, rng):
     assert asked["corrected"]
     assert "cluster-robust" in asked["notes"][0]
     assert "no findings" in credibly("effects", "m", "complete.csv", "--no-corrected").out
+
+
+def test_a_fits_own_weights_do_not_make_its_rows_a_census(credibly, rng):
+    table = pd.DataFrame({"g": np.arange(160) % 8, "w": rng.uniform(0.5, 3, 160).round(2)})
+    table["y"] = rng.normal(table["g"]).round(2)
+    table.loc[:4, "y"] = np.nan
+    table.to_csv("t.csv", index=False)
+    credibly("fit", "t.csv", "--formula", "y ~ 1 + (1 | g)", "--weight", "w", "--out", "m")
+    (printed,) = json.loads(credibly("means", "m", "t.csv", "--json").out)["means"]
+    expected = cr.means(cr.load("m"), table, sample_weight="w", groups="population").iloc[0]
+    assert printed["sd"] > 0.7 * table.groupby("g")["y"].mean().sem()
+    for row in (printed, cr.means(cr.load("m"), table).iloc[0]):
+        assert [row["mean"], row["sd"]] == pytest.approx([expected["mean"], expected["sd"]])
+
+
+def test_pythons_report_holds_out_the_rows_that_the_command_does(credibly, rng, tmp_path):
+    table = pd.DataFrame({"patient": np.arange(120) // 4, "x": rng.normal(size=120).round(2)})
+    table["y"] = (table["x"] + rng.normal(size=30)[table["patient"]]).round(2)
+    table.to_csv("t.csv", index=False)
+    credibly("fit", "t.csv", "--formula", "y ~ x", "--report", "command.html")
+    cr.report(cr.fit("y ~ x", table), table, path="python.html")
+    pages = [(tmp_path / name).read_text("utf-8") for name in ("command.html", "python.html")]
+    command, python = (re.search("Cross-validated.*", page)[0] for page in pages)
+    assert "patient" in python
+    assert python == command
 
 
 def test_a_check_repeats_the_models_cautions(credibly, rng):
@@ -96,6 +122,6 @@ def test_a_row_is_named_as_the_file_has_it(credibly, houses):
 def test_drift(change, words, command, credibly, houses):
     credibly(*FIT)
     houses.assign(**change).to_csv("new.csv", index=False)
-    done = credibly(command, "m", "new.csv")
+    done = credibly(command, "m", "new.csv", *(["--out", "later"] if command == "update" else []))
     said = " ".join((done.out + done.err).split())
     assert words in said if words else "drifted" not in said

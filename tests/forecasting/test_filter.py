@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from credibly.forecasting import kalman
 from credibly.forecasting.cycles import Cycle
 from credibly.forecasting.importance import laplace, weighted_sample
-from credibly.forecasting.structure import CHANCES, Structure
+from credibly.forecasting.structure import CHANCES, StructuralModel
 
 STEPS, AHEAD = 20, 5
 
@@ -18,7 +18,9 @@ STEPS, AHEAD = 20, 5
 @pytest.fixture
 def structure(rng):
     cycle = Cycle("yearly", 4.0, np.array([1, 2]))
-    return Structure.of(np.arange(STEPS + AHEAD), [cycle], rng.normal(size=(STEPS + AHEAD, 1)), 3)
+    return StructuralModel.of(
+        np.arange(STEPS + AHEAD), [cycle], rng.normal(size=(STEPS + AHEAD, 1)), 3
+    )
 
 
 def dense(system, loadings):

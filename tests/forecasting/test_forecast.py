@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import credibly as cr
-from credibly.forecasting.backtest import backtest
+from credibly.forecasting.backtest import backtests
 from credibly.forecasting.series import Roles, series_in, table_of
 from credibly.runtime import listening
 
@@ -135,6 +135,15 @@ def test_counts_stay_whole(rate, rng):
     assert not (found[FIGURES[1:]] % 1).any(axis=None)
     assert draws.mean() == pytest.approx(y.mean(), abs=0.6 * rate**0.5)
     assert np.mean(draws == 0) == pytest.approx(np.mean(y == 0), abs=0.15)
+
+
+def test_counts_whose_zeros_have_no_row_are_refused(rng):
+    table = monthly(rng.poisson(1.5, 96))
+    with pytest.raises(cr.DataError, match="with 0 if there was nothing to count"):
+        ahead(table[table.y > 0])
+    assert (
+        ahead(table.assign(y=table.y.replace(0, np.nan)))["lower"].min() >= 0
+    )  # said to be unknown
 
 
 def test_falling_amounts_stay_positive(rng):
@@ -262,7 +271,7 @@ def test_the_table_is_a_plain_one_to_pandas(sales):
 
 def test_a_backtest_knows_nothing_past_its_origin(sales):
     def trials(table):
-        return backtest(series_in(table_of(table), Roles("y", "month", (), ())), "month", 6, 0.9)
+        return backtests(series_in(table_of(table), Roles("y", "month", (), ())), "month", 6, 0.9)
 
     found, changed = trials(sales), trials(sales.assign(y=sales.y + 500 * (sales.index >= 54)))
     assert [own.steps.index[0] for own in found] == sales.month[[36, 42, 48, 54]].tolist()

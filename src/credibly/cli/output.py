@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -11,40 +11,38 @@ from rich.table import Table
 
 from credibly.cli import terminal
 from credibly.cli.terminal import plain
+from credibly.reporting.grids import Grid
 from credibly.words import cell_text
-
-
-def print_list(title: str, sentences: Sequence[str], style: str = "") -> None:
-    print_table(title, None, [["-", sentence] for sentence in sentences], "ll", style=style)
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(_strict(value), indent=2, allow_nan=False, default=cell_text))
 
 
+def print_line(text: str, style: str = "") -> None:
+    terminal.console().print(plain(text, style))
+
+
 def print_heading(text: str, style: str = "bold") -> None:
-    screen = terminal.console()
-    screen.print()
-    screen.print(plain(text, style))
+    print_line("")
+    print_line(text, style)
 
 
-def print_table(
-    title: str,
-    header: Sequence[str] | None,
-    rows: Iterable[Sequence[Any]],
-    sides: str,
-    omitted: int = 0,
-    style: str = "",
-) -> None:
-    """`sides` has an l or an r for each column."""
-    rows = list(rows)
-    if not rows:
+def print_list(title: str, sentences: Iterable[str], style: str = "") -> None:
+    print_table(title, Grid([], [["-", sentence] for sentence in sentences], 2), style=style)
+
+
+def print_table(title: str, grid: Grid, omitted: int = 0, style: str = "") -> None:
+    """One without rows is left out."""
+    if not grid.rows:
         return
-    table = Table(box=None, show_header=header is not None, header_style="dim", pad_edge=False)
-    for name, side in zip(header or [""] * len(rows[0]), sides, strict=False):
-        justify: Any = "right" if side == "r" else "left"
-        table.add_column(plain(name), justify=justify, overflow="fold", no_wrap=side == "r")
-    for row in rows:
+    table = Table(box=None, show_header=bool(grid.header), header_style="dim", pad_edge=False)
+    for place, name in enumerate(grid.header or [""] * len(grid.rows[0])):
+        if place < grid.labels:
+            table.add_column(plain(name), overflow="fold")
+        else:
+            table.add_column(plain(name), justify="right", overflow="fold", no_wrap=True)
+    for row in grid.rows:
         table.add_row(*(plain(cell, style) for cell in row))
     print_heading(title)
     screen = terminal.console()
@@ -52,7 +50,7 @@ def print_table(
         screen.print(Padding(table, (0, 0, 0, 2), expand=False))
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
     if omitted > 0:
-        screen.print(plain(f"  and {omitted:,} more, which credibly show prints", "dim"))
+        print_line(f"  and {omitted:,} more, which credibly show prints", "dim")
 
 
 def _strict(value: Any) -> Any:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from credibly.runtime import listening
 from credibly.words import printable
+from credibly.workflow.remarks import Remarks
 
 WIDTH = 100
 
@@ -19,13 +20,20 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def console(stderr: bool = False) -> Console:
-    found = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
-    found.width = min(found.width, WIDTH + 20) if found.is_terminal else WIDTH
-    return found
+    screen = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    screen.width = min(screen.width, WIDTH + 20) if screen.is_terminal else WIDTH
+    return screen
 
 
 def note(*sentences: str) -> None:
     _say("", "dim", sentences)
+
+
+def note_files(model: str | None = None, report: str | None = None) -> None:
+    if model is not None:
+        note(f"Saved the model to {model}.")
+    if report is not None:
+        note(f"Wrote the report to {report}.")
 
 
 def warn(*sentences: str) -> None:
@@ -44,6 +52,16 @@ def _say(label: str, style: str, sentences: tuple[str, ...]) -> None:
     for sentence in sentences:
         # In a log, one message stays one line.
         screen.print(plain(label + sentence, style), soft_wrap=not screen.is_terminal)
+
+
+@contextmanager
+def working(shares_output: bool = False) -> Iterator[Remarks]:
+    """Show the progress of the enclosed work; and if it ends well, what it has to remark."""
+    remarks = Remarks()
+    with progress_bar(shares_output):
+        yield remarks
+    note(*remarks.notes)
+    warn(*remarks.warnings)
 
 
 @contextmanager

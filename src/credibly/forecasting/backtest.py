@@ -4,19 +4,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
 from credibly.forecasting.drawing import Drawn
-from credibly.forecasting.forecast import Task, figures, run, seed_of
+from credibly.forecasting.forecast import Task, figures, run
 from credibly.forecasting.frequency import Frequency
-from credibly.forecasting.series import FEWEST_VALUES, Columns, Series
+from credibly.forecasting.series import FEWEST_VALUES, Regressors, Series
 
 ORIGINS = 4
 
 
-class Trial(NamedTuple):
+class Backtest(NamedTuple):
     """A forecast that knew nothing past its origin, but for the inputs."""
 
     key: tuple[object, ...]
@@ -24,9 +23,9 @@ class Trial(NamedTuple):
     holds_total: bool
 
 
-def backtest(each: list[Series], time: str, horizon: int, level: float) -> list[Trial]:
-    """Trials follow each other up to a series' end, and each learns from half of it or more."""
-    tasks, later = list[Task](), list[pd.Series]()
+def backtests(each: list[Series], time: str, horizon: int, level: float) -> list[Backtest]:
+    """They follow each other up to a series' end, and each learns from half of it or more."""
+    tasks, actuals = list[Task](), list[pd.Series]()
     for series in each:
         frequency, count = Frequency.of(series.times, time), len(series.y)
         least = max(FEWEST_VALUES, count // 2)
@@ -35,23 +34,23 @@ def backtest(each: list[Series], time: str, horizon: int, level: float) -> list[
             before, after = slice(origin), slice(origin, origin + length)
             known = replace(frequency, times=series.times[before], ticks=frequency.ticks[before])
             with suppress(DataError):  # an input may have a value there for the first time
-                inputs = Columns.of(series.inputs.iloc[before], series.inputs.iloc[after])
-                ahead, seed = frequency.ticks[after], seed_of(series.key, origin)
-                tasks.append(Task(series.key, known, series.y[before], inputs, ahead, seed))
-                later.append(pd.Series(series.y[after], series.times[after]))
+                inputs = Regressors.of(series.inputs.iloc[before], series.inputs.iloc[after])
+                ahead = frequency.ticks[after]
+                tasks.append(Task(series.key, known, series.y[before], inputs, ahead, origin))
+                actuals.append(series.values.iloc[after])
     results = run(tasks, -1, "Testing on earlier times")
-    return [_trial(*own, level) for own in zip(tasks, results, later, strict=True)]
+    return [_scored(*parts, level) for parts in zip(tasks, results, actuals, strict=True)]
 
 
-def _trial(task: Task, result: Drawn, actual: pd.Series, level: float) -> Trial:
+def _scored(task: Task, result: Drawn, actual: pd.Series, level: float) -> Backtest:
     steps = pd.DataFrame(figures(result.draws, level), actual.index)
     total = figures(result.draws.sum(axis=1), level)
     steps = steps.assign(actual=actual, naive=_naive(task, result))
-    return Trial(task.key, steps, bool(total["lower"] <= actual.sum() <= total["upper"]))
+    return Backtest(task.key, steps, bool(total["lower"] <= actual.sum() <= total["upper"]))
 
 
 def _naive(task: Task, result: Drawn) -> list[float]:
     """The latest value at the same place in the shortest cycle; or else the very last."""
     period = round(result.cycles[0].period) if result.cycles else 1
     latest = dict(zip((task.frequency.ticks % period).tolist(), task.y.tolist(), strict=True))
-    return [latest.get(tick % period, task.y[-1]) for tick in np.asarray(task.ahead).tolist()]
+    return [latest.get(tick % period, task.y[-1]) for tick in task.ahead.tolist()]

@@ -30,18 +30,18 @@ class Cycle(NamedTuple):
 
 def cycles_of(frequency: Frequency, y: np.ndarray) -> list[Cycle]:
     """Those that have come round, from the shortest. `y` are the values that were seen."""
-    elapsed, found = frequency.elapsed(frequency.ticks), list[Cycle]()
+    elapsed, cycles = frequency.elapsed(frequency.ticks), list[Cycle]()
     changes = _changes(y, frequency.ticks)
     for name, period in periods_of(frequency, changes).items():
         if elapsed[-1] < period:
             break
         waves = np.arange(1, min(int(period / 2), MOST_SCREENED) + 1)
-        for shorter in found:  # whose waves this one would repeat
+        for shorter in cycles:  # whose waves this one would repeat
             waves = waves[np.abs((waves * shorter.period / period + 0.5) % 1 - 0.5) > 1e-6]
         if len(waves) > MOST_WAVES:
             waves = _standing_out(waves, period, elapsed, changes)
-        found.append(Cycle(name, period, waves))
-    return found
+        cycles.append(Cycle(name, period, waves))
+    return cycles
 
 
 def periods_of(frequency: Frequency, changes: np.ndarray) -> dict[str, float]:
@@ -65,7 +65,8 @@ def _likeliest_period(ticks: np.ndarray, changes: np.ndarray) -> int:
     """By an analysis of variance of the changes by phase. It is 0 if chance explains the best."""
     periods, scores = range(2, min(len(ticks) // 3, LONGEST_SEARCHED) + 1), []
     for period in periods:
-        sums, sizes = (np.bincount(ticks[1:] % period, own) for own in (changes[1:], None))
+        phases = ticks[1:] % period
+        sums, sizes = np.bincount(phases, changes[1:]), np.bincount(phases)
         between, left = sums**2 @ (1 / sizes.clip(1)), len(ticks) - 1 - period
         ratio = between / (period - 1) / max((changes[1:] @ changes[1:] - between) / left, 1e-300)
         scores.append((fdtrc(period - 1, left, ratio), -ratio, period))

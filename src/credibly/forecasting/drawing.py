@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from scipy.special import softmax
 from credibly.errors import DataError
 from credibly.forecasting.cycles import Cycle, cycles_of
 from credibly.forecasting.frequency import Frequency
-from credibly.forecasting.importance import Gaussian, laplace, weighted_sample
+from credibly.forecasting.importance import Proposal, laplace, weighted_sample
 from credibly.forecasting.kalman import Filtered, filtered, paths
 from credibly.forecasting.scales import Scale
-from credibly.forecasting.series import Columns
-from credibly.forecasting.structure import Structure, System
+from credibly.forecasting.series import Regressors
+from credibly.forecasting.structure import StateSpace, StructuralModel
 from credibly.model.timeline import MONTH
 from credibly.runtime import progress
 
@@ -36,7 +37,7 @@ class Drawn(NamedTuple):
 def drawn(
     frequency: Frequency,
     y: np.ndarray,
-    inputs: Columns,
+    inputs: Regressors,
     ahead: np.ndarray,
     rng: np.random.Generator,
 ) -> Drawn:
@@ -49,9 +50,11 @@ def drawn(
     if np.nanmin(values) == np.nanmax(values):
         return Drawn(np.full((DRAWS, len(ahead)), np.nanmin(values)), [], 0.0)
     months = frequency.clock.step / MONTH if frequency.clock.in_days else 1.0
-    structure = Structure.of(frequency.elapsed(np.arange(len(columns))), cycles, columns, months)
+    structure = StructuralModel.of(
+        frequency.elapsed(np.arange(len(columns))), cycles, columns, months
+    )
     scales = Scale.each_for(values, round(cycles[0].period) if cycles else 1)
-    fits = [OnScale(structure, scale, values) for scale in scales]
+    fits = [ScaledSeries(structure, scale, values) for scale in scales]
     modes = [fit.mode() for fit in fits]
     evidences = np.add([evidence for _, evidence in modes], [fit.log_jacobian for fit in fits])
     if not np.isfinite(evidences).any():
@@ -67,16 +70,18 @@ def drawn(
 
 
 @dataclass(frozen=True)
-class OnScale:
-    structure: Structure
+class ScaledSeries:
+    """A series on one scale, under the structural model."""
+
+    structure: StructuralModel
     scale: Scale
     values: np.ndarray  # of every past step
 
-    def mode(self) -> tuple[Gaussian, float]:
+    def mode(self) -> tuple[Proposal, float]:
         """With the log evidence of the scaled values."""
         y = self.scale.of(self.values[self._start :])
         starts = self.structure.starts(np.abs(np.diff(y[~np.isnan(y)])).max())
-        return max((laplace(self.log_likelihood, own) for own in starts), key=lambda own: own[1])
+        return max((laplace(self.log_likelihood, start) for start in starts), key=itemgetter(1))
 
     def log_likelihood(self, scores: np.ndarray) -> np.ndarray:
         progress("Forecasting")
@@ -108,7 +113,7 @@ class OnScale:
     def _start(self) -> int:
         return int(np.flatnonzero(~np.isnan(self.values))[-LEARNT_FROM:][0])
 
-    def _filtered(self, scores: np.ndarray, start: int) -> tuple[System, Filtered]:
+    def _filtered(self, scores: np.ndarray, start: int) -> tuple[StateSpace, Filtered]:
         y = self.scale.of(self.values[start:])
         system = self.structure.system(scores, 25 + np.nanmean(y**2))  # a wide first level
         at_most = self.scale.has_zeros & (self.values[start:] == 0)

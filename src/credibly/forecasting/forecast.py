@@ -3,6 +3,8 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +15,25 @@ from credibly.errors import DataError
 from credibly.forecasting.drawing import DRAWS, Drawn, drawn
 from credibly.forecasting.frequency import Frequency, like
 from credibly.forecasting.scales import ALL_BUT_ZERO
-from credibly.forecasting.series import Columns, Future, Roles, Series, about, series_in, table_of
+from credibly.forecasting.series import (
+    Future,
+    Regressors,
+    Roles,
+    Series,
+    about,
+    key_texts,
+    series_in,
+    table_of,
+)
 from credibly.posterior.annotated import Annotated
 from credibly.posterior.blocks import generator, tails
-from credibly.runtime import (
-    process_map,
-    require_memory,
-    single_threaded_blas,
-)
+from credibly.runtime import process_map, require_memory, single_threaded_blas
 from credibly.tables.calendar import YEAR
-from credibly.tables.cells import level_text
 from credibly.words import cell_text, counted, listed, require_count, written
 
 FIGURES = ("mean", "median", "lower", "upper")
 LONGEST_HORIZON = 10_000
+FEW_ABSENT = 0.05  # of the steps. Were so few truly 0, the mean would hardly move.
 WORTH_PROCESSES = 1500  # values in all, which take longer than processes do to start
 
 
@@ -86,7 +93,8 @@ def forecast(
     return _table(table.column(table.names.index(roles.time)), roles, tasks, results, level)
 
 
-class Forecast(NamedTuple):
+@dataclass(frozen=True)
+class Forecast:
     """What `forecast` gave, as plots and pages read it."""
 
     table: pd.DataFrame
@@ -96,12 +104,12 @@ class Forecast(NamedTuple):
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Forecast":
-        said = getattr(table, "attrs", {})
-        if not said.keys() >= {"draws", "total"}:
+        attrs = getattr(table, "attrs", {})
+        if not attrs.keys() >= {"draws", "total"}:
             raise DataError("This needs the table that forecast gave, whole, with its draws.")
-        roles = Roles(*(said[name] for name in Roles._fields))
-        keys = [tuple(row[name] for name in roles.by) for row in said["total"].to_dict("records")]
-        return cls(table, roles, keys, said["level"])
+        roles = Roles(*(attrs[name] for name in Roles._fields))
+        keys = [tuple(row[name] for name in roles.by) for row in attrs["total"].to_dict("records")]
+        return cls(table, roles, keys, attrs["level"])
 
     @property
     def horizon(self) -> int:
@@ -112,10 +120,25 @@ class Forecast(NamedTuple):
         rows = slice(place * self.horizon, (place + 1) * self.horizon)
         return self.table.iloc[rows], self.table.attrs["draws"][:, rows]
 
+    def place(self, key: tuple[Any, ...]) -> int | None:
+        """That of a series among the `keys`."""
+        return self._places.get(key_texts(key))
+
+    def series_in(self, data: Any) -> dict[int, Series]:
+        """Those of its series that a table has, by their places."""
+        each = series_in(table_of(data), self.roles)
+        return {at: series for series in each if (at := self.place(series.key)) is not None}
+
     def models(self) -> set[tuple[str, str]]:
         """The formulas and families that were chosen."""
-        both = [self.table.attrs[name] for name in ("formula", "family")]
-        return set(zip(*(own.values() if self.roles.by else [own] for own in both), strict=True))
+        formula, family = self.table.attrs["formula"], self.table.attrs["family"]
+        if not self.roles.by:
+            return {(formula, family)}
+        return {(formula[name], family[name]) for name in formula}
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, ...], int]:
+        return {key_texts(key): place for place, key in enumerate(self.keys)}
 
 
 class Task(NamedTuple):
@@ -124,9 +147,9 @@ class Task(NamedTuple):
     key: tuple[Any, ...]
     frequency: Frequency
     y: np.ndarray
-    inputs: Columns
+    inputs: Regressors
     ahead: np.ndarray  # ticks
-    seed: tuple[int, int]  # so that a series' forecast does not depend on the others
+    seed: int
 
     @classmethod
     def of(
@@ -134,20 +157,30 @@ class Task(NamedTuple):
     ) -> "Task":
         with about(series.key):
             frequency = Frequency.of(series.times, roles.time)
+            _refuse_absent_zeros(series, frequency, roles.target)
             ahead = frequency.following(horizon)
             none = pd.DataFrame(index=range(horizon))
             known = future.of(series.key, frequency.times_at(ahead)) if future else none
-            inputs = Columns.of(series.inputs, known)
-        return cls(series.key, frequency, series.y, inputs, ahead, seed_of(series.key, seed))
+            inputs = Regressors.of(series.inputs, known)
+        return cls(series.key, frequency, series.y, inputs, ahead, seed)
 
     def drawn(self) -> Drawn:
         with about(self.key), single_threaded_blas:
-            rng = np.random.default_rng(self.seed)
+            # By its key, so that a series' forecast does not depend on the others.
+            name = zlib.crc32(ascii([*key_texts(self.key)]).encode())
+            rng = np.random.default_rng((self.seed, name))
             return drawn(self.frequency, self.y, self.inputs, self.ahead, rng)
 
 
-def seed_of(key: tuple[Any, ...], seed: int) -> tuple[int, int]:
-    return seed, zlib.crc32(ascii([*map(level_text, key)]).encode())
+def _refuse_absent_zeros(series: Series, frequency: Frequency, target: str) -> None:
+    """Counts that go down to 1, and have steps without a row, are likely a tally of events."""
+    absent = frequency.skipped - series.blanks
+    if series.y.min() == 1 and not (series.y % 1).any() and absent > FEW_ABSENT * len(series.y):
+        raise DataError(
+            f"{target!r} is a count that is never 0, and the table has no row for "
+            f"{counted(absent, 'step')}. Add their rows: with 0 if there was nothing to count, or "
+            "with an empty cell if the count is unknown."
+        )
 
 
 def run(tasks: Sequence[Task], n_jobs: int | None, stage: str) -> list[Drawn]:
@@ -171,21 +204,18 @@ def _table(
     first, *others = (task.frequency.times_at(task.ahead) for task in tasks)
     steps = keys.iloc[np.arange(len(keys)).repeat(len(first))].reset_index(drop=True)
     steps[roles.time] = like(first.append(others), cells)
-    draws = np.hstack([own.draws for own in results])
-    totals = np.column_stack([own.draws.sum(axis=1) for own in results])
-    models = {
-        "formula": [_formula(roles, t.frequency, r) for t, r in zip(tasks, results, strict=True)],
-        "family": [_family(task.y, own) for task, own in zip(tasks, results, strict=True)],
-    }
-    names = [cell_text(task.key) for task in tasks]
+    draws = np.hstack([result.draws for result in results])
+    totals = np.column_stack([result.draws.sum(axis=1) for result in results])
+    names, formulas, families = [cell_text(task.key) for task in tasks], {}, {}
+    for name, task, result in zip(names, tasks, results, strict=True):
+        formulas[name] = _formula(roles, task.frequency, result)
+        families[name] = _family(task.y, result)
     return Annotated.of(
         steps.assign(**figures(draws, level)),
         draws=draws,
         total=keys.assign(**figures(totals, level)),
-        **{
-            k: dict(zip(names, own, strict=True)) if roles.by else own[0]
-            for k, own in models.items()
-        },
+        formula=formulas if roles.by else formulas[names[0]],
+        family=families if roles.by else families[names[0]],
         level=level,
         **roles._asdict(),
         notes=_notes(names, tasks, results),
@@ -196,10 +226,8 @@ def _formula(roles: Roles, frequency: Frequency, result: Drawn) -> str:
     """The nearest that `fit` takes."""
     time, terms = written(roles.time), []
     for cycle in result.cycles:
-        period = (
-            "" if cycle.name == "yearly" else f", period={cycle.period * frequency.clock.step:.4g}"
-        )
-        terms.append(f"season({time}{period})")
+        period = f", period={cycle.period * frequency.clock.step:.4g}"
+        terms.append(f"season({time}{'' if cycle.name == 'yearly' else period})")
     terms = [time, f"trend({time})", f"ar1({time})", *terms, *map(written, roles.inputs)]
     return f"{written(roles.target)} ~ {' + '.join(terms)}"
 
@@ -213,13 +241,13 @@ def _family(y: np.ndarray, result: Drawn) -> str:
 
 def _notes(names: list[str], tasks: list[Task], results: list[Drawn]) -> list[str]:
     """Each once, with the series that it is about unless that is all."""
-    said = defaultdict[str, list[str]](list)
+    concerned = defaultdict[str, list[str]](list)
     for name, task, result in zip(names, tasks, results, strict=True):
         for note in [*_on_a_series(task, result), *task.inputs.notes]:
-            said[note].append(name)
+            concerned[note].append(name)
     return [
-        note if len(own) == len(names) else f"In {listed(own, 3)}: {note}"
-        for note, own in said.items()
+        note if len(series) == len(names) else f"In {listed(series, 3)}: {note}"
+        for note, series in concerned.items()
     ]
 
 
@@ -229,11 +257,8 @@ def _on_a_series(task: Task, result: Drawn) -> list[str]:
         return ["The series has never changed, so nothing shows how it might."]
     cycles = " and ".join(f"a {cycle.name}" for cycle in result.cycles) or "no"
     notes = [f"A step is {clock.step_in_words}, and the model allows for {cycles} cycle."]
-    if (
-        clock.in_days
-        and 0.9 < clock.step < YEAR / 2
-        and frequency.ticks[-1] * clock.step < YEAR - 1
-    ):
+    could_be_yearly = clock.in_days and 0.9 < clock.step < YEAR / 2
+    if could_be_yearly and frequency.ticks[-1] * clock.step < YEAR - 1:
         notes.append("The series spans less than a year, so it can't show a yearly cycle.")
     if task.ahead[-1] - frequency.ticks[-1] > len(task.ahead):
         notes.append("Times of the day or the week that never have a value are left out.")

@@ -56,8 +56,9 @@ def like(times: pd.Index, cells: pd.Series) -> pd.Index:
     """In the type of the user's column, where that is one for times."""
     if isinstance(cells.dtype, pd.PeriodDtype):
         return times.to_period(cells.dtype.freq)
-    is_kept = cells.dtype.kind in "iu" or pd.api.types.is_datetime64_any_dtype(cells)
-    return times.astype("int64" if cells.dtype.kind in "iu" else cells.dtype) if is_kept else times
+    if cells.dtype.kind in "iu":
+        return times.astype("int64")
+    return times.astype(cells.dtype) if pd.api.types.is_datetime64_any_dtype(cells) else times
 
 
 @dataclass(frozen=True)
@@ -71,24 +72,24 @@ class Frequency:
     def of(cls, times: pd.Index, name: str) -> "Frequency":
         is_dated = isinstance(times, pd.DatetimeIndex)
         on_the_wall = is_dated and _follows_the_wall(times)
-        numbers = (
-            _days(times.tz_localize(None) if on_the_wall else times)
-            if is_dated
-            else times.to_numpy(float)
-        )
+        if is_dated:
+            numbers = _days(times.tz_localize(None) if on_the_wall else times)
+        else:
+            numbers = times.to_numpy(float)
         clock = Clock.of(numbers, gaps := np.diff(numbers), is_dated)
-        found = cls(times, clock, clock.ticks(numbers), on_the_wall)
-        if clock.ticks_a_step > 1 or not found._is_mostly_seen:
+        frequency = cls(times, clock, clock.ticks(numbers), on_the_wall)
+        if clock.ticks_a_step > 1 or not frequency._is_mostly_seen:
             usual = np.median(gaps)
             odd = int(np.abs(np.log(gaps / usual)).argmax())
-            remedy = "Sum or average the rows by day, week or month first"
-            remedy = remedy if is_dated else "If these numbers stand for dates, convert them"
+            unit, remedy = " days", "Sum or average the rows by day, week or month first"
+            if not is_dated:
+                unit, remedy = "", "If these numbers stand for dates, convert them"
             raise DataError(
-                f"{name!r} has no regular step: its usual gap is {usual:.3g}{' days' * is_dated}, "
+                f"{name!r} has no regular step: its usual gap is {usual:.3g}{unit}, "
                 f"but {cell_text(times[odd + 1])} follows {cell_text(times[odd])}. {remedy}; or "
                 "fit a formula with trend(), which takes any times."
             )
-        return found
+        return frequency
 
     @property
     def months(self) -> int:
@@ -103,12 +104,10 @@ class Frequency:
 
     def following(self, horizon: int) -> np.ndarray:
         """The next ticks, without those of the week that never have a value, such as weekends."""
-        count = horizon
-        while (is_open := self._is_open(ticks := self.ticks[-1] + 1 + np.arange(count))).sum() < (
-            horizon
-        ):
-            count *= 2
-        return ticks[is_open][:horizon]
+        ticks = self.ticks[-1] + 1 + np.arange(horizon)
+        while self._is_open(ticks).sum() < horizon:
+            ticks = ticks[0] + np.arange(2 * len(ticks))
+        return ticks[self._is_open(ticks)][:horizon]
 
     def times_at(self, ticks: np.ndarray) -> pd.Index:
         last, ahead, step = self.times[-1], ticks - self.ticks[-1], self.clock.step
@@ -119,17 +118,17 @@ class Frequency:
         wall = self.times.tz_localize(None)
         rule = pd.DatetimeIndex(wall, freq="infer").freq if self.months else None
         if rule and not self.skipped:  # such as last Fridays
-            found = pd.date_range(wall[-1], periods=ahead.max() + 1, freq=rule)[ahead]
+            dates = pd.date_range(wall[-1], periods=ahead.max() + 1, freq=rule)[ahead]
         elif self.months:
             month = wall[-1].to_datetime64().astype("M8[M]") + ahead * self.months
             firsts = pd.DatetimeIndex(month.astype("M8[s]"))
             day = 31 if wall.is_month_end.all() else pd.Series(wall.day).mode().max()
-            found = firsts + pd.to_timedelta(np.minimum(firsts.days_in_month, day) - 1, "D")
-            found += wall[-1] - wall[-1].normalize()
+            dates = firsts + pd.to_timedelta(np.minimum(firsts.days_in_month, day) - 1, "D")
+            dates += wall[-1] - wall[-1].normalize()
         else:
-            found = wall[-1] + pd.to_timedelta(ahead * round(step * 1440), "min")
-        is_summer = np.ones(len(found), bool)
-        return found.tz_localize(last.tz, ambiguous=is_summer, nonexistent="shift_forward")
+            dates = wall[-1] + pd.to_timedelta(ahead * round(step * 1440), "min")
+        is_summer = np.ones(len(dates), bool)
+        return dates.tz_localize(last.tz, ambiguous=is_summer, nonexistent="shift_forward")
 
     def elapsed(self, ticks: np.ndarray) -> np.ndarray:
         """In steps since the first time, as a clock on the wall counts them. Cycles follow that."""
@@ -148,8 +147,8 @@ class Frequency:
             period = round(days / self.clock.step)
             fits = period > 1 and abs(period * self.clock.step - days) < 0.01 * days
             if fits and self.ticks[-1] >= (FEWEST_ROUNDS - 0.5) * period:
-                new, seen = (np.round(self.elapsed(own)) % period for own in (ticks, self.ticks))
-                return np.isin(new, seen)
+                new, seen = np.round(self.elapsed(ticks)), np.round(self.elapsed(self.ticks))
+                return np.isin(new % period, seen % period)
         return np.ones(len(ticks), bool)
 
 

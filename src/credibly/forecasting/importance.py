@@ -20,13 +20,13 @@ DF, MOST_ROUNDS = 20, 4
 CLIPPED, STEADYING = 12, 20  # weights; and the draws that the last proposal counts as
 
 
-class Gaussian(NamedTuple):
+class Proposal(NamedTuple):
     mean: np.ndarray
     covariance: np.ndarray
 
 
 @np.errstate(all="ignore")
-def laplace(log_likelihood: LogLikelihood, start: np.ndarray) -> tuple[Gaussian, float]:
+def laplace(log_likelihood: LogLikelihood, start: np.ndarray) -> tuple[Proposal, float]:
     """And the log evidence. The Hessian is the scores' outer product (Berndt et al. 1974)."""
     mode, size = start, len(start)
     stencil = np.vstack([np.zeros(size), NUDGE * np.eye(size)])
@@ -34,7 +34,7 @@ def laplace(log_likelihood: LogLikelihood, start: np.ndarray) -> tuple[Gaussian,
         terms = log_likelihood(mode + stencil)
         height, scores = terms[:, 0].sum() - mode @ mode / 2, (terms[:, 1:] - terms[:, :1]) / NUDGE
         if not np.isfinite(scores).all():
-            return Gaussian(mode, np.eye(size)), -np.inf
+            return Proposal(mode, np.eye(size)), -np.inf
         gradient = scores.sum(axis=0) - mode
         # A few wild scores would pass for a sharp peak, and stall the search.
         limit = (2 * np.quantile(np.abs(scores), 0.9, axis=0)).clip(0.3)
@@ -49,12 +49,12 @@ def laplace(log_likelihood: LogLikelihood, start: np.ndarray) -> tuple[Gaussian,
             break
         mode = tried[heights.argmax()]
     log_evidence = height - np.linalg.slogdet(precision)[1] / 2
-    return Gaussian(mode, np.linalg.inv(precision)), float(log_evidence)
+    return Proposal(mode, np.linalg.inv(precision)), float(log_evidence)
 
 
 @np.errstate(all="ignore")
 def weighted_sample(
-    log_likelihood: LogLikelihood, start: Gaussian, batch: int, rng: np.random.Generator
+    log_likelihood: LogLikelihood, start: Proposal, batch: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Points and their weights, which count as a quarter of a `batch` or more, if rounds allow.
 
@@ -70,7 +70,7 @@ def weighted_sample(
         heights = _log_density(log_likelihood, new)
         points, log_densities = np.vstack([points, new]), np.append(log_densities, heights)
         proposals.append((mean, np.linalg.inv(root)))
-        proposed = logsumexp([_student_density(points, *own) for own in proposals], axis=0)
+        proposed = logsumexp([_student_density(points, *earlier) for earlier in proposals], axis=0)
         log_weights = log_densities - proposed
         weights = np.exp(log_weights - logsumexp(log_weights))
         if 1 / (weights @ weights) > batch / 4:
@@ -79,9 +79,8 @@ def weighted_sample(
         log_weights = log_weights.clip(max=np.sort(log_weights)[-CLIPPED])
         clipped = np.exp(log_weights - logsumexp(log_weights))
         mean, share = clipped @ points, 1 / (1 + STEADYING * (clipped @ clipped))
-        covariance = (1 - share) * covariance + share * ((points - mean).T * clipped) @ (
-            points - mean
-        )
+        deviations = points - mean
+        covariance = (1 - share) * covariance + share * (deviations.T * clipped) @ deviations
     return points, weights
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr
 
-from credibly.forecasting.structure import CHANCES, LEVEL, System
+from credibly.forecasting.structure import CHANCES, LEVEL, StateSpace
 from credibly.runtime import stop_if_interrupted
 
 _LOG_CHANCES = np.log(CHANCES)[:, None]
@@ -21,7 +21,9 @@ class Filtered(NamedTuple):
     covariance: np.ndarray  # (states, states, points)
 
 
-def filtered(system: System, y: np.ndarray, loadings: np.ndarray, at_most: np.ndarray) -> Filtered:
+def filtered(
+    system: StateSpace, y: np.ndarray, loadings: np.ndarray, at_most: np.ndarray
+) -> Filtered:
     """`y` is NaN where missing, and an upper bound where `at_most`.
 
     A step is usual, an outlier or a jump. Their three Gaussian results are collapsed to the one of
@@ -76,7 +78,7 @@ def _likelihood(
 
 
 def paths(
-    system: System,
+    system: StateSpace,
     last: Filtered,
     points: np.ndarray,
     loadings: np.ndarray,
@@ -87,18 +89,18 @@ def paths(
     states = last.mean[:, points]
     for point in np.unique(points):
         values, vectors = np.linalg.eigh(last.covariance[..., point])
-        scores = rng.standard_normal((len(values), np.sum(own := points == point)))
-        states[:, own] += vectors * np.sqrt(values.clip(0)) @ scores
-    system = System(*(part[..., points] for part in system))
+        scores = rng.standard_normal((len(values), np.sum(points == point)))
+        states[:, points == point] += vectors * np.sqrt(values.clip(0)) @ scores
+    system = StateSpace(*(part[..., points] for part in system))
     noise, steps = np.sqrt(system.noise), np.sqrt(system.step)
-    outlier, jump = (np.sqrt(own).clip(max=largest_shock) for own in (system.outlier, system.jump))
-    found = np.empty((len(loadings), len(points)))
+    outlier, jump = np.sqrt([system.outlier, system.jump]).clip(max=largest_shock)
+    draws = np.empty((len(loadings), len(points)))
     for t, z in enumerate(loadings):
         stop_if_interrupted()
         kind = rng.choice(len(CHANCES), len(points), p=CHANCES)
         usual, shock = rng.standard_normal((2, len(points)))
         states[LEVEL] += (kind == 2) * jump * shock
-        found[t] = z @ states + noise * usual + (kind == 1) * outlier * shock
+        draws[t] = z @ states + noise * usual + (kind == 1) * outlier * shock
         system.move(states)
         states += steps * rng.standard_normal(states.shape)
-    return found
+    return draws

@@ -31,7 +31,7 @@ class Scale:
         least = float(seen[seen > 0].min()) if seen.min() >= 0 else None
         raw = cls(False, not (seen % 1).any(), least, bool(least and not seen.all()), seen.max())
         both = [replace(raw, is_log=True), raw] if least else [raw]
-        return [own._standardised(own.of(y), lag) for own in both]
+        return [scale._standardised(scale.of(y), lag) for scale in both]
 
     @property
     def floor(self) -> float:

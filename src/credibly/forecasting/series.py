@@ -59,6 +59,16 @@ class Series:
     times: pd.Index  # of its values, in order
     y: np.ndarray
     inputs: pd.DataFrame  # at those times
+    blanks: int  # rows between those times, whose target is empty
+
+    @property
+    def values(self) -> pd.Series:
+        return pd.Series(self.y, self.times)
+
+
+def key_texts(key: tuple[Any, ...]) -> tuple[str, ...]:
+    """The same for a key that is given as numbers, and as their texts."""
+    return tuple(map(level_text, key))
 
 
 @contextmanager
@@ -78,10 +88,10 @@ def series_in(table: Inputs, roles: Roles) -> list[Series]:
     """In the order of their keys. A row without its target is a gap."""
     y = as_quantities(_column(table, roles.target), roles.target)
     refuse_huge(y, roles.target, table.labels)
-    times, inputs, found = _times(table, roles), _frame(table, roles.inputs), []
+    times, inputs, each = _times(table, roles), _frame(table, roles.inputs), []
     for rows in _groups(table, roles.by).values():
         key = tuple(_column(table, name).iloc[rows[0]] for name in roles.by)
-        rows = rows[~np.isnan(y[rows])]
+        blank_times, rows = times[rows[np.isnan(y[rows])]], rows[~np.isnan(y[rows])]
         rows = rows[times[rows].argsort()]
         with about(key):
             _require_distinct(times[rows], roles.time)
@@ -91,8 +101,9 @@ def series_in(table: Inputs, roles: Roles) -> list[Series]:
                     f"series: a forecast needs {FEWEST_VALUES} or more."
                 )
         rows = rows[-MOST_STEPS:]
-        found.append(Series(key, times[rows], y[rows], inputs.iloc[rows]))
-    return found
+        blanks = np.sum((times[rows[0]] < blank_times) & (blank_times < times[rows[-1]]))
+        each.append(Series(key, times[rows], y[rows], inputs.iloc[rows], int(blanks)))
+    return each
 
 
 class Future:
@@ -110,8 +121,8 @@ class Future:
 
     def of(self, key: tuple[Any, ...], times: pd.Index) -> pd.DataFrame:
         """Without a column of times, its rows are taken in order."""
-        own = tuple(level_text(key[self.roles.by.index(name)]) for name in self.by)
-        rows = self.rows.get(own, np.empty(0, int))
+        shared = tuple(key[self.roles.by.index(name)] for name in self.by)
+        rows = self.rows.get(key_texts(shared), np.empty(0, int))
         if self.times is None:
             if len(rows) != len(times):
                 raise DataError(
@@ -119,7 +130,7 @@ class Future:
                     f"one for each step, or add the column {self.roles.time!r}."
                 )
             return self.inputs.iloc[rows]
-        given, wanted = (_comparable(own) for own in (self.times[rows], times))
+        given, wanted = _comparable(self.times[rows]), _comparable(times)
         rows, given = rows[is_wanted := given.isin(wanted)], given[is_wanted]
         _require_distinct(given, f"{self.roles.time} in future")
         for step in np.flatnonzero((places := given.get_indexer(wanted)) < 0)[:1]:
@@ -130,7 +141,7 @@ class Future:
         return self.inputs.iloc[rows[places]]
 
 
-class Columns(NamedTuple):
+class Regressors(NamedTuple):
     """The inputs as numbers: centred, and divided by the sd unless they have two values."""
 
     past: np.ndarray  # NaN in a row with a gap
@@ -138,7 +149,7 @@ class Columns(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def of(cls, past: pd.DataFrame, future: pd.DataFrame) -> "Columns":
+    def of(cls, past: pd.DataFrame, future: pd.DataFrame) -> "Regressors":
         if past.columns.empty:
             return cls(np.empty((len(past), 0)), np.empty((len(future), 0)), [])
         encoding = survey(as_inputs(past), n_jobs=1).without_indicators()
@@ -146,7 +157,7 @@ class Columns(NamedTuple):
             raise DataError(f"{name!r} has no past value. Fill it in, or leave it out of future.")
         if (width := len(encoding.features)) > MOST_INPUTS:
             raise DataError(f"The inputs make {width:,} columns, and the limit is {MOST_INPUTS}.")
-        before, after = (encode(encoding, as_inputs(own), n_jobs=1) for own in (past, future))
+        before, after = (encode(encoding, as_inputs(rows), n_jobs=1) for rows in (past, future))
         for row in np.flatnonzero(after.flags[:, [MISSING, NEW]].any(axis=1))[:1]:
             what = "an empty cell" if after.flags[row, MISSING] else "a category that is new"
             raise DataError(

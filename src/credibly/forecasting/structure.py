@@ -41,7 +41,7 @@ WILD = 12.0  # usual changes
 SMOOTHNESS = 3  # the power of its frequency by which the variance of a smooth cycle's wave falls
 
 
-class System(NamedTuple):
+class StateSpace(NamedTuple):
     """Variances, but for `decay`. The last axis of each is over points of the hyperparameters."""
 
     noise: np.ndarray
@@ -68,7 +68,7 @@ class SharedScale(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Structure:
+class StructuralModel:
     """Its hyperparameters are given as (points, size) standard normal scores under the prior."""
 
     loadings: np.ndarray  # (steps, states), past and future
@@ -78,12 +78,12 @@ class Structure:
     @classmethod
     def of(
         cls, elapsed: np.ndarray, cycles: Sequence[Cycle], inputs: np.ndarray, months: float
-    ) -> "Structure":
+    ) -> "StructuralModel":
         """`inputs` are (steps, columns), and standardised."""
         columns, scales = [np.tile([1.0, 0.0, 1.0], (len(elapsed), 1))], list[SharedScale]()
 
         def placed(more: np.ndarray) -> slice:
-            start = sum(own.shape[1] for own in columns)
+            start = sum(block.shape[1] for block in columns)
             columns.append(more)
             return slice(start, start + more.shape[1])
 
@@ -115,7 +115,7 @@ class Structure:
         wild[shocks] = np.interp(math.log(largest_change), mean + sd * _long_tailed(grid), grid)
         return [usual, wild]
 
-    def system(self, scores: np.ndarray, first_level: float) -> System:
+    def system(self, scores: np.ndarray, first_level: float) -> StateSpace:
         """`first_level` is the variance of that."""
         means, sds = self._priors
         logs = (means + sds * _long_tailed(scores)).T.clip(-15, 15)
@@ -129,14 +129,14 @@ class Structure:
         for scale, variance in zip(self.scales, shared, strict=True):
             (step if scale.is_drift else first)[scale.places] += np.outer(scale.shares, variance)
         decay = np.array([damping, correlation])
-        return System(noise + LEAST_NOISE, outlier, jump, decay, first, step)
+        return StateSpace(noise + LEAST_NOISE, outlier, jump, decay, first, step)
 
     @cached_property
     def _priors(self) -> np.ndarray:
         """(2, size): the means and the sds."""
         longer = _log_months(self.months)
-        own = [(mean + BY_STEP.get(name, 0) * longer, sd) for name, (mean, sd) in PRIORS.items()]
-        return np.array([*own, *(scale.prior for scale in self.scales)]).T
+        fixed = [(mean + BY_STEP.get(key, 0) * longer, sd) for key, (mean, sd) in PRIORS.items()]
+        return np.array([*fixed, *(scale.prior for scale in self.scales)]).T
 
 
 def _long_tailed(scores: np.ndarray) -> np.ndarray:

@@ -65,8 +65,9 @@ def average_pictures(
         is_split = others and (isinstance(column, NumberColumn) or len(names) == 1)
         by = str(cells_of(fit, labelled, others[0]).name) if is_split else None
         caption = f"{fit.target.name} against {name}"
-        caption += ", as a curve that the data shape" * (name in smooth)
-        is_curve = any(own.column == name and not own.values for own in leading) or name in smooth
+        if name in smooth:
+            caption += ", as a curve that the data shape"
+        is_curve = name in smooth or any(f.column == name and not f.values for f in leading)
         question = question_of(fit, labelled, level, by, CURVE_ROWS if is_curve else MOST_ROWS)
         yield picture(
             partial(averages, question, varied_column(question.fit.encoding, name)), caption
@@ -80,7 +81,7 @@ def survival_pictures(
     is drawn at even steps, so that the page holds no row's time."""
     if fit.family.horizon is None or fit.has_steps:
         return []
-    names = dict.fromkeys(own.column for own in leading if own.values)
+    names = dict.fromkeys(finding.column for finding in leading if finding.values)
     few = [name for name in names if cells_of(fit, labelled, name).nunique() <= MOST_CURVES]
     return [
         picture(
@@ -108,23 +109,22 @@ def group_pictures(fit: Fit, level: float) -> Iterator[tuple[str, list[Picture]]
     for name in fit.posterior.groupings():
         table = fit.group_effects(name, level)
         count, terms = table["level"].nunique(), table["term"].unique().tolist()[:MOST_CURVES]
-        what = ["level" if term == "intercept" else f"slope on {term}" for term in terms]
-        pictures = [
-            picture(
-                partial(groups, table, term=term, most=MOST_GROUPS), f"{name}: each one's {own}"
-            )
-            for term, own in zip(terms, what, strict=True)
-        ]
-        sentence = f"{name} has {counted(count, 'group')}, each with its own {' and '.join(what)}."
-        more = f" {MOST_GROUPS} are shown, spread evenly from the highest to the lowest."
-        yield sentence + more * (count > MOST_GROUPS), pictures
+        kinds = {t: "level" if t == "intercept" else f"slope on {t}" for t in terms}
+        draw = partial(groups, table, most=MOST_GROUPS)
+        pictures = [picture(partial(draw, term=t), f"{name}: each one's {kinds[t]}") for t in terms]
+        what = " and ".join(kinds.values())
+        sentence = f"{name} has {counted(count, 'group')}, each with its own {what}."
+        if count > MOST_GROUPS:
+            sentence += f" {MOST_GROUPS} are shown, spread evenly from the highest to the lowest."
+        yield sentence, pictures
 
 
 def picture(draw: Callable[..., Axes], caption: str, is_wide: bool = False) -> Picture:
     progress("Drawing")
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, stream = Figure((WIDTH * (1 + is_wide), HEIGHT), layout="constrained"), io.BytesIO()
+        figure = Figure((2 * WIDTH if is_wide else WIDTH, HEIGHT), layout="constrained")
+        stream = io.BytesIO()
         draw(ax=figure.subplots())
         figure.savefig(stream, format="svg", facecolor="white", metadata={"Date": None})
     encoded = base64.b64encode(stream.getvalue()).decode()

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,14 +10,8 @@ import numpy as np
 
 from credibly.posterior.blocks import tails
 from credibly.posterior.fit import Fit
-from credibly.questions.contrasts import (
-    Contrast,
-    Varied,
-    in_a_round_step,
-    value_text,
-    varied_column,
-)
-from credibly.questions.question import FIGURES, Question, default_columns
+from credibly.questions.contrasts import Contrast, Varied, in_a_round_step, value_text
+from credibly.questions.question import FIGURES, Answer, Question, default_columns
 from credibly.questions.scenarios import numbers_of, size_column
 from credibly.storage.state import stored
 from credibly.tables.cells import level_text
@@ -28,7 +23,6 @@ LEVEL = 0.9
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS, MOST_CELLS = 30, 12, 5000, 10**6
 MOST_PAIRED = 4  # levels
 DATED = re.compile(r"(19|20)\d\d(Q\d|-\d.*)?")
-DUMMIES = "The model also allows for {}, whose levels are not compared."
 MIXED = 0.2  # the share of the total change that must go the other way, for no one direction
 
 
@@ -57,6 +51,11 @@ class Finding:
     @staticmethod
     def outcome_in(record: dict[Any, Any]) -> str | None:
         return level_text(record["class"]) if "class" in record else None
+
+    @property
+    def comparison(self) -> tuple[str, ...]:
+        """The same for all the classes."""
+        return self.column, self.contrast
 
     def with_figures(self, record: dict[Any, Any], corrected: bool) -> "Finding":
         """Those of another row of `effects`, about the same contrast."""
@@ -89,52 +88,56 @@ class Findings:
 
 
 def findings_of(
-    fit: Fit, labelled: Labelled, level: float, in_steps: bool = False, focus: Any = None
+    fit: Fit, labelled: Labelled, level: float, in_steps: bool = False, focus: str | None = None
 ) -> Findings:
     """`in_steps` compares a number with a round amount more, in place of taking its slope. A
     `focus` is the only column, and if it has few levels they are compared in every pair."""
     question = question_of(fit, labelled, level)
-    fit, columns = question.fit, _leading_columns(question.fit)
-    dummies = list[str]()
-    if focus is not None:
-        columns = [varied_column(fit.encoding, focus)]
-    elif fit.spec.formula and not all(map(_is_a_set_of_dummies, columns)):
-        dummies = [column.name for column in columns if _is_a_set_of_dummies(column)]
-        columns = [column for column in columns if column.name not in dummies]
-    contrasts, omitted = list[Contrast](), max(len(columns) - MOST_COLUMNS, 0)
-    for column in columns[:MOST_COLUMNS]:
-        own = told_contrasts(question, column.name, in_steps)
-        if focus is not None and 1 < len(own) < MOST_PAIRED:
-            own += [c for c in question.contrasts(column.name, pairs=True) if _is_new(c, own)]
-        contrasts += _commonest(own)
-        omitted += max(len(own) - MOST_LEVELS, 0)
-    order = list(dict.fromkeys([*_in_formula(fit), *fit.encoding.column_names]))
+    fit, held_equal = question.fit, _held_equal(question.fit)
+    names = [focus] if focus else [name for name in _by_importance(fit) if name not in held_equal]
+    contrasts, omitted = list[Contrast](), max(len(names) - MOST_COLUMNS, 0)
+    for name in names[:MOST_COLUMNS]:
+        of_column = told_contrasts(question, name, in_steps)
+        if focus and 1 < len(of_column) < MOST_PAIRED:
+            told = [set(contrast.values or ()) for contrast in of_column]
+            pairs = question.contrasts(name, pairs=True)
+            of_column += [pair for pair in pairs if set(pair.values or ()) not in told]
+        contrasts += _commonest(of_column)
+        omitted += max(len(of_column) - MOST_LEVELS, 0)
+    in_formula = [name for product in fit.posterior.products() for name in sorted(product)]
+    order = [*in_formula, *fit.encoding.column_names]
     contrasts.sort(key=lambda contrast: order.index(contrast.column.name))
-    answer, population = question.answer(contrasts), question.population
-    records, each = enumerate(answer.table.to_dict("records")), []
+    answer = question.answer(contrasts)
+    each, rows = tuple(_findings(question, contrasts, answer)), len(question.population.rows)
+    findings = Findings(each, rows, _per(fit), omitted, answer.notes, answer.cautions, level)
+    if note := held_equal_note(fit, focus):
+        findings.notes[note] = ""
+    return findings
+
+
+def _findings(question: Question, contrasts: list[Contrast], answer: Answer) -> Iterator[Finding]:
+    """The `answer` has a row for each contrast and class."""
+    encoding, population = question.fit.encoding, question.population
+    records = zip(answer.table.to_dict("records"), answer.corrected, strict=True)
     for contrast in contrasts:
         column, spread = contrast.column, _spread(contrast)
-        members = np.flatnonzero(contrast.applies(fit.encoding, population.rows))
         if not contrast.values:
-            spread = float(np.nanstd(numbers_of(fit.encoding, population.rows, column.name)))
+            spread = float(np.nanstd(numbers_of(encoding, population.rows, column.name)))
             spread /= 1 if contrast.is_slope else contrast.step
-        changes = population.changes(contrast, members).swapaxes(0, 1)
-        for by_row, (at, record) in zip(changes, records, strict=False):
-            finding = Finding(
-                **{str(key): value for key, value in record.items() if key != "class"},
-                outcome=Finding.outcome_in(record),
-                values=tuple(value_text(column, value) for value in contrast.values or ()),
-                step=1.0 if contrast.is_slope else contrast.step,
-                size=spread * math.sqrt(np.mean(by_row.mean(axis=1) ** 2)),
-                mixed=_is_mixed(by_row),
-                corrected=answer.corrected[at],
-            )
+        members = np.flatnonzero(contrast.applies(encoding, population.rows))
+        by_class = population.changes(contrast, members).swapaxes(0, 1)
+        for changes, (record, is_corrected) in zip(by_class, records, strict=False):
             # A column that only predicts the noise has nothing to tell, and a note says so.
-            each += [finding] if finding.mean or finding.sd > 0 else []
-    if dummies:
-        answer.notes[DUMMIES.format(listed(dummies))] = ""
-    sentences = answer.notes, answer.cautions
-    return Findings(tuple(each), len(population.rows), _per(fit), omitted, *sentences, level)
+            if record["mean"] or record["sd"] > 0:
+                yield Finding(
+                    **{str(key): value for key, value in record.items() if key != "class"},
+                    outcome=Finding.outcome_in(record),
+                    values=tuple(value_text(column, value) for value in contrast.values or ()),
+                    step=1.0 if contrast.is_slope else contrast.step,
+                    size=spread * math.sqrt(np.mean(changes.mean(axis=1) ** 2)),
+                    mixed=_is_mixed(changes),
+                    corrected=is_corrected,
+                )
 
 
 def told_contrasts(question: Question, name: str, in_steps: bool) -> list[Contrast]:
@@ -144,12 +147,21 @@ def told_contrasts(question: Question, name: str, in_steps: bool) -> list[Contra
     return contrasts
 
 
-def _is_new(contrast: Contrast, others: list[Contrast]) -> bool:
-    return all(set(contrast.values or ()) != set(own.values or ()) for own in others)
+def held_equal_note(fit: Fit, focus: str | None) -> str:
+    """Empty if the findings pass over no column."""
+    if focus or not (names := _held_equal(fit.for_effects)):
+        return ""
+    return f"The model also allows for {listed(names)}, whose levels are not compared."
+
+
+def _held_equal(fit: Fit) -> list[str]:
+    """Sets of dummies, such as states or years, that a formula has beside other terms."""
+    columns = default_columns(fit) if fit.spec.formula else []
+    names = [column.name for column in columns if _is_a_set_of_dummies(column)]
+    return names if len(names) < len(columns) else []
 
 
 def _is_a_set_of_dummies(column: Varied) -> bool:
-    """Such as states or years, which a formula names only to hold them equal."""
     return isinstance(column, CategoryColumn) and (
         len(column.levels) > MOST_LEVELS
         or (len(column.levels) > 2 and all(map(DATED.fullmatch, column.levels)))
@@ -185,17 +197,14 @@ def _per(fit: Fit) -> tuple[str, ...]:
     return (size.reason, size.name) if size else ()
 
 
-def _in_formula(fit: Fit) -> list[str]:
-    return [name for product in fit.posterior.products() for name in sorted(product)]
-
-
-def _leading_columns(fit: Fit) -> list[Varied]:
-    columns = default_columns(fit)
-    if len(columns) <= MOST_COLUMNS:
-        return columns
+def _by_importance(fit: Fit) -> list[str]:
+    """The columns; in the table's order, if all can be shown."""
+    names = [column.name for column in default_columns(fit)]
+    if len(names) <= MOST_COLUMNS:
+        return names
     _, leader = fit.leader
     by_source = leader.posterior.columns(leader.encoding).groupby("source")["importance"].max()
-    return sorted(columns, key=lambda c: -by_source.get(c.name, math.inf))
+    return sorted(names, key=lambda name: -by_source.get(name, math.inf))
 
 
 def _commonest(contrasts: list[Contrast]) -> list[Contrast]:

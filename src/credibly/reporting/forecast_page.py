@@ -8,95 +8,74 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.forecasting.backtest import Trial, backtest
+from credibly.forecasting.backtest import Backtest, backtests
 from credibly.forecasting.forecast import Forecast
-from credibly.forecasting.series import Series, series_in, table_of
+from credibly.reporting.grids import Grid, estimates, percent
 from credibly.reporting.rendering import write_page
-from credibly.tables.cells import level_text
 from credibly.words import cell_text, counted, estimate, number
 
 MOST_SERIES, MOST_STEPS, MOST_TOTALS = 6, 36, 60
 LEVELS_OF_THE_PAST = 100  # to which a chart rounds it, so that the page holds no cell
 SHORTFALL = 0.2  # of the intervals' coverage. Neighbouring steps miss together, so less is chance.
+SCORES = ["", "forecasts", "error", "seasonal naive", "steps held", "totals held"]
 
 
-def write_forecast_report(found: pd.DataFrame, data: Any, path: str | os.PathLike[str]) -> None:
+def write_forecast_report(table: pd.DataFrame, data: Any, path: str | os.PathLike[str]) -> None:
     """Of many series, those with the largest totals are drawn and tested."""
     from credibly.reporting.figures import picture
     from credibly.reporting.plots.forecasts import backtest_chart, fan_chart
 
-    whole, totals = Forecast.of(found), found.attrs["total"]
-    roles, level = whole.roles, f"{100 * whole.level:g}%"
+    forecast, totals = Forecast.of(table), table.attrs["total"]
+    roles, level, given = forecast.roles, forecast.level, forecast.series_in(data)
     places = np.argsort(-totals["median"].abs().to_numpy(), kind="stable")
-    shown = _series_at(whole, places[:MOST_SERIES].tolist(), data)
-    trials = backtest(list(shown.values()), roles.time, whole.horizon, whole.level)
-    fans, tests, scores = [], [], []
-    for place, series in shown.items():
-        caption, past, is_alone = cell_text(series.key), _rounded(series), len(shown) == 1
-        fans.append(
-            picture(partial(fan_chart, whole, place, past), caption or "The forecast", is_alone)
-        )
-        if own := [trial for trial in trials if trial.key == series.key]:
-            draw = partial(
-                backtest_chart, whole, place, past, [_rounded_trial(t, series) for t in own]
-            )
-            tests.append(picture(draw, caption or "The backtest", is_alone))
-            scores.append([caption or roles.target, *_scores(own)])
-    held = _held(trials).mean() if trials else None
-    header = ["median", f"{level} interval"]
+    if not given.keys() >= set(shown := places[:MOST_SERIES].tolist()):
+        raise DataError("The table lacks a series of the forecast. Pass the one that it came from.")
+    all_tests = backtests([given[place] for place in shown], roles.time, forecast.horizon, level)
+    fans, charts, scores, is_alone = [], [], [], len(shown) == 1
+    for place in shown:
+        series = given[place]
+        caption, past = cell_text(series.key), _rounded(series.values, series.y)
+        draw = partial(fan_chart, forecast, place, past)
+        fans.append(picture(draw, caption or "The forecast", is_alone))
+        if tests := [test for test in all_tests if test.key == series.key]:
+            steps = [t.steps.assign(naive=_rounded(t.steps["naive"], series.y)) for t in tests]
+            draw = partial(backtest_chart, forecast, place, past, steps)
+            charts.append(picture(draw, caption or "The backtest", is_alone))
+            scores.append([caption or roles.target, *_scores(tests)])
+    held = _held(all_tests).mean() if all_tests else None
+    median = {"median": "median"}
     write_page(
         "forecast.html",
         path,
         roles=roles,
-        level=level,
-        steps=counted(whole.horizon, "step"),
+        level=percent(level),
+        steps=counted(forecast.horizon, "step"),
         series=len(totals),
         total=estimate(*totals.loc[0, ["median", "lower", "upper"]]),
-        totals=([", ".join(roles.by), *header], _rows(totals.iloc[places[:MOST_TOTALS]], roles.by)),
-        each_step=([roles.time, *header], _rows(found[:MOST_STEPS], (roles.time,))),
+        totals=estimates(totals.iloc[places[:MOST_TOTALS]], roles.by, level, median),
+        each_step=estimates(table[:MOST_STEPS], [roles.time], level, median),
         fans=fans,
-        tests=tests,
-        scores=(["", "forecasts", "error", "seasonal naive", "steps held", "totals held"], scores),
+        tests=charts,
+        scores=Grid(SCORES, scores),
         held=held,
-        falls_short=held is not None and held < whole.level - SHORTFALL,
-        models=sorted(whole.models()),
-        notes=found.attrs["notes"],
+        falls_short=held is not None and held < level - SHORTFALL,
+        models=sorted(forecast.models()),
+        notes=table.attrs["notes"],
     )
 
 
-def _series_at(whole: Forecast, places: list[int], data: Any) -> dict[int, Series]:
-    given = {tuple(map(level_text, s.key)): s for s in series_in(table_of(data), whole.roles)}
-    keys = {place: tuple(map(level_text, whole.keys[place])) for place in places}
-    if not given.keys() >= set(keys.values()):
-        raise DataError("The table lacks a series of the forecast. Pass the one that it came from.")
-    return {place: given[key] for place, key in keys.items()}
+def _rounded(values: pd.Series, y: np.ndarray) -> pd.Series:
+    step = np.ptp(y) / LEVELS_OF_THE_PAST
+    return (np.floor(values / step) + 0.5) * step if step else values
 
 
-def _rounded(series: Series, values: pd.Series | None = None) -> pd.Series:
-    values = pd.Series(series.y, series.times) if values is None else values
-    step = np.ptp(series.y) / LEVELS_OF_THE_PAST or 1.0
-    return (np.floor(values / step) + 0.5) * step if np.ptp(series.y) else values
-
-
-def _rounded_trial(trial: Trial, series: Series) -> Trial:
-    return trial._replace(steps=trial.steps.assign(naive=_rounded(series, trial.steps["naive"])))
-
-
-def _held(trials: list[Trial]) -> pd.Series:
-    steps = pd.concat([trial.steps for trial in trials])
+def _held(tests: list[Backtest]) -> pd.Series:
+    steps = pd.concat([test.steps for test in tests])
     return steps["actual"].between(steps["lower"], steps["upper"])
 
 
-def _scores(trials: list[Trial]) -> list[str]:
-    steps, held = pd.concat([trial.steps for trial in trials]), _held(trials)
-    errors = (number((steps[own] - steps["actual"]).abs().mean()) for own in ("median", "naive"))
-    totals = f"{sum(trial.holds_total for trial in trials)} of {len(trials)}"
-    return [str(len(trials)), *errors, f"{held.sum():,} of {len(held):,}", totals]
-
-
-def _rows(table: pd.DataFrame, labels: tuple[str, ...]) -> list[list[str]]:
-    rows = []
-    for row in table.to_dict("records"):
-        median, lower, upper = estimate(row["median"], row["lower"], row["upper"])
-        rows.append([cell_text(tuple(row[name] for name in labels)), median, f"{lower} to {upper}"])
-    return rows
+def _scores(tests: list[Backtest]) -> list[str]:
+    steps, held = pd.concat([test.steps for test in tests]), _held(tests)
+    errors = (number((steps[key] - steps["actual"]).abs().mean()) for key in ("median", "naive"))
+    totals = f"{sum(test.holds_total for test in tests)} of {len(tests)}"
+    return [str(len(tests)), *errors, f"{held.sum():,} of {len(held):,}", totals]

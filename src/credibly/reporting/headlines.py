@@ -7,6 +7,7 @@ import pandas as pd
 from credibly.posterior.fit import Fit
 from credibly.questions.means import means_of, ranked
 from credibly.reporting.findings import Findings, question_of
+from credibly.reporting.grids import Grid
 from credibly.reporting.sentences import Wording
 from credibly.tables.training import Labelled
 from credibly.words import cell_text, chance
@@ -18,72 +19,66 @@ MOST_STUDIES = 30
 class Headline(NamedTuple):
     title: str
     claims: list[str]
-    table: tuple[list[str], list[list[str]]] | None = None
+    table: Grid | None = None
     forest: pd.DataFrame | None = None  # each study's mean, and last the pooled one
 
 
 def headline(
-    fit: Fit, labelled: Labelled, found: Findings, wording: Wording, focus: str | None
+    fit: Fit, labelled: Labelled, findings: Findings, wording: Wording, focus: str | None
 ) -> Headline | None:
     is_meta = any(getattr(column, "reason", None) == "se" for column in fit.encoding.columns)
-    if focus and not found.omitted and any(own.values for own in found.each):
-        return _of_arms(fit, labelled, found.level, wording, focus)
-    if focus or (found.each and not is_meta):
+    if focus and not findings.omitted and any(finding.values for finding in findings.each):
+        return _of_arms(fit, labelled, findings.level, wording, focus)
+    if focus or (findings.each and not is_meta):
         return None
-    answer = means_of(question_of(fit, labelled, found.level))
-    claims = []
+    answer, claims = means_of(question_of(fit, labelled, findings.level)), []
+    start = "Pooled" if is_meta else "Over all"
+    verb = "is" if wording.in_points or is_meta else "on average is"
     for row, is_corrected in zip(answer.table.to_dict("records"), answer.corrected, strict=True):
-        mean, lower, upper = wording.levels(row["mean"], row["lower"], row["upper"])
-        subject = wording.of_outcome(row.get("class"))
-        start = f"Pooled, {subject}" if is_meta else f"Over all, {subject}"
-        start += "" if wording.in_points or is_meta else " on average"
-        claims.append(f"{start} is {mean}; {wording.level}: {lower} to {upper}.")
-        claims[-1] += " That trusts the model's assumptions." * (not is_corrected)
+        mean, interval = wording.average(row)
+        claim = f"{start}, {wording.subject(row.get('class'))} {verb} {mean}"
+        claim += f"; {wording.level}: {interval}."
+        claims.append(claim if is_corrected else f"{claim} That trusts the model's assumptions.")
     if not is_meta:
         return Headline("The prevalence" if wording.in_points else "The average", claims)
-    return Headline(
-        "The pooled estimate", claims, None, _forest(fit, labelled, answer.table, found)
-    )
+    forest = _forest(fit, labelled, answer.table, findings.level)
+    return Headline("The pooled estimate", claims, forest=forest)
 
 
-def _forest(
-    fit: Fit, labelled: Labelled, pooled: pd.DataFrame, found: Findings
-) -> pd.DataFrame | None:
+def _forest(fit: Fit, rows: Labelled, pooled: pd.DataFrame, level: float) -> pd.DataFrame | None:
     """Of the model's estimates, since a page holds no cell of the table."""
     if not (names := sorted(fit.posterior.grouping_columns())):
         return None
-    question = question_of(fit, labelled, found.level, names[0])
+    question = question_of(fit, rows, level, names[0])
     question.segments = question.segments[:: 1 + (len(question.segments) - 1) // MOST_STUDIES]
     studies = means_of(question).table
-    studies["by"] = [f"{names[0]} {cell_text(own)}" for own in studies["by"]]
+    studies["by"] = [f"{names[0]} {cell_text(study)}" for study in studies["by"]]
     return pd.concat([studies, pooled.assign(by="pooled")])
 
 
 def _of_arms(fit: Fit, labelled: Labelled, level: float, wording: Wording, name: str) -> Headline:
     answer = means_of(question_of(fit, labelled, level), name)
-    highest, lowest = (ranked(answer, True, sign) for sign in (1, -1))
-    table = highest.assign(p_lowest=lowest["p_best"])
+    highest, lowest = (ranked(answer, True, sign)["p_best"] for sign in (1, -1))
+    table = answer.table.assign(highest=highest, lowest=lowest)
+    title = f"The average of {wording.subject(None)}"
     if "class" in table:  # of ordered classes, the top one
         table = table[table["class"] == table["class"].iloc[-1]]
-    subject, rows = wording.of_outcome(table.iloc[0].get("class")), []
-    for row in table.to_dict("records"):
-        mean, lower, upper = wording.levels(row["mean"], row["lower"], row["upper"])
-        chances = [_chance(row[key]) for key in ("p_best", "p_lowest")] * all(answer.corrected)
-        rows.append([cell_text(row["value"]), mean, f"{lower} to {upper}", *chances])
-    header = [name, "average", f"{wording.level} range", "chance that it is highest", "lowest"]
-    claims = ["These are the model's own figures, and no findings."] * (not all(answer.corrected))
-    ends = {"highest": "p_best", "lowest": "p_lowest"}
-    for end, key in list(ends.items())[: len(table) - 1] if all(answer.corrected) else ():
-        best = table.loc[table[key].idxmax()]
-        where, chance = f"with {name} = {cell_text(best['value'])}", _chance(best[key])
-        claims.append(
-            f"It is {end} {where}, with a probability of {chance}."
-            if best[key] >= SURE
-            else f"The data don't settle where it is {end}: likeliest {where}, at {chance}."
-        )
-    title = f"T{subject[1:]}" if "class" in table else f"The average of {subject}"
-    return Headline(title, claims, (header[: len(rows[0])], rows))
-
-
-def _chance(share: float) -> str:
-    return chance(share).replace(">", "over").replace("<", "under")
+        title = f"T{wording.subject(table['class'].iloc[0])[1:]}"
+    rows = [[cell_text(row["value"]), *wording.average(row)] for row in table.to_dict("records")]
+    grid = Grid([name, "average", f"{wording.level} range"], rows)
+    if not all(answer.corrected):
+        return Headline(title, ["These are the model's own figures, and no findings."], grid)
+    grid = grid.plus("chance that it is highest", map(chance, table["highest"]))
+    grid = grid.plus("lowest", map(chance, table["lowest"]))
+    claims = []
+    for end in ("highest", "lowest")[: len(table) - 1]:  # of two values, one end tells the other
+        best = table.loc[table[end].idxmax()]
+        where = f"with {name} = {cell_text(best['value'])}"
+        share = chance(best[end]).replace(">", "over")
+        if best[end] >= SURE:
+            claims.append(f"It is {end} {where}, with a probability of {share}.")
+        else:
+            claims.append(
+                f"The data don't settle where it is {end}: likeliest {where}, at {share}."
+            )
+    return Headline(title, claims, grid)

@@ -8,26 +8,21 @@ import numpy as np
 import pandas as pd
 
 from credibly.assess.calibration import LEVELS
-from credibly.assess.folds import FEWEST_ROWS, folds_for
-from credibly.assess.held_out import FOLDS, held_out, scored_rows
+from credibly.assess.folds import FEWEST_ROWS
+from credibly.assess.held_out import FOLDS, HeldOut, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
+from credibly.posterior.blocks import tails
+from credibly.posterior.diagnostics import Message
 from credibly.posterior.fit import Fit, fit_of
 from credibly.posterior.pipelines import fit_through_steps, labelled_for, last_step
 from credibly.posterior.steps import fit_to_ask
 from credibly.questions.contrasts import varied_column
-from credibly.reporting.findings import DUMMIES, Finding, Findings, findings_of, rank
+from credibly.reporting.findings import Finding, Findings, findings_of, held_equal_note, rank
 from credibly.reporting.forecast_page import write_forecast_report
+from credibly.reporting.grids import Grid, candidate_grid, parameter_grid, ratio_grid, score_grid
 from credibly.reporting.headlines import headline
-from credibly.reporting.overview import (
-    Overview,
-    candidate_rows,
-    link_scale,
-    overview,
-    ratio_rows,
-    score_rows,
-    summary_rows,
-)
+from credibly.reporting.overview import Overview, link_scale, scores_of, usual_folds
 from credibly.reporting.rendering import write_page
 from credibly.reporting.sentences import (
     Sentence,
@@ -37,10 +32,9 @@ from credibly.reporting.sentences import (
     performance,
 )
 from credibly.reporting.subgroups import Subgroups, subgroups_of
-from credibly.reporting.verdict import Verdict
 from credibly.tables.training import Labelled
 
-MOST_FINDINGS, MOST_ROWS = 6, 60
+MOST_FINDINGS, MOST_ROWS = 6, 60  # in sentences, and in a table
 
 
 def report(
@@ -64,85 +58,83 @@ def report(
         raise TypeError('report needs a file to write, such as path="report.html".')
     if isinstance(model, pd.DataFrame):
         return write_forecast_report(model, X, path)
+    tails(level)
     labelled = labelled_for(model, X, y, sample_weight)
     fit = fit_through_steps(model, labelled)
     labelled = fit.kept(labelled)
     training_rows(fit, labelled)
     if focus is not None:  # before any folds are fitted
         varied_column(fit_to_ask(model, labelled.inputs).encoding, focus)
-    view = overview(last_step(model), level)
-    if view.held_out is None and len(labelled) >= FEWEST_ROWS:
-        folds = folds_for(FOLDS, labelled, fit.spec.classify, np.random.default_rng(0))
+    scores = scores_of(fit_of(last_step(model)))
+    if scores is None and len(labelled) >= FEWEST_ROWS:
+        folds = usual_folds(labelled, fit.spec.classify, FOLDS, np.random.default_rng(0))
         scores = held_out(fit, labelled, folds.enough_for(scored_rows(fit)))
-        view = replace(view, held_out=scores, verdict=Verdict.of(fit, scores.check))
-    write_report(model, view, labelled, path, focus)
+    write_report(model, labelled, path, level, focus, scores)
 
 
 def write_report(
-    model: Estimator, view: Overview, labelled: Labelled, path: str | os.PathLike[str], focus: Any
+    model: Estimator,
+    labelled: Labelled,
+    path: str | os.PathLike[str],
+    level: float,
+    focus: Any = None,
+    scores: HeldOut | None = None,
 ) -> None:
-    """`labelled` may be a sample of the training rows."""
+    """`labelled` may be a sample of the training rows. `scores` are by default the model's."""
     from credibly.reporting import figures
 
-    fit, scores = fit_to_ask(model, labelled.inputs), view.held_out
-    grouped = fit_of(last_step(model)).grouped
-    found = findings_of(fit, labelled, view.level, True, focus)
+    fit, view = (
+        fit_to_ask(model, labelled.inputs),
+        Overview(fit_of(last_step(model)), level, scores),
+    )
+    scores, verdict, grouped = view.held_out, view.verdict, view.fit.grouped
     focus = None if focus is None else varied_column(fit.encoding, focus).name
-    subgroups = subgroups_of(fit, labelled, found)
-    found = _with_interactions(found, subgroups)
-    wording, leading = Wording(fit, found), _leading(fit, found, focus)
-    first = headline(fit, labelled, found, wording, focus)
-    forest = first.forest if first else None
-    cautions = [own for own in _cautions(fit, found) if not (focus and own[1]) or focus in own[1]]
-    said = [*view.verdict.problems, *view.verdict.cautions, *view.verdict.unchecked]
-    everywhere = [text for text, columns in cautions if _concerns_all(columns, found)]
-    cautions = [(text, columns) for text, columns in cautions if text not in everywhere]
-    others = sorted((own for own in found.each if own not in leading), key=rank)[:MOST_ROWS]
-    concerned = {column for _, columns in cautions for column in columns}
-    told = _told(wording, leading, cautions)
-    beside = {text for own in told for text in own.cautions}
+    findings = findings_of(fit, labelled, level, in_steps=True, focus=focus)
+    subgroups = subgroups_of(fit, labelled, findings)
+    findings = _with_interactions(findings, subgroups)
+    has_question = bool(focus or fit.spec.formula)
+    wording, leading = Wording(fit, findings), _leading(findings, has_question)
+    opening = headline(fit, labelled, findings, wording, focus)
+    forest = opening.forest if opening else None
     on_effects = [message.text for message in fit.outcome.diagnostics.on_effects]
-    is_asked = bool(focus or fit.spec.formula)
+    messages = [*verdict.problems, *verdict.cautions, *verdict.unchecked]
     write_page(
         "report.html",
         path,
         view=view,
-        level=wording.level,
-        told=told,
         focus=focus,
-        # Corrected effects do not rest on how well single rows are predicted.
-        mispredicts=scores.check.problems if scores and is_asked and fit.correction else [],
-        headline=first,
-        forest=None if forest is None else figures.forest_picture(forest, fit.target.name),
-        subgroups=[_subgroup_table(wording, own) for own in subgroups],
-        allowed_for=[text for text in found.notes if text.startswith(DUMMIES.partition("{")[0])],
+        level=wording.level,
         plain=in_plain_words,
-        remedies=[text for text in said if in_plain_words(text) != text],
-        everywhere=everywhere,
-        on_predictions=[own for own in view.verdict.cautions if own not in on_effects],
-        is_cautioned=bool(everywhere or cautions),
-        is_clear=any(finding.is_clear for finding in leading),
-        is_corrected=any(finding.corrected for finding in found.each),
-        header=wording.header,
-        others=[(wording.row(own), own.is_clear, own.column in concerned) for own in others],
-        omitted=len(found.each) - len(leading) - len(others) + found.omitted,
-        other_cautions=[text for text, _ in cautions if text not in beside],
-        target=about_the_target(fit),
-        ratios=fit.family.horizon and ratio_rows(grouped, view.level, MOST_ROWS),
-        curves=figures.survival_pictures(fit, labelled, leading, view.level),
-        performance=performance(fit, scores) if scores else [],
-        scores=scores and score_rows(scores.check, LEVELS[:4]),
-        calibration=scores and figures.calibration_picture(scores),
-        pictures=list(figures.average_pictures(fit, labelled, leading, view.level)),
-        groupings=list(figures.group_pictures(grouped, view.level)) if forest is None else [],
-        group_units=link_scale(grouped) if grouped.posterior.groupings() else None,
-        candidates=None if view.candidates is None else candidate_rows(view.candidates),
-        coefficients=summary_rows(view, MOST_ROWS) if fit.posterior.has_coefficients else None,
         most_rows=MOST_ROWS,
+        # What was found
+        headline=opening,
+        forest=None if forest is None else figures.forest_picture(forest, fit.target.name),
+        **_comparisons(wording, findings, leading, _cautions(fit, findings, focus)),
+        subgroups=[_subgroup_grid(wording, interaction) for interaction in subgroups],
+        target=about_the_target(fit),
+        held_equal=held_equal_note(fit, focus),
+        ratios=fit.family.horizon and ratio_grid(grouped, level, MOST_ROWS),
+        curves=figures.survival_pictures(fit, labelled, leading, level),
+        pictures=list(figures.average_pictures(fit, labelled, leading, level)),
+        groupings=list(figures.group_pictures(grouped, level)) if forest is None else [],
+        group_units=link_scale(grouped) if grouped.posterior.groupings() else None,
+        # Whether to trust it. Corrected effects do not rest on how well single rows are predicted.
+        mispredicts=scores.check.problems if scores and has_question and fit.correction else [],
+        on_predictions=[text for text in verdict.cautions if text not in on_effects],
+        performance=performance(fit, scores) if scores else [],
+        # Methods
+        remedies=[text for text in messages if in_plain_words(text) != text],
+        candidates=None if view.candidates is None else candidate_grid(view.candidates),
+        coefficients=fit.posterior.has_coefficients
+        and parameter_grid(view.summary, level, MOST_ROWS),
+        scores=scores and score_grid(scores.check, LEVELS[:4]),
+        calibration=scores and figures.calibration_picture(scores),
     )
 
 
-class Told(NamedTuple):
+class Claim(NamedTuple):
+    """A leading finding, as the page shows it."""
+
     sentence: Sentence
     is_clear: bool
     places: list[float]  # of its mean and interval, as percentages of a line with 0 in the middle
@@ -150,57 +142,71 @@ class Told(NamedTuple):
     shares_cautions: bool  # with one above
 
 
-def _with_interactions(found: Findings, subgroups: list[Subgroups]) -> Findings:
+def _with_interactions(findings: Findings, subgroups: list[Subgroups]) -> Findings:
     """A clear one comes before the averages that it qualifies, and the others last."""
-    each = list(found.each)
-    for own in (difference for group in subgroups for difference in group.differences):
-        first = next(other for other in found.each if other.column == own.column)
-        each.insert(each.index(first) if own.is_clear else len(each), own)
-    return replace(found, each=tuple(each))
+    each = list(findings.each)
+    for difference in (d for interaction in subgroups for d in interaction.differences):
+        first = next(other for other in findings.each if other.column == difference.column)
+        each.insert(each.index(first) if difference.is_clear else len(each), difference)
+    return replace(findings, each=tuple(each))
 
 
-def _subgroup_table(wording: Wording, own: Subgroups) -> tuple[list[str], list[list[str]]]:
-    rows = [(value, wording.row(effect)) for value, effect in own.effects if effect.corrected]
-    return [own.by, *wording.header[1:]], [[f"{at}: {row[0]}", *row[1:]] for at, row in rows]
+def _subgroup_grid(wording: Wording, interaction: Subgroups) -> Grid:
+    rows = [(at, wording.row(effect)) for at, effect in interaction.effects if effect.corrected]
+    header = [interaction.by, *wording.header[1:]]
+    return Grid(header, [[f"{at}: {name}", *figures] for at, (name, *figures) in rows])
 
 
-def _leading(fit: Fit, found: Findings, focus: str | None) -> list[Finding]:
+def _leading(findings: Findings, has_question: bool) -> list[Finding]:
     """A formula or a focus puts its question first, whatever the answer. Otherwise the largest
     clear ones lead. Of several classes, a contrast speaks of the one that it most clearly moves.
     """
-    ranked = sorted(found.each, key=rank)
-    by_direction = sorted(ranked, key=lambda own: (own.has_direction, own.is_clear, own.size))
-    best = {
-        (own.column, own.contrast, vars(own).get("by"), vars(own).get("later")): own
-        for own in by_direction
-    }.values()
-    if fit.spec.formula or focus:
-        return [own for own in found.each if own in best][:MOST_FINDINGS]
-    ranked = [own for own in ranked if own in best]
-    return ([own for own in ranked if own.is_clear] or ranked[:1])[:MOST_FINDINGS]
+    clearest_last = sorted(findings.each, key=lambda f: (f.has_direction, f.is_clear, f.size))
+    best = {finding.comparison: finding for finding in clearest_last}.values()
+    chosen = [finding for finding in findings.each if finding in best]
+    if not has_question:
+        chosen.sort(key=rank)
+        chosen = [finding for finding in chosen if finding.is_clear] or chosen[:1]
+    return chosen[:MOST_FINDINGS]
 
 
-def _cautions(fit: Fit, found: Findings) -> list[tuple[str, tuple[str, ...]]]:
-    """Each with the columns that it concerns: none if it concerns all."""
-    of_fit = [(m.text, m.columns) for m in fit.outcome.diagnostics.on_effects]
-    return of_fit + [(text, (name,) * bool(name)) for text, name in found.cautions.items()]
+def _cautions(fit: Fit, findings: Findings, focus: str | None) -> list[Message]:
+    """The fit's and the findings'; with a focus, less those that concern only other columns."""
+    cautions = list(fit.outcome.diagnostics.on_effects)
+    for text, column in findings.cautions.items():
+        cautions.append(Message("caution", "", text, (column,) if column else ()))
+    return [c for c in cautions if not focus or not c.columns or focus in c.columns]
 
 
-def _concerns_all(columns: tuple[str, ...], found: Findings) -> bool:
-    names = {finding.column for finding in found.each}
-    return not columns or (len(names) > 1 and names <= set(columns))
-
-
-def _told(
-    wording: Wording, leading: list[Finding], cautions: list[tuple[str, tuple[str, ...]]]
-) -> list[Told]:
+def _comparisons(
+    wording: Wording, findings: Findings, leading: list[Finding], cautions: list[Message]
+) -> dict[str, Any]:
+    """The template's values for the leading findings and the others. A caution stands once: at the
+    top if it concerns them all, or else beside the first that it concerns, or else at the end."""
+    columns = {finding.column for finding in findings.each}
+    general = [
+        c for c in cautions if not c.columns or (len(columns) > 1 and columns <= set(c.columns))
+    ]
+    specific = [caution for caution in cautions if caution not in general]
     figures = np.array([wording.figures(finding) for finding in leading]).reshape(-1, 3)
     figures = np.where(np.isfinite(figures), figures, figures[:, :1])
-    places = 50 + 48 * figures / (np.abs(figures).max(initial=0) or 1)
-    told, shown = [], set[str]()
-    for finding, own in zip(leading, places.round(1).tolist(), strict=True):
-        texts = [text for text, columns in cautions if finding.column in columns]
+    all_places = 50 + 48 * figures / (np.abs(figures).max(initial=0) or 1)
+    claims, shown = [], set[str]()
+    for finding, places in zip(leading, all_places.round(1).tolist(), strict=True):
+        texts = [caution.text for caution in specific if finding.column in caution.columns]
         new = [text for text in texts if text not in shown]
-        told.append(Told(wording.sentence(finding), finding.is_clear, own, new, new != texts))
+        claims.append(Claim(wording.sentence(finding), finding.is_clear, places, new, new != texts))
         shown.update(new)
-    return told
+    others = sorted((f for f in findings.each if f not in leading), key=rank)[:MOST_ROWS]
+    cautioned = {column for caution in specific for column in caution.columns}
+    return {
+        "claims": claims,
+        "is_clear": any(finding.is_clear for finding in leading),
+        "is_corrected": any(finding.corrected for finding in findings.each),
+        "is_cautioned": bool(cautions),
+        "general_cautions": [caution.text for caution in general],
+        "other_cautions": [caution.text for caution in specific if caution.text not in shown],
+        "header": wording.header,
+        "others": [(wording.row(f), f.is_clear, f.column in cautioned) for f in others],
+        "omitted": len(findings.each) - len(leading) - len(others) + findings.omitted,
+    }

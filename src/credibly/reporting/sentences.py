@@ -2,12 +2,13 @@
 
 import re
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from credibly.assess.held_out import HeldOut
 from credibly.model.parameters import LOG
 from credibly.posterior.fit import Fit
 from credibly.reporting.findings import Finding, Findings
+from credibly.reporting.grids import percent
 from credibly.reporting.subgroups import Difference
 from credibly.reporting.units import Quantity, quantity
 from credibly.tables.calendar import YEAR
@@ -54,12 +55,12 @@ class Wording:
         role, self.per = findings.per or ("", "")
         self.in_points = fit.target.classes is not None or role == "trials"
         self.scale = 100 if self.in_points else 1
-        self.level = f"{100 * findings.level:g}%"
+        self.level = percent(findings.level)
         self.in_ratios = fit.family.link is LOG and not horizon
 
-    def figures(self, finding: Finding) -> list[float]:
+    def figures(self, finding: Finding) -> tuple[float, float, float]:
         """The mean and the interval, in the reader's units."""
-        return [value * self.scale for value in (finding.mean, finding.lower, finding.upper)]
+        return self.scale * finding.mean, self.scale * finding.lower, self.scale * finding.upper
 
     def sentence(self, finding: Finding) -> Sentence:
         (mean, lower, upper), step = self.figures(finding), self.step(finding)
@@ -67,7 +68,7 @@ class Wording:
         ends = sign * lower, sign * upper
         size, low, high = estimate(sign * mean, min(ends), max(ends))
         claim = f"goes with {self._change(finding, size, sign > 0)}"
-        subject, why, where = self.subject(finding), UNCLEAR, ""
+        subject, why, where = self.subject(finding.outcome), UNCLEAR, ""
         if isinstance(finding, Difference):
             where = f" where {finding.by} = {finding.later} than where it is {finding.earlier}"
             change = self._signed(size if sign > 0 else f"-{size}")
@@ -78,7 +79,8 @@ class Wording:
             claim = f"no finding. The model's own guess is that {subject} is {guess}{where}"
             return Sentence(f"{step.rstrip(',')}:", claim, "(which the rows could not check)", "")
         if finding.has_direction:
-            claim += " on average, but the direction differs between rows" * finding.mixed
+            if finding.mixed:
+                claim += " on average, but the direction differs between rows"
             return Sentence(step, f"{claim};", f"{self.level}: {low} to {high}", detail)
         best, low, high = map(self._signed, estimate(mean, lower, upper))
         why = "the direction differs between rows" if finding.mixed else why
@@ -87,18 +89,21 @@ class Wording:
         return Sentence(f"{step.rstrip(',')}:", claim, f"({self.level} range)", detail)
 
     def row(self, finding: Finding) -> list[str]:
-        figures = self.figures(finding)
-        mean, lower, upper = estimate(figures[0], figures[1], figures[2])
-        several = self.fit.target.classes is not None and len(self.fit.target.classes) > 2
-        name = self.step(finding).rstrip(",") + f" → {finding.outcome}" * several
+        name, (mean, lower, upper) = (
+            self.step(finding).rstrip(","),
+            estimate(*self.figures(finding)),
+        )
+        if self.fit.target.classes is not None and len(self.fit.target.classes) > 2:
+            name += f" → {finding.outcome}"
         if isinstance(finding, Difference):
             name += f": where {finding.by} = {finding.later}, less where it is {finding.earlier}"
         return [name, mean, f"{lower} to {upper}"]
 
-    def levels(self, mean: float, lower: float, upper: float) -> list[str]:
-        """An average and its interval."""
-        texts = estimate(self.scale * mean, self.scale * lower, self.scale * upper)
-        return [f"{own}%" if self.in_points else self.target.amount(own) for own in texts]
+    def average(self, row: dict[Any, Any]) -> tuple[str, str]:
+        """A row of `means`, and its interval."""
+        texts = estimate(*(self.scale * row[key] for key in ("mean", "lower", "upper")))
+        mean, lower, upper = (f"{t}%" if self.in_points else self.target.amount(t) for t in texts)
+        return mean, f"{lower} to {upper}"
 
     @property
     def header(self) -> list[str]:
@@ -113,21 +118,19 @@ class Wording:
         kind = column.kind if isinstance(column, NumberColumn) else ""
         days = f"{short(step)} day{'' if step == 1 else 's'}"
         if kind == "date":
-            years = round(step / YEAR, 1) * (step >= YEAR)
-            return f"{name} later by {counted(years, 'year') if years else days}"
+            years = counted(round(step / YEAR, 1), "year")
+            return f"{name} later by {years if step >= YEAR else days}"
         if kind == "duration":
             return f"{name} longer by {days}"
         return _more(quantity(self.fit, name), short(step), True)
 
-    def subject(self, finding: Finding) -> str:
-        return self.of_outcome(finding.outcome)
-
-    def of_outcome(self, outcome: object) -> str:
+    def subject(self, outcome: object) -> str:
+        """What changes: the target, or the chance of the class `outcome`."""
         if outcome is not None:
             return f"the chance of {class_name(self.fit.target.name, level_text(outcome))}"
         if self.in_points:
             return f"{self.target.name} as a share of {self.per}"
-        return self.target.name + f" per unit of {self.per}" * bool(self.per)
+        return f"{self.target.name} per unit of {self.per}" if self.per else self.target.name
 
     def _amount(self, text: str) -> str:
         return f"{text} percentage points" if self.in_points else self.target.amount(text)
@@ -138,9 +141,9 @@ class Wording:
     def _change(self, finding: Finding, size: str, rises: bool) -> str:
         direction = "higher" if rises else "lower"
         if finding.outcome is not None:
-            return f"a{self.subject(finding)[3:]} that is {self._amount(size)} {direction}"
+            return f"a{self.subject(finding.outcome)[3:]} that is {self._amount(size)} {direction}"
         if self.per:
-            return f"{self.subject(finding)} {direction} by {self._amount(size)}"
+            return f"{self.subject(finding.outcome)} {direction} by {self._amount(size)}"
         return _more(self.target, size, rises)
 
     def _detail(self, finding: Finding) -> str:
@@ -151,14 +154,14 @@ class Wording:
             return unit.amount(number(value))
 
         if isinstance(finding, Difference):
-            after, before = (number(self.scale * own) for own in (finding.after, finding.before))
+            after, before = number(self.scale * finding.after), number(self.scale * finding.before)
             return f"The changes are {self._signed(after)} and {self._signed(before)}."
         if not finding.values:
             return ""
-        times = (
-            f": {number(finding.after / finding.before, 2)} times as much" if self.in_ratios else ""
-        )
-        return f"The averages are {level(finding.after)} against {level(finding.before)}{times}."
+        text = f"The averages are {level(finding.after)} against {level(finding.before)}"
+        if self.in_ratios:
+            text += f": {number(finding.after / finding.before, 2)} times as much"
+        return f"{text}."
 
 
 def _more(of: Quantity, amount: str, rises: bool) -> str:
@@ -181,7 +184,8 @@ def about_the_target(fit: Fit) -> str:
     sentences = [f"{fit.target.name} is taken as {family.takes}."]
     if classes is not None and family.has_thresholds:
         sentences.append(f"From the lowest, they are {listed(classes.tolist(), 12)}.")
-    sentences += [ZEROS[fit.spec.zeros]] if fit.spec.zeros else []
+    if fit.spec.zeros:
+        sentences.append(ZEROS[fit.spec.zeros])
     for column in fit.encoding.columns:
         if (role := getattr(column, "reason", None)) in ROLES:
             sentences.append(ROLES[role].format(f"the column {column.name}"))

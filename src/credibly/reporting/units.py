@@ -32,9 +32,9 @@ class Quantity(NamedTuple):
 
 def quantity(fit: Fit, column: str) -> Quantity:
     """The unit that stood beside the numbers in the file, or that ends the name: flipper_mm."""
-    found = _BRACKETED.fullmatch(column) or _SUFFIXED.fullmatch(column)
-    if found and not _RATE.search(found[1]):
-        return Quantity(found[1], found[2])
+    match = _BRACKETED.fullmatch(column) or _SUFFIXED.fullmatch(column)
+    if match and not _RATE.search(match[1]):
+        return Quantity(match[1], match[2])
     job = fit.job
     formats = job.format.columns if isinstance(job, Job) else ()
-    return Quantity(column, next((own.unit for own in formats if own.name == column), ""))
+    return Quantity(column, next((read.unit for read in formats if read.name == column), ""))

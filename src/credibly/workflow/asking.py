@@ -1,9 +1,9 @@
-"""Ask a saved model about the rows of a file: for effects, or why one row is predicted as it is."""
+"""Ask a saved model about the rows of a file: for effects, means, or a row's explanation."""
 
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -11,69 +11,62 @@ from credibly.errors import DataError, EffectWarning
 from credibly.estimators.base import Estimator
 from credibly.posterior.fit import Fit, fit_of
 from credibly.questions.explanations import explain
-from credibly.runtime import progress
 from credibly.tables.names import name_key
-from credibly.tables.reading import ReadOptions, Table, find_column, read
-from credibly.workflow.new_rows import format_for, inputs_for, job_of, numbered
+from credibly.tables.reading import ReadOptions, find_column
+from credibly.workflow.reading import format_for, inputs_for, job_of, read_whole
+from credibly.workflow.remarks import Remarks
 
 
-class Asked(NamedTuple):
-    fit: Fit
-    table: pd.DataFrame
-    rows: int
-    notes: list[str]
-    warnings: list[str]
-
-
-def asked_of_file(
+def ask_file(
     ask: Callable[..., pd.DataFrame],
     model: Estimator,
     path: str,
     options: ReadOptions,
-    at: Sequence[str],
+    remarks: Remarks,
+    at: Sequence[str] | None,
+    by: Sequence[str] | None,
     weight: str | None,
     **question: Any,
-) -> Asked:
-    """`ask` is `effects` or `means`, and `at` holds COL=VALUE. Without a `weight`, rows count by
-    the fit's column of weights, if the file has it."""
+) -> tuple[pd.DataFrame, int]:
+    """The table of `ask`, which is `effects` or `means`, and the number of rows.
+
+    `at` holds COL=VALUE. Without a `weight`, rows count by the fit's column of weights.
+    """
     fit = fit_of(model)
-    table, X = _read(fit, path, replace(options, needed=(weight,)), weight)
-    weight = find_column(weight, table.frame.columns) if weight else job_of(fit).weight
-    question["at"] = dict(_split(text, fit.encoding.column_names) for text in at)
-    if len(question["at"]) < len(at):
+    frame, X = _read(fit, path, options, remarks, weight)
+    settings = dict(_split(text, fit.encoding.column_names) for text in at or ())
+    if len(settings) < len(at or ()):
         raise DataError("--at gives a column more than one value. Run the command once for each.")
-    if by := question["by"]:
-        by = [find_column(name, X.columns) for name in by]
-        question["by"] = by if len(by) > 1 else by[0]
+    if by:
+        names = [find_column(name, X.columns) for name in by]
+        question["by"] = names if len(names) > 1 else names[0]
+    # As in Python, only weights that are named here make the rows a census.
+    if question["groups"] is None and not weight:
+        question["groups"] = "population"
+    weights = frame.get(find_column(weight, frame.columns) if weight else job_of(fit).weight)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EffectWarning)  # the table holds them
-        found = ask(model, X, **question, sample_weight=table.frame.get(weight, 1))
-    return _asked(fit, table, found)
+        return ask(model, X, at=settings, sample_weight=weights, **question), len(X)
 
 
-def explanation_in_file(
-    model: Estimator, path: str, options: ReadOptions, row: int, level: float
-) -> Asked:
+def explain_file(
+    model: Estimator, path: str, options: ReadOptions, remarks: Remarks, row: int, level: float
+) -> pd.DataFrame:
     """`row` counts from 1, and so does the answer."""
-    fit = fit_of(model)
-    table, X = _read(fit, path, options)
+    _, X = _read(fit_of(model), path, options, remarks)
     if not 1 <= row <= len(X):
         raise DataError(f"Row {row} is out of range: the table has the rows 1 to {len(X)}.")
-    return _asked(fit, table, explain(model, X, row - 1, level).assign(row=row))
+    return explain(model, X, row - 1, level).assign(row=row)
 
 
 def _read(
-    fit: Fit, path: str, options: ReadOptions, weight: str | None = None
-) -> tuple[Table, pd.DataFrame]:
-    progress("Reading")
-    weight = weight or job_of(fit).weight
-    (table,) = numbered([read(path, options, like=format_for(fit, [weight]))])
-    return table, inputs_for(fit, table.frame, [fit.target.name, weight])
-
-
-def _asked(fit: Fit, table: Table, answer: pd.DataFrame) -> Asked:
-    problems = [*fit.outcome.diagnostics.problems, *table.warnings]
-    return Asked(fit, answer, len(table.frame), list(table.notes), problems)
+    fit: Fit, path: str, options: ReadOptions, remarks: Remarks, weight: str | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """All the columns, and those to give the model."""
+    remarks.warnings += fit.outcome.diagnostics.problems
+    options, weight = replace(options, needed=(weight,)), weight or job_of(fit).weight
+    frame = read_whole(path, options, remarks, format_for(fit, [weight])).frame
+    return frame, inputs_for(fit, frame, [fit.target.name, weight])
 
 
 def _split(text: str, names: Sequence[str]) -> tuple[str, str]:

@@ -15,9 +15,11 @@ SURE = 4.5  # standard errors
 SHIFT, STRETCH = 0.75, 2.0  # in training sds; and the ratio of the sds
 MANY = 0.15  # of the rows: new levels, or more gaps than before
 MOST_NAMED = 4
+BLOCK = 2000  # rows that are made dense at a time
+OTHER_UNIT = 1.5  # the ratio of the sds from which a change of unit is suggested
 
 
-class Drift:
+class DriftCheck:
     """It is shown the file a chunk at a time, and keeps only sums."""
 
     def __init__(self, encoding: Encoding) -> None:
@@ -38,41 +40,40 @@ class Drift:
                 self.missing[feature.source] += int(rows.values[:, [place]].sum())
         if profile := self.encoding.profile:
             values = rows.values[:, profile.places(self.encoding.features)]
-            for start in range(0, len(rows), 2000):
-                some = as_dense(values[start : start + 2000]) - profile.mean
-                self.sums += [some.sum(axis=0), (some**2).sum(axis=0)]
+            for start in range(0, len(rows), BLOCK):
+                deviations = as_dense(values[start : start + BLOCK]) - profile.mean
+                self.sums += [deviations.sum(axis=0), (deviations**2).sum(axis=0)]
 
     def sentences(self) -> list[str]:
         if self.rows < FEWEST_ROWS:
             return []
-        new = [name for name, count in self.new.items() if count > max(MANY * self.rows, 2)]
-        gaps = self._gaps()
-        parts = [
-            *self._moved()[:MOST_NAMED],
-            *[f"there are many new levels in {listed(new, MOST_NAMED)}"] * bool(new),
-            *[f"there are many more gaps in {listed(gaps, MOST_NAMED)}"] * bool(gaps),
-        ]
-        text = (
-            f"These rows have drifted from those of the fit: {'; '.join(parts)}. Check their "
+        changes = self._moved()[:MOST_NAMED]
+        if new := [name for name, count in self.new.items() if count > max(MANY * self.rows, 2)]:
+            changes.append(f"there are many new levels in {listed(new, MOST_NAMED)}")
+        if gaps := self._gaps():
+            changes.append(f"there are many more gaps in {listed(gaps, MOST_NAMED)}")
+        if not changes:
+            return []
+        return [
+            f"These rows have drifted from those of the fit: {'; '.join(changes)}. Check their "
             "source and units. If they are right, fit on rows like them."
-        )
-        return [text] * bool(parts)
+        ]
 
     def _gaps(self) -> list[str]:
-        found = []
+        names = []
         for column in (c for c in self.encoding.columns if not isinstance(c, UnusedColumn)):
             seen = column.counts.sum() if isinstance(column, CategoryColumn) else column.weight
             before = column.missing / max(seen + column.missing, 1)
             error = (before * (1 - before) * (1 / self.rows + 1 / max(seen, 1))) ** 0.5
             if self.missing[column.name] / self.rows - before > max(MANY, SURE * error):
-                found.append(column.name)
-        return found
+                names.append(column.name)
+        return names
 
     def _moved(self) -> list[str]:
         """Dates are left out, since later ones are what a model is for."""
         if not (profile := self.encoding.profile):
             return []
-        found, places = {}, {name: j for j, name in enumerate(profile.names)}
+        sizes, places = {}, {name: j for j, name in enumerate(profile.names)}
         for column in self.encoding.columns:
             count = self.rows - self.missing[column.name]
             if not isinstance(column, NumberColumn) or column.kind == "date" or count < FEWEST_ROWS:
@@ -84,12 +85,11 @@ class Drift:
             shift, square = (self.sums[:, j] - filled) / count
             mean, ratio = profile.mean[j] + shift, max(square - shift**2, 0) ** 0.5 / sd
             error = (1 / count + 1 / profile.rows) ** 0.5
-            stretched = ratio > 0 and abs(np.log(ratio)) > max(np.log(STRETCH), 2 * SURE * error)
-            if abs(shift) > max(SHIFT, SURE * error) * sd or stretched:
-                is_scaled = ratio > 0 and abs(np.log(ratio)) > np.log(1.5)
-                hint = f", and is {ratio:.2g} times as spread, as if in another unit" * bool(
-                    is_scaled
-                )
-                text = f"{column.name!r} averages {mean:.3g}, not {profile.mean[j]:.3g}{hint}"
-                found[text] = abs(shift) / sd + stretched
-        return sorted(found, key=lambda text: -found[text])
+            stretch = abs(np.log(ratio)) if ratio else 0.0
+            is_stretched = stretch > max(np.log(STRETCH), 2 * SURE * error)
+            if abs(shift) > max(SHIFT, SURE * error) * sd or is_stretched:
+                text = f"{column.name!r} averages {mean:.3g}, not {profile.mean[j]:.3g}"
+                if stretch > np.log(OTHER_UNIT):
+                    text += f", and is {ratio:.2g} times as spread, as if in another unit"
+                sizes[text] = abs(shift) / sd + is_stretched
+        return sorted(sizes, key=lambda text: -sizes[text])

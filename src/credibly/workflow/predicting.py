@@ -1,9 +1,8 @@
 """Predict the rows of a file, a chunk at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,9 @@ from credibly.runtime import progress
 from credibly.tables.reading import ReadOptions, read_chunks
 from credibly.tables.writing import table_writer
 from credibly.words import counted, short
-from credibly.workflow.drift import Drift
-from credibly.workflow.new_rows import format_for, inputs_for, numbered
+from credibly.workflow.drift import DriftCheck
+from credibly.workflow.reading import format_for, inputs_for, numbered
+from credibly.workflow.remarks import Remarks
 
 FLAGGED = {
     "outside_range": "a value far outside the training range",
@@ -30,121 +30,92 @@ FLAGGED = {
 }
 
 
-Added = dict[str, Callable[[Any], np.ndarray]]  # columns, each made from a block's mixture
+class Wanted(NamedTuple):
+    """The flags that shape the output, as they were typed."""
 
-
-class Extras(NamedTuple):
-    """Further columns that were asked for, as they were typed."""
-
-    costs: Sequence[str] = ()
-    above: Sequence[str] = ()
-    quantiles: Sequence[str] = ()
-
-    def columns(self, fit: Fit) -> Added:
-        classes, name = fit.target.classes, fit.target.name
-        if classes is not None:
-            if self.above or self.quantiles:
-                raise DataError(
-                    f"--above and --quantile are for a number, and {name!r} has classes."
-                )
-            given = [text.rpartition("=") for text in self.costs]
-            if not all(label for label, _, _ in given):
-                raise DataError(f"--cost takes CLASS=COST, as in {classes[-1]}=5.")
-            costs = pd.Series(
-                [_number("--cost", own[2]) for own in given], [own[0] for own in given]
-            )
-            choose = Costs.of(costs, _labels(classes)).cheapest
-            return {"decision": lambda block: choose(block.mean())} if given else {}
-        if self.costs:
-            raise DataError(f"--cost is for classes, and {name!r} is a number. Use --quantile.")
-        limits = {f"p_above_{text}": _number("--above", text) for text in self.above}
-        shares = {f"q{text}": _number("--quantile", text) for text in self.quantiles}
-        if not all(0 < share < 1 for share in shares.values()):
-            raise DataError("--quantile must lie between 0 and 1, such as 0.95.")
-        above: Added = {key: partial(_chance_above, limit) for key, limit in limits.items()}
-        return above | {key: partial(_quantile, share) for key, share in shares.items()}
+    level: float
+    keep: Sequence[str]
+    costs: Sequence[str]
+    above: Sequence[str]
+    quantiles: Sequence[str]
 
 
 def predict_file(
-    fit: Fit,
-    path: str,
-    options: ReadOptions,
-    out: str | None,
-    level: float,
-    keep: Sequence[str],
-    extras: Extras,
-) -> tuple[list[str], list[str]]:
-    """Write a row of predictions for each row of the file. Returns the notes and the warnings."""
-    tails(level)
-    added = extras.columns(fit)
-    notes: list[str] = []
+    fit: Fit, path: str, options: ReadOptions, out: str | None, wanted: Wanted, remarks: Remarks
+) -> None:
+    """Write a row of predictions for each row of the file."""
+    tails(wanted.level)
     if fit.family.is_restricted:
-        notes.append(
-            f"mean and std are of {fit.target.name!r} up to {short(fit.family.horizon.until)}."
-        )
-    warnings, flagged = list(fit.outcome.diagnostics.problems), Counter[str]()
-    drift = Drift(fit.encoding)
+        until = short(fit.family.horizon.until)
+        remarks.notes.append(f"mean and std are of {fit.target.name!r} up to {until}.")
+    remarks.warnings += fit.outcome.diagnostics.problems
+    predictions = _of_numbers if fit.target.classes is None else _of_classes
+    drift, flagged = DriftCheck(fit.encoding), Counter[str]()
     with table_writer(out) as writer:
         progress("Reading")
-        for chunk in numbered(read_chunks(path, options, like=format_for(fit), verbatim=keep)):
+        chunks = read_chunks(path, options, like=format_for(fit), verbatim=wanted.keep)
+        for chunk in numbered(chunks):
             progress("Predicting", chunk.fraction)
-            others = [*chunk.verbatim.columns, fit.target.name]
-            blocks = fit.predictive(inputs_for(fit, chunk.frame, others))
-            table = predictions(fit, blocks, level, added)
-            drift.add(blocks.rows)
-            if clash := set(chunk.verbatim.columns) & set(table.columns):
+            kept = chunk.verbatim.reset_index(drop=True)
+            blocks = fit.predictive(inputs_for(fit, chunk.frame, [*kept.columns, fit.target.name]))
+            flags = Predictive(blocks, horizon=fit.family.horizon).flags
+            table = pd.concat([predictions(fit, blocks, wanted), flags], axis=1)
+            if clash := set(kept.columns) & set(table.columns):
                 raise DataError(
                     f"--keep can't carry {clash.pop()!r}: the predictions have a column of that "
                     "name. Rename it in the file."
                 )
-            writer.write(pd.concat([chunk.verbatim.reset_index(drop=True), table], axis=1))
-            flagged.update({flag: int(table[flag].sum()) for flag in FLAGGED if flag in table})
-            notes += chunk.notes
-            warnings += chunk.warnings
-    if not keep and any(note.startswith("Skipped") for note in notes):
-        notes.append("Skipped rows get no prediction. To match rows safely, use --keep COL.")
-    notes += [
-        f"{counted(n, 'row')} with {FLAGGED[flag]}: see {flag}." for flag, n in flagged.items() if n
-    ]
-    return notes, warnings + drift.sentences()
-
-
-def predictions(fit: Fit, blocks: Blocks, level: float, added: Added | None = None) -> pd.DataFrame:
-    """`mean,std,lower,upper`, or `predicted` and each `p_<class>`; any `added`; then the flags."""
-    classes = fit.target.classes
-    if classes is None:
-        table = pd.DataFrame(
-            blocks.map(lambda block, _: _numbers(block, level)),
-            columns=["mean", "std", "lower", "upper"],
+            writer.write(pd.concat([kept, table], axis=1))
+            drift.add(blocks.rows)
+            flagged.update(flags.sum().to_dict())
+            remarks.add(chunk.notes, chunk.warnings)
+    if not wanted.keep and any(note.startswith("Skipped") for note in remarks.notes):
+        remarks.notes.append(
+            "Skipped rows get no prediction. To match rows safely, use --keep COL."
         )
-    else:
-        probabilities = blocks.map(lambda block, _: block.mean())
-        labels = _labels(classes)
-        table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in labels])
-        table.insert(0, "predicted", labels[probabilities.argmax(axis=1)])
-    for name, column in (added or {}).items():
-        table[name] = blocks.map(lambda block, _, column=column: column(block))  # type: ignore[misc]
-    flags = Predictive(blocks, horizon=fit.family.horizon).flags
-    return pd.concat([table, flags], axis=1)
+    counts = [f"{counted(n, 'row')} with {FLAGGED[k]}: see {k}." for k, n in flagged.items() if n]
+    remarks.add(counts, drift.sentences())
 
 
-def _numbers(block: Mixture, level: float) -> np.ndarray:
-    mean, sd = block.mean(), np.sqrt(block.model_variance() + block.noise_variance())
-    return np.column_stack(
-        [mean, sd, *(block.quantile(np.full(len(mean), q)) for q in tails(level))]
-    )
+def _of_numbers(fit: Fit, blocks: Blocks[Mixture], wanted: Wanted) -> pd.DataFrame:
+    if wanted.costs:
+        raise DataError(
+            f"--cost is for classes, and {fit.target.name!r} is a number. Use --quantile."
+        )
+
+    def figures(block: Mixture, _: slice) -> np.ndarray:
+        """In one pass, since a large chunk's blocks are made anew for each."""
+        mean, sd = block.mean(), np.sqrt(block.model_variance() + block.noise_variance())
+        ends = [block.quantile(np.full(len(mean), q)) for q in tails(wanted.level)]
+        return np.column_stack([mean, sd, *ends])
+
+    table = pd.DataFrame(blocks.map(figures), columns=["mean", "std", "lower", "upper"])
+    for text in wanted.above:
+        table[f"p_above_{text}"] = 1 - Predictive(blocks).cdf(_number("--above", text))
+    for text in wanted.quantiles:
+        if not 0 < (share := _number("--quantile", text)) < 1:
+            raise DataError("--quantile must lie between 0 and 1, such as 0.95.")
+        table[f"q{text}"] = Predictive(blocks).ppf(share)
+    return table
 
 
-def _labels(classes: np.ndarray) -> np.ndarray:
-    return classes.astype(int) if classes.dtype.kind == "f" and not (classes % 1).any() else classes
-
-
-def _chance_above(limit: float, block: Mixture) -> np.ndarray:
-    return (1 - block.cdf(np.full(len(block.mean()), limit))).clip(0, 1)
-
-
-def _quantile(share: float, block: Mixture) -> np.ndarray:
-    return block.quantile(np.full(len(block.mean()), share))
+def _of_classes(fit: Fit, blocks: Blocks[Mixture], wanted: Wanted) -> pd.DataFrame:
+    if wanted.above or wanted.quantiles:
+        raise DataError(
+            f"--above and --quantile are for a number, and {fit.target.name!r} has classes."
+        )
+    classes, probabilities = np.asarray(fit.target.classes), blocks.map(lambda b, _: b.mean())
+    if classes.dtype.kind == "f" and not (classes % 1).any():
+        classes = classes.astype(int)
+    table = pd.DataFrame(probabilities, columns=[f"p_{label}" for label in classes])
+    table.insert(0, "predicted", classes[probabilities.argmax(axis=1)])
+    if wanted.costs:
+        labels, _, texts = zip(*(text.rpartition("=") for text in wanted.costs), strict=True)
+        if not all(labels):
+            raise DataError(f"--cost takes CLASS=COST, as in {classes[-1]}=5.")
+        costs = pd.Series([_number("--cost", text) for text in texts], labels)
+        table["decision"] = Costs.of(costs, classes).cheapest(probabilities)
+    return table
 
 
 def _number(flag: str, text: str) -> float:

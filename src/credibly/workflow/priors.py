@@ -27,10 +27,10 @@ LONGEST = 2000  # characters
 
 def prior_of(texts: Sequence[str]) -> Any:
     """What `prior=` would be in Python: None, one for all the coefficients, or a dict by name."""
-    found = dict(map(_named, texts))
-    if len(found) < len(texts) or (None in found and len(found) > 1):
+    by_name = dict(map(_named, texts))
+    if len(by_name) < len(texts) or (None in by_name and len(by_name) > 1):
         raise DataError("Give --prior once for all the coefficients, or once for each name.")
-    return found.get(None, found or None)
+    return by_name.get(None, by_name or None)
 
 
 def _named(text: str) -> tuple[str | None, Any]:
@@ -43,7 +43,7 @@ def _named(text: str) -> tuple[str | None, Any]:
             raise SyntaxError
         call: Any = ast.parse(f"f({written['numbers'] or ''})", mode="eval").body
         numbers = [float(ast.unparse(node)) for node in call.args]
-        by_name = {own.arg: float(ast.unparse(own.value)) for own in call.keywords}
+        keywords = {node.arg: float(ast.unparse(node.value)) for node in call.keywords}
         kind = spelt[written["kind"].casefold().replace("_", "")]
     except (SyntaxError, ValueError, KeyError):
         raise DataError(
@@ -51,7 +51,7 @@ def _named(text: str) -> tuple[str | None, Any]:
             f"{', '.join(CALLS)}; got {shown(text)}."
         ) from None
     try:
-        return written["name"], kind(*numbers, **by_name)
+        return written["name"], kind(*numbers, **keywords)
     except TypeError:
         takes = ", ".join(field.name for field in fields(kind)) or "nothing"
         raise DataError(f"In --prior {shown(text)}, {written['kind']} takes {takes}.") from None

@@ -15,16 +15,25 @@ from credibly.questions.explanations import explain, likeliest_class
 from credibly.questions.means import means as marginal_means
 from credibly.questions.question import Question, raised
 from credibly.questions.scenarios import numbers_of
+from credibly.reporting.grids import percent
 from credibly.reporting.plots.predictions import label_axis
-from credibly.reporting.plots.style import PALETTE, axes, intervals, label, label_levels, legend
-from credibly.reporting.what_if import plotted_range
+from credibly.reporting.plots.style import (
+    PALETTE,
+    axes,
+    dots,
+    intervals,
+    label,
+    label_levels,
+    legend,
+)
+from credibly.reporting.plots.typical import plotted_range
 from credibly.tables.cells import level_text
 from credibly.tables.columns import NumberColumn
 from credibly.tables.frames import as_inputs
 from credibly.tables.pairing import collected
 from credibly.words import cell_text, class_name, listed, number
 
-POINTS = 25
+POINTS, MOST_LEVELS = 25, 12  # along a number, and of a category
 LONGEST_LABEL = 48
 
 
@@ -66,7 +75,7 @@ def effects(
         fit = fit_to_ask(model, inputs := as_inputs(X))
         question = Question(fit, inputs, by, at, False, level, weights, **contrast)
         if not question.contrasts(of)[0].values:
-            of_fit = [own.text for own in fit.outcome.diagnostics.on_effects]
+            of_fit = [message.text for message in fit.outcome.diagnostics.on_effects]
             raised([*of_fit, *question.cautions])
             return averages(question, varied_column(question.fit.encoding, of), ax=ax)
     shared: dict[str, Any] = {"by": by, "at": at, "level": level, "sample_weight": sample_weight}
@@ -94,30 +103,25 @@ def means(
     apart = [name for name in texts if name != along and texts[name].nunique() > 1]
     places = list(dict.fromkeys(texts[along]))
     curves = dict(iter(texts.groupby(apart, sort=False))) if apart else {("",): texts}
-    ax, lines = axes(ax), []
-    for index, rows in enumerate(own.index for own in curves.values()):
-        own, colour = table.loc[rows], PALETTE[index % len(PALETTE)]
-        beside = texts.loc[rows, along].map(places.index) + 0.4 * (
-            index - (len(curves) - 1) / 2
-        ) / len(curves)
-        ax.vlines(beside, own["lower"], own["upper"], color=colour, alpha=0.5, linewidth=3)
-        lines += ax.plot(
-            beside, own["mean"], "o-" if along == "by" and apart else "o", color=colour
-        )
+    ax, lines, style = axes(ax), [], "o-" if along == "by" and apart else "o"
+    for index, curve in enumerate(curves.values()):
+        at = curve[along].map(places.index)
+        lines.append(dots(ax, at, table.loc[curve.index], index, len(curves), style))
     if apart:
         legend(ax, lines, [", ".join(map(str, key)) for key in curves])
     is_overall = along == "value" and table["column"].isna().all()
     name = table["column"].iloc[0] if along == "value" and table["column"].nunique() == 1 else ""
     label_levels(ax, name, ["all the rows"] if is_overall else places)
     what = "probability" if "class" in table else "mean"
-    ax.set_ylabel(f"{what}, with its {100 * table.attrs.get('level', 0.9):g}% interval")
+    ax.set_ylabel(f"{what}, with its {percent(table.attrs.get('level', 0.9))} interval")
     return ax
 
 
 def averages(question: Question, column: Varied, ax: Axes | None = None) -> Axes:
     """The average prediction along a number, or at each level, for each group and class."""
     ax, target, contrasts = axes(ax), question.fit.target, question.contrasts(column.name)
-    values: list[Any] = list(dict.fromkeys(v for own in contrasts for v in own.values or ()))[:12]
+    values: list[Any] = list(dict.fromkeys(v for c in contrasts for v in c.values or ()))
+    values = values[:MOST_LEVELS]
     places = np.arange(len(values)) * 1.0
     if joined := not values:
         assert isinstance(column, NumberColumn)
@@ -126,29 +130,25 @@ def averages(question: Question, column: Varied, ax: Axes | None = None) -> Axes
         values = list(places := np.unique(places.round()) if contrasts[0].is_default else places)
     curves = list(question.curve(column, values).groupby(["by", "class"], sort=False, dropna=False))
     lines, names, alone = [], [], len(question.population.outcomes) == 1
-    for index, ((group, outcome), own) in enumerate(curves):
-        colour = PALETTE[index % len(PALETTE)]
+    for index, ((group, outcome), curve) in enumerate(curves):
         if joined:
-            alpha = 0.22 if len(curves) < 4 else 0.08
-            ax.fill_between(places, own["lower"], own["upper"], color=colour, alpha=alpha, lw=0)
-            lines += ax.plot(places, own["mean"], color=colour, linewidth=1.8)
+            colour, alpha = PALETTE[index % len(PALETTE)], 0.22 if len(curves) < 4 else 0.08
+            ax.fill_between(places, curve["lower"], curve["upper"], color=colour, alpha=alpha, lw=0)
+            lines += ax.plot(places, curve["mean"], color=colour, linewidth=1.8)
         else:
-            beside = places + 0.5 * (index - (len(curves) - 1) / 2) / len(curves)
-            ax.vlines(beside, own["lower"], own["upper"], color=colour, alpha=0.5, linewidth=3)
-            lines += ax.plot(beside, own["mean"], "o", color=colour)
+            lines.append(dots(ax, places, curve, index, len(curves), "o"))
         parts = [f"{', '.join(question.by)} = {group}"] if question.by else []
-        names.append(", ".join(parts + [level_text(outcome)] * (not alone)))
+        names.append(", ".join(parts if alone else [*parts, level_text(outcome)]))
     if 1 < len(curves) <= len(PALETTE):
         legend(ax, lines, names)
     if joined:
         label_axis(ax, column, values)
     else:
         label_levels(ax, column.name, [value_text(column, value) for value in values])
-    family = question.fit.family
-    what = (
-        family.horizon.in_words(target.name) if family.is_restricted else f"average {target.name}"
-    )
-    if target.classes is not None:
+    family, what = question.fit.family, f"average {target.name}"
+    if family.is_restricted:
+        what = family.horizon.in_words(target.name)
+    elif target.classes is not None:
         which = class_name(target.name, level_text(target.classes[-1])) if alone else target.name
         what = f"chance of {which}"
         ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
@@ -234,6 +234,6 @@ def _contrasts(table: pd.DataFrame, most: int, ax: Axes) -> Axes:
         names = names + ", " + shown[key].map(cell_text)
     figures = shown["mean"], shown["lower"], shown["upper"]
     intervals(ax, names.tolist(), *figures, LONGEST_LABEL, float(ratio))
-    what, level = "ratio of" if ratio else "change in", 100 * table.attrs.get("level", 0.9)
-    ax.set_xlabel(f"{what} the average prediction, with its {level:g}% interval")
+    what, level = "ratio of" if ratio else "change in", percent(table.attrs.get("level", 0.9))
+    ax.set_xlabel(f"{what} the average prediction, with its {level} interval")
     return ax

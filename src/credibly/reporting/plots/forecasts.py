@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
 
 from credibly.errors import DataError
-from credibly.forecasting.backtest import Trial
 from credibly.forecasting.forecast import Forecast, figures
 from credibly.forecasting.frequency import times_of
-from credibly.forecasting.series import series_in, table_of
-from credibly.reporting.plots.style import INK, MAIN, SECOND, axes, label, legend
-from credibly.tables.cells import level_text
+from credibly.reporting.grids import percent
+from credibly.reporting.plots.style import INK, MAIN, SECOND, axes, label, label_dates, legend
 from credibly.words import cell_text, listed
 
 PAST, FEWEST_PAST = 4, 30  # the steps that are shown: times the horizon, and at least
@@ -33,16 +30,12 @@ def forecast(
         ax: Where to draw; a new figure if left out.
     """
     whole = Forecast.of(found)
-    texts = [tuple(map(level_text, key)) for key in whole.keys]
-    wanted = tuple(map(level_text, series if isinstance(series, tuple) else [series]))
-    if series is not None and wanted not in texts:
+    place = 0 if series is None else whole.place(series if isinstance(series, tuple) else (series,))
+    if place is None:
         names = listed([cell_text(key) for key in whole.keys])
         raise DataError(f"There is no series {series!r}. The forecast has {names}.")
-    place, past = 0 if series is None else texts.index(wanted), None
-    for own in series_in(table_of(data), whole.roles) if data is not None else ():
-        if tuple(map(level_text, own.key)) == texts[place]:
-            past = pd.Series(own.y, own.times)
-    return fan_chart(whole, place, past, ax)
+    past = None if data is None else whole.series_in(data).get(place)
+    return fan_chart(whole, place, None if past is None else past.values, ax)
 
 
 def fan_chart(whole: Forecast, place: int, past: pd.Series | None, ax: Axes | None) -> Axes:
@@ -54,17 +47,18 @@ def fan_chart(whole: Forecast, place: int, past: pd.Series | None, ax: Axes | No
         origin = past.index.searchsorted(steps.index[0])
         _line(ax, past.iloc[max(origin - max(PAST * len(steps), FEWEST_PAST), 0) :], INK)
     inner.set_alpha(0.3)
-    legend(ax, [median, inner, outer], ["median", f"{INNER:.0%}", f"{100 * whole.level:g}%"])
+    legend(ax, [median, inner, outer], ["median", f"{INNER:.0%}", percent(whole.level)])
     return _labelled(ax, whole, place, steps.index)
 
 
 def backtest_chart(
-    whole: Forecast, place: int, past: pd.Series, trials: Sequence[Trial], ax: Axes
+    whole: Forecast, place: int, past: pd.Series, tests: Sequence[pd.DataFrame], ax: Axes
 ) -> Axes:
-    ax, origin = axes(ax), past.index.searchsorted(trials[0].steps.index[0])
-    actual = _line(ax, past.iloc[max(origin - len(trials[0].steps), 0) :], INK)
-    for trial in trials:
-        band, naive = _fan(ax, trial.steps)[0], _line(ax, trial.steps["naive"], SECOND, ":")
+    """`tests` are the steps of each backtest."""
+    ax, origin = axes(ax), past.index.searchsorted(tests[0].index[0])
+    actual = _line(ax, past.iloc[max(origin - len(tests[0]), 0) :], INK)
+    for steps in tests:
+        band, naive = _fan(ax, steps)[0], _line(ax, steps["naive"], SECOND, ":")
     legend(ax, [actual, band, naive], ["what came", "forecast", "seasonal naive"])
     return _labelled(ax, whole, place, past.index)
 
@@ -90,8 +84,7 @@ def _places(times: pd.Index) -> np.ndarray:
 
 def _labelled(ax: Axes, whole: Forecast, place: int, times: pd.Index) -> Axes:
     if isinstance(times, pd.DatetimeIndex):
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        label_dates(ax)
     name = ", ".join([whole.roles.target, *map(cell_text, whole.keys[place])])
     ax.set(xlabel=label(whole.roles.time), ylabel=label(name))
     return ax

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from credibly.estimators.base import Estimator
 from credibly.posterior.convergence import convergence
 from credibly.posterior.fit import Fit, fit_of
+from credibly.reporting.grids import percent
 from credibly.reporting.overview import summary_of
 from credibly.reporting.plots.style import MAIN, MUTED, PALETTE, axes, intervals, label, legend
 from credibly.tables.cells import level_text
@@ -39,7 +40,7 @@ def coefficients(
     table = table.mul(sds if standardize else 1, axis=0).iloc[largest]
     ax = intervals(axes(ax), table.index.tolist(), table["mean"], table["lower"], table["upper"])
     ax.set_xlabel(
-        f"effect per {'sd' if standardize else 'unit'}, with its {100 * level:g}% interval"
+        f"effect per {'sd' if standardize else 'unit'}, with its {percent(level)} interval"
     )
     return ax
 

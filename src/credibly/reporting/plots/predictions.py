@@ -14,9 +14,19 @@ from credibly.model.parameters import LOG
 from credibly.posterior.classes import ClassPredictive
 from credibly.posterior.fit import fit_of
 from credibly.posterior.predictive import Predictive
-from credibly.questions.contrasts import Varied
-from credibly.reporting.plots.style import INK, MAIN, PALETTE, axes, label, label_levels, legend
-from credibly.reporting.what_if import Probe, common_levels, plotted_range
+from credibly.questions.contrasts import Varied, varied_column
+from credibly.reporting.grids import percent
+from credibly.reporting.plots.style import (
+    INK,
+    MAIN,
+    PALETTE,
+    axes,
+    label,
+    label_dates,
+    label_levels,
+    legend,
+)
+from credibly.reporting.plots.typical import TypicalRow, common_levels, plotted_range
 from credibly.tables.cells import level_text
 from credibly.tables.columns import CategoryColumn, NumberColumn
 from credibly.tables.decode import cells_of
@@ -51,11 +61,11 @@ def bands(
         span: The ends of a numeric axis; left out, those of the training rows.
         ax: Where to draw; a new figure if left out.
     """
-    probe, ax = Probe.of(model, X), axes(ax)
-    own = probe.column(column)
-    values, places, at_rows = _axis(probe, own, span)
-    rows = probe.along((own, values))
-    joined = isinstance(own, NumberColumn) and own.kind != "boolean"
+    typical, ax = TypicalRow.of(model, X), axes(ax)
+    varied = varied_column(typical.fit.encoding, column)
+    values, places, at_rows = _axis(typical, varied, span)
+    rows = typical.along((varied, values))
+    joined = isinstance(varied, NumberColumn) and varied.kind != "boolean"
 
     def band(lower: np.ndarray, upper: np.ndarray, colour: str, alpha: float) -> Any:
         if joined:
@@ -67,35 +77,31 @@ def bands(
     def line(heights: np.ndarray, colour: str) -> Any:
         return ax.plot(places, heights, "-" if joined else "o", color=colour, linewidth=1.8)[0]
 
-    target = probe.fit.target
+    target = typical.fit.target
     ax.use_sticky_edges = joined
-    if probe.fit.spec.classify:
+    if typical.fit.spec.classify:
         classes = np.asarray(target.classes)  # in the model's own order, unlike `classes_`
-        chances = ClassPredictive(probe.fit.predictive(rows), classes)
+        chances = ClassPredictive(typical.fit.predictive(rows), classes)
         mean, (lower, upper) = chances.mean(), chances.mean_interval(level)
-        shown = (
-            [1] if mean.shape[1] == 2 else np.argsort(-mean.max(axis=0))[: len(PALETTE)].tolist()
-        )
-        lines = []
-        for index, colour in zip(sorted(shown), PALETTE, strict=False):
+        likeliest = np.argsort(-mean.max(axis=0))[: len(PALETTE)].tolist()
+        shown, lines = [1] if len(classes) == 2 else sorted(likeliest), []
+        for index, colour in zip(shown, PALETTE, strict=False):
             band(lower[:, index], upper[:, index], colour, 0.25 if len(shown) < 4 else 0.1)
             lines.append(line(mean[:, index], colour))
-        legend(
-            ax,
-            lines,
-            [class_name(target.name, level_text(classes[k])) for k in sorted(shown)],
-        )
+        legend(ax, lines, [class_name(target.name, level_text(classes[k])) for k in shown])
         ax.set(ylabel="probability", ylim=(-0.02, 1.02))
     else:
         predicted: Predictive = model.predict_dist(rows)
         outer = band(*predicted.interval(level), MAIN, 0.15)
         inner = band(*predicted.mean_interval(level), MAIN, 0.35)
         line(predicted.mean(), MAIN)
-        legend(ax, [inner, outer], [f"average ({100 * level:g}%)", f"a new row ({100 * level:g}%)"])
+        legend(ax, [inner, outer], [f"average ({percent(level)})", f"a new row ({percent(level)})"])
         ax.set_ylabel(label(target.name))
         if y is not None:
-            _adjusted_rows(ax, probe, Labelled.of(X, y), at_rows, places, predicted.mean(), joined)
-    label_axis(ax, own, values)
+            _adjusted_rows(
+                ax, typical, Labelled.of(X, y), at_rows, places, predicted.mean(), joined
+            )
+    label_axis(ax, varied, values)
     return ax
 
 
@@ -123,12 +129,13 @@ def decision_surface(
     """
     if not fit_of(model).spec.classify:
         raise ValueError("A decision surface is a classifier's. For a regressor, use bands.")
-    probe, ax = Probe.of(model, X), axes(ax)
-    pair = [column for column in map(probe.column, columns) if isinstance(column, NumberColumn)]
+    typical, ax = TypicalRow.of(model, X), axes(ax)
+    named = [varied_column(typical.fit.encoding, key) for key in columns]
+    pair = [column for column in named if isinstance(column, NumberColumn)]
     if len(pair) != 2 or pair[0] is pair[1]:
         raise DataError(f"columns must name two different numeric columns; got {columns!r}.")
     ticks = [c.low + (c.high - c.low) * np.linspace(-0.15, 1.15, GRID) for c in pair]
-    rows = probe.along(*zip(pair, (grid.ravel() for grid in np.meshgrid(*ticks)), strict=True))
+    rows = typical.along(*zip(pair, (grid.ravel() for grid in np.meshgrid(*ticks)), strict=True))
 
     def measured(block: Any, _: slice) -> np.ndarray:
         mean, each = block.mean(), block.probabilities
@@ -136,8 +143,8 @@ def decision_surface(
         doubt = entr(mean).sum(axis=1) - entr(each).sum(axis=1) @ block.shares
         return np.column_stack([agreeing, doubt, mean.max(axis=1), mean.argmax(axis=1)])
 
-    agreeing, doubt, top, best = probe.fit.predictive(rows).map(measured).T.reshape(4, GRID, GRID)
-    classes = np.asarray(probe.fit.target.classes)
+    agreeing, doubt, top, best = typical.fit.predictive(rows).map(measured).T.reshape(4, GRID, GRID)
+    classes = np.asarray(typical.fit.target.classes)
     colours = np.array([to_rgb(PALETTE[k % len(PALETTE)]) for k in range(len(classes))])
     extent = (ticks[0][0], ticks[0][-1], ticks[1][0], ticks[1][-1])
     frame: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear"}
@@ -150,31 +157,25 @@ def decision_surface(
     if agreeing.min() < 0.9 < agreeing.max():
         ax.contour(*ticks, agreeing, [0.9], colors=INK, linewidths=0.7, linestyles="dashed")
     if y is not None:
-        shown = probe.fit.with_targets(Labelled.of(X, y).take(probe.rows[:SHOWN_ROWS])).y
-        across, up = (probe.numbers(column)[:SHOWN_ROWS] for column in pair)
-        ax.scatter(
-            across,
-            up,
-            18 if len(up) > 30 else 60,
-            colours[shown],
-            edgecolors="white",
-            linewidths=0.5,
-        )
-    dots = [Line2D([], [], marker="o", linestyle="", color=own) for own in colours[: len(PALETTE)]]
+        shown = typical.fit.with_targets(Labelled.of(X, y).take(typical.rows[:SHOWN_ROWS])).y
+        across, up = (typical.numbers(column)[:SHOWN_ROWS] for column in pair)
+        size = 18 if len(up) > 30 else 60
+        ax.scatter(across, up, size, colours[shown], edgecolors="white", linewidths=0.5)
+    dots = [Line2D([], [], marker="o", linestyle="", color=rgb) for rgb in colours[: len(PALETTE)]]
     legend(ax, dots, [level_text(name) for name in classes[: len(PALETTE)]])
     ax.set(xlabel=label(pair[0].name), ylabel=label(pair[1].name), xlim=extent[:2], ylim=extent[2:])
     return ax
 
 
 def _axis(
-    probe: Probe, column: Varied, span: tuple[float, float] | None
+    typical: TypicalRow, column: Varied, span: tuple[float, float] | None
 ) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The column's values along the axis, their places, and the places of the probe's rows."""
+    """The column's values along the axis, their places, and the places of the typical's rows."""
     if isinstance(column, CategoryColumn):
         levels = [level for level in column.levels if level in common_levels(column)]
-        at_rows = probe.level_indices(column, levels)
+        at_rows = typical.level_indices(column, levels)
         return levels, np.arange(len(levels)), np.where(at_rows < 0, np.nan, at_rows)
-    numbers, points = probe.numbers(column), 2 if column.kind == "boolean" else POINTS
+    numbers, points = typical.numbers(column), 2 if column.kind == "boolean" else POINTS
     values = np.linspace(*(span or plotted_range(column, numbers)), points)
     return values, values, numbers
 
@@ -186,29 +187,31 @@ def label_axis(ax: Axes, column: Varied, values: Any) -> None:
     elif column.kind == "boolean":
         label_levels(ax, column.name, ["false", "true"])
     elif column.kind == "date" and dates.date2num(cells_of(column, np.zeros(1)))[0] == 0:
-        locator = dates.AutoDateLocator(minticks=2, maxticks=7)
-        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+        label_dates(ax)
 
 
 def _adjusted_rows(
     ax: Axes,
-    probe: Probe,
+    typical: TypicalRow,
     labelled: Labelled,
     at_rows: np.ndarray,
     places: np.ndarray,
     curve: np.ndarray,
     joined: bool,
 ) -> None:
-    fit, across = probe.fit, at_rows[:SHOWN_ROWS]
-    data = fit.with_targets(labelled.take(probe.rows[:SHOWN_ROWS]))
-    own, typical = fit.posterior.mean(data.rows, fit.spec.n_jobs), np.interp(across, places, curve)
-    if probe.frame.shape[1] == 1:
+    fit, across = typical.fit, at_rows[:SHOWN_ROWS]
+    data = fit.with_targets(labelled.take(typical.rows[:SHOWN_ROWS]))
+    expected = fit.posterior.mean(data.rows, fit.spec.n_jobs)
+    on_curve = np.interp(across, places, curve)
+    if typical.frame.shape[1] == 1:
         heights = data.y
+    elif fit.family.link is LOG:
+        heights = data.y * on_curve / expected
     else:
-        heights = data.y * typical / own if fit.family.link is LOG else data.y - own + typical
+        heights = data.y - expected + on_curve
     if not joined:
         across = across + np.random.default_rng(0).uniform(-0.12, 0.12, len(across))
     look: dict[str, Any] = {"alpha": 0.4 if len(across) > 60 else 0.9, "linewidths": 0}
     for side in np.unique(data.rows.censoring):  # a censored row points to where its target lies
-        own, marker = data.rows.censoring == side, {0: "o", 1: "^", -1: "v"}[side]
-        ax.scatter(across[own], heights[own], 16 if side else 9, INK, marker=marker, **look)
+        rows, marker = data.rows.censoring == side, {0: "o", 1: "^", -1: "v"}[side]
+        ax.scatter(across[rows], heights[rows], 16 if side else 9, INK, marker=marker, **look)

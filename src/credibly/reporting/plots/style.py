@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from credibly.words import printable
 
@@ -63,6 +66,18 @@ def intervals(
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=4)
     return ax
+
+
+def dots(ax: Axes, places: Any, table: pd.DataFrame, index: int, count: int, style: str) -> Line2D:
+    """The means of a `table` with their intervals, as one of `count` sets side by side."""
+    beside, colour = places + 0.5 * (index - (count - 1) / 2) / count, PALETTE[index % len(PALETTE)]
+    ax.vlines(beside, table["lower"], table["upper"], color=colour, alpha=0.5, linewidth=3)
+    return ax.plot(beside, table["mean"], style, color=colour)[0]
+
+
+def label_dates(ax: Axes) -> None:
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
 
 
 def label_levels(ax: Axes, name: str, levels: list[str]) -> None:

@@ -73,34 +73,25 @@ def curves(
     grid = np.linspace(horizon.origin, horizon.until, steps)
     ax.set(xlim=(horizon.origin, horizon.until), ylim=(0, 1.02))
     ax.locator_params(axis="x", nbins=5)
-    ticks = np.array([own for own in ax.get_xticks() if horizon.origin <= own <= horizon.until])
+    ticks = np.array([tick for tick in ax.get_xticks() if horizon.origin <= tick <= horizon.until])
+    at_risk_times = np.append(np.nextafter(ticks[0], np.inf), ticks[1:])  # the first after entry
     for place, ((name, members), colour) in enumerate(zip(groups.items(), PALETTE, strict=False)):
-        some = np.random.default_rng(0).permutation(
-            np.arange(len(data.y)) if is_adjusted else members
-        )
-        some = some[:ROWS] if len(some) > 4 * ROWS else some
-        rows = data.rows.take(some)
+        averaged = np.random.default_rng(0).permutation(len(data.y) if is_adjusted else members)
+        averaged = averaged[:ROWS] if len(averaged) > 4 * ROWS else averaged
+        rows, weights = data.rows.take(averaged), follow_up.weights[averaged]
         if is_adjusted:
             varied = varied_column(fit.encoding, column)
             value = value_for(varied, name, fit.posterior.reference_levels().get(varied.name))
             rows = with_values(fit.encoding, rows, {varied.name: value})
-        mixture, shares = (
-            few.predictive(rows),
-            follow_up.weights[some] / follow_up.weights[some].sum(),
-        )
-        draws = np.array(
-            [shares @ horizon.lasting(mixture.family, t, mixture.params) for t in times]
-        )
-        ax.fill_between(
-            times, *np.quantile(draws, tails(level), axis=1), color=colour, alpha=0.15, lw=0
-        )
-        lines += ax.plot(times, draws.mean(axis=1), color=colour, linewidth=1.8)
-        own = follow_up.take(members)
-        lasting = own.kaplan_meier(grid)[0]
+        mixture, shares = few.predictive(rows), weights / weights.sum()
+        draws = [shares @ horizon.lasting(mixture.family, t, mixture.params) for t in times]
+        lower, upper = np.quantile(draws, tails(level), axis=1)
+        ax.fill_between(times, lower, upper, color=colour, alpha=0.15, lw=0)
+        lines += ax.plot(times, np.mean(draws, axis=1), color=colour, linewidth=1.8)
+        followed = follow_up.take(members)
+        lasting = followed.kaplan_meier(grid)[0]
         ax.step(grid, lasting / max(lasting[0], 1e-300), color=colour, linewidth=0.7, where="post")
-        counts = own._replace(weights=data.copies[members]).at_risk(
-            np.nextafter(ticks, np.inf) * (ticks == ticks[0]) + ticks * (ticks > ticks[0])
-        )
+        counts = followed._replace(weights=data.copies[members]).at_risk(at_risk_times)
         for tick, count in zip(ticks, counts, strict=True):
             _below(ax, f"{count:,.0f}", tick, place + 1, colour)
     _below(ax, "at risk", ticks[0], 0, INK)

@@ -1,4 +1,4 @@
-"""Read another file the way that a model's training file was read."""
+"""Read a file for a command: a later one, the way that the model's training file was read."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ import pandas as pd
 
 from credibly.posterior.fit import Fit
 from credibly.reporting.job import Job
+from credibly.runtime import progress
 from credibly.tables.columns import (
     CategoryColumn,
     Column,
@@ -16,16 +17,32 @@ from credibly.tables.columns import (
     is_empty,
 )
 from credibly.tables.marks import MARKS
-from credibly.tables.reading import ColumnFormat, Table, TableFormat
+from credibly.tables.reading import ColumnFormat, ReadOptions, Table, TableFormat, read
+from credibly.workflow.remarks import Remarks
+
+
+def read_whole(
+    path: str, options: ReadOptions, remarks: Remarks, like: TableFormat | None = None
+) -> Table:
+    progress("Reading")
+    (table,) = numbered([read(path, options, like=like)])
+    remarks.add(table.notes, table.warnings)
+    return table
+
+
+def with_target(frame: pd.DataFrame, target: str) -> pd.DataFrame:
+    """The rows that have one."""
+    is_known = frame[target].notna()
+    return frame if is_known.all() else frame[is_known]
 
 
 def job_of(fit: Fit) -> Job:
     """The model's own, or for one that was fitted in Python, one made from its columns."""
     job = fit.job
-    return job if isinstance(job, Job) else Job(format_of(fit), fit.target.weighting.column)
+    return job if isinstance(job, Job) else Job(_format_of(fit), fit.target.weighting.column)
 
 
-def format_of(fit: Fit) -> TableFormat:
+def _format_of(fit: Fit) -> TableFormat:
     columns = [_format(column) for column in fit.encoding.columns]
     classes = fit.target.classes
     text = classes is not None and classes.dtype.kind not in "iuf"
