@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from credibly.network.inference.copies import copy_discount, distinct_rows, near_copy_discount
+from credibly.network.copies import copy_discount, distinct_rows, near_copy_discount
 
 
 def discount(X, y, weights=None):

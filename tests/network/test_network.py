@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from credibly.network.model.function import ACTIVATIONS, DERIVATIVES, forward, noise_scale
+from credibly.network.model.function import ACTIVATIONS, forward, noise_scale
 
 EXPECTED = {
     "relu": lambda a: np.maximum(a, 0),
@@ -18,7 +18,7 @@ EXPECTED = {
 def test_activations(name):
     a = np.linspace(-30, 30, 601)
     tolerance = 5e-4 if name == "gelu" else 1e-12  # GELU's tanh form is an approximation
-    np.testing.assert_allclose(ACTIVATIONS[name](a, np), EXPECTED[name](a), atol=tolerance)
+    np.testing.assert_allclose(ACTIVATIONS[name].value(a, np), EXPECTED[name](a), atol=tolerance)
 
 
 def test_forward_is_the_textbook_network_for_each_draw(rng):
@@ -38,5 +38,5 @@ def test_noise_has_a_floor_and_grows_only_linearly():
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_slopes(name):
     a = np.linspace(-8, 8, 100)
-    above, below = (ACTIVATIONS[name](a + step, np) for step in (1e-6, -1e-6))
-    np.testing.assert_allclose(DERIVATIVES[name](a), (above - below) / 2e-6, atol=1e-8)
+    above, below = (ACTIVATIONS[name].value(a + step, np) for step in (1e-6, -1e-6))
+    np.testing.assert_allclose(ACTIVATIONS[name].derivative(a), (above - below) / 2e-6, atol=1e-8)

@@ -3,8 +3,8 @@ import numpy as np
 from credibly.network.model.inputs import InputScaling
 
 
-def scaling_of(values, standardize=True):
-    return InputScaling.of(values, np.ones(len(values)), standardize)
+def scaling_of(values):
+    return InputScaling.of(values, np.ones(len(values)))
 
 
 def test_units_do_not_matter(rng):
@@ -30,4 +30,4 @@ def test_rare_levels_and_constants_stay_small():
 
 def test_without_standardising_values_go_in_as_they_are(rng):
     values = 100 * rng.normal(size=(10, 2))
-    np.testing.assert_array_equal(scaling_of(values, False).inputs(values)[:2], values.T)
+    np.testing.assert_array_equal(scaling_of(values).as_given().inputs(values)[:2], values.T)

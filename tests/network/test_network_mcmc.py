@@ -13,7 +13,7 @@ from credibly.errors import DataError
 from credibly.inference.chains import Effort
 from credibly.model.families import FAMILIES
 from credibly.model.priors import Normal
-from credibly.network.inference import chains, device, mcmc, minibatch, nuts, program
+from credibly.network.inference import kernel, mcmc, nuts, program, tuner
 from credibly.network.inference.problem import Problem
 from credibly.network.model.density import Output, Rows, Structure
 from credibly.network.model.priors import prior_constants
@@ -33,7 +33,7 @@ def problem(rng):
 @pytest.fixture
 def batched(monkeypatch):
     """The GPU's way of working, on the CPU."""
-    monkeypatch.setattr(device, "place", lambda *_: device.Placement(jax.devices("cpu")[0], True))
+    monkeypatch.setattr(program, "gpu_for", lambda *_: jax.devices("cpu")[0])
 
 
 def linear_problem(size, rng):
@@ -74,7 +74,7 @@ def assert_right(problem, positions, bias):
 
 
 # Unadjusted steps inflate a Gaussian's variance by about this share at most.
-BIAS = (4 * mcmc.ENERGY_VARIANCE) ** (1 / 3)
+BIAS = (4 * tuner.ENERGY_VARIANCE) ** (1 / 3)
 
 
 def test_draws_match_the_exact_posterior(problem, rng):
@@ -90,8 +90,8 @@ def test_so_do_batched_chains_on_untiled_rows(rng):
 def test_so_do_minibatches_of_sorted_rows(rng):
     problem = linear_problem(10_000, rng)
     order = np.argsort(problem.rows.y)
-    problem = problem._replace(rows=Rows._make(part[..., order] for part in problem.rows))
-    found = minibatch.sample(problem, Effort(chains=2, draws=600), rng)
+    problem = problem.take(order)
+    found = mcmc.sample_minibatches(problem, Effort(chains=2, draws=600), rng)
     assert_right(problem, found.positions, BIAS)
 
 
@@ -99,7 +99,7 @@ def test_so_do_minibatches_of_sorted_rows(rng):
 @pytest.mark.usefixtures("batched")
 def test_so_do_batched_minibatches(rng):
     problem = linear_problem(10_000, rng)
-    assert_right(problem, minibatch.sample(problem, Effort(draws=400), rng).positions, BIAS)
+    assert_right(problem, mcmc.sample_minibatches(problem, Effort(draws=400), rng).positions, BIAS)
 
 
 @pytest.mark.slow
@@ -123,14 +123,14 @@ def test_the_check_catches_a_wrong_posterior(problem, rng):
 
 def jammed(monkeypatch, is_jammed):
     """Make every step wild in the attempts that `is_jammed(attempt number)` picks."""
-    real, attempts = chains.run_chain, iter(range(99))
+    real, attempts = tuner.Tuner.__init__, iter(range(99))
 
-    def run_chain(structure, plan, tuner, *rest):
+    def jam(self, *arguments):
+        real(self, *arguments)
         if is_jammed(next(attempts)):
-            monkeypatch.setattr(tuner, "_error", 1e-30)
-        return real(structure, plan, tuner, *rest)
+            self.most_error = 1e-30
 
-    monkeypatch.setattr(chains, "run_chain", run_chain)
+    monkeypatch.setattr(tuner.Tuner, "__init__", jam)
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -139,9 +139,7 @@ def test_a_frozen_chain_starts_again(problem, rng, monkeypatch, request, togethe
         request.getfixturevalue("batched")
     jammed(monkeypatch, lambda attempt: attempt == 0)
     found = mcmc.sample(problem, SHORT, rng)
-    assert found.notes == (
-        "1 of 2 chains froze or ran away, and started again with shorter steps.",
-    )
+    assert found.notes == ["1 of 2 chains froze or ran away, and started again with shorter steps."]
     assert not found.problems
     assert found.positions.std(axis=1).min() > 0
 
@@ -164,7 +162,7 @@ def test_other_rows_priors_and_minibatches_share_the_program(problem, rng, monke
     monkeypatch.setattr(program, "_compile", lambda *_: pytest.fail("It compiled again."))
     other = linear_problem(20_000, rng)
     other = other._replace(constants=replace(other.constants, layer_log_sd=np.ones(1)))
-    assert minibatch.sample(other, SHORT, rng).positions.shape[:2] == (2, 10)
+    assert mcmc.sample_minibatches(other, SHORT, rng).positions.shape[:2] == (2, 10)
 
 
 def test_only_a_few_programs_are_kept(monkeypatch):
@@ -175,9 +173,9 @@ def test_only_a_few_programs_are_kept(monkeypatch):
 
 
 def test_a_program_pickles_without_its_compiled_code(problem):
-    copy = pickle.loads(pickle.dumps(program.Program(chains.make_move, problem, "cpu", 512)))
-    assert copy._arguments[0] is chains.make_move
-    assert not copy._ready
+    copy = pickle.loads(pickle.dumps(program.Program(kernel.advance, problem, "cpu", 512)))
+    assert copy._arguments[0] is kernel.advance
+    assert not copy._compiled
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from credibly.network.inference.targets import choose_warp, resolution, spike
+from credibly.network.targets import choose_warp, resolution, spike
 
 
 def test_resolution(rng):

@@ -68,7 +68,7 @@ def _greater(shapes: list[float]) -> float:
     if stats.beta.var(a, b) > stats.beta.var(c, d):
         a, b, c, d = d, c, b, a  # X > Y is 1 − Y > 1 − X
     # Along the quantiles of the narrower one, the other's distribution function is smooth.
-    found = integrate.tanhsinh(
+    result = integrate.tanhsinh(
         lambda q: betainc(c, d, betaincinv(a, b, q)), 0, 1, atol=1e-15, minlevel=4
     )
-    return float(found.integral)
+    return float(result.integral)

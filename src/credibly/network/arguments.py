@@ -9,10 +9,11 @@ import numpy as np
 from credibly.fitting.pipeline import SingleSpec
 from credibly.model.priors import ARD, Horseshoe, Normal
 from credibly.model.priors.scale import check_noise
-from credibly.network.inference.methods import AT_MODE, SAMPLERS
 from credibly.network.model.function import ACTIVATIONS
 from credibly.network.model.priors import NetworkPrior
 from credibly.words import require_choice, require_count
+
+AT_MODE, SAMPLERS = ("map", "laplace"), ("mcmc", "nuts", "minibatch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +35,9 @@ class NetworkArguments(SingleSpec):
         return ARD() if self.prior is None else self.prior
 
     @property
-    def layer_sizes(self) -> tuple[int, ...] | None:
-        if self.hidden is None:
-            return None
-        sizes: list[Any] = list(self.hidden) if np.ndim(self.hidden) else [self.hidden]
-        for size in sizes:
-            require_count("Each size in hidden", size, 1)
-        return tuple(map(int, sizes))
+    def layer_sizes(self) -> list[Any]:
+        """As they were given, one for each layer."""
+        return list(self.hidden) if np.ndim(self.hidden) else [self.hidden]
 
     @property
     def noise_varies(self) -> bool:
@@ -51,18 +48,14 @@ class NetworkArguments(SingleSpec):
         additive = self.response.has_noise and self.response.family_for(None).in_target_units
         return additive and self.noise is None and self.method not in AT_MODE
 
-    @property
-    def discounts_copies(self) -> bool:
-        """Not where a mode under a fixed prior is to minimise the loss of the rows as given."""
-        return not (self.method in AT_MODE and isinstance(self.prior, Normal))
-
     def check(self) -> None:
         super().check()
         require_choice("method", self.method, ("auto", *AT_MODE, *SAMPLERS))
         require_choice("device", self.device, ("auto", "cpu", "gpu"))
         require_choice("activation", self.activation, ACTIVATIONS)
         require_choice("warp", self.warp, ("auto", None))
-        self.layer_sizes  # noqa: B018  (refuses what is no size)
+        for size in () if self.hidden is None else self.layer_sizes:
+            require_count("Each size in hidden", size, 1)
         require_count("knots", self.knots, 0)
         for name in ("bias", "standardize"):
             if not isinstance(getattr(self, name), bool | np.bool_):

@@ -3,43 +3,41 @@
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credibly.errors import DataError
 from credibly.model.families import Family, Gaussian
-from credibly.model.priors import Horseshoe
-from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
-from credibly.network.arguments import NetworkArguments
-from credibly.network.inference.copies import copy_discount, distinct_rows, near_copy_discount
+from credibly.model.priors import Horseshoe, Normal
+from credibly.network.arguments import AT_MODE, NetworkArguments
+from credibly.network.copies import copy_discount, distinct_rows, near_copy_discount
 from credibly.network.inference.problem import Problem
-from credibly.network.inference.targets import (
-    choose_warp,
-    resolution,
-    shows_a_curve,
-    spike,
-    standardising,
-)
 from credibly.network.model.density import Output, Rows, Structure, size_of
 from credibly.network.model.inputs import InputScaling
 from credibly.network.model.model import NetworkModel
 from credibly.network.model.priors import prior_constants
-from credibly.network.model.ramps import Ramps
 from credibly.network.model.warp import Warp
-from credibly.runtime import require_memory, single_threaded_blas
+from credibly.network.targets import choose_warp, resolution, shows_a_curve, spike, standardising
+from credibly.runtime import require_memory
 from credibly.tables.encoded import TRIALS, Encoded
 from credibly.tables.training import Training
 
-_FEW_ROWS = 50
+_FEW_ROWS = 50  # below which hidden layers must first be shown to help
 _LEAST_NOISE = 1e-4  # of the target's sd: float32 can't follow a sharper posterior
+# Heavy tails or varying noise would fit a spike exactly, and call all other rows outliers.
+_SPIKE = (
+    "The target is exactly {0:g} in {1:.0%} of the rows, which no continuous noise describes. "
+    "Constant Gaussian noise was used, which keeps the means right, but don't trust the intervals. "
+    "Classify whether it is {0:g} and regress the other rows. "
+    'For counts, use family="negative_binomial"; for amounts, "gamma" with zeros="hurdle".'
+)
 
 
 class Setup(NamedTuple):
     model: NetworkModel
     problem: Problem
-    rows: Encoded  # the distinct training rows, in the order of `problem.rows`
-    y: np.ndarray
+    data: Training  # the distinct rows, in the order and with the weights of `problem.rows`
     notes: list[str]
     problems: list[str]
 
@@ -57,71 +55,65 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         )
     require_memory(48 * len(data.y) * len(features), f"A network on {len(features):,} columns")
     given = np.ones(len(data.y)) if data.weights is None else data.weights
-    distinct = distinct_rows(
-        np.column_stack([data.rows.dense(), size_of(data.rows)]), data.y, given
-    )
+    table = np.column_stack([data.rows.dense(), size_of(data.rows)])
+    distinct = distinct_rows(table, data.y, given)
     rows, y, weights = data.rows.take(distinct.rows), data.y[distinct.rows], distinct.weights
-    notes: list[str] = []
-    problems: list[str] = []
+    values, notes, problems = rows.dense(), list[str](), list[str]()
     if len(y) < 3:
         problems.append("Fewer than three distinct rows can't show the noise. Add rows.")
 
-    values = rows.dense()
-    scaling = InputScaling.of(values, weights, bool(spec.standardize))
-    standard = InputScaling.of(values, weights, True).scaled(values)
-    if len(features) <= MOST_CORRELATED:
-        centred = standard - standard.mean(axis=0)
-        scaling = replace(scaling, correlation=correlation_of(centred.T @ centred))
-    ramps = Ramps.of(values, scaling.scaled(values), weights, spec.knots)
-    scaling = replace(scaling, ramps=ramps, least_width=spec.least_inputs)
+    scaling = InputScaling.of(values, weights)
+    standard = scaling.scaled(values)
+    scaling = scaling if spec.standardize else scaling.as_given()
+    scaling = scaling.with_ramps(values, weights, spec.knots)
+    scaling = replace(scaling, least_width=spec.least_inputs)
+
     family, varying = spec.response.family_for(data.target.classes), spec.noise_varies
-    noise = float(spec.noise) if isinstance(spec.noise, Real) else spec.noise
+    known_noise = float(spec.noise) if isinstance(spec.noise, Real) else None
     warp, output = Warp(), Output()
     if family.in_target_units:
-        may_warp = noise is None and spec.warp is not None
-        if problem := _spike_problem(y, weights):
-            family, varying, may_warp = Gaussian(), False, False
-            problems.append(problem)
+        if spiked := spike(y, weights):
+            family, varying = Gaussian(), False
+            problems.append(_SPIKE.format(*spiked))
         if spec.standardize:
-            with single_threaded_blas:
-                warp = (
-                    choose_warp(standard, y, weights, rng)
-                    if may_warp
-                    else standardising(y, weights)
-                )
-        output = _noise_output(y, weights, warp, noise)
-        notes += _warp_notes(y, warp)
-    elif not spec.classify:
-        output = _linked_output(family, y, rows, weights, noise, spec.standardize)
-
-    apart = y * 1.0 if spec.classify else standardising(y, weights).latent(y)
-    discount = 1.0
-    if spec.discounts_copies:
-        discount = copy_discount(distinct) * near_copy_discount(standard, apart)
-    if discount < 0.95:
-        notes.append(
-            f"Many rows are copies or near copies of others, so the {given.sum():,.0f} rows "
-            f"count as {discount * given.sum():,.0f}. Keep copies together when you hold rows out."
-        )
-
-    hidden = default_hidden(len(y)) if spec.hidden is None else spec.layer_sizes or ()
-    is_free = spec.hidden is None and spec.prior is None and spec.method == "auto"
-    if is_free and family.in_target_units and 2 < len(y) < _FEW_ROWS:
-        with single_threaded_blas:
-            is_curved = shows_a_curve(standard, warp.latent(y), rng)
-        if not is_curved:
-            hidden, varying = (), varying and bool(spec.varying_noise)
+            may_bend = spec.warp is not None and spec.noise is None and not spiked
+            warp = choose_warp(standard, y, weights, rng) if may_bend else standardising(y, weights)
+        if warp.knots and (top := warp.origin + warp.knots[1]) > y.min():
             notes.append(
-                f"The {len(y)} distinct rows show no clear curve, so the network has no hidden "
-                "layer, which would predict worse. To have some all the same, give hidden."
+                f"The target is skewed, so it is modelled on a log scale up to {top:.3g}. Results "
+                "are in its own units."
             )
+        output = _noise_output(y, weights, warp, known_noise)
+    elif not spec.classify:
+        output = _linked_output(family, y, rows, weights, known_noise, spec.standardize)
+
+    # A mode under a fixed prior is to minimise the loss of the rows as they were given.
+    if not (spec.method in AT_MODE and isinstance(spec.prior, Normal)):
+        scaled_y = y * 1.0 if spec.classify else standardising(y, weights).latent(y)
+        discount = copy_discount(distinct) * near_copy_discount(standard, scaled_y)
+        weights = discount * weights
+        if discount < 0.95:
+            notes.append(
+                f"Many rows are copies or near copies of others, so the {given.sum():,.0f} rows "
+                f"count as {weights.sum():,.0f}. Keep copies together when you hold rows out."
+            )
+
+    hidden = default_hidden(len(y)) if spec.hidden is None else tuple(map(int, spec.layer_sizes))
+    is_default = spec.hidden is None and spec.prior is None and spec.method == "auto"
+    is_doubtful = is_default and family.in_target_units and 2 < len(y) < _FEW_ROWS
+    if is_doubtful and not shows_a_curve(standard, warp.latent(y), rng):
+        hidden, varying = (), varying and bool(spec.varying_noise)
+        notes.append(
+            f"The {len(y)} distinct rows show no clear curve, so the network has no hidden "
+            "layer, which would predict worse. To have some all the same, give hidden."
+        )
     structure = Structure(
         (scaling.width, *hidden, family.outputs + (spec.zeros is not None) + varying),
         spec.activation,
         family,
         varying,
         isinstance(spec.prior, Horseshoe),
-        None if isinstance(noise, float) else noise,
+        spec.noise if known_noise is None else None,
     )
     constants = prior_constants(
         spec.weight_prior,
@@ -131,29 +123,22 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         sources=[feature.source for feature in features],
         used=(scaling.sd > 0) | (not spec.standardize),
         bias=bool(spec.bias),
-        rows=discount * weights.sum(),
+        rows=weights.sum(),
         ramps=scaling.ramps.column,
     )
-    arrays = Rows(scaling.inputs(values), warp.latent(y), discount * weights, size_of(rows))
+    arrays = Rows(scaling.inputs(values), warp.latent(y), weights, size_of(rows))
+    problem = Problem(structure, constants, arrays, max(1, int((scaling.sd > 0).sum())))
     model = NetworkModel(structure, constants, scaling, warp)
-    columns = max(1, int((scaling.sd > 0).sum()))
-    return Setup(model, Problem(structure, constants, arrays, columns), rows, y, notes, problems)
-
-
-def _spike_problem(y: np.ndarray, weights: np.ndarray) -> str | None:
-    """Heavy tails or varying noise would fit a spike exactly, and call all other rows outliers."""
-    if (found := spike(y, weights)) is None:
-        return None
-    return (
-        f"The target is exactly {found[0]:g} in {found[1]:.0%} of the rows, which no continuous "
-        "noise describes. Constant Gaussian noise was used, which keeps the means right, but don't "
-        f"trust the intervals. Classify whether it is {found[0]:g} and regress the other rows. "
-        'For counts, use family="negative_binomial"; for amounts, "gamma" with zeros="hurdle".'
-    )
+    return Setup(model, problem, replace(data, rows=rows, y=y, weights=weights), notes, problems)
 
 
 def _linked_output(
-    family: Family, y: np.ndarray, rows: Encoded, weights: np.ndarray, noise: Any, standardize: bool
+    family: Family,
+    y: np.ndarray,
+    rows: Encoded,
+    weights: np.ndarray,
+    noise: float | None,
+    standardize: bool,
 ) -> Output:
     """Under a link, eta is centred, and tamed a little beyond the largest target."""
     sizes = rows.known.get(TRIALS, np.exp(rows.offset))
@@ -170,10 +155,11 @@ def _linked_output(
     return replace(of_logs, high=high, typical_eta=typical)
 
 
-def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) -> Output:
+def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: float | None) -> Output:
+    """Of the known scale `noise`, or else of a learnt one that can't fall below the rounding."""
     unit = standardising(y, weights).scale / warp.scale if not warp.knots else 1.0
     least = _LEAST_NOISE * unit
-    if isinstance(noise, float):
+    if noise is not None:
         return Output(noise_unit=0.0, noise_floor=max(noise / warp.scale, least))
     rounding = resolution(y) / math.sqrt(12) / warp.scale
     if not warp.knots:
@@ -184,12 +170,3 @@ def _noise_output(y: np.ndarray, weights: np.ndarray, warp: Warp, noise: Any) ->
     ends[0] = np.floor(10 * ends[0]) / 10  # or it would give the least target away
     rounding *= math.exp(-warp.centre) / warp.knots[1]
     return Output(unit, least, rounding, warp.scale, float(ends[0]), float(ends[1]))
-
-
-def _warp_notes(y: np.ndarray, warp: Warp) -> list[str]:
-    if not warp.knots or warp.origin + warp.knots[1] <= y.min():
-        return []
-    return [
-        f"The target is skewed, so it is modelled on a log scale up to "
-        f"{warp.origin + warp.knots[1]:.3g}. Results are in its own units."
-    ]

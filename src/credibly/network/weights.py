@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credibly.network.model.density import Constants, Output, Structure
 from credibly.network.model.inputs import InputScaling
@@ -38,7 +38,9 @@ def in_user_units(posterior: NetworkPosterior) -> list[np.ndarray]:
     return layers
 
 
-def checked_layers(coefs: Sequence[Any], intercepts: Sequence[Any] | None) -> list[np.ndarray]:
+def checked_layers(
+    coefs: Sequence[ArrayLike], intercepts: Sequence[ArrayLike] | None
+) -> list[np.ndarray]:
     """Layers (outputs, inputs + 1), from `coefs` of shape (inputs, outputs)."""
     if not len(coefs) or (intercepts is not None and len(intercepts) != len(coefs)):
         raise ValueError(
@@ -74,15 +76,9 @@ def fit_of_weights(spec: NetworkSpec, layers: list[np.ndarray], classes: np.ndar
     means = (np.insert(layers[0], [count] * (scaling.width - count), 0.0, axis=1), *layers[1:])
     family = spec.response.family_for(classes)
     structure = Structure((scaling.width, *map(len, layers)), spec.activation, family)
-    constants = Constants(
-        means,
-        tuple(map(np.zeros_like, means)),
-        np.zeros(len(layers)),
-        np.zeros(scaling.width),
-        1.0,
-        1.0,
-        Output(noise_unit=0.0, noise_floor=max(spec.noise or 0.0, _LEAST_NOISE)),
-    )
+    output = Output(noise_unit=0.0, noise_floor=max(spec.noise or 0.0, _LEAST_NOISE))
+    log_sds = np.zeros(len(layers)), np.zeros(scaling.width)
+    constants = Constants(means, tuple(map(np.zeros_like, means)), *log_sds, 1.0, 1.0, output)
     model = NetworkModel(structure, constants, scaling, Warp())
     posterior = NetworkPosterior.of_positions(model, np.zeros((1, 1, structure.dimension)), float)
     columns = tuple(
@@ -93,8 +89,6 @@ def fit_of_weights(spec: NetworkSpec, layers: list[np.ndarray], classes: np.ndar
         target = Target("y", 0.0, math.nan, math.nan)
     else:
         target = Target("y", 0.0, classes=classes, class_weights=np.ones(len(classes)))
-    notes = ("The weights were given, not learnt.",)
-    outcome = Outcome(replace(posterior, mode=means), "map", Diagnostics(chains=1)).with_notes(
-        *notes
-    )
+    outcome = Outcome(replace(posterior, mode=means), "map", Diagnostics(chains=1))
+    outcome = outcome.with_notes("The weights were given, not learnt.")
     return Fit(spec, Encoding(columns, False), target, np.zeros(count + 1), outcome)

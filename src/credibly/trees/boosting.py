@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from credibly.network.model.inputs import spread_quantiles
 from credibly.runtime import progress
 from credibly.tables.coarse import rounded_knots
 from credibly.trees.forest import Forest
@@ -24,7 +25,7 @@ FEWEST_IN_A_LEAF = 3  # rows. A leaf of fewer would tell their targets.
 
 # From the (bags, outputs, rows) sums: each row's log likelihood, (bags, rows); its gradient by
 # the sums; and the information on each of them.
-Likelihood = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+Derivatives = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 class Splits(NamedTuple):
@@ -35,7 +36,8 @@ class Splits(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Splits":
-        each = [_thresholds(column) for column in values.T]
+        ends = (spread_quantiles(column, STRETCHES, None) for column in values.T)
+        each = [rounded_knots((quantiles[1:] + quantiles[:-1]) / 2) for quantiles in ends]
         return cls(np.repeat(np.arange(len(each)), list(map(len, each))), np.concatenate(each))
 
 
@@ -45,20 +47,12 @@ class Boosted(NamedTuple):
     gains: np.ndarray  # what each column's splits added to the log likelihood
 
 
-def _thresholds(column: np.ndarray) -> np.ndarray:
-    values, counts = np.unique(column, return_counts=True)
-    # By the root of its count, a value that most rows share can't draw all quantiles to itself.
-    levels = np.linspace(0, 1, STRETCHES + 1)
-    ends = np.unique(np.quantile(values, levels, weights=counts**0.5, method="inverted_cdf"))
-    return rounded_knots((ends[1:] + ends[:-1]) / 2)
-
-
 def boost(
     values: np.ndarray,
     weights: np.ndarray,
     left_out_by: np.ndarray,
     splits: Splits,
-    likelihood: Likelihood,
+    likelihood: Derivatives,
     shape: tuple[int, int, int],
     rng: np.random.Generator,
 ) -> Boosted:
@@ -69,7 +63,7 @@ def boost(
     counted = (weights * in_bag)[:, None]
     sums, out_of_bag = np.zeros((bags, outputs, rows)), np.zeros((outputs, rows))
     choices = np.bincount(splits.columns, minlength=width)[splits.columns]
-    lately, gains = np.full(width, 1e-12), [np.zeros(width)]
+    recent_use, gains = np.full(width, 1e-12), [np.zeros(width)]
     chosen, leaves, best, kept = list[np.ndarray](), [], -np.inf, 0
     while len(chosen) <= min(kept + PATIENCE, MOST_TREES) and len(choices):
         progress("Growing trees")
@@ -79,15 +73,18 @@ def boost(
         gradient, information = gradient * counted, information * counted
 
         chances = choices**-0.5 / np.sum(choices**-0.5)
-        chances += lately[splits.columns] / choices / lately.sum()
+        chances += recent_use[splits.columns] / choices / recent_use.sum()
         tried = np.argsort(rng.exponential(size=len(chances)) / chances)[:TRIED_SPLITS]
         above = by_column[splits.columns[tried]] > splits.thresholds[tried, None]
-        some = np.flatnonzero(rng.random(rows) < min(SEARCHED_SHARE, MOST_SEARCHED_ROWS / rows))
+        searched = np.flatnonzero(rng.random(rows) < min(SEARCHED_SHARE, MOST_SEARCHED_ROWS / rows))
         made, gain, share = _grown(
-            above[:, some], gradient[..., some], information[..., some].mean(axis=1), levels
+            above[:, searched],
+            gradient[..., searched],
+            information[..., searched].mean(axis=1),
+            levels,
         )
         used = splits.columns[tried[made]].ravel()
-        lately = MEMORY * lately + np.bincount(used, share.ravel(), width)
+        recent_use = MEMORY * recent_use + np.bincount(used, share.ravel(), width)
         gains.append(gains[-1] + np.bincount(used, gain.ravel(), width))
 
         leaf = np.arange(bags)[:, None]
@@ -98,14 +95,10 @@ def boost(
         chosen.append(tried[made])
         leaves.append(heights.reshape(outputs, bags, -1))
     used, renumbered = np.unique(np.array(chosen[:kept], int), return_inverse=True)
-    forest = Forest(
-        splits.columns[used],
-        splits.thresholds[used],
-        renumbered.reshape(kept, levels, bags).transpose(1, 2, 0).astype(np.int32),
-        np.array(leaves[:kept], np.float32)
-        .reshape(kept, outputs, bags, 1 << levels)
-        .transpose(1, 2, 0, 3),
-    )
+    by_level = renumbered.reshape(kept, levels, bags).transpose(1, 2, 0).astype(np.int32)
+    heights = np.array(leaves[:kept], np.float32).reshape(kept, outputs, bags, 1 << levels)
+    heights = heights.transpose(1, 2, 0, 3)
+    forest = Forest(splits.columns[used], splits.thresholds[used], by_level, heights)
     return Boosted(forest, out_of_bag, gains[kept])
 
 
@@ -143,7 +136,7 @@ def _newton_steps(
     """(outputs, the leaves of all bags), shortened by the learning rate."""
 
     def by_leaf(terms: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(leaf.ravel(), own.ravel(), size) for own in terms])
+        return np.array([np.bincount(leaf.ravel(), output.ravel(), size) for output in terms])
 
     steps = by_leaf(gradient.swapaxes(0, 1)) / (by_leaf(information.swapaxes(0, 1)) + RIDGE)
     return LEARNING_RATE * steps * (by_leaf(in_bag[None]) >= FEWEST_IN_A_LEAF)

@@ -13,10 +13,10 @@ from credibly.model.families.base import NOISE, Params
 from credibly.model.families.zeros import ZERO
 from credibly.network.inference.problem import Problem
 from credibly.network.model.density import SHAPE_START, Parameters, family_params
-from credibly.trees.boosting import Likelihood
+from credibly.trees.boosting import Derivatives
 
-INTERCEPT_SD, SLOPE_SD = 5.0, 0.5  # a priori, about 0 and 1
-NUDGE = 1e-5
+INTERCEPT_SD, SLOPE_SD, SHAPE_SD = 5.0, 0.5, 2.0  # a priori, about 0, 1 and `SHAPE_START`
+NUDGE = 1e-5  # for finite differences
 
 
 class Layer(NamedTuple):
@@ -33,33 +33,32 @@ class Calibration:
     def layer(self, position: np.ndarray) -> Layer:
         """A position holds the intercepts, the slopes less 1, and the shapes. Classes share one
         slope, which is the inverse of a temperature."""
-        outputs, slopes = len(self.sums), self._slopes
-        own = np.broadcast_to(1 + position[outputs : outputs + slopes], outputs)
-        return Layer(position[:outputs], own, SHAPE_START + position[outputs + slopes :])
+        intercepts, slopes, shapes = np.split(position, np.cumsum([len(self.sums), self._slopes]))
+        return Layer(intercepts, np.broadcast_to(1 + slopes, len(self.sums)), SHAPE_START + shapes)
 
     def laplace(self) -> tuple[np.ndarray, np.ndarray]:
         """The mode, and the covariance by the rows' squared scores (Berndt et al. 1974)."""
         weights, shapes = self.problem.rows.weight, self.problem.structure.family.shapes
-        sds = np.repeat([INTERCEPT_SD, SLOPE_SD, 2.0], [len(self.sums), self._slopes, len(shapes)])
+        counts = len(self.sums), self._slopes, len(shapes)
+        sds = np.repeat([INTERCEPT_SD, SLOPE_SD, SHAPE_SD], counts)
 
         def scores(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             here, nudges = self._log_densities(position), NUDGE * np.eye(len(position))
-            return here, (
-                np.array([self._log_densities(position + n) for n in nudges]) - here
-            ) / NUDGE
+            nudged = np.array([self._log_densities(position + nudge) for nudge in nudges])
+            return here, (nudged - here) / NUDGE
 
         def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
             (here, slopes), z = scores(position), position / sds
             return (z @ z / 2 - weights @ here) / total, (z / sds - slopes @ weights) / total
 
         total, bounds = weights.sum(), [(-4 * sd, 4 * sd) for sd in sds]
-        found = scipy.optimize.minimize(
+        result = scipy.optimize.minimize(
             loss, 0 * sds, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6
         )
-        slopes = scores(found.x)[1]
-        return found.x, np.linalg.inv(slopes * weights @ slopes.T + np.diag(sds**-2))
+        slopes = scores(result.x)[1]
+        return result.x, np.linalg.inv(slopes * weights @ slopes.T + np.diag(sds**-2))
 
-    def likelihood(self, moved: slice) -> Likelihood:
+    def likelihood(self, moved: slice) -> Derivatives:
         """Of further sums that are added to those outputs, at the mode."""
         layer, (structure, _, rows, _) = self.layer(self.laplace()[0]), self.problem
         family, start = structure.family, self._outputs(layer)

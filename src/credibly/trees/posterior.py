@@ -1,7 +1,7 @@
 """Boosted trees as a network whose one layer reads each bag's sums."""
 
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -37,14 +37,14 @@ class TreesPosterior(NetworkPosterior):
         return sums.swapaxes(1, 2) @ layer[:, :-1] + layer[:, -1:]
 
     def _unknown_sd(self, unknown: MissingValue) -> float:
-        own = float(np.linalg.norm(self._effects.sensitivity[unknown.columns]))
-        return own or super()._unknown_sd(unknown)
+        sensitivity = float(np.linalg.norm(self._effects.sensitivity[unknown.columns]))
+        return sensitivity or super()._unknown_sd(unknown)
 
     def summary(self, level: float) -> pd.DataFrame:
         """Each column's share of what the splits gained."""
         return pd.DataFrame({"importance": self._effects.importance}, list(self._effects.names))
 
-    def draws(self, *_: Any, **__: Any) -> NoReturn:
+    def draws(self, *_: object, **__: object) -> NoReturn:
         raise ValueError("Boosted trees have neither a prior nor parameters to draw: they predict.")
 
     prior = traces = draws

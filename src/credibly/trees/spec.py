@@ -8,8 +8,7 @@ import numpy as np
 from credibly.fitting.rows import TrainingRows
 from credibly.network.arguments import NetworkArguments
 from credibly.network.inference.problem import Problem
-from credibly.network.model.density import Rows
-from credibly.network.posterior.draws import Effects
+from credibly.network.posterior.draws import InputEffects
 from credibly.network.setup import Setup, set_up
 from credibly.posterior.evidence import HELD_OUT, NoEvidenceError
 from credibly.posterior.outcome import Outcome
@@ -21,13 +20,13 @@ from credibly.trees.forest import bag_without
 from credibly.trees.posterior import TreesPosterior
 
 BAGS, DRAWS = 5, 64
-LEVELS, NOISE_LEVELS, ROWS_A_LEAF = (3, 6), 2, 6
+LEVELS, NOISE_LEVELS, ROWS_A_LEAF = (3, 6), 2, 6  # a tree's depth, for the mean and for the noise
 FEW_INPUTS = 0.2  # different rows of inputs, as a share of all
 KEPT = "classify", "family", "exposure", "zeros", "group_by", "cluster", "weighting", "random_state"
 
 
 @stored(
-    "spec/trees", **{own.name: None for own in fields(NetworkArguments) if own.name not in KEPT}
+    "spec/trees", **{arg.name: None for arg in fields(NetworkArguments) if arg.name not in KEPT}
 )
 @dataclass(frozen=True, kw_only=True)
 class TreesSpec(NetworkArguments):
@@ -44,23 +43,23 @@ class TreesSpec(NetworkArguments):
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         setup = set_up(rows.data, self, rng)
         problem, values, left_out_by = _in_bags(setup, rng)
-        structure, given = (
-            problem.structure,
-            (values, problem.rows.weight, left_out_by, Splits.of(values)),
-        )
+        structure, weights, splits = problem.structure, problem.rows.weight, Splits.of(values)
         levels = int(np.clip(np.log2(len(values) / ROWS_A_LEAF), *LEVELS))
         sums, means = np.zeros((structure.widths[-1], len(values))), structure.means
         stages, boosted = [(slice(0, means), levels), (slice(means, None), NOISE_LEVELS)], []
         with single_threaded_blas, np.errstate(over="ignore"):
             for outputs, depth in stages[: 1 + structure.varying_noise]:
                 likelihood = Calibration(problem, sums.copy()).likelihood(outputs)
-                boosted.append(boost(*given, likelihood, (BAGS, len(sums[outputs]), depth), rng))
+                shape = BAGS, len(sums[outputs]), depth
+                boosted.append(boost(values, weights, left_out_by, splits, likelihood, shape, rng))
                 sums[outputs] = boosted[-1].out_of_bag
             layer, shapes = _draws(Calibration(problem, sums), rng)
         shares = boosted[0].gains / max(boosted[0].gains.sum(), 1e-300)
         names = tuple(feature.name for feature in rows.data.encoding.features)
-        effects = Effects(names, np.zeros((0, 0, len(names))), shares, sums[0].std() * shares**0.5)
-        forests = tuple(own.forest for own in boosted)
+        effects = InputEffects(
+            names, np.zeros((0, 0, len(names))), shares, sums[0].std() * shares**0.5
+        )
+        forests = tuple(stage.forest for stage in boosted)
         posterior = TreesPosterior(
             setup.model, (layer,), np.zeros(DRAWS), shapes, 1, effects, forests=forests
         )
@@ -68,7 +67,7 @@ class TreesSpec(NetworkArguments):
         outcome = Outcome(posterior, "boosting", priors=(f"{trees}, calibrated out of bag",))
         return outcome.with_problems(*setup.problems).with_notes(*setup.notes)
 
-    def evidence(self, *_: Any) -> NoReturn:
+    def evidence(self, *_: object) -> NoReturn:
         raise NoEvidenceError(f"Boosted trees have no evidence. {HELD_OUT}")
 
 
@@ -78,14 +77,15 @@ def _in_bags(setup: Setup, rng: np.random.Generator) -> tuple[Problem, np.ndarra
     Where few inputs recur, as in a designed trial, new rows will have those same inputs. So there
     each observation goes its own way, and a row that stands for several is split.
     """
-    problem, values, weights = setup.problem, setup.rows.dense(), setup.problem.rows.weight
-    if setup.rows.groups or len(np.unique(values, axis=0)) > FEW_INPUTS * weights.sum():
-        return problem, values, bag_without(setup.rows, BAGS)
+    problem, values, weights = setup.problem, setup.data.rows.dense(), setup.problem.rows.weight
+    if setup.data.rows.groups or len(np.unique(values, axis=0)) > FEW_INPUTS * weights.sum():
+        return problem, values, bag_without(setup.data.rows, BAGS)
     copies = np.ceil(weights).astype(int)
     parts = rng.multinomial(copies, np.full(BAGS, 1 / BAGS)) * (weights / copies)[:, None]
     rows, bags = np.nonzero(parts)
-    split = Rows._make(own[..., rows] for own in problem.rows)._replace(weight=parts[rows, bags])
-    return problem._replace(rows=split), values[rows], bags
+    problem = problem.take(rows)
+    problem = problem._replace(rows=problem.rows._replace(weight=parts[rows, bags]))
+    return problem, values[rows], bags
 
 
 def _draws(calibration: Calibration, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

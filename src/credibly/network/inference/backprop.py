@@ -5,16 +5,17 @@ compiled it.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.zeros import ZERO
 from credibly.model.matrices import row_roots
+from credibly.model.parameters import Array
 from credibly.network.inference.problem import Problem
 from credibly.network.model.density import Parameters, Rows, family_params
-from credibly.network.model.function import ACTIVATIONS, DERIVATIVES, affine
+from credibly.network.model.function import ACTIVATIONS, affine
 
 _BLOCK_ROWS = 2048
 _NUDGE = 1e-6
@@ -33,7 +34,7 @@ def passes(problem: Problem, values: Parameters, rounding: float = 0.0) -> Itera
     """A pass for each block of rows. ReLU's corner is smoothed over a width of `rounding`."""
     name = problem.structure.activation
     for start in range(0, len(problem.rows.y), _BLOCK_ROWS):
-        rows = Rows._make(part[..., start : start + _BLOCK_ROWS] for part in problem.rows)
+        rows = problem.take(slice(start, start + _BLOCK_ROWS)).rows
         inputs, derivatives = [rows.x], []
         for layer in values.layers[:-1]:
             a = affine(layer, inputs[-1])
@@ -42,30 +43,35 @@ def passes(problem: Problem, values: Parameters, rounding: float = 0.0) -> Itera
                 inputs.append(0.5 * (a + size))
                 derivatives.append(inputs[-1] / size)
             else:
-                inputs.append(ACTIVATIONS[name](a, np))
-                derivatives.append(DERIVATIVES[name](a))
+                inputs.append(ACTIVATIONS[name].value(a, np))
+                derivatives.append(ACTIVATIONS[name].derivative(a))
         yield Pass(rows, inputs, derivatives, affine(values.layers[-1], inputs[-1]))
 
 
 def backward(values: Parameters, done: Pass, by_outputs: np.ndarray) -> list[np.ndarray]:
     """From a derivative by the outputs, (..., outputs, rows), those by each layer's sums."""
-    found = [by_outputs]
+    by_sums = [by_outputs]
     for layer, derivative in zip(values.layers[:0:-1], done.derivatives[::-1], strict=True):
-        found.append(layer[:, :-1].T @ found[-1] * derivative)
-    return found[::-1]
+        by_sums.append(layer[:, :-1].T @ by_sums[-1] * derivative)
+    return by_sums[::-1]
 
 
 def likelihood_and_gradient(
     problem: Problem, values: Parameters, rounding: float = 0.0
 ) -> tuple[float, np.ndarray]:
     """The log likelihood, and its gradient by the weights, one layer after another."""
-    structure, output = problem.structure, problem.constants.output
+    structure = problem.structure
     total, gradients = 0.0, [np.zeros_like(layer) for layer in values.layers]
     for done in passes(problem, values, rounding):
-        rows = done.rows
-        p = family_params(structure, output, values, done.outputs, rows.size, np)
+        rows, (p, by_first, by_raw_noise) = done.rows, _linearised(problem, values, done)
         total += rows.weight @ structure.family.log_prob(rows.y, p)[0]
-        by_sums = backward(values, done, rows.weight * _by_outputs(problem, values, done))
+        by_params = structure.family.gradient(rows.y, p)
+        by_outputs = [by_params["eta"] * by_first[0] + by_params.get(NOISE, 0.0) * by_first[1]]
+        if structure.has_hurdle:
+            by_outputs.append(by_params[ZERO])
+        if structure.varying_noise:
+            by_outputs.append(by_params[NOISE] * by_raw_noise)
+        by_sums = backward(values, done, rows.weight * np.vstack(by_outputs))
         for gradient, by_sum, inputs in zip(gradients, by_sums, done.inputs, strict=True):
             gradient[:, :-1] += by_sum @ inputs.T
             gradient[:, -1] += by_sum.sum(axis=1)
@@ -87,18 +93,7 @@ def information_roots(problem: Problem, values: Parameters, done: Pass) -> np.nd
     return np.sqrt(rows.weight) * roots
 
 
-def _by_outputs(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
-    """The derivative of each row's log density."""
-    p, by_first, by_raw_noise = _linearised(problem, values, done)
-    gradient = problem.structure.family.gradient(done.rows.y, p)
-    by_eta, by_log_sigma = gradient["eta"], gradient.get(NOISE, 0.0)
-    first = by_eta * by_first[0] + by_log_sigma * by_first[1]
-    heads = [gradient[ZERO]] if problem.structure.has_hurdle else []
-    heads += [by_log_sigma * by_raw_noise] if problem.structure.varying_noise else []
-    return np.vstack([first, *heads]) if heads else first
-
-
-def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Params, Any, Any]:
+def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Params, Array, Array]:
     """The parameters; how eta and log σ move with the first output, and log σ with the last."""
     structure, output = problem.structure, problem.constants.output
 
@@ -108,7 +103,7 @@ def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Param
         outputs[0] += first
         return family_params(structure, output, moved, outputs, done.rows.size, np)
 
-    def derivatives(first: float, raw_noise: float) -> list[Any]:
+    def derivatives(first: float, raw_noise: float) -> list[Array]:
         above, below = at(first, raw_noise), at(-first, -raw_noise)
         by_log_sigma = np.log(above.get(NOISE, 1.0) / below.get(NOISE, 1.0))
         return [(above["eta"] - below["eta"]) / (2 * _NUDGE), by_log_sigma / (2 * _NUDGE)]

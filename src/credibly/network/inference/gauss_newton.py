@@ -16,8 +16,8 @@ from credibly.network.model.density import Parameters, matrices
 from credibly.runtime import progress, require_memory
 
 FULL_SIDE = 1600  # of the matrix whose eigenvectors are found
-_FULL_WORK = 3e10
-_JACOBIAN_CELLS = 2**22
+_FULL_WORK = 3e10  # multiplications, up to which H is kept whole
+_JACOBIAN_CELLS = 2**22  # that are held at once
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from credibly.network.model.density import (
     parameters,
 )
 
-TILE = 256
+TILE = 256  # rows
 _FREE_CELLS = 2**20  # padding that costs less than a compilation, by far
 
 jax.tree_util.register_dataclass(Constants)

@@ -7,7 +7,8 @@ the step size, as they do with a diagonal preconditioner.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,18 +27,18 @@ class Metric(NamedTuple):
     scales: Array
 
 
-def to_whitened(metric: Metric, gradient: Array, xp: Any) -> Array:
+def to_whitened(metric: Metric, gradient: Array, xp: ModuleType) -> Array:
     """The gradient with respect to the coordinates in which the posterior is about round."""
     return metric.scales * _rotate(metric.rotations, gradient, xp)
 
 
-def to_position(metric: Metric, move: Array, xp: Any) -> Array:
+def to_position(metric: Metric, move: Array, xp: ModuleType) -> Array:
     """A move in those coordinates as a move of the position; the transpose of `to_whitened`."""
     back = [(left.T, right.T) for left, right in metric.rotations]
     return _rotate(back, metric.scales * move, xp)
 
 
-def _rotate(rotations: Sequence[tuple[Array, Array]], vectors: Array, xp: Any) -> Array:
+def _rotate(rotations: Sequence[tuple[Array, Array]], vectors: Array, xp: ModuleType) -> Array:
     """leftᵀ·M·right for each matrix M packed in `vectors`, (..., dimension)."""
     lead, parts, start = vectors.shape[:-1], [], 0
     for left, right in rotations:

@@ -17,23 +17,17 @@ from credibly.network.inference.backprop import likelihood_and_gradient
 from credibly.network.inference.gauss_newton import GaussNewton, hessian_at
 from credibly.network.inference.problem import Problem
 from credibly.network.inference.scales import rescaled, weight_scales, with_noise
-from credibly.network.model.density import (
-    Parameters,
-    hyperparameters_of,
-    log_prior,
-    matrices,
-    parameters,
-)
+from credibly.network.model.density import hyperparameters_of, log_prior, matrices
 from credibly.runtime import progress, single_threaded_blas, task_map
 
 TUNING_ROUNDS, FINAL_ROUNDS, ROUND_STEPS = 20, 40, 100
-_SETTLED_SCALES, _NARROWING = 0.005, 0.3
+_SETTLED_SCALES, _NARROWING = 0.005, 0.3  # moves of a log scale
 _SETTLED, _UNSETTLED = 1e-8, 1e-3  # gain in log posterior over a round, for each row
-_MOST_STARTS, _START_WORK = 24, 3e5
+_MOST_STARTS, _START_WORK, _START_STEPS = 24, 3e5, 150  # the work is rows × weights × starts
 _ROUNDINGS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)  # L-BFGS stalls at ReLU's sharp corner
 
 
-class Mode(NamedTuple):
+class NetworkMode(NamedTuple):
     position: np.ndarray
     log_posterior: float  # the log likelihood − ‖z‖²/2
     hessian: GaussNewton
@@ -44,19 +38,35 @@ class Mode(NamedTuple):
         """Laplace's approximation, at the scales in `position`."""
         return self.log_posterior - 0.5 * self.hessian.log_determinant()
 
+    def laplace_draws(self, draws: int | None, rng: np.random.Generator) -> np.ndarray:
+        """(draws, dimension) positions in mirrored pairs: of all weights, or of the last layer's.
 
-def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> list[Mode]:
+        Their mean is the mode. With as many pairs as weights, their covariance is exact too.
+        """
+        block = self.hessian.blocks[-1]
+        size = len(block.index)
+        pairs = -(-draws // 2) if draws else int(np.clip(2e6 // len(self.position), 50, 500))
+        z = rng.standard_normal((pairs, size))
+        tall, signs = np.linalg.qr(z if pairs >= size else z.T)
+        tall *= np.sign(np.diag(signs)) * np.sqrt(max(pairs, size))
+        moves = block.inverse_root(tall if pairs >= size else tall.T)
+        positions = np.tile(self.position, (2 * pairs, 1))
+        positions[::2, block.index] += moves
+        positions[1::2, block.index] -= moves
+        return positions
+
+
+def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> list[NetworkMode]:
     """A mode for each chain, the best first. Where starts are cheap a chain tries several."""
     chains, seed = effort.chains or 1, int(rng.integers(2**63))
     starts = max(1, min(_MOST_STARTS, int(_START_WORK // problem.work)) // math.isqrt(chains))
 
-    def chain(index: int) -> Mode:
-        own = np.random.default_rng([seed, index])
+    def chain(index: int) -> NetworkMode:
+        chain_rng = np.random.default_rng([seed, index])
         with single_threaded_blas, np.errstate(over="ignore", invalid="ignore"):
-            tried = [
-                _optimise(problem, _start(problem, own), None, 0.1, 150) for _ in range(starts)
-            ]
-            position, log_posterior = max(tried, key=lambda found: found[1])
+            drawn = (_start(problem, chain_rng) for _ in range(starts))
+            tried = [_optimise(problem, start, None, steps=_START_STEPS) for start in drawn]
+            position, log_posterior = max(tried, key=lambda result: result[1])
             if log_posterior == -np.inf:
                 raise DataError(
                     "The likelihood overflowed at every start. Keep standardize=True, and look "
@@ -77,7 +87,8 @@ def _start(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     at = hyperparameters_of(structure, np.arange(structure.dimension))
     if structure.classifies:  # classes tell little, and would leave all weights at 0
         position[at.layers] = 0.5 * (constants.layer_log_sd > 0)
-    position[at.noise_head] = -1.0 * structure.varying_noise * (constants.layer_log_sd[-1] > 0)
+    if structure.varying_noise and constants.layer_log_sd[-1] > 0:
+        position[at.noise_head] = -1.0
     scales = matrices(structure, weight_scales(problem, position))
     size_of_inputs = np.sqrt(np.square(problem.rows.x).mean(axis=1).sum() + 1)
     for index, (z, scale) in enumerate(zip(matrices(structure, position), scales, strict=True)):
@@ -95,7 +106,7 @@ def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
     unchecked they widen the prior for ever; where they fail, the layers' scales are narrowed.
     """
     count = problem.structure.weight_count
-    best, evidence, hessian = position, -np.inf, _hessian(problem, position, 0.1)
+    best, evidence, hessian = position, -np.inf, _hessian(problem, position)
     layer_moves, failures = deque([None, -_NARROWING, 0.0]), 0
     for _ in range(TUNING_ROUNDS):
         determined = hessian.determined()
@@ -104,11 +115,13 @@ def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
         if evidence == -np.inf or np.abs(trial - best)[count:].max() > _SETTLED_SCALES:
             if np.array_equal(trial, best):
                 break
-            trial, log_posterior = _optimise(problem, trial, _hessian(problem, trial, 0.1), 0.1)
-            around = _hessian(problem, trial, 0.1)
+            trial, log_posterior = _optimise(problem, trial, _hessian(problem, trial))
+            around = _hessian(problem, trial)
             prior = log_prior(*problem[:2], trial, np) + 0.5 * trial[:count] @ trial[:count]
-            if (found := log_posterior - 0.5 * around.log_determinant() + prior) > evidence:
-                best, evidence, hessian, failures = trial, found, around, 0
+            if (
+                trial_evidence := log_posterior - 0.5 * around.log_determinant() + prior
+            ) > evidence:
+                best, evidence, hessian, failures = trial, trial_evidence, around, 0
                 continue
         layer_moves.rotate(-1)
         if (failures := failures + 1) == len(layer_moves):
@@ -116,7 +129,7 @@ def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
     return best
 
 
-def _converge(problem: Problem, position: np.ndarray) -> Mode:
+def _converge(problem: Problem, position: np.ndarray) -> NetworkMode:
     rows = max(problem.rows.weight.sum(), 10.0)
     gain, log_posterior, corners = np.inf, -np.inf, problem.structure.activation == "relu"
     for rounding in _ROUNDINGS if corners else (0.0,):
@@ -126,28 +139,28 @@ def _converge(problem: Problem, position: np.ndarray) -> Mode:
             position, log_posterior = _optimise(problem, position, hessian, rounding)
             if (gain := log_posterior - before) < _SETTLED * rows:
                 break
-    return Mode(position, log_posterior, _hessian(problem, position, 0.0), gain < _UNSETTLED * rows)
+    return NetworkMode(
+        position, log_posterior, _hessian(problem, position, 0.0), gain < _UNSETTLED * rows
+    )
 
 
-def _values(problem: Problem, position: np.ndarray) -> Parameters:
-    return parameters(problem.structure, problem.constants, position, np)
-
-
-def _hessian(problem: Problem, position: np.ndarray, rounding: float) -> GaussNewton:
+def _hessian(
+    problem: Problem, position: np.ndarray, rounding: float = _ROUNDINGS[0]
+) -> GaussNewton:
     scales = weight_scales(problem, position)
-    return hessian_at(problem, _values(problem, position), scales, rounding)
+    return hessian_at(problem, problem.parameters(position), scales, rounding)
 
 
 def _optimise(
     problem: Problem,
     position: np.ndarray,
     hessian: GaussNewton | None,
-    rounding: float,
-    steps: int | None = None,
+    rounding: float = _ROUNDINGS[0],
+    steps: int = ROUND_STEPS,
 ) -> tuple[np.ndarray, float]:
     """The position after some steps of L-BFGS on the weights, and its log posterior."""
     structure, count = problem.structure, problem.structure.weight_count
-    scales, values = weight_scales(problem, position), _values(problem, position)
+    scales, values = weight_scales(problem, position), problem.parameters(position)
     means = np.concatenate([mean.ravel() for mean in problem.constants.means])
     # Without a Hessian, steps are taken in the weights themselves, however wide their prior.
     inverse_root = hessian.inverse_root if hessian else lambda u: u / np.maximum(scales, 1.0)
@@ -161,8 +174,10 @@ def _optimise(
             return np.inf, np.zeros(count)
         return 0.5 * z @ z - fit, inverse_root(z - scales * gradient)
 
-    options = {"maxiter": steps or ROUND_STEPS, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 20}
-    found = scipy.optimize.minimize(
+    options = {"maxiter": steps, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 20}
+    result = scipy.optimize.minimize(
         loss, np.zeros(count), jac=True, method="L-BFGS-B", options=options
     )
-    return np.concatenate([position[:count] + inverse_root(found.x), position[count:]]), -found.fun
+    return np.concatenate(
+        [position[:count] + inverse_root(result.x), position[count:]]
+    ), -result.fun

@@ -1,10 +1,10 @@
-"""What every method for networks is given, and what it gives back."""
+"""What every method for networks is given, and what a sampler gives back."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from credibly.network.model.density import Constants, Rows, Structure
+from credibly.network.model.density import Constants, Parameters, Rows, Structure, parameters
 
 
 class Problem(NamedTuple):
@@ -20,9 +20,15 @@ class Problem(NamedTuple):
         """Rows × weights, which a gradient's cost is in proportion to."""
         return len(self.rows.y) * self.structure.weight_count
 
+    def take(self, rows: slice | np.ndarray) -> "Problem":
+        return self._replace(rows=Rows._make(part[..., rows] for part in self.rows))
 
-class Found(NamedTuple):
+    def parameters(self, position: np.ndarray) -> Parameters:
+        return parameters(self.structure, self.constants, position, np)
+
+
+class SamplerRun(NamedTuple):
     positions: np.ndarray  # (chain, draw, dimension)
-    notes: tuple[str, ...] = ()
-    problems: tuple[str, ...] = ()
+    notes: list[str]
+    problems: list[str]
     divergences: int | None = None

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -11,12 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from credibly.network.inference import device
-from credibly.network.inference.gradient import TILE, Tiles, tile_rows, untiled_rows
+from credibly.network.inference.gradient import tile_rows, untiled_rows
 from credibly.network.inference.problem import Problem
+from credibly.network.model.density import Structure
 from credibly.runtime import progress, results_of
 
+Function = Callable[..., Any]  # of trees of arrays
+
 _KEPT_PROGRAMS = 8
+_LEAST_GPU_WORK = 1e7  # rows × weights; a smaller step is over before a GPU has launched it
 # Each chain has a core to itself, so XLA's own threads only get in the way.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
@@ -29,7 +32,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
 }
 
-_programs: OrderedDict[Any, Future[Any]] = OrderedDict()
+_programs: OrderedDict[Hashable, Future[Function]] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -40,55 +43,52 @@ class Program:
     """
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        problem: Problem,
-        where: str = "cpu",
-        batch: int | None = None,
+        self, function: Function, problem: Problem, device: str = "cpu", batch: int | None = None
     ) -> None:
-        self._arguments = function, problem, where, batch
-        self._placement = device.place(where, problem.work)
-        self._ready: dict[Any, Callable[[Any], Any]] = {}
-        self._lock = threading.Lock()
+        self._arguments = function, problem, device, batch
+        gpu = gpu_for(device, problem.work)
+        # Whether chains are best run `together`, on untiled rows. Otherwise each has a thread.
+        self.batched = gpu is not None
+        self._device = gpu or jax.devices("cpu")[0]
+        tiles = (untiled_rows if self.batched else tile_rows)(problem.rows, batch)
+        constants = jax.tree.map(lambda part: np.asarray(part, np.float32), problem.constants)
+        self._constants, self.tiles = jax.device_put((constants, tiles), self._device)
+        self._compiled: dict[int | None, Function] = {}  # by the number of chains in a batch
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Program, self._arguments
 
-    @property
-    def batched(self) -> bool:
-        """Whether chains are best run `together`."""
-        return self._placement.batched
-
-    @property
-    def tile(self) -> int:
-        """The rows of a tile, by which minibatches are numbered."""
-        return (self._arguments[3] or TILE) if self.batched else TILE
-
-    def __call__(self, argument: Any) -> Any:
+    def __call__(self, argument: Any, chains: int | None = None) -> Any:
+        """With `chains`, the argument's arrays have a leading axis of so many."""
         with _settings():
-            return (self._ready.get(None) or self._prepare(None, argument))(argument)
+            if chains not in self._compiled:
+                function, structure = self._arguments[0], self._arguments[1].structure
+                key = function, structure, self.tiles.rows.y.shape, self._device, chains
+                example = self._constants, self.tiles, jax.device_get(argument)
+                build = partial(_compile, function, structure, example, chains is not None)
+                self._compiled[chains] = _shared(key, build)
+            return self._compiled[chains](self._constants, self.tiles, argument)
 
     def together(self, arguments: list[Any]) -> list[Any]:
         """The result for each of `arguments`, from one batched call."""
-        count = len(arguments)
         stacked = jax.tree.map(lambda *parts: np.stack(parts), *arguments)
-        with _settings():
-            program = self._ready.get(count) or self._prepare(count, stacked)
-            results = jax.device_get(program(stacked))
-        return [jax.tree.map(lambda part, i=i: part[i], results) for i in range(count)]
+        results = jax.device_get(self(stacked, len(arguments)))
+        return [jax.tree.map(lambda part, i=i: part[i], results) for i in range(len(arguments))]
 
-    def _prepare(self, count: int | None, example: Any) -> Callable[[Any], Any]:
-        function, (structure, constants, rows, _), _, batch = self._arguments
-        with self._lock:
-            if count not in self._ready:
-                tiles: Tiles = (untiled_rows if self.batched else tile_rows)(rows, batch)
-                constants = jax.tree.map(lambda part: np.asarray(part, np.float32), constants)
-                data = jax.device_put((constants, tiles), self._placement.device)
-                key = function, structure, tiles.rows.y.shape, self._placement, count
-                arguments = *data, jax.device_get(example)
-                build = partial(_compile, function, structure, arguments, count is not None)
-                self._ready[count] = partial(_shared(key, build), *data)
-        return self._ready[count]
+
+def gpu_for(device: str, work: float) -> Any:
+    """JAX's device or None, for the estimator's `device` and a gradient of so much `work`."""
+    if device == "cpu" or (device == "auto" and work < _LEAST_GPU_WORK):
+        return None
+    try:
+        return jax.devices("gpu")[0]
+    except RuntimeError as error:
+        if device == "auto":
+            return None
+        raise ValueError(
+            'device="gpu" was asked for, but JAX finds no GPU here. With an NVIDIA card and its '
+            'driver, run: pip install "credibly[cuda]". Otherwise use device="cpu".'
+        ) from error
 
 
 @contextmanager
@@ -106,7 +106,8 @@ def _settings() -> Iterator[None]:
         yield
 
 
-def _shared(key: Any, build: Callable[[], Any]) -> Any:
+def _shared(key: Hashable, build: Callable[[], Function]) -> Function:
+    """The program of this `key`, which is built once however many threads ask for it."""
     with _lock:
         if key not in _programs:
             # In a thread of its own, because Ctrl-C can't reach a thread inside the compiler.
@@ -115,7 +116,7 @@ def _shared(key: Any, build: Callable[[], Any]) -> Any:
             pool.shutdown(wait=False)
         _programs.move_to_end(key)
         program = _programs[key]
-        while len(_programs) > _KEPT_PROGRAMS:
+        if len(_programs) > _KEPT_PROGRAMS:
             _programs.popitem(last=False)
     try:
         return results_of([program], meanwhile=lambda: progress("Compiling"))[0]
@@ -124,19 +125,20 @@ def _shared(key: Any, build: Callable[[], Any]) -> Any:
             _programs.pop(key, None)
 
 
-def _compile(function: Callable[..., Any], structure: Any, arguments: Any, batched: bool) -> Any:
+def _compile(
+    function: Function, structure: Structure, example: tuple[Any, ...], batched: bool
+) -> Function:
     def network_program(*arguments: Any) -> Any:
         return function(structure, *arguments)
 
     traced = jax.vmap(network_program, (None, None, 0)) if batched else network_program
     with _settings():
-        lowered = jax.jit(traced).lower(*arguments)
-        options = _CPU_OPTIONS
+        lowered, options = jax.jit(traced).lower(*example), _CPU_OPTIONS
         while True:
             try:
                 return lowered.compile(options)
             except jax.errors.JaxRuntimeError as error:  # a later XLA may not know an option
-                known = {name: own for name, own in options.items() if name not in str(error)}
+                known = {name: options[name] for name in options if name not in str(error)}
                 if known == options:
                     raise
                 options = known

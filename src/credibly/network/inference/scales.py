@@ -10,24 +10,18 @@ import scipy
 from credibly.model.families import Numeric
 from credibly.network.inference.backprop import passes
 from credibly.network.inference.problem import Problem
-from credibly.network.model.density import (
-    family_params,
-    hyperparameters_of,
-    log_prior,
-    matrices,
-    parameters,
-)
+from credibly.network.model.density import family_params, hyperparameters_of, log_prior, matrices
 
 _LONGEST_MOVE = 0.7  # of a log scale in one round
-_NOISE_ROWS = 20_000
+_NOISE_ROWS = 20_000  # that are enough to set the noise by
 
 
 def weight_scales(problem: Problem, position: np.ndarray) -> np.ndarray:
     """The prior sd of each weight under the learnt scales in `position`."""
-    structure, constants = problem.structure, problem.constants
-    unit = np.concatenate([np.ones(structure.weight_count), position[structure.weight_count :]])
-    layers = parameters(structure, constants, unit, np).layers
-    return np.concatenate([(a - b).ravel() for a, b in zip(layers, constants.means, strict=True)])
+    unit = position.copy()
+    unit[: problem.structure.weight_count] = 1.0
+    pairs = zip(problem.parameters(unit).layers, problem.constants.means, strict=True)
+    return np.concatenate([(layer - mean).ravel() for layer, mean in pairs])
 
 
 def rescaled(
@@ -45,12 +39,10 @@ def rescaled(
         # The log scale h moves by d, where Σz²·exp(−2d) = γ + (h + d)/log_sd².
         square, count = position[weights] @ position[weights], determined[weights].sum()
         move = 0.0
-        for _ in range(8):
+        for _ in range(8):  # Newton's method
             shrunk = square * np.exp(-2 * move)
             excess = shrunk - count - (log_sd * position[index] + move) / log_sd**2
-            move = min(
-                max(move + excess / (2 * shrunk + log_sd**-2), -_LONGEST_MOVE), _LONGEST_MOVE
-            )
+            move = np.clip(move + excess / (2 * shrunk + log_sd**-2), -_LONGEST_MOVE, _LONGEST_MOVE)
         if layer_move is not None and index in layers:
             move = layer_move
         position[weights] *= np.exp(-move)
@@ -76,19 +68,20 @@ def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.
     """The position with the best noise and shapes. For a Gaussian, σ² = Σr²/(n − γ)."""
     structure, constants, rows, _ = problem
     family, at = structure.family, hyperparameters_of(structure, np.arange(structure.dimension))
-    free = [at.raw_noise] * (family.has_noise and constants.output.noise_unit > 0) + list(at.shapes)
+    free = list(at.shapes)
+    if family.has_noise and constants.output.noise_unit > 0:
+        free.insert(0, at.raw_noise)
     if not free:
         return position
     assert isinstance(family, Numeric)
-    total = rows.weight.sum()
-    rows = type(rows)._make(part[..., :: 1 + len(rows.y) // _NOISE_ROWS] for part in rows)
-    values = parameters(structure, constants, position, np)
-    outputs = np.hstack([done.outputs for done in passes(problem._replace(rows=rows), values)])
+    total, thinned = rows.weight.sum(), problem.take(np.s_[:: 1 + len(rows.y) // _NOISE_ROWS])
+    outputs = np.hstack([done.outputs for done in passes(thinned, problem.parameters(position))])
+    rows = thinned.rows
     shares, trial = rows.weight / rows.weight.sum(), position.copy()
 
     def loss(numbers: np.ndarray) -> float:
         trial[free] = numbers
-        values = parameters(structure, constants, trial, np)
+        values = problem.parameters(trial)
         p = family_params(structure, constants.output, values, outputs, rows.size, np)
         # log|I + H| grows by γ times the log of the information in a row.
         fit, information = family.log_prob(rows.y, p)[0], family.information(family.mean(p), p)[0]

@@ -6,7 +6,8 @@ scales don't make a funnel.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 from credibly.model.families import Family
 from credibly.model.families.base import NOISE, Params
@@ -125,11 +126,11 @@ class Parameters(NamedTuple):
 
 def matrices(structure: Structure, vector: Array) -> list[Array]:
     """The matrices, one a layer, at the head of `vector`."""
-    found, start = [], 0
+    layers, start = [], 0
     for rows, columns in structure.shapes:
-        found.append(vector[start : start + rows * columns].reshape(rows, columns))
+        layers.append(vector[start : start + rows * columns].reshape(rows, columns))
         start += rows * columns
-    return found
+    return layers
 
 
 def hyperparameters_of(structure: Structure, position: Array) -> Hyperparameters:
@@ -140,7 +141,9 @@ def hyperparameters_of(structure: Structure, position: Array) -> Hyperparameters
     return Hyperparameters(tail[0], tail[1], tail[2], *parts)
 
 
-def parameters(structure: Structure, constants: Constants, position: Array, xp: Any) -> Parameters:
+def parameters(
+    structure: Structure, constants: Constants, position: Array, xp: ModuleType
+) -> Parameters:
     """The weights and the family's auxiliary parameters at one position."""
     hyper = hyperparameters_of(structure, position)
     layer_scales = xp.exp(constants.layer_log_sd * hyper.layers)
@@ -161,7 +164,7 @@ def parameters(structure: Structure, constants: Constants, position: Array, xp: 
 
 
 def _input_scales(
-    structure: Structure, constants: Constants, hyper: Hyperparameters, xp: Any
+    structure: Structure, constants: Constants, hyper: Hyperparameters, xp: ModuleType
 ) -> Array:
     if not structure.horseshoe:
         return xp.exp(
@@ -173,7 +176,7 @@ def _input_scales(
     return xp.where(constants.input_log_sd > 0, scale, 1.0)
 
 
-def log_prior(structure: Structure, constants: Constants, position: Array, xp: Any) -> Array:
+def log_prior(structure: Structure, constants: Constants, position: Array, xp: ModuleType) -> Array:
     """The log prior density of one position, up to a constant.
 
     Everything starts as standard normal; a part with another prior takes its own term back.
@@ -195,7 +198,12 @@ def log_prior(structure: Structure, constants: Constants, position: Array, xp: A
 
 
 def family_params(
-    structure: Structure, output: Output, values: Parameters, outputs: Array, size: Array, xp: Any
+    structure: Structure,
+    output: Output,
+    values: Parameters,
+    outputs: Array,
+    size: Array,
+    xp: ModuleType,
 ) -> Params:
     """From the network's `outputs`, which lie along the last axis but one.
 
@@ -223,7 +231,7 @@ def family_params(
 
 
 def log_likelihood(
-    structure: Structure, output: Output, values: Parameters, rows: Rows, xp: Any
+    structure: Structure, output: Output, values: Parameters, rows: Rows, xp: ModuleType
 ) -> Array:
     """The weighted sum of the rows' log densities."""
     outputs = forward(values.layers, rows.x, structure.activation, xp)

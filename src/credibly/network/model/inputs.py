@@ -1,16 +1,17 @@
-"""Input scaling that a few wild values can't spoil."""
+"""From encoded columns to a network's inputs: scaling that wild values can't spoil, and ramps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from credibly.network.model.ramps import NO_RAMPS, Ramps
+from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.storage.state import stored
-from credibly.tables.coarse import outer_range
+from credibly.tables.coarse import outer_range, rounded_knots
 
-_TRIMMED = 0.02
+_TRIMMED = 0.02  # the share at each end that is pulled in
 _FENCE = 3.0  # times the span of the middle 80%, for when more than 2% are wild
-_LINEAR_RANGE = 4.0
+_LINEAR_RANGE = 4.0  # sd, beyond which an input grows only as a logarithm
 
 
 def winsorised_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,6 +32,38 @@ def winsorised_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndar
     return np.where(varies, mean, plain_mean), np.where(varies, sd, plain_sd)
 
 
+def spread_quantiles(column: np.ndarray, stretches: int, weights: np.ndarray | None) -> np.ndarray:
+    """The ends of up to so many `stretches`. Each value counts by the root of its weight, so one
+    that most rows share can't draw all the ends to itself."""
+    values, index = np.unique(column, return_inverse=True)
+    roots, levels = np.bincount(index, weights) ** 0.5, np.linspace(0, 1, stretches + 1)
+    return np.unique(np.quantile(values, levels, weights=roots, method="inverted_cdf"))
+
+
+@stored("ramps")
+@dataclass(frozen=True)
+class Ramps:
+    """Further inputs, each of which rises across one stretch of a column and is level elsewhere.
+
+    A small network is slow to learn a threshold, or a curve among the small values of a skewed
+    column. With these, its first layer is piecewise linear in each (Gorishniy et al. 2022).
+    """
+
+    column: np.ndarray  # (ramps,), like the others
+    start: np.ndarray
+    end: np.ndarray
+    centre: np.ndarray  # its mean height, of 1
+    slope: np.ndarray  # of the line that fits it best, against its scaled column
+
+    def heights(self, values: np.ndarray, chosen: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """From a column of `values` for each chosen ramp. They span 2, like an indicator."""
+        share = (values - self.start[chosen]) / (self.end - self.start)[chosen]
+        return 2 * (share.clip(0, 1) - self.centre[chosen])
+
+
+NO_RAMPS = Ramps(np.zeros(0, int), *np.zeros((4, 0)))
+
+
 @stored("input_scaling")
 @dataclass(frozen=True)
 class InputScaling:
@@ -47,16 +80,35 @@ class InputScaling:
     least_width: int = 0  # that of a table of which these rows are a part
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray, standardize: bool) -> "InputScaling":
+    def of(cls, values: np.ndarray, weights: np.ndarray) -> "InputScaling":
         centre, sd = winsorised_moments(values, weights)
         least, most = values.min(axis=0), values.max(axis=0)
-        low, high = outer_range(least, most)
-        if not standardize:
-            return cls(np.zeros_like(centre), np.ones_like(centre), sd, low, high, False)
         # By its sd, a rare level would get a huge value, and so a huge prior effect.
         two_valued = ((values == least) | (values == most)).all(axis=0)
-        scale = np.where(two_valued, (most - least) / 2, sd)
-        return cls(centre, np.where(scale > 0, scale, 1.0), sd, low, high, True)
+        scale, (low, high) = np.where(two_valued, (most - least) / 2, sd), outer_range(least, most)
+        scaling = cls(centre, np.where(scale > 0, scale, 1.0), sd, low, high, True)
+        if len(centre) > MOST_CORRELATED:
+            return scaling
+        centred = scaling.scaled(values)
+        centred -= centred.mean(axis=0)
+        return replace(scaling, correlation=correlation_of(centred.T @ centred))
+
+    def as_given(self) -> "InputScaling":
+        zeros = np.zeros_like(self.centre)
+        return replace(self, centre=zeros, scale=zeros + 1, standardize=False)
+
+    def with_ramps(self, values: np.ndarray, weights: np.ndarray, knots: int) -> "InputScaling":
+        stretches = []
+        for index, numbers in enumerate(values.T if knots else ()):
+            if len(ends := spread_quantiles(numbers, knots + 1, weights)) > 2:
+                stretches += [(index, *pair) for pair in pairwise(rounded_knots(ends).tolist())]
+        column, start, end = np.reshape(stretches, (-1, 3)).T
+        column, shares = column.astype(int), weights / weights.sum()
+        heights = ((values[:, column] - start) / (end - start)).clip(0, 1)
+        x = self.scaled(values[:, column], column)
+        x = x - shares @ x
+        slope = 2 * shares @ (x * heights) / (shares @ x**2)
+        return replace(self, ramps=Ramps(column, start, end, shares @ heights, slope))
 
     @property
     def count(self) -> int:

@@ -18,7 +18,7 @@ from credibly.network.model.density import (
     hyperparameters_of,
 )
 from credibly.network.model.function import STRAIGHT_AT_ZERO
-from credibly.network.model.ramps import NO_RAMPS
+from credibly.network.model.inputs import NO_RAMPS
 
 NetworkPrior = Normal | Hierarchical | ARD | Horseshoe
 
@@ -29,7 +29,7 @@ RAMP_SCALE, RAMP_LOG_SD = 0.5, 1.0  # of ramps' weights beside their columns', a
 # Fewer rows than this, for each column and in all, can't rule out the prior's curves. So it then
 # starts nearer to a plane.
 CURVED_ROWS_A_COLUMN, CURVED_ROWS, LEAST_LOG_SD = 80, 250, 0.3
-_AUTO_SLAB, _MOST_EXPECTED = 2.0, 10.0
+_AUTO_SLAB, _MOST_EXPECTED = 2.0, 10.0  # a horseshoe's slab scale and inputs that matter, left out
 
 
 def prior_constants(
@@ -78,7 +78,7 @@ def prior_constants(
         slab = _AUTO_SLAB if prior.slab_scale == "auto" else prior.slab_scale
         slab_scale = math.inf if slab is None else float(slab)
     elif not structure.classifies and structure.activation in STRAIGHT_AT_ZERO and len(scales) > 1:
-        enough = min(CURVED_ROWS, CURVED_ROWS_A_COLUMN * max(int(used.sum()), 1))
+        enough = min(CURVED_ROWS, CURVED_ROWS_A_COLUMN * active)
         _straighten(scales, layer_log_sd, structure, min(1.0, max(rows, 15) / enough) ** 1.5)
 
     for layers in (means, scales):
@@ -87,20 +87,12 @@ def prior_constants(
             layer[:, -1] *= bias
         if structure.varying_noise:
             layers[-1][-1, -1] = 0.0  # the raw noise is that row's bias
-    own = slice(count, count + len(ramps))
-    scales[0][:, own], input_log_sd[own] = RAMP_SCALE * scales[0][:, ramps], input_log_sd[ramps]
+    added = slice(count, count + len(ramps))
+    scales[0][:, added], input_log_sd[added] = RAMP_SCALE * scales[0][:, ramps], input_log_sd[ramps]
     ramp_log_sd = np.zeros_like(input_log_sd)
-    ramp_log_sd[own] = RAMP_LOG_SD * (not isinstance(prior, Normal))
-    return Constants(
-        tuple(means),
-        tuple(scales),
-        layer_log_sd,
-        input_log_sd,
-        global_scale,
-        slab_scale,
-        output,
-        ramp_log_sd,
-    )
+    ramp_log_sd[added] = 0.0 if isinstance(prior, Normal) else RAMP_LOG_SD
+    learnt = layer_log_sd, input_log_sd, global_scale, slab_scale
+    return Constants(tuple(means), tuple(scales), *learnt, output, ramp_log_sd)
 
 
 def _straighten(
@@ -128,13 +120,12 @@ def prior_positions(
     if structure.noise_prior is not None:
         unit = constants.output.target_unit * constants.output.noise_unit
         sigma = scale_quantile(structure.noise_prior, rng.random(size)) / unit
-        positions[:, at.raw_noise] = (
-            sigma + np.log(-np.expm1(-sigma)) - RAW_NOISE_MEAN
-        ) / RAW_NOISE_SD
+        raw = sigma + np.log(-np.expm1(-sigma))  # the inverse of softplus
+        positions[:, at.raw_noise] = (raw - RAW_NOISE_MEAN) / RAW_NOISE_SD
     return positions
 
 
-def describe(prior: NetworkPrior, structure: Structure, constants: Constants) -> str:
+def describe(prior: NetworkPrior, constants: Constants) -> str:
     """What `prior` means in a network."""
     if isinstance(prior, Normal):
         return f"{prior!r}, with no learnt scale"
@@ -143,8 +134,11 @@ def describe(prior: NetworkPrior, structure: Structure, constants: Constants) ->
         scales = f"τ ~ HalfCauchy({constants.global_scale:.3g}), slab {constants.slab_scale:g}"
         later = layers.replace("each", "each later")
         return f"{prior!r}: a horseshoe scale for each input ({scales}), and {later}"
-    inputs = f", and a LogNormal(0, {INPUT_LOG_SD:g}) one for each input" * isinstance(prior, ARD)
-    ramps = f", and a LogNormal(0, {RAMP_LOG_SD:g}) one for all ramps"
-    ramps *= bool(np.any(constants.ramp_log_sd))
-    straight = "; for so few rows, nearer to a plane" * bool(np.ptp(constants.layer_log_sd))
-    return f"{prior!r}: Gaussian, with {layers}{inputs}{ramps}{straight}"
+    text = f"{prior!r}: Gaussian, with {layers}"
+    if isinstance(prior, ARD):
+        text += f", and a LogNormal(0, {INPUT_LOG_SD:g}) one for each input"
+    if np.any(constants.ramp_log_sd):
+        text += f", and a LogNormal(0, {RAMP_LOG_SD:g}) one for all ramps"
+    if np.ptp(constants.layer_log_sd):
+        text += "; for so few rows, nearer to a plane"
+    return text

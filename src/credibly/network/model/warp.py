@@ -6,15 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.storage.state import stored
-from credibly.tables.coarse import rounded_knots
-
-
-def landmarks(y: np.ndarray, levels: list[float]) -> list[float]:
-    """The least target, its quantiles at `levels` and the largest: rounded, to be saved."""
-    marks = rounded_knots(np.quantile(y, [0, *levels, 1])).tolist()
-    if y.min() > 0 and not marks[0]:  # a logarithm needs it to stay positive
-        marks[0] = float(f"{y.min():.0e}")
-    return marks
 
 
 @stored("warp")

@@ -34,13 +34,13 @@ from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded, MissingValue
 from credibly.tables.encoding import Encoding
 
-_CACHED_CELLS = 2**16
+_CACHED_CELLS = 2**16  # draws × units × rows that go through the layers at once
 
 
 @stored("network_effects")
 @dataclass(frozen=True)
-class Effects:
-    """What each encoded column does to the prediction; see `network_effects`."""
+class InputEffects:
+    """What each encoded column does to the prediction; see `input_effects`."""
 
     names: tuple[str, ...]
     draws: np.ndarray  # (chain, draw, column)
@@ -48,12 +48,12 @@ class Effects:
     sensitivity: np.ndarray  # how far one sd of the column typically moves the network's output
     classes: tuple[str, ...] = ()  # of more than two, the one that each effect is about
 
-    def compared(self) -> "Effects":
+    def compared(self) -> "InputEffects":
         """Without the columns that no contrast is about, such as the indicators of gaps."""
         kept = ~np.isnan(self.draws[0, 0])
-        names, classes = (tuple(compress(own, kept)) for own in (self.names, self.classes))
+        names, classes = tuple(compress(self.names, kept)), tuple(compress(self.classes, kept))
         figures = self.draws[..., kept], self.importance[kept], self.sensitivity[kept]
-        return Effects(names, *figures, classes)
+        return InputEffects(names, *figures, classes)
 
 
 @stored("posterior/network", joint_seed=None)
@@ -66,7 +66,7 @@ class NetworkPosterior(Sampled):
     raw_noise: np.ndarray
     shapes: np.ndarray  # (draws, the family's shapes), through their links
     chains: int
-    input_effects: Effects | None = None
+    input_effects: InputEffects | None = None
     mode: tuple[np.ndarray, ...] = ()  # the layers at the best mode, if the method found one
     joint_seed: int | None = None  # gives each unknown cell draws of its own
     later: LaterLevel | None = None
@@ -79,8 +79,8 @@ class NetworkPosterior(Sampled):
         flat = positions.reshape(-1, positions.shape[2])
         drawn = [parameters(model.structure, model.constants, q.astype(float), np) for q in flat]
         layers, noises, shapes = zip(*drawn, strict=True)
-        stacked: tuple[np.ndarray, ...] = tuple(
-            np.array(layer, dtype) for layer in zip(*layers, strict=True)
+        stacked = tuple[np.ndarray, ...](
+            np.array(each, dtype) for each in zip(*layers, strict=True)
         )
         return cls(model, stacked, np.array(noises), np.array(shapes), len(positions))
 
@@ -121,7 +121,9 @@ class NetworkPosterior(Sampled):
         outputs = self.outputs(rows).swapaxes(0, 1)
         return mixture_of(self.family, self.params(outputs, size_of(rows)[:, None, None]))
 
-    def params(self, outputs: np.ndarray, size: Any, draws: Any = slice(None)) -> Params:
+    def params(
+        self, outputs: np.ndarray, size: np.ndarray | float, draws: slice | np.ndarray = slice(None)
+    ) -> Params:
         """The family's, from the (rows, outputs, draws) outputs of those draws."""
         values = Parameters([], self.raw_noise[draws], self.shapes[draws].T)
         structure, output = self.model.structure, self.model.constants.output
@@ -166,14 +168,14 @@ class NetworkPosterior(Sampled):
         for unknown in rows.unknowns:
             sd = np.hypot(sd, unknown.rows * self._unknown_sd(unknown))
         for index in range(self.model.structure.means if sd.any() else 0):
-            own = sd if index else self._within_reach(sd)
-            outputs[index] += own[:, None] * normal_scores((self.size,), (0, index))
+            extra = sd if index else self._within_reach(sd)
+            outputs[index] += extra[:, None] * normal_scores((self.size,), (0, index))
         return outputs
 
     def _unknown_sd(self, unknown: MissingValue) -> float:
         """Beyond what the weights give. A constant column has none, and takes a typical one's."""
         is_constant = unknown.levels and not self.model.scaling.sd[unknown.columns].any()
-        return is_constant * np.mean(self._effects.sensitivity**2) ** 0.5
+        return np.mean(self._effects.sensitivity**2) ** 0.5 if is_constant else 0.0
 
     def _within_reach(self, sd: np.ndarray) -> np.ndarray:
         """On a log scale, doubt raises the mean by exp(sd²/2). So there it levels off at an sd of
@@ -200,7 +202,7 @@ class NetworkPosterior(Sampled):
         if not later_layers:
             return summed
         activation = self.model.structure.activation
-        return forward(later_layers, ACTIVATIONS[activation](summed, np), activation, np)
+        return forward(later_layers, ACTIVATIONS[activation].value(summed, np), activation, np)
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -214,7 +216,7 @@ class NetworkPosterior(Sampled):
         return {shape.name: shape.link.inverse(values, np) for shape, values in linked}
 
     @property
-    def _effects(self) -> Effects:
+    def _effects(self) -> InputEffects:
         if self.input_effects is None:
             raise ValueError(
                 "A network from from_weights has seen no rows, so its inputs have no effects to "
@@ -248,23 +250,23 @@ class NetworkPosterior(Sampled):
 
     def draws(self) -> Draws:
         structure, scaling = self.model.structure, self.model.scaling
-        variables, dims = {}, {}
+        variables, dims = {}, dict[str, tuple[str, ...]]()
         for index, layer in enumerate(self.layers):
             into = "feature" if index == 0 else f"unit_{index - 1}"
             variables[f"weights_{index}"] = layer[..., : len(scaling.centre) if index == 0 else -1]
             variables[f"biases_{index}"] = layer[..., -1]
             dims[f"weights_{index}"] = (f"unit_{index}", into)
-            dims[f"biases_{index}"] = (f"unit_{index}",)  # type: ignore[assignment]
+            dims[f"biases_{index}"] = (f"unit_{index}",)
         if len(scaling.ramps.column):
             variables["ramp_weights"] = self.layers[0][..., len(scaling.centre) : scaling.count]
             dims["ramp_weights"] = ("unit_0", "ramp")
-        variables |= {name: own for name, own in self._shapes.items() if name != ZERO}
+        variables |= {name: draws for name, draws in self._shapes.items() if name != ZERO}
         if self.family.has_noise and not structure.varying_noise and not self.model.warp.knots:
             noise = self.params(np.zeros((structure.widths[-1], self.size)), 0.0)[NOISE][0]
             variables[NOISE] = self.model.warp.scale * noise
         by_chain = {k: v.reshape(self.chains, -1, *v.shape[1:]) for k, v in variables.items()}
         coords = {"feature": self.input_effects.names} if self.input_effects else {}
-        return Draws(by_chain, dict(dims), coords)
+        return Draws(by_chain, dims, coords)
 
     def prior(self, size: int, rng: np.random.Generator) -> "NetworkPosterior":
         positions = prior_positions(self.model.structure, self.model.constants, size, rng)

@@ -4,19 +4,14 @@ A network would go on in a straight line from the last few rows. So for later ro
 still, and a linear model's trend, fitted to what it then leaves unexplained, is added to its eta.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from credibly.fitting.linear import LinearSpec
 from credibly.model.timeline import Clock
-from credibly.posterior.fit import Spec
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.storage.state import stored
 from credibly.tables.encoded import FLAGS, Encoded
-
-FORMULA = "level ~ step + trend(step) + ar1(step)"
 
 
 @stored("later_level")
@@ -27,18 +22,6 @@ class LaterLevel:
     clock: Clock
     last: int  # the tick of the last training row
     draws: LinearDraws | None = None  # of the level, by the tick
-
-    def fitted(self, levels: pd.Series, size: int, seed: int, asked: Spec) -> "LaterLevel":
-        """To the `levels` of some ticks."""
-        spec = LinearSpec(
-            classify=False, formula=FORMULA, random_state=seed, n_jobs=asked.n_jobs, is_fold=True
-        )
-        table = pd.DataFrame({"step": levels.index.astype(float), "level": levels.to_numpy()})
-        method = "laplace" if asked.is_fold else "auto"
-        spec = replace(spec, family="gaussian", effort_share=0.25, method=method)
-        posterior = spec.fit(spec.labelled(table, None)).posterior
-        assert isinstance(posterior, LinearDraws)
-        return replace(self, draws=posterior.with_few_draws(size))
 
     def stopped(self, values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         """With the date of those rows at the last tick."""

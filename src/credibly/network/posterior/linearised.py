@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credibly.network.model.function import ACTIVATIONS, DERIVATIVES, affine
+from credibly.network.model.function import ACTIVATIONS, affine
 from credibly.network.posterior.draws import NetworkPosterior
 from credibly.storage.state import stored
 
@@ -24,11 +24,11 @@ class LinearisedPosterior(NetworkPosterior):
         return [np.concatenate([mode[None], layer[draws]]) for mode, layer in pairs]
 
     def onward(self, summed: np.ndarray, later_layers: list[np.ndarray]) -> np.ndarray:
-        name = self.model.structure.activation
+        activation = ACTIVATIONS[self.model.structure.activation]
         centre, drawn = summed[0], summed[1:]
         for layer in later_layers:
-            hidden = ACTIVATIONS[name](centre, np)
-            change = DERIVATIVES[name](centre) * (drawn - centre)
+            hidden = activation.value(centre, np)
+            change = activation.derivative(centre) * (drawn - centre)
             centre = affine(layer[0], hidden)
             drawn = affine(layer[1:], hidden) + layer[0, :, :-1] @ change
         return drawn

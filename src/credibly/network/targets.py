@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from credibly.network.model.inputs import winsorised_moments
-from credibly.network.model.warp import Warp, landmarks
+from credibly.network.model.warp import Warp
+from credibly.runtime import single_threaded_blas
+from credibly.tables.coarse import rounded_knots
 
 _SPIKE_SHARE = 0.25
 _PILOT_ROWS, _PILOT_UNITS = 1500, 160
@@ -66,20 +68,26 @@ def choose_warp(
     # A value that is wild under every warp would swamp the pilot, and says nothing of the rest.
     tame = np.abs(latents).min(axis=1) < _WILD
     rows, latents = rows[tame], latents[tame]
-    scores = _pilot_scores(x[rows], latents, rng) + [w.log_jacobian(y[rows]).mean() for w in warps]
+    with single_threaded_blas:
+        scores = _pilot_scores(x[rows], latents, rng)
+    scores += [warp.log_jacobian(y[rows]).mean() for warp in warps]
     scores[0] += _GAIN + _BY_CHANCE / len(rows) * (1 + _LOOSE_ROWS / len(rows))
     return warps[int(scores.argmax())]
 
 
 def shows_a_curve(x: np.ndarray, latent: np.ndarray, rng: np.random.Generator) -> bool:
     """Whether that pilot predicts better with its random features than without, beyond chance."""
-    curved, straight = (_pilot_scores(x, latent[:, None], rng, k) for k in (_PILOT_UNITS, 0))
+    with single_threaded_blas:
+        curved, straight = (_pilot_scores(x, latent[:, None], rng, k) for k in (_PILOT_UNITS, 0))
     return bool((curved - straight)[0] * len(x) > _BY_CHANCE)
 
 
 def _candidates(y: np.ndarray) -> list[Warp]:
-    """The candidates. The first is a straight line wherever there are rows."""
-    least, *highs, most = landmarks(y, [0.1, 0.35, 0.5, 0.65, 0.9])
+    """The first is a straight line wherever there are rows."""
+    # Rounded, since the knots are saved.
+    least, *highs, most = rounded_knots(np.quantile(y, [0, 0.1, 0.35, 0.5, 0.65, 0.9, 1])).tolist()
+    if y.min() > 0 and not least:  # a logarithm needs it to stay positive
+        least = float(f"{y.min():.0e}")
     median = highs.pop(2)
     # Not up to a wild value, or heavy-tailed noise would carry the mean there.
     highs.append(least + min(2 * (most - least), 10 * (highs[-1] - least)))

@@ -12,9 +12,8 @@ import scipy
 
 _FEWEST_DISTINCT = 20
 _DISAGREEING = 0.1  # share of repeated rows whose x also comes with another y, if repeats are real
-_PROBES = 200
-_NEIGHBOURS = 24
-_GAP = 6.0
+_PROBES, _NEIGHBOURS = 200, 24  # rows that are looked at, and the neighbours of each
+_GAP = 6.0  # times as far as the neighbour before, from which one is outside a row's cluster
 
 
 class Distinct(NamedTuple):
