@@ -87,7 +87,7 @@ def test_it_finds_a_curve_with_the_default_candidates(rng):
 @pytest.mark.parametrize("shape", [(150, 5), (450, 10), (1300, 20)])
 def test_a_brief_network_does_not_overfit_noisy_rows(rng, shape, monkeypatch):
     # On the smallest table Auto would not try one.
-    monkeypatch.setattr("credibly.auto.contest.Contest._due", lambda contest: contest.waiting)
+    monkeypatch.setattr("credibly.auto.racing.Race._due", lambda race: race.waiting)
     X = rng.normal(size=shape)
     y = X[:, 0] + 0.5 * X[:, 1] * X[:, 2] + rng.normal(size=len(X))
     model = cr.AutoRegressor(random_state=0).fit(X, y)

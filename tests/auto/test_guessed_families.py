@@ -7,7 +7,13 @@ from scipy.special import expit
 
 import credibly as cr
 from credibly.auto import candidates
-from credibly.auto.families import Kind, Likelihood, Trial, chosen_likelihood, kind_of_target
+from credibly.auto.families import (
+    FamilyTrial,
+    Likelihood,
+    TargetKind,
+    chosen_likelihood,
+    kind_of_target,
+)
 
 ROWS = 600
 TARGETS = {
@@ -70,8 +76,8 @@ def test_a_better_score_does_not_excuse_a_wrong_total(rng):
     y, weights = rng.gamma(5, size=400), np.ones(400)
     plain, logged = Likelihood(), Likelihood("lognormal")
     for excess, winner in [(1.02, logged), (1.5, plain)]:
-        trials = {plain: Trial(0 * y, y), logged: Trial(0 * y + 0.1, excess * y)}
-        kind = Kind("amounts", (plain, logged))
+        trials = {plain: FamilyTrial(0 * y, y), logged: FamilyTrial(0 * y + 0.1, excess * y)}
+        kind = TargetKind("amounts", (plain, logged))
         found, (note,) = chosen_likelihood(kind, trials.get, y, weights)
         assert (found, "whose mean is off" in note) == (winner, winner is plain)
 
@@ -79,8 +85,11 @@ def test_a_better_score_does_not_excuse_a_wrong_total(rng):
 def test_a_total_that_all_families_miss_counts_against_none(rng):
     y, weights = rng.poisson(5, 400), np.ones(400)
     counts, plain = Likelihood("negative_binomial"), Likelihood()
-    trials = {counts: Trial(0.5 + 0 * y, 0.86 * y), plain: Trial(0.0 * y, 0.91 * y)}
-    assert chosen_likelihood(Kind("counts", (counts, plain)), trials.get, y, weights)[0] == counts
+    trials = {counts: FamilyTrial(0.5 + 0 * y, 0.86 * y), plain: FamilyTrial(0.0 * y, 0.91 * y)}
+    assert (
+        chosen_likelihood(TargetKind("counts", (counts, plain)), trials.get, y, weights)[0]
+        == counts
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The default candidates, and which of them suit a table's shape."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -42,23 +43,24 @@ LINEAR_SHARE, NETWORK_SHARE, BRIEF_NETWORK_SHARE = 0.25, 0.5, 0.22
 
 class Candidate(NamedTuple):
     spec: Spec
-    brief: Spec | None = None  # enough to weigh it by; None for one of the user's
+    brief: Spec  # enough to weigh it by; may be `spec` itself
     modest: Spec | None = None  # enough for a member that adds little to the others
-    optional: bool = False  # whether it is left out unless it has a weight
     screened: bool = False  # whether it has a weight only if that gains something
-    curves: bool = False  # whether it can
+    optional: bool = False  # a quick way to curve, which is left out unless it has a weight
     # If it is tried only after the others: what their curves must first have gained on each row.
     least_gain: float | None = None
 
+    def changed(self, change: Callable[[Spec], Spec]) -> "Candidate":
+        spec, modest = change(self.spec), self.modest and change(self.modest)
+        brief = spec if self.brief is self.spec else change(self.brief)
+        return self._replace(spec=spec, brief=brief, modest=modest)
+
     def with_more_effort(self) -> "Candidate":
-        spec, brief, modest = (
-            own and replace(own, effort_share=2 * own.effort_share) for own in self[:3]
-        )
-        return self._replace(spec=spec or self.spec, brief=brief, modest=modest)
+        return self.changed(lambda spec: replace(spec, effort_share=2 * spec.effort_share))
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableShape:
     rows: int
     outputs: int
     roles: tuple[str, ...]  # of the encoded columns
@@ -67,16 +69,15 @@ class Shape:
     drifts: bool  # whether the level does, along a date
 
     @classmethod
-    def of(cls, linear: LinearSpec, kinds: ColumnKinds) -> "Shape":
+    def of(cls, linear: LinearSpec, kinds: ColumnKinds) -> "TableShape":
         labelled, classes = kinds.labelled, kinds.classes
         encoding = kinds.like(linear, ALL_ROWS, labelled).settled()
         if any(feature.role == "date" for feature in encoding.features):  # which may add cycles
             encoding = linear.encoded(labelled, classes, encoding)[1].encoding
         roles = tuple(feature.role for feature in encoding.features)
-        some = labelled.inputs.take(
-            slice(None, None, 1 + len(labelled) * len(roles) // SURVEYED_CELLS)
-        )
-        values = encode(encoding, some, surveyed=True).values
+        stride = 1 + len(labelled) * len(roles) // SURVEYED_CELLS
+        sample = labelled.inputs.take(slice(None, None, stride))
+        values = encode(encoding, sample, surveyed=True).values
         values = np.sort(as_dense(values[:, np.isin(roles, QUANTITIES)]), axis=0)
         distinct = 1 + np.count_nonzero(np.diff(values, axis=0), axis=0)
         outputs = 1 if classes is None else len(classes) - 1
@@ -113,55 +114,46 @@ def named_models(asked: Spec, device: str, guess: Likelihood | None = None) -> d
 
 
 def default_candidates(
-    models: dict[str, Any], shape: Shape, ungrouped: Shape, units: list[str]
+    models: dict[str, Any], shape: TableShape, ungrouped: TableShape, units: list[str]
 ) -> dict[str, Candidate]:
-    """Those that suit, from the `named_models`. `units` is any id that was found to repeat."""
-    linear = _for_predictions(models["linear"])
-    found = {"linear": Candidate(linear, _briefly(linear))}
-    network = models["network"]
+    """Those that suit, from the `named_models`. The trees keep each of the `units` in one bag."""
+    linear, network = _for_predictions(models["linear"]), models["network"]
+    candidates = {"linear": Candidate(linear, _briefly(linear))}
     if _suit_trees(ungrouped):
-        given: dict[str, Any] = {name: getattr(network, name) for name in KEPT} | {
-            "group_by": units or None
-        }
-        found["trees"] = _on_trial(TreesSpec(**given))
+        trees = TreesSpec(**{name: getattr(network, name) for name in KEPT})
+        candidates["trees"] = _optional(replace(trees, group_by=units or None))
     if _suits_a_quadratic(shape):
-        found["quadratic"] = _on_trial(
-            _quickly(replace(linear, basis=QuadraticComponents(), damps=True))
-        )
+        quadratic = replace(linear, basis=QuadraticComponents(), damps=True)
+        method = "auto" if quadratic.solves_exactly else "laplace"
+        candidates["quadratic"] = _optional(replace(quadratic, method=method))
     if not _against_a_horseshoe(shape):
         sparse = _for_predictions(models["sparse"])
-        found["sparse"] = Candidate(sparse, replace(_briefly(sparse), chains=2), screened=True)
+        candidates["sparse"] = Candidate(sparse, replace(_briefly(sparse), chains=2), screened=True)
     if shape.has_room_for_smooths and shape.rows <= MOST_SMOOTH_ROWS and shape.outputs == 1:
         additive = _with_smooths(linear)
-        found["additive"] = _on_trial(additive)._replace(brief=_briefly(additive))
+        candidates["additive"] = _optional(additive)._replace(brief=_briefly(additive))
         if _suits_a_process(linear, shape):
-            process = replace(
-                linear,
-                formula="~ . + gp(.)",
-                prior=Hierarchical(),
-                method="laplace",
-                missing="indicator",
-            )
-            found["gp"] = _on_trial(process)
+            process = replace(linear, formula="~ . + gp(.)", prior=Hierarchical())
+            candidates["gp"] = _optional(replace(process, method="laplace", missing="indicator"))
     if not _against_a_network(ungrouped):
         cells = ungrouped.rows * len(ungrouped.roles) * ungrouped.outputs
-        least = WORTH_A_NETWORK * (1 - cells / MANY_CELLS) if "trees" in found else -math.inf
-        found["network"] = _network(network, ungrouped)._replace(least_gain=least)
-    return found
+        least = WORTH_A_NETWORK * (1 - cells / MANY_CELLS) if "trees" in candidates else -math.inf
+        candidates["network"] = _network(network, ungrouped)._replace(least_gain=least)
+    return candidates
 
 
-def _on_trial(spec: Spec) -> Candidate:
-    return Candidate(spec, spec, optional=True, screened=True, curves=True)
+def _optional(spec: Spec) -> Candidate:
+    return Candidate(spec, spec, screened=True, optional=True)
 
 
-def pilot(linear: LinearSpec, shape: Shape) -> LinearSpec:
+def pilot(linear: LinearSpec, shape: TableShape) -> LinearSpec:
     """Enough to judge a family by. With smooths, none wins merely by the curve of its link."""
     linear = replace(_for_predictions(linear), method="map")
     return _with_smooths(linear) if shape.has_room_for_smooths else linear
 
 
 def suited(
-    models: dict[str, Any], shape: Shape, ungrouped: Shape
+    models: dict[str, Any], shape: TableShape, ungrouped: TableShape
 ) -> tuple[dict[str, Any], list[str]]:
     """Those of the `named_models` that suit the table, and a note for each that does not."""
     reasons = {"network": _against_a_network(ungrouped), "sparse": _against_a_horseshoe(shape)}
@@ -170,15 +162,17 @@ def suited(
     return {name: spec for name, spec in models.items() if name not in reasons}, notes
 
 
-def shapes_of(linear: Any, kinds: ColumnKinds) -> tuple[Shape, Shape]:
+def shapes_of(linear: Any, kinds: ColumnKinds) -> tuple[TableShape, TableShape]:
     """As a linear model sees the table; and as a network does, for which groups are categories."""
-    shape = Shape.of(linear, kinds)
-    return shape, Shape.of(replace(linear, group_by=None), kinds) if linear.groupings else shape
+    shape = TableShape.of(linear, kinds)
+    return shape, TableShape.of(
+        replace(linear, group_by=None), kinds
+    ) if linear.groupings else shape
 
 
-def _network(network: NetworkSpec, shape: Shape) -> Candidate:
+def _network(network: NetworkSpec, shape: TableShape) -> Candidate:
     knots = min(NETWORK_KNOTS, max(MOST_RAMPS // max(len(shape.distinct), 1) - 1, 0))
-    ramps = int(np.minimum(shape.distinct - 1, knots + 1).sum()) * bool(knots)
+    ramps = int(np.minimum(shape.distinct - 1, knots + 1).sum()) if knots else 0
     # Folds keep the shape of the whole table's network, so that all share one compiled program.
     network = replace(
         network,
@@ -187,9 +181,8 @@ def _network(network: NetworkSpec, shape: Shape) -> Candidate:
         least_inputs=len(shape.roles) + ramps,
     )
     modest = replace(network, effort_share=BRIEF_NETWORK_SHARE)
-    return Candidate(
-        replace(network, effort_share=NETWORK_SHARE), replace(modest, chains=2), modest
-    )
+    full = replace(network, effort_share=NETWORK_SHARE)
+    return Candidate(full, replace(modest, chains=2), modest)
 
 
 def _for_predictions(linear: LinearSpec) -> LinearSpec:
@@ -202,15 +195,11 @@ def _briefly(linear: LinearSpec) -> LinearSpec:
     return linear if linear.solves_exactly else replace(linear, warmup=40, draws=40)
 
 
-def _quickly(linear: LinearSpec) -> LinearSpec:
-    return linear if linear.solves_exactly else replace(linear, method="laplace")
-
-
 def _with_smooths(linear: LinearSpec) -> LinearSpec:
     return replace(linear, basis=Spline(SMOOTH_KNOTS), damps=True)
 
 
-def _suits_a_process(linear: LinearSpec, shape: Shape) -> bool:
+def _suits_a_process(linear: LinearSpec, shape: TableShape) -> bool:
     """One length scale serves a few numbers. A formula would give dates no cycles, and its dot
     would take columns that the other candidates leave out."""
     few = shape.rows <= MOST_PROCESS_ROWS and len(shape.roles) <= MOST_PROCESS_COLUMNS
@@ -218,19 +207,19 @@ def _suits_a_process(linear: LinearSpec, shape: Shape) -> bool:
     return few and plain and not (linear.classify or linear.zeros)
 
 
-def _suit_trees(shape: Shape) -> bool:
+def _suit_trees(shape: TableShape) -> bool:
     """They can't follow a level that drifts."""
     is_narrow = 0 < len(shape.roles) <= MOST_NETWORK_COLUMNS
     return shape.rows >= FEWEST_NETWORK_ROWS and is_narrow and not shape.drifts
 
 
-def _suits_a_quadratic(shape: Shape) -> bool:
+def _suits_a_quadratic(shape: TableShape) -> bool:
     coefficients = (len(shape.roles) + QUADRATIC_TERMS) * shape.outputs
     is_quick = coefficients <= MOST_QUADRATIC_COEFFICIENTS and not shape.drifts
     return is_quick and len(shape.distinct) > 1 and shape.rows >= FEWEST_NETWORK_ROWS
 
 
-def _against_a_network(shape: Shape) -> str | None:
+def _against_a_network(shape: TableShape) -> str | None:
     rows, columns = shape.rows, len(shape.roles)
     if not columns:
         return "there is no column to learn from"
@@ -243,7 +232,7 @@ def _against_a_network(shape: Shape) -> str | None:
     return None
 
 
-def _against_a_horseshoe(shape: Shape) -> str | None:
+def _against_a_horseshoe(shape: TableShape) -> str | None:
     rows, size = shape.rows, len(shape.roles) * shape.outputs
     if shape.drifts:
         return "it can't follow a level that drifts"

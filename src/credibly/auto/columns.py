@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+
+import numpy as np
 
 from credibly.assess.repeats import RepeatedUnits, leading_date
-from credibly.auto.text import may_be_text, text_columns, with_texts
+from credibly.auto.text import may_be_text, text_columns
 from credibly.posterior.fit import Spec
-from credibly.tables.columns import MAX_LEVELS, UnusedColumn
+from credibly.tables.columns import MAX_LEVELS, TextColumn, UnusedColumn
 from credibly.tables.encoding import Encoding
 from credibly.tables.identifiers import names_a_code, row_number_columns
 from credibly.tables.survey import position_of, survey
@@ -20,15 +21,10 @@ class ColumnKinds:
 
     asked: Spec
     labelled: Labelled
-    classes: Any
+    classes: np.ndarray | None
     units: RepeatedUnits | None
-    _surveys: dict[Any, Encoding] = field(default_factory=dict)
-    _texts: dict[int, Any] = field(default_factory=dict)
-
-    @cached_property
-    def named_groups(self) -> list[str]:
-        inputs = self.labelled.inputs
-        return [inputs.names[position_of(key, inputs, "group_by")] for key in self.asked.groupings]
+    _surveys: dict[tuple[tuple[int, str], ...], Encoding] = field(default_factory=dict)
+    _texts: dict[int, dict[str, TextColumn | None]] = field(default_factory=dict)  # by fold
 
     @cached_property
     def id_role(self) -> tuple[str, str] | None:
@@ -77,12 +73,13 @@ class ColumnKinds:
 
     def like(self, spec: Spec, fold: int, rows: Labelled) -> Encoding:
         """For a fit of `spec` to those `rows`, from which alone text is learnt."""
-        encoding = self.of_the_table(spec)
+        encoding = self._of_the_table(spec)
         if fold not in self._texts:
             self._texts[fold] = text_columns(self._text_names, rows, self._others, self.classes)
-        return with_texts(encoding, self._texts[fold])
+        columns = (self._texts[fold].get(column.name) or column for column in encoding.columns)
+        return replace(encoding, columns=tuple(columns))
 
-    def of_the_table(self, spec: Spec) -> Encoding:
+    def _of_the_table(self, spec: Spec) -> Encoding:
         inputs = self.labelled.inputs
         roles = spec.encoder.roles(inputs)
         for position in (inputs.names.index(n) for n in self.found_groups if n in spec.groupings):
@@ -96,22 +93,25 @@ class ColumnKinds:
     @cached_property
     def _roles(self) -> dict[str, str]:
         """Where a model has no role of its own for them. Codes are never taken as numbers."""
-        roles = dict.fromkeys(row_number_columns(self.labelled.inputs), "identifier")
-        roles |= dict.fromkeys(self.named_groups, "category")
-        roles |= dict.fromkeys(self._other_codes, "category")
+        inputs = self.labelled.inputs
+        groups = [
+            inputs.names[position_of(key, inputs, "group_by")] for key in self.asked.groupings
+        ]
+        roles = dict.fromkeys(row_number_columns(inputs), "identifier")
+        roles |= dict.fromkeys([*groups, *self._other_codes], "category")
         if self.id_role:
             roles[self.id_role[0]] = "category" if self.id_role[1] == "category" else "identifier"
         return roles
 
     @cached_property
     def _text_names(self) -> list[str]:
-        self.of_the_table(self.asked)
+        self._of_the_table(self.asked)
         columns = next(iter(self._surveys.values())).columns
         return [c.name for c in columns if c.name not in self._roles and may_be_text(c)]
 
     @cached_property
     def _others(self) -> Encoding:
-        encoding = self.of_the_table(self.asked).settled()
+        encoding = self._of_the_table(self.asked).settled()
         columns = (
             UnusedColumn(c.name, "unused") if c.name in self._text_names else c
             for c in encoding.columns

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from credibly.assess.folds import Folds
 from credibly.assess.held_out import HeldOut, summarised
 from credibly.assess.scores import Baseline, Scored, log_scores, score
 from credibly.auto.columns import ColumnKinds
-from credibly.auto.families import Trial
 from credibly.auto.posterior import EncodedForEach, Member, Stacked
 from credibly.auto.stacking import stacking_weights
 from credibly.posterior.fit import Fit, Spec
@@ -22,7 +21,7 @@ from credibly.tables.training import Labelled, Training
 ALL_ROWS = -1  # in place of a fold
 
 
-class Job(NamedTuple):
+class FitRequest(NamedTuple):
     name: str
     spec: Spec
     fold: int
@@ -39,7 +38,7 @@ class FoldFit(NamedTuple):
 @dataclass(frozen=True)
 class CrossValidation:
     labelled: Labelled
-    classes: Any
+    classes: np.ndarray | None
     folds: Folds | None
     n_jobs: int | None
     deadline: float = math.inf
@@ -49,15 +48,15 @@ class CrossValidation:
     def count(self) -> int:
         return len(self.folds.splits) if self.folds else 0
 
-    def results(self, jobs: Sequence[Job]) -> Iterable[Fit | FoldFit | ValueError]:
+    def results(self, requests: Sequence[FitRequest]) -> Iterable[Fit | FoldFit | ValueError]:
         """A fit that can't be made gives its error. At the deadline, raises `TimeoutError`."""
         if self.deadline == math.inf:
             # On one machine the fits take turns, since each uses every core that it can.
-            return task_map(self.attempt, jobs, n_jobs=1) if jobs else []
-        return (by_deadline(partial(self.attempt, job), self.deadline) for job in jobs)
+            return task_map(self.attempt, requests, n_jobs=1) if requests else []
+        return (by_deadline(partial(self.attempt, request), self.deadline) for request in requests)
 
-    def attempt(self, job: Job) -> Fit | FoldFit | ValueError:
-        name, spec, fold = job
+    def attempt(self, request: FitRequest) -> Fit | FoldFit | ValueError:
+        name, spec, fold = request
         try:
             with within(name if fold == ALL_ROWS else f"{name}, fold {fold + 1}"):
                 progress("Fitting")
@@ -74,25 +73,16 @@ class CrossValidation:
         folds, given = self.folds.first(count), self.labelled.weights
         return folds.shares * (1 if given is None else given[folds.held_rows])
 
-    def trial(self, name: str, spec: Spec, count: int, counted: bool) -> Trial | None:
-        """On the first `count` folds; None if it can't be fitted. If `counted`, see `Binned`."""
-        scores, means = [], []
-        for found in self.results([Job(name, spec, fold) for fold in range(count)]):
-            if not isinstance(found, FoldFit):
-                return None
-            posterior, own = found.fit.posterior, found.log_scores
-            if counted and not found.fit.family.counts:
-                own = log_scores(posterior, found.test, self.n_jobs, "whole numbers")
-            scores.append(own)
-            means.append(posterior.mean(found.test.rows, self.n_jobs))
-        return Trial(np.concatenate(scores), np.concatenate(means))
+    def scores(self, by_fold: Sequence[Sequence[FoldFit]]) -> tuple[np.ndarray, np.ndarray]:
+        """(held-out rows, candidates) log scores, and the weights of those rows."""
+        each = [np.column_stack([fit.log_scores for fit in fits]) for fits in by_fold]
+        return np.vstack(each), self.row_weights(len(by_fold))
 
     def held_out(self, by_fold: Sequence[Sequence[FoldFit]]) -> HeldOut:
         """Of the mixture: each fold is scored under the weights that the others set."""
         assert self.folds is not None
-        folds, scores = self.folds.first(len(by_fold)), side_by_side(by_fold)
-        rows, weights = folds.held_rows, self.row_weights(len(by_fold))
-        pairs, first = [], 0
+        folds, (scores, weights) = self.folds.first(len(by_fold)), self.scores(by_fold)
+        rows, pairs, first = folds.held_rows, [], 0
         for fits, (_, test) in zip(by_fold, folds.splits, strict=True):
             # With one fold only, each half of it is scored under weights that the other half set.
             halves = np.array_split(np.arange(len(test)), min(len(test), 1 + (len(by_fold) == 1)))
@@ -121,12 +111,7 @@ class CrossValidation:
     ) -> tuple[Scored, Scored]:
         progress("Scoring the mixture")
         pairs = zip(fits, shares.tolist(), strict=True)
-        mixture = Stacked(tuple(Member("", own.fit, share) for own, share in pairs))
-        data = replace(fits[0].test, rows=EncodedForEach.of([own.test.rows for own in fits]))
+        mixture = Stacked(tuple(Member("", fold.fit, share) for fold, share in pairs))
+        data = replace(fits[0].test, rows=EncodedForEach.of([fold.test.rows for fold in fits]))
         data, baseline = data.take(rows), Baseline(fits[0].fit.target, mixture.family)
         return score(mixture, data, self.n_jobs), score(baseline, data, self.n_jobs)
-
-
-def side_by_side(by_fold: Sequence[Sequence[FoldFit]]) -> np.ndarray:
-    """(held-out rows, candidates) log scores."""
-    return np.vstack([np.column_stack([own.log_scores for own in fits]) for fits in by_fold])

@@ -60,7 +60,7 @@ class Auto(Estimator):
 
     @classmethod
     def _of(cls, spec: Any) -> Self:
-        given = spec.candidates and {k: estimator_of(own) for k, own in spec.candidates.items()}
+        given = spec.candidates and {k: estimator_of(v) for k, v in spec.candidates.items()}
         return super()._of(replace(spec, candidates=given))
 
     def _spec(self) -> AutoSpec:
@@ -70,11 +70,9 @@ class Auto(Estimator):
         if not isinstance(self.candidates, Mapping) or not self.candidates:
             raise ValueError(f"candidates must map names to estimators; got {self.candidates!r}.")
         for name, model in self.candidates.items():
-            specs[name] = own = spec_of(model) if isinstance(model, Estimator) else None
-            if (
-                not (isinstance(name, str) and isinstance(own, SingleSpec))
-                or own.classify != spec.classify
-            ):
+            specs[name] = single = spec_of(model) if isinstance(model, Estimator) else None
+            suits = isinstance(single, SingleSpec) and single.classify == spec.classify
+            if not (suits and isinstance(name, str)):
                 task = spec.name.removeprefix(spec.kind)
                 raise ValueError(
                     f"Each candidate needs a name, and must be a Linear{task} or a Network{task}; "

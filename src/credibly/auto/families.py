@@ -22,10 +22,10 @@ class Likelihood(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.family + " with a hurdle at 0" * bool(self.zeros)
+        return f"{self.family} with a hurdle at 0" if self.zeros else self.family
 
 
-class Kind(NamedTuple):
+class TargetKind(NamedTuple):
     holds: str  # completes "The target holds …"
     likelihoods: tuple[Likelihood, ...]  # a later one must be clearly better than those before
 
@@ -35,14 +35,14 @@ class Kind(NamedTuple):
         return self.likelihoods[0].family == "negative_binomial"
 
 
-class Trial(NamedTuple):
+class FamilyTrial(NamedTuple):
     """How a likelihood predicted each of the held-out rows."""
 
     log_scores: np.ndarray
     means: np.ndarray
 
 
-def kind_of_target(y: np.ndarray, weights: np.ndarray) -> Kind | None:
+def kind_of_target(y: np.ndarray, weights: np.ndarray) -> TargetKind | None:
     """None for any other numbers."""
     mean = np.average(y, weights=weights)
     sd = np.average((y - mean) ** 2, weights=weights) ** 0.5
@@ -50,43 +50,46 @@ def kind_of_target(y: np.ndarray, weights: np.ndarray) -> Kind | None:
         return None
     zeros, typical = weights[y == 0].sum(), np.median(y[y > 0])
     piled = zeros >= max(3, PILED * weights.sum())
-    if COUNTS.contains(y).all() and typical <= SMALL_COUNT * (1 + 4 * (y.min() == 0)):
-        counts = [Likelihood("negative_binomial", own) for own in (None, "hurdle")[: 1 + piled]]
-        return Kind("counts", (*counts, Likelihood()))
-    shares, amounts = ["beta"] * bool(y.max() < 1), ["gamma", "lognormal"]
-    holds = "shares" if shares else "amounts"
+    if COUNTS.contains(y).all() and typical <= (5 * SMALL_COUNT if zeros else SMALL_COUNT):
+        hurdle = [Likelihood("negative_binomial", "hurdle")] if piled else []
+        return TargetKind("counts", (Likelihood("negative_binomial"), *hurdle, Likelihood()))
+    holds, shares = ("shares", ["beta"]) if y.max() < 1 else ("amounts", [])
+    families = [*shares, "gamma", "lognormal"]
     if piled:
-        hurdles = tuple(Likelihood(family, "hurdle") for family in shares + amounts)
-        return Kind(f"{holds}, {zeros / weights.sum():.0%} of them 0", hurdles)
+        hurdles = tuple(Likelihood(family, "hurdle") for family in families)
+        return TargetKind(f"{holds}, {zeros / weights.sum():.0%} of them 0", hurdles)
     if zeros or sd < LEAST_SPREAD * (min(mean, 1 - mean) if shares else mean):
         return None
-    return Kind(holds, (Likelihood(), *map(Likelihood, shares + amounts)))
+    return TargetKind(holds, (Likelihood(), *map(Likelihood, families)))
 
 
 def chosen_likelihood(
-    kind: Kind, tried: Callable[[Likelihood], Trial | None], y: np.ndarray, weights: np.ndarray
+    kind: TargetKind,
+    tried: Callable[[Likelihood], FamilyTrial | None],
+    y: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[Likelihood, list[str]]:
     """And a note. `y` and `weights` are those of the rows that `tried` predicts, if it can."""
-    trials = {own: trial for own in kind.likelihoods if (trial := tried(own))}
+    trials = {option: trial for option in kind.likelihoods if (trial := tried(option))}
     if not trials:
         return Likelihood(), []
 
     # What all of them miss by is the luck of these rows, and counts against none.
     shared = min(abs(weights @ (trial.means - y)) for trial in trials.values())
 
-    def keeps_the_mean(trial: Trial) -> bool:
+    def keeps_the_mean(trial: FamilyTrial) -> bool:
         excess, error = sum_and_error(trial.means - y, weights)
         return bool(abs(excess) <= max(shared + MEAN_OFF * (weights @ y), error))
 
-    best, *others = [own for own in trials if keeps_the_mean(trials[own])]
-    for own in others:
-        gains = (trials[own].log_scores - trials[best].log_scores).clip(-ONE_ROW, ONE_ROW)
+    best, *others = [option for option in trials if keeps_the_mean(trials[option])]
+    for option in others:
+        gains = (trials[option].log_scores - trials[best].log_scores).clip(-ONE_ROW, ONE_ROW)
         gain, error = sum_and_error(gains, weights)
-        best = own if gain > max(2 * error, BEYOND_CHANCE) else best
+        best = option if gain > max(2 * error, BEYOND_CHANCE) else best
     scores = ", ".join(
-        f"{own.title} {np.average(trial.log_scores, weights=weights):.3f}"
-        + " (whose mean is off)" * (not keeps_the_mean(trial))
-        for own, trial in trials.items()
+        f"{option.title} {np.average(trial.log_scores, weights=weights):.3f}"
+        + ("" if keeps_the_mean(trial) else " (whose mean is off)")
+        for option, trial in trials.items()
     )
     return best, [
         f"The target holds {kind.holds}, and the family is {best.title}. Linear models gave "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly.auto.posterior import with_posterior
 from credibly.fitting.saving import as_draws_if_wide
 from credibly.network.posterior.draws import NetworkPosterior
 from credibly.posterior.base import Sampled
@@ -39,7 +40,7 @@ def with_ceiling(fit: Fit, labelled: Labelled) -> Fit:
     blocks = Blocks(fit.encode(labelled.inputs), eta, few.width, fit.spec.n_jobs)
     highest = np.sort(blocks.map(lambda block, _: block.mean(axis=1)))[-HIGHEST_ROWS:]
     model = replace(few.model, ceiling=float(highest.mean()))
-    return replace(fit, outcome=replace(fit.outcome, posterior=replace(posterior, model=model)))  # type: ignore[type-var]
+    return with_posterior(fit, replace(posterior, model=model))  # type: ignore[type-var]
 
 
 def lightened(fit: Fit, labelled: Labelled) -> Fit:
@@ -49,14 +50,13 @@ def lightened(fit: Fit, labelled: Labelled) -> Fit:
     row's likelihood, relative to its squared mean.
     """
     fit = as_draws_if_wide(fit)
-    if not (fit.spec.is_member and isinstance(posterior := fit.posterior, Sampled)):
+    posterior = fit.posterior
+    if not (fit.spec.is_member and isinstance(posterior, Sampled)) or posterior.noiseless:
         return fit
     data = fit.with_targets(labelled.take(slice(None, None, 1 + len(labelled) // PROBED_ROWS)))
-    if posterior.noiseless:
-        return fit
     logs = posterior.predictive(data.rows).log_densities(data.y)
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
     chi_square = np.nanmean(likelihoods.var(axis=1) / likelihoods.mean(axis=1) ** 2)
     fewest = FEWEST_LINEAR_DRAWS if posterior.has_coefficients else FEWEST_DRAWS
     count = max(fewest, round(np.nan_to_num(NEW_ROWS * chi_square / (2 * ALLOWED_LOSS))))
-    return replace(fit, outcome=replace(fit.outcome, posterior=posterior.thinned_to(count)))
+    return with_posterior(fit, posterior.thinned_to(count))

@@ -38,11 +38,11 @@ class EncodedForEach(Encoded):
         return cls(**first, each=tuple(each))
 
     def as_in_training(self) -> "EncodedForEach":
-        return self.of([own.as_in_training() for own in self.each])
+        return self.of([rows.as_in_training() for rows in self.each])
 
     def take(self, rows: slice | np.ndarray) -> "EncodedForEach":
         """A scenario changes only the fields that are the first member's, and must not be lost."""
-        each = tuple(own.take(rows) for own in self.each)
+        each = tuple(encoded.take(rows) for encoded in self.each)
         return EncodedForEach(**vars(super().take(rows)), each=each)
 
 
@@ -55,9 +55,9 @@ class Member:
     score: float = np.nan  # the mean log score of rows that it did not see
     score_error: float = np.nan
 
-    def with_posterior(self, posterior: Posterior) -> "Member":
-        outcome = replace(self.fit.outcome, posterior=posterior)
-        return replace(self, fit=replace(self.fit, outcome=outcome))
+
+def with_posterior(fit: Fit, posterior: Posterior) -> Fit:
+    return replace(fit, outcome=replace(fit.outcome, posterior=posterior))
 
 
 @stored("posterior/stacked")
@@ -83,16 +83,14 @@ class Stacked(Posterior):
         return list(map(digests.index, digests))
 
     def predictive(self, rows: Encoded) -> Any:
-        posteriors, weights, each = zip(*self._used(rows), strict=True)
-        parts = [posterior.predictive(own) for posterior, own in zip(posteriors, each, strict=True)]
-        mixture = stacked(parts, np.array(weights))
+        used = self._used(rows)
+        parts = [posterior.predictive(encoded) for posterior, _, encoded in used]
+        mixture = stacked(parts, np.array([weight for _, weight, _ in used]))
         return unsure(mixture, self.family, self.members[0].fit.target) if self.guessed else mixture
 
     def mean(self, rows: Encoded, n_jobs: int | None) -> np.ndarray:
-        parts = [
-            weight * posterior.mean(own, n_jobs) for posterior, weight, own in self._used(rows)
-        ]
-        return np.sum(parts, axis=0)
+        used = self._used(rows)
+        return np.sum([weight * part.mean(encoded, n_jobs) for part, weight, encoded in used], 0)
 
     def sample(
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
@@ -100,51 +98,51 @@ class Stacked(Posterior):
         used = self._used(rows)
         counts = rng.multinomial(size, [weight for _, weight, _ in used]).tolist()
         parts = [
-            posterior.sample(own, count, noise, rng, n_jobs)
-            for (posterior, _, own), count in zip(used, counts, strict=True)
+            posterior.sample(encoded, count, noise, rng, n_jobs)
+            for (posterior, _, encoded), count in zip(used, counts, strict=True)
             if count
         ]
         return rng.permutation(np.concatenate(parts))
 
     def prior(self, size: int, rng: np.random.Generator) -> "Stacked":
-        has_prior = [not member.fit.posterior.is_stepwise for member in self.members]
-        drawn = (
-            member.with_posterior(member.fit.posterior.prior(size, rng)) if has else member
-            for member, has in zip(self.members, has_prior, strict=True)
+        """The members that have one, in equal shares."""
+        share = 1 / sum(not member.fit.posterior.is_stepwise for member in self.members)
+        members = tuple(
+            replace(member, weight=0.0 if member.fit.posterior.is_stepwise else share)
+            for member in self.members
         )
-        pairs = zip(drawn, has_prior, strict=True)
-        return Stacked(tuple(Member(own.name, own.fit, has / sum(has_prior)) for own, has in pairs))
+        return Stacked(members).changed(lambda posterior: posterior.prior(size, rng))
+
+    def with_few_draws(self, count: int) -> "Stacked":
+        return self.changed(lambda posterior: posterior.with_few_draws(count))
 
     def drifting(self) -> set[str]:
         return set[str]().union(*(member.fit.posterior.drifting() for member in self.members))
 
-    def with_few_draws(self, count: int) -> "Stacked":
-        members = (
-            own.with_posterior(own.fit.posterior.with_few_draws(count)) if own.weight else own
-            for own in self.members
-        )
-        return Stacked(tuple(members))
-
     def summary(self, level: float) -> pd.DataFrame:
         rows = [(member.weight, member.score, member.score_error) for member in self.members]
-        table = pd.DataFrame(
-            rows, [member.name for member in self.members], ["weight", "mean", "sd"]
-        )
-        table["lower"], table["upper"] = (
-            table["mean"] + table["sd"] * z for z in ndtri(tails(level))
-        )
+        names = [member.name for member in self.members]
+        table, (low, high) = pd.DataFrame(rows, names, ["weight", "mean", "sd"]), tails(level)
+        table["lower"] = table["mean"] + table["sd"] * ndtri(low)
+        table["upper"] = table["mean"] + table["sd"] * ndtri(high)
         table.attrs["verdict"] = "mean, sd, lower and upper are of the log score of a held-out row."
         return table.assign(method=[member.fit.outcome.method for member in self.members])
 
     def draws(self) -> NoReturn:
         raise ValueError("Auto's draws belong to its members: use models_[name].to_datatree().")
 
+    def changed(self, change: Callable[[Posterior], Posterior]) -> "Stacked":
+        """In the members that have a weight."""
+        members = (
+            replace(m, fit=with_posterior(m.fit, change(m.fit.posterior))) if m.weight else m
+            for m in self.members
+        )
+        return Stacked(tuple(members))
+
     def _used(self, rows: Encoded) -> list[tuple[Posterior, float, Encoded]]:
         assert isinstance(rows, EncodedForEach)
         pairs = zip(self.members, rows.each, strict=True)
-        return [
-            (member.fit.posterior, member.weight, own) for member, own in pairs if member.weight
-        ]
+        return [(m.fit.posterior, m.weight, encoded) for m, encoded in pairs if m.weight]
 
 
 @stored("fit/stacked")
@@ -153,13 +151,17 @@ class StackedFit(Fit):
     """Its own encoding, target and fingerprint are those of its first member."""
 
     @property
+    def posterior(self) -> Stacked:
+        assert isinstance(self.outcome.posterior, Stacked)
+        return self.outcome.posterior
+
+    @property
     def members(self) -> tuple[Member, ...]:
-        assert isinstance(self.posterior, Stacked)
         return self.posterior.members
 
     @property
     def leader(self) -> tuple[str, Fit]:
-        summarised = (own for own in self.members if not own.fit.posterior.is_stepwise)
+        summarised = (member for member in self.members if not member.fit.posterior.is_stepwise)
         heaviest = max(summarised, key=lambda member: member.weight)
         return heaviest.name, heaviest.fit
 
@@ -169,14 +171,11 @@ class StackedFit(Fit):
 
     def with_parts(self, change: Callable[[Fit], Fit]) -> Fit:
         members = tuple(replace(member, fit=change(member.fit)) for member in self.members)
-        posterior = Stacked(members, self.posterior.guessed)
-        return replace(self, outcome=replace(self.outcome, posterior=posterior))
+        return with_posterior(self, replace(self.posterior, members=members))
 
     @property
     def grouped(self) -> Fit:
-        return max(
-            self.members, key=lambda own: (bool(own.fit.posterior.groupings()), own.weight)
-        ).fit
+        return max(self.members, key=lambda m: (bool(m.fit.posterior.groupings()), m.weight)).fit
 
     @property
     def for_effects(self) -> Fit:
@@ -189,21 +188,16 @@ class StackedFit(Fit):
         inputs = as_inputs(*collected(X))
         self.encoding.locate(inputs, self.spec.name)
         each: list[Encoded] = []
-        for member, twin in zip(self.members, self._twins, strict=True):
+        for member, twin in zip(self.members, self.posterior.twins, strict=True):
             # Members with the same columns differ only in what they make of far-off values.
             is_shared = twin < len(each) and not each[twin].flags[:, OUTSIDE].any()
             each.append(each[twin] if is_shared else member.fit.encode(inputs))
         return EncodedForEach.of(each)
 
-    @property
-    def _twins(self) -> list[int]:
-        assert isinstance(self.posterior, Stacked)
-        return self.posterior.twins
-
     def changed(self, rows: Encoded, change: Callable[[Encoding, Encoded], Encoded]) -> Encoded:
         assert isinstance(rows, EncodedForEach)
         pairs = zip(self.members, rows.each, strict=True)
-        return EncodedForEach.of([change(member.fit.encoding, own) for member, own in pairs])
+        return EncodedForEach.of([change(member.fit.encoding, each) for member, each in pairs])
 
     def with_targets(self, labelled: Labelled) -> Training:
         return replace(super().with_targets(labelled), rows=self.encode(labelled.inputs))

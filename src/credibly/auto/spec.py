@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NoReturn, Self
 
@@ -15,9 +17,10 @@ from credibly.assess.held_out import HeldOut
 from credibly.assess.leaks import leak_warnings
 from credibly.assess.repeats import RepeatedUnits, given_units, repeated_units
 from credibly.assess.robust.dependence import Units
+from credibly.assess.scores import log_scores
 from credibly.auto.candidates import (
     Candidate,
-    Shape,
+    TableShape,
     default_candidates,
     named_models,
     pilot,
@@ -25,11 +28,11 @@ from credibly.auto.candidates import (
     suited,
 )
 from credibly.auto.columns import ColumnKinds
-from credibly.auto.contest import Contest
-from credibly.auto.cross_validation import CrossValidation
-from credibly.auto.families import Likelihood, Trial, chosen_likelihood, kind_of_target
+from credibly.auto.cross_validation import CrossValidation, FitRequest, FoldFit
+from credibly.auto.families import FamilyTrial, Likelihood, chosen_likelihood, kind_of_target
 from credibly.auto.members import lightened, with_ceiling
 from credibly.auto.posterior import Stacked, StackedFit
+from credibly.auto.racing import Race
 from credibly.fitting.correcting import with_correction
 from credibly.fitting.rows import TrainingRows
 from credibly.posterior.blocks import generator
@@ -70,7 +73,7 @@ class AutoSpec(Spec):
     cv: Any = None
     device: Any = "auto"
     time_limit: Any = None
-    guess: Any = None  # no argument: the `Likelihood` that a fit on more rows chose
+    guess: Likelihood | None = None  # no argument: what a fit on more rows chose
     groups: Any = None  # an argument of `fit`
 
     kind = "Auto"
@@ -98,18 +101,17 @@ class AutoSpec(Spec):
             spec.check()
         if self.candidates is None:
             return
-        given = [
-            name for name in ("family", "exposure", "group_by") if getattr(self, name) is not None
-        ]
-        for name in (given + ["device"] * (self.device != "auto"))[:1]:
+        given = [n for n in ("family", "exposure", "group_by") if getattr(self, n) is not None]
+        if given or self.device != "auto":
+            name = given[0] if given else "device"
             raise ValueError(f"{name} is for the default candidates. Give it to each of your own.")
-        own = [] if self.classify else list(self.candidates.values())
+        specs = self.candidates.values()
         for name in ("trials", "se", "censored", "event", "upper", "entry", "ordered"):
-            if any(getattr(spec, name) is not None for spec in self.candidates.values()):
+            if any(getattr(spec, name) is not None for spec in specs):
                 raise ValueError(
                     f"A mixture can't hold a model with {name}. Use compare to choose."
                 )
-        supports = [spec.response.family_for(None).support for spec in own]
+        supports = [spec.response.family_for(None).support for spec in specs if not self.classify]
         if len({(support.discrete, support.zero) for support in supports}) > 1:
             raise ValueError(
                 "A mixture can't hold both count models and continuous ones, nor amounts with and "
@@ -130,22 +132,23 @@ class AutoSpec(Spec):
         kinds = None if self.candidates else ColumnKinds(self, labelled, classes, units)
         validation = CrossValidation(labelled, classes, folds, self.n_jobs, deadline, kinds)
         if kinds:
-            candidates, said, guess = self._defaults(validation, kinds, rng)
+            candidates, choices, guess = self._defaults(validation, kinds, rng)
+            notes += choices
         else:  # the user's own are all tried, and in full
-            candidates = {name: Candidate(spec) for name, spec in self.basic_candidates.items()}
-            said, guess = [], None
-        seeded = {name: self._seeded(own, rng) for name, own in candidates.items()}
-        stops_early = self.cv is None and self.candidates is None
-        members, held_out, more = Contest(validation, seeded, stops_early).run()
-        order = list(dict.fromkeys([*self.basic_candidates, *candidates]))
+            guess, specs = None, self.basic_candidates
+            candidates = {name: Candidate(spec, spec) for name, spec in specs.items()}
+        seeded = {name: self._seeded(candidates[name], rng) for name in candidates}
+        race = Race(validation, seeded, stops_early=self.cv is None and self.candidates is None)
+        members, held_out, race_notes = race.run()
+        order = [*self.basic_candidates, *candidates]
         members.sort(key=lambda member: order.index(member.name))
-        if self.candidates is None and not self.is_fold:
+        if kinds and not self.is_fold:
             members = [
-                replace(own, fit=lightened(with_ceiling(own.fit, labelled), labelled))
-                for own in members
+                replace(member, fit=lightened(with_ceiling(member.fit, labelled), labelled))
+                for member in members
             ]
         posterior, first = Stacked(tuple(members), guess is not None), members[0].fit
-        outcome = _outcome(posterior, held_out, notes + said + more)
+        outcome = _outcome(posterior, held_out, notes + race_notes)
         target, fingerprint = first.target, first.fingerprint
         if first.complete(labelled) is not None:  # the mixture was weighed on all the rows
             data = first.with_targets(labelled)
@@ -158,22 +161,22 @@ class AutoSpec(Spec):
         outcome = outcome.with_problems(*_leaks(first.encoding, labelled, self.classify))
         return self._corrected(replace(fit, outcome=outcome, rows=len(labelled)), labelled, given)
 
-    def _corrected(self, fit: Fit, labelled: Labelled, given: RepeatedUnits | None) -> Fit:
+    def _corrected(self, fit: StackedFit, labelled: Labelled, given: RepeatedUnits | None) -> Fit:
         """The mixture is corrected as one model, unless one of its members answers for it."""
         if fit.for_effects is not fit:
             messages = fit.grouped.outcome.diagnostics.messages
-            kept = (own for own in messages if own.kind in ("caution", "unchecked"))
+            kept = (message for message in messages if message.kind in ("caution", "unchecked"))
             return replace(fit, outcome=fit.outcome.with_messages(kept))
         clusters = None
         if given and self.cluster is None:
             clusters = Units("declared", given.column or "groups", codes=given.codes)
             numbered = replace(labelled.inputs, labels=pd.RangeIndex(len(labelled)))
             labelled = replace(labelled, inputs=numbered)
-        labelled = fit.members[0].fit.kept(labelled)  # type: ignore[attr-defined]
+        labelled = fit.members[0].fit.kept(labelled)
         rows = TrainingRows(self.encoder, fit.with_targets(labelled))
         return with_correction(fit, rows, labelled.inputs, clusters)
 
-    def evidence(self, *_: Any) -> NoReturn:
+    def evidence(self, *_: object) -> NoReturn:
         raise NoEvidenceError(NO_EVIDENCE)
 
     def with_folds(self, cv: Any) -> Self:
@@ -213,18 +216,17 @@ class AutoSpec(Spec):
         self, validation: CrossValidation, kinds: ColumnKinds, rng: np.random.Generator
     ) -> tuple[dict[str, Candidate], list[str], Likelihood | None]:
         """With notes, and the likelihood if that was Auto's to choose."""
-        guess, notes, found = self.guess, list[str](), kinds.found_groups
-        asked = replace(self, group_by=[*self.groupings, *found]) if found else self
+        guess, notes, groups = self.guess, list[str](), kinds.found_groups
+        asked = replace(self, group_by=[*self.groupings, *groups]) if groups else self
         shapes = shapes_of(named_models(asked, self.device)["linear"], kinds)
         if self.chooses_family and guess is None:
             guess, notes = self._guessed(asked, validation, shapes[0], rng)
         models = named_models(asked, self.device, guess)
-        notes += kinds.notes
-        candidates = default_candidates(models, *shapes, found)
-        return candidates, notes + suited(models, *shapes)[1], guess
+        notes += kinds.notes + suited(models, *shapes)[1]
+        return default_candidates(models, *shapes, groups), notes, guess
 
     def _guessed(
-        self, asked: Spec, validation: CrossValidation, shape: Shape, rng: np.random.Generator
+        self, asked: Spec, validation: CrossValidation, shape: TableShape, rng: np.random.Generator
     ) -> tuple[Likelihood, list[str]]:
         labelled, y = validation.labelled, target_numbers(validation.labelled.y)
         kind = kind_of_target(y, np.ones(len(y)) if labelled.weights is None else labelled.weights)
@@ -233,10 +235,20 @@ class AutoSpec(Spec):
         folds = validation.folds.enough_for(TRIAL_ROWS)
         count, seed = len(folds.splits), int(rng.integers(2**31))
 
-        def tried(likelihood: Likelihood) -> Trial | None:
+        def tried(likelihood: Likelihood) -> FamilyTrial | None:
             spec = pilot(named_models(asked, self.device, likelihood)["linear"], shape)
             spec = replace(spec, random_state=seed, n_jobs=self.n_jobs)
-            return validation.trial(likelihood.title, spec, count, kind.is_counted)
+            requests = [FitRequest(likelihood.title, spec, fold) for fold in range(count)]
+            scores, means = [], []
+            for fold in validation.results(requests):
+                if not isinstance(fold, FoldFit):
+                    return None
+                fit, test, score = fold
+                if kind.is_counted and not fit.family.counts:  # so that all are on one scale
+                    score = log_scores(fit.posterior, test, self.n_jobs, "whole numbers")
+                scores.append(score)
+                means.append(fit.posterior.mean(test.rows, self.n_jobs))
+            return FamilyTrial(np.concatenate(scores), np.concatenate(means))
 
         try:
             return chosen_likelihood(kind, tried, y[folds.held_rows], validation.row_weights(count))
@@ -250,23 +262,22 @@ class AutoSpec(Spec):
         seed = int(rng.integers(2**31)) if spec.random_state is None else spec.random_state
         if not isinstance(seed, Integral):
             seed = int(generator(deepcopy(seed)).integers(2**31))
-        n_jobs = self.n_jobs if spec.n_jobs == -1 else spec.n_jobs
-        changes: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "is_fold": self.is_fold}
-        changes |= {"cluster": spec.cluster if self.cluster is None else self.cluster}
-        has_own_effects = self.candidates is not None or (self.groupings and spec.groupings)
-        changes |= {"is_member": not has_own_effects}
-        seeded = replace(spec, **changes)
-        brief, modest = (
-            seeded if own is spec else own and replace(own, **changes)
-            for own in (candidate.brief, candidate.modest)
+        has_effects = self.candidates is not None or (self.groupings and spec.groupings)
+        change = partial(
+            replace,
+            random_state=seed,
+            n_jobs=self.n_jobs if spec.n_jobs == -1 else spec.n_jobs,
+            cluster=spec.cluster if self.cluster is None else self.cluster,
+            is_fold=self.is_fold,
+            is_member=not has_effects,
         )
-        return candidate._replace(spec=seeded, brief=brief, modest=modest)
+        return candidate.changed(change)
 
 
 def _outcome(posterior: Stacked, held_out: HeldOut | None, notes: list[str]) -> Outcome:
     used = {member.name: member.fit.outcome for member in posterior.members if member.weight}
 
-    def of_members(lines: Any) -> list[str]:
+    def of_members(lines: Callable[[Outcome], Iterable[str]]) -> list[str]:
         return [f"{name}: {line}" for name, outcome in used.items() for line in lines(outcome)]
 
     problems = of_members(lambda outcome: outcome.diagnostics.problems)

@@ -1,8 +1,5 @@
 """Learn what the words of free text say of the target, by ridge regression on hashed words."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import scipy
@@ -12,7 +9,7 @@ from scipy.special import ndtri
 from credibly.assess.scores import sum_and_error
 from credibly.model.matrices import as_dense
 from credibly.runtime import progress, single_threaded_blas
-from credibly.tables.columns import CategoryColumn, TextColumn
+from credibly.tables.columns import CategoryColumn, Column, TextColumn
 from credibly.tables.encoding import Encoding
 from credibly.tables.text import hashed_words
 from credibly.tables.training import Labelled, Training
@@ -25,12 +22,14 @@ FEWEST_WORDS, FEWEST_TEXTS = 3, 200  # in the average cell, and different cells,
 MOST_OTHER_CELLS = 10**7
 
 
-def may_be_text(column: Any) -> bool:
+def may_be_text(column: Column) -> bool:
     """Whether a category, as surveyed, is rather free text."""
     if not isinstance(column, CategoryColumn) or column.grouping:
         return False
-    some = column.levels[:: 1 + len(column.levels) // FEWEST_TEXTS]
-    words = hashed_words(pd.Series(some, dtype=object), column.name)[1].sum() / max(len(some), 1)
+    levels = column.levels[:: 1 + len(column.levels) // FEWEST_TEXTS]
+    words = hashed_words(pd.Series(levels, dtype=object), column.name)[1].sum() / max(
+        len(levels), 1
+    )
     if column.is_identifier:
         return bool(words >= 1.5)
     is_varied = len(column.levels) >= max(FEWEST_TEXTS, column.counts.sum() / 10)
@@ -38,7 +37,7 @@ def may_be_text(column: Any) -> bool:
 
 
 def text_columns(
-    names: list[str], labelled: Labelled, others: Encoding, classes: Any
+    names: list[str], labelled: Labelled, others: Encoding, classes: np.ndarray | None
 ) -> dict[str, TextColumn | None]:
     """None for one whose words don't help to predict. `others` encodes the other columns."""
     if not names or len(labelled) < FEWEST_ROWS:
@@ -51,13 +50,10 @@ def text_columns(
     else:
         targets = np.eye(len(classes))[data.y][:, int(len(classes) == 2) :]
     weights = np.ones(len(targets)) if data.weights is None else data.weights / data.weights.mean()
-    cells = (labelled.inputs.column(labelled.inputs.names.index(name)) for name in names)
+    cells = {name: labelled.inputs.column(labelled.inputs.names.index(name)) for name in names}
     with single_threaded_blas:
         beside = _orthogonal_columns(data)
-        return {
-            name: _learnt(name, own, beside, targets, weights)
-            for name, own in zip(names, cells, strict=True)
-        }
+        return {name: _learnt(name, cells[name], beside, targets, weights) for name in names}
 
 
 def _orthogonal_columns(data: Training) -> sparse.csr_array:
@@ -84,19 +80,16 @@ def _learnt(
     rarity = np.sqrt(1 + np.log(distinct.shape[0] / uses[buckets]))
     words = counts[:, buckets] * (rarity := rarity / rarity.mean())
 
-    def ridge(design: Any, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    def ridge(design: sparse.csr_array, penalty: float) -> tuple[np.ndarray, np.ndarray]:
         """(folds, columns, outputs) weights, and each row's squared error out of fold."""
-        found, errors = [], np.zeros(len(targets))
+        by_fold, errors = [], np.zeros(len(targets))
         for fold in range(FOLDS):
             roots = np.sqrt(weights * (folds != fold))[:, None]
             rows, sides = sparse.csr_array(design * roots), (targets * roots).T
-            found.append(
-                np.array(
-                    [scipy.sparse.linalg.lsqr(rows, y, penalty**0.5, 1e-4, 1e-4)[0] for y in sides]
-                ).T
-            )
-            errors += (folds == fold) * ((targets - design @ found[-1]) ** 2).sum(axis=1)
-        return np.array(found), errors
+            solved = (scipy.sparse.linalg.lsqr(rows, y, penalty**0.5, 1e-4, 1e-4)[0] for y in sides)
+            by_fold.append(np.column_stack(list(solved)))
+            errors += (folds == fold) * ((targets - design @ by_fold[-1]) ** 2).sum(axis=1)
+        return np.array(by_fold), errors
 
     design, without = sparse.hstack([words, beside], "csr"), ridge(beside, 1.0)[1]
     best, errors = ridge(design, PENALTIES[0])
@@ -110,7 +103,3 @@ def _learnt(
     by_word = (best[:, : len(buckets)] * rarity[:, None]).astype(np.float32)
     centre = (weights / weights.sum()) @ counts[:, buckets] @ by_word
     return TextColumn(name, "text", {}, buckets.astype(np.int16), by_word, centre)
-
-
-def with_texts(encoding: Encoding, texts: dict[str, TextColumn | None]) -> Encoding:
-    return replace(encoding, columns=tuple(texts.get(c.name) or c for c in encoding.columns))

@@ -13,9 +13,9 @@ def fits(monkeypatch):
     """The name and fold of each fit that is made. None is of a network."""
     made, attempt = [], CrossValidation.attempt
 
-    def noted(self, job):
-        made.append((job.name, job.fold))
-        return attempt(self, job)
+    def noted(self, request):
+        made.append((request.name, request.fold))
+        return attempt(self, request)
 
     monkeypatch.setattr(CrossValidation, "attempt", noted)
     monkeypatch.setattr(candidates, "FEWEST_NETWORK_ROWS", 10**6)
