@@ -108,6 +108,23 @@ def test_a_treatment_of_whole_clinics_is_not_lost_among_their_codes(rng):
     assert not any("held as text" in note for note in model.notes_)
 
 
+def test_nor_is_a_treatment_of_whole_dated_series(rng):
+    day, patient = np.divmod(np.arange(1000), 20)
+    X = pd.DataFrame({"patient": patient, "t": patient % 2, "u": rng.normal(size=1000)})
+    X["day"] = pd.Timestamp("2022-01-03") + pd.to_timedelta(day, "D")
+    curve = 2 * np.sin(2 * X["u"])
+    y = 2 * X["t"] + curve + rng.normal(size=20)[patient] + rng.normal(size=1000)
+    model = cr.AutoRegressor(random_state=0).fit(X[:800], y[:800])
+    found = cr.effects(model, X[:800], "t")
+    assert found.attrs["corrected"]
+    arms = (y - curve)[:800].groupby(patient[:800]).mean().groupby(np.arange(20) % 2)
+    error = (arms.var().sum() / 10) ** 0.5  # the t-test's, were the curve known
+    assert found["mean"][0] == pytest.approx(np.diff(arms.mean())[0], abs=error)
+    assert found["sd"][0] == pytest.approx(error, rel=0.4)
+    # The trees still know each patient: without that the error would be over 1.3.
+    assert np.std(model.predict(X[800:]) - y[800:]) < 1.2
+
+
 def test_groups_may_be_given_beside_the_table(rng, customers):
     X, y = customers
     groups, X = X["account"], X[["calls"]].assign(t=rng.integers(0, 2, 150).repeat(8), u=y * 0.0)

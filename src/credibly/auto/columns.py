@@ -27,20 +27,29 @@ class ColumnKinds:
     _texts: dict[int, dict[str, TextColumn | None]] = field(default_factory=dict)  # by fold
 
     @cached_property
-    def id_role(self) -> tuple[str, str] | None:
-        """The units' column, and whether it is a "category", a "group" or only an "identifier"."""
+    def _id_roles(self) -> dict[str, tuple[str, str]]:
+        """For any column that only names the units: its role in the linear candidates, and in the
+        others. Each is "category", "group", "hashed group" or, if it is left out, "identifier"."""
         units, inputs = self.units, self.labelled.inputs
         if not (units and units.column and units.is_id):
-            return None
+            return {}
         if (position := inputs.names.index(units.column)) in self.asked.encoder.roles(inputs):
-            return None  # an argument names it
-        # As a category it would take the effects of the units' attributes. With dates the next
-        # rows are of the same units, so that every candidate needs it.
-        is_learnt = leading_date(self.labelled) or not units.have_attributes(inputs)
-        if units.are_long and units.count <= MAX_LEVELS / 2 and is_learnt:
-            return units.column, "category"
-        is_whole = units.count < len(inputs) and not inputs.column(position).hasnans
-        return units.column, "group" if is_whole else "identifier"
+            return {}  # an argument names it
+        can_be_learnt = units.are_long and units.count <= MAX_LEVELS / 2
+        # As a category it would take the effects of the units' attributes.
+        if can_be_learnt and not units.have_attributes(inputs):
+            return {units.column: ("category", "category")}
+        if units.count == len(inputs) or inputs.column(position).hasnans:
+            return {units.column: ("identifier", "identifier")}
+        # With dates the next rows are of the same units, so every candidate needs it. It is then
+        # read as if `group_by` named it, and the effects are those of a model with the groups.
+        if can_be_learnt and leading_date(self.labelled):
+            return {units.column: ("group", "category")}
+        return {units.column: ("hashed group", "identifier")}  # nobody asked for ids to be kept
+
+    def ids_as(self, role: str) -> list[str]:
+        """Those that have this `role` in the linear candidates."""
+        return [name for name, roles in self._id_roles.items() if roles[0] == role]
 
     @cached_property
     def _other_codes(self) -> list[str]:
@@ -60,16 +69,12 @@ class ColumnKinds:
 
     @property
     def notes(self) -> list[str]:
-        roles = [*filter(None, [self.id_role]), *((name, "category") for name in self._other_codes)]
+        groups = self.ids_as("group") + self.ids_as("hashed group")
+        categories = self.ids_as("category") + self._other_codes
         return [
-            f"{name!r} holds codes, so it is a {role}."
-            for name, role in roles
-            if role != "identifier"
+            *(f"{name!r} holds codes, so it is a group." for name in groups),
+            *(f"{name!r} holds codes, so it is a category." for name in categories),
         ]
-
-    @property
-    def found_groups(self) -> list[str]:
-        return [self.id_role[0]] if self.id_role and self.id_role[1] == "group" else []
 
     def like(self, spec: Spec, fold: int, rows: Labelled) -> Encoding:
         """For a fit of `spec` to those `rows`, from which alone text is learnt."""
@@ -82,8 +87,9 @@ class ColumnKinds:
     def _of_the_table(self, spec: Spec) -> Encoding:
         inputs = self.labelled.inputs
         roles = spec.encoder.roles(inputs)
-        for position in (inputs.names.index(n) for n in self.found_groups if n in spec.groupings):
-            roles[position] = "hashed group"  # nobody asked for the ids to be kept
+        for name in self.ids_as("hashed group"):
+            if name in spec.groupings:
+                roles[inputs.names.index(name)] = "hashed group"
         for name, role in self._roles.items():
             roles.setdefault(inputs.names.index(name), role)
         if (key := tuple(sorted(roles.items()))) not in self._surveys:
@@ -99,9 +105,7 @@ class ColumnKinds:
         ]
         roles = dict.fromkeys(row_number_columns(inputs), "identifier")
         roles |= dict.fromkeys([*groups, *self._other_codes], "category")
-        if self.id_role:
-            roles[self.id_role[0]] = "category" if self.id_role[1] == "category" else "identifier"
-        return roles
+        return roles | {name: role for name, (_, role) in self._id_roles.items()}
 
     @cached_property
     def _text_names(self) -> list[str]:

@@ -179,10 +179,11 @@ class StackedFit(Fit):
 
     @property
     def for_effects(self) -> Fit:
-        """With groups that the user named, the model that has them. The others take them for a
-        fixed set of levels, and don't know that they stand for more."""
+        """The model with groups, if it was fitted to have effects of its own. The others then take
+        the groups for a fixed set of levels, and don't know that they stand for more."""
         are_named = self.spec.groupings or self.spec.candidates  # type: ignore[attr-defined]
-        return self.grouped if are_named and self.grouped.posterior.groupings() else self
+        has_effects = are_named or self.grouped.outcome.correction
+        return self.grouped if has_effects and self.grouped.posterior.groupings() else self
 
     def encode(self, X: Any) -> Encoded:
         inputs = as_inputs(*collected(X))

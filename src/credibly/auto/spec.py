@@ -137,7 +137,8 @@ class AutoSpec(Spec):
         else:  # the user's own are all tried, and in full
             guess, specs = None, self.basic_candidates
             candidates = {name: Candidate(spec, spec) for name, spec in specs.items()}
-        seeded = {name: self._seeded(candidates[name], rng) for name in candidates}
+        grouped = bool(self.groupings or (kinds and kinds.ids_as("group")))
+        seeded = {name: self._seeded(candidates[name], grouped, rng) for name in candidates}
         race = Race(validation, seeded, stops_early=self.cv is None and self.candidates is None)
         members, held_out, race_notes = race.run()
         order = [*self.basic_candidates, *candidates]
@@ -216,14 +217,15 @@ class AutoSpec(Spec):
         self, validation: CrossValidation, kinds: ColumnKinds, rng: np.random.Generator
     ) -> tuple[dict[str, Candidate], list[str], Likelihood | None]:
         """With notes, and the likelihood if that was Auto's to choose."""
-        guess, notes, groups = self.guess, list[str](), kinds.found_groups
+        guess, notes, hashed = self.guess, list[str](), kinds.ids_as("hashed group")
+        groups = kinds.ids_as("group") + hashed
         asked = replace(self, group_by=[*self.groupings, *groups]) if groups else self
         shapes = shapes_of(named_models(asked, self.device)["linear"], kinds)
         if self.chooses_family and guess is None:
             guess, notes = self._guessed(asked, validation, shapes[0], rng)
         models = named_models(asked, self.device, guess)
         notes += kinds.notes + suited(models, *shapes)[1]
-        return default_candidates(models, *shapes, groups), notes, guess
+        return default_candidates(models, *shapes, hashed), notes, guess
 
     def _guessed(
         self, asked: Spec, validation: CrossValidation, shape: TableShape, rng: np.random.Generator
@@ -256,13 +258,16 @@ class AutoSpec(Spec):
             first = kind.likelihoods[0]
             return first, [f"The time limit left no room to try another family than {first.title}."]
 
-    def _seeded(self, candidate: Candidate, rng: np.random.Generator) -> Candidate:
-        """With a whole number as its seed, so that the order of the fits changes nothing."""
+    def _seeded(self, candidate: Candidate, grouped: bool, rng: np.random.Generator) -> Candidate:
+        """With a whole number as its seed, so that the order of the fits changes nothing.
+
+        `grouped` is whether the effects are to come from a model with groups: see `for_effects`.
+        """
         spec = candidate.spec
         seed = int(rng.integers(2**31)) if spec.random_state is None else spec.random_state
         if not isinstance(seed, Integral):
             seed = int(generator(deepcopy(seed)).integers(2**31))
-        has_effects = self.candidates is not None or (self.groupings and spec.groupings)
+        has_effects = self.candidates is not None or (grouped and spec.groupings)
         change = partial(
             replace,
             random_state=seed,
