@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+import credibly as cr
 from credibly.network.model.inputs import InputScaling
 
 
@@ -31,3 +33,12 @@ def test_rare_levels_and_constants_stay_small():
 def test_without_standardising_values_go_in_as_they_are(rng):
     values = 100 * rng.normal(size=(10, 2))
     np.testing.assert_array_equal(scaling_of(values).as_given().inputs(values)[:2], values.T)
+
+
+def test_laplace_widens_a_missing_cell_by_its_ramps_too(rng):
+    X = rng.lognormal(0, 0.6, (300, 2))
+    y = 2 * np.log(X[:, 0]) + 0.2 * rng.normal(size=300)
+    model = cr.NetworkRegressor(method="laplace", hidden=(), knots=3, random_state=0).fit(X, y)
+    slope = np.polyfit(X[:, 0], y, 1)[0]  # an unknown cell moves along the line that fits best
+    sd = model.predict_dist(np.array([[np.nan, 1.0]])).std()[0]
+    assert sd == pytest.approx(np.hypot(slope * X[:, 0].std(), 0.2), rel=0.2)

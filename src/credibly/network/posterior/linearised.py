@@ -34,4 +34,4 @@ class LinearisedPosterior(NetworkPosterior):
         return drawn
 
     def _first_weights(self, columns: np.ndarray) -> np.ndarray:
-        return self.mode[0][:, columns]
+        return self.model.scaling.straightened(self.mode[0], columns)
