@@ -69,11 +69,15 @@ def test_a_skewed_positive_target_keeps_its_mean_and_its_sign(rows):
 
 
 @pytest.mark.slow
-def test_a_mostly_zero_target_keeps_its_mean_and_is_reported(rows, rng):
+def test_a_mostly_zero_target_gets_a_hurdle(rows, rng, tmp_path):
     X, f, noise = rows
     y = np.exp(0.3 * f + 0.3 * noise) * (rng.random(1250) < 0.25)
-    with pytest.warns(cr.FitWarning, match="exactly 0 in 7"):
-        model = fitted(X[TRAIN], y[TRAIN])
+    fitted(X[TRAIN], y[TRAIN]).save(tmp_path / "m")
+    model = cr.load(tmp_path / "m")
+    assert "a gamma hurdle" in " ".join(model.notes_)
+    assert cr.check(model, X[TEST], y[TEST]).ok
+    assert model.predict_interval(X[TEST]).min() == 0
+    assert cr.effects(model, X[TEST], 0).attrs["corrected"]
     assert model.predict(X[TEST]).mean() == pytest.approx(y[TRAIN].mean(), rel=0.1)
 
 

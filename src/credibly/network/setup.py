@@ -29,8 +29,7 @@ _LEAST_NOISE = 1e-4  # of the target's sd: float32 can't follow a sharper poster
 _SPIKE = (
     "The target is exactly {0:g} in {1:.0%} of the rows, which no continuous noise describes. "
     "Constant Gaussian noise was used, which keeps the means right, but don't trust the intervals. "
-    "Classify whether it is {0:g} and regress the other rows. "
-    'For counts, use family="negative_binomial"; for amounts, "gamma" with zeros="hurdle".'
+    "Classify whether it is {0:g} and regress the other rows."
 )
 
 

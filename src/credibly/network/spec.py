@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from credibly.fitting.rows import TrainingRows
+from credibly.model.families.support import family_from_zero
 from credibly.model.priors import Horseshoe
 from credibly.network.arguments import AT_MODE, NetworkArguments
 from credibly.network.drift import later_level
@@ -16,12 +17,15 @@ from credibly.network.posterior.draws import NetworkPosterior
 from credibly.network.posterior.effects import input_effects
 from credibly.network.posterior.linearised import LinearisedPosterior
 from credibly.network.setup import Setup, set_up
+from credibly.network.targets import spike
 from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.evidence import HELD_OUT, Evidence, NoEvidenceError
 from credibly.posterior.fit import Fit
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import forked_from_jax, progress, single_threaded_blas
 from credibly.storage.state import stored
+from credibly.tables.encoding import Encoding
+from credibly.tables.targets import target_numbers
 from credibly.tables.training import Labelled, Training
 
 MINIBATCH_ROWS = 25_000  # distinct rows from which "auto" takes minibatches
@@ -45,6 +49,21 @@ _DIAGNOSED_ROWS = 128
 )
 @dataclass(frozen=True, kw_only=True)
 class NetworkSpec(NetworkArguments):
+    def fit(
+        self, labelled: Labelled, classes: np.ndarray | None = None, like: Encoding | None = None
+    ) -> Fit:
+        """No continuous noise describes a pile of zeros, so the default yields to a hurdle."""
+        is_default = self.family == "student_t" and not (self.zeros or self.is_member)
+        if is_default and self.noise is None and self.varying_noise is None:
+            y = target_numbers(labelled.y)
+            pile = spike(y, np.ones(len(y)) if labelled.weights is None else labelled.weights)
+            if pile and pile[0] == y.min() == 0:
+                family = family_from_zero(y)
+                fit = replace(self, family=family, zeros="hurdle").fit(labelled, classes, like)
+                note = f"{pile[1]:.0%} of the targets are 0, so the family is a {family} hurdle."
+                return replace(fit, spec=self, outcome=fit.outcome.with_notes(note))
+        return super().fit(labelled, classes, like)
+
     def infer(self, rows: TrainingRows, rng: np.random.Generator) -> Outcome:
         progress("Preparing")
         setup = set_up(rows.data, self, rng)

@@ -65,6 +65,7 @@ def curves(
     ax: Axes | None = None,
 ) -> Axes:
     """Kaplan–Meier's curve is drawn at so many even `steps`."""
+    fit = fit.for_effects
     if (horizon := fit.family.horizon) is None:
         raise DataError("This model is not of a time until an event. Fit it with event (--event).")
     ax, data, few = axes(ax), fit.with_targets(labelled), fit.posterior.with_few_draws(DRAWS)
