@@ -116,7 +116,7 @@ def test_collinear_columns_under_a_flat_prior_are_refused(rng, collapsed):
 def test_a_sparse_border_gives_the_factor_of_a_dense_one(rng, monkeypatch, width, most_pairs):
     monkeypatch.setattr(leads, "MOST_PAIRS", most_pairs)
     roots = rng.normal(size=(7, width, width))
-    head = leads.Blocks((roots @ roots.mT + np.eye(width)).transpose(1, 2, 0))
+    head = leads.BlockDiagonal((roots @ roots.mT + np.eye(width)).transpose(1, 2, 0))
     border = sparse.random_array((7 * width, 5), density=0.3, format="csr", rng=rng)
     arrow, ratio = Arrow(head, border, 9 * np.eye(5)), np.array([0.7])
     prior = Precision(np.ones((1, 7 * width + 5)), [], [], 0 * ratio)

@@ -14,6 +14,7 @@ from credibly.inference.diagnose import diagnose, diverged
 from credibly.inference.kernel import DOUBLINGS, Kernel, S, Tuning
 from credibly.posterior.diagnostics import Diagnostics, with_problems
 from credibly.posterior.linear.draws import LinearDraws
+from credibly.posterior.outcome import Outcome
 from credibly.runtime import (
     Listener,
     process_map,
@@ -24,17 +25,14 @@ from credibly.runtime import (
 )
 
 WINDOW_ENDS = np.array([2, 6, 12, 15]) / 15  # of the warm-up; the last tunes only step sizes
-LIVELY = 0.3  # a chain that accepts less in a window starts again from another
+LEAST_ACCEPTANCE = 0.3  # a chain that accepts less in a window starts again from another
 MOST_DIVERGED = 0.05
 # Of a chain's density, beyond which a run is not doubled again. Steps that need so many are the
 # sign of a funnel, which no length would cure.
 MOST_EVALUATIONS = 128_000
 PATIENCE = 120.0  # seconds, after which a run is not doubled again either
 WORTH_PROCESSES = 4.0  # seconds of steps
-LEGS = 4  # of a run in processes. Each shows progress, but sends them the kernel again.
-
-Advance = Callable[[int, int], np.ndarray]
-Watch = Callable[[np.ndarray], tuple[np.ndarray, Sequence[str]]]
+SEGMENTS = 4  # of a run in processes. Each shows progress, but sends them the kernel again.
 
 
 @dataclass(frozen=True)
@@ -103,44 +101,44 @@ class Chains(Generic[S]):
             states.append(self.state)
         for step_size in self.tuning.step_sizes.values():
             step_size.end_window()
-        states, lively = states[len(steps) // 4 :], acceptance >= min(LIVELY, acceptance.max())
-        if lively.all():
+        states = states[len(steps) // 4 :]
+        moving = acceptance >= min(LEAST_ACCEPTANCE, acceptance.max())
+        if moving.all():
             return states
-        others = self.rng.choice(np.flatnonzero(lively), self.count)
-        self.state = self.state.of_chains(np.where(lively, np.arange(self.count), others))
-        return [state.of_chains(lively) for state in states]
+        others = self.rng.choice(np.flatnonzero(moving), self.count)
+        self.state = self.state.of_chains(np.where(moving, np.arange(self.count), others))
+        return [state.of_chains(moving) for state in states]
 
 
-class Teams:
-    """Warmed-up chains in teams, each with random numbers of its own. So the draws are the same
-    whether the teams take turns or have a process each."""
+class ChainGroups:
+    """Warmed-up chains in groups, each with random numbers of its own. So the draws are the same
+    whether the groups take turns or have a process each."""
 
     def __init__(self, chains: Chains, size: int, n_jobs: int | None, step_seconds: float) -> None:
-        self.n_jobs, self.step_seconds, self.teams = n_jobs, step_seconds, list[Chains]()
+        self.n_jobs, self.step_seconds, self.groups = n_jobs, step_seconds, list[Chains]()
         for first in range(0, chains.count, size):
-            members, team = np.arange(chains.count)[first : first + size], copy(chains)
-            team.count, team.state = len(members), chains.state.of_chains(members)
-            team.rng = np.random.default_rng(chains.rng.integers(2**63))
-            self.teams.append(team)
+            members, group = np.arange(chains.count)[first : first + size], copy(chains)
+            group.count, group.state = len(members), chains.state.of_chains(members)
+            group.rng = np.random.default_rng(chains.rng.integers(2**63))
+            self.groups.append(group)
 
     def advance(self, count: int, thin: int) -> np.ndarray:
-        seconds, legs = count * thin * self.step_seconds, []
-        n_jobs = self.n_jobs if seconds > WORTH_PROCESSES else 1
-        length = math.ceil(count / LEGS)
+        n_jobs = self.n_jobs if count * thin * self.step_seconds > WORTH_PROCESSES else 1
+        length, segments = math.ceil(count / SEGMENTS), []
         for done in range(0, count, length):
             progress(_stage(thin), done / count)
-            leg = partial(_advanced, count=min(length, count - done), thin=thin)
-            found = process_map(leg, self.teams, n_jobs)
-            for team, (state, rng, _) in zip(self.teams, found, strict=True):
-                team.state, team.rng = state, rng
-            legs.append(np.concatenate([draws for *_, draws in found]))
-        return np.concatenate(legs, axis=1)
+            segment = partial(_advanced, count=min(length, count - done), thin=thin)
+            results = process_map(segment, self.groups, n_jobs)
+            for group, (state, rng, _) in zip(self.groups, results, strict=True):
+                group.state, group.rng = state, rng
+            segments.append(np.concatenate([draws for *_, draws in results]))
+        return np.concatenate(segments, axis=1)
 
 
-def _advanced(team: Chains[S], count: int, thin: int) -> tuple[S, np.random.Generator, np.ndarray]:
+def _advanced(group: Chains[S], count: int, thin: int) -> tuple[S, np.random.Generator, np.ndarray]:
     with single_threaded_blas, unheard():
-        draws = team.advance(count, thin)
-    return team.state, team.rng, draws
+        draws = group.advance(count, thin)
+    return group.state, group.rng, draws
 
 
 def _stage(thin: int) -> str:
@@ -153,7 +151,7 @@ def sample(
     parameters: int,
     effort: Effort,
     rng: np.random.Generator,
-) -> tuple[LinearDraws, Diagnostics]:
+) -> Outcome:
     """`posterior_of` takes the (chain, draw, dimension) positions, and reports so many parameters.
 
     The cores go to the kernel's passes over rows, so BLAS is held to one thread.
@@ -173,22 +171,22 @@ def sample(
         chains = Chains(kernel, count, rng)
         start, advance = time.perf_counter(), chains.advance
         chains.warm_up(effort.warmup)
-        if 0 < schedule.team < count and effort.share == 1:
+        if 0 < schedule.group_size < count and effort.share == 1:
             step_seconds = (time.perf_counter() - start) / (effort.warmup or schedule.warmup)
-            advance = Teams(chains, schedule.team, effort.n_jobs, step_seconds).advance
+            advance = ChainGroups(chains, schedule.group_size, effort.n_jobs, step_seconds).advance
         affordable = MOST_EVALUATIONS / (kernel.evaluations(chains.tuning) * schedule.draws)
         doublings = min(schedule.doublings, int(math.log2(max(affordable, 1))))
         doublings -= round(math.log2(effort.share))
-        _, found = run_chains(advance, watch, effort.draws, draws, doublings, most_draws)
+        _, diagnostics = run_chains(advance, watch, effort.draws, draws, doublings, most_draws)
     if (chains.divergences or 0) > MOST_DIVERGED * chains.transitions:
         problem = diverged(chains.divergences or 0, chains.transitions, "HMC", "a narrower prior")
-        found = with_problems(found, problem)
-    return latest[0], replace(found, divergences=chains.divergences)
+        diagnostics = with_problems(diagnostics, problem)
+    return Outcome(latest[0], "mcmc", replace(diagnostics, divergences=chains.divergences))
 
 
 def run_chains(
-    advance: Advance,
-    watch: Watch,
+    advance: Callable[[int, int], np.ndarray],
+    watch: Callable[[np.ndarray], tuple[np.ndarray, Sequence[str]]],
     draws: int | None,
     default_draws: int = 500,
     doublings: int = DOUBLINGS,

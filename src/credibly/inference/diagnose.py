@@ -62,11 +62,9 @@ def diagnose(
             f"above {ESS_TARGET}"
         )
     if findings:
-        remedy = (
-            "Raise draws, or leave it out to sample until convergence."
-            if not capped
-            else f"{_cause(names[least])}, or set draws above {length * thin:,}."
-        )
+        remedy = "Raise draws, or leave it out to sample until convergence."
+        if capped:
+            remedy = f"{_cause(names[least])}, or set draws above {length * thin:,}."
         problems.append(
             f"The chains have not converged after {length * thin:,} steps each: "
             f"{'; '.join(findings)}. {remedy}"
@@ -83,10 +81,8 @@ def diagnose(
 
 def _cause(name: str) -> str:
     """Why the parameter of that name is apt to mix slowly, and what helps."""
-    return next(
-        (cause for start, cause in CAUSES.items() if name.startswith(start)),
-        "Use a narrower prior or fewer columns",
-    )
+    causes = (cause for start, cause in CAUSES.items() if name.startswith(start))
+    return next(causes, "Use a narrower prior or fewer columns")
 
 
 def _stuck(values: np.ndarray) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Self, TypeVar
 
@@ -22,8 +23,15 @@ class State:
 
     def take(self, other: Self, chains: np.ndarray) -> None:
         """Move the chains of this mask to where they stand in `other`."""
-        for own, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
-            own[chains] = theirs[chains]
+        for part, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            part[chains] = theirs[chains]
+
+
+@dataclass
+class Points(State):
+    """The state of a kernel that keeps nothing but where its chains are."""
+
+    points: np.ndarray  # (chains, dimension)
 
 
 class Info(NamedTuple):
@@ -42,7 +50,7 @@ class Schedule(NamedTuple):
     most_draws: int = 0  # up to which a run that goes on keeps more draws, before it thins them
     doublings: int = DOUBLINGS
     # The chains that a process takes after the warm-up, if they can't diverge. 0 is all of them.
-    team: int = 0
+    group_size: int = 0
 
 
 class StepSize:
@@ -123,3 +131,25 @@ def accepts(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def acceptance(log_ratio: np.ndarray) -> np.ndarray:
     """The probability with which that test accepts."""
     return np.exp(np.fmax(np.minimum(log_ratio, 0), -np.inf))
+
+
+def next_log_noise(
+    log_sigma: np.ndarray,
+    squares: np.ndarray,
+    rows: float,
+    log_prior: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Two Metropolis steps of each chain's log σ, given the sum of so many rows' squared Gaussian
+    residuals. The first is proposed from the likelihood, and the second nearby."""
+
+    def log_likelihood(log_sigma: np.ndarray) -> np.ndarray:
+        return -rows * log_sigma - squares * np.exp(-2 * log_sigma) / 2
+
+    drawn = 0.5 * np.log(squares / rng.chisquare(rows, len(squares)))
+    here, there = log_prior(log_sigma), log_prior(drawn)
+    taken = accepts(there - here, rng)
+    log_sigma, here = np.where(taken, drawn, log_sigma), np.where(taken, there, here)
+    near = log_sigma + rng.normal(size=len(squares)) / math.sqrt(rows)
+    log_ratio = log_prior(near) + log_likelihood(near) - here - log_likelihood(log_sigma)
+    return np.where(accepts(log_ratio, rng), near, log_sigma)

@@ -13,6 +13,7 @@ from scipy import stats
 from credibly.inference.glm import independent, rescaling, split_hmc
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.transport import Transport
+from credibly.inference.kernel import Points
 from credibly.model.priors.scale import scale_quantile
 from tests.inference.glm.problems import KINDS, auxiliary_of, make, point_of, targets_of
 
@@ -83,9 +84,7 @@ def by_independent_proposals(latent, rows, points, rng):
     transport, centre = transport_for(latent, rows), np.full(points.shape[1], 0.2)
     log_density = partial(transport.log_density, rows)
     sampler = independent.Independent(None, log_density, centre, len(latent.hyperparameters), 2)
-    return transport.points(
-        sampler.leap(rng, independent.Position(transport.coordinates(points)), 5)[0].z
-    )
+    return transport.points(sampler.leap(rng, Points(transport.coordinates(points)), 5)[0].points)
 
 
 def by_rescaling(latent, rows, points, rng):
@@ -141,5 +140,5 @@ def test_independent_proposals_notice_a_tail_that_they_miss(rng):
 
     for log_density, covered in ((skewed, False), (lambda z: -0.5 * z[:, 0] ** 2, True)):
         sampler = independent.Independent(None, log_density, np.zeros(1), 0)
-        sampler.leap(rng, independent.Position(np.zeros((8, 1))), 500)
+        sampler.leap(rng, Points(np.zeros((8, 1))), 500)
         assert sampler.covers == covered

@@ -38,7 +38,7 @@ def test_gradient_inverse_and_jacobian(parts, rng):
     theta, hyper = np.split(transport.points(z[:1]), [latent.size], axis=1)
     plain = rows.values(theta, hyper[:, : latent.auxiliary]) + latent.log_prior(theta, hyper)
     jacobian = np.linalg.slogdet(differences(transport.points, z[0]))[1]
-    assert whole[0] == pytest.approx(plain[0] + latent.log_hyperpriors(hyper).sum() + jacobian)
+    assert whole[0] == pytest.approx(plain[0] + latent.log_hyperprior(hyper)[0] + jacobian)
 
 
 def test_the_scales_maximise_the_evidence(parts):

@@ -18,7 +18,7 @@ from credibly.inference.shrinkage import (
 from credibly.inference.shrinkage.auxiliary_gradient import AuxiliaryGradient
 from credibly.inference.shrinkage.gaussian import CollapsedGibbs
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk, normal_terms
-from credibly.inference.shrinkage.marginal import SINGLE_SIGNAL, Columns, Marginal, log_density
+from credibly.inference.shrinkage.marginal import SINGLE_SIGNAL, Marginal, RootColumns, log_density
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs, polya_gamma
 from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.model.priors import Horseshoe, Normal
@@ -101,14 +101,14 @@ def sweeps(kernel, rng, state, tuning):
 def walks(kernel, rng, state, tuning):
     for _ in range(5):
         walk, marginal = RandomWalk.of("global", tuning, rng), kernel._marginal(state, rng)
-        global_scale.walk_global(kernel.hierarchy, state, marginal, 0.3, walk)
+        global_scale.move_global_scale(kernel.hierarchy, state, marginal, 0.3, rng, walk)
     state.coef = kernel._marginal(state, rng).draw(rng)
 
 
 def overrelaxations(kernel, rng, state, tuning):
     for _ in range(5):
         marginal = kernel._marginal(state, rng)
-        global_scale.overrelax_global(kernel.hierarchy, state, marginal, 0.3, rng)
+        global_scale.move_global_scale(kernel.hierarchy, state, marginal, 0.3, rng, None)
     state.coef = kernel._marginal(state, rng).draw(rng)
 
 
@@ -213,7 +213,7 @@ def test_polya_gamma_variables_have_their_laplace_transform(tilt, rng):
 
 
 def test_float32_moves_no_log_density_by_much(rng):
-    columns, target = Columns(rng.normal(size=(60, 500))), rng.normal(size=60)
+    columns, target = RootColumns(rng.normal(size=(60, 500))), rng.normal(size=60)
     variances = rng.standard_cauchy((4, 500)) ** 2
     variances *= 0.99 * SINGLE_SIGNAL / (variances @ (columns.root**2).sum(axis=0))[:, None]
     target += columns.root[:, variances[0].argmax()] * variances[0].max() ** 0.5

@@ -6,6 +6,7 @@ coordinate, and the principal axes of the warm-up's draws, so bounds that bind h
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
@@ -14,7 +15,7 @@ from credibly.inference.chains import Effort, sample
 from credibly.inference.exact.region import Region, region_of
 from credibly.inference.exact.solve import TOO_FEW_FOR_FLAT_NOISE
 from credibly.inference.exact.summary import FEWER_COLUMNS, RowSummary
-from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning, accepts
+from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning, next_log_noise
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.priors import Flat, ScalePrior
 from credibly.model.priors.scale import log_scale_log_density
@@ -40,8 +41,7 @@ def sample_bounded(
     if not region.basis.shape[1] and not model.learns_noise:  # the rows and bounds leave one point
         shape = (effort.chains or kernel.schedule.chains, effort.draws or 1, 1)
         return Outcome(posterior_of(np.full(shape, model.known_noise)), "mcmc")
-    posterior, diagnostics = sample(kernel, posterior_of, len(region.origin), effort, rng)
-    return Outcome(posterior, "mcmc", diagnostics)
+    return sample(kernel, posterior_of, len(region.origin), effort, rng)
 
 
 @dataclass
@@ -73,7 +73,9 @@ class TruncatedGibbs(Kernel[Inside]):
         for line in self.lines:
             v = self._along(line, v, sigma, rng.random(len(v)))
         if isinstance(self.model.noise, ScalePrior):
-            sigma = self._next_noise(self.model.noise, v, sigma, rng)
+            squares = ((self.region.target - v @ self.region.data.T) ** 2).sum(axis=1) + 1e-300
+            log_prior = partial(log_scale_log_density, self.model.noise)
+            sigma = np.exp(next_log_noise(np.log(sigma), squares, self.rows, log_prior, rng))
         return Inside(v, sigma), Info()
 
     def position(self, state: Inside) -> np.ndarray:
@@ -81,7 +83,7 @@ class TruncatedGibbs(Kernel[Inside]):
 
     def adapt(self, state: Inside, window: list[Inside]) -> Inside:
         if len(window) >= FEWEST_TO_ADAPT and state.v.shape[1] > 1:
-            seen = np.vstack([own.v for own in window])
+            seen = np.vstack([earlier.v for earlier in window])
             sd = seen.std(axis=0) + 1e-300
             axes = np.linalg.svd((seen - seen.mean(axis=0)) / sd, full_matrices=False)[2]
             self.lines = np.vstack([axes * sd, np.eye(len(sd))])
@@ -117,23 +119,6 @@ class TruncatedGibbs(Kernel[Inside]):
             linear += (region.target - v @ region.data.T) @ along / sigma**2
         return v + np.outer(truncated_quantile(precision, linear, low, high, q), line)
 
-    def _next_noise(
-        self, prior: ScalePrior, v: np.ndarray, sigma: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Metropolis steps on log σ: one proposed from the likelihood, and one nearby."""
-        squares = ((self.region.target - v @ self.region.data.T) ** 2).sum(axis=1) + 1e-300
-
-        def log_prior(sigma: np.ndarray) -> np.ndarray:
-            return log_scale_log_density(prior, np.log(sigma))
-
-        def log_posterior(sigma: np.ndarray) -> np.ndarray:
-            return log_prior(sigma) - self.rows * np.log(sigma) - squares / sigma**2 / 2
-
-        new = np.sqrt(squares / rng.chisquare(self.rows, len(v)))
-        sigma = np.where(accepts(log_prior(new) - log_prior(sigma), rng), new, sigma)
-        new = sigma * np.exp(rng.normal(size=len(v)) / math.sqrt(self.rows))
-        return np.where(accepts(log_posterior(new) - log_posterior(sigma), rng), new, sigma)
-
 
 def truncated_quantile(
     precision: np.ndarray, linear: np.ndarray, low: np.ndarray, high: np.ndarray, q: np.ndarray
@@ -148,6 +133,5 @@ def truncated_quantile(
         z = ndtri_exp(np.logaddexp(log_ndtr(a) + np.log1p(-q), log_ndtr(b) + np.log(q)))
         width = high - low
         flat = (precision * width + np.abs(linear)) * width < 1e-8
-        return np.where(flat | (width == 0), low + q * width, centre + sign * z / root).clip(
-            low, high
-        )
+        t = np.where(flat | (width == 0), low + q * width, centre + sign * z / root)
+        return t.clip(low, high)

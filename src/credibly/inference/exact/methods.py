@@ -8,6 +8,7 @@ from credibly.inference.chains import Effort
 from credibly.inference.exact.bounded import sample_bounded
 from credibly.inference.exact.solve import solve
 from credibly.inference.exact.sparse_rows import Summary, reduced
+from credibly.inference.exact.spectrum import spectrum_of
 from credibly.model.linear import LinearModel
 from credibly.model.moments import Moments
 from credibly.model.unknown_cells import MOST_CORRELATED
@@ -43,7 +44,8 @@ def _closed_form(
     model: LinearModel, summary: Summary, method: str, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
     with blas_threads_for(min(len(summary.mean), int(summary.weight))):
-        spectrum, nodes, evidence = solve(summary, model, at_mode=method in ("map", "laplace"))
+        spectrum, size = spectrum_of(summary, model), np.hypot(summary.mean[-1], summary.sd[-1])
+        nodes, evidence = solve(spectrum, model, size, at_mode=method in ("map", "laplace"))
     posterior = ExactLinear(model, spectrum, nodes, mode_only=method == "map")
     outcome = Outcome(posterior, method)
     if _collinear(spectrum, model):

@@ -1,7 +1,7 @@
 """Where bounded weights may lie, and the shape of the posterior there."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -60,11 +60,9 @@ def region_of(summary: RowSummary, model: LinearModel) -> Region:
         miss = float(np.linalg.norm(region.target)) / math.sqrt(summary.weight)
         if miss > 100 * EXACT_FIT * size + 1e-13 * abs(summary.mean[-1]):
             raise DataError(no_exact_fit(miss))
-    free = (
-        unidentified @ linalg.null_space(region.prior @ unidentified, 1e-9)
-        if len(region.prior)
-        else unidentified
-    )
+    free = unidentified
+    if len(region.prior):
+        free = unidentified @ linalg.null_space(region.prior @ unidentified, 1e-9)
     _refuse_unbounded(region.moved(0 * mode, free), model)
     return _interior(region.moved(0 * mode, unidentified)) if model.noise == 0 else region
 
@@ -86,24 +84,21 @@ def _whole(summary: RowSummary, model: LinearModel) -> Region:
         elif intercept.proper:
             prior = np.append(1, -fixed.centre * intercept.at_zero)[None] / intercept.sd
             prior_target = np.array([intercept.mean / intercept.sd])
-    origin = np.zeros(len(low))
-    region = Region(
-        origin, basis, data @ basis, target, prior, prior_target, np.eye(len(low)), low, high
-    )
+    origin, eye = np.zeros(len(low)), np.eye(len(low))
+    region = Region(origin, basis, data @ basis, target, prior, prior_target, eye, low, high)
     free = low < high
     unit = model.target_scale / np.append(1, np.where(fixed.unit > 0, fixed.unit, 1))
     region = region.moved(np.where(free, 0, low), np.diag(unit)[:, free])
-    constraints, low, high = np.eye(free.sum()), (low / unit)[free], (high / unit)[free]
-    return Region(**vars(region) | {"constraints": constraints, "low": low, "high": high})
+    low, high = (low / unit)[free], (high / unit)[free]
+    return replace(region, constraints=np.eye(free.sum()), low=low, high=high)
 
 
 def _mode(region: Region, size: float) -> np.ndarray:
     if not len(region.low):
         return np.zeros(0)
     bounds = (region.low, region.high)
-    return scipy.optimize.lsq_linear(
-        region.data / size, region.target / size, bounds, "bvls", 1e-14
-    ).x.clip(*bounds)
+    fit = scipy.optimize.lsq_linear(region.data / size, region.target / size, bounds, "bvls", 1e-14)
+    return fit.x.clip(*bounds)
 
 
 def _inequalities(region: Region) -> tuple[np.ndarray, np.ndarray]:

@@ -9,12 +9,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import gammaln, logsumexp
 
 from credibly.errors import DataError
 from credibly.inference.exact.quadrature import NATS, quadrature
-from credibly.inference.exact.sparse_rows import Summary
-from credibly.inference.exact.spectrum import spectrum
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.priors import Flat, InverseGamma, ScalePrior
 from credibly.model.priors.scale import log_scale_log_density
@@ -29,49 +28,43 @@ TOO_FEW_FOR_FLAT_NOISE = (
 )
 
 
-class Solution(NamedTuple):
-    spectrum: Spectrum
-    nodes: Nodes
-    log_evidence: float | None
-
-
 class _Grid(NamedTuple):
     tau: np.ndarray
     sigma: np.ndarray
     log_weight: np.ndarray
 
 
-def solve(summary: Summary, model: LinearModel, at_mode: bool = False) -> Solution:
-    """With `at_mode`, unknown scales are set where their own posterior peaks, not integrated."""
-    problem = _Problem(spectrum(summary, model), model)
-    problem.refuse_impossible(float(np.hypot(summary.mean[-1], summary.sd[-1])))
-    grid = problem.peak() if at_mode else problem.integrate()
+def solve(
+    spectrum: Spectrum, model: LinearModel, target_size: float, at_mode: bool
+) -> tuple[Nodes, float | None]:
+    """The mixture's nodes, and the log evidence. With `at_mode`, unknown scales are set where their
+    own posterior peaks, not integrated. `target_size` is the root mean square of y."""
+    scales = _Scales(spectrum, model)
+    scales.refuse_impossible(target_size)
+    grid = scales.peak() if at_mode else scales.integrate()
     total = float(logsumexp(grid.log_weight))
     # A node of little weight still counts if its variance is large.
     size = np.log(grid.sigma + 1e-300)
     kept = grid.log_weight + 2 * (size - size[grid.log_weight.argmax()]).clip(0) > total - NATS
     shares = np.exp(grid.log_weight[kept] - total)
     tau, sigma = grid.tau[kept], grid.sigma[kept]
-    df = 2 * problem.posterior_shape if problem.conjugate and not at_mode else math.inf
-    learnt = tau if problem.learnt else None
-    nodes = Nodes(
-        shares / shares.sum(), problem.prior_scale(tau, sigma), sigma, df, learnt, problem.updated
-    )
-    degenerate = model.noise == 0 and problem.rows > np.count_nonzero(
-        problem.spectrum.singular_values
-    )
-    return Solution(problem.spectrum, nodes, total if model.proper and not degenerate else None)
+    df = 2 * scales.posterior_shape if scales.conjugate and not at_mode else math.inf
+    learnt, prior_scale = tau if scales.learnt else None, scales.prior_scale(tau, sigma)
+    nodes = Nodes(shares / shares.sum(), prior_scale, sigma, df, learnt, scales.updated)
+    degenerate = model.noise == 0 and scales.rows > np.count_nonzero(spectrum.singular_values)
+    return nodes, total if model.proper and not degenerate else None
 
 
-class _Problem:
+class _Scales:
+    """The posterior of τ and σ, with the weights and the intercept integrated out."""
+
     def __init__(self, spectrum: Spectrum, model: LinearModel) -> None:
         self.spectrum, self.model, self.noise = spectrum, model, model.noise
         self.prior, intercept = model.fixed.prior, model.intercept
         self.learnt, self.relative = self.prior.scale is not None, self.prior.relative
         # Rows left for the noise, once the intercept and any flat weights have taken theirs.
-        self.rows = (
-            spectrum.weight - (intercept is not None) - spectrum.flat * len(spectrum.projections)
-        )
+        taken = (intercept is not None) + spectrum.flat * len(spectrum.projections)
+        self.rows = spectrum.weight - taken
         self.conjugate = (
             (self.relative or spectrum.flat)
             and isinstance(self.noise, InverseGamma | Flat)
@@ -97,10 +90,8 @@ class _Problem:
             )
         if isinstance(self.noise, Flat) and self.rows <= 1:
             raise ImproperError(TOO_FEW_FOR_FLAT_NOISE)
-        if (
-            isinstance(self.noise, Flat)
-            and not self.spectrum.residual_squares + self.spectrum.projections.any()
-        ):
+        is_constant = not (self.spectrum.residual_squares or self.spectrum.projections.any())
+        if isinstance(self.noise, Flat) and is_constant:
             raise ImproperError(
                 "The rows fit exactly, so the posterior is improper under a flat prior on the "
                 "noise. Leave noise out, or set noise=0."
@@ -132,8 +123,6 @@ class _Problem:
 
     def peak(self) -> _Grid:
         """One node, weighted by the evidence given its scales."""
-        from scipy.optimize import minimize
-
         grid = self.integrate()
         best = grid.log_weight.argmax()
         unknown = np.array([self.learnt, not isinstance(self.noise, float)])
@@ -143,15 +132,13 @@ class _Problem:
             scales[unknown] = np.exp(logs)
             tau, sigma = scales[:1], scales[1:]
             prior = self._tau_log_prior(np.log(tau)) if self.learnt else 0
-            return -float(
-                (self._log_likelihood(tau, sigma) + prior + self._noise_log_prior(sigma))[0]
-            )
+            return -float((self._log_posterior(tau, sigma) + prior)[0])
 
         if unknown.any():
             start = np.log(scales[unknown])
             simplex = start + np.vstack([0 * start, 0.1 * np.eye(len(start))])
             options = {"initial_simplex": simplex, "xatol": 1e-7}
-            loss(minimize(loss, start, method="Nelder-Mead", options=options).x)
+            loss(scipy.optimize.minimize(loss, start, method="Nelder-Mead", options=options).x)
         return _Grid(scales[:1], scales[1:], self._log_likelihood(scales[:1], scales[1:]))
 
     def _over_noise(self, tau: np.ndarray) -> list[_Grid]:
@@ -167,10 +154,7 @@ class _Problem:
 
     def _noise_grid(self, tau: float) -> _Grid:
         def log_density(log_sigma: np.ndarray) -> np.ndarray:
-            sigma = np.exp(log_sigma)
-            return self._log_likelihood(np.full(len(sigma), tau), sigma) + self._noise_log_prior(
-                sigma
-            )
+            return self._log_posterior(np.full(len(log_sigma), tau), np.exp(log_sigma))
 
         size = math.log(self.model.target_scale)
         guess = math.log(getattr(self.noise, "scale", 0) or math.exp(size))
@@ -183,10 +167,8 @@ class _Problem:
         """σ² | τ, y ~ InvGamma(a, b): its typical σ = √(b/a), and log p(y | τ)."""
         spectrum, shape = self.spectrum, self.posterior_shape
         inflation = 1 + (tau[:, None] * spectrum.singular_values * (not spectrum.flat)) ** 2
-        rate = (
-            self.rate
-            + (spectrum.residual_squares + (spectrum.projections**2 / inflation).sum(axis=1)) / 2
-        )
+        squares = spectrum.residual_squares + (spectrum.projections**2 / inflation).sum(axis=1)
+        rate = self.rate + squares / 2
         value = gammaln(shape) - shape * np.log(rate) - np.log(inflation).sum(axis=1) / 2
         if self.rate:
             value += self.shape * math.log(self.rate) - gammaln(self.shape)
@@ -197,19 +179,21 @@ class _Problem:
         spectrum, scale = self.spectrum, self.prior_scale(tau, sigma)
         live = (spectrum.singular_values > 0) & (not spectrum.flat)
         variance = (scale[:, None] * spectrum.singular_values[live]) ** 2 + sigma[:, None] ** 2
-        value = (
-            self._constant()
-            - (np.log(variance) + spectrum.projections[live] ** 2 / variance).sum(1) / 2
-        )
+        deviance = (np.log(variance) + spectrum.projections[live] ** 2 / variance).sum(axis=1)
         if self.noise != 0:
-            value -= (self.rows - live.sum()) * np.log(
-                sigma
-            ) + spectrum.residual_squares / sigma**2 / 2
+            deviance += 2 * (self.rows - live.sum()) * np.log(sigma)
+            deviance += spectrum.residual_squares / sigma**2
         if self.updated:
             update = spectrum.update(self.model, scale, sigma)
-            value -= (
-                LOG_TWO_PI + np.log(update.variance) + update.innovation**2 / update.variance
-            ) / 2
+            deviance += LOG_TWO_PI + np.log(update.variance)
+            deviance += update.innovation**2 / update.variance
+        return self._constant() - deviance / 2
+
+    def _log_posterior(self, tau: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+        """That, and the prior of log σ."""
+        value = self._log_likelihood(tau, sigma)
+        if isinstance(self.noise, ScalePrior):
+            value += log_scale_log_density(self.noise, np.log(sigma))
         return value
 
     def _constant(self) -> float:
@@ -223,12 +207,6 @@ class _Problem:
     def _tau_log_prior(self, log_tau: np.ndarray) -> np.ndarray:
         assert self.prior.scale is not None
         return log_scale_log_density(self.prior.scale, log_tau)
-
-    def _noise_log_prior(self, sigma: np.ndarray) -> np.ndarray:
-        """Of log σ."""
-        if not isinstance(self.noise, ScalePrior):
-            return np.zeros_like(sigma)
-        return log_scale_log_density(self.noise, np.log(sigma))
 
 
 def no_exact_fit(rms: float) -> str:

@@ -6,12 +6,12 @@ They go through a Gram matrix, which resolves noise down to about a millionth of
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from credibly.inference.exact.summary import FEWER_COLUMNS, RowSummary, summarise
+from credibly.model.terms.base import Matrix
 from credibly.runtime import progress, require_memory
 from credibly.storage.state import stored
 
@@ -25,7 +25,7 @@ ROUNDING = 1e-13  # a direction with less of the variance than this is collinear
 class SparseRows:
     """[X, y] as a CSR matrix. With more columns than rows, no summary is smaller than the rows."""
 
-    table: Any
+    table: sparse.csr_array
     weights: np.ndarray
 
     @property
@@ -37,7 +37,7 @@ class SparseRows:
         return float(self.weights.sum())
 
     @cached_property
-    def shifted(self) -> tuple[Any, np.ndarray, np.ndarray]:
+    def shifted(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
         """The table less a shift of each column, that shift, and the means of what is left.
 
         Only columns that are mostly not zero are shifted: they alone can have a mean far above
@@ -59,7 +59,7 @@ class SparseRows:
         table, _, mean = self.shifted
         return np.sqrt((self.weights @ table.power(2) / self.weight - mean**2).clip(0))
 
-    def mapped(self, matrix: Any) -> "SparseRows":
+    def mapped(self, matrix: Matrix) -> "SparseRows":
         return SparseRows(sparse.csr_array(self.table @ matrix), self.weights)
 
     def reduced(self) -> RowSummary:
@@ -87,10 +87,10 @@ Summary = RowSummary | SparseRows
 
 
 def summary_of_rows(
-    values: Any,
+    values: Matrix,
     y: np.ndarray,
     weights: np.ndarray | None,
-    expand: Callable[[Any], Any],
+    expand: Callable[[Matrix], Matrix],
     n_jobs: int | None,
 ) -> Summary:
     """`summarise`, for rows that may be sparse."""

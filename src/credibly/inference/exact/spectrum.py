@@ -13,7 +13,7 @@ from credibly.runtime import require_memory
 COLLINEAR = 1e-13  # singular values below this share of the largest are rounding
 
 
-def spectrum(summary: Summary, model: LinearModel) -> Spectrum:
+def spectrum_of(summary: Summary, model: LinearModel) -> Spectrum:
     prior, centred = model.fixed.prior, model.intercept is not None
     if prior.flat:
         summary = reduced(summary)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
+from credibly.model.matrices import as_dense
+from credibly.model.terms.base import Matrix
 from credibly.runtime import (
     blas_threads_for,
     progress,
@@ -42,7 +44,7 @@ class RowSummary:
         root = triangle_of(np.vstack([self.root, other.root, between]))
         return RowSummary(weight, self.mean + step * (other.weight / weight), root)
 
-    def mapped(self, matrix: Any) -> "RowSummary":
+    def mapped(self, matrix: Matrix) -> "RowSummary":
         """The summary of the rows [X, y]·matrix."""
         return RowSummary(self.weight, self.mean @ matrix, self.root @ matrix)
 
@@ -55,10 +57,10 @@ class RowSummary:
 
 
 def summarise(
-    values: Any,
+    values: Matrix,
     y: np.ndarray,
     weights: np.ndarray | None,
-    expand: Callable[[Any], Any],
+    expand: Callable[[Matrix], Matrix],
     n_jobs: int | None = -1,
 ) -> RowSummary:
     """The summary of [expand(values), y], block by block.
@@ -66,7 +68,7 @@ def summarise(
     The Gram matrix is several times faster than QR, but squares the condition number. So it is
     tried on large tables, and kept only where it is well conditioned.
     """
-    rows = _Rows(values, y, weights, expand)
+    rows = _RowBlocks(values, y, weights, expand)
     require_memory(
         48 * min(len(y), rows.width) * rows.width,
         f"An exact fit of {len(y):,} rows and {rows.width - 2:,} columns",
@@ -83,21 +85,28 @@ def summarise(
     return RowSummary(weight, rows.shift + root[0, 1:] / root[0, 0], root[1:, 1:])
 
 
-class _Rows:
+class _RowBlocks:
     """Blocks of √weight·[1, X − shift, y − shift], where the shift is a typical row."""
 
     def __init__(
-        self, values: Any, y: np.ndarray, weights: np.ndarray | None, expand: Callable[[Any], Any]
+        self,
+        values: Matrix,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        expand: Callable[[Matrix], Matrix],
     ) -> None:
         self.values, self.y, self.weights, self.expand = values, y, weights, expand
-        some = slice(None, None, 1 + len(y) // 64)
+        sample = slice(None, None, 1 + len(y) // 64)
         # A median is exact for a constant column, which then stays exactly zero.
-        self.shift = np.median(np.column_stack([self._dense(some), y[some]]), axis=0)
+        self.shift = np.median(np.column_stack([self._dense(sample), y[sample]]), axis=0)
         self.width = len(self.shift) + 1
         self.step = max(BLOCK_CELLS // self.width, 4 * self.width)
 
     def reduce(
-        self, add: Callable[[Any, np.ndarray], Any], join: Callable[[Any, Any], Any], n_jobs: Any
+        self,
+        add: Callable[[Any, np.ndarray], Any],
+        join: Callable[[Any, Any], Any],
+        n_jobs: int | None,
     ) -> np.ndarray:
         """Fold the blocks with `add`, in fixed spans, so that threads don't change the rounding."""
         span = self.step * SPAN_BLOCKS
@@ -136,8 +145,7 @@ class _Rows:
             yield block
 
     def _dense(self, rows: slice) -> np.ndarray:
-        block = self.expand(self.values[rows])
-        return block.toarray() if sparse.issparse(block) else block
+        return as_dense(self.expand(self.values[rows]))
 
 
 def triangle_of(matrix: np.ndarray) -> np.ndarray:

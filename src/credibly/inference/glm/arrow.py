@@ -8,15 +8,16 @@ one for each of some values of the hyperparameters, and vectors are rows.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
 from credibly.inference.glm.latent import Latent, Precision
-from credibly.inference.glm.leads import Band, Blocks, block_diagonal, inverse_roots
+from credibly.inference.glm.leads import Band, BlockDiagonal, block_diagonal, inverse_roots
 from credibly.model.matrices import as_dense
+from credibly.model.terms.base import Matrix
 
 SMALL_BORDER = 2**15  # cells, up to which a sparse border is quicker when made dense
 
@@ -25,22 +26,24 @@ SMALL_BORDER = 2**15  # cells, up to which a sparse border is quicker when made 
 class Arrow:
     """[[head, border], [borderᵀ, corner]]."""
 
-    head: Blocks | Band
-    border: Any
+    head: BlockDiagonal | Band
+    border: Matrix
     corner: np.ndarray
 
     @classmethod
-    def of(cls, information: Any, latent: Latent) -> "Arrow":
+    def of(cls, information: Matrix, latent: Latent) -> "Arrow":
         if not (lead := latent.lead):
             border = np.zeros((0, information.shape[0]))
-            return cls(Blocks(np.zeros((1, 1, 0))), border, as_dense(information))
+            return cls(BlockDiagonal(np.zeros((1, 1, 0))), border, as_dense(information))
         cells = sparse.coo_array(information[:lead, :lead])
         is_banded = latent.band_order is not None
-        head = Band.of(cells, latent) if is_banded else Blocks.of(cells, latent.lead_width)
+        head = Band.of(cells, latent) if is_banded else BlockDiagonal.of(cells, latent.lead_width)
         return cls.joining(head, information[:lead, lead:], information[lead:, lead:])
 
     @classmethod
-    def joining(cls, head: Blocks | Band, border: Any, corner: Any) -> "Arrow":
+    def joining(
+        cls, head: BlockDiagonal | Band, border: sparse.csr_array, corner: Matrix
+    ) -> "Arrow":
         """Of a sparse border, which is made dense where that is quicker."""
         is_dense = np.prod(border.shape) <= max(4 * border.nnz, SMALL_BORDER)
         return cls(head, border.toarray() if is_dense else border, as_dense(corner))
@@ -49,35 +52,37 @@ class Arrow:
     def _eliminated(self) -> Callable[[np.ndarray], np.ndarray]:
         return self.head.elimination(self.border)
 
-    def factor(self, precision: Precision, ratio: np.ndarray) -> "Factor":
+    def factor(self, precision: Precision, ratio: np.ndarray) -> "ArrowFactor":
         """Of ratio·self + precision, for (points,) ratios. It is NaN where that has none."""
         lead, size = self.border.shape
         corner = ratio[:, None, None] * self.corner
         corner[:, range(size), range(size)] += precision.diagonal[:, lead:]
-        for span, matrix in (own for own in precision.blocks if own[0].start >= lead):
-            places = np.arange(span.start, span.stop).reshape(-1, matrix.shape[1]) - lead
-            corner[:, places[:, :, None], places[:, None]] += matrix[:, None]
-        for span, values, pattern in (own for own in precision.patterned if own[0].start >= lead):
-            cells, start = pattern.tocoo(), span.start - lead
-            corner[:, start + cells.row, start + cells.col] += values[:, cells.data]
+        for span, matrix in precision.blocks:
+            if span.start >= lead:
+                places = np.arange(span.start, span.stop).reshape(-1, matrix.shape[1]) - lead
+                corner[:, places[:, :, None], places[:, None]] += matrix[:, None]
+        for span, values, pattern in precision.patterned:
+            if span.start >= lead:
+                cells, start = pattern.tocoo(), span.start - lead
+                corner[:, start + cells.row, start + cells.col] += values[:, cells.data]
         whiteners, logs = self.head.factor(precision, ratio)
         if lead and size:
             corner -= ratio[:, None, None] ** 2 * self._eliminated(whiteners)
         if len(corner) > 3 * size:
             inverse = np.ascontiguousarray(inverse_roots(corner.T[None])[0].transpose(2, 0, 1))
         else:
-            inverse = np.array([_inverse_root(own) for own in corner])
+            inverse = np.array([_inverse_root(matrix) for matrix in corner])
         logs += np.log(np.diagonal(inverse, 0, 1, 2)).sum(axis=1)
-        return Factor(self.head, self.border, ratio, whiteners, inverse, -logs)
+        return ArrowFactor(self.head, self.border, ratio, whiteners, inverse, -logs)
 
 
 @dataclass(frozen=True)
-class Factor:
+class ArrowFactor:
     """L = [[W⁻¹, 0], [ratio·(W·border)ᵀ, inverse⁻¹]], where W whitens the head, and L·Lᵀ is the
     whole precision. A factor of one point serves any number of vectors."""
 
-    head: Blocks | Band
-    border: Any
+    head: BlockDiagonal | Band
+    border: Matrix
     ratio: np.ndarray
     whiteners: np.ndarray  # W at each point, as the head holds it
     inverse: np.ndarray  # (points, size, size)
@@ -122,28 +127,13 @@ class Factor:
         """Of a factor of one point: that of each run of `width` coordinates, summed over `span`.
         That must not lie in a band."""
         beyond = slice(span.start - self.lead, span.stop - self.lead)
-        if span.start < self.lead and sparse.issparse(self.border):
-            return self._head_covariance(width)
         runs = self.responses[span] if span.start < self.lead else self.inverse[0].T[beyond]
         runs = runs.reshape((span.stop - span.start) // width, width, -1)
         total = np.einsum("jak,jbk->ab", runs, runs)
         if span.start < self.lead:
-            own = np.einsum("iaj,ibj->ab", self.whiteners[0], self.whiteners[0])
-            total += own if width == len(own) else own.trace()
+            within = np.einsum("iaj,ibj->ab", self.whiteners[0], self.whiteners[0])
+            total += within if width == len(within) else within.trace()
         return total
-
-    def _head_covariance(self, width: int) -> np.ndarray:
-        """The same sum, without the dense `responses`: for the rows C of WᵀW·border that belong to
-        two coordinates of a run, it is the trace of CᵀC′ times the corner's covariance."""
-        whitener = block_diagonal(self.whiteners[0].transpose(2, 0, 1))
-        pulled, corner = self.ratio[0] * (whitener.T @ whitener @ self.border), self.inverse[0]
-        parts, corner = (
-            [sparse.csr_array(pulled)[j::width] for j in range(width)],
-            corner.T @ corner,
-        )
-        total = np.array([[(a.T @ b).multiply(corner).sum() for b in parts] for a in parts])
-        own = np.einsum("iaj,ibj->ab", self.whiteners[0], self.whiteners[0])
-        return total + (own if width == len(own) else own.trace())
 
     def _by_head(self, vectors: np.ndarray, transposed: bool = False) -> np.ndarray:
         return self.head.times(self.whiteners, vectors, transposed)

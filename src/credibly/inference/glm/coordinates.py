@@ -13,7 +13,7 @@ from scipy import sparse
 
 from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.rows import Rows
-from credibly.inference.glm.warped import Warp, WarpedRows
+from credibly.inference.glm.warped import NormalScores, WarpedRows
 from credibly.model.linear import LinearModel
 from credibly.model.matrices import as_dense
 from credibly.model.terms.base import Matrix, Term
@@ -32,13 +32,13 @@ class Observations(NamedTuple):
     known: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
-class Placement(NamedTuple):
+class TermPlacement(NamedTuple):
     """A term's coefficients are mean + root·θ[span], for each output."""
 
     term: Term
     span: slice
     mean: np.ndarray
-    root: Any  # sparse if it is diagonal
+    root: Matrix  # sparse if it is diagonal
     # With more columns than rows, root is the prior's times this basis of what the rows show.
     row_space: np.ndarray | None = None
 
@@ -49,7 +49,7 @@ class Coordinates:
     its band, since `Arrow` needs that. It ends with the intercept and the fixed effects."""
 
     likelihood: Likelihood
-    placements: tuple[Placement, ...]
+    placements: tuple[TermPlacement, ...]
 
     @classmethod
     def of(cls, model: LinearModel, standardised: bool = True) -> "Coordinates":
@@ -57,20 +57,19 @@ class Coordinates:
         others = sorted(model.others, key=lambda t: -bool(t.block_size) * len(t.labels))
         heads = ([term, *_in_its_band(term, others)] for term in others if term.block_size)
         head = max(heads, key=lambda terms: sum(len(t.labels) for t in terms), default=[])
-        others = [*head, *(term for term in others if not any(term is own for own in head))]
+        others = [*head, *(term for term in others if not any(term is leader for leader in head))]
         placements, start = [], 0
         for term in (*others, *model.terms[: len(model.terms) - len(others)]):
             size = len(term.labels)
             root = term.prior.factor() if standardised else sparse.eye_array(size, format="csr")
             # What all classes share has no effect on a softmax.
             mean = term.prior.mean * (standardised and model.family.outputs == 1)
-            placements.append(
-                Placement(term, slice(start, start := start + root.shape[1]), mean, root)
-            )
+            span = slice(start, start := start + root.shape[1])
+            placements.append(TermPlacement(term, span, mean, root))
         return cls(Likelihood.of(model), tuple(placements))
 
     @property
-    def fixed(self) -> Placement:
+    def fixed(self) -> TermPlacement:
         return self.placements[-1]
 
     @property
@@ -93,21 +92,21 @@ class Coordinates:
         """That of the leading coordinates, in which the band is narrow. None for blocks."""
         places, outputs = [], self.likelihood.outputs
         for term in self.leading:
-            if (own := self.leading[0].places_in_band(term)) is None:
+            if (in_band := self.leading[0].places_in_band(term)) is None:
                 return None
-            places.append(own.repeat(term.block_size * outputs))
+            places.append(in_band.repeat(term.block_size * outputs))
         return np.argsort(np.concatenate(places), kind="stable") if places else None
 
     @cached_property
-    def warp(self) -> Warp | None:
+    def warp(self) -> NormalScores | None:
         """If some priors are not Gaussian. There is then one output."""
         if self.likelihood.is_linear:
             return None
-        found = [
-            (p.span.start + p.term.prior.places, p.term.prior.marginals) for p in self.placements
-        ]
-        places = np.concatenate([places for places, _ in found])
-        return Warp(places, reduce(add, (own for _, own in found if own)))
+        priors = [(span.start, term.prior) for term, span, *_ in self.placements]
+        places = np.concatenate([start + prior.places for start, prior in priors])
+        return NormalScores(
+            places, reduce(add, (prior.marginals for _, prior in priors if prior.marginals))
+        )
 
     def start(self) -> np.ndarray:
         """The θ at which the search for the mode begins."""
@@ -130,16 +129,16 @@ class Coordinates:
         # Orthonormalised afresh, since the Gram matrix squares the range of the columns' scales.
         vectors = vectors[:, ::-1] / np.sqrt(values[::-1].clip(1e-16 * values[-1] + 1e-300))
         basis = np.linalg.qr(columns.T @ vectors - np.outer(shift, vectors.sum(axis=0)))[0]
-        fixed = Placement(term, slice(span.start, span.start + count), mean, root @ basis, basis)
+        fixed = TermPlacement(
+            term, slice(span.start, span.start + count), mean, root @ basis, basis
+        )
         return replace(self, placements=(*self.placements[:-1], fixed))
 
     def rows(self, observed: Observations, n_jobs: int | None = 1) -> Rows:
         """Terms up to the last sparse one stay sparse, and the others become one dense matrix."""
         count, split, predictors = len(observed.y), 0, ("", *self.likelihood.predictors)
-        offsets, members = (
-            np.zeros((len(predictors), count)),
-            np.zeros((len(predictors), self.columns)),
-        )
+        offsets = np.zeros((len(predictors), count))
+        members = np.zeros((len(predictors), self.columns))
         offsets[0], matrices, shifts = observed.offset, [], []
         for index, (term, span, mean, root, row_space) in enumerate(self.placements):
             matrix, shift = _centred(observed.matrices[term.key], term.centre)
@@ -169,12 +168,10 @@ class Coordinates:
         if sparse_shift.any():  # taken off through a column of ones
             parts.append(sparse.csr_array(np.ones((count, 1))))
             mapping = sparse.vstack([mapping, sparse.csr_array(-sparse_shift[None])], format="csr")
-        joined = sparse.hstack(parts, format="csr")
-        return replace(
-            rows, sparse=joined, mapping=sparse.csr_array(mapping), grouped=self.lead > 0
-        )
+        joined, mapping = sparse.hstack(parts, format="csr"), sparse.csr_array(mapping)
+        return replace(rows, sparse=joined, mapping=mapping, grouped=self.lead > 0)
 
-    def embedding(self) -> tuple[Any, np.ndarray]:
+    def embedding(self) -> tuple[sparse.csr_array, np.ndarray]:
         """M and m, such that M·θ + m is the θ of the coordinates that are not standardised."""
         outputs = self.likelihood.outputs
         roots = sparse.block_diag([sparse.csr_array(p.root) for p in self.placements])
@@ -186,18 +183,18 @@ class Coordinates:
     ) -> Coefficients:
         """`null_space` is (points, outputs, all columns) standardised draws from the prior, for
         the directions left out. `about_zero` leaves out the prior's mean."""
-        contrasts, found = self.likelihood.family.contrasts, {}
+        contrasts, coefficients = self.likelihood.family.contrasts, {}
         theta = self.warp.values(theta) if self.warp else theta
         theta = theta.reshape(len(theta), -1, contrasts.shape[1]).transpose(0, 2, 1)
         theta = theta if contrasts.shape == (1, 1) else contrasts @ theta
         for term, span, mean, root, row_space in self.placements:
-            own = theta[:, :, span].reshape(len(theta) * len(contrasts), -1)
+            part = theta[:, :, span].reshape(len(theta) * len(contrasts), -1)
             if null_space is not None and row_space is not None:
-                drawn, root = (contrasts @ null_space).reshape(len(own), -1), term.prior.factor()
-                own = drawn + (own - drawn @ row_space) @ row_space.T
-            values = _product(own, root.T).reshape(*theta.shape[:2], -1)
-            found[term.key] = values if about_zero or not mean.any() else values + mean
-        return found
+                drawn, root = (contrasts @ null_space).reshape(len(part), -1), term.prior.factor()
+                part = drawn + (part - drawn @ row_space) @ row_space.T
+            values = _product(part, root.T).reshape(*theta.shape[:2], -1)
+            coefficients[term.key] = values if about_zero or not mean.any() else values + mean
+        return coefficients
 
     def theta(self, coefficients: Coefficients) -> np.ndarray:
         """The inverse of `coefficients`."""
@@ -206,11 +203,11 @@ class Coordinates:
             moved, root = coefficients[term.key] - mean, term.prior.factor()
             lead, moved = moved.shape[:2], moved.reshape(math.prod(moved.shape[:2]), -1)
             if sparse.issparse(root):
-                own = (moved @ root) / root.power(2).sum(axis=0)
+                part = (moved @ root) / root.power(2).sum(axis=0)
             else:
                 size = np.linalg.norm(root, axis=1).clip(1e-300)
-                own = np.linalg.lstsq(root / size[:, None], (moved / size).T)[0].T
-            parts.append((own if row_space is None else own @ row_space).reshape(*lead, -1))
+                part = np.linalg.lstsq(root / size[:, None], (moved / size).T)[0].T
+            parts.append((part if row_space is None else part @ row_space).reshape(*lead, -1))
         theta = np.concatenate(parts, axis=2).transpose(0, 2, 1)
         theta = (theta @ self.likelihood.family.contrasts).reshape(len(theta), -1)
         return self.warp.scores(theta) if self.warp else theta
@@ -231,7 +228,7 @@ def _in_its_band(first: Term, terms: list[Term]) -> list[Term]:
     return [term for term in alike if first.places_in_band(term) is not None]
 
 
-def _product(matrix: Matrix, root: Any) -> np.ndarray:
+def _product(matrix: Matrix, root: Matrix) -> np.ndarray:
     if sparse.issparse(root) and root.shape == (root.nnz,) * 2:
         return matrix * root.diagonal()
     return matrix @ root

@@ -6,7 +6,6 @@ exponential on both sides, so as a proposal it covers the long left tail of a lo
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,7 +15,7 @@ from credibly.model.terms.base import Straightening
 QUANTILE = 0.025  # the margins are matched at this, at the median, and at its opposite
 SCORE = float(ndtri(1 - QUANTILE))
 LEAST_BEND, MOST_BEND = 0.3, 0.8  # tanh(bend·SCORE/2)
-NARROWING = 0.8
+NARROWING = 0.8  # the least share of its width that a margin keeps when it is refitted
 SKEWNESS_VARIANCE = 4.0  # over the number of draws, which are not quite independent
 MOST_SKEW = 0.7  # tanh(skew). Nearer to 1, the short side would have hardly any tail.
 
@@ -47,20 +46,13 @@ class Copula:
     def refitted(self, draws: np.ndarray, weights: np.ndarray | None = None) -> "Copula":
         """To (draws, hyperparameters), whose weights average 1. It narrows by a fifth at most:
         draws that have missed a tail must not keep the next ones from it."""
-        weights, levels = (
-            np.ones(len(draws)) if weights is None else weights,
-            [QUANTILE, 0.5, 1 - QUANTILE],
-        )
-        low, median, high = np.quantile(
-            self.straightening.straight(draws), levels, 0, weights=weights, method="inverted_cdf"
-        )
+        weights = np.ones(len(draws)) if weights is None else weights
+        levels, straight = [QUANTILE, 0.5, 1 - QUANTILE], self.straightening.straight(draws)
+        low, median, high = np.quantile(straight, levels, 0, weights=weights, method="inverted_cdf")
         least = NARROWING * np.diff(self._of(np.array([[-SCORE], [0], [SCORE]])), axis=0)
-        margins = _margins(
-            np.fmin(low, median - least[0]),
-            median,
-            np.fmax(high, median + least[1]),
-            SKEWNESS_VARIANCE * (weights @ weights) / len(draws) ** 2,
-        )
+        low, high = np.fmin(low, median - least[0]), np.fmax(high, median + least[1])
+        effective = len(draws) ** 2 / float(weights @ weights)
+        margins = _margins(low, median, high, SKEWNESS_VARIANCE / effective)
         v = Copula(*margins, np.eye(len(median)), self.straightening).scores(draws).clip(-3, 3)
         scatter = v.T * weights @ v / (weights @ weights / len(draws))
         scatter += 4 * len(median) * np.eye(len(median))  # as if of a few more draws
@@ -90,8 +82,8 @@ class Copula:
 
 
 def _margins(
-    low: np.ndarray, median: np.ndarray, high: np.ndarray, variance: Any = 0.0
-) -> tuple[Any, Any, Any, Any]:
+    low: np.ndarray, median: np.ndarray, high: np.ndarray, variance: float = 0.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Bowley's skewness of the three quantiles is tanh(skew)·tanh(bend·SCORE/2).
 
     It is shrunk by the `variance` that chance gives it, which would else cut one tail short.

@@ -7,22 +7,18 @@ those over the scale. One mixes well where the other does not (Yu & Meng 2011).
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from credibly.inference.glm.arrow import Arrow
 from credibly.inference.glm.latent import Latent, Precision
-from credibly.inference.glm.latent_gaussian import Place
-from credibly.inference.glm.leads import Blocks
+from credibly.inference.glm.leads import BlockDiagonal
 from credibly.inference.glm.mode import refuse_collinear
-from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
-from credibly.inference.kernel import Info, Kernel, Schedule, Tuning, accepts
+from credibly.inference.kernel import Info, Kernel, Points, Schedule, Tuning, accepts
 from credibly.model.matrices import as_dense
 from credibly.runtime import stop_if_interrupted, thread_map
 
@@ -31,90 +27,84 @@ SMALL = 150  # levels, up to which a grouping is drawn beside each large one
 THREAD_CELLS = 10**6  # of the information, from which chains are worth a thread each
 
 
-class Stage(NamedTuple):
+class LargeGrouping(NamedTuple):
     """One large grouping, and then the small part of θ."""
 
     span: slice
     arrow: Arrow
-    others: dict[int, Any]  # by each other large grouping's place, the information across
+    others: dict[
+        int, sparse.csr_array
+    ]  # by each other large grouping's place, the information across
 
 
-@dataclass
-class CollapsedGroups(Kernel[Place]):
-    schedule: Schedule
-    latent: Latent
-    rows: Rows
-    large: list[slice]  # they lead θ
+class CollapsedGroups(Kernel[Points]):
+    schedule = SCHEDULE
 
-    @classmethod
-    def of(cls, latent: Latent, rows: Rows, groupings: int) -> "CollapsedGroups":
+    def __init__(self, latent: Latent, rows: Rows, groupings: int) -> None:
         """The first so many blocks of θ are `groupings`, each of intercepts, the largest first."""
+        self.latent, self.rows = latent, rows
+        self.weight = len(rows.y) if rows.weights is None else rows.weights.sum()
         spans = [block.span for block in latent.blocks[:groupings]]
-        large = spans[:1] + [span for span in spans[1:] if span.stop - span.start > SMALL]
-        kernel = cls(SCHEDULE, latent, rows, large)
-        kernel._expand(latent.first_theta, latent.start)
+        self.large = spans[:1] + [span for span in spans[1:] if span.stop - span.start > SMALL]
+        self.small = slice(self.large[-1].stop, latent.size)
+        self._expand(latent.first_theta, latent.start)
         flat = np.flatnonzero(latent.flat)
-        refuse_collinear(as_dense(kernel.expansion.information[flat][:, flat]))
-        return kernel
+        refuse_collinear(as_dense(self.expansion.information[flat][:, flat]))
 
-    def start(self, rng: np.random.Generator, chains: int) -> Place:
+    def start(self, rng: np.random.Generator, chains: int) -> Points:
         hyper = self.latent.start + rng.normal(0, 0.5, (chains, len(self.latent.start)))
-        return Place(np.hstack([np.zeros((chains, self.latent.size)), hyper]))
+        return Points(np.hstack([np.zeros((chains, self.latent.size)), hyper]))
 
-    def step(self, rng: np.random.Generator, state: Place, tuning: Tuning) -> tuple[Place, Info]:
+    def step(self, rng: np.random.Generator, state: Points, tuning: Tuning) -> tuple[Points, Info]:
         """Each half of the chains has random numbers of its own, and so can have a thread."""
         stop_if_interrupted()
         if self.expansion.information.nnz < THREAD_CELLS or len(state.points) < 2:
-            return Place(self._swept(state.points, rng)), Info()
+            return Points(self._swept(state.points, rng)), Info()
         halves = zip(np.array_split(state.points, 2), rng.spawn(2), strict=True)
         swept = thread_map(lambda half: self._swept(*half), halves, self.rows.n_jobs)
-        return Place(np.vstack(swept)), Info()
+        return Points(np.vstack(swept)), Info()
 
-    def position(self, state: Place) -> np.ndarray:
+    def position(self, state: Points) -> np.ndarray:
         return state.points
 
-    def adapt(self, state: Place, window: list[Place]) -> Place:
+    def adapt(self, state: Points, window: list[Points]) -> Points:
         """Far from the posterior, the squared residuals were measured with few digits to spare."""
         if len(window) > SCHEDULE.warmup // 4:
-            self._expand(*np.split(state.points[0], [self.latent.size]))
+            self._expand(*self.latent.split(state.points[0]))
         return state
 
     def _expand(self, theta: np.ndarray, hyper: np.ndarray) -> None:
-        auxiliary, small = hyper[: self.latent.auxiliary], self._small
-        self.expansion: Quadratic = self.rows.expand(theta, auxiliary).moved(0 * theta, auxiliary)
+        auxiliary, small = hyper[: self.latent.auxiliary], self.small
+        self.expansion = self.rows.expand(theta, auxiliary).moved(0 * theta, auxiliary)
         information = sparse.csr_array(self.expansion.information)
-        self.stages = []
+        self.groupings = []
         for span in self.large:
-            head = Blocks(information.diagonal()[None, None, span])
+            head = BlockDiagonal(information.diagonal()[None, None, span])
             arrow = Arrow.joining(head, information[span, small], information[small, small])
-            own = sparse.vstack([information[span], information[small]], format="csr")
-            others = {j: own[:, other] for j, other in enumerate(self.large) if other != span}
-            self.stages.append(Stage(span, arrow, others))
+            its_rows = sparse.vstack([information[span], information[small]], format="csr")
+            others = {j: its_rows[:, other] for j, other in enumerate(self.large) if other != span}
+            self.groupings.append(LargeGrouping(span, arrow, others))
         self.nestings = []
         for inner, outer in combinations(range(len(self.large)), 2):
             shared = information[self.large[inner], self.large[outer]]
             if (np.diff(shared.indptr) == 1).all():
                 self.nestings.append((inner, outer, shared.indices))
 
-    @property
-    def _small(self) -> slice:
-        return slice(self.large[-1].stop, self.latent.size)
-
     @np.errstate(all="ignore")
     def _swept(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        points, small, latent = points.copy(), self._small, self.latent
-        theta, hyper = np.split(points, [latent.size], axis=1)
+        points, small, latent = points.copy(), self.small, self.latent
+        theta, hyper = latent.split(points)
         precisions, gradient = latent.block_precisions(hyper), self.expansion.gradient
         ratio = self.expansion.precision_ratio(hyper) * np.ones(len(points))
         self._shift_nested(theta, precisions, rng)
         of_small = precisions @ latent.members[small].T
         # θⱼ·information·θₖ, for each pair of blocks. A step fills in those that are final.
         gram = np.zeros((len(points), len(latent.blocks), len(latent.blocks)))
-        for k, (span, arrow, others) in enumerate(self.stages):
+        for k, (span, arrow, others) in enumerate(self.groupings):
             # SciPy multiplies one vector at a time more quickly than a few at once.
             pulls = {
-                j: np.array([own @ each for each in theta[:, self.large[j]]])
-                for j, own in others.items()
+                j: np.array([across @ each for each in theta[:, self.large[j]]])
+                for j, across in others.items()
             }
             linear = np.append(gradient[span], gradient[small]) - sum(pulls.values())
             lead = np.broadcast_to(precisions[:, [k]], theta[:, span].shape)
@@ -125,10 +115,10 @@ class CollapsedGroups(Kernel[Place]):
             for j in range(k):
                 gram[:, j, k] = np.vecdot(pulls[j][:, : factor.lead], theta[:, span])
         by_block = theta[:, small, None] * latent.members[small]
-        for k, (span, arrow, _) in enumerate(self.stages):
+        for k, (span, arrow, _) in enumerate(self.groupings):
             gram[:, k] += np.vecmat(theta[:, span] @ arrow.border, by_block)
             gram[:, k, k] = theta[:, span] ** 2 @ arrow.head.blocks[0, 0] / 2  # type: ignore[union-attr]
-        gram += gram.mT + by_block.mT @ self.stages[0].arrow.corner @ by_block
+        gram += gram.mT + by_block.mT @ self.groupings[0].arrow.corner @ by_block
         self._draw_scales(theta, hyper, gram, rng)
         return points
 
@@ -140,7 +130,7 @@ class CollapsedGroups(Kernel[Place]):
         """
         for j, k, outer_of in self.nestings:
             inner, outer = theta[:, self.large[j]], theta[:, self.large[k]]
-            sums = np.array([np.bincount(outer_of, own, outer.shape[1]) for own in inner])
+            sums = np.array([np.bincount(outer_of, chain, outer.shape[1]) for chain in inner])
             counts = np.bincount(outer_of, minlength=outer.shape[1])
             precision = precisions[:, [k]] + precisions[:, [j]] * counts
             shift = (precisions[:, [j]] * sums - precisions[:, [k]] * outer) / precision
@@ -155,29 +145,28 @@ class CollapsedGroups(Kernel[Place]):
         c·linear − c·gram·c/2 and a constant, at the noise of the expansion."""
         latent, expansion = self.latent, self.expansion
         parts = [theta[:, block.span] for block in latent.blocks]
-        linear = np.column_stack(
-            [theta[:, b.span] @ expansion.gradient[b.span] for b in latent.blocks]
-        )
+        pulls = [expansion.gradient[block.span] for block in latent.blocks]
+        linear = np.column_stack(list(map(np.matmul, parts, pulls)))
 
         # Given θ, a scale's square would be an inverse gamma, but for its prior.
         sds = np.exp([block.log_sd for block in latent.blocks])
-        squares = np.column_stack([np.vecdot(own, own) for own in parts]) / sds**2 @ latent.picks
-        counts = np.array([own.shape[1] for own in parts]) @ latent.picks
+        squares = np.column_stack([np.vecdot(part, part) for part in parts]) / sds**2
+        squares = squares @ latent.picks
+        counts = np.array([part.shape[1] for part in parts]) @ latent.picks
         if expansion.power:
             half = expansion.half_squares - linear.sum(axis=1) + gram.sum(axis=(1, 2)) / 2
             squares[:, 0] += 2 * half * np.exp(2 * expansion.auxiliary[0])
-            counts[0] += self._weight
+            counts[0] += self.weight
         proposed = 0.5 * np.log(squares / rng.chisquare(counts, squares.shape))
-        log_priors = latent.log_hyperpriors(hyper)
 
-        def tried(index: int, log_scale: np.ndarray, log_ratio: Any = 0.0) -> np.ndarray:
-            there, moved = log_priors.copy(), hyper.copy()
-            moved[:, index] = log_scale
-            for j, own in enumerate(latent.hyperparameters):
-                if j == index or (own.relative and not index):
-                    there[:, j] = own.log_density(moved[:, j] - own.relative * moved[:, 0])
-            taken = accepts((there - log_priors).sum(axis=1) + log_ratio, rng)
-            hyper[taken], log_priors[taken] = moved[taken], there[taken]
+        def tried(
+            index: int, log_scale: np.ndarray, log_ratio: np.ndarray | float = 0.0
+        ) -> np.ndarray:
+            both = np.vstack([hyper, hyper])
+            both[len(hyper) :, index] = log_scale
+            here, there = np.split(latent.log_hyperprior(both, only=index), 2)
+            taken = accepts(there - here + log_ratio, rng)
+            hyper[taken, index] = log_scale[taken]
             return taken
 
         for index in range(len(counts)):
@@ -186,17 +175,15 @@ class CollapsedGroups(Kernel[Place]):
         # Given θ over its scale, the likelihood is Gaussian in the scale itself.
         ratio, factors = expansion.precision_ratio(hyper), np.ones(linear.shape)
         for index in range(latent.auxiliary, len(counts)):
-            own, scale = latent.picks[:, index], np.exp(hyper[:, index])
+            scaled, scale = latent.picks[:, index], np.exp(hyper[:, index])
             wide = 4 * math.exp(latent.start[index])  # bounds the proposal, where rows say little
-            precision = ratio * (own @ gram @ own) / scale**2 + wide**-2
-            pull = ratio * (linear @ own - np.vecdot(own @ gram, factors * (1 - own))) / scale
+            precision = ratio * (scaled @ gram @ scaled) / scale**2 + wide**-2
+            pull = (
+                ratio * (linear @ scaled - np.vecdot(scaled @ gram, factors * (1 - scaled))) / scale
+            )
             drawn = pull / precision + rng.standard_normal(len(theta)) / np.sqrt(precision)
             log_ratio = (drawn**2 - scale**2) / (2 * wide**2) - np.log(drawn / scale)
             taken = tried(index, np.log(drawn), log_ratio)
-            factors[np.ix_(taken, own > 0)] = (drawn / scale)[taken, None]
+            factors[np.ix_(taken, scaled > 0)] = (drawn / scale)[taken, None]
         for part, factor in zip(parts, factors.T, strict=True):
             part *= factor[:, None]
-
-    @cached_property
-    def _weight(self) -> float:
-        return len(self.rows.y) if self.rows.weights is None else self.rows.weights.sum()

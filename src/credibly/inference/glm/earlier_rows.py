@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +10,10 @@ from credibly.inference.glm.coordinates import Coordinates
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.quadratic import Quadratic
+from credibly.inference.glm.rows import LogLikelihood
 from credibly.model.linear import LinearModel
 from credibly.model.moments import Moments
+from credibly.model.terms.base import Matrix
 from credibly.storage.state import stored
 
 # Beyond this many coefficients, a wide model's square Hessian would dwarf the model itself.
@@ -50,7 +51,7 @@ class EarlierRows:
         problem: Problem,
         moments: Moments,
         mode: Mode,
-        rows_in: Callable[[Coordinates], Any],
+        rows_in: Callable[[Coordinates], LogLikelihood],
         before: Quadratic | None,
     ) -> "EarlierRows | None":
         """One more pass, in the user's units, since later rows may free columns that are fixed."""
@@ -64,12 +65,14 @@ class EarlierRows:
         keys = tuple(placement.term.key for placement in plain.placements)
         return cls(moments, expansion, keys, model.fixed.centre)
 
-    def under(self, earlier: LinearModel, model: LinearModel, columns: Any) -> Quadratic:
+    def under(self, earlier: LinearModel, model: LinearModel, columns: Matrix) -> Quadratic:
         """The expansion in the coefficients of `model`, which may have more columns and levels."""
         matrix, dense = self.mapping(earlier, model, columns), not Coordinates.of(model, False).lead
         return self.expansion.in_terms_of(matrix, 0 * self.expansion.theta, dense)
 
-    def mapping(self, earlier: LinearModel, model: LinearModel, columns: Any) -> sparse.csr_array:
+    def mapping(
+        self, earlier: LinearModel, model: LinearModel, columns: Matrix
+    ) -> sparse.csr_array:
         """It takes the coefficients of `model` to those of the expansion.
 
         The earlier design matrix, times `columns`, is that of the same rows in the new design.

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from credibly.inference.glm.split_hmc import SplitHMC
-from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning
+from credibly.inference.kernel import Info, Kernel, Points, Schedule, Tuning
 
-TRIAL = 256
+TRIAL = 256  # proposals
 SETTLING = 12  # steps, after which a chain has left its start
 BATCH_CELLS = 2**21
 LEAST_ACCEPTANCE = 0.6  # below which HMC does better
@@ -23,12 +23,7 @@ HYPER_DF, FEW_HYPERPARAMETERS = 6, 3
 
 
 @dataclass
-class Position(State):
-    z: np.ndarray
-
-
-@dataclass
-class Independent(Kernel[Position]):
+class Independent(Kernel[Points]):
     """The last `hyperparameters` coordinates get a heavier tail."""
 
     schedule: Schedule
@@ -41,7 +36,7 @@ class Independent(Kernel[Position]):
     @classmethod
     @np.errstate(all="ignore")
     def in_place_of(cls, hmc: SplitHMC, rng: np.random.Generator) -> "Independent | None":
-        """On the same density, if trial proposals show that most would be accepted."""
+        """On the same density, if it is suited."""
         z = rng.standard_normal((16, hmc.transport.dimension))
         # Proposals are centred where the mean gradient of the log density is about zero.
         centre = hmc.gradient(np.vstack([z, -z]), False)[1].mean(axis=0)
@@ -50,35 +45,35 @@ class Independent(Kernel[Position]):
         density, latent = partial(hmc.transport.log_density, hmc.rows), hmc.transport.latent
         # Heavy tails on many hyperparameters waste proposals, where many rows have pinned those.
         if (count := len(latent.hyperparameters)) > FEW_HYPERPARAMETERS:
-            light = cls(hmc.schedule, density, centre, 0).if_suited(rng)
-            if light and light.proposals == 1:
+            light = cls(hmc.schedule, density, centre, 0)
+            if light.is_suited(rng) and light.proposals == 1:
                 return light
-        return cls(hmc.schedule, density, centre, count).if_suited(rng)
+        heavy = cls(hmc.schedule, density, centre, count)
+        return heavy if heavy.is_suited(rng) else None
 
     @np.errstate(all="ignore")
-    def if_suited(self, rng: np.random.Generator) -> "Independent | None":
+    def is_suited(self, rng: np.random.Generator) -> bool:
+        """Whether trial proposals show that most would be accepted. They also set `proposals`."""
         weights = _normalised(self._log_weights(self._proposed(TRIAL, rng)))
         acceptance = np.minimum(weights, weights[:, None]).mean()
         self.proposals = 1 if acceptance > AMPLE_ACCEPTANCE else 2
         # If that run is too short, the other kernel takes over.
         self.schedule = self.schedule._replace(warmup=0, doublings=0)
-        return self if acceptance > LEAST_ACCEPTANCE and weights.max() < MOST_WEIGHT / 2 else None
+        return acceptance > LEAST_ACCEPTANCE and weights.max() < MOST_WEIGHT / 2
 
-    def start(self, rng: np.random.Generator, chains: int) -> Position:
-        return self.leap(rng, Position(self._proposed(chains, rng)), SETTLING)[0]
+    def start(self, rng: np.random.Generator, chains: int) -> Points:
+        return self.leap(rng, Points(self._proposed(chains, rng)), SETTLING)[0]
 
-    def step(
-        self, rng: np.random.Generator, state: Position, tuning: Tuning
-    ) -> tuple[Position, Info]:
+    def step(self, rng: np.random.Generator, state: Points, tuning: Tuning) -> tuple[Points, Info]:
         return self.leap(rng, state, 1)[0], Info()
 
-    def position(self, state: Position) -> np.ndarray:
-        return state.z
+    def position(self, state: Points) -> np.ndarray:
+        return state.points
 
     def leap(
-        self, rng: np.random.Generator, state: Position, count: int
-    ) -> tuple[Position, np.ndarray]:
-        z, chains, parts = state.z, len(state.z), []
+        self, rng: np.random.Generator, state: Points, count: int
+    ) -> tuple[Points, np.ndarray]:
+        z, chains, parts = state.points, len(state.points), []
         batch = max(1, BATCH_CELLS // (z.size * self.proposals))
         for start in range(0, count, batch):
             length = min(batch, count - start) * self.proposals
@@ -94,7 +89,7 @@ class Independent(Kernel[Position]):
             kept = np.reshape(held, (-1, chains))[self.proposals :: self.proposals]
             parts.append(points[kept.T])
             z = parts[-1][:, -1]
-        return Position(z), np.concatenate(parts, axis=1)
+        return Points(z), np.concatenate(parts, axis=1)
 
     @property
     def _blocks(self) -> list[tuple[slice, float]]:

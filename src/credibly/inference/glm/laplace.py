@@ -25,10 +25,8 @@ def by_laplace(
     problem: Problem, mode: Mode, values: Values, effort: Effort, rng: np.random.Generator
 ) -> Outcome:
     """`values` gives the log likelihood for the check."""
-    laplace, draws = (
-        Laplace.of(mode),
-        min(DRAWS, max(MOST_CELLS // (1 + mode.latent.lead), FEWEST_DRAWS)),
-    )
+    laplace = Laplace.of(mode)
+    draws = min(DRAWS, max(MOST_CELLS // (1 + mode.latent.lead), FEWEST_DRAWS))
     draws = effort.draws or min(draws, round(DRAWS * effort.share))
     require_room(1, draws, problem.reported)
     points, gaussian = laplace.draw(draws, rng)[None], _gaussian(problem, laplace)
@@ -49,10 +47,9 @@ class Laplace(NamedTuple):
     @classmethod
     def of(cls, mode: Mode) -> "Laplace":
         count = mode.latent.auxiliary
-        covariance = (
-            np.linalg.inv(mode.hyper_precision())[:count, :count] if count else np.zeros((0, 0))
-        )
-        return cls(mode, np.linalg.cholesky(covariance))
+        if not count:
+            return cls(mode, np.zeros((0, 0)))
+        return cls(mode, np.linalg.cholesky(np.linalg.inv(mode.hyper_precision())[:count, :count]))
 
     def log_evidence(self) -> float:
         """Given the learnt scales."""
@@ -72,7 +69,7 @@ class Laplace(NamedTuple):
         latent = self.mode.latent
         count = int(np.clip(CHECK_CELLS / rows, FEWEST_CHECK_DRAWS, CHECK_DRAWS))
         z = rng.standard_normal((count, latent.size + latent.auxiliary))
-        theta, hyper = np.split(self._points(z), [latent.size], axis=1)
+        theta, hyper = latent.split(self._points(z))
         with np.errstate(all="ignore"):
             ratios = values(theta, hyper[:, : latent.auxiliary]) + self._log_prior(theta, hyper)
         ratios = np.nan_to_num(ratios + 0.5 * np.vecdot(z, z), nan=-np.inf)
@@ -98,8 +95,8 @@ class Laplace(NamedTuple):
 
     def _log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         latent = self.mode.latent
-        auxiliary = latent.log_hyperpriors(hyper)[:, : latent.auxiliary].sum(axis=1)
-        return latent.log_prior(theta, hyper) + auxiliary
+        priors = enumerate(latent.hyperparameters[: latent.auxiliary])
+        return latent.log_prior(theta, hyper) + sum(p.log_density(hyper[:, j]) for j, p in priors)
 
 
 def _gaussian(problem: Problem, laplace: Laplace) -> Gaussian:
@@ -112,9 +109,9 @@ def _gaussian(problem: Problem, laplace: Laplace) -> Gaussian:
     if mode.slopes.any():
         columns = np.vstack([columns, laplace.root.T @ mode.slopes])
 
-    def joined(found: dict[str, np.ndarray]) -> np.ndarray:
-        effects = found[fixed.term.key]
-        return np.dstack([found.get("intercept", np.zeros((*effects.shape[:2], 1))), effects])
+    def joined(by_term: dict[str, np.ndarray]) -> np.ndarray:
+        effects = by_term[fixed.term.key]
+        return np.dstack([by_term.get("intercept", np.zeros((*effects.shape[:2], 1))), effects])
 
     mean = joined(coordinates.coefficients(mode.theta[None]))[0]
     root = joined(coordinates.coefficients(columns, about_zero=True)).transpose(1, 2, 0)

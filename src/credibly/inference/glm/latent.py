@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,14 +13,14 @@ from credibly.model.priors.coefficients import LearntCovariance
 from credibly.model.priors.markov import MarkovPrior
 from credibly.model.terms.base import Straightening
 
-NUDGES = np.array([[0.0], [1e-5], [-1e-5]])
+NUDGE = 1e-5  # of a hyperparameter, for central differences
 BATCH_CELLS = 2**20
 
 # The log likelihood at each of (points, size) θ and the auxiliary parameters.
 Values = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class Block(NamedTuple):
+class PriorBlock(NamedTuple):
     span: slice
     log_sd: float = 0.0  # infinite if flat
     hyperparameter: int | None = None  # which hyperparameter is added to `log_sd`
@@ -43,11 +43,12 @@ class Precision(NamedTuple):
             runs = theta[:, span].reshape(len(theta), -1, matrix.shape[1])
             product[:, span] = (runs @ matrix).reshape(len(product), -1)
         for span, values, pattern in self.patterned:
-            own = [np.broadcast_to(a, (len(product), a.shape[1])) for a in (values, theta[:, span])]
+            values = np.broadcast_to(values, (len(product), values.shape[1]))
+            path = np.broadcast_to(theta, product.shape)[:, span]
             step = 1 + BATCH_CELLS // pattern.nnz
-            for some in (slice(start, start + step) for start in range(0, len(product), step)):
-                cells = own[0][some].take(pattern.data, 1) * own[1][some].take(pattern.indices, 1)
-                product[some, span] = np.add.reduceat(cells, pattern.indptr[:-1], axis=1)
+            for batch in (slice(start, start + step) for start in range(0, len(product), step)):
+                cells = values[batch].take(pattern.data, 1) * path[batch].take(pattern.indices, 1)
+                product[batch, span] = np.add.reduceat(cells, pattern.indptr[:-1], axis=1)
         return product
 
 
@@ -62,15 +63,15 @@ class Hyperparameter(NamedTuple):
 
 @dataclass(frozen=True)
 class Latent:
-    blocks: tuple[Block, ...]  # in order, none empty
+    blocks: tuple[PriorBlock, ...]  # in order, none empty
     hyperparameters: tuple[Hyperparameter, ...]
     auxiliary: int  # how many of the hyperparameters belong to the family
     outputs: int
     lead: int  # the size of the head of θ whose precision is block diagonal, or banded
     lead_width: int  # the size of each group's part of that, or each time's
-    origin: np.ndarray | None = None  # where the search for θ begins, if not at 0
-    band_order: np.ndarray | None = None  # of the lead's coordinates, if that is banded
-    straightening: Straightening = field(default_factory=Straightening)
+    first_theta: np.ndarray  # where the search for the mode begins
+    band_order: np.ndarray | None  # of the lead's coordinates, if that is banded
+    straightening: Straightening
 
     @property
     def size(self) -> int:
@@ -93,9 +94,7 @@ class Latent:
     @cached_property
     def picks(self) -> np.ndarray:
         """(blocks, hyperparameters): which hyperparameter sets each block's sd."""
-        chosen = np.array(
-            [-1 if b.hyperparameter is None else b.hyperparameter for b in self.blocks]
-        )
+        chosen = np.array([block.hyperparameter for block in self.blocks])
         return (chosen[:, None] == np.arange(len(self.hyperparameters))).astype(float)
 
     @cached_property
@@ -106,9 +105,9 @@ class Latent:
     def start(self) -> np.ndarray:
         return np.array([hyperparameter.start for hyperparameter in self.hyperparameters])
 
-    @property
-    def first_theta(self) -> np.ndarray:
-        return np.zeros(self.size) if self.origin is None else self.origin
+    def split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of θ and of the hyperparameters."""
+        return points[..., : self.size], points[..., self.size :]
 
     def started_at(self, auxiliary: np.ndarray) -> "Latent":
         starts = zip(self.hyperparameters, [*auxiliary, *self.start[self.auxiliary :]], strict=True)
@@ -116,8 +115,8 @@ class Latent:
 
     def log_joint(self, log_likelihood: Values, points: np.ndarray) -> np.ndarray:
         """The log density of the rows and each of the points, with every constant."""
-        theta, hyper = points[:, : self.size], points[:, self.size :]
-        prior = self.log_prior(theta, hyper) + self.log_hyperpriors(hyper).sum(axis=1)
+        theta, hyper = self.split(points)
+        prior = self.log_prior(theta, hyper) + self.log_hyperprior(hyper)
         return prior + log_likelihood(theta, hyper[:, : self.auxiliary])
 
     @property
@@ -149,41 +148,45 @@ class Latent:
         """By its start, for each block of the lead that is not diagonal: the cells of its
         precision, which hold their places among one point's values."""
         precision = self.precision(self.start[None])
-        found = {span.start: pattern.tocoo() for span, _, pattern in precision.patterned}
+        patterns = {span.start: pattern.tocoo() for span, _, pattern in precision.patterned}
         for span, (matrix,) in precision.blocks:
             width, size = len(matrix), span.stop - span.start
             run, a, b = np.indices((size // width, width, width)).reshape(3, -1)
-            found[span.start] = sparse.coo_array(
-                (a * width + b, (run * width + a, run * width + b))
-            )
-        return {start: pattern for start, pattern in found.items() if start < self.lead}
+            rows, columns = run * width + a, run * width + b
+            patterns[span.start] = sparse.coo_array((a * width + b, (rows, columns)))
+        return {start: pattern for start, pattern in patterns.items() if start < self.lead}
 
     def log_prior(self, theta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         """log p(θ | hyper), at each of a batch of points."""
         precision = self.precision(hyper)
         return precision.log_constant - 0.5 * np.vecdot(precision.times(theta), theta)
 
-    def log_prior_gradient(self, theta: np.ndarray, hyper: np.ndarray) -> tuple[Any, ...]:
+    def log_prior_gradient(self, theta: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, ...]:
         """`log_prior`, and its gradients by both, where there are `only_scales`."""
-        by_theta = -self._diagonal(hyper) * theta
-        squares = (by_theta * theta) @ self.members
+        d_theta = -self._diagonal(hyper) * theta
+        squares = (d_theta * theta) @ self.members
         value = self._constant + 0.5 * squares.sum(axis=-1) - hyper @ self._counts
-        return value, by_theta, -(squares @ self.picks) - self._counts
+        return value, d_theta, -(squares @ self.picks) - self._counts
 
-    def log_hyperpriors(self, hyper: np.ndarray) -> np.ndarray:
-        """The log prior of each of the (points, hyperparameters)."""
-        values = hyper @ self._relation
-        for index, hyperparameter in enumerate(self.hyperparameters):
-            values[:, index] = hyperparameter.log_density(values[:, index])
-        return values
+    def log_hyperprior(self, hyper: np.ndarray, only: int | None = None) -> np.ndarray:
+        """At (points, hyperparameters); or the terms of it that hold the hyperparameter `only`."""
+        total = np.zeros(len(hyper))
+        for index, (log_density, _, relative, _) in enumerate(self.hyperparameters):
+            if only in (None, index) or (only == 0 and relative):
+                total += log_density(hyper[:, index] - hyper[:, 0] if relative else hyper[:, index])
+        return total
 
     def log_hyperprior_gradient(self, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`log_hyperpriors`, and the gradient of their sum."""
-        own = hyper @ self._relation
-        values = np.empty((3, *hyper.shape))
-        for index, hyperparameter in enumerate(self.hyperparameters):
-            values[:, :, index] = hyperparameter.log_density(own[:, index] + NUDGES)
-        return values[0], (values[1] - values[2]) @ self._relation.T / 2e-5
+        """`log_hyperprior`, and its gradient."""
+        values, gradient = np.zeros(len(hyper)), np.zeros(hyper.shape)
+        for index, (log_density, _, relative, _) in enumerate(self.hyperparameters):
+            at = hyper[:, index] - hyper[:, 0] if relative else hyper[:, index]
+            value, above, below = log_density(at + np.array([[0], [NUDGE], [-NUDGE]]))
+            values += value
+            gradient[:, index] = (above - below) / (2 * NUDGE)
+            if relative:
+                gradient[:, 0] -= gradient[:, index]
+        return values, gradient
 
     def block_precisions(self, hyper: np.ndarray) -> np.ndarray:
         """(points, blocks): that of each coordinate of a block with one sd."""
@@ -208,9 +211,3 @@ class Latent:
     def _constant(self) -> float:
         each = np.where(np.isinf(self._log_sds), 0, self._log_sds + 0.5 * math.log(2 * math.pi))
         return -float(self.members.sum(axis=0) @ each)
-
-    @cached_property
-    def _relation(self) -> np.ndarray:
-        relation = np.eye(len(self.hyperparameters))
-        relation[:1] -= [hyperparameter.relative for hyperparameter in self.hyperparameters]
-        return relation

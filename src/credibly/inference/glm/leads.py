@@ -7,7 +7,6 @@ array, which stands for a W with W·matrix·Wᵀ = I at each of some points.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,16 +14,17 @@ from scipy.linalg import lapack
 
 from credibly.inference.glm.latent import Latent, Precision
 from credibly.model.matrices import as_dense
+from credibly.model.terms.base import Matrix
 
 MOST_PAIRS = 5 * 10**6  # of cells of the border, that are listed ahead
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockDiagonal:
     blocks: np.ndarray  # (width, width, groups)
 
     @classmethod
-    def of(cls, cells: sparse.coo_array, width: int) -> "Blocks":
+    def of(cls, cells: sparse.coo_array, width: int) -> "BlockDiagonal":
         blocks = np.zeros((width, width, cells.shape[0] // width))
         blocks[cells.row % width, cells.col % width, cells.row // width] = cells.data
         return cls(blocks)
@@ -48,29 +48,26 @@ class Blocks:
         runs = np.ascontiguousarray(vectors.reshape(len(vectors), -1, width).mT)
         return np.einsum("pabj,pbj->paj", blocks, runs).mT.reshape(vectors.shape)
 
-    def elimination(self, border: Any) -> Callable[[np.ndarray], np.ndarray]:
+    def elimination(self, border: Matrix) -> Callable[[np.ndarray], np.ndarray]:
         """From W to (W·border)ᵀ·W·border: what the Schur complement takes from the corner."""
         width, size = len(self.blocks), border.shape[1]
         cells = np.diff(border.indptr[::width]) if sparse.issparse(border) else None
         if cells is None or cells @ cells.astype(float) > MOST_PAIRS:
             return partial(self._eliminated, border=border)
         # It is linear in the blocks of WᵀW. Each pair of a group's cells adds to one of the corner.
-        own, first = border.tocoo(), np.repeat(np.arange(border.nnz), cells.repeat(cells))
-        starts = np.flatnonzero(np.diff(first, prepend=-1))
-        second = (
-            np.arange(len(first)) - starts[first] + border.indptr[own.row // width * width][first]
-        )
-        a, b = own.row[first], own.row[second]
-        places = own.col[first] * np.int64(size) + own.col[second]
-        sources = (a % width * width + b % width) * np.int64(len(cells)) + a // width
-        shape = size * size, self.blocks.size
-        sums = sparse.csc_array((own.data[first] * own.data[second], (places, sources)), shape)
-        return partial(_eliminated_by, sums, size)
+        border, groups = border.tocoo(), len(cells)
+        in_group = sparse.eye_array(groups, format="csr")[border.row // width]
+        first, second = (in_group @ in_group.T).nonzero()
+        a, b = border.row[first], border.row[second]
+        places = border.col[first] * np.int64(size) + border.col[second]
+        sources = (a % width * width + b % width) * np.int64(groups) + a // width
+        products, shape = border.data[first] * border.data[second], (size**2, self.blocks.size)
+        return partial(_eliminated_by, sparse.csc_array((products, (places, sources)), shape), size)
 
-    def _eliminated(self, whiteners: np.ndarray, border: Any) -> np.ndarray:
+    def _eliminated(self, whiteners: np.ndarray, border: Matrix) -> np.ndarray:
         if sparse.issparse(border):
-            each = (block_diagonal(own.transpose(2, 0, 1)) @ border for own in whiteners)
-            return np.array([(own.T @ own).toarray() for own in each])
+            each = (block_diagonal(w.transpose(2, 0, 1)) @ border for w in whiteners)
+            return np.array([(part.T @ part).toarray() for part in each])
         points, width, _, groups = whiteners.shape
         left = whiteners.transpose(3, 1, 0, 2).reshape(groups, -1, width)
         right = border.reshape(groups, width, -1)
@@ -95,13 +92,13 @@ class Band:
 
         def lower(cells: sparse.coo_array, start: int) -> tuple[np.ndarray, ...]:
             row, column = rank[start + cells.row], rank[start + cells.col]
-            return tuple(own[row >= column] for own in (column, row - column, cells.data))
+            return tuple(part[row >= column] for part in (column, row - column, cells.data))
 
-        own, patterns = lower(information, 0), latent.leading_patterns
+        of_rows, patterns = lower(information, 0), latent.leading_patterns
         priors = {start: lower(pattern, start) for start, pattern in patterns.items()}
-        width = 1 + max(below.max(initial=0) for _, below, _ in (own, *priors.values()))
+        width = 1 + max(below.max(initial=0) for _, below, _ in (of_rows, *priors.values()))
         cells = np.zeros((len(rank), width))
-        cells[own[:2]] = own[2]
+        cells[of_rows[:2]] = of_rows[2]
         places = {start: (j * width + below, at) for start, (j, below, at) in priors.items()}
         return cls(latent.band_order, cells, places)
 
@@ -110,7 +107,7 @@ class Band:
         roots = ratio[:, None, None] * self.cells
         roots[:, :, 0] += precision.diagonal[:, self.order]
         flat = roots.reshape(len(roots), -1)
-        for span, values in [*precision.blocks, *(own[:2] for own in precision.patterned)]:
+        for span, values in [*precision.blocks, *(part[:2] for part in precision.patterned)]:
             if span.start in self.priors:
                 cells, places = self.priors[span.start]
                 flat[:, cells] += values.reshape(len(values), -1)[:, places]
@@ -123,25 +120,24 @@ class Band:
         # The points' bands, end to end, are one band. A factor that failed must not spoil the next.
         is_sound = np.isfinite(whiteners[:, 0, 0]) & np.isfinite(vectors).all(axis=1)
         if len(whiteners) > 1 and not is_sound.all():
-            found = np.full(vectors.shape, np.nan)
+            solved = np.full(vectors.shape, np.nan)
             if is_sound.any():
-                found[is_sound] = self.times(whiteners[is_sound], vectors[is_sound], transposed)
-            return found
+                solved[is_sound] = self.times(whiteners[is_sound], vectors[is_sound], transposed)
+            return solved
         given = vectors if transposed else vectors[:, self.order]
         band = whiteners.reshape(-1, whiteners.shape[2])
-        found = _solved(band, given.reshape(-1, len(band)), transposed).reshape(vectors.shape)
+        solved = _solved(band, given.reshape(-1, len(band)), transposed).reshape(vectors.shape)
         if transposed:
-            found[:, self.order] = found.copy()
-        return found
+            solved[:, self.order] = solved.copy()
+        return solved
 
-    def elimination(self, border: Any) -> Callable[[np.ndarray], np.ndarray]:
-        return partial(
-            self._eliminated, columns=np.ascontiguousarray(as_dense(border[self.order].T))
-        )
+    def elimination(self, border: Matrix) -> Callable[[np.ndarray], np.ndarray]:
+        columns = np.ascontiguousarray(as_dense(border[self.order].T))
+        return partial(self._eliminated, columns=columns)
 
     def _eliminated(self, whiteners: np.ndarray, columns: np.ndarray) -> np.ndarray:
         whitened = (_solved(root, columns, False) for root in whiteners)
-        return np.array([own @ own.T for own in whitened])
+        return np.array([part @ part.T for part in whitened])
 
 
 def _eliminated_by(sums: sparse.csc_array, size: int, whiteners: np.ndarray) -> np.ndarray:
@@ -156,9 +152,8 @@ def _solved(band: np.ndarray, vectors: np.ndarray, transposed: bool) -> np.ndarr
 def block_diagonal(blocks: np.ndarray) -> sparse.csr_array:
     """Of (groups, width, width) blocks."""
     places, side = np.arange(len(blocks) + 1), len(blocks) * blocks.shape[1]
-    return sparse.bsr_array(
-        (np.ascontiguousarray(blocks), places[:-1], places), (side, side)
-    ).tocsr()
+    blocks = np.ascontiguousarray(blocks)
+    return sparse.bsr_array((blocks, places[:-1], places), (side, side)).tocsr()
 
 
 def inverse_roots(matrices: np.ndarray) -> np.ndarray:

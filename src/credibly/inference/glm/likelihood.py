@@ -52,7 +52,7 @@ class Likelihood:
     def has_funnels(self) -> bool:
         """Whether the density grows without bound as the noise of some rows sinks to 0."""
         noises = (NOISE, self.family.precision)
-        is_predicted = any(own.parameter in noises for own in self._predicted)
+        is_predicted = any(predicted.parameter in noises for predicted in self._predicted)
         return is_predicted and not self.family.support.discrete
 
     @property
@@ -75,7 +75,9 @@ class Likelihood:
     @cached_property
     def links(self) -> dict[str, Link]:
         """Of the auxiliary parameters that are learnt, in order."""
-        given = ["eta", *[NOISE] * (not self.learns_noise), *(p for p, _ in self._predicted)]
+        given = {"eta", *(predicted.parameter for predicted in self._predicted)}
+        if not self.learns_noise:
+            given.add(NOISE)
         return {name: link for name, link in self.family.links.items() if name not in given}
 
     @property
@@ -93,25 +95,31 @@ class Likelihood:
         learnt = enumerate(self.links.items())
         return known | {name: link.inverse(auxiliary[..., j], np) for j, (name, link) in learnt}
 
-    def value(self, rows: Response, eta: Any, auxiliary: Any) -> np.ndarray:
+    def value(self, rows: Response, eta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
         """(points,) log likelihoods."""
         return self.family.log_likelihood(rows.y, self._params(rows, eta, auxiliary), rows.weights)
 
-    def gradient(self, rows: Response, eta: Any, auxiliary: Any, value: bool) -> list[Any]:
+    def gradient(
+        self, rows: Response, eta: np.ndarray, auxiliary: np.ndarray, value: bool
+    ) -> list[Any]:
         """`value` (or 0, unless asked for), and its derivatives by `eta` and by `auxiliary`."""
         y, weights, p = rows.y, rows.weights, self._params(rows, eta, auxiliary)
-        found, by_auxiliary = self.family.gradient(y, p), np.empty_like(auxiliary)
+        derivatives, d_auxiliary = self.family.gradient(y, p), np.empty_like(auxiliary)
         for j, name in enumerate(self.links):
-            by_auxiliary[:, j] = sum_over_rows(found[name], weights)
-        by_eta = found["eta"]
+            d_auxiliary[:, j] = sum_over_rows(derivatives[name], weights)
+        scores = derivatives["eta"]
         if self.predictors:
-            by_eta = np.hstack([by_eta, *(sign * found[name] for name, sign in self._predicted)])
-        by_eta = by_eta if weights is None else by_eta * weights
+            scores = np.hstack(
+                [scores, *(sign * derivatives[name] for name, sign in self._predicted)]
+            )
+        scores = scores if weights is None else scores * weights
         if self.family.outputs > 1:
-            by_eta = self.family.contrasts.T.astype(eta.dtype) @ by_eta
-        return [self.family.log_likelihood(y, p, weights) if value else 0.0, by_eta, by_auxiliary]
+            scores = self.family.contrasts.T.astype(eta.dtype) @ scores
+        return [self.family.log_likelihood(y, p, weights) if value else 0.0, scores, d_auxiliary]
 
-    def information(self, rows: Response, eta: Any, auxiliary: Any, shares: Any) -> np.ndarray:
+    def information(
+        self, rows: Response, eta: np.ndarray, auxiliary: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
         """(width, width, rows): each row's, summed over the points by `shares`."""
         family, contrasts, y = self.family, self.family.contrasts, rows.y
         if self.predictors:

@@ -13,8 +13,8 @@ import scipy
 from scipy import sparse
 
 from credibly.errors import DataError
-from credibly.inference.glm.arrow import Arrow, Factor
-from credibly.inference.glm.latent import Latent, Precision
+from credibly.inference.glm.arrow import Arrow, ArrowFactor
+from credibly.inference.glm.latent import NUDGE, Latent, Precision
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
 from credibly.model.linear import ImproperError
@@ -25,7 +25,7 @@ from credibly.runtime import progress
 OnePass = Callable[[np.ndarray, np.ndarray], Quadratic]
 
 MOST_PASSES, MOST_ROUNDS = 300, 20
-NUDGE, PATH_NUDGE = 1e-5, 1e-3
+PATH_NUDGE = 1e-3  # longer, since a band's log determinant has fewer good digits
 SPARSE_COST = 3  # dense cells, that take as long as one of a sparse matrix
 AVERAGED = 48  # draws
 PROPER_PRIORS = "a proper prior, such as the default or Normal(), for the weights and the intercept"
@@ -43,7 +43,7 @@ class Conditional(NamedTuple):
     """The Gaussians that an expansion gives θ, at each of some values of the hyperparameters."""
 
     precision: Precision  # the prior's
-    factor: Factor
+    factor: ArrowFactor
     whitened: np.ndarray  # the step from the point of the expansion to the mean, in sds
 
     @property
@@ -60,12 +60,16 @@ class Mode:
     hyper: np.ndarray
     converged: bool = True
 
+    @classmethod
+    def at(cls, latent: Latent, one_pass: OnePass, theta: np.ndarray, hyper: np.ndarray) -> "Mode":
+        return cls(latent, one_pass(theta, hyper[: latent.auxiliary]), hyper)
+
     @property
     def theta(self) -> np.ndarray:
         return self.expansion.theta
 
     @cached_property
-    def factor(self) -> Factor:
+    def factor(self) -> ArrowFactor:
         return self.conditional(self.hyper[None]).factor
 
     def conditional(self, hyper: np.ndarray) -> Conditional:
@@ -79,10 +83,10 @@ class Mode:
 
     def newton_step(self, hyper: np.ndarray) -> tuple[np.ndarray, float]:
         """To the mean of θ, given `hyper`; and its squared length in sds."""
-        found = self.conditional(hyper[None])
-        if np.isnan(found.factor.log_determinant[0]):
+        given = self.conditional(hyper[None])
+        if np.isnan(given.factor.log_determinant[0]):
             raise np.linalg.LinAlgError("The precision is not positive definite.")
-        return found.step[0], float(np.sum(found.whitened**2))
+        return given.step[0], float(np.sum(given.whitened**2))
 
     @cached_property
     def slopes(self) -> np.ndarray:
@@ -100,7 +104,7 @@ class Mode:
         progress("Setting scales")
         latent, given = self.latent, self.conditional(hyper[None])
         theta, count = self.theta + given.step[0], len(hyper)
-        value, _, by_auxiliary, _ = self.expansion.at(theta, hyper[: latent.auxiliary])
+        value, _, d_auxiliary, _ = self.expansion.at(theta, hyper[: latent.auxiliary])
         nudge = PATH_NUDGE if latent.has_paths else NUDGE
         nudged = hyper + nudge * np.vstack([np.eye(count), -np.eye(count)])
         around = latent.precision(nudged)
@@ -114,8 +118,8 @@ class Mode:
                 shares = _prior_shares(latent, given.precision, given.factor).sum()
                 gradient[0] -= power / 2 * (latent.size - shares)
         gradient += (expected[:count] - expected[count:]) / (2 * nudge)
-        gradient[: latent.auxiliary] += by_auxiliary
-        value += latent.log_prior(theta[None], hyper[None])[0] + priors.sum()
+        gradient[: latent.auxiliary] += d_auxiliary
+        value += latent.log_prior(theta[None], hyper[None])[0] + priors[0]
         return float(value - given.factor.log_determinant[0]), gradient
 
     def degrees_of_freedom(self, span: slice) -> float:
@@ -140,7 +144,7 @@ class Mode:
         is_sparse = sparse.issparse(border) and latent.band_order is None
         return latent.factoring_work(SPARSE_COST * border.nnz / latent.lead if is_sparse else None)
 
-    def _factor(self, precision: Precision, hyper: np.ndarray) -> Factor:
+    def _factor(self, precision: Precision, hyper: np.ndarray) -> ArrowFactor:
         ratio = self.expansion.precision_ratio(hyper) * np.ones(len(hyper))
         return self._arrow.factor(precision, ratio)
 
@@ -149,7 +153,7 @@ class Mode:
         return Arrow.of(self.expansion.information, self.latent)
 
 
-def _prior_shares(latent: Latent, precision: Precision, factor: Factor) -> np.ndarray:
+def _prior_shares(latent: Latent, precision: Precision, factor: ArrowFactor) -> np.ndarray:
     """(points, blocks): the trace of the prior's precision times the covariance of `factor`."""
     matrices = {span.start: matrix for span, matrix in precision.blocks}
     shares = np.empty((len(precision.diagonal), len(latent.blocks)))
@@ -162,28 +166,31 @@ def _prior_shares(latent: Latent, precision: Precision, factor: Factor) -> np.nd
 def averaged(latent: Latent, rows: Rows, points: np.ndarray) -> Mode:
     """In place of the mode: the average expansion over some of the (draws, dimension) `points`."""
     few = points[np.linspace(0, len(points) - 1, min(len(points), AVERAGED)).astype(int)]
-    expansion = rows.expand(few[:, : latent.size], few[:, latent.size :][:, : latent.auxiliary])
+    theta, hyper = latent.split(few)
+    expansion = rows.expand(theta, hyper[:, : latent.auxiliary])
     return Mode(latent, expansion, points[:, latent.size :].mean(axis=0))
 
 
-def find_restricted_mode(latent: Latent, rows: Rows) -> Mode:
-    """Where to start a sampler, if the noise has a predictor.
+def starting_mode(latent: Latent, rows: Rows) -> Mode:
+    """Where to start a sampler."""
+    if rows.likelihood.has_funnels:
+        return find_restricted_mode(latent, rows)
+    return find_mode(latent, rows.expand, rough=True)
 
-    The mode won't do. If the mean can pass through all the rows of one level, the density peaks
+
+def find_restricted_mode(latent: Latent, rows: Rows) -> Mode:
+    """In place of the mode, if the noise has a predictor.
+
+    If the mean can pass through all the rows of one level, the density peaks
     where their noise is 0, in a funnel that holds hardly any mass. So the likelihood is averaged
     over the doubt about the mean, as REML does, until that doubt settles.
     """
     assert rows.members is not None
     z = np.random.default_rng(0).standard_normal((AVERAGED // 6, latent.size))
-    z, hyper = np.vstack([z, -z]), latent.start
-    mode = Mode(latent, rows.expand(latent.first_theta, hyper[: latent.auxiliary]), hyper)
-
-    def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
-        return rows.expand(theta + doubt, np.tile(auxiliary, (len(z), 1)))
-
+    mode = Mode.at(latent, rows.expand, latent.first_theta, latent.start)
     for _ in range(MOST_ROUNDS):
-        doubt = np.nan_to_num(mode.factor.colour(z)) * rows.members[0]
-        earlier, mode = mode, find_mode(latent, one_pass, rough=True, start=mode)
+        doubt = np.nan_to_num(mode.factor.colour(np.vstack([z, -z]))) * rows.members[0]
+        earlier, mode = mode, find_mode(latent, rows.expand_over(doubt), rough=True, start=mode)
         if abs(mode.factor.log_determinant[0] - earlier.factor.log_determinant[0]) < 1:
             break
     return mode
@@ -207,7 +214,7 @@ def find_mode(
 
 def _newton(latent: Latent, one_pass: OnePass, rough: bool, start: Mode | None) -> Mode:
     theta, hyper = (start.theta, start.hyper) if start else (latent.first_theta, latent.start)
-    mode = Mode(latent, one_pass(theta, hyper[: latent.auxiliary]), hyper)
+    mode = Mode.at(latent, one_pass, theta, hyper)
     flat = np.flatnonzero(latent.flat)
     first = as_dense(mode.expansion.information[flat][:, flat])
     refuse_collinear(first)

@@ -12,7 +12,7 @@ import numpy as np
 from credibly.inference.glm.mode import Conditional, Mode, stepped
 from credibly.inference.glm.rows import Rows
 
-WIDE_DF = 3
+WIDE_DF = 3  # of the Student-t that `widened` gives
 FARTHEST = 12.0  # from the mode, in a log scale. Far beyond that, rounding takes over.
 SHARPER = 6.0  # the log of a factor in the noise precision
 NEWTON_STEPS, SCORING_STEPS = 5, 3
@@ -24,16 +24,21 @@ def widened(normal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return normal * np.sqrt(WIDE_DF / rng.chisquare(WIDE_DF, (len(normal), 1)))
 
 
-def log_ratio_if_widened(mode: Mode, scores: np.ndarray, hyper: np.ndarray) -> np.ndarray:
-    """What that adds to Metropolis's. Each array is (2, chains, …): as held, and as proposed."""
+def log_widening(scores: np.ndarray) -> np.ndarray:
+    """The log of their density over the standard normal's, up to a constant."""
     squares = np.vecdot(scores, scores)
-    held, proposed = (WIDE_DF + scores.shape[2]) / 2 * np.log1p(squares / WIDE_DF) - squares / 2
-    is_near = (np.abs(hyper - mode.hyper) < FARTHEST).all(axis=(0, 2))
-    return np.where(is_near, proposed - held, -np.inf)
+    return squares / 2 - (WIDE_DF + scores.shape[1]) / 2 * np.log1p(squares / WIDE_DF)
+
+
+def is_near(mode: Mode, hyper: np.ndarray) -> np.ndarray:
+    return (np.abs(hyper - mode.hyper) < FARTHEST).all(axis=1)
 
 
 def can_be_sharp(mode: Mode, rows: Rows) -> bool:
-    """Whether the expansion is only approximate, and its errors grow as the noise shrinks."""
+    """Whether the expansion is only approximate, and its errors grow as the noise shrinks.
+
+    Without `sharpened` and `scored`, chains then mix up to twenty times more slowly.
+    """
     return bool(mode.latent.has_paths and mode.expansion.power and not rows.likelihood.is_gaussian)
 
 
@@ -43,7 +48,7 @@ def sharpened(mode: Mode, rows: Rows, points: np.ndarray) -> Mode:
     if np.ptp(mode.expansion.power * points[:, latent.size]) < SHARPER / 2:
         return mode
     hyper[0] += SHARPER / mode.expansion.power
-    sharp = Mode(latent, rows.expand(mode.theta, hyper[: latent.auxiliary]), hyper)
+    sharp = Mode.at(latent, rows.expand, mode.theta, hyper)
     with suppress(np.linalg.LinAlgError):  # the noise may already be as small as rounding allows
         for _ in range(NEWTON_STEPS):
             sharp = stepped(sharp, rows.expand, sharp.newton_step(hyper)[0], hyper)
@@ -58,9 +63,7 @@ def scored(given: Conditional, rows: Rows, auxiliary: np.ndarray) -> np.ndarray:
         theta = factor.colour(whitened)
         (value, gradient, _), pull = rows.gradient(theta, auxiliary, True), precision.times(theta)
         value = value - np.vecdot(pull, theta) / 2
-        best, highest = (
-            np.where((value > highest)[:, None], whitened, best),
-            np.fmax(value, highest),
-        )
+        best = np.where((value > highest)[:, None], whitened, best)
+        highest = np.fmax(value, highest)
         whitened = whitened + factor.whiten(gradient - pull)
     return best  # since the steps may diverge

@@ -1,7 +1,7 @@
 """A linear model as a log posterior of points, and those points as a posterior."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
@@ -10,14 +10,15 @@ import numpy as np
 
 from credibly.errors import DataError
 from credibly.inference.glm.coordinates import Coordinates
-from credibly.inference.glm.latent import Block, Hyperparameter, Latent
+from credibly.inference.glm.latent import Hyperparameter, Latent, PriorBlock
 from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.mode import COLLINEAR
 from credibly.model.linear import ImproperError, LinearModel
 from credibly.model.moments import Moments
+from credibly.model.parameters import Parameter
 from credibly.model.priors import Flat, ScalePrior
 from credibly.model.priors.scale import log_scale_log_density
-from credibly.model.terms.base import Term
+from credibly.model.terms.base import Matrix, Straightening, Term
 from credibly.posterior.linear.draws import LinearDraws
 
 # The least σ, as a share of the target's MAD, at which float64 can still factor the Hessian.
@@ -31,10 +32,10 @@ class Problem:
     model: LinearModel  # with terms that are independent a priori
     weight: float  # the number of rows
     noise_start: float = 1.0
-    wide_matrix: Any = None  # that of the fixed effects, if its rows are to span the coordinates
+    wide_matrix: Matrix = None  # that of the fixed effects, if its rows are to span the coordinates
 
     @classmethod
-    def of(cls, model: LinearModel, moments: Moments, wide_matrix: Any = None) -> "Problem":
+    def of(cls, model: LinearModel, moments: Moments, wide_matrix: Matrix = None) -> "Problem":
         mad = moments.target_mad * model.family.usual.in_target_units  # outliers don't move it
         start = mad or model.noise_size or model.target_scale
         return cls(model.with_independent_terms(), moments.weight, start, wide_matrix)
@@ -81,64 +82,69 @@ class Problem:
     @cached_property
     def places(self) -> dict[str, int]:
         """Of the first hyperparameter of each of those, by its key."""
-        starts = np.cumsum(
-            [len(self.likelihood.links), *(t.prior.learnt for t in self.scaled_terms)]
-        )
-        return dict(zip((term.key for term in self.scaled_terms), starts.tolist(), strict=False))
+        places, place = {}, len(self.likelihood.links)
+        for term in self.scaled_terms:
+            places[term.key], place = place, place + term.prior.learnt
+        return places
 
     @cached_property
     def latent(self) -> Latent:
-        model, outputs = self.model, self.likelihood.outputs
+        coordinates, outputs = self.coordinates, self.likelihood.outputs
         hyperparameters, blocks = self._auxiliary(), []
         for term in self.scaled_terms:
             hyperparameters += self._hyperparameters(term)
-        for term, span, *_ in self.coordinates.placements:
-            span, prior = slice(span.start * outputs, span.stop * outputs), term.prior
-            log_sd, place = (
-                math.inf if prior.flat else math.log(prior.sd),
-                self.places.get(term.key),
-            )
-            if place is None and prior.relative:
-                log_sd, place = (
-                    log_sd + math.log(model.known_noise),
-                    0 if model.learns_noise else None,
-                )
-            if prior.covariance:
-                blocks.append(Block(span, covariance=(prior.covariance, self.places[term.key])))
-                continue
-            # Coefficients with priors of their own owe nothing to the term's scale.
-            is_apart = np.isin(np.arange(span.stop - span.start) // outputs, prior.places)
-            first = span.start
-            for apart, run in groupby(is_apart & (place is not None or bool(log_sd))):
-                own = slice(first, first := first + len(list(run)))
-                blocks.append(Block(own) if apart else Block(own, log_sd, place))
-        auxiliary, lead = len(self.likelihood.links), outputs * self.coordinates.lead
-        width = outputs * max(sum(term.block_size for term in self.coordinates.leading), 1)
-        latent = Latent(tuple(blocks), tuple(hyperparameters), auxiliary, outputs, lead, width)
-        latent = replace(
-            latent, origin=self.coordinates.start(), band_order=self.coordinates.band_order
+        for term, span, *_ in coordinates.placements:
+            blocks += self._blocks(term, slice(span.start * outputs, span.stop * outputs))
+        latent = Latent(
+            tuple(blocks),
+            tuple(hyperparameters),
+            auxiliary=len(self.likelihood.links),
+            outputs=outputs,
+            lead=outputs * coordinates.lead,
+            lead_width=outputs * max(sum(term.block_size for term in coordinates.leading), 1),
+            first_theta=coordinates.start(),
+            band_order=coordinates.band_order,
+            straightening=self._straightening(),
         )
-        if power := self.likelihood.power:
-            places = ((t, self.places[t.key]) for t in self.scaled_terms if not t.predictor)
-            each = (term.straightening(place, self.weight, power) for term, place in places)
-            latent = replace(latent, straightening=next(filter(None, each), latent.straightening))
         self._refuse_too_few_rows(int(latent.flat.sum()))
         return latent
 
+    def _blocks(self, term: Term, span: slice) -> list[PriorBlock]:
+        prior, place = term.prior, self.places.get(term.key)
+        if prior.covariance:
+            return [PriorBlock(span, covariance=(prior.covariance, self.places[term.key]))]
+        log_sd = math.inf if prior.flat else math.log(prior.sd)
+        if place is None and prior.relative:
+            log_sd += math.log(self.model.known_noise)
+            place = 0 if self.model.learns_noise else None
+        # Coefficients with priors of their own owe nothing to the term's scale.
+        columns = np.arange(span.stop - span.start) // self.likelihood.outputs
+        is_apart = np.isin(columns, prior.places) & (place is not None or bool(log_sd))
+        blocks, first = [], span.start
+        for apart, run in groupby(is_apart):
+            part = slice(first, first := first + len(list(run)))
+            blocks.append(PriorBlock(part) if apart else PriorBlock(part, log_sd, place))
+        return blocks
+
+    def _straightening(self) -> Straightening:
+        """That of the first term in eta whose scales can stand in for the noise."""
+        power = self.likelihood.power
+        terms = [term for term in self.scaled_terms if power and not term.predictor]
+        each = (term.straightening(self.places[term.key], self.weight, power) for term in terms)
+        return next(filter(None, each), Straightening())
+
     def _hyperparameters(self, term: Term) -> list[Hyperparameter]:
         prior, model = term.prior, self.model
-        if prior.covariance:
-            own = prior.covariance
-            each = enumerate(zip(own.log_densities, own.starts, strict=True))
-            return [Hyperparameter(*both, is_log_sd=j in own.log_sds) for j, both in each]
+        if covariance := prior.covariance:
+            each = enumerate(zip(covariance.log_densities, covariance.starts, strict=True))
+            return [Hyperparameter(*both, is_log_sd=j in covariance.log_sds) for j, both in each]
         assert prior.scale is not None
         shift = math.log(model.known_noise) if prior.relative else 0.0
         relative = prior.relative and model.learns_noise
         size = shift if prior.relative else math.log(min(prior.scale.scale, model.target_scale))
         start = SCALE_START + (math.log(self.noise_start) if relative else size)
-        return [
-            Hyperparameter(partial(_log_scale_prior, prior.scale, shift), start, relative, True)
-        ]
+        log_density = partial(_log_scale_prior, prior.scale, shift)
+        return [Hyperparameter(log_density, start, relative, is_log_sd=True)]
 
     def posterior(
         self,
@@ -156,16 +162,15 @@ class Problem:
             # So that they add no Monte Carlo error to the means.
             null_space -= null_space.mean(axis=0) * (len(theta) > 100)
             null_space *= self.fixed_sd(hyper).reshape(-1, 1, 1)
-        found = self.coordinates.coefficients(theta, null_space)
-        coefficients = {key: v.reshape(*lead, *v.shape[1:]) for key, v in found.items()}
+        flat = self.coordinates.coefficients(theta, null_space)
+        coefficients = {key: v.reshape(*lead, *v.shape[1:]) for key, v in flat.items()}
         auxiliary = {k: np.full(lead, v) for k, v in self.likelihood.named(hyper).items()}
         scales = {}
         for term, j in zip(self.scaled_terms, self.places.values(), strict=True):
-            own = hyper[..., j : j + term.prior.learnt]
-            is_tau = not term.prior.covariance
-            scales[term.key] = (
-                np.exp(own[..., 0]) / self.model.unit_of(term, auxiliary) if is_tau else own
-            )
+            if term.prior.covariance:
+                scales[term.key] = hyper[..., j : j + term.prior.learnt]
+            else:
+                scales[term.key] = np.exp(hyper[..., j]) / self.model.unit_of(term, auxiliary)
         return kind(self.model, coefficients, auxiliary, scales, **more)
 
     def points(self, drawn: LinearDraws) -> np.ndarray:
@@ -173,11 +178,12 @@ class Problem:
         flat = {k: v.reshape(drawn.size, *v.shape[2:]) for k, v in drawn.coefficients.items()}
         hyper = [link.of(drawn.auxiliary[name]) for name, link in self.likelihood.links.items()]
         for term in self.scaled_terms:
-            own, is_tau = drawn.scales[term.key], not term.prior.covariance
-            hyper.append(np.log(own * self.model.unit_of(term, drawn.auxiliary)) if is_tau else own)
-        return np.hstack(
-            [self.coordinates.theta(flat), *(v.reshape(drawn.size, -1) for v in hyper)]
-        )
+            scale = drawn.scales[term.key]
+            if not term.prior.covariance:
+                scale = np.log(scale * self.model.unit_of(term, drawn.auxiliary))
+            hyper.append(scale)
+        columns = [values.reshape(drawn.size, -1) for values in hyper]
+        return np.hstack([self.coordinates.theta(flat), *columns])
 
     def fixed_sd(self, hyper: np.ndarray) -> np.ndarray:
         """The prior sd of the standardised fixed effects, at each of (…, hyperparameters)."""
@@ -185,16 +191,16 @@ class Problem:
         return np.exp(log_sd + (np.zeros(hyper.shape[:-1]) if index is None else hyper[..., index]))
 
     def _auxiliary(self) -> list[Hyperparameter]:
-        noise, shapes = self.model.noise, self.model.shapes
-        found = [Hyperparameter(partial(_numpy, s.log_prior), s.start) for s in shapes]
+        noise = self.model.noise
+        shapes = [Hyperparameter(partial(_in_numpy, s), s.start) for s in self.model.shapes]
         if not isinstance(noise, ScalePrior):
-            return found
+            return shapes
         rounding = 0.5 * self.weight * self.noise_floor**2  # as if each row were rounded to it
 
         def log_prior(log_sigma: np.ndarray) -> np.ndarray:
             return log_scale_log_density(noise, log_sigma) - rounding * np.exp(-2 * log_sigma)
 
-        return [Hyperparameter(log_prior, math.log(self.noise_start)), *found]
+        return [Hyperparameter(log_prior, math.log(self.noise_start)), *shapes]
 
     def require_rows_for_noise(self, least: float) -> None:
         """With fewer, a vague prior leaves σ to roam over dozens of decades, and chains with it."""
@@ -220,9 +226,9 @@ class Problem:
             )
 
 
-def _log_scale_prior(prior: Any, shift: float, log_scale: np.ndarray) -> np.ndarray:
+def _log_scale_prior(prior: ScalePrior, shift: float, log_scale: np.ndarray) -> np.ndarray:
     return log_scale_log_density(prior, log_scale - shift)
 
 
-def _numpy(log_prior: Any, values: np.ndarray) -> np.ndarray:
-    return log_prior(values, np)
+def _in_numpy(shape: Parameter, linked: np.ndarray) -> np.ndarray:
+    return shape.log_prior(linked, np)

@@ -65,61 +65,31 @@ class Quadratic:
         """The value, its gradient by θ and by `auxiliary`, and A, at one point or a batch."""
         step = theta - self.theta
         change = auxiliary - self.auxiliary
-        precision_ratio = self.precision_ratio(auxiliary)
-        lost = (self.information @ step.T).T
+        ratio, lost = self.precision_ratio(auxiliary), (self.information @ step.T).T
         coupled = self._coupled(step)
         q = ((self.gradient - lost / 2) * step).sum(axis=-1) + (change * coupled).sum(axis=-1)
-        half_squares = precision_ratio * (self.half_squares - q)
-        precision_ratio = np.asarray(precision_ratio)[..., None]
+        half_squares, ratio = ratio * (self.half_squares - q), np.asarray(ratio)[..., None]
         linear, concave = self._auxiliary_terms
-        value = (
-            self.value
-            + self.half_squares
-            - half_squares
-            + ((linear - change @ concave / 2) * change).sum(axis=-1)
-        )
-        by_auxiliary = linear - change @ concave + precision_ratio * coupled
+        value = self.value + self.half_squares - half_squares
+        value += ((linear - change @ concave / 2) * change).sum(axis=-1)
+        d_auxiliary = linear - change @ concave + ratio * coupled
         if self.power:
-            by_auxiliary[..., 0] -= self.power * half_squares
-        return (
-            value,
-            precision_ratio * (self.gradient_at(auxiliary) - lost),
-            by_auxiliary,
-            half_squares,
-        )
-
-    def at_centre(self, auxiliary: np.ndarray) -> np.ndarray:
-        """The value at the θ of the expansion, for a batch of `auxiliary`."""
-        change, (linear, concave) = auxiliary - self.auxiliary, self._auxiliary_terms
-        ratio = self.precision_ratio(auxiliary)
-        value = self.value + self.half_squares * (1 - ratio)
-        if self.coupling is not None:
-            value = value + ratio * (change @ self.coupling[:, -1])
-        return value + np.vecdot(linear - change @ concave / 2, change)
+            d_auxiliary[..., 0] -= self.power * half_squares
+        return value, ratio * (self.gradient_at(auxiliary) - lost), d_auxiliary, half_squares
 
     def moved(self, theta: np.ndarray, auxiliary: np.ndarray) -> "Quadratic":
         """The same function, expanded about another point."""
-        value, gradient, by_auxiliary, half_squares = self.at(theta, auxiliary)
+        value, gradient, d_auxiliary, half_squares = self.at(theta, auxiliary)
         concave = self._concave()
         if self.power:
             concave[0, 0] = self.power**2 * half_squares
         ratio, coupling = self.precision_ratio(auxiliary), None
         if self.coupling is not None:
-            coupling = ratio * np.column_stack(
-                [self.coupling[:, :-1], self._coupled(theta - self.theta)]
-            )
-            by_auxiliary -= coupling[:, -1]
-        return Quadratic(
-            theta,
-            auxiliary,
-            float(value),
-            gradient,
-            self.information * ratio,
-            by_auxiliary,
-            concave,
-            self.power,
-            coupling,
-        )
+            constant = self._coupled(theta - self.theta)
+            coupling = ratio * np.column_stack([self.coupling[:, :-1], constant])
+            d_auxiliary -= coupling[:, -1]
+        in_theta = float(value), gradient, self.information * ratio
+        return Quadratic(theta, auxiliary, *in_theta, d_auxiliary, concave, self.power, coupling)
 
     def in_terms_of(self, matrix: Any, shift: np.ndarray, dense: bool) -> "Quadratic":
         """The same function of φ, where θ = matrix·φ + shift; expanded about φ = 0."""

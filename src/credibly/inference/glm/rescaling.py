@@ -22,7 +22,7 @@ def rescaled(
         log_factor = 2.4 * log_scale_sd / 2**attempt * rng.standard_normal((len(points), 1))
         proposed = points.copy()
         proposed[:, :size] *= np.exp(log_factor)
-        proposed[:, size:] += log_factor * [own.is_log_sd for own in latent.hyperparameters]
+        proposed[:, size:] += log_factor * [h.is_log_sd for h in latent.hyperparameters]
         value = latent.log_joint(rows.values, proposed)
         taken = accepts(value - current + size * log_factor[:, 0], rng)
         points = np.where(taken[:, None], proposed, points)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,15 @@ from credibly.runtime import progress, thread_map
 
 TILE_CELLS = 2**16  # of the matrix: a tile stays in the cache between its two products
 THREAD_CELLS = 2**22  # the least work that is worth a thread
+SINGLE_ERROR = 5e-3  # in a log likelihood ratio: far below what a Metropolis test would notice
+
+
+class LogLikelihood(Protocol):
+    """All that the mode and Laplace's method need of `Rows`. It adds up over batches."""
+
+    def values(self, theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray: ...
+
+    def expand(self, theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic: ...
 
 
 class Tile(NamedTuple):
@@ -57,41 +66,42 @@ class Rows:
 
     def values(self, theta: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
         """The log likelihood at any number of points."""
-        tile = self._shares[0][0].y.size
+        tile = self._tile_groups[0][0].y.size
         step = min(max(2 * TILE_CELLS // tile, 32), 256)
 
         def batch(start: int) -> np.ndarray:
             if len(theta) > step:
                 progress("Weighing draws", start / len(theta))
             outputs = self._outputs(theta[start : start + step])
-            some = auxiliary[start : start + step]
-            return sum(
-                self.likelihood.value(t, outputs(t), some) for share in self._shares for t in share
-            )  # type: ignore[return-value]
+            at = auxiliary[start : start + step]
+            tiles = chain.from_iterable(self._tile_groups)
+            return reduce(add, (self.likelihood.value(t, outputs(t), at) for t in tiles))
 
         n_jobs = self.n_jobs if len(self.y) * len(theta) > THREAD_CELLS else 1
         return np.concatenate(thread_map(batch, range(0, len(theta), step), n_jobs))
 
-    def gradient(self, theta: np.ndarray, auxiliary: np.ndarray, value: bool) -> tuple[Any, ...]:
+    def gradient(
+        self, theta: np.ndarray, auxiliary: np.ndarray, value: bool
+    ) -> tuple[np.ndarray, ...]:
         """The log likelihood (if `value`), and its gradients by θ and by `auxiliary`."""
         outputs = self._outputs(theta)
 
         def of(tile: Tile) -> list[Any]:
-            total, by_eta, by_auxiliary = self.likelihood.gradient(
+            total, scores, d_auxiliary = self.likelihood.gradient(
                 tile, outputs(tile), auxiliary, value
             )
-            by_eta = by_eta.reshape(-1, by_eta.shape[2])
-            by_sparse = 0 if tile.sparse is None else tile.transposed @ by_eta.T
-            return [total, by_eta @ tile.dense.T, by_sparse, by_auxiliary]
+            scores = scores.reshape(-1, scores.shape[2])
+            d_sparse = 0 if tile.sparse is None else tile.transposed @ scores.T
+            return [total, scores @ tile.dense.T, d_sparse, d_auxiliary]
 
-        total, gradient, by_sparse, by_auxiliary = self._summed(of)
+        total, gradient, d_sparse, d_auxiliary = self._summed(of)
         if self.mapping is not None:
-            gradient, by_dense = (self._mapping_transposed @ by_sparse).T, gradient
-            gradient[:, self.columns - self.dense.shape[1] :] += by_dense
+            gradient, d_dense = (self._mapping_transposed @ d_sparse).T, gradient
+            gradient[:, self.columns - self.dense.shape[1] :] += d_dense
         gradient = gradient.reshape(len(theta), self.likelihood.width, -1)
         if self.members is not None:
-            return total, (gradient * self.members).sum(axis=1), by_auxiliary
-        return total, gradient.transpose(0, 2, 1).reshape(theta.shape), by_auxiliary
+            return total, (gradient * self.members).sum(axis=1), d_auxiliary
+        return total, gradient.transpose(0, 2, 1).reshape(theta.shape), d_auxiliary
 
     def expand(self, theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
         """One pass: the expansion about a point.
@@ -105,36 +115,42 @@ class Rows:
         power = self.likelihood.power
         shares = np.exp(power * (centre[0] - auxiliary[:, 0])) if power else np.ones(len(theta))
         shares /= len(theta)
-        value, gradient, by_auxiliary = self.gradient(theta, auxiliary, True)
+        value, gradient, d_auxiliary = self.gradient(theta, auxiliary, True)
         mean, hessian = shares @ theta / shares.sum(), np.zeros((count, count))
         coupling = None
         if count:
             nudged = centre + 1e-4 * np.vstack([np.eye(count), -np.eye(count)])
-            _, by_theta, around = self.gradient(np.tile(mean, (2 * count, 1)), nudged, False)
+            _, d_theta, around = self.gradient(np.tile(mean, (2 * count, 1)), nudged, False)
             hessian = (around[count:] - around[:count]) / 2e-4
         if self.likelihood.is_coupled:
-            coupling = np.pad(by_theta[:count] - by_theta[count:], [(0, 0), (0, 1)]) / 2e-4
-            coupling[0, :-1] -= power * (by_theta[0] + by_theta[count]) / 2  # the power's share
+            coupling = np.pad(d_theta[:count] - d_theta[count:], [(0, 0), (0, 1)]) / 2e-4
+            coupling[0, :-1] -= power * (d_theta[0] + d_theta[count]) / 2  # the power's share
         return Quadratic(
             mean,
             centre,
             float(value.mean()),
             shares @ gradient,
             self.information(theta, auxiliary, shares),
-            by_auxiliary.mean(axis=0),
+            d_auxiliary.mean(axis=0),
             (hessian + hessian.T) / 2,
             power,
             coupling,
         )
 
-    def fastest(self, theta: np.ndarray, auxiliary: np.ndarray, tolerance: float = 5e-3) -> "Rows":
+    def expand_over(self, offsets: np.ndarray) -> Callable[[np.ndarray, np.ndarray], Quadratic]:
+        """`expand`, averaged over these (points, size) offsets from θ."""
+        return lambda theta, auxiliary: self.expand(
+            theta + offsets, np.tile(auxiliary, (len(offsets), 1))
+        )
+
+    def fastest(self, theta: np.ndarray, auxiliary: np.ndarray) -> "Rows":
         """These rows in float32, if that moves no log likelihood ratio of the given points by more
-        than `tolerance`. The sums over tiles, and all else, stay in float64."""
+        than `SINGLE_ERROR`. The sums over tiles, and all else, stay in float64."""
         if not self.likelihood.family.single_precision or self.dense.size < 1000:
             return self
         single = replace(self, dtype=np.float32)
         errors = single.values(theta, auxiliary) - self.values(theta, auxiliary)
-        return single if np.ptp(errors) < tolerance else self
+        return single if np.ptp(errors) < SINGLE_ERROR else self
 
     def information(self, theta: np.ndarray, auxiliary: np.ndarray, shares: np.ndarray) -> Any:
         """The Fisher information on θ, summed over the points by `shares`."""
@@ -157,8 +173,8 @@ class Rows:
         parts = iter(self._summed(of))
         blocks = {pair: self._joined(parts) for pair in pairs}
         if self.members is not None:
-            masks = [sparse.diags_array(own) for own in self.members]
-            halves = (masks[a] @ own @ masks[b] / (1 + (a == b)) for (a, b), own in blocks.items())
+            masks = [sparse.diags_array(mask) for mask in self.members]
+            halves = (masks[a] @ blocks[a, b] @ masks[b] / (1 + (a == b)) for a, b in pairs)
             half = reduce(add, halves)
             return (sparse.csr_array if self.grouped else as_dense)(half + half.T)
         if not self.grouped:
@@ -207,20 +223,20 @@ class Rows:
         def both(first: list[Any], second: list[Any]) -> list[Any]:
             return list(map(add, first, second))
 
-        def share(tiles: list[Tile]) -> list[Any]:
+        def total(tiles: list[Tile]) -> list[Any]:
             return reduce(both, map(of, tiles))
 
-        if len(self._shares) == 1:
-            return share(self._shares[0])
-        return reduce(both, thread_map(share, self._shares, self.n_jobs))
+        if len(self._tile_groups) == 1:
+            return total(self._tile_groups[0])
+        return reduce(both, thread_map(total, self._tile_groups, self.n_jobs))
 
     @cached_property
     def _mapping_transposed(self) -> Any:
         return self.mapping.T.tocsr()
 
     @cached_property
-    def _shares(self) -> list[list[Tile]]:
-        """The tiles, dealt into shares for threads."""
+    def _tile_groups(self) -> list[list[Tile]]:
+        """The tiles, in groups that are each a thread's work."""
         count, width = self.dense.shape
         step = max(512, TILE_CELLS // max(width, 16 * self.likelihood.outputs) // 64 * 64)
         cells = count * (width + 16 * self.likelihood.outputs)
@@ -231,9 +247,7 @@ class Rows:
 
         def tile(span: slice) -> Tile:
             def cut(values: Any) -> Any:
-                return (
-                    None if values is None else np.array(values[..., span], self.dtype, order="C")
-                )
+                return None if values is None else values[..., span].astype(self.dtype, order="C")
 
             part = None if self.sparse is None else self.sparse[span].astype(self.dtype)
             transposed = None if part is None else part.T
@@ -241,7 +255,7 @@ class Rows:
             return Tile(cut(self.dense.T), part, transposed, cut(offset), *response)
 
         tiles = [tile(slice(start, start + step)) for start in range(0, count, step)]
-        # Each share returns an information matrix, and together they must not outweigh the rows.
+        # Each group returns an information matrix, and together they must not outweigh the rows.
         affordable = 2 + cells // (1 + width * self.likelihood.width) ** 2
-        shares = min(max(cells // THREAD_CELLS, 1), len(tiles), affordable, 64)
-        return [tiles[first::shares] for first in range(shares)]
+        groups = min(max(cells // THREAD_CELLS, 1), len(tiles), affordable, 64)
+        return [tiles[first::groups] for first in range(groups)]

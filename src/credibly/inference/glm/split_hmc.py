@@ -8,7 +8,6 @@ momentum exactly, and only the residual's gradient is integrated numerically. A 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ DIVERGENT_ERROR = 1000.0  # in the energy, as in Stan
 FEWEST_TO_ADAPT = 40  # draws
 
 # Given (chains, dimension) points: the log densities, if asked for, and their gradients.
-Gradient = Callable[[np.ndarray, bool], tuple[Any, np.ndarray]]
+Gradient = Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass
@@ -39,8 +38,8 @@ class Point(State):
 
     @classmethod
     def at(cls, gradient: Gradient, z: np.ndarray) -> "Point":
-        value, by_z = gradient(z, True)
-        return cls(z, value, by_z + z)
+        value, d_z = gradient(z, True)
+        return cls(z, value, d_z + z)
 
 
 def transition(
@@ -54,8 +53,8 @@ def transition(
     for step in range(steps):
         momentum += (step_sizes if step else step_sizes / 2) * residual
         z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
-        value, by_z = gradient(z, step == steps - 1)
-        residual = by_z + z
+        value, d_z = gradient(z, step == steps - 1)
+        residual = d_z + z
     momentum += step_sizes / 2 * residual
     error = 0.5 * np.vecdot(momentum, momentum) - value - before
     error[~np.isfinite(error)] = np.inf
@@ -99,14 +98,13 @@ class SplitHMC(Kernel[Point]):
     def about(
         cls, mode: Mode, rows: Rows, schedule: Schedule, rng: np.random.Generator
     ) -> "SplitHMC":
-        kernel = cls(
-            schedule, Transport.of(mode, np.linalg.inv(mode.hyper_precision())), rows, rows
-        )
+        transport = Transport.of(mode, np.linalg.inv(mode.hyper_precision()))
+        kernel = cls(schedule, transport, rows, rows)
         with np.errstate(all="ignore"):
             kernel._choose_precision(kernel.start(rng, schedule.chains).z)
         return kernel
 
-    def gradient(self, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
+    def gradient(self, z: np.ndarray, value: bool) -> tuple[np.ndarray, np.ndarray]:
         stop_if_interrupted()
         return self.transport.gradient(self.rows, z, value)
 
@@ -126,11 +124,8 @@ class SplitHMC(Kernel[Point]):
         transport, latent = self.transport, self.transport.latent
         scaled = len(latent.hyperparameters) > latent.auxiliary
         # Groups of few rows take more steps too, and gain nothing by rescaling.
-        if (
-            steps > (MANY_GROUPED_STEPS if latent.lead else MANY_STEPS)
-            and scaled
-            and not self.rows.likelihood.learns_noise
-        ):
+        is_creeping = steps > (MANY_GROUPED_STEPS if latent.lead else MANY_STEPS)
+        if is_creeping and scaled and not self.rows.likelihood.learns_noise:
             log_scale_sd = float(np.linalg.norm(transport.root[latent.auxiliary]))
             points = rescaled(latent, self.rows, transport.points(state.z), log_scale_sd, rng)
             state = Point.at(self.gradient, transport.coordinates(points))
@@ -148,11 +143,11 @@ class SplitHMC(Kernel[Point]):
         return min(self.length / step_size.value, MOST_STEPS) if step_size else 1
 
     def adapt(self, state: Point, window: list[Point]) -> Point:
-        points = self.transport.points(np.vstack([own.z for own in window]))
+        points = self.transport.points(np.vstack([earlier.z for earlier in window]))
         if len(points) < FEWEST_TO_ADAPT:
             return state
         now = self.transport.points(state.z)
-        self.transport = transport = fitted_transport(
+        transport = self.transport = fitted_transport(
             self.transport.latent, self.exact_rows, points
         )
         self.length = QUARTER_TURN * min(max(_widest_sd(transport.coordinates(points)), 1), 8)
@@ -161,7 +156,7 @@ class SplitHMC(Kernel[Point]):
 
     def _choose_precision(self, z: np.ndarray) -> None:
         latent, points = self.transport.latent, self.transport.points(np.vstack([z, -z, z / 2]))
-        theta, hyper = np.split(points, [latent.size], axis=1)
+        theta, hyper = latent.split(points)
         self.rows = self.exact_rows.fastest(theta, hyper[:, : latent.auxiliary])
 
 

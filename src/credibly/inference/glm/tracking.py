@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from credibly.inference.glm.mode import Mode, find_mode, find_restricted_mode, stepped
+from credibly.inference.glm.mode import Mode, starting_mode, stepped
 from credibly.inference.glm.problem import Problem
-from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
 from credibly.posterior.linear.draws import LinearDraws
 
 LONGEST_STEP = 0.5  # in a linked hyperparameter, whose curvature is measured only once
-DOUBTS = 4
+MIRRORED_PAIRS = 4  # of draws of the mean, over which the likelihood is averaged
 
 
 class Tracker:
@@ -18,21 +17,16 @@ class Tracker:
     def __init__(self, problem: Problem, rows: Rows, rng: np.random.Generator) -> None:
         self.problem, self.rng, latent = problem, rng, problem.latent
         problem.coordinates.require_room()
-        self.doubt = np.zeros((1, latent.size))
+        self.mode, self.doubt = starting_mode(latent, rows), np.zeros((1, latent.size))
         if problem.likelihood.has_funnels:  # see `find_restricted_mode`
-            self.mode = find_restricted_mode(latent, rows)
-            z = rng.standard_normal((DOUBTS, latent.size))
-            self.doubt = self.mode.factor.colour(np.vstack([z, -z])) * rows.members[0]  # type: ignore[index]
-        else:
-            self.mode = find_mode(latent, rows.expand, rough=True)
+            assert rows.members is not None
+            z = rng.standard_normal((MIRRORED_PAIRS, latent.size))
+            self.doubt = self.mode.factor.colour(np.vstack([z, -z])) * rows.members[0]
         self.root = np.linalg.cholesky(np.linalg.inv(self.mode.hyper_precision()))
 
     def draw(self, rows: Rows) -> LinearDraws:
-        def one_pass(theta: np.ndarray, auxiliary: np.ndarray) -> Quadratic:
-            return rows.expand(theta + self.doubt, np.tile(auxiliary, (len(self.doubt), 1)))
-
-        latent, hyper = self.problem.latent, self.mode.hyper
-        mode = Mode(latent, one_pass(self.mode.theta, hyper[: latent.auxiliary]), hyper)
+        latent, hyper, one_pass = self.problem.latent, self.mode.hyper, rows.expand_over(self.doubt)
+        mode = Mode.at(latent, one_pass, self.mode.theta, hyper)
         if not self.problem.likelihood.is_gaussian:  # where a full step may overshoot
             mode = stepped(mode, one_pass, mode.newton_step(hyper)[0], hyper)
         if len(hyper):
@@ -40,8 +34,7 @@ class Tracker:
             hyper = hyper + step / max(np.abs(step).max() / LONGEST_STEP, 1)
         drawn = hyper + self.root @ self.rng.standard_normal(len(hyper))
         given = mode.conditional(drawn[None])
-        theta = mode.theta + given.factor.colour(
-            given.whitened + self.rng.standard_normal(given.whitened.shape)
-        )
+        z = self.rng.standard_normal(given.whitened.shape)
+        theta = mode.theta + given.factor.colour(given.whitened + z)
         self.mode = Mode(latent, mode.expansion, hyper)
         return self.problem.posterior(np.append(theta, drawn)[None, None], None)

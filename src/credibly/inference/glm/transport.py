@@ -14,7 +14,8 @@ non-centring (Papaspiliopoulos, Roberts & Sköld 2007), as a transport map (Parn
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,18 +24,19 @@ from credibly.inference.glm.latent import Latent
 from credibly.inference.glm.leads import block_diagonal
 from credibly.inference.glm.mode import Mode, averaged
 from credibly.inference.glm.rows import Rows
+from credibly.model.terms.base import Matrix
 
 
-class Stage(NamedTuple):
+class BlockMap(NamedTuple):
     span: slice
-    basis: Any  # θ[span] = basis·x
-    inverse: Any
-    coupling: Any  # b = linear − coupling·θ[span.stop:]
-    basis_transposed: Any
-    coupling_transposed: Any
+    basis: Matrix  # θ[span] = basis·x
+    inverse: Matrix
+    coupling: Matrix  # b = linear − coupling·θ[span.stop:]
+    basis_transposed: Matrix
+    coupling_transposed: Matrix
 
     @classmethod
-    def of(cls, span: slice, basis: Any, inverse: Any, coupling: Any) -> "Stage":
+    def of(cls, span: slice, basis: Matrix, inverse: Matrix, coupling: Matrix) -> "BlockMap":
         return cls(span, basis, inverse, coupling, basis.T, coupling.T)
 
 
@@ -43,7 +45,7 @@ class Transport:
     """Points are rows: z is (points, dimension)."""
 
     latent: Latent
-    stages: tuple[Stage, ...]
+    maps: tuple[BlockMap, ...]
     linear: np.ndarray
     shifts: np.ndarray  # of `linear`, with each auxiliary parameter that θ is coupled to
     determined: np.ndarray  # κ
@@ -66,7 +68,7 @@ class Transport:
         linear = factor.whiten(factor.ratio * natural).T
         undetermined = np.empty(latent.size)  # 1 − κ
         through = np.zeros((len(latent.blocks), latent.size))
-        stages, (corner,) = [], factor.inverse
+        maps, (corner,) = [], factor.inverse
         lower = lapack.dtrtri(corner, lower=1)[0] if len(corner) else corner
         for index, (span, *_) in enumerate(latent.blocks):
             if span.start < lead:  # as below, but a group at a time
@@ -77,16 +79,16 @@ class Transport:
                 blocks = blocks.mT @ axes
                 basis, inverse = block_diagonal(blocks), block_diagonal(np.linalg.inv(blocks))
                 coupling = factor.ratio[0] * (basis.T.tocsr() @ factor.border)
-                stages.append(Stage.of(span, basis, inverse, coupling))
+                maps.append(BlockMap.of(span, basis, inverse, coupling))
                 continue
-            own = slice(span.start - lead, span.stop - lead)
-            whitener = corner[own, own]
+            place = slice(span.start - lead, span.stop - lead)
+            whitener = corner[place, place]
             undetermined[span], axes = np.linalg.eigh(precision[span.start] * whitener @ whitener.T)
             linear[span] = axes.T @ linear[span]
-            inverse, coupling = np.split(axes.T @ lower[own.start :, own].T, [len(axes)], 1)
-            stages.append(Stage.of(span, whitener.T @ axes, inverse, coupling))
+            inverse, coupling = np.split(axes.T @ lower[place.start :, place].T, [len(axes)], 1)
+            maps.append(BlockMap.of(span, whitener.T @ axes, inverse, coupling))
             before = slice(span.start)
-            energy = precision[before, None] * (factor.responses[before, own] @ axes) ** 2
+            energy = precision[before, None] * (factor.responses[before, place] @ axes) ** 2
             through[:index, span] = latent.members[before, :index].T @ energy
         undetermined = undetermined.clip(0, 1)
         through /= np.maximum(np.maximum(1 - undetermined, through.sum(axis=0)), 1e-12)
@@ -96,7 +98,7 @@ class Transport:
         root = np.linalg.cholesky(covariance)
         return cls(
             latent,
-            tuple(stages),
+            tuple(maps),
             linear[:, 0],
             linear[:, 1:].T,
             1 - undetermined,
@@ -108,11 +110,11 @@ class Transport:
             float(np.log(root.diagonal()).sum() - factor.log_determinant[0]),
         )
 
-    def __post_init__(self) -> None:
-        # What does not change with the hyperparameters, taken once.
-        fixed_noise = (1 - self.noise_shares.sum(axis=0)).clip(0)
-        fixed_prior = (1 - self.determined) * ~self.prior_shares.any(axis=0)
-        object.__setattr__(self, "_fixed", (fixed_noise, fixed_prior))
+    @cached_property
+    def _fixed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shares of the noise and of the prior that no hyperparameter changes."""
+        noise = (1 - self.noise_shares.sum(axis=0)).clip(0)
+        return noise, (1 - self.determined) * ~self.prior_shares.any(axis=0)
 
     @property
     def dimension(self) -> int:
@@ -130,8 +132,8 @@ class Transport:
         """The inverse of `points`."""
         theta, change = points[:, : self.latent.size], points[:, self.latent.size :] - self.centre
         ratio, precision, _ = self._scaling(change)
-        x = np.hstack([(stage.inverse @ theta[:, stage.span].T).T for stage in self.stages])
-        b = np.hstack([self._linear(stage, theta, change) for stage in self.stages])
+        x = np.hstack([(block.inverse @ theta[:, block.span].T).T for block in self.maps])
+        b = np.hstack([self._linear(block, theta, change) for block in self.maps])
         z = (x - ratio / precision * b) * np.sqrt(precision)
         return np.hstack([z, np.linalg.solve(self.root, change.T).T])
 
@@ -141,14 +143,9 @@ class Transport:
         log_jacobian = self.log_volume - 0.5 * np.log(precision).sum(axis=1)
         return self.latent.log_joint(rows.values, self.points(z)) + log_jacobian
 
-    def gradient(self, rows: Rows, z: np.ndarray, value: bool) -> tuple[Any, np.ndarray]:
+    def gradient(self, rows: Rows, z: np.ndarray, value: bool) -> tuple[np.ndarray, np.ndarray]:
         """`log_density` up to a constant (if `value`), and its gradient."""
         latent, size = self.latent, self.latent.size
-        if not len(self.centre):
-            theta, _ = self._theta(z, None, z[:, size:])
-            total, by_theta, _ = rows.gradient(theta, z[:, size:], value)
-            prior, by_prior, _ = latent.log_prior_gradient(theta, z[:, size:])
-            return total + prior, self._back(by_theta + by_prior, None)
         change = z[:, size:] @ self.root.T
         hyper = self.centre + change
         ratio, precision, growth = self._scaling(change)
@@ -156,56 +153,56 @@ class Transport:
         noise = sd * z[:, :size]
         theta, b = self._theta(noise, gain, change)
 
-        total, by_theta, by_auxiliary = rows.gradient(theta, hyper[:, : latent.auxiliary], value)
-        prior, by_prior, by_hyper = latent.log_prior_gradient(theta, hyper)
-        priors, by_priors = latent.log_hyperprior_gradient(hyper)
-        by_hyper += by_priors
-        by_hyper[:, : latent.auxiliary] += by_auxiliary
+        total, d_theta, d_auxiliary = rows.gradient(theta, hyper[:, : latent.auxiliary], value)
+        prior, d_prior, d_hyper = latent.log_prior_gradient(theta, hyper)
+        priors, d_priors = latent.log_hyperprior_gradient(hyper)
+        d_hyper += d_priors
+        d_hyper[:, : latent.auxiliary] += d_auxiliary
         if value:
-            total = total + prior + priors.sum(axis=1) + np.log(sd).sum(axis=1)
+            total = total + prior + priors + np.log(sd).sum(axis=1)
 
-        by_x = self._back(by_theta + by_prior, gain)
+        d_x = self._back(d_theta + d_prior, gain)
         if len(self.shifts):
-            by_hyper[:, : len(self.shifts)] += (by_x * gain) @ self.shifts.T
+            d_hyper[:, : len(self.shifts)] += (d_x * gain) @ self.shifts.T
         # Minus the derivative by P, through x and the Jacobian; then the derivative by r.
-        shrink = (by_x * (gain * b + 0.5 * noise) + 0.5) / precision
-        by_hyper += self.rates / growth * (shrink @ self.prior_shares.T)
-        by_ratio = by_x * b / precision - shrink * self.determined
-        by_hyper -= self.rates * growth * ((by_ratio * ratio * ratio) @ self.noise_shares.T)
-        return total, np.concatenate([by_x * sd, by_hyper @ self.root], axis=1)
+        shrink = (d_x * (gain * b + 0.5 * noise) + 0.5) / precision
+        d_hyper += self.rates / growth * (shrink @ self.prior_shares.T)
+        d_ratio = d_x * b / precision - shrink * self.determined
+        d_hyper -= self.rates * growth * ((d_ratio * ratio * ratio) @ self.noise_shares.T)
+        return total, np.concatenate([d_x * sd, d_hyper @ self.root], axis=1)
 
     def _scaling(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """r, P and e^(2·change)."""
-        fixed_noise, fixed_prior = self._fixed  # type: ignore[attr-defined]
+        fixed_noise, fixed_prior = self._fixed
         growth = np.exp(self.rates * change)
         ratio = 1 / (fixed_noise + growth @ self.noise_shares)
         prior = fixed_prior + (1 / growth) @ self.prior_shares
         return ratio, ratio * self.determined + prior, growth
 
-    def _linear(self, stage: Stage, theta: np.ndarray, change: np.ndarray) -> np.ndarray:
-        b = self.linear[stage.span] - (stage.coupling @ theta[:, stage.span.stop :].T).T
+    def _linear(self, block: BlockMap, theta: np.ndarray, change: np.ndarray) -> np.ndarray:
+        b = self.linear[block.span] - (block.coupling @ theta[:, block.span.stop :].T).T
         if len(self.shifts):
-            b += change[:, : len(self.shifts)] @ self.shifts[:, stage.span]
+            b += change[:, : len(self.shifts)] @ self.shifts[:, block.span]
         return b
 
     def _theta(
-        self, noise: np.ndarray, gain: np.ndarray | None, change: np.ndarray
+        self, noise: np.ndarray, gain: np.ndarray, change: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         theta, b = np.empty(noise.shape), np.empty(noise.shape)
-        for stage in reversed(self.stages):
-            b[:, stage.span] = mean = self._linear(stage, theta, change)
-            x = noise[:, stage.span] + (mean if gain is None else gain[:, stage.span] * mean)
-            theta[:, stage.span] = (stage.basis @ x.T).T
+        for block in reversed(self.maps):
+            b[:, block.span] = mean = self._linear(block, theta, change)
+            x = noise[:, block.span] + gain[:, block.span] * mean
+            theta[:, block.span] = (block.basis @ x.T).T
         return theta, b
 
-    def _back(self, by_theta: np.ndarray, gain: np.ndarray | None) -> np.ndarray:
+    def _back(self, d_theta: np.ndarray, gain: np.ndarray) -> np.ndarray:
         """The gradient by x, from that by θ, which it overwrites."""
-        for stage in self.stages:
-            by_theta[:, stage.span] = by_x = (stage.basis_transposed @ by_theta[:, stage.span].T).T
-            if stage is not self.stages[-1]:
-                by_b = by_x if gain is None else by_x * gain[:, stage.span]
-                by_theta[:, stage.span.stop :] -= (stage.coupling_transposed @ by_b.T).T
-        return by_theta
+        for block in self.maps:
+            d_theta[:, block.span] = d_x = (block.basis_transposed @ d_theta[:, block.span].T).T
+            if block is not self.maps[-1]:
+                d_b = d_x * gain[:, block.span]
+                d_theta[:, block.span.stop :] -= (block.coupling_transposed @ d_b.T).T
+        return d_theta
 
 
 def fitted_transport(latent: Latent, rows: Rows, points: np.ndarray) -> Transport:

@@ -28,12 +28,12 @@ class AuxiliaryGradient(ShrinkageKernel):
         return self.surrogate.evaluate(coef, hyper)
 
     def adapt(self, state: Shrunk, window: list[Shrunk]) -> Shrunk:
-        some = window[:: max(1, len(window) * len(state.coef) // SURROGATE_POINTS)]
-        hyper = np.vstack([own.hyper for own in some])
-        self._fit(np.vstack([own.coef for own in some]), hyper[:, : self.hierarchy.auxiliary])
-        state = Shrunk(
-            state.coef, state.local, state.hyper, *self.evaluate(state.coef, state.hyper)
-        )
+        states = window[:: max(1, len(window) * len(state.coef) // SURROGATE_POINTS)]
+        hyper = np.vstack([earlier.hyper for earlier in states])
+        coef = np.vstack([earlier.coef for earlier in states])
+        self._fit(coef, hyper[:, : self.hierarchy.auxiliary])
+        state = state.copy()
+        state.log_likelihood, state.gradient = self.evaluate(state.coef, state.hyper)
         return super().adapt(state, window)
 
     def _move(self, rng: np.random.Generator, state: Shrunk, tuning: Tuning) -> None:

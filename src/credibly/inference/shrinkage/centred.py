@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from credibly.inference.kernel import accepts
+from credibly.inference.kernel import accepts, next_log_noise
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk, normal_terms
 from credibly.inference.shrinkage.random_walk import RandomWalk
 
-LATTICE = 24
+LATTICE = 24  # values of log τ, among which one is drawn
 
 Evaluate = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -58,7 +59,7 @@ def _lattice(
     shifts *= 0.7 + 0.6 * rng.random()
     hyper = state.hyper.repeat(LATTICE, axis=0)
     hyper[:, hierarchy.auxiliary] += shifts.ravel()
-    return shifts, hierarchy.log_hyperprior(hyper, hierarchy.auxiliary).reshape(chains, -1)
+    return shifts, hierarchy.latent.log_hyperprior(hyper, hierarchy.auxiliary).reshape(chains, -1)
 
 
 def _chosen(shifts: np.ndarray, log_density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -67,22 +68,15 @@ def _chosen(shifts: np.ndarray, log_density: np.ndarray, rng: np.random.Generato
 
 
 def move_gaussian_noise(
-    hierarchy: Hierarchy, state: Shrunk, squares: np.ndarray, rows: float, walk: RandomWalk
+    hierarchy: Hierarchy, state: Shrunk, squares: np.ndarray, rows: float, rng: np.random.Generator
 ) -> None:
-    """σ given the sum of squared residuals: a draw from the likelihood, then a random step."""
-    rng, hyper = walk.rng, state.hyper.copy()
-    current = _given_noise(hierarchy, state, hyper)
-    hyper[:, 0] = 0.5 * np.log(squares / rng.chisquare(rows, len(squares)))
-    value = _given_noise(hierarchy, state, hyper)
-    taken = accepts(value - current, rng)
-    state.hyper[taken] = hyper[taken]
-    current = np.where(taken, value, current)
-    before = state.hyper[:, 0]
-    step = walk.steps(len(taken))
-    hyper[:, 0] = before + step
-    gain = -rows * step - 0.5 * squares * np.exp(-2 * before) * np.expm1(-2 * step)
-    taken = walk.accepts(gain + _given_noise(hierarchy, state, hyper) - current)
-    state.hyper[taken] = hyper[taken]
+    """σ given the sum of squared residuals. It reaches the weights' prior by the slab."""
+
+    def log_prior(log_sigma: np.ndarray) -> np.ndarray:
+        hyper = np.column_stack([log_sigma, state.hyper[:, 1:]])
+        return _log_prior(hierarchy, replace(state, hyper=hyper))
+
+    state.hyper[:, 0] = next_log_noise(state.hyper[:, 0], squares, rows, log_prior, rng)
 
 
 def move_auxiliary(
@@ -91,11 +85,7 @@ def move_auxiliary(
     """One of the family's auxiliary parameters."""
     proposed = state.copy()
     proposed.hyper[:, index] += walk.steps(len(state.hyper))
-    proposed.log_likelihood, proposed.gradient = evaluate(proposed.coef, proposed.hyper)
-    before, after = (
-        s.log_likelihood + _given_noise(hierarchy, s, s.hyper) for s in (state, proposed)
-    )
-    state.take(proposed, walk.accepts(after - before))
+    _metropolis(hierarchy, state, proposed, evaluate, walk)
 
 
 def rescale(hierarchy: Hierarchy, state: Shrunk, evaluate: Evaluate, walk: RandomWalk) -> None:
@@ -108,18 +98,23 @@ def rescale(hierarchy: Hierarchy, state: Shrunk, evaluate: Evaluate, walk: Rando
     proposed.coef *= np.exp(step)[:, None]
     proposed.local *= np.exp(2 * step)[:, None]
     proposed.hyper[:, hierarchy.auxiliary :] += step[:, None]
+    _metropolis(hierarchy, state, proposed, evaluate, walk, log_jacobian=hierarchy.size * step)
+
+
+def _metropolis(
+    hierarchy: Hierarchy,
+    state: Shrunk,
+    proposed: Shrunk,
+    evaluate: Evaluate,
+    walk: RandomWalk,
+    log_jacobian: np.ndarray | float = 0.0,
+) -> None:
     proposed.log_likelihood, proposed.gradient = evaluate(proposed.coef, proposed.hyper)
-    before, after = (
-        s.log_likelihood
-        + hierarchy.log_hyperprior(s.hyper)
-        + normal_terms(s.coef, hierarchy.variances(s)).sum(axis=1)
-        for s in (state, proposed)
-    )
-    state.take(proposed, walk.accepts(after - before + hierarchy.size * step))
+    before, after = (s.log_likelihood + _log_prior(hierarchy, s) for s in (state, proposed))
+    state.take(proposed, walk.accepts(after - before + log_jacobian))
 
 
-def _given_noise(hierarchy: Hierarchy, state: Shrunk, hyper: np.ndarray) -> np.ndarray:
-    """The prior's terms that hold the auxiliary parameters. σ reaches the weights by the slab."""
-    variances = hierarchy.slabbed(state.local, hyper)
-    weights = normal_terms(state.coef[:, hierarchy.shrunk], variances).sum(axis=1)
-    return weights + hierarchy.log_hyperprior(hyper)
+def _log_prior(hierarchy: Hierarchy, state: Shrunk) -> np.ndarray:
+    """Of the coefficients and the hyperparameters. No move that asks for it changes a λ."""
+    of_coefficients = normal_terms(state.coef, hierarchy.variances(state)).sum(axis=1)
+    return of_coefficients + hierarchy.latent.log_hyperprior(state.hyper)

@@ -1,12 +1,46 @@
 """Moves of the hyperparameters with the coefficients integrated out. Each is reversible."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
 from credibly.inference.shrinkage.marginal import Marginal, cholesky, diagonal, log_density
 from credibly.inference.shrinkage.random_walk import RandomWalk
 
-TRIES = 2
+TRIES = 2  # along a line, whose direction costs more than a try
+
+
+class Line:
+    """The states that a shift in a log scale reaches, where its square multiplies a `part` of each
+    chain's M. Moves along it change M and `shift`; the caller then brings the variances in step."""
+
+    def __init__(
+        self, marginal: Marginal, part: np.ndarray, log_prior: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        self.marginal, self.part, self.log_prior = marginal, part, log_prior
+        self.shift = np.zeros(len(part))
+        self._log_posterior = log_prior(self.shift) + log_density(marginal.factor)
+
+    def matrix(self, shift: np.ndarray) -> np.ndarray:
+        growth = np.exp(2 * shift) - np.exp(2 * self.shift)
+        matrix = growth.astype(self.part.dtype)[:, None, None] * self.part
+        matrix += self.marginal.matrix
+        return matrix
+
+    def propose(self, shift: np.ndarray, accepts: Callable[[np.ndarray], np.ndarray]) -> None:
+        """`accepts` is given the log ratios of the posterior."""
+        matrix = self.matrix(shift)
+        factor, marginal = cholesky(matrix), self.marginal
+        there = self.log_prior(shift) + log_density(factor)
+        for chain in np.flatnonzero(accepts(there - self._log_posterior)):
+            marginal.matrix[chain], marginal.factor[chain] = matrix[chain], factor[chain]
+            self.shift[chain], self._log_posterior[chain] = shift[chain], there[chain]
+
+    def walk(self, walk: RandomWalk) -> np.ndarray:
+        for _ in range(TRIES):
+            self.propose(self.shift + walk.steps(len(self.shift)), walk.accepts)
+        return self.shift
 
 
 def move_term_scale(
@@ -14,18 +48,15 @@ def move_term_scale(
 ) -> None:
     """Move the scale of one term's coefficients, such as a grouping's."""
     span, index = hierarchy.scaled_terms[term], hierarchy.auxiliary + 1 + term
-    line = marginal.signal(span, np.ones((1, span.stop - span.start)))
-    for _ in range(TRIES):
+
+    def log_prior(shift: np.ndarray) -> np.ndarray:
         hyper = state.hyper.copy()
-        hyper[:, index] += walk.steps(len(hyper))
-        added = np.exp(2 * hyper[:, index]) - np.exp(2 * state.hyper[:, index])
-        prior = hierarchy.log_hyperprior(hyper, index) - hierarchy.log_hyperprior(
-            state.hyper, index
-        )
-        taken = _tried(
-            marginal, marginal.matrix + added.astype(line.dtype)[:, None, None] * line, prior, walk
-        )
-        state.hyper[taken] = hyper[taken]
+        hyper[:, index] += shift
+        return hierarchy.latent.log_hyperprior(hyper, index)
+
+    signal = marginal.signal(span, np.ones((1, span.stop - span.start)))
+    signal = signal * marginal.variances[:, span.start, None, None].astype(signal.dtype)
+    state.hyper[:, index] += Line(marginal, signal, log_prior).walk(walk)
     marginal.variances[:, span] = np.exp(2 * state.hyper[:, index, None])
 
 
@@ -39,31 +70,26 @@ def move_noise(
     """Move Gaussian σ, with the variances held. `rest` is the number of rows beyond the
     marginal's, and their sum of squares."""
     variances, tau = marginal.variances[:, hierarchy.shrunk], hierarchy.tau_squared(state.hyper)
+    room, slab = variances / state.local, hierarchy.slab_precision(state.hyper)
 
-    def log_prior(hyper: np.ndarray, noise: np.ndarray, room: np.ndarray) -> np.ndarray:
-        others = rest[0] * np.log(noise[:, 0]) + rest[1] / noise[:, 0]
-        own = np.log(inverse_density(variances, room, tau)).sum(axis=1)
-        return hierarchy.log_hyperprior(hyper, 0) - own - others / 2
+    def room_at(shift: np.ndarray) -> np.ndarray:
+        return room - variances * slab * np.expm1(-2 * shift)[:, None]
 
-    hyper, step, room = state.hyper.copy(), walk.steps(len(tau)), variances / state.local
-    hyper[:, 0] += step
-    noise, matrix = marginal.noise * np.exp(2 * step)[:, None], marginal.matrix.copy()
-    diagonal(matrix)[:] += noise - marginal.noise
-    slabs = hierarchy.slab_precision(hyper) - hierarchy.slab_precision(state.hyper)
-    left = room - variances * slabs
-    prior = log_prior(hyper, noise, left) - log_prior(state.hyper, marginal.noise, room)
-    taken = _tried(marginal, matrix, prior, walk)
-    state.hyper[taken], marginal.noise[taken] = hyper[taken], noise[taken]
-    state.local[taken] = (variances / left)[taken]
+    def log_prior(shift: np.ndarray) -> np.ndarray:
+        hyper, noise = state.hyper.copy(), marginal.noise[:, 0] * np.exp(2 * shift)
+        hyper[:, 0] += shift
+        of_rest = rest[0] * np.log(noise) + rest[1] / noise
+        of_variances = np.log(inverse_density(variances, room_at(shift), tau)).sum(axis=1)
+        return hierarchy.latent.log_hyperprior(hyper, 0) - of_variances - of_rest / 2
 
-
-def _tried(
-    marginal: Marginal, matrix: np.ndarray, prior: np.ndarray, walk: RandomWalk
-) -> np.ndarray:
-    factor = cholesky(matrix)
-    taken = walk.accepts(prior + log_density(factor) - log_density(marginal.factor))
-    marginal.take(matrix, factor, taken)
-    return taken
+    direction = np.zeros_like(marginal.matrix)
+    diagonal(direction)[:] = marginal.noise
+    shift = Line(marginal, direction, log_prior).walk(walk)
+    state.hyper[:, 0] += shift
+    state.local, marginal.noise = (
+        variances / room_at(shift),
+        marginal.noise * np.exp(2 * shift)[:, None],
+    )
 
 
 def inverse_density(variances: np.ndarray, room: np.ndarray, tau: np.ndarray) -> np.ndarray:

@@ -21,15 +21,14 @@ class CollapsedGibbs(ShrinkageKernel):
         if hierarchy.learns_noise and 4 * len(self.target) >= self.weight:
             rest = self.weight - len(self.target), self.squares
             walk = RandomWalk.of("collapsed noise", tuning, rng)
-            more = [partial(collapsed.move_noise, hierarchy, state, marginal, rest, walk)] * 2
+            more = [partial(collapsed.move_noise, hierarchy, state, marginal, rest, walk)]
         self._collapsed(rng, state, tuning, marginal, *more)
         self._centred(rng, state)
         if hierarchy.learns_noise:
             residuals = self.target - state.coef @ self.surrogate.root.T
             squares = np.vecdot(residuals, residuals) + self.squares
             squares *= math.exp(2 * self.surrogate.log_noise)
-            walk = RandomWalk.of("noise", tuning, rng)
-            centred.move_gaussian_noise(hierarchy, state, squares, self.weight, walk)
+            centred.move_gaussian_noise(hierarchy, state, squares, self.weight, rng)
 
     def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
         super()._fit(coef, auxiliary)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -67,11 +66,11 @@ class Hierarchy:
         """The θ of `inference.glm`, for rows of coefficients."""
         return coef if self._same else (self._to_theta @ coef.T).T
 
-    def by_coef(self, by_theta: np.ndarray) -> np.ndarray:
+    def by_coef(self, d_theta: np.ndarray) -> np.ndarray:
         """The transpose of `theta`: it takes gradients back, and θ to the least coefficients."""
-        return by_theta if self._same else (self._from_theta @ by_theta.T).T
+        return d_theta if self._same else (self._from_theta @ d_theta.T).T
 
-    def slab_precision(self, hyper: np.ndarray) -> Any:
+    def slab_precision(self, hyper: np.ndarray) -> np.ndarray | float:
         """1/(σ·c)², for the slab c."""
         if self.learns_noise:
             return self._slab_precision * np.exp(-2 * hyper[:, :1])
@@ -93,14 +92,6 @@ class Hierarchy:
             variances[:, span] = np.exp(2 * state.hyper[:, index, None])
         variances[:, self.shrunk] = self.slabbed(state.local, state.hyper)
         return variances
-
-    def log_hyperprior(self, hyper: np.ndarray, only: int | None = None) -> Any:
-        """Their log prior; or the terms that hold the hyperparameter `only`."""
-        total = 0.0
-        for index, (log_density, _, relative, _) in enumerate(self.latent.hyperparameters):
-            if only in (None, index) or (only == 0 and relative):
-                total += log_density(hyper[:, index] - hyper[:, 0] if relative else hyper[:, index])
-        return total
 
 
 def normal_terms(coef: np.ndarray, variances: np.ndarray) -> np.ndarray:

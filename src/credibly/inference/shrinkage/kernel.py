@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from credibly.inference.glm.problem import Problem
 from credibly.inference.glm.rows import Rows
 from credibly.inference.kernel import DOUBLINGS, Info, Kernel, Schedule, Tuning
 from credibly.inference.shrinkage import centred, collapsed
-from credibly.inference.shrinkage.global_scale import overrelax_global, walk_global
+from credibly.inference.shrinkage.global_scale import move_global_scale
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
-from credibly.inference.shrinkage.marginal import Columns, Marginal
+from credibly.inference.shrinkage.marginal import Marginal, RootColumns
 from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.inference.shrinkage.sweep import Sweep
@@ -26,7 +25,7 @@ SWEEP_LENGTH = 60
 ROUNDS = 3  # of collapsed moves, where building M from many columns is the greater cost
 MOST_WORK = 1.2e12  # multiplications, beyond which a run is not doubled again
 SCALE_WORK = 20_000  # as many as take the time of updating one local scale
-TEAM_WORK = 2e7  # as many as take the time that chains save by stepping together
+GROUP_WORK = 2e7  # as many as take the time that chains save by stepping together
 
 
 class ShrinkageKernel(Kernel[Shrunk]):
@@ -45,13 +44,13 @@ class ShrinkageKernel(Kernel[Shrunk]):
         work = hierarchy.size * (rank**2 + SCALE_WORK)  # of one chain's step
         doublings = min(max(int(np.log2(MOST_WORK / (CHAINS * DRAWS * work))), 1), DOUBLINGS)
         warmup = 100 if hierarchy.count <= FEW else 200
-        team = 1 if work > 10 * TEAM_WORK else 2 if work > TEAM_WORK else 0
-        self.schedule = Schedule(CHAINS, warmup, DRAWS, 2 * DRAWS, doublings, team)
+        group_size = 1 if work > 10 * GROUP_WORK else 2 if work > GROUP_WORK else 0
+        self.schedule = Schedule(CHAINS, warmup, DRAWS, 2 * DRAWS, doublings, group_size)
 
     def start(self, rng: np.random.Generator, chains: int) -> Shrunk:
         hierarchy, first = self.hierarchy, self.hierarchy.auxiliary
         coef, hyper = self._coef.repeat(chains, axis=0), self._hyper.repeat(chains, axis=0)
-        # Columns enter more readily than a crowd of them leaves, so τ starts low.
+        # RootColumns enter more readily than a crowd of them leaves, so τ starts low.
         noise = hyper[:, 0] if hierarchy.learns_noise else math.log(hierarchy.known_noise)
         hyper[:, first] = np.minimum(hyper[:, first], noise + math.log(hierarchy.global_scale))
         hyper[:, first:] += rng.uniform(-1, 1, hyper[:, first:].shape)
@@ -80,14 +79,16 @@ class ShrinkageKernel(Kernel[Shrunk]):
     def _move(self, rng: np.random.Generator, state: Shrunk, tuning: Tuning) -> None:
         """One transition, in place."""
 
-    def _marginal(self, state: Shrunk, rng: np.random.Generator, tighter: Any = 1.0) -> Marginal:
+    def _marginal(
+        self, state: Shrunk, rng: np.random.Generator, tighter: np.ndarray | float = 1.0
+    ) -> Marginal:
         """Of Gaussian rows under which `state` is a posterior draw, or nearly."""
         noise = 1 / self.surrogate.precision(state.hyper)
         return Marginal(self.columns, self.hierarchy.variances(state), noise, self.target, tighter)
 
     def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
         self.surrogate = Surrogate.about(self.hierarchy, self.rows, coef, auxiliary)
-        self.columns = Columns(self.surrogate.root, len(self.hierarchy.fixed_variances))
+        self.columns = RootColumns(self.surrogate.root, len(self.hierarchy.fixed_variances))
 
     def _centred(self, rng: np.random.Generator, state: Shrunk) -> None:
         centred.refresh_locals(self.hierarchy, state, rng)
@@ -106,17 +107,13 @@ class ShrinkageKernel(Kernel[Shrunk]):
         hierarchy, given = self.hierarchy, (self.hierarchy, state, marginal)
         wide = hierarchy.count > max(FEW, 4 * len(marginal.root))
         visible = VISIBLE * self.sweep.resolution
-        moves: list[Callable[[], None]] = [
-            partial(overrelax_global, *given, visible, rng)
-            if hierarchy.count > FEW
-            else partial(walk_global, *given, visible, RandomWalk.of("global", tuning, rng)),
-            *(
-                partial(collapsed.move_term_scale, *given, term, RandomWalk.of(term, tuning, rng))
-                for term in range(len(hierarchy.scaled_terms))
-            ),
-            partial(self.sweep, state, marginal, rng),
-            *more,
-        ] * (ROUNDS if wide else 1)
+        walk = RandomWalk.of("global", tuning, rng) if hierarchy.count <= FEW else None
+        moves: list[Callable[[], None]] = [partial(move_global_scale, *given, visible, rng, walk)]
+        for term in range(len(hierarchy.scaled_terms)):
+            walk = RandomWalk.of(term, tuning, rng)
+            moves.append(partial(collapsed.move_term_scale, *given, term, walk))
+        moves += [partial(self.sweep, state, marginal, rng), *more]
+        moves *= ROUNDS if wide else 1
         for move in moves if rng.random() < 0.5 else moves[::-1]:
             move()
         if tuning.adapting:

@@ -18,7 +18,7 @@ SINGLE_FIRST_ROWS = 1e9
 SINGLE_ROWS = 40  # below which it gains nothing
 
 
-class Columns:
+class RootColumns:
     """Rᵀ, with a column of zeros for the border. `first` rows hold all that wide priors reach."""
 
     def __init__(self, root: np.ndarray, first: int = 0) -> None:
@@ -42,7 +42,7 @@ class Marginal:
 
     def __init__(
         self,
-        columns: Columns,
+        columns: RootColumns,
         variances: np.ndarray,
         noise: np.ndarray,
         target: np.ndarray,
@@ -58,7 +58,8 @@ class Marginal:
         """Replace the noise and the target."""
         diagonal(self.matrix)[:] += noise - self.noise
         self.matrix[:, :-1, -1] = target
-        self.noise, self.target, self.factor = noise, target, cholesky(self.matrix)
+        self.noise, self.target = noise, target
+        self.factor = np.array([_factor(matrix) for matrix in self.matrix])
 
     def signal(self, chosen: slice | np.ndarray, variances: np.ndarray) -> np.ndarray:
         """What the `chosen` coefficients add to M, at the given variances of theirs."""
@@ -69,16 +70,11 @@ class Marginal:
             np.matmul(scaled.T, scaled, out=out)
         return signal
 
-    def take(self, matrix: np.ndarray, factor: np.ndarray, chains: np.ndarray) -> None:
-        """Move some chains to another M. The caller keeps `variances` and `noise` in step."""
-        for chain in chains.nonzero()[0]:
-            self.matrix[chain], self.factor[chain] = matrix[chain], factor[chain]
-
     def change(self, chain: int, chosen: np.ndarray, variances: np.ndarray) -> None:
         """Give the `chosen` coefficients of one chain new variances."""
-        columns, own = self.columns[chosen], self.variances[chain]
-        self.matrix[chain] += (columns.T * (variances - own[chosen]).astype(self.dtype)) @ columns
-        own[chosen] = variances
+        columns, added = self.columns[chosen], variances - self.variances[chain, chosen]
+        self.matrix[chain] += (columns.T * added.astype(self.dtype)) @ columns
+        self.variances[chain, chosen] = variances
         self.factor[chain] = _factor(self.matrix[chain])
 
     def products(self, chain: int, chosen: np.ndarray) -> np.ndarray:
@@ -104,10 +100,10 @@ class Marginal:
         """M⁻¹·right, for each chain."""
         solved, trsv = np.zeros(self.factor.shape[:2], self.dtype), routine("trsv", self.dtype)
         solved[:, :-1] = right
-        for own, factor in zip(solved, self.factor, strict=True):
-            trsv(factor.T, own, 1, 0, 1, 0, 0, 1)
-            own[-1] = 0
-            trsv(factor.T, own, 1, 0, 1, 1, 0, 1)
+        for vector, factor in zip(solved, self.factor, strict=True):
+            trsv(factor.T, vector, 1, 0, 1, 0, 0, 1)
+            vector[-1] = 0
+            trsv(factor.T, vector, 1, 0, 1, 1, 0, 1)
         return solved[:, :-1].astype(float)
 
     def lifted(self, solved: np.ndarray) -> np.ndarray:
@@ -132,12 +128,12 @@ def log_density(factor: np.ndarray) -> np.ndarray:
 
 
 def cholesky(matrices: np.ndarray) -> np.ndarray:
-    """Each Lᵀ, which LAPACK reads as L. What lies below the diagonal is not to be used."""
-    factor = matrices.copy()
-    for chain, own in enumerate(factor):
-        if routine("potrf", own.dtype)(own.T, 1, 0, 1)[1]:
-            own[:] = _factor(matrices[chain])
-    return factor
+    """Each Lᵀ, which LAPACK reads as L, or NaN. What lies below the diagonal is not to be used."""
+    factors = matrices.copy()
+    for factor in factors:
+        if routine("potrf", factor.dtype)(factor.T, 1, 0, 1)[1]:
+            factor[:] = np.nan
+    return factors
 
 
 def _factor(matrix: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Sample a model under a horseshoe."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from credibly.inference.shrinkage.gaussian import CollapsedGibbs
 from credibly.inference.shrinkage.kernel import CHAINS, ShrinkageKernel
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs
 from credibly.model.families.classes import Bernoulli
-from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.gaussian import ridge
 from credibly.posterior.outcome import Outcome
 from credibly.runtime import require_memory, single_threaded_blas
@@ -35,13 +35,11 @@ def sampled(
         if problem.likelihood.is_gaussian:
             kernel = CollapsedGibbs(problem, rows, _plain_start(problem))
         else:
-            prior = ridge(model.fixed.prior.root, model.family.has_noise)
-            start = np.concatenate(_mode_under(prior, problem, observed, effort))
+            start = _ridge_start(problem, observed, effort.n_jobs)
             few = isinstance(model.family, Bernoulli) and count <= max(size, FEW_ROWS)
             kernel = (PolyaGammaGibbs if few else AuxiliaryGradient)(problem, rows, start)
-    found = sample(kernel, lambda points: problem.posterior(points, None), size, effort, rng)
-    with single_threaded_blas:
-        return with_degrees_of_freedom(Outcome(found[0], "mcmc", found[1]), problem, rows)
+        outcome = sample(kernel, partial(problem.posterior, rng=None), size, effort, rng)
+        return with_degrees_of_freedom(outcome, problem, rows)
 
 
 def _require_room(problem: Problem, rows: int, chains: int) -> int:
@@ -71,12 +69,11 @@ def _plain_start(problem: Problem) -> np.ndarray:
     return np.concatenate([np.zeros(latent.size), hyper])
 
 
-def _mode_under(
-    prior: CoefficientPrior, problem: Problem, observed: Observations, effort: Effort
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rough mode under another prior: θ in `problem`'s coordinates, and hyperparameters."""
-    model = problem.model.with_fixed(prior=prior)
-    other = replace(problem, model=model, wide_matrix=observed.matrices[model.fixed.key])
-    mode = find_mode(other.latent, other.coordinates.rows(observed, effort.n_jobs).expand, True)
+def _ridge_start(problem: Problem, observed: Observations, n_jobs: int | None) -> np.ndarray:
+    """The rough mode under a ridge prior, as a point of `problem`."""
+    fixed = problem.model.fixed
+    model = problem.model.with_fixed(prior=ridge(fixed.prior.root, problem.model.family.has_noise))
+    other = replace(problem, model=model, wide_matrix=observed.matrices[fixed.key])
+    mode = find_mode(other.latent, other.coordinates.rows(observed, n_jobs).expand, rough=True)
     coefficients = other.coordinates.coefficients(mode.theta[None])
-    return problem.coordinates.theta(coefficients)[0], mode.hyper
+    return np.concatenate([problem.coordinates.theta(coefficients)[0], mode.hyper])

@@ -6,7 +6,6 @@ matters when so many columns can separate the classes that |η| is in doubt by a
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,12 @@ from credibly.inference.kernel import Tuning
 from credibly.inference.shrinkage import centred
 from credibly.inference.shrinkage.hierarchy import Shrunk
 from credibly.inference.shrinkage.kernel import ShrinkageKernel
-from credibly.inference.shrinkage.marginal import Columns, Marginal
+from credibly.inference.shrinkage.marginal import Marginal, RootColumns
 from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.shrinkage.surrogate import design_of
 
-TERMS = 16
-RESCALES = 3
+TERMS = 16  # of the series that is summed for each variable
+RESCALES = 3  # in a step, since they cost little beside the collapsed moves
 
 
 class PolyaGammaGibbs(ShrinkageKernel):
@@ -38,16 +37,17 @@ class PolyaGammaGibbs(ShrinkageKernel):
     def _logits(self, coef: np.ndarray) -> np.ndarray:
         return coef @ self.columns.root.T + self.rows.offset
 
-    def _marginal(self, state: Shrunk, rng: np.random.Generator, tighter: Any = 1.0) -> Marginal:
+    def _marginal(
+        self, state: Shrunk, rng: np.random.Generator, tighter: np.ndarray | float = 1.0
+    ) -> Marginal:
         noise = 1 / polya_gamma(self._weights, self._logits(state.coef), rng)
         target = (self.rows.y - 0.5) * self._weights * noise - self.rows.offset
         return Marginal(self.columns, self.hierarchy.variances(state), noise, target)
 
     def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
-        self.columns = Columns(self.hierarchy.by_coef(design_of(self.rows)))
-        self._weights = (
-            np.ones(len(self.rows.y)) if self.rows.weights is None else self.rows.weights
-        )
+        self.columns = RootColumns(self.hierarchy.by_coef(design_of(self.rows)))
+        weights = self.rows.weights
+        self._weights = np.ones(len(self.rows.y)) if weights is None else weights
 
 
 def polya_gamma(shape: np.ndarray, tilt: np.ndarray, rng: np.random.Generator) -> np.ndarray:

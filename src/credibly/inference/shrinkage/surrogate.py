@@ -1,8 +1,7 @@
 """A Gaussian stand-in for the likelihood, in no more rows than there are coefficients."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -23,8 +22,6 @@ class Surrogate:
     root: np.ndarray  # (rank, coefficients)
     inverse: np.ndarray  # (coefficients, rank): root·inverse = I
     log_noise: float  # where the precision is 1
-    reduced: Rows  # whose θ is x·lift, where x = root·coef
-    lift: np.ndarray
 
     @classmethod
     def about(
@@ -35,10 +32,8 @@ class Surrogate:
         log_noise = float(auxiliary[:, 0].mean()) if learns else 0.0
         shares = np.exp(2 * (auxiliary[:, 0] - log_noise)) if learns else np.ones(len(auxiliary))
         shares /= len(auxiliary)
-        wide = len(rows.y) * rows.likelihood.outputs < hierarchy.size and rows.members is None
-        if wide:
-            design = design_of(rows)
-            weighted = hierarchy.by_coef(_weighted(rows, design, theta, auxiliary, shares))
+        if len(rows.y) * rows.likelihood.outputs < hierarchy.size and rows.members is None:
+            weighted = hierarchy.by_coef(_weighted(rows, theta, auxiliary, shares))
             values, vectors = _spectrum(weighted @ weighted.T)
             root = vectors.T @ weighted
             inverse = root.T / values
@@ -53,11 +48,7 @@ class Surrogate:
             turn = np.linalg.svd(root[:, :fixed] * np.sqrt(hierarchy.fixed_variances))[0]
             root, inverse = turn.T @ root, inverse @ turn
             root[fixed:, :fixed] = 0
-        reduced, lift = rows, hierarchy.theta(inverse.T)
-        if wide:
-            reduced = replace(rows, dense=np.eye(len(design)), sparse=None, mapping=None)
-            lift = (design @ lift.reshape(len(lift), rows.columns, -1)).reshape(len(lift), -1)
-        return cls(hierarchy, rows, np.ascontiguousarray(root), inverse, log_noise, reduced, lift)
+        return cls(hierarchy, rows, np.ascontiguousarray(root), inverse, log_noise)
 
     def precision(self, hyper: np.ndarray) -> np.ndarray:
         """(chains, 1)."""
@@ -65,18 +56,13 @@ class Surrogate:
             return np.exp(2 * (self.log_noise - hyper[:, :1]))
         return np.ones((len(hyper), 1))
 
-    def evaluate(self, coef: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The true log likelihood, and the `gradient` for which its gradient is gradient·root."""
-        hierarchy = self.hierarchy
-        value, by_theta, _ = self.rows.gradient(
-            hierarchy.theta(coef), hyper[:, : hierarchy.auxiliary], True
-        )
-        return value, hierarchy.by_coef(by_theta) @ self.inverse
-
-    def gradient_at(self, x: np.ndarray, hyper: np.ndarray) -> np.ndarray:
-        """From x = root·coef, which is quicker where there are many coefficients."""
-        auxiliary = hyper[:, : self.hierarchy.auxiliary]
-        return self.reduced.gradient(x @ self.lift, auxiliary, False)[1] @ self.lift.T
+    def evaluate(
+        self, coef: np.ndarray, hyper: np.ndarray, value: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The true log likelihood (if `value`), and the g for which its gradient is g·root."""
+        theta, auxiliary = self.hierarchy.theta(coef), hyper[:, : self.hierarchy.auxiliary]
+        total, d_theta, _ = self.rows.gradient(theta, auxiliary, value)
+        return total, self.hierarchy.by_coef(d_theta) @ self.inverse
 
     def least_squares(self, weight: float) -> tuple[np.ndarray, float]:
         """For Gaussian noise, t and r such that precision·(|t − root·coef|² + r) is the sum of
@@ -106,10 +92,10 @@ def design_of(rows: Rows) -> np.ndarray:
 
 
 def _weighted(
-    rows: Rows, design: Any, theta: Any, auxiliary: Any, shares: np.ndarray
+    rows: Rows, theta: np.ndarray, auxiliary: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
     """W, with a row for each row and output, such that Wᵀ·W is the information by θ."""
-    likelihood = rows.likelihood
+    likelihood, design = rows.likelihood, design_of(rows)
     eta = (design @ theta.reshape(len(theta), rows.columns, -1)).transpose(0, 2, 1) + rows.offset
     each = likelihood.information(rows, eta, auxiliary, shares)
     roots = row_roots(each if rows.weights is None else each * rows.weights)

@@ -31,9 +31,8 @@ class Sweep:
         self.resolution = np.ones(count)  # the variance with which the rows estimate each weight
         self._sums = np.zeros((4, count))
         # The λ² that length/3 of the columns exceed a priori.
-        self._least = (
-            0 if count <= length else math.tan(math.pi / 2 * (1 - length / 3 / count)) ** 2
-        )
+        share = length / 3 / count
+        self._least = math.tan(math.pi / 2 * (1 - share)) ** 2 if count > length else 0
 
     def __call__(self, state: Shrunk, marginal: Marginal, rng: np.random.Generator) -> None:
         hierarchy, tau = self.hierarchy, self.hierarchy.tau_squared(state.hyper)
@@ -55,13 +54,10 @@ class Sweep:
             start, stop = stop, stop + count
             for first in range(start, stop, BLOCK):
                 block = slice(first, min(first + BLOCK, stop))
-                found = _scan(
-                    marginal.products(chain, chosen[block]),
-                    changes[block].tolist(),
-                    thresholds[block],
-                )
-                taken[block][found] = True
-                marginal.change(chain, chosen[block][found], new[block][found])
+                products = marginal.products(chain, chosen[block])
+                accepted = _scan(products, changes[block].tolist(), thresholds[block])
+                taken[block][accepted] = True
+                marginal.change(chain, chosen[block][accepted], new[block][accepted])
         state.local[chains[taken], picked[taken]] = proposed[taken]
 
     def record(self, state: Shrunk, marginal: Marginal, chain: int) -> None:

@@ -1,4 +1,4 @@
-"""Chains that sample in teams, in turn or in a process each."""
+"""Chains that sample in groups, in turn or in a process each."""
 
 import numpy as np
 import pytest
@@ -17,20 +17,20 @@ def fitted(rng):
     return lambda **more: cr.LinearRegressor(prior=cr.Horseshoe(), random_state=0, **more).fit(X, y)
 
 
-def test_teams_find_the_same_posterior(fitted, monkeypatch):
+def test_groups_of_chains_find_the_same_posterior(fitted, monkeypatch):
     together = fitted().summary()
-    monkeypatch.setattr(kernel, "TEAM_WORK", 0)
+    monkeypatch.setattr(kernel, "GROUP_WORK", 0)
     apart = fitted(n_jobs=1).summary()
     error = together["sd"] * np.sqrt(1 / together["ess_bulk"] + 1 / apart["ess_bulk"])
     assert (abs(apart["mean"] - together["mean"]) < 4 * error).all()
     assert (apart["mean"] != together["mean"]).all()
 
 
-def test_the_draws_depend_on_neither_processes_nor_legs(fitted, monkeypatch):
-    monkeypatch.setattr(kernel, "TEAM_WORK", 0)
+def test_the_draws_depend_on_neither_processes_nor_segments(fitted, monkeypatch):
+    monkeypatch.setattr(kernel, "GROUP_WORK", 0)
     in_turn = fitted(n_jobs=1, chains=3, draws=25).to_datatree()["posterior"]
     monkeypatch.setattr(chains, "WORTH_PROCESSES", 0)
-    monkeypatch.setattr(chains, "LEGS", 7)
+    monkeypatch.setattr(chains, "SEGMENTS", 7)
     at_once = fitted(n_jobs=2, chains=3, draws=25).to_datatree()["posterior"]
     assert in_turn.equals(at_once)
     noise = at_once["noise_scale"].values
