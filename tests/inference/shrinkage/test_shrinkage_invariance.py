@@ -18,7 +18,6 @@ from credibly.inference.shrinkage import (
 from credibly.inference.shrinkage.auxiliary_gradient import AuxiliaryGradient
 from credibly.inference.shrinkage.gaussian import CollapsedGibbs
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk, normal_terms
-from credibly.inference.shrinkage.marginal import SINGLE_SIGNAL, Marginal, RootColumns, log_density
 from credibly.inference.shrinkage.polya_gamma import PolyaGammaGibbs, polya_gamma
 from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.model.priors import Horseshoe, Normal
@@ -183,7 +182,7 @@ def tilted_density(variances, room, tau):
 
 
 def tripled_logits(chains, coef):
-    return 3 * coef @ chains.columns.root.T
+    return 3 * coef @ chains.root.T
 
 
 @pytest.mark.parametrize(
@@ -210,13 +209,3 @@ def test_polya_gamma_variables_have_their_laplace_transform(tilt, rng):
         expected = (np.cosh(tilt / 2) / np.cosh(np.sqrt(tilt**2 / 4 + rate / 2))) ** shapes
         found = np.exp(-rate * draws)
         assert (np.abs(found.mean(axis=0) - expected) < 4 * found.std(axis=0) / 20_000**0.5).all()
-
-
-def test_float32_moves_no_log_density_by_much(rng):
-    columns, target = RootColumns(rng.normal(size=(60, 500))), rng.normal(size=60)
-    variances = rng.standard_cauchy((4, 500)) ** 2
-    variances *= 0.99 * SINGLE_SIGNAL / (variances @ (columns.root**2).sum(axis=0))[:, None]
-    target += columns.root[:, variances[0].argmax()] * variances[0].max() ** 0.5
-    single, double = (Marginal(columns, variances, np.ones((4, 1)), target, k) for k in (1, 2))
-    assert (single.dtype, double.dtype) == (np.float32, np.float64)
-    assert abs(log_density(single.factor)[0] - log_density(double.factor)[0]) < 0.005

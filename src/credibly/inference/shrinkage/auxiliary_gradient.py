@@ -40,7 +40,7 @@ class AuxiliaryGradient(ShrinkageKernel):
         step_size = tuning.step_size("auxiliary", start=1.0, most=50.0)
         # Now and then a far smaller one frees a chain from where the surrogate is poor.
         delta = step_size.value / 100 ** (5 * rng.random((len(state.coef), 1)) - 4).clip(0)
-        marginal = self._marginal(state, rng, 1 + 1 / delta)
+        marginal = self._marginal(state, rng)
         if step_size.value < NEARLY_GAUSSIAN:
             self._hamiltonian(rng, state, tuning, marginal)
         log_ratio = self._auxiliary(rng, state, tuning, marginal, delta)

@@ -24,7 +24,7 @@ class Line:
 
     def matrix(self, shift: np.ndarray) -> np.ndarray:
         growth = np.exp(2 * shift) - np.exp(2 * self.shift)
-        matrix = growth.astype(self.part.dtype)[:, None, None] * self.part
+        matrix = growth[:, None, None] * self.part
         matrix += self.marginal.matrix
         return matrix
 
@@ -55,7 +55,7 @@ def move_term_scale(
         return hierarchy.latent.log_hyperprior(hyper, index)
 
     signal = marginal.signal(span, np.ones((1, span.stop - span.start)))
-    signal = signal * marginal.variances[:, span.start, None, None].astype(signal.dtype)
+    signal = signal * marginal.variances[:, span.start, None, None]
     state.hyper[:, index] += Line(marginal, signal, log_prior).walk(walk)
     marginal.variances[:, span] = np.exp(2 * state.hyper[:, index, None])
 

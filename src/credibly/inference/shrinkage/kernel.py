@@ -13,7 +13,7 @@ from credibly.inference.kernel import DOUBLINGS, Info, Kernel, Schedule, Tuning
 from credibly.inference.shrinkage import centred, collapsed
 from credibly.inference.shrinkage.global_scale import move_global_scale
 from credibly.inference.shrinkage.hierarchy import Hierarchy, Shrunk
-from credibly.inference.shrinkage.marginal import Marginal, RootColumns
+from credibly.inference.shrinkage.marginal import Marginal
 from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.shrinkage.surrogate import Surrogate
 from credibly.inference.shrinkage.sweep import Sweep
@@ -39,7 +39,7 @@ class ShrinkageKernel(Kernel[Shrunk]):
         theta, self._hyper = np.split(np.array([point]), [problem.latent.size], axis=1)
         self._coef = hierarchy.by_coef(theta)
         self._fit(self._coef, self._hyper[:, : hierarchy.auxiliary])
-        rank = len(self.columns.root)
+        rank = len(self.root)
         self.sweep = Sweep(hierarchy, max(SWEEP_LENGTH, rank // 4))
         work = hierarchy.size * (rank**2 + SCALE_WORK)  # of one chain's step
         doublings = min(max(int(np.log2(MOST_WORK / (CHAINS * DRAWS * work))), 1), DOUBLINGS)
@@ -79,16 +79,14 @@ class ShrinkageKernel(Kernel[Shrunk]):
     def _move(self, rng: np.random.Generator, state: Shrunk, tuning: Tuning) -> None:
         """One transition, in place."""
 
-    def _marginal(
-        self, state: Shrunk, rng: np.random.Generator, tighter: np.ndarray | float = 1.0
-    ) -> Marginal:
+    def _marginal(self, state: Shrunk, rng: np.random.Generator) -> Marginal:
         """Of Gaussian rows under which `state` is a posterior draw, or nearly."""
         noise = 1 / self.surrogate.precision(state.hyper)
-        return Marginal(self.columns, self.hierarchy.variances(state), noise, self.target, tighter)
+        return Marginal(self.root, self.hierarchy.variances(state), noise, self.target)
 
     def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
         self.surrogate = Surrogate.about(self.hierarchy, self.rows, coef, auxiliary)
-        self.columns = RootColumns(self.surrogate.root, len(self.hierarchy.fixed_variances))
+        self.root = self.surrogate.root
 
     def _centred(self, rng: np.random.Generator, state: Shrunk) -> None:
         centred.refresh_locals(self.hierarchy, state, rng)

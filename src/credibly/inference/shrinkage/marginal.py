@@ -4,52 +4,22 @@ With t = R·coef + noise and coef ~ N(0, V), the target t is N(0, M) with M = R�
 M is kept with t as a border, so that one Cholesky factor L also holds L⁻¹t.
 """
 
-from functools import cache
-from typing import Any
-
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg.blas import dtrsm, dtrsv
+from scipy.linalg.lapack import dpotrf
 
 CORNER = 1e30  # keeps the bordered matrix positive definite
-# float32 serves while the signal is at most so many times the noise. Its rounding then moves log
-# densities by less than 0.005. The wide priors of the first rows are counted apart.
-SINGLE_SIGNAL = 1e4
-SINGLE_FIRST_ROWS = 1e9
-SINGLE_ROWS = 40  # below which it gains nothing
-
-
-class RootColumns:
-    """Rᵀ, with a column of zeros for the border. `first` rows hold all that wide priors reach."""
-
-    def __init__(self, root: np.ndarray, first: int = 0) -> None:
-        self.root, self.double = root, np.ascontiguousarray(np.pad(root, ((0, 1), (0, 0))).T)
-        self._squares = np.column_stack([(rows**2).sum(axis=0) for rows in np.split(root, [first])])
-        in_range = len(root) >= SINGLE_ROWS and 1e-12 < self._squares.max() < 1e12
-        self._single = self.double.astype(np.float32) if in_range else None
-
-    def fastest(self, variances: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        if self._single is None:
-            return self.double
-        first, rest = (variances @ self._squares / noise.min(axis=1, keepdims=True)).max(axis=0)
-        return self._single if first < SINGLE_FIRST_ROWS and rest < SINGLE_SIGNAL else self.double
 
 
 class Marginal:
-    """`variances` is (chains, coefficients), and `noise` is (chains, 1 or rows) variances.
-
-    `tighter` is how many times smaller a noise `observe` may be given later.
-    """
+    """`variances` is (chains, coefficients), and `noise` is (chains, 1 or rows) variances."""
 
     def __init__(
-        self,
-        columns: RootColumns,
-        variances: np.ndarray,
-        noise: np.ndarray,
-        target: np.ndarray,
-        tighter: Any = 1.0,
+        self, root: np.ndarray, variances: np.ndarray, noise: np.ndarray, target: np.ndarray
     ) -> None:
-        self.root, self.columns = columns.root, columns.fastest(variances, noise / tighter)
-        self.variances, self.noise, self.dtype = variances, 0 * noise, self.columns.dtype
+        self.root, self.variances, self.noise = root, variances, 0 * noise
+        self.columns = np.zeros((root.shape[1], len(root) + 1))  # Rᵀ, and zeros for the border
+        self.columns[:, :-1] = root.T
         self.matrix = self.signal(slice(None), variances)
         self.matrix[:, -1, -1] = CORNER
         self.observe(noise, target)
@@ -64,8 +34,8 @@ class Marginal:
     def signal(self, chosen: slice | np.ndarray, variances: np.ndarray) -> np.ndarray:
         """What the `chosen` coefficients add to M, at the given variances of theirs."""
         columns = self.columns[chosen]
-        signal = np.empty((len(variances), columns.shape[1], columns.shape[1]), self.dtype)
-        for out, sd in zip(signal, np.sqrt(variances).astype(self.dtype), strict=True):
+        signal = np.empty((len(variances), columns.shape[1], columns.shape[1]))
+        for out, sd in zip(signal, np.sqrt(variances), strict=True):
             scaled = columns * sd[:, None]
             np.matmul(scaled.T, scaled, out=out)
         return signal
@@ -73,7 +43,7 @@ class Marginal:
     def change(self, chain: int, chosen: np.ndarray, variances: np.ndarray) -> None:
         """Give the `chosen` coefficients of one chain new variances."""
         columns, added = self.columns[chosen], variances - self.variances[chain, chosen]
-        self.matrix[chain] += (columns.T * added.astype(self.dtype)) @ columns
+        self.matrix[chain] += (columns.T * added) @ columns
         self.variances[chain, chosen] = variances
         self.factor[chain] = _factor(self.matrix[chain])
 
@@ -87,7 +57,7 @@ class Marginal:
     def whitened(self, chain: int, chosen: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """L⁻¹R of the chosen coefficients, and L⁻¹t."""
         factor = self.factor[chain]
-        columns = routine("trsm", self.dtype)(1.0, factor.T, self.columns[chosen], 1, 1, 1)
+        columns = dtrsm(1.0, factor.T, self.columns[chosen], 1, 1, 1)
         return columns.T[:-1], factor[:-1, -1]
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
@@ -98,22 +68,17 @@ class Marginal:
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """M⁻¹·right, for each chain."""
-        solved, trsv = np.zeros(self.factor.shape[:2], self.dtype), routine("trsv", self.dtype)
+        solved = np.zeros(self.factor.shape[:2])
         solved[:, :-1] = right
         for vector, factor in zip(solved, self.factor, strict=True):
-            trsv(factor.T, vector, 1, 0, 1, 0, 0, 1)
+            dtrsv(factor.T, vector, 1, 0, 1, 0, 0, 1)
             vector[-1] = 0
-            trsv(factor.T, vector, 1, 0, 1, 1, 0, 1)
-        return solved[:, :-1].astype(float)
+            dtrsv(factor.T, vector, 1, 0, 1, 1, 0, 1)
+        return solved[:, :-1]
 
     def lifted(self, solved: np.ndarray) -> np.ndarray:
         """V·Rᵀ·solved."""
         return self.variances * (solved @ self.root)
-
-
-@cache
-def routine(name: str, dtype: np.dtype) -> Any:
-    return (get_lapack_funcs if name == "potrf" else get_blas_funcs)(name, dtype=dtype)
 
 
 def diagonal(matrices: np.ndarray) -> np.ndarray:
@@ -123,25 +88,24 @@ def diagonal(matrices: np.ndarray) -> np.ndarray:
 
 def log_density(factor: np.ndarray) -> np.ndarray:
     """Of the target, up to a constant."""
-    whitened = factor[:, :-1, -1].astype(float)
-    return -np.log(diagonal(factor), dtype=float).sum(axis=1) - 0.5 * np.vecdot(whitened, whitened)
+    whitened = factor[:, :-1, -1]
+    return -np.log(diagonal(factor)).sum(axis=1) - 0.5 * np.vecdot(whitened, whitened)
 
 
 def cholesky(matrices: np.ndarray) -> np.ndarray:
     """Each Lᵀ, which LAPACK reads as L, or NaN. What lies below the diagonal is not to be used."""
     factors = matrices.copy()
     for factor in factors:
-        if routine("potrf", factor.dtype)(factor.T, 1, 0, 1)[1]:
+        if dpotrf(factor.T, 1, 0, 1)[1]:
             factor[:] = np.nan
     return factors
 
 
 def _factor(matrix: np.ndarray) -> np.ndarray:
     """Where rounding has cost a matrix its definiteness, its diagonal is raised a little."""
-    potrf = routine("potrf", matrix.dtype)
-    factor, failed = potrf(matrix.T, 1, 0)
+    factor, failed = dpotrf(matrix.T, 1, 0)
     for power in range(-14, 0):
         if not failed:
             return factor.T
-        factor, failed = potrf(matrix.T + np.diag(np.abs(matrix.diagonal()) * 10.0**power), 1, 0)
+        factor, failed = dpotrf(matrix.T + np.diag(np.abs(matrix.diagonal()) * 10.0**power), 1, 0)
     return np.full_like(matrix, np.nan)

@@ -13,7 +13,7 @@ from credibly.inference.kernel import Tuning
 from credibly.inference.shrinkage import centred
 from credibly.inference.shrinkage.hierarchy import Shrunk
 from credibly.inference.shrinkage.kernel import ShrinkageKernel
-from credibly.inference.shrinkage.marginal import Marginal, RootColumns
+from credibly.inference.shrinkage.marginal import Marginal
 from credibly.inference.shrinkage.random_walk import RandomWalk
 from credibly.inference.shrinkage.surrogate import design_of
 
@@ -35,17 +35,15 @@ class PolyaGammaGibbs(ShrinkageKernel):
             centred.rescale(self.hierarchy, state, self.evaluate, walk)
 
     def _logits(self, coef: np.ndarray) -> np.ndarray:
-        return coef @ self.columns.root.T + self.rows.offset
+        return coef @ self.root.T + self.rows.offset
 
-    def _marginal(
-        self, state: Shrunk, rng: np.random.Generator, tighter: np.ndarray | float = 1.0
-    ) -> Marginal:
+    def _marginal(self, state: Shrunk, rng: np.random.Generator) -> Marginal:
         noise = 1 / polya_gamma(self._weights, self._logits(state.coef), rng)
         target = (self.rows.y - 0.5) * self._weights * noise - self.rows.offset
-        return Marginal(self.columns, self.hierarchy.variances(state), noise, target)
+        return Marginal(self.root, self.hierarchy.variances(state), noise, target)
 
     def _fit(self, coef: np.ndarray, auxiliary: np.ndarray) -> None:
-        self.columns = RootColumns(self.hierarchy.by_coef(design_of(self.rows)))
+        self.root = self.hierarchy.by_coef(design_of(self.rows))
         weights = self.rows.weights
         self._weights = np.ones(len(self.rows.y)) if weights is None else weights
 

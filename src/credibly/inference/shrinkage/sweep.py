@@ -64,8 +64,8 @@ class Sweep:
         """Note each column's chance of being in the model, given the others, and its size then."""
         shrunk = self.hierarchy.shrunk
         columns, target = marginal.whitened(chain, shrunk)
-        a = np.einsum("ij,ij->j", columns, columns).astype(float).clip(1e-300)
-        b = (target @ columns).astype(float)
+        a = np.einsum("ij,ij->j", columns, columns).clip(1e-300)
+        b = target @ columns
         left_out = (1 - marginal.variances[chain, shrunk] * a).clip(1e-12)
         precision, score = a / left_out, b * b / a / left_out
         size = np.maximum(score, 4)
