@@ -17,12 +17,12 @@ def from_arrow(value: Any) -> pd.DataFrame | pd.Series:
     if isinstance(value, pa.Array | pa.ChunkedArray):
         return from_arrow(pa.table({"": value})).iloc[:, 0].rename(None)
     table = value if isinstance(value, pa.Table) else pa.table(value)
-    once_pandas = (table.schema.pandas_metadata or {}).get("columns", ())
-    declared = {own["field_name"] for own in once_pandas if own["pandas_type"] == "categorical"}
-    apart = {}
-    for at, field in enumerate(table.schema):
-        if not _is_plain(field.type):
-            apart[field.name] = _converted(table.column(at), field.name in declared)
+    declared = pandas_categories(table.schema)
+    apart = {
+        field.name: _converted(column, field.name in declared)
+        for field, column in zip(table.schema, table.columns, strict=True)
+        if not _is_plain(field.type)
+    }
     # Beside a null, integers would become floats, in which long identifiers are all alike.
     has_gaps = any(pa.types.is_integer(part.type) and part.null_count for part in table.columns)
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if has_gaps else {}
@@ -94,19 +94,27 @@ def _category(column: pa.ChunkedArray, is_declared: bool) -> pd.Series:
     kind = column.type
     values = _VIEWS.get(kind.value_type, kind.value_type)
     cells = column.cast(pa.dictionary(kind.index_type, values, kind.ordered)).to_pandas()
-    if is_declared or kind.ordered or not _is_in_order_of_appearance(column, cells):
+    codes = cells.cat.codes[cells.notna()].to_numpy()
+    if is_declared or kind.ordered or not is_in_order_of_appearance(codes, kind):
         return cells
     levels = cells.cat.categories
     return cells.cat.reorder_categories(levels[sorted_places(list(map(level_text, levels)))])
 
 
-def _is_in_order_of_appearance(column: pa.ChunkedArray, cells: pd.Series) -> bool:
+def pandas_categories(schema: pa.Schema) -> dict[str, bool]:
+    """Whether each is ordered, of the columns that were categories in pandas."""
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    categories = (column for column in columns if column["pandas_type"] == "categorical")
+    return {column.get("field_name"): column["metadata"]["ordered"] for column in categories}
+
+
+def is_in_order_of_appearance(codes: np.ndarray, kind: pa.DictionaryType) -> bool:
     """Whether an encoder listed the levels as it met them, so that their order says nothing.
 
     Polars' Categorical always does, with unsigned indices, if only in some earlier table. Arrow's
     encoders have 32-bit indices, whereas a category of pandas or R has the narrowest that will do.
     """
-    if column.type.index_type == pa.uint32():
-        return True
-    met = pd.unique(cells.cat.codes[cells.notna()].to_numpy())
-    return column.type.index_type == pa.int32() and np.array_equal(met, np.arange(len(met)))
+    if kind.index_type != pa.int32():
+        return bool(kind.index_type == pa.uint32())
+    met = pd.unique(codes)
+    return np.array_equal(met, np.arange(len(met)))

@@ -35,8 +35,10 @@ def test_rows_in_two_encodings(load):
 
 
 @pytest.mark.parametrize("word", ["Bodø", "José", "Größe", "Zürich", "5 €", "m²", "Côte-Ste"])
-def test_a_lone_accent_is_western(load, word):
-    assert load(with_words([word, "Oslo"]).encode("cp1252")).frame["name"][0] == word
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_a_lone_accent_is_western(load, word, rows):
+    words = [*["Oslo"] * (rows - 1), word, *["Oslo"] * rows]
+    assert load(with_words(words).encode("cp1252")).frame["name"].tolist() == words
 
 
 def test_a_given_encoding_is_used_or_refused(load):

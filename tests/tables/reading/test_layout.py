@@ -34,6 +34,8 @@ SAME_TABLE = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after rows only": HEADER + ROWS.replace("\n", ",\n"),
     "repeated header": CLEAN.replace("280\n", "280\n" + HEADER),
+    "repeated header below a gap": CLEAN.replace("310\n", "310\n\n" + HEADER),
+    "statistics below a gap": CLEAN + "\nMean,53.25,2.5,291.25\nSD,16.8,1.3,137.6\n",
     "code fence": "```csv\n" + CLEAN + "```\n",
     "markdown": "".join(
         "| " + line.replace(",", " | ") + " |\n"
@@ -107,6 +109,19 @@ def test_details_above_a_narrow_table(load, text):
 )
 def test_a_doubtful_layout_is_warned_of(load, text, warning):
     assert warning in load(text).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "below", ["\nname,tax,year,n\nA,0.25,2020,3\n", "city,price,area,rooms\nOslo,310,50.5,2\n"]
+)
+def test_a_second_table_does_not_join_the_first(load, below):
+    with pytest.raises(DataError, match=r"Row 41 .* second table"):
+        load(HEADER + ROWS * 10 + below)
+
+
+def test_a_row_of_one_word_is_no_second_table(load):
+    frame = load(HEADER + ROWS * 10 + "Oslo,lost,lost,lost\n" + ROWS).frame
+    assert frame["price"].isna().sum() == 1
 
 
 def test_a_table_of_text_keeps_every_row(load):

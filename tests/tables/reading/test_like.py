@@ -58,6 +58,7 @@ def test_missing_cells_keep_their_kind(later):
         ("area\n1.234\n", "--decimal"),
         ("zip;area\n1;large\n", "'area' held numbers at fit.*'large'"),
         ("zip;sold\n1;2020\n", "'sold' held dates at fit"),
+        ("zip;share\n1;2\n", "lost percent signs"),
         ("zip;price\n1;€5\n", "was in '\\$'.*'€'"),
     ],
 )

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from credibly.errors import DataError
-from credibly.tables.reading import read, read_chunks
+from credibly.tables.reading import ReadOptions, read, read_chunks
 
 TABLE = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5]})
 YEARS = pd.RangeIndex(1990, 1998, 2, name="year")
@@ -42,13 +42,18 @@ def test_other_files_of_a_folder_are_named(tmp_path):
     assert table.warnings[0].startswith("Left out '_c.csv' and 'b.txt' ")
 
 
-@pytest.mark.parametrize("fault", ["formulas", None])
-def test_cells_that_a_workbook_shows_but_does_not_hold(tmp_path, fault):
+def test_formulas_that_were_never_computed_stop_a_column_that_is_needed(tmp_path):
     book = openpyxl.Workbook()
-    for row in [["a", "b"], [1, 2], [3, "=A3*2" if fault == "formulas" else 6], [5, 10]]:
+    for row in [["a", "b"], [1, 2], [3, "=A3*2"], [5, 10]]:
         book.active.append(row)
-    book.save(tmp_path / "t.xlsx")
-    assert [fault in said for said in read(tmp_path / "t.xlsx").warnings] == [True] * bool(fault)
+    other = book.create_sheet("other")
+    for row in [["c", "d"], [1, 2], [3, 4], [5, 7]]:
+        other.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match=r"'b' has formulas with no saved result \(first in row 3"):
+        read(path)
+    assert read(path, ReadOptions(dropped=["b"])).frame["a"].tolist() == [1, 3, 5]
+    assert read(path, ReadOptions(sheet="other")).frame["d"].tolist() == [2, 4, 7]
 
 
 def test_a_table_of_text_without_a_header_keeps_its_first_row(load):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from credibly.errors import DataError
+
 CARS = {"make": ["Mazda RX4", "Valiant", "Fiat 128 S"], "mpg": [21, 18.1, 32.4], "cyl": [6, 6, 4]}
 PRINTED = {
     "R": """\
@@ -72,6 +74,11 @@ def test_one_column_of_words_and_numbers_is_not_split(load):
 def test_a_blank_cell_does_not_shift_its_row(load):
     frame = load("  a    b   c\n1.5    2   3\n2.5        4\n3.5    6   5\n").frame
     assert frame.fillna(0).to_dict("list") == {"a": [1.5, 2.5, 3.5], "b": [2, 0, 6], "c": [3, 4, 5]}
+
+
+def test_a_blank_cell_that_has_no_place_is_refused(load):
+    with pytest.raises(DataError, match=r"Line 12 has 2 fields.*Write NA"):
+        load("a b c\n" + "1.5 2 3\n2.5 4 1\n" * 5 + "7.5 9\n3 4 5\n")
 
 
 @pytest.mark.parametrize("title", ["", "Throws at the club in 2021\n\n", "Throws\nd(m), n, k\n"])

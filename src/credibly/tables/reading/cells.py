@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from credibly.tables.marks import MARKS, WORDS
+
 Cells: TypeAlias = pa.ChunkedArray
 TEXT = pa.large_string()
 NO_TEXT = pa.scalar(None, TEXT)
@@ -23,6 +25,10 @@ def is_numeric(cells: Cells) -> bool:
 def as_mask(flags: Cells) -> np.ndarray:
     """Arrow booleans as NumPy's, with null as False."""
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+
+
+def matches(text: Cells, pattern: str) -> np.ndarray:
+    return as_mask(pc.match_substring_regex(text, pattern))
 
 
 def any_match(text: Cells, pattern: str) -> bool:
@@ -50,6 +56,25 @@ def as_text(cells: Cells) -> Cells:
 def unmistakable(numbers: Cells) -> Cells:
     """Numbers as text, to stand among other text: 1.2340, since 1.234 could be in thousands."""
     return pc.replace_substring_regex(as_text(numbers), r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\10")
+
+
+def lengths(text: Cells) -> tuple[int, int]:
+    """Of the shortest and the longest cell, in bytes; 0 if all are null."""
+    shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
+    return shortest or 0, longest or 0
+
+
+def without_marks(text: Cells, na: Sequence[str]) -> Cells:
+    """Trimmed text, with null for the usual marks of a missing value and for the user's, `na`."""
+    text, marks = pc.utf8_trim_whitespace(text), pa.array([*MARKS, *na], TEXT)
+    if lengths(text)[0] > lengths(marks)[1]:
+        return text
+    return pc.if_else(pc.is_in(text, marks), NO_TEXT, text)
+
+
+def without_words(text: Cells) -> Cells:
+    """With null for what is missing only among numbers or dates."""
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(WORDS, TEXT)), NO_TEXT, text)
 
 
 def factorize(text: Cells) -> tuple[pa.Array, np.ndarray]:

@@ -63,7 +63,7 @@ def _encoding_of(data: bytes, context: Context) -> str:
         if context.like and context.like.encoding:
             return context.like.encoding
     sample, among = (data, _WIDE) if _WIDE_START.match(data) else (b" ".join(words), LEGACY)
-    found = chardet.detect(
+    guess = chardet.detect(
         sample, include_encodings=among, no_match_encoding=among[0], compat_names=False
     )
-    return (found["confidence"] > _LEAST_CONFIDENCE and found["encoding"]) or "cp1252"
+    return (guess["confidence"] > _LEAST_CONFIDENCE and guess["encoding"]) or "cp1252"

@@ -1,7 +1,8 @@
 """Numbers and dates that stand for a missing value, such as -999, 777 or 9999-12-31."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import takewhile
 
 import numpy as np
 
@@ -40,24 +41,24 @@ def likely_codes(values: np.ndarray, earlier: np.ndarray, kind: str) -> list[str
 
     `earlier` is a sample of the column's other chunks, so that a short one is not judged alone.
     """
-    looks = is_code if kind == "number" else _is_no_date
+    has_look = is_code if kind == "number" else _is_no_date
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    if not any(looks(end) for end in ends if np.isfinite(end)):
+    if not any(has_look(end) for end in ends if np.isfinite(end)):
         return []
     sample = np.unique(np.append(values[:: len(values) // 5000 + 1], ends))
     sample = sample[np.isfinite(sample)]
-    if all(_runs_on(side, looks) for side in (sample, sample[::-1])):
+    if all(_runs_on(side, has_look) for side in (sample, sample[::-1])):
         return []  # which spares sorting a long column
     values = np.append(values, earlier)
     ordered = np.sort(values[np.isfinite(values)]).astype(float)
     distinct = np.unique(ordered)
-    low, high = (_outermost(side, looks) for side in (distinct, distinct[::-1]))
+    low, high = (_outermost(side, has_look) for side in (distinct, distinct[::-1]))
     # The codes at one end must not pass for the range against which the other end is judged.
-    found = _apart(ordered[~np.isin(ordered, low)], high, kind)
-    found += _apart(ordered[~np.isin(ordered, found)][::-1], low, kind)
+    codes = _apart(ordered[~np.isin(ordered, low)], high, kind)
+    codes += _apart(ordered[~np.isin(ordered, codes)][::-1], low, kind)
     if kind == "date":
-        return [str(np.datetime64(int(code), "us")).split("T")[0] for code in sorted(found)]
-    return [code_text(code) for code in sorted(found)]
+        return [str(np.datetime64(int(code), "us")).split("T")[0] for code in sorted(codes)]
+    return [code_text(code) for code in sorted(codes)]
 
 
 def codes_beyond(values: np.ndarray, low: float, high: float) -> list[str]:
@@ -71,18 +72,13 @@ def _is_no_date(microseconds: float) -> bool:
     return midnights(np.array(microseconds)) in _NO_DATES
 
 
-def _outermost(distinct: Iterable[float], looks: Callable[[float], bool]) -> list[float]:
-    codes: list[float] = []
-    for value in distinct:
-        if not looks(value) or len(codes) == _MOST_CODES:
-            break
-        codes.append(value)
-    return codes
+def _outermost(distinct: np.ndarray, has_look: Callable[[float], bool]) -> list[float]:
+    return list(takewhile(has_look, distinct[:_MOST_CODES]))
 
 
-def _runs_on(distinct: np.ndarray, looks: Callable[[float], bool]) -> bool:
+def _runs_on(distinct: np.ndarray, has_look: Callable[[float], bool]) -> bool:
     """Whether any codes at the start only count on into the rest, as in ages of 99, 98, …"""
-    count = len(_outermost(distinct, looks))
+    count = len(_outermost(distinct, has_look))
     steps = np.abs(np.diff(distinct[: count + 2]))
     return not count or (len(steps) > count and bool((steps == 1).all()))
 

@@ -14,9 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from credibly.tables.reading.cells import TEXT, Cells, factorize, try_cast
+from credibly.tables.reading.cells import TEXT, Cells, factorize, try_cast, without_words
 from credibly.tables.reading.conventions import Readings
-from credibly.tables.reading.missing import without_words
 
 _DAY = 86_400e6
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -68,13 +67,9 @@ def read_dates(cells: Cells, last_year: int) -> Readings:
     """Read times, or trimmed text with the day first and with the month first."""
     if cells.type != TEXT:
         zone = getattr(cells.type, "tz", None) or ""
-        moments = (
-            cells.cast(pa.timestamp("us", zone or None), safe=False).cast(pa.int64()).to_numpy()
-        )
-        is_local = zone not in ("UTC", "+00:00")
-        return Readings(
-            "date", (moments,), unit="UTC" if zone else "", zone=zone if is_local else ""
-        )
+        stamps = cells.cast(pa.timestamp("us", zone or None), safe=False)
+        unit, local = "UTC" if zone else "", "" if zone in ("UTC", "+00:00") else zone
+        return Readings("date", (stamps.cast(pa.int64()).to_numpy(),), unit=unit, zone=local)
     if stamps := try_cast(cells, pa.timestamp("us")):
         return read_dates(stamps, last_year)
     if stamps := try_cast(cells, pa.timestamp("us", "UTC")):
@@ -188,6 +183,5 @@ def _time_of_day(clock: str, half: str | None, name: str | None, offset: str | N
         moment = datetime.fromisoformat(f"1970-01-01T00:{rest}Z")
     except ValueError:
         return np.nan
-    return (
-        round((3600 * hours - 60 * ahead + moment.timestamp()) * 1e6) if int(hour) <= 24 else np.nan
-    )
+    seconds = 3600 * hours - 60 * ahead + moment.timestamp()
+    return round(seconds * 1e6) if int(hour) <= 24 else np.nan

@@ -13,7 +13,7 @@ from pyarrow import csv
 from credibly.errors import DataError
 from credibly.tables.names import name_key
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, try_cast
+from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, lengths, try_cast
 from credibly.tables.reading.charsets import utf8_pieces
 from credibly.tables.reading.fields import (
     NO_SEPARATOR,
@@ -32,6 +32,7 @@ _HEAD_BYTES = 2**16
 _TYPED_BYTES = 2**22  # a block this large is worth parsing straight to numbers
 _ALIGNED_BYTES = 2**21  # no larger table is printed on a screen
 _MARKS = ["", "NA"]
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19\x1c\x1d]")  # over 2% of these, and it is no text
 _NOT_A_TABLE = re.compile(r'\s*(?:(\[\s*)?\{\s*"[^"\n]*"\s*:|(?i:<!doctype|<html|<\?xml|<table))')
 
 
@@ -87,7 +88,7 @@ def _count(data: bytes | memoryview, byte: bytes) -> int:
 
 def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", bytes]:
     """Work out the dialect and the header, and return the bytes that follow the header."""
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19\x1c\x1d]", data[:4096])) > 2 + len(data[:4096]) // 50:
+    if len(_CONTROL.findall(data[:4096])) > 2 + len(data[:4096]) // 50:
         raise DataError(f"The file is of no kind that can be read, or needs {flag('encoding')}.")
     given, size = context.options.header_row or 0, _HEAD_BYTES
     while size < len(data) and data.count(b"\n", 0, size) < given + 20:
@@ -120,13 +121,14 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
 
 
 class _Parser:
+    """Turns the runs of records below the header into blocks. `line` is that of the next run."""
+
     def __init__(self, separator: str, layout: Layout, line: int, context: Context) -> None:
         self._separator, self._layout, self._line, self._context = separator, layout, line, context
         self._types: dict[str, pa.DataType] = {}
         self._has_breaks = False  # inside cells; Arrow is slower if it must allow for them
-        fitted = [c.name for c in context.like.columns if c.kind == "text"] if context.like else []
         asked = (*context.verbatim, *context.options.categorical, *context.options.groups)
-        self._texts = set(map(name_key, (*fitted, *asked)))
+        self._as_written = set(map(name_key, asked))
 
     def block(self, data: bytes, is_last: bool) -> pa.Table:
         columns = self._with_arrow(data)
@@ -139,19 +141,23 @@ class _Parser:
         return block
 
     def _report(self, uneven: list[tuple[int, list[str]]], rows: int) -> None:
+        width = len(self._layout.header)
         for line, cells in uneven:
-            if len(cells) > (width := len(self._layout.header)):
+            # Between spaces a blank cell leaves no trace, so the later cells would shift left.
+            if len(cells) > width or self._separator == " ":
+                remedy = "A cell that holds the separator needs quotes around it"
                 raise DataError(
                     f"Line {line:,} has {len(cells):,} fields, but the header has {width:,}: "
-                    f"{shown(self._separator.join(cells))}. A cell that holds the separator needs "
-                    f"quotes around it. Otherwise pass {flag('separator')} or {flag('header_row')}."
+                    f"{shown(self._separator.join(cells))}. "
+                    f"{remedy if len(cells) > width else 'Write NA in each blank cell'}. "
+                    f"Otherwise pass {flag('separator')} or {flag('header_row')}."
                 )
         if uneven:
             # Some programs always leave off empty last cells; one short row is more likely damage.
             self._context.say(
                 f"Found {counted(len(uneven), 'row')} with fewer fields than the header (first on "
                 f"line {uneven[0][0]:,}). The cells at the end were read as missing.",
-                warn=len(uneven) <= max(2, rows / 10) or self._separator == " ",
+                warn=len(uneven) <= max(2, rows / 10),
                 topic="short rows",
             )
 
@@ -197,7 +203,7 @@ class _Parser:
         """With numbers or times where spelling can't matter. Later blocks are parsed to match."""
         columns = dict(zip(block.column_names, block.columns, strict=True))
         for name, cells in columns.items():
-            if name_key(name) not in self._texts:
+            if name_key(name) not in self._as_written and self._context.kind_of(name) != "text":
                 columns[name] = _plain(cells, self._context.options.decimal) or cells
         self._types = {name: cells.type for name, cells in columns.items()}
         return pa.table(columns)
@@ -220,11 +226,12 @@ class _Parser:
 
 
 def _plain(cells: Cells, decimal: str | None) -> Cells | None:
+    """As numbers or times, if Arrow reads them just as the interpreter would."""
     text = pc.if_else(pc.is_in(cells, pa.array(_MARKS, TEXT)), NO_TEXT, cells)
     if not (floats := try_cast(text, pa.float64())):
         return try_cast(text, pa.timestamp("us"))
     # Digits that are all of one length may be postcodes, whose leading zeros are still to come.
-    shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
+    shortest, longest = lengths(text)
     if not longest or why_codes(text, decimal):
         return None
     if whole := try_cast(text, pa.int64()):

@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,22 +19,37 @@ from credibly.tables.reading.layout import HEAD_ROWS, Layout
 from credibly.tables.reading.options import Context, flag
 from credibly.words import listed, shown
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
 _BYTES_PER_CELL = 100  # in calamine, as a Python object and in Arrow
-# The saved result of a formula. One that is text, and so may be empty, is marked t="str".
-_FORMULA = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v>([^<]*))?')
+_CELL = re.compile(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
+# A formula's place and saved result. One that is text, and so may be empty, is marked t="str".
+_FORMULA = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v>([^<]*))?'
+)
 
 
 def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
+    from python_calamine import CalamineWorkbook
+
     try:
-        if data.getvalue().startswith(b"PK"):
-            _check_archive(data, context)
-        sheet = _chosen_sheet(data, context)
+        parts = _xml_parts(data) if data.getvalue().startswith(b"PK") else {}
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data.getvalue()))
+        tells_merges = "content.xml" not in parts  # which an OpenDocument file has
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=tells_merges)
+            for name in _sheet_names(book, context.options.sheet)
+        ]
+        sheet = _likeliest(sheets, context)
+        if sheet.start is None or sheet.end is None:
+            raise DataError(f"Sheet {shown(sheet.name)} is empty.")
+        limits.check_memory(_BYTES_PER_CELL * (sheet.end[0] + 1) * sheet.width)
         # Empty rows above the table count, as in the spreadsheet; empty columns do not.
         columns = enumerate(zip(*sheet.to_python(), strict=True), sheet.start[1])
-        used = {
-            at: [""] * sheet.start[0] + list(cells) for at, cells in columns if set(cells) != {""}
-        }
-        merged = sheet.merged_cell_ranges or []
+        above: list[object] = [""] * sheet.start[0]
+        used = {at: [*above, *cells] for at, cells in columns if set(cells) != {""}}
+        merged = sheet.merged_cell_ranges if tells_merges else []
     except (DataError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in calamine is not an Exception
@@ -48,37 +63,58 @@ def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
         if top >= layout.start and len(cells := used.get(left, [])) > top:
             cells[top : bottom + 1] = [cells[top]] * len(cells[top : bottom + 1])
     if body := [_cells(cells[layout.start :]) for cells in used.values() if cells[layout.start :]]:
-        yield layout.trimmed(body, is_last=True)
+        block = layout.trimmed(body, is_last=True)
+        names = dict(zip(used, layout.names, strict=True))
+        for row, column in _never_computed(parts, book.sheet_names.index(sheet.name)):
+            is_data = column in names and 0 <= row - layout.start < layout.end
+            if is_data and context.needs(names[column]):
+                raise DataError(
+                    f"Column {shown(names[column])} has formulas with no saved result (first in "
+                    f"row {row + 1:,}). Open the workbook in a spreadsheet and save it again."
+                )
+        yield block
 
 
-def _check_archive(data: io.BytesIO, context: Context) -> None:
-    """calamine allocates a sheet's whole rectangle at once, and does not tell of formulas."""
+def _xml_parts(data: io.BytesIO) -> dict[str, bytes]:
+    """Those that describe the sheets. calamine allocates a sheet's whole rectangle at once, so its
+    span is checked here first."""
     archive = zipfile.ZipFile(data)
     if not any(name.startswith(("xl/", "xl\\", "content.xml")) for name in archive.namelist()):
         raise DataError("The file is a zip archive, not a workbook. Unpack the table first.")
     limits.check_memory(2 * sum(member.file_size for member in archive.infolist()))
-    for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").fullmatch, archive.namelist()):
-        sheet = archive.read(name)
-        if used := re.findall(rb' r="([A-Z]{1,7})(\d{1,10})"[^>/]*>', sheet):
-            columns, rows = map(set, zip(*used, strict=True))
-            last = max(columns, key=lambda letters: (len(letters), letters))
-            width = sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
-            limits.check_span(max(map(int, rows)), width)
-        # Scripts save a formula with no result, or with 0 for every one.
-        if b"" in (results := set(_FORMULA.findall(sheet))) or results == {b"0"}:
-            sentence = "The workbook has formulas with no saved result, read as missing or 0."
-            context.say(f"{sentence} Open it in a spreadsheet and save it again.", warn=True)
+    wanted = re.compile(r"(xl/worksheets/[^/]*|xl/workbook|content)\.xml")
+    parts = {name: archive.read(name) for name in archive.namelist() if wanted.fullmatch(name)}
+    for cells in filter(None, map(_CELL.findall, parts.values())):
+        columns, rows = map(set, zip(*cells, strict=True))
+        limits.check_span(max(map(int, rows)), max(map(_column_number, columns)))
+    return parts
 
 
-def _chosen_sheet(data: io.BytesIO, context: Context) -> Any:
-    import python_calamine as calamine
+def _column_number(letters: bytes) -> int:
+    """1 for A, and 27 for AA."""
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
 
-    data.seek(0)
-    book = calamine.CalamineWorkbook.from_filelike(data)
-    sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+
+def _never_computed(parts: dict[str, bytes], position: int) -> list[tuple[int, int]]:
+    """The row and column of each formula that a script saved with no result, or with 0 for all."""
+    formulas = _FORMULA.findall(parts.get(f"xl/worksheets/sheet{position + 1}.xml", b""))
+    is_due = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+    are_stubs = is_due and all(result == b"0" for _, _, result in formulas)
+    return [
+        (int(row) - 1, _column_number(column) - 1)
+        for column, row, result in formulas
+        if are_stubs or not result
+    ]
+
+
+def _sheet_names(book: "CalamineWorkbook", wanted: str | int | None) -> list[str]:
+    """The one that is wanted, or else all that are visible."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    chosen = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible] or names
-    if (wanted := context.options.sheet) is not None:
+    chosen = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
+    if wanted is not None:
         chosen = [name for name in names if name_key(name) == name_key(str(wanted))]
         if not chosen or isinstance(wanted, int):
             chosen = [name for at, name in enumerate(names, start=1) if str(at) == str(wanted)]
@@ -87,14 +123,10 @@ def _chosen_sheet(data: io.BytesIO, context: Context) -> Any:
             f"There is no sheet {shown(wanted)}. {flag('sheet')} takes a position, from 1, or one "
             f"of the names {listed(names, 20)}."
         )
-    sheet = _likeliest([book.get_sheet_by_name(name) for name in chosen], context)
-    if sheet.end is None:
-        raise DataError(f"Sheet {shown(sheet.name)} is empty.")
-    limits.check_memory(_BYTES_PER_CELL * (sheet.end[0] + 1) * sheet.width)
-    return sheet
+    return chosen
 
 
-def _likeliest(sheets: list[Any], context: Context) -> Any:
+def _likeliest(sheets: list["CalamineSheet"], context: Context) -> "CalamineSheet":
     """The sheet with the fitted table's columns, or else the first that is not much smaller."""
     rivals = used = [sheet for sheet in sheets if sheet.end is not None] or sheets
     if context.like is not None:
@@ -110,8 +142,8 @@ def _likeliest(sheets: list[Any], context: Context) -> Any:
     return best
 
 
-def _cells(column: Sequence[Any]) -> Cells:
-    values = [float(cell) if type(cell) in (float, int) else None for cell in column]
+def _cells(column: Sequence[object]) -> Cells:
+    values = [float(cast(float, cell)) if type(cell) in (float, int) else None for cell in column]
     numbers = pa.chunked_array([values], pa.float64())
     if numbers.null_count == column.count("") < len(column):
         is_short = all(abs(value or 0) < 2**53 for value in values)  # or it would pass for a code
@@ -120,7 +152,7 @@ def _cells(column: Sequence[Any]) -> Cells:
     return pc.if_else(pc.match_substring(text, "."), pc.coalesce(unmistakable(numbers), text), text)
 
 
-def _spelled(cell: Any) -> str:
+def _spelled(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e18:
         return str(int(cell))
     if isinstance(cell, datetime.datetime):

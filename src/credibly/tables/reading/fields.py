@@ -48,7 +48,7 @@ def _likeliest(sample: str) -> str:
     for separator in f"{_CANDIDATES} ":
         if has_row_names(sample.splitlines()[:200], separator):
             return separator
-    found = {}
+    starts, alike = {}, {}  # for each likely separator: the header's line, and the even lines
     for separator in _CANDIDATES:
         counts = [line.count(separator) for line in lines]
         tally = Counter(count for count in counts if count)
@@ -60,15 +60,15 @@ def _likeliest(sample: str) -> str:
         start = next((i for i, pair in enumerate(pairs) if min(pair) >= usual), len(lines))
         is_common = 2 * tally.total() > len(lines)
         if is_common or 2 * sum(map(bool, counts[start:])) >= len(lines) - start > 0:
-            found[separator] = (start, tally[usual])
-    if found:
-        most = max(alike for _, alike in found.values())
-        close = [separator for separator in found if found[separator][1] >= 0.6 * most]
-        best = min(close, key=lambda separator: found[separator][0])
+            starts[separator], alike[separator] = start, tally[usual]
+    if starts:
+        close = [mark for mark in starts if alike[mark] >= 0.6 * max(alike.values())]
+        best = min(close, key=starts.__getitem__)
         if best != "," or "," in lines[0]:
             return best
+        # Commas that the first line lacks may be those of numbers.
         if not _is_spaced(lines) and not all(_COMMA_NUMBER.fullmatch(x.strip()) for x in lines[1:]):
-            return best if 2 * found[best][1] >= len(lines) - found[best][0] > 1 else NO_SEPARATOR
+            return best if 2 * alike[best] >= len(lines) - starts[best] > 1 else NO_SEPARATOR
     return " " if _is_spaced(lines) else NO_SEPARATOR
 
 

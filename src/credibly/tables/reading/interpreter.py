@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -16,12 +16,12 @@ from credibly.runtime import thread_map
 from credibly.tables.cells import A_LIMIT
 from credibly.tables.marks import LIMIT, is_mark
 from credibly.tables.names import find_column, name_key
-from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask, as_text
+from credibly.tables.reading.cells import TEXT, Cells, any_match, as_text, matches
 from credibly.tables.reading.codes import codes_beyond, likely_codes
 from credibly.tables.reading.conventions import Conventions, Readings
 from credibly.tables.reading.dates import SHORT_YEAR, as_times
 from credibly.tables.reading.formats import ColumnFormat, TableFormat
-from credibly.tables.reading.kinds import Surprise, infer, read_as
+from credibly.tables.reading.kinds import Text, infer, read_as
 from credibly.tables.reading.labels import read_category, read_labels
 from credibly.tables.reading.numbers import has_unit
 from credibly.tables.reading.options import Context, ReadOptions, flag, refusal_of_codes
@@ -31,11 +31,14 @@ from credibly.words import counted, listed, shown
 _ROWS_FOR_THREADS = 500_000
 _CELLS_TO_CONSOLIDATE = 5_000_000
 _RESCALED = {1: "numbers were left as written", 100: "divided by 100", 0.01: "multiplied by 100"}
+_NEAR_IN_SIZE = 5  # a ratio. At 10, a number is as near to a percentage as to a fraction.
 _YEAR = 365.25 * 86_400e6  # in microseconds
 _YEARS_PLANNED = 5  # how far ahead a date may lie, and be taken for a due date or a forecast's
+_FRACTION = r"^0?[.,]\d*[1-9]0*$"
 _BIRTH = re.compile(r"(?i)birth|born|(^|[\W_])dob|geb|naiss|nacim")
 
 Values: TypeAlias = np.ndarray | pd.Series | pd.Categorical
+Parsed: TypeAlias = dict[str, Readings | Text]
 
 
 class Interpreter:
@@ -46,7 +49,7 @@ class Interpreter:
         self.format = context.like or TableFormat()
         self._known = {c.name: c for c in self.format.columns if c.kind != "empty"}
         self._fitted = set(self._known)
-        self._factors: dict[str, float] = {}
+        self._divisors: dict[str, float] = {}  # of columns that gained or lost percent signs
         self._samples: dict[str, np.ndarray] = {}  # of each column's first values
         self._totals = Totals()
         self._first_row = 1
@@ -58,6 +61,7 @@ class Interpreter:
         if options.totals != "keep" and (totals := self._totals_in(block, parsed)).any():
             block = block.filter(~totals)
             parsed = self._parsed(block)  # since their labels may have made a column text
+        second_header = _row_of_names({n: p for n, p in parsed.items() if context.needs(n)})
         data, refusals = {}, {}
         for name in names:  # each is let go once it is used, with the other convention's values
             try:
@@ -69,34 +73,54 @@ class Interpreter:
                     data[name] = as_text(block[name]).to_pandas()
         if refusals:
             raise self._refusal(refusals)
+        if second_header is not None and self._first_row + second_header > 1:
+            raise DataError(
+                f"Row {self._first_row + second_header:,} has words in all columns of numbers and "
+                "dates, as if a second table began there. Save each table on its own; or if the "
+                f"words mean missing, name each with {flag('na')}."
+            )
         if context.like is None and self._first_row == 1:
-            columns = tuple(self._known.get(name) or ColumnFormat(name, "empty") for name in names)
-            locale = context.separator, *self._conventions.of_file(), tuple(options.na)
-            has_header, year = options.header_row != 0, options.last_year
-            self.format = TableFormat(columns, *locale, has_header, context.encoding, year)
-            self.format = replace(self.format, not_na=tuple(options.not_na), totals=options.totals)
+            self.format = self._format_of(names)
         self._first_row += len(block)
         return pd.DataFrame(data, copy=len(block) * len(names) <= _CELLS_TO_CONSOLIDATE), block
 
-    def _parsed(self, block: pa.Table) -> dict[str, Readings | Surprise]:
+    def _format_of(self, names: list[str]) -> TableFormat:
+        options, (decimal, day_first) = self._context.options, self._conventions.of_file()
+        return TableFormat(
+            columns=tuple(self._known.get(name) or ColumnFormat(name, "empty") for name in names),
+            separator=self._context.separator,
+            decimal=decimal,
+            day_first=day_first,
+            na=tuple(options.na),
+            has_header=options.header_row != 0,
+            encoding=self._context.encoding,
+            last_year=options.last_year,
+            not_na=tuple(options.not_na),
+            totals=options.totals,
+        )
+
+    def _parsed(self, block: pa.Table) -> Parsed:
         options, names = self._context.options, block.column_names
         categorical = {find_column(name, names) for name in options.categorical}
         groups = {find_column(name, names) for name in options.groups}
 
-        def parse(name: str) -> Readings | Surprise:
+        def parse(name: str) -> Readings | Text:
             if (known := self._known.get(name)) and known.kind != "text":
                 return read_as(name, known.kind, block[name], options)
             is_text = known or name in categorical
-            return None if is_text else infer(name, block[name], options, name in groups)
+            return Text() if is_text else infer(name, block[name], options, name in groups)
 
         parsed = thread_map(parse, names, -1 if len(block) >= _ROWS_FOR_THREADS else 1)
-        self._conventions.observe(found for found in parsed if isinstance(found, Readings))
+        self._conventions.observe(column for column in parsed if isinstance(column, Readings))
         return dict(zip(names, parsed, strict=True))
 
-    def _totals_in(self, block: pa.Table, parsed: dict[str, Readings | Surprise]) -> np.ndarray:
+    def _totals_in(self, block: pa.Table, parsed: Parsed) -> np.ndarray:
         convention = int(self._conventions.of_file()[0] == ",")
-        read = ((name, found) for name, found in parsed.items() if isinstance(found, Readings))
-        numbers = ((name, own.under(convention)) for name, own in read if own.kind == "number")
+        numbers = (
+            (name, readings.under(convention))
+            for name, readings in parsed.items()
+            if isinstance(readings, Readings) and readings.kind == "number"
+        )
         totals = self._totals.find(block, numbers)
         levels = (level for column in self._known.values() for level in column.spellings)
         if not any(re.match(SUBTOTAL, level) for level in levels):
@@ -127,19 +151,19 @@ class Interpreter:
             sentences.append(f"A column that is not needed can be left out with {flag('drop')}.")
         return DataError(" ".join(sentences))
 
-    def _column(self, name: str, cells: Cells, found: Readings | Surprise) -> Values:
-        if isinstance(found, Readings):
-            return self._typed(name, cells, found)
+    def _column(self, name: str, cells: Cells, parsed: Readings | Text) -> Values:
+        if isinstance(parsed, Readings):
+            return self._typed(name, cells, parsed)
         context, known = self._context, self._known.get(name)
-        if found:
-            context.say(found[0], name, warn=found[1])
+        if parsed.reason:
+            context.say(parsed.reason, name, warn=parsed.is_doubtful)
         if (declared := context.declared.get(name_key(name))) and declared.levels:
-            category, column = read_category(name, as_text(cells), declared, known, context)
-            self._settle(column)
-            return category
-        text, column = read_labels(name, as_text(cells), known, context)
+            values, column = read_category(name, as_text(cells), declared, known, context)
+        else:
+            text, column = read_labels(name, as_text(cells), known, context)
+            values = text.to_pandas()
         self._settle(column)
-        return text.to_pandas()
+        return values
 
     def _settle(self, column: ColumnFormat) -> ColumnFormat:
         """How the column is read from here on."""
@@ -160,11 +184,7 @@ class Interpreter:
             return as_times(values, readings, zone) if readings.kind == "date" else values.copy()
         self._refuse_codes(name, values, readings.kind)
         if readings.bare:
-            if (
-                readings.unit == "%"
-                and readings.text
-                and any_match(readings.text, r"^0?[.,]\d*[1-9]0*$")
-            ):
+            if readings.unit == "%" and any_match(readings.text, _FRACTION):
                 raise DataError(
                     f"Column {shown(name)} has percentages such as 25% and fractions such as 0.25, "
                     "which may be the same. Write them one way, or pass "
@@ -189,8 +209,8 @@ class Interpreter:
         is_real = np.isin(meant, read_as(name, kind, real, ReadOptions()).under(0))
         codes = [code for code, settled in zip(codes, is_real, strict=True) if not settled]
         if codes and not is_group and self._context.needs(name):
-            found = f"holds {' and '.join(codes)}, far from its other values"
-            raise refusal_of_codes(name, found, codes)
+            fact = f"holds {' and '.join(codes)}, far from its other values"
+            raise refusal_of_codes(name, fact, codes)
 
     def _dates(self, name: str, values: np.ndarray, readings: Readings) -> Values:
         zoned = readings.unit == "UTC"
@@ -212,10 +232,9 @@ class Interpreter:
                 f"{self._first_row:,} of this file it is in {shown(unit)}. Convert it first."
             )
         if (unit == "%") != (known.unit == "%") and size:
-            # 25% may have been 25 or 0.25 in the file without signs: take the one nearer in size.
-            ratio, other = size / (known.size or size), 100 if unit else 0.01
-            nearer = min((1, other), key=lambda divisor: abs(np.log(ratio / divisor)))
-            divisor = self._factors.setdefault(name, nearer)
+            if name not in self._divisors:
+                self._divisors[name] = _percent_divisor(name, size / (known.size or size), unit)
+            divisor = self._divisors[name]
             values = values * 100 if divisor < 1 else values / divisor
             self._warn(name, f"Percent signs came or went in {{columns}}: {_RESCALED[divisor]}.")
         elif unit:
@@ -228,10 +247,9 @@ class Interpreter:
     def _report_unread(self, name: str, cells: Cells, readings: Readings) -> None:
         unread = []
         if cells.type == TEXT and not readings.readable.all():
-            unread = pc.utf8_trim_whitespace(cells.filter(~readings.readable)).drop_null().unique()
-            unread = unread.filter(
-                pc.invert(pc.is_in(unread, pa.array(self._context.options.marks(name), TEXT)))
-            ).to_pylist()
+            texts = pc.utf8_trim_whitespace(cells.filter(~readings.readable)).drop_null().unique()
+            marks = self._context.options.marks(name)
+            unread = [text for text in texts.to_pylist() if text not in marks]
         if readings.kind == "number":
             _refuse_measurements(name, unread, readings.unit)
         # Name the less usual marks: "-" or "none" may have meant 0.
@@ -243,16 +261,13 @@ class Interpreter:
         cells_of = f"{counted(len(readings.strays), 'cell')} with something else"
         first = f"(first in row {self._first_row + readings.strays[0]:,})"
         if not readings.has_few_strays:
-            held = (
-                f"held {readings.kind}s at fit"
-                if name in self._fitted
-                else f"holds {readings.kind}s"
-            )
-            remedy = f", or {flag('categorical', name)} if the column is text"
+            held, remedy = f"held {readings.kind}s at fit", ""
+            if name not in self._fitted:
+                held = f"holds {readings.kind}s"
+                remedy = f", or {flag('categorical', name)} if the column is text"
             raise DataError(
                 f"Column {shown(name)} {held}, but has {cells_of}: {listed(words, 3)} {first}. "
-                f"Correct each, or pass {flag('na', *words[:3])} for what means missing"
-                f"{'' if name in self._fitted else remedy}."
+                f"Correct each, or pass {flag('na', *words[:3])} for what means missing{remedy}."
             )
         self._context.say(
             f"Column {shown(name)} holds {readings.kind}s, but has {cells_of} {first}, read as "
@@ -264,6 +279,28 @@ class Interpreter:
 
     def _warn(self, name: str, sentence: str) -> None:
         self._context.say(sentence, name, warn=True)
+
+
+def _row_of_names(parsed: Parsed) -> int | None:
+    """The first row with several words, and no value, in the columns of numbers and dates."""
+    typed = [readings for readings in parsed.values() if isinstance(readings, Readings)]
+    worded = [readings for readings in typed if len(readings.strays)]
+    for row in reduce(np.intersect1d, (r.strays for r in worded)) if len(worded) > 1 else ():
+        is_varied = len({readings.cell(row) for readings in worded}) > 1
+        if is_varied and not any(readings.readable[row] for readings in typed):
+            return int(row)
+    return None
+
+
+def _percent_divisor(name: str, ratio: float, unit: str) -> float:
+    """25% may be 25 or 0.25 in the file without signs. `ratio` is this size over the fitted one."""
+    for divisor in (1, 100 if unit else 0.01):
+        if 1 / _NEAR_IN_SIZE < ratio / divisor < _NEAR_IN_SIZE:
+            return divisor
+    raise DataError(
+        f"Column {shown(name)} has {'gained' if unit else 'lost'} percent signs since the fit, and "
+        f"25% may stand for 25 or for 0.25. Write it {'without' if unit else 'with'} them."
+    )
 
 
 def _refuse_measurements(name: str, unread: Sequence[str], unit: str) -> None:
@@ -285,14 +322,12 @@ def _refuse_next_century(name: str, values: np.ndarray, text: Cells) -> None:
     now = 1e6 * time.time()
     if not (future := values > now).any():
         return
-    future &= as_mask(pc.match_substring_regex(text, SHORT_YEAR))
+    future &= matches(text, SHORT_YEAR)
     latest = np.argmax(np.where(future, values, now))
     is_planned = values[latest] < min(now + _YEARS_PLANNED * _YEAR, np.nanmin(values) + 50 * _YEAR)
     if future.any() and (_BIRTH.search(name) or not is_planned):
-        year, this_year = (
-            np.datetime64(int(values[latest]), "us").item().year,
-            time.gmtime().tm_year,
-        )
+        year = np.datetime64(int(values[latest]), "us").item().year
+        this_year = time.gmtime().tm_year
         raise DataError(
             f"Column {shown(name)} has years of two digits, and {shown(text[latest].as_py())} may "
             f"be in {year - 100} or in {year}. Give the latest year that they can stand for: "
@@ -301,6 +336,7 @@ def _refuse_next_century(name: str, values: np.ndarray, text: Cells) -> None:
 
 
 def _size(values: np.ndarray) -> float:
+    """Their geometric mean, to one digit."""
     sample = np.abs(values[:: len(values) // 1000 + 1].astype(float))
     sample = sample[(sample > 1e-100) & (sample < 1e100)]
     return float(f"{np.exp(np.log(sample).mean()):.0e}") if len(sample) else 0.0

@@ -44,8 +44,8 @@ def read_labelled(data: io.BytesIO, kind: str, path: Path, context: Context) -> 
         sets = about.value_labels
         # SAS keeps its labels in a catalogue, beside the data.
         catalogues = path.with_name(f"{path.stem}.sas7bcat"), path.with_name("formats.sas7bcat")
-        if _PROGRAMS[kind] == "SAS" and (found := next(filter(Path.is_file, catalogues), None)):
-            sets = pyreadstat.read_sas7bcat(found, encoding=encoding)[1].value_labels
+        if _PROGRAMS[kind] == "SAS" and (beside := next(filter(Path.is_file, catalogues), None)):
+            sets = pyreadstat.read_sas7bcat(beside, encoding=encoding)[1].value_labels
     except DataError:
         raise
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as why:
@@ -55,8 +55,8 @@ def read_labelled(data: io.BytesIO, kind: str, path: Path, context: Context) -> 
         ) from None
     names = distinct_names(list(frame))
     columns = [
-        _cells(name, frame[own], sets.get(about.variable_to_label.get(own), {}), context)
-        for name, own in zip(names, frame, strict=True)
+        _cells(name, frame[key], sets.get(about.variable_to_label.get(key), {}), context)
+        for name, key in zip(names, frame, strict=True)
     ]
     yield pa.table(columns, names)
 
@@ -80,9 +80,8 @@ def _cells(name: str, values: pd.Series, labels: Labels, context: Context) -> Ce
         uses = Counter(tidy(label) for label in labels.values())
         levels = {c: f"{x} ({texts[c]})" if uses[x] > 1 else x for c, x in given.items()}
         context.declare(name, list(levels.values()), ordered=False)
-        return pa.chunked_array(
-            [list(map(levels.get, cells.to_pylist()))], TEXT
-        ).dictionary_encode()
+        named = list(map(levels.get, cells.to_pylist()))
+        return pa.chunked_array([named], TEXT).dictionary_encode()
     if cells.type == TEXT:
         return cells
 
@@ -94,6 +93,6 @@ def _cells(name: str, values: pd.Series, labels: Labels, context: Context) -> Ce
     beyond = [code for code in kept if bare and not bare[0] - 2 <= code <= bare[-1] + 2]
     codes = [code for code in beyond if is_code(code) and texts[code] not in real]
     if codes and context.needs(name):
-        found = f"holds amounts, but labels some of them: {listed([labels[c] for c in codes])}"
-        raise refusal_of_codes(name, found, [texts[code] for code in codes])
+        fact = f"holds amounts, but labels some of them: {listed([labels[c] for c in codes])}"
+        raise refusal_of_codes(name, fact, [texts[code] for code in codes])
     return pa.chunked_array([pa.array(values.where(values.isin(kept)).astype(float))])

@@ -13,10 +13,9 @@ from credibly.errors import DataError
 from credibly.tables.marks import MARKS, literal_marks
 from credibly.tables.names import tidy
 from credibly.tables.reading import limits
-from credibly.tables.reading.cells import TEXT, Cells
+from credibly.tables.reading.cells import TEXT, Cells, lengths, without_marks
 from credibly.tables.reading.charsets import LEGACY
 from credibly.tables.reading.formats import ColumnFormat
-from credibly.tables.reading.missing import without_marks
 from credibly.tables.reading.options import Context, Declared, flag
 from credibly.words import shown
 
@@ -48,7 +47,7 @@ def read_labels(
     name: str, text: Cells, known: ColumnFormat | None, context: Context
 ) -> tuple[Cells, ColumnFormat]:
     """The column with null for missing and one spelling a category: those of `known`, if given."""
-    if (pc.max(pc.binary_length(text)).as_py() or 0) > limits.MAX_CELL_LENGTH:
+    if lengths(text)[1] > limits.MAX_CELL_LENGTH:
         raise limits.cell_too_long(f"of column {shown(name)}")
     na, real = context.options.marks(name), context.options.marks(name, missing=False)
     is_prose = len(text[: 2 * _MAX_LABELS].unique()) > _MAX_LABELS
@@ -82,7 +81,8 @@ def read_labels(
     least = 1 if 2 * len(counts) <= counts.total() else 2
     common = {spelling[label] for label, n in counts.most_common(_MAX_SPELLINGS) if n >= least}
     width = _code_width(pa.array(list(counts), TEXT))
-    return text, ColumnFormat(name, "text", "", 0.0, tuple(sorted(common)), literal, width)
+    spellings = tuple(sorted(common))
+    return text, ColumnFormat(name, "text", spellings=spellings, literal=literal, code_width=width)
 
 
 def _check_letters(labels: set[str], known: ColumnFormat, context: Context) -> None:
@@ -143,5 +143,5 @@ def _as_code(label: str, width: int, settled: set[str]) -> str | None:
 def _code_width(text: Cells) -> int:
     if not all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in (text[:100], text)):
         return 0
-    shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
+    shortest, longest = lengths(text)
     return longest if shortest == longest > 1 and pc.any(pc.starts_with(text, "0")).as_py() else 0

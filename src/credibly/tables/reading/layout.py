@@ -36,7 +36,10 @@ _COMMENT = re.compile(
     r"|(?i:exported|generated|created|downloaded|printed|last updated?|copyright|end of)(:| .)"
 )
 _TOTAL = re.compile(rf"(?i)(grand |sub)?({TOTAL_WORDS}):?")
-_AVERAGE = re.compile(r"(?i)(average|avg|mean|median|count|min|max|all|overall|total .*):?")
+_STATISTIC = re.compile(
+    r"(?i)(average|avg|mean|median|count|n|min(imum)?|max(imum)?|all|overall|total .*|variance"
+    r"|s\.?[de]\.?|sem|std|st(d|andard)?\.? ?(dev|err)\w*\.?):?"
+)
 _MAX_FOOTER_ROWS = 1024
 _MAX_HEADER_ROWS = 4
 
@@ -159,10 +162,8 @@ def _joined(stack: Sequence[Row]) -> list[str]:
     cells = [["" if is_blank(c) else c for c in row] + [""] * (width - len(row)) for row in stack]
     *upper, lowest = cells
     names, above = [], [""] * len(upper)
-    counts, is_whole = (
-        Counter(lowest),
-        all(lowest[at] for at in range(width) if any(row[at] for row in upper)),
-    )
+    counts = Counter(lowest)
+    is_whole = all(lowest[at] for at in range(width) if any(row[at] for row in upper))
     for column in zip(*cells, strict=True):
         first = next((level for level, cell in enumerate(column) if cell), 0)
         above = [*above[:first], *column[first:-1]]
@@ -180,11 +181,8 @@ def _spans(row: Row) -> bool:
 def _is_subheader(header: Sequence[Row], rows: Sequence[Row], shape: Shape) -> bool:
     """Whether the first of `rows` goes on describing the columns, rather than being data."""
     row, cells = rows[0], _present(rows[0])
-    records = [
-        all(map(_RECORD.fullmatch, _filled(r).values()))
-        for r in rows[:_MAX_HEADER_ROWS]
-        if _filled(r)
-    ]
+    nearest = filter(None, map(_filled, rows[:_MAX_HEADER_ROWS]))
+    records = [all(map(_RECORD.fullmatch, filled.values())) for filled in nearest]
     if _is_units(row, shape) or (any(records[:2]) and not records[-1]):
         return True
     named = {at for above in header for at in _filled(above)}
@@ -215,11 +213,13 @@ def _find_header(rows: Sequence[Row], shape: Shape, known: set[str]) -> int:
     if is_pair and list(_filled(rows[0])) == [1] and shape.tally(rows[1])[1] == 0 and rows[1][0]:
         return 0  # one column beside its row names
     wide = [index for index, row in enumerate(rows) if shape.is_wide(row)] or [0]
-    # A gap and then a new header start another table: the longest one is the data.
+    # A gap and then another header start another table: the longest one is the data.
     tables = [wide[:1]]
     for above, index in pairwise(wide):
         values, words = shape.tally(rows[index])
-        if not all(map(_filled, rows[above:index])) and not values and 2 * words > len(shape.typed):
+        is_apart = not all(map(_filled, rows[above:index]))
+        is_header = not values and 2 * words > len(shape.typed)
+        if is_apart and is_header and rows[index] != rows[tables[-1][0]]:
             tables.append([])
         tables[-1].append(index)
     table = max(tables, key=len)
@@ -293,23 +293,25 @@ def _footer_start(rows: Sequence[Row], shape: Shape) -> int:
     return start
 
 
-def _total_label(row: Row, shape: Shape) -> int | None:
-    """The column whose word marks the row as one of totals or averages."""
+def _total_label(row: Row, shape: Shape, is_apart: bool) -> int | None:
+    """The column whose word marks the row as one of totals, or of statistics such as means."""
     filled = _present(row)
     words = [at for at, cell in filled.items() if not _is_value(cell)]
     if len(words) != 1 or len(filled) < 2:
         return None
     # "Average" is a likely category too, so it needs a second sign.
-    word, out_of_place = filled[words[0]], words[0] in shape.typed or shape.worded - set(filled)
-    is_total = _TOTAL.fullmatch(word) or (out_of_place and _AVERAGE.fullmatch(word))
+    word, stands_out = filled[words[0]], words[0] in shape.typed or shape.worded - set(filled)
+    is_total = _TOTAL.fullmatch(word) or ((stands_out or is_apart) and _STATISTIC.fullmatch(word))
     return words[0] if is_total else None
 
 
 def _filled(row: Row) -> dict[int, str]:
+    """The cells that are not blank, by position."""
     return {at: cell.strip() for at, cell in enumerate(row[:_JUDGED_COLUMNS]) if not is_blank(cell)}
 
 
 def _present(row: Row) -> dict[int, str]:
+    """Those that are no mark for a missing value either."""
     return {position: cell for position, cell in _filled(row).items() if not is_mark(cell)}
 
 
@@ -318,10 +320,9 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_near_value(cell: str) -> bool:
-    is_short = len(cell) <= 20 and bool(
-        _NEAR_VALUE.fullmatch(cell) or re.match(f"{LIMIT}|nd ?<", cell)
-    )
-    return is_short or _is_value(cell)
+    if len(cell) <= 20 and (_NEAR_VALUE.fullmatch(cell) or re.match(f"{LIMIT}|nd ?<", cell)):
+        return True
+    return _is_value(cell)
 
 
 def _is_comment(row: Row) -> bool:
@@ -383,18 +384,20 @@ class Layout:
         top = max(0, end - _MAX_FOOTER_ROWS)
         last = [as_text(cells[top:end]).fill_null("") for cells in block.columns[:_JUDGED_COLUMNS]]
         rows = list(zip(*(cells.to_pylist() for cells in last), strict=True))
-        if (start := _footer_start(rows, shape)) < len(rows):
-            self._context.say(
-                f"Skipped {counted(len(rows) - start, 'row')} of notes below the table."
-            )
-        filled = filled[filled < top + start]
+        if notes := len(rows) - _footer_start(rows, shape):
+            self._context.say(f"Skipped {counted(notes, 'row')} of notes below the table.")
+        filled = filled[filled < end - notes]
+        # Rows stand apart if an empty one is above them, and all from there on are statistics.
+        gaps = filled[1:][(np.diff(filled) > 1) & (filled[1:] >= top)]
+        closing = [rows[at - top] for at in filled[filled >= gaps[-1]]] if len(gaps) else []
+        is_apart = bool(closing) and all(_total_label(r, shape, True) is not None for r in closing)
         while len(filled) > 2 and filled[-1] >= top and self._context.options.totals != "keep":
-            at = _total_label(row := rows[filled[-1] - top], shape)
+            row = rows[filled[-1] - top]
+            at = _total_label(row, shape, is_apart and filled[-1] >= gaps[-1])
             if at is None or pc.sum(pc.equal(as_text(block[at]), row[at])).as_py() > 1:
                 break  # a word that recurs is a category like any other
-            self._context.say(
-                f"Skipped a closing row of totals; {flag('totals', 'keep')} keeps it."
-            )
+            remedy = f"{flag('totals', 'keep')} keeps it"
+            self._context.say(f"Skipped a closing row of totals or means; {remedy}.")
             filled = filled[:-1]
         return int(filled[-1]) + 1 if len(filled) else 0
 

@@ -12,9 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from credibly.tables.reading.cells import NO_TEXT, TEXT, Cells, any_match, factorize, try_cast
+from credibly.tables.reading.cells import (
+    NO_TEXT,
+    TEXT,
+    Cells,
+    any_match,
+    factorize,
+    matches,
+    try_cast,
+    without_words,
+)
 from credibly.tables.reading.conventions import DECIMAL_MARKS, Readings
-from credibly.tables.reading.missing import without_words
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _BARE = rf"^[+-]?[\d.,]*\d[.,]?{_EXPONENT}$"
@@ -27,7 +35,7 @@ _CURRENCY = (
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱¢]|Rs\.?|kr\.?|zł|Kč"
     r"|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|BRL|SEK|NOK|DKK|PLN|MXN|ZAR"
 )
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<before>[+-])? ?(?P<currency>{_CURRENCY}|%)? ?(?P<open>\()?(?P<sign>[+-])? ?"
     r"(?P<digits>[1-9][0-9]{0,2}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|[0-9.,]*[0-9])"
     r"(?P<exponent>[eE][+-]?[0-9]+)?(?(open)\))(?P<after>-)?(?P<gap> )?"
@@ -62,20 +70,20 @@ def read_numbers(text: Cells, *, doubt_points: bool = False) -> Readings:
             return Readings("number", (plain.to_numpy(),), proven=0)
     text = without_words(text)
     distinct, codes = factorize(text)
-    dressed = ~pc.match_substring_regex(distinct, _BARE).to_numpy(zero_copy_only=False)
+    formatted = ~matches(distinct, _BARE)
     counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
-    numbers = [_undress(cell) for cell in distinct.filter(dressed).to_pylist()]
+    numbers = [_split_unit(cell) for cell in distinct.filter(formatted).to_pylist()]
 
     # A column has one unit: 5 kg and 5 lb are not on one scale, so the rarer is left unread.
-    tally = Counter({"": int(counts[~dressed].sum())})
-    for (digits, unit), count in zip(numbers, counts[dressed].tolist(), strict=True):
+    tally = Counter({"": int(counts[~formatted].sum())})
+    for (digits, unit), count in zip(numbers, counts[formatted].tolist(), strict=True):
         tally[unit] += count if digits else 0
     unitless = tally.pop("")
     unit, count = max(tally.items(), key=lambda item: item[1], default=("", 0))
     is_money = bool(re.fullmatch(_CURRENCY, unit))  # of which often only the first has a sign
     unit = unit if count >= unitless or is_money else ""
-    kept = pa.array([digits if own in ("", unit) else None for digits, own in numbers], TEXT)
-    distinct = pc.replace_with_mask(distinct, dressed, kept)
+    kept = pa.array([digits if sign in ("", unit) else None for digits, sign in numbers], TEXT)
+    distinct = pc.replace_with_mask(distinct, formatted, kept)
     values = tuple(np.append(_under(distinct, mark), np.nan)[codes] for mark in (0, 1))
     if unit.startswith("days"):  # the points are our own, and say nothing of the file
         values = values[:1]
@@ -90,7 +98,7 @@ def proves_point(text: Cells) -> bool:
 
 def has_unit(cell: str) -> bool:
     """Whether the cell is a number with a known unit or currency."""
-    return _UNIT.fullmatch(_undress(cell)[1]) is not None
+    return _UNIT.fullmatch(_split_unit(cell)[1]) is not None
 
 
 def _under(bare: pa.Array, convention: int) -> np.ndarray:
@@ -99,7 +107,7 @@ def _under(bare: pa.Array, convention: int) -> np.ndarray:
     return pc.replace_substring(valid, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _undress(cell: str) -> tuple[str | None, str]:
+def _split_unit(cell: str) -> tuple[str | None, str]:
     """A number as its sign, digits, points and commas, and its unit; None if it is no number."""
     if len(cell) > 60 or re.search("[0-9][²³¹⁰-⁹¼-¾⅐-⅞]", cell):  # which would turn into digits
         return None, ""
@@ -110,11 +118,12 @@ def _undress(cell: str) -> tuple[str | None, str]:
     if cell.lstrip("+-").lower() in ("inf", "infinity", "∞"):
         return "-inf" if cell[0] == "-" else "inf", ""
     bracketed = cell.startswith("(") and cell.endswith(")")
-    match = _DRESSED.fullmatch(cell[1:-1].strip() if bracketed else cell)
+    match = _FORMATTED.fullmatch(cell[1:-1].strip() if bracketed else cell)
     if match is None:
         return None, ""
     signs = [match[part] for part in ("before", "open", "sign", "after") if match[part]]
-    signs += ["("] * bracketed
+    if bracketed:
+        signs.append("(")
     unit, scale = match["unit"] or "", match["scale"] or ""
     is_code = unit and (match["currency"] or not (match["gap"] or _UNIT.fullmatch(unit)))
     if is_code or len(signs) > 1 or (scale and match["exponent"]):

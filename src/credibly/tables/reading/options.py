@@ -1,6 +1,7 @@
 """What the user can tell the reader, and what the reader tells the user."""
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,9 +37,7 @@ class ReadOptions:
     used: Sequence[str] | None = None
     dropped: Sequence[str] = ()
     needed: Sequence[str | None] = ()  # in a later file, beside the columns of the fit
-    ranges: Mapping[str, tuple[float, float]] = field(
-        default_factory=dict
-    )  # of numbers, at the fit
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # at the fit
 
     def __post_init__(self) -> None:
         settle = vars(self).update  # which a frozen class allows
@@ -72,9 +71,9 @@ class ReadOptions:
 
     def marks(self, column: str, *, missing: bool = True) -> list[str]:
         """Those of `na`, or else of `not_na`, that hold in a column. "age=99" holds in one."""
-        own, other = (self.na, self.not_na) if missing else (self.not_na, self.na)
-        overruled = _marks_of(column, other)
-        return [mark for mark in own if mark not in overruled] + _marks_of(column, own)
+        these, opposite = (self.na, self.not_na) if missing else (self.not_na, self.na)
+        overruled = _marks_of(column, opposite)
+        return [mark for mark in these if mark not in overruled] + _marks_of(column, these)
 
     def _refuse(self, option: str, wanted: str) -> None:
         raise DataError(f"{flag(option)} must be {wanted}; got {getattr(self, option)!r}.")
@@ -93,15 +92,14 @@ def flag(option: str, *values: str | int) -> str:
     if not values:
         return f"{option} ({name})"
     typed = [str(v) if str(v).lstrip("-").isalnum() else repr(v) for v in values]
-    flags = " ".join(
-        f"{name}{'=' if text.lstrip(chr(39))[:1] == '-' else ' '}{text}" for text in typed
-    )
+    # After a space, a leading minus would pass for another flag.
+    flags = " ".join(name + ("=" if re.match("'*-", text) else " ") + text for text in typed)
     return f"{option}={list(values) if option in (*_LISTS, 'drop') else values[0]!r} ({flags})"
 
 
-def refusal_of_codes(column: str, found: str, codes: Sequence[str]) -> DataError:
+def refusal_of_codes(column: str, fact: str, codes: Sequence[str]) -> DataError:
     return DataError(
-        f"Column {shown(column)} {found}. If that means missing, pass {flag('na', *codes)}; "
+        f"Column {shown(column)} {fact}. If that means missing, pass {flag('na', *codes)}; "
         f"if it is real, {flag('not_na', *codes)}. "
         f"Write {f'{column}={codes[0]}'!r} for this column alone."
     )
@@ -124,6 +122,8 @@ class Declared(NamedTuple):
 
 @dataclass
 class Context:
+    """What the steps of one read share: its settings, what they learn, and what they say."""
+
     options: ReadOptions
     like: TableFormat | None
     verbatim: Sequence[str]

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from credibly.errors import DataError
+from credibly.tables.arrow import is_in_order_of_appearance, pandas_categories
 from credibly.tables.names import distinct_names
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, as_text, is_numeric, try_cast
@@ -43,15 +44,15 @@ def read_parquet(source: BinaryIO, context: Context) -> Iterator[pa.Table]:
         groups = np.array_split(np.arange(file.num_row_groups), context.part[1])[context.part[0]]
         done = sum(file.metadata.row_group(at).num_rows for at in range(min(groups, default=0)))
         rows = max(1, context.block_bytes * total // max(1, size))
-        categories = _categories(schema)
-        unordered = _merely_encoded(file, rows)
+        categories = _categories(file, rows)
         for batch in file.iter_batches(batch_size=rows, row_groups=groups.tolist()):
             batch.validate(full=True)
             columns = [plain_cells(pa.chunked_array([batch.column(at)])) for at in fields]
             for place, at in enumerate(fields):
                 if at in categories:
-                    levels = _levels(batch.column(at)) if at not in unordered else []
-                    context.declare(names[place], levels, ordered=categories[at])
+                    declares, is_ordered = categories[at]
+                    levels = _levels(batch.column(at)) if declares else []
+                    context.declare(names[place], levels, ordered=is_ordered)
                     columns[place] = as_text(columns[place]).dictionary_encode()
             columns += [i["start"] + i["step"] * (done + np.arange(len(batch))) for i in ranges]
             done += len(batch)
@@ -89,33 +90,20 @@ def _data_fields(schema: pa.Schema, context: Context) -> dict[int, str]:
     return fields
 
 
-def _pandas_categories(schema: pa.Schema) -> dict[int, bool]:
-    described = (schema.pandas_metadata or {}).get("columns", ())
-    about = {
-        c.get("field_name"): c["metadata"] for c in described if c["pandas_type"] == "categorical"
-    }
-    return {at: about[name]["ordered"] for at, name in enumerate(schema.names) if name in about}
-
-
-def _categories(schema: pa.Schema) -> dict[int, bool]:
-    """By position, whether each category is ordered. Only pandas notes those that are numbers."""
-    kinds = enumerate(schema.types)
-    dictionaries = {at: kind.ordered for at, kind in kinds if pa.types.is_dictionary(kind)}
-    return _pandas_categories(schema) | dictionaries
-
-
-def _merely_encoded(file: "ParquetFile", rows: int) -> set[int]:
-    """The dictionaries that list texts as an encoder met them, so that their order says nothing."""
-    schema, found = file.schema_arrow, set()
-    for at in _categories(schema).keys() - _pandas_categories(schema).keys():
-        if (kind := schema.types[at]).ordered or not file.metadata.num_rows:
-            continue
-        codes = next(file.iter_batches(rows, columns=[schema.names[at]])).column(0).indices
-        met = codes.drop_null().unique().to_numpy()
-        is_as_met = kind.index_type == pa.int32() and np.array_equal(met, np.arange(len(met)))
-        if is_as_met or kind.index_type == pa.uint32():  # as Polars' Categorical has
-            found.add(at)
-    return found
+def _categories(file: "ParquetFile", rows: int) -> dict[int, tuple[bool, bool]]:
+    """By position: whether each category declares its levels, and whether they are ordered."""
+    schema, categories = file.schema_arrow, {}
+    of_pandas = pandas_categories(schema)  # only pandas notes those that are numbers
+    for at, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
+        if pa.types.is_dictionary(kind):
+            declares = name in of_pandas or kind.ordered or not file.metadata.num_rows
+            if not declares:
+                first = next(file.iter_batches(rows, columns=[name])).column(0)
+                declares = not is_in_order_of_appearance(first.indices.drop_null().to_numpy(), kind)
+            categories[at] = declares, kind.ordered
+        elif name in of_pandas:
+            categories[at] = True, of_pandas[name]
+    return categories
 
 
 def _levels(column: pa.Array) -> list[str]:

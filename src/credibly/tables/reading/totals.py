@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask
+from credibly.tables.reading.cells import TEXT, Cells, any_match, as_mask, matches
 
 TOTAL_WORDS = "totals?|totaal|totale|sum|summe|gesamt|итого|合計|合计"
 _LABEL = rf"(?i)(^|[^\pL])((sub|zwischen)?({TOTAL_WORDS})|all|overall|ergebnis)($|[^\pL])"
@@ -37,18 +37,19 @@ class Totals:
 
     def find(self, block: pa.Table, numbers: Iterable[tuple[str, np.ndarray]]) -> np.ndarray:
         """A mask of the block's rows. `numbers` gives its columns of numbers, by name."""
-        judged, shown = dict(islice(numbers, _JUDGED_COLUMNS)), block.columns[:_JUDGED_COLUMNS]
+        judged, labels = dict(islice(numbers, _JUDGED_COLUMNS)), block.columns[:_JUDGED_COLUMNS]
         self._names = list(judged) if self._names is None else self._names
         columns = [judged.get(name, np.broadcast_to(np.nan, len(block))) for name in self._names]
-        totals, start = _matching(shown, _SURE_LABEL), [np.zeros((2, len(columns)))]
+        totals, start = _matching(labels, _SURE_LABEL), [np.zeros((2, len(columns)))]
         if not columns:
             return totals
         tallies = self._tallies or start * 2
         with np.errstate(all="ignore"):
-            for order, rows, bar in _guesses(shown, columns, is_first=not self._tallies):
-                if found := _adding_up([part[order] for part in columns], rows, tallies, bar):
-                    totals[np.arange(len(block))[order][found]] = True
-                    # A later guess may find higher totals, of the rows that are left.
+            for order, rows, threshold in _candidates(labels, columns, is_first=not self._tallies):
+                ordered = [part[order] for part in columns]
+                if summing := _adding_up(ordered, rows, tallies, threshold):
+                    totals[np.arange(len(block))[order][summing]] = True
+                    # Later candidates may be higher totals, of the rows that are left.
                     columns[:] = [np.where(totals, np.nan, part) for part in columns]
             *tallies, running = tallies
             rows = np.flatnonzero(totals)
@@ -63,28 +64,27 @@ def subtotals_by_label(block: pa.Table, totals: np.ndarray) -> tuple[np.ndarray,
 
     `totals` are the rows that add up. The word is a category if it marks two rows running.
     """
-    shown = block.columns[:_JUDGED_COLUMNS]
-    called = _matching(shown, SUBTOTAL)
+    labels = block.columns[:_JUDGED_COLUMNS]
+    called = _matching(labels, SUBTOTAL)
     if not called.any():
         return called, True
-    blanks = (blank for blank, _ in _blanks(shown))
-    if totals[called].any() or any(
-        b[called].all() and 2 * b[~called].sum() < len(b) for b in blanks
-    ):
+    has_blank = any(b[called].all() and 2 * b[~called].sum() < len(b) for b in _blanks(labels))
+    if totals[called].any() or has_blank:
         return called, True
     is_category = bool((called[1:] & called[:-1]).any())
     return called & (not is_category), is_category
 
 
-def _guesses(
-    shown: list[Cells], columns: list[np.ndarray], is_first: bool
+def _candidates(
+    labels: list[Cells], columns: list[np.ndarray], is_first: bool
 ) -> Iterator[tuple[slice | np.ndarray, np.ndarray, float]]:
-    """An order of the rows in which totals follow their parts, their places in it, and the bar."""
-    count = len(columns[0])
-    for marked, bar in [(_matching(shown, _LABEL), _LABELLED), *_blanks(shown)]:
-        yield _DOWN, np.flatnonzero(marked), bar
+    """An order of the rows in which totals follow their parts, their places in it, and the
+    chance of a coincidence below which they count."""
+    count, blanks = len(columns[0]), [(blank, _MARKED) for blank in _blanks(labels)]
+    for marked, threshold in [(_matching(labels, _LABEL), _LABELLED), *blanks]:
+        yield _DOWN, np.flatnonzero(marked), threshold
         if is_first:  # pivot tables put each above its group
-            yield _UP, np.flatnonzero(marked[_UP]), bar
+            yield _UP, np.flatnonzero(marked[_UP]), threshold
     if is_first and count <= _LONGEST_RUN:
         yield _DOWN, _chain(np.nan_to_num(np.column_stack(columns))), _UNMARKED
     yield _DOWN, np.array([count - 1]), _MARKED
@@ -96,20 +96,21 @@ def _guesses(
             yield order, np.array([count - 1]), _MARKED / 10
 
 
-def _matching(shown: list[Cells], label: str) -> np.ndarray:
-    found = np.zeros(len(shown[0]), bool)
-    for cells in shown:
+def _matching(labels: list[Cells], label: str) -> np.ndarray:
+    rows = np.zeros(len(labels[0]), bool)
+    for cells in labels:
         if cells.type == TEXT and any_match(cells[:_LONGEST_RUN].unique(), label):
-            found |= as_mask(pc.match_substring_regex(cells, label))
-    return found
+            rows |= matches(cells, label)
+    return rows
 
 
-def _blanks(shown: list[Cells]) -> Iterator[tuple[np.ndarray, float]]:
-    for cells in shown:
+def _blanks(labels: list[Cells]) -> Iterator[np.ndarray]:
+    """A mask of the empty cells, for each column that has any."""
+    for cells in labels:
         if cells.type == TEXT and pc.min(pc.binary_length(cells[:_LONGEST_RUN])).as_py() == 0:
-            yield as_mask(pc.equal(cells, "")), _MARKED
+            yield as_mask(pc.equal(cells, ""))
         elif cells.null_count:
-            yield as_mask(cells.is_null()), _MARKED
+            yield as_mask(cells.is_null())
 
 
 def _chain(values: np.ndarray) -> np.ndarray:
@@ -128,11 +129,11 @@ def _chain(values: np.ndarray) -> np.ndarray:
 
 
 def _adding_up(
-    columns: list[np.ndarray], rows: np.ndarray, earlier: list[np.ndarray], bar: float
+    columns: list[np.ndarray], rows: np.ndarray, earlier: list[np.ndarray], threshold: float
 ) -> list[int]:
     """Those of `rows` that hold the sums of the rows above, if most do, and not by chance."""
     *ends, running = earlier
-    fewest_parts = 2 if bar == _LABELLED or len(rows) > 1 else 3
+    fewest_parts = 2 if threshold == _LABELLED or len(rows) > 1 else 3
     telling = 0  # rows that add up several parts
     start, latest, largest = 0, ends[-1], np.zeros(len(columns))
     chances: dict[int, np.ndarray] = {}
@@ -141,17 +142,13 @@ def _adding_up(
             return []
         running = running + _tally(columns, start, row)
         peaks = [np.fmax.reduce(np.abs(part[start:row]), initial=0) for part in columns]
-        largest, cells = (
-            np.maximum(largest, peaks),
-            np.array([part[row] for part in columns], float),
-        )
+        largest = np.maximum(largest, peaks)
+        cells = np.array([part[row] for part in columns], float)
         # It sums the rows since the last total; or, right below one, several runs or all of them.
         is_higher = np.array_equal(running, ends[-1])
-        starts = [
-            np.zeros_like(running),
-            *(ends[-_LOOKED_BACK:] if is_higher else [ends[-1], latest]),
-        ]
-        each = _coincidences(cells, running - np.array(starts), largest, fewest_parts)
+        starts = ends[-_LOOKED_BACK:] if is_higher else [ends[-1], latest]
+        runs = running - np.array([np.zeros_like(running), *starts])
+        each = _coincidences(cells, runs, largest, fewest_parts)
         if np.isnan(each).all():
             running = running + _tally(columns, row, row + 1)
         else:
@@ -166,9 +163,10 @@ def _adding_up(
     is_summed = 2 * np.isfinite(table).sum(axis=0) > len(rows)
     is_summed &= 3 * (table < 1).sum(axis=0) >= len(rows)
     log_ways = np.log(len(columns)) + (len(rows) - len(chances)) * np.log(2)
-    if not is_summed.any() or np.nansum(np.log(table[:, is_summed])) + log_ways >= np.log(bar):
+    log_chance = np.nansum(np.log(table[:, is_summed])) + log_ways
+    if not is_summed.any() or log_chance >= np.log(threshold):
         return []
-    return [row for row, own in chances.items() if np.isfinite(own[is_summed]).any()]
+    return [row for row, chance in chances.items() if np.isfinite(chance[is_summed]).any()]
 
 
 def _coincidences(
@@ -179,10 +177,8 @@ def _coincidences(
     It is NaN where the cell is not near. `largest` is each column's largest part.
     """
     sums, parts, size = tallies[:, 0], tallies[:, 1], np.abs(cells)
-    last_digit, miss = (
-        np.array([_last_digit(cell) for cell in cells.tolist()]),
-        np.abs(sums - cells),
-    )
+    last_digit = np.array([_last_digit(cell) for cell in cells.tolist()])
+    miss = np.abs(sums - cells)
     rounding = np.minimum(np.minimum(last_digit, 1) * np.sqrt(parts), size / 100)
     # Many digits that agree are unlikely, and so is a value far above all the others.
     chances = np.minimum(1, (last_digit + 2 * miss) / size * (largest / size) ** 3)
