@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -58,12 +58,17 @@ def unheard() -> AbstractContextManager[None]:
     return listening(lambda stage, fraction: None)
 
 
-@contextmanager
-def within(part: str) -> Iterator[None]:
+def within(part: str) -> AbstractContextManager[None]:
     """Name the enclosed work's stages as belonging to `part`, such as a fold."""
     outer = _listener.get()
-    with listening(outer and (lambda stage, fraction: outer(f"{part}: {stage.lower()}", fraction))):
-        yield
+    return listening(outer and (lambda stage, done: outer(f"{part}: {stage.lower()}", done)))
+
+
+def _stopping_at(stop: threading.Event) -> Context:
+    """The caller's context, for work in another thread that `stop` ends."""
+    context = copy_context()
+    context.run(_stops.set, (*_stops.get(), stop))
+    return context
 
 
 def results_of(
@@ -102,13 +107,8 @@ def by_deadline(work: Callable[[], Result], deadline: float) -> Result:
     if on_cluster():  # which only this thread knows of
         return work()
     stop, pool = threading.Event(), ThreadPoolExecutor(1)
-
-    def run() -> Result:
-        _stops.set((*_stops.get(), stop))
-        return work()
-
     try:
-        return results_of([pool.submit(copy_context().run, run)], deadline)[0]
+        return results_of([pool.submit(_stopping_at(stop).run, work)], deadline)[0]
     finally:
         stop.set()
         pool.shutdown(wait=False)
@@ -122,13 +122,12 @@ def interruptible(work: Callable[[], Result], grace: float = 0.5) -> Result:
     stop, outcome = threading.Event(), Future[Result]()
 
     def run() -> None:
-        _stops.set((*_stops.get(), stop))
         try:
             outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
+    thread = threading.Thread(target=_stopping_at(stop).run, args=(run,), daemon=True)
     thread.start()
     try:
         return results_of([outcome])[0]
@@ -138,7 +137,7 @@ def interruptible(work: Callable[[], Result], grace: float = 0.5) -> Result:
         raise
 
 
-def worker_count(n_jobs: int | None) -> int:
+def _worker_count(n_jobs: int | None) -> int:
     """`n_jobs` as scikit-learn reads it: None is one, -1 is all cores, -2 all but one."""
     if n_jobs is None:
         return 1
@@ -153,18 +152,13 @@ def thread_map(
     joblib's threads are not used, as they can't be told to stop and add 10 ms to every call.
     """
     items = list(items)
-    if len(items) <= 1 or (workers := min(worker_count(n_jobs), len(items))) <= 1:
+    if len(items) <= 1 or (workers := min(_worker_count(n_jobs), len(items))) <= 1:
         return [function(item) for item in items]
-    stop = threading.Event()
-
-    def run(item: Item) -> Result:
-        _stops.set((*_stops.get(), stop))
-        return function(item)
-
-    pool = ThreadPoolExecutor(workers)
+    stop, pool = threading.Event(), ThreadPoolExecutor(workers)
     try:
         with single_threaded_blas:  # here, since the workers may not be allowed to set it
-            return results_of([pool.submit(copy_context().run, run, item) for item in items])
+            tasks = [pool.submit(_stopping_at(stop).run, function, item) for item in items]
+            return results_of(tasks)
     finally:
         stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
@@ -204,7 +198,7 @@ def process_map(
     items = list(items)
     # A thread's siblings have the other cores already.
     is_alone = not threading.current_thread().name.startswith("ThreadPoolExecutor")
-    workers = min(worker_count(n_jobs), len(items)) if is_alone else 1
+    workers = min(_worker_count(n_jobs), len(items)) if is_alone else 1
     workers = -1 if n_jobs == -1 and on_cluster() else workers
     parallel, results = Parallel(workers, max_nbytes=None, return_as="generator"), []
     for result in parallel(delayed(_unheard)(function, item) for item in items):

@@ -78,7 +78,7 @@ def chance(probability: float) -> str:
 
 def printable(text: object) -> str:
     """With control characters spelt out, as in \\x1b."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def printable_lines(text: str) -> str:

@@ -50,7 +50,7 @@ class Batches(ABC):
         def of_batch(batch: Batch) -> Total | None:
             return None if batch.rows is None else function(batch.rows)
 
-        return some(self.folded(of_batch, combine, stage))
+        return with_rows(self.folded(of_batch, combine, stage))
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ def first_rows(batches: Iterable[Batch]) -> Labelled | None:
     return next((batch.rows for batch in batches if batch.rows is not None), None)
 
 
-def some(found: Total | None) -> Total:
-    if found is None:
+def with_rows(total: Total | None) -> Total:
+    """A total is None if no batch had rows, which is refused."""
+    if total is None:
         raise DataError("There is no row with a target and a positive weight to learn from.")
-    return found
+    return total

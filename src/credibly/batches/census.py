@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from credibly.batches.base import Batch, Batches, some
+from credibly.batches.base import Batch, Batches, with_rows
 from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs
 from credibly.tables.survey import survey
@@ -29,7 +29,7 @@ class Census:
 
 
 @dataclass(frozen=True)
-class Found:
+class FirstPass:
     """A census, and what the reader said meanwhile."""
 
     census: Census | None
@@ -48,30 +48,30 @@ class Surveyor(Protocol):
     def settled(self, encoding: Encoding) -> Encoding: ...
 
 
-def take_census(batches: Batches, surveyor: Surveyor) -> tuple[Census, Found]:
-    first = some(batches.first())
+def take_census(batches: Batches, surveyor: Surveyor) -> tuple[Census, FirstPass]:
+    first = with_rows(batches.first())
     like = surveyor.survey(first)
     if len(first) >= ENOUGH_TO_TELL_IDENTIFIERS:  # else their tally would grow with the rows
         like = surveyor.without_identifiers(like, None)
     size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(like.columns), 1000))
     count = partial(_of_batch, like=like, size=size, n_jobs=1 if batches.spread else -1)
-    found = some(batches.folded(count, partial(_merged, size=size), "Surveying the columns"))
-    census = some(found.census)
+    passed = with_rows(batches.folded(count, partial(_merged, size=size), "Surveying the columns"))
+    census = with_rows(passed.census)
     encoding = surveyor.settled(surveyor.without_identifiers(census.encoding, census.rows))
-    return replace(census, encoding=encoding), found
+    return replace(census, encoding=encoding), passed
 
 
-def _of_batch(batch: Batch, like: Encoding, size: int, n_jobs: int) -> Found:
+def _of_batch(batch: Batch, like: Encoding, size: int, n_jobs: int) -> FirstPass:
     census, rows = None, batch.rows
     if rows is not None:
         encoding = survey(rows.inputs, rows.weights, like=like, n_jobs=n_jobs)
         keys = np.random.default_rng(batch.place).random(len(rows))
         targets = rows.y.drop_duplicates().iloc[: MAX_CLASSES + 1]
         census = Census(encoding, len(rows), targets, *_lowest(rows, keys, size))
-    return Found(census, batch.left_out, batch.notes, batch.warnings)
+    return FirstPass(census, batch.left_out, batch.notes, batch.warnings)
 
 
-def _merged(first: Found, second: Found, size: int) -> Found:
+def _merged(first: FirstPass, second: FirstPass, size: int) -> FirstPass:
     one, other = first.census, second.census
     census = one or other
     if one and other:
@@ -84,11 +84,9 @@ def _merged(first: Found, second: Found, size: int) -> Found:
             pd.concat([one.targets, other.targets]).drop_duplicates().iloc[: MAX_CLASSES + 1],
             *_lowest(rows, np.append(one.keys, other.keys[near]), size),
         )
-    notes, warnings = (
-        tuple(dict.fromkeys(said))
-        for said in (first.notes + second.notes, first.warnings + second.warnings)
-    )
-    return Found(census, first.left_out + second.left_out, notes, warnings)
+    notes = tuple(dict.fromkeys(first.notes + second.notes))
+    warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
+    return FirstPass(census, first.left_out + second.left_out, notes, warnings)
 
 
 def _lowest(rows: Labelled, keys: np.ndarray, size: int) -> tuple[Labelled, np.ndarray]:

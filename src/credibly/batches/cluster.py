@@ -1,5 +1,6 @@
 """Batches on Dask, which does all the scheduling and redoes the work of a worker that dies."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,10 +25,9 @@ class Partitioned(Batches):
     spread = True
 
     def first(self) -> Labelled | None:
-        from dask import delayed
-
+        read = as_task(partial(_first, self.read))
         for number, part in enumerate(self.parts):
-            if rows := delayed(_first)(self.read, number, *part).compute():
+            if rows := read(number, *part).compute():
                 return rows
         return None
 
@@ -37,34 +37,35 @@ class Partitioned(Batches):
         combine: Callable[[Total, Total], Total],
         stage: str,
     ) -> Total | None:
-        from dask import delayed
-
         progress(stage)
-        # One key for what all parts share, so that it travels to each worker once.
-        fold = delayed(_Fold(self.read, function, combine), pure=False, traverse=False)
-        level = [delayed(_Fold.of_part)(fold, k, *part) for k, part in enumerate(self.parts)]
+        fold = as_task(partial(_folded, self.read, function, combine))
+        merge = as_task(partial(combined, combine))
+        level = [fold(number, *part) for number, part in enumerate(self.parts)]
         while len(level) > 1:
-            starts = range(0, len(level), FAN_IN)
-            level = [delayed(_Fold.of_totals)(fold, *level[k : k + FAN_IN]) for k in starts]
+            level = [merge(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
         with single_threaded_blas:  # for a scheduler of local threads
             return level[0].compute()
 
 
-class _Fold:
-    def __init__(self, read: Any, function: Any, combine: Any) -> None:
-        self.read, self.function, self.combine = read, function, combine
+def as_task(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Its calls are delayed. They share it under one key, so that it travels to a worker once."""
+    from dask import delayed
 
-    def of_part(self, number: int, *part: Any) -> Any:
-        with unheard():
-            stream = Streamed(partial(self.read, number, *part))
-            return stream.folded(self.function, self.combine, "")
-
-    def of_totals(self, *totals: Any) -> Any:
-        return combined(self.combine, *totals)
+    return partial(delayed(operator.call), delayed(function, pure=False, traverse=False))
 
 
-def _first(read: Any, number: int, *part: Any) -> Labelled | None:
-    return first_rows(read(number, *part))
+def _folded(
+    read: Callable[..., Iterable[Batch]],
+    function: Callable[[Batch], Total | None],
+    combine: Callable[[Total, Total], Total],
+    *part: Any,
+) -> Total | None:
+    with unheard():
+        return Streamed(partial(read, *part)).folded(function, combine, "")
+
+
+def _first(read: Callable[..., Iterable[Batch]], *part: Any) -> Labelled | None:
+    return first_rows(read(*part))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.batches.base import Batch
-from credibly.batches.cluster import Partitioned
+from credibly.batches.cluster import Partitioned, as_task
 from credibly.errors import DataError
 from credibly.tables.frames import as_series
 from credibly.tables.pairing import beside, dask_parts, is_lazy, require_one_shuffle
@@ -26,25 +26,16 @@ def partitioned(X: Any, y: Any, sample_weight: Any) -> Partitioned:
 def by_partition(function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray) -> Any:
     """A lazy array of `function` of each partition. `like` is a result for no rows."""
     import dask.array
-    from dask import delayed
 
     _require_table(X)
-    shared = delayed(_Predictor(function, like), pure=False, traverse=False)
+    predict = as_task(lambda rows: function(rows) if rows.shape[0] else like)
     parts = dask_parts(X)
     sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
     blocks = [
-        dask.array.from_delayed(shared.of(part), (size, *like.shape[1:]), meta=like)
+        dask.array.from_delayed(predict(part), (size, *like.shape[1:]), meta=like)
         for part, size in zip(parts, sizes, strict=True)
     ]
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
-
-
-class _Predictor:
-    def __init__(self, function: Callable[[Any], np.ndarray], like: np.ndarray) -> None:
-        self.function, self.like = function, like
-
-    def of(self, rows: Any) -> np.ndarray:
-        return self.function(rows) if rows.shape[0] else self.like
 
 
 def _read(number: int, X: Any, y: Any, weights: Any) -> list[Batch]:
@@ -63,8 +54,8 @@ def _cut(column: Any, X: Any, parts: list[Any], name: str) -> list[Any]:
     if column is None or np.isscalar(column):
         return [column] * len(parts)
     if is_lazy(column) and len(pieces := dask_parts(column)) == len(parts):
-        own, theirs = (getattr(table, "chunks", [[np.nan]])[0] for table in (column, X))
-        if np.isnan([*own, *theirs]).any() or own == theirs:
+        ours, theirs = (getattr(table, "chunks", [[np.nan]])[0] for table in (column, X))
+        if np.isnan([*ours, *theirs]).any() or ours == theirs:
             return pieces
     import dask
 

@@ -117,10 +117,12 @@ def to_state(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
 def digest(value: Any) -> int:
     """Equal for values that would be saved alike."""
     arrays: dict[str, np.ndarray] = {}
-    return hash((repr(to_state(value, arrays)), *(own.tobytes() for own in arrays.values())))
+    return hash((repr(to_state(value, arrays)), *(array.tobytes() for array in arrays.values())))
 
 
-def from_state(state: Any, arrays: Mapping[str, np.ndarray], make: Any = None) -> Any:
+def from_state(
+    state: Any, arrays: Mapping[str, np.ndarray], make: Callable[[Record], Any] | None = None
+) -> Any:
     """The inverse of `to_state`. `make` is given each `Record`, the innermost first."""
     if isinstance(state, list):
         return tuple(from_state(item, arrays, make) for item in state)

@@ -69,7 +69,7 @@ def _renamed(record: Record) -> Record:
         return _record("sparse_rows", table=table, weights=old["weights"])
     if record.kind == "row_basis":
         rows = _sparse(old, (len(old["mix"]), len(old["shift"])))
-        return _record("row_basis", rows=rows, totals=old["lean"], **_some(old, "mix", "shift"))
+        return _record("row_basis", rows=rows, totals=old["lean"], **_picked(old, "mix", "shift"))
     kind, keys = _RENAMED.get(record.kind, (record.kind, {}))
     return Record(kind, {new: value for key, value in old.items() if (new := keys.get(key, key))})
 
@@ -77,7 +77,9 @@ def _renamed(record: Record) -> Record:
 def _spec(estimator: Record) -> Record:
     name, arguments = estimator.values["kind"], dict(estimator.values["parameters"])
     if arguments.get("candidates"):
-        arguments["candidates"] = {key: _spec(own) for key, own in arguments["candidates"].items()}
+        arguments["candidates"] = {
+            key: _spec(value) for key, value in arguments["candidates"].items()
+        }
     kind = name.removesuffix("Regressor").removesuffix("Classifier").lower()
     return _record(f"spec/{kind}", classify=name.endswith("Classifier"), **arguments)
 
@@ -88,7 +90,7 @@ def _fit(estimator: Record) -> Record:
     posterior, carried, kind = outcome.pop("posterior"), outcome.pop("carried"), "fit"
     if posterior.kind == "blend":
         each = [dict(member.values) for member in posterior.values["members"]]
-        members = [_record("member", fit=_fit(own.pop("estimator")), **own) for own in each]
+        members = [_record("member", fit=_fit(old.pop("estimator")), **old) for old in each]
         posterior, kind = _record("posterior/stacked", members=tuple(members)), "fit/stacked"
         fit["held_out"], carried = carried, None
     elif posterior.kind.endswith("network_posterior"):
@@ -99,8 +101,8 @@ def _fit(estimator: Record) -> Record:
         posterior = _linear(posterior)
     checked = outcome["diagnostics"].values | {"unchecked": (UNCHECKED,)}
     outcome["diagnostics"] = _record("diagnostics", **checked)
-    found = _record("outcome", posterior=posterior, row_summary=carried, **outcome)
-    return _record(kind, spec=_spec(estimator), outcome=found, **fit)
+    record = _record("outcome", posterior=posterior, row_summary=carried, **outcome)
+    return _record(kind, spec=_spec(estimator), outcome=record, **fit)
 
 
 def _family(name: str | None, labels: Any) -> Record:
@@ -122,7 +124,7 @@ def _network(posterior: Record, classes: Any) -> Record:
         raw_noise=old["noise_level"],
         shapes=shapes,
         input_effects=old["effects"],
-        **_some(old, "layers", "chains", "mode"),
+        **_picked(old, "layers", "chains", "mode"),
     )
 
 
@@ -141,12 +143,12 @@ def _linear(posterior: Record) -> Record:
         mean=scales["centre"],
         sd=scales["spread"],
         centred=bool(intercept and not at_zero),
-        **_some(scales, "unit", "correlation"),
+        **_picked(scales, "unit", "correlation"),
     )
     terms = [fixed, *_varying(old.get("groups"), family, scales["has_noise"])]
     if intercept:
         mean = intercept["mean"] if intercept["scale"] < math.inf else scales["target_centre"]
-        bounds = _some(intercept, "low", "high", "at_zero")
+        bounds = _picked(intercept, "low", "high", "at_zero")
         terms.insert(0, _record("term/intercept", mean=mean, sd=intercept["scale"], **bounds))
     model = _record(
         "model/linear",
@@ -159,7 +161,7 @@ def _linear(posterior: Record) -> Record:
         return _record("posterior/pending", model=model, reason=old["reason"])
     if kind == "exact_linear":
         return _record(
-            "posterior/exact", model=model, **_some(old, "spectrum", "nodes", "mode_only")
+            "posterior/exact", model=model, **_picked(old, "spectrum", "nodes", "mode_only")
         )
     moved = scales["centre"] * bool(at_zero)
     return _record(f"posterior/{kind}", model=model, **_draws(old, bool(intercept), moved))
@@ -180,7 +182,7 @@ def _coefficient_prior(weights: Record, unit: np.ndarray) -> Record:
         scale=light or old.get("global_scale", 1.0),
     )
     if weights.kind == "shrunk_weights":
-        local = _record("local_scales", **_some(old, "shrunk", "slab", "wide"))
+        local = _record("local_scales", **_picked(old, "shrunk", "slab", "wide"))
     learnt = {"relative": True, "scale": scale, "local": local}
     return _record("coefficient_prior", mean=0 * unit, root=old["per_unit"], **learnt)
 
@@ -215,15 +217,15 @@ def _draws(old: dict[str, Any], intercept: bool, moved: np.ndarray) -> dict[str,
         key, stop = f"group[{name}]", start + len(groups["levels"][index])
         coefficients[key], start = groups["effects"][..., start:stop], stop
         scales[key] = groups["spreads"][..., index] / auxiliary.get("noise_scale", 1.0)
-    found: dict[str, Any] = {"coefficients": coefficients, "auxiliary": auxiliary, "scales": scales}
+    draws: dict[str, Any] = {"coefficients": coefficients, "auxiliary": auxiliary, "scales": scales}
     if "gaussian" in old:
         gaussian = old["gaussian"].values
         mean, root = gaussian["mean"].copy(), gaussian["root"].copy()
         mean[:, 0] -= mean[:, 1:] @ moved
         root[:, 0] -= moved @ root[:, 1:]
         wide = {"prior": gaussian["prior"], "row_space": gaussian["seen"]}
-        found["gaussian"] = _record("laplace_gaussian", mean=mean, root=root, **wide)
-    return found
+        draws["gaussian"] = _record("laplace_gaussian", mean=mean, root=root, **wide)
+    return draws
 
 
 def _earlier_rows(old: dict[str, Any], groups: Record | None) -> Record:
@@ -236,13 +238,13 @@ def _earlier_rows(old: dict[str, Any], groups: Record | None) -> Record:
         information=matrix,
         auxiliary_gradient=old["scalar_gradient"],
         auxiliary_information=old["scalar_curvature"],
-        **_some(old, "theta", "value", "gradient"),
+        **_picked(old, "theta", "value", "gradient"),
         power=-2.0 * old["learns_noise"],
     )
     keys = [f"group[{name}]" for name in (groups.values["names"] if groups else ())]
     terms = (*keys, "intercept", "coef")
     return _record(
-        "earlier_rows", expansion=expansion, terms=terms, **_some(old, "moments", "centre")
+        "earlier_rows", expansion=expansion, terms=terms, **_picked(old, "moments", "centre")
     )
 
 
@@ -250,7 +252,7 @@ def _record(kind: str, /, **values: Any) -> Record:
     return Record(kind, values)
 
 
-def _some(values: dict[str, Any], *keys: str) -> dict[str, Any]:
+def _picked(values: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: values[key] for key in keys}
 
 

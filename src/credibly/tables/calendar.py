@@ -55,7 +55,7 @@ def cycle_columns(cycle: str, days: np.ndarray, zone: str | None) -> np.ndarray:
     """(rows, `cycle_names`). A missing date stands at their averages."""
     known = np.nan_to_num(days)
     if cycle == "weekday":
-        found, average = np.eye(7)[level_codes(cycle, known, zone), 1:], 1 / 7
+        columns, average = np.eye(7)[level_codes(cycle, known, zone), 1:], 1 / 7
     else:
-        found, average = waves(known, ENCODED_WAVES), 0.0
-    return np.where(np.isnan(days)[:, None], average, found)
+        columns, average = waves(known, ENCODED_WAVES), 0.0
+    return np.where(np.isnan(days)[:, None], average, columns)

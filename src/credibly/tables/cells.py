@@ -66,12 +66,12 @@ def _held(column: pd.Series) -> str:
         return "category"
     if isinstance(column.dtype, pd.ArrowDtype):  # pandas infers only some of Arrow's types
         column = column.dropna().iloc[:1].astype(object)
-    found = types.infer_dtype(column, skipna=True)
-    if found in ("mixed", "mixed-integer"):  # as pd.NA and pd.NaT make it
+    inferred = types.infer_dtype(column, skipna=True)
+    if inferred in ("mixed", "mixed-integer"):  # as pd.NA and pd.NaT make it
         cells = column.dropna()
         is_numeric = all(isinstance(cell, Real | Decimal) for cell in cells)
-        found = "floating" if is_numeric else types.infer_dtype(cells)
-    return _KINDS.get(found, "category")
+        inferred = "floating" if is_numeric else types.infer_dtype(cells)
+    return _KINDS.get(inferred, "category")
 
 
 def _is_declared_category(column: pd.Series) -> bool:
@@ -124,7 +124,7 @@ def utc_offsets(column: pd.Series) -> np.ndarray:
         ahead = column.dt.tz_localize(None) - column.dt.tz_convert("UTC").dt.tz_localize(None)
         return ahead.dt.total_seconds().to_numpy(float, na_value=0.0)
     moments = map(_as_moment, column.tolist())
-    spans = (own.utcoffset() if getattr(own, "tzinfo", None) else None for own in moments)
+    spans = (time.utcoffset() if getattr(time, "tzinfo", None) else None for time in moments)
     return np.array([span.total_seconds() if span else 0.0 for span in spans])
 
 
@@ -155,38 +155,31 @@ def as_numbers(column: pd.Series, name: str, kind: str) -> np.ndarray:
         column = column.astype(object)
     if column.dtype.kind == "O" and _held(column) == "category":
         column = column.astype(object).mask(column.astype(str).str.strip().isin(MARKS), None)
-    found = kind_of(column, name) if column.dtype.kind == "c" else _held(column)
+    held = kind_of(column, name) if column.dtype.kind == "c" else _held(column)
     if column.isna().all():
         return np.full(len(column), np.nan)
     timed = ("date", "duration")
-    if found not in (kind, "category") and (kind in timed or found in timed):
-        raise DataError(f"Column {name!r} held {kind}s at fit, but now holds {found}s.")
+    if held not in (kind, "category") and (kind in timed or held in timed):
+        raise DataError(f"Column {name!r} held {kind}s at fit, but now holds {held}s.")
     if kind == "date":
-        column = _periods_as_starts(column)
-        moments = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-        parsed = (moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / _DAY
-        if found == "date":  # pandas 2 loses dates before 1678 and after 2261
-            lost = np.flatnonzero(parsed.isna() & column.notna())
-            parsed.iloc[lost] = [
-                pd.Timestamp(v).asm8.astype("M8[D]").astype(float) for v in column.iloc[lost]
-            ]
+        parsed = _days_since_1970(column, held)
     elif kind == "duration":
         spans = column
         if column.dtype.kind != "m":
             spans = column.map(str, na_action="ignore")
             spans = spans.mask(pd.to_numeric(spans, errors="coerce").notna())  # or 5 would be 5 ns
         parsed = pd.to_timedelta(spans, errors="coerce") / _DAY
-    elif found == "category":
+    elif held == "category":
         text = column.astype(str).str.strip().str.lower()
         parsed = pd.to_numeric(text, errors="coerce")
         parsed = parsed.fillna(text.map(_TRUTH)) if kind == "boolean" else parsed
     else:
         parsed = column.mask(column.isna(), np.nan) if column.dtype == object else column
     numbers = parsed.to_numpy(dtype=np.float64, na_value=np.nan)
-    if found == "category":
+    if held == "category":
         for row in np.flatnonzero(np.isnan(numbers) & column.notna().to_numpy())[:1]:
-            remedy = "Correct it, or leave the cell empty."
-            remedy = A_LIMIT if is_limit(str(column.iloc[row])) else remedy
+            is_bound = is_limit(str(column.iloc[row]))
+            remedy = A_LIMIT if is_bound else "Correct it, or leave the cell empty."
             raise DataError(
                 f"Column {name!r} should hold {kind}s, but row {column.index[row]} holds "
                 f"{column.iloc[row]!r}. {remedy}"
@@ -199,17 +192,20 @@ def is_limit(text: str) -> bool:
     return bool(re.search(LIMIT, text.strip()))
 
 
-def _periods_as_starts(column: pd.Series) -> pd.Series:
-    if types.infer_dtype(column, skipna=True) != "period":
-        return column
-    return column.infer_objects().dt.to_timestamp()
+def _days_since_1970(column: pd.Series, held: str) -> pd.Series:
+    if types.infer_dtype(column, skipna=True) == "period":
+        column = column.infer_objects().dt.to_timestamp()
+    moments = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
+    days = (moments - pd.Timestamp(0, tz="UTC").as_unit("s")) / _DAY
+    if held == "date":  # pandas 2 loses dates before 1678 and after 2261
+        for row in np.flatnonzero(days.isna() & column.notna()):
+            days.iloc[row] = pd.Timestamp(column.iloc[row]).asm8.astype("M8[D]").astype(float)
+    return days
 
 
 def as_levels(column: pd.Series, name: str) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the distinct texts (-1 where missing or blank), and those texts."""
     try:
-        if len(column) == 1 and isinstance(cell := column.array[0], str):  # as a service predicts
-            return np.array([0 if cell.strip() else -1]), [cell.strip()] if cell.strip() else []
         codes, values = pd.factorize(column.array)
     except (TypeError, NotImplementedError):
         raise TypeError(
@@ -281,13 +277,13 @@ def match_levels(texts: list[str], known: tuple[str, ...]) -> np.ndarray:
     """The index of each text in `known`, ignoring case and spaces if need be; -1 if absent."""
     texts = spelled_as_known(texts, known)
     exact = {level: index for index, level in enumerate(known)}
-    found = [exact.get(text, -1) for text in texts]
-    if -1 in found:
+    places = [exact.get(text, -1) for text in texts]
+    if -1 in places:
         folded = Counter(map(_folded, known))
         # Where case alone tells two levels apart, as in AA and Aa, a third spelling is a new one.
         loose = {_folded(level): k for level, k in exact.items() if folded[_folded(level)] == 1}
-        found = [exact.get(text, loose.get(_folded(text), -1)) for text in texts]
-    return np.array(found, dtype=np.intp)
+        places = [exact.get(text, loose.get(_folded(text), -1)) for text in texts]
+    return np.array(places, dtype=np.intp)
 
 
 def spelled_as_known(texts: list[str], known: tuple[str, ...]) -> list[str]:

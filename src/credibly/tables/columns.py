@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,9 @@ class NumberColumn:
     @property
     def features(self) -> list[Feature]:
         derived = (
-            Feature(f"{cycle}({self.name})[{own}]", self.name, _CYCLE_ROLES[cycle])
+            Feature(f"{cycle}({self.name})[{part}]", self.name, _CYCLE_ROLES[cycle])
             for cycle in self.cycles
-            for own in cycle_names(cycle)
+            for part in cycle_names(cycle)
         )
         return [Feature(self.name, self.name, self.kind), *_missing_feature(self), *derived]
 
@@ -110,26 +111,15 @@ class CategoryColumn:
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)
         tally = {text: n for text, n in zip(texts, counts[1:].tolist(), strict=True) if n}
         declared = () if hashed else declared_levels(column)
-        return replace(
-            cls._from_tally(name, tally, int(counts[0]), grouping, declared), hashed=hashed
-        )
-
-    @classmethod
-    def _from_tally(
-        cls, name: str, tally: dict[str, int], missing: int, grouping: bool, declared: Levels
-    ) -> "CategoryColumn":
-        """Only the levels that rows have are kept, of the declared ones too."""
-        texts = list(tally)
-        levels = tuple(texts[place] for place in sorted_places(texts, declared))
-        counts = np.array([tally[level] for level in levels], dtype=np.int64)
-        return cls(name, levels, counts, np.zeros(len(levels), bool), missing, grouping, declared)
+        tallied = _tallied(tally, declared)
+        return cls(name, *tallied, int(counts[0]), grouping, declared, hashed=hashed)
 
     @property
     def features(self) -> list[Feature]:
         if self.grouping:
             return []
-        own = [level for level, pooled in zip(self.levels, self.pooled, strict=True) if not pooled]
-        features = [Feature(f"{self.name}[{level}]", self.name, "level", level) for level in own]
+        kept = compress(self.levels, ~self.pooled)
+        features = [Feature(f"{self.name}[{level}]", self.name, "level", level) for level in kept]
         if self.pooled.any():
             features.append(Feature(f"{self.name}[other]", self.name, "level"))
         return features + _missing_feature(self)
@@ -153,9 +143,8 @@ class CategoryColumn:
         """Whether the rows hardly ever share a value, so that there is nothing to learn."""
         counts = self.counts[~self.pooled]
         rows, alone = int(counts.sum()), int((counts == 1).sum())
-        return not self.grouping and (
-            (rows >= 15 and alone == rows) or (rows >= 50 and alone > rows / 2)
-        )
+        is_unshared = (rows >= 15 and alone == rows) or (rows >= 50 and alone > rows / 2)
+        return is_unshared and not self.grouping
 
     def merged(self, other: "CategoryColumn") -> "CategoryColumn":
         tally = dict(zip(self.levels, self.counts.tolist(), strict=True))
@@ -169,11 +158,11 @@ class CategoryColumn:
         if len(tally) == len(self.levels):  # a formula's terms count on their places
             return replace(self, counts=np.array(list(tally.values()), np.int64), missing=missing)
         # Categories that each chunk took from its own cells declare nothing about them all.
-        declared = next(
-            (own.declared for own in (self, other) if set(tally) <= {*own.declared}), ()
-        )
-        found = self._from_tally(self.name, tally, missing, self.grouping, declared)
-        return replace(found, indicator=self.indicator, hashed=self.hashed)
+        orders = (self.declared, other.declared)
+        declared = next((order for order in orders if set(tally) <= set(order)), ())
+        levels, counts, pooled = _tallied(tally, declared)
+        merged = replace(self, levels=levels, counts=counts, pooled=pooled)
+        return replace(merged, missing=missing, declared=declared)
 
     def capped(self, earlier: "CategoryColumn | None" = None) -> "CategoryColumn":
         """With all but the commonest levels pooled. Levels of `earlier` stay as they were."""
@@ -225,8 +214,9 @@ class TextColumn(UnusedColumn):
 
     @property
     def features(self) -> list[Feature]:
-        outputs = self.weights.shape[2]
-        names = [f"words({self.name})" + f"[{k + 1}]" * (outputs > 1) for k in range(outputs)]
+        names, outputs = [f"words({self.name})"], self.weights.shape[2]
+        if outputs != 1:
+            names = [f"words({self.name})[{k + 1}]" for k in range(outputs)]
         return [Feature(name, self.name, "words") for name in (*names, f"length({self.name})")]
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
@@ -242,10 +232,17 @@ class TextColumn(UnusedColumn):
 Column = NumberColumn | CategoryColumn | UnusedColumn
 
 
+def _tallied(tally: dict[str, int], declared: Levels) -> tuple[Levels, np.ndarray, np.ndarray]:
+    """The levels that rows have, in order; their counts; and that none is pooled."""
+    texts = list(tally)
+    levels = tuple(texts[place] for place in sorted_places(texts, declared))
+    counts = np.array([tally[level] for level in levels], dtype=np.int64)
+    return levels, counts, np.zeros(len(levels), bool)
+
+
 def digests_of(texts: list[str]) -> list[str]:
-    return [
-        f"#{blake2b(text.encode(errors='replace'), digest_size=8).hexdigest()}" for text in texts
-    ]
+    hashes = (blake2b(text.encode(errors="replace"), digest_size=8) for text in texts)
+    return [f"#{digest.hexdigest()}" for digest in hashes]
 
 
 def is_empty(column: Column) -> bool:
@@ -274,7 +271,8 @@ def merge_columns(first: Column, second: Column) -> Column:
 
 
 def _missing_feature(column: NumberColumn | CategoryColumn) -> list[Feature]:
-    return [Feature(f"{column.name}[missing]", column.name, "missing")] * is_indicated(column)
+    feature = Feature(f"{column.name}[missing]", column.name, "missing")
+    return [feature] if is_indicated(column) else []
 
 
 def is_indicated(column: NumberColumn | CategoryColumn) -> bool:

@@ -14,7 +14,7 @@ UNNAMED = ""  # stands for all of a category's pooled levels. No cell has it, as
 
 def concealed(encoding: Encoding) -> Encoding:
     """With the same encoded columns."""
-    numbers = [column for column in encoding.columns if isinstance(column, NumberColumn)]
+    numbers = encoding.numbers
     ranges = iter(outer_range([c.low for c in numbers], [c.high for c in numbers]).T.tolist())
     columns = []
     for column in encoding.columns:

@@ -1,6 +1,7 @@
 """Turn rows into numbers, by an encoding that was learnt before."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,11 +24,12 @@ from credibly.tables.columns import (
 from credibly.tables.concealing import UNNAMED
 from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
-from credibly.tables.frames import Inputs
+from credibly.tables.frames import Inputs, as_dense
 from credibly.tables.response import known_numbers
 from credibly.tables.scan import scan
 
 RANGE_MARGIN = 0.2  # of the training range, beyond which a value is flagged
+HUGE = 1e150  # from which a sum of squares could overflow
 SPARSE_CELLS = 2 * 10**7  # larger matrices that are mostly indicators are kept sparse
 OUTSIDE, NEW, MISSING = range(len(FLAGS))
 
@@ -43,30 +45,31 @@ def encode(
     """`inputs` as numbers. `surveyed` rows went into the encoding, and need no second look."""
     positions = encoding.locate(inputs, owner)
     builder = _Builder(len(inputs), len(encoding.features))
-    numeric: list[tuple[NumberColumn, int, int]] = []
+    columns: list[NumberColumn] = []  # these are converted together, and if possible not copied
+    described = []
     for column, position in zip(encoding.columns, positions, strict=True):
         start = encoding.places[column.name].start
         if isinstance(column, CategoryColumn):
             builder.add_category(column, inputs.column(position), start)
         elif isinstance(column, TextColumn):
-            places = start + np.arange(len(column.features))
-            rows_of_cells = np.arange(len(inputs))[:, None]
-            builder.set(rows_of_cells, places, column.numbers(inputs.column(position)))
+            builder.set_last(encoding.places[column.name], column.numbers(inputs.column(position)))
         elif isinstance(column, UnusedColumn):
             if column.is_needed:
                 builder.known[column.reason] = known_numbers(inputs.column(position), column)
         elif column.weight:
-            numeric.append((column, position, start))
+            columns.append(column)
+            described.append((position, column.name, column.kind))
             if not surveyed:
                 warn_of_another_zone(column, inputs, position)
         elif column.indicator:
-            builder.set(np.arange(len(inputs)), start + 1)  # it was all missing, and stays so
+            builder.set(builder.rows, start + 1)  # it was all missing, and stays so
 
-    columns = [column for column, _, _ in numeric]
-    matrix = number_matrix(inputs, [(at, c.name, c.kind) for c, at, _ in numeric])
-    for index, (column, position, _) in enumerate(numeric):
+    matrix = number_matrix(inputs, described)
+    starts = np.array([encoding.places[column.name].start for column in columns], np.intp)
+    for index, column in enumerate(columns):  # dates come in frames, so their matrix is dense
         if column.own_clock:
-            matrix[:, index] = column.on_its_clock(matrix[:, index], inputs.column(position))
+            cells = inputs.column(described[index][0])
+            matrix[:, index] = column.on_its_clock(matrix[:, index], cells)
     if surveyed or not columns:
         unusual = [index for index, column in enumerate(columns) if column.missing]
     else:
@@ -75,20 +78,18 @@ def encode(
         unusual = np.flatnonzero(~((low >= least) & (high <= most))).tolist()
     has_missing = False
     for index in unusual:
-        values = matrix[:, [index]]
-        values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
+        values = as_dense(matrix[:, [index]])[:, 0]
         refuse_huge(values, columns[index].name, inputs.labels)
-        has_missing |= builder.add_unusual(columns[index], values, numeric[index][2])
-    for index, (column, _, start) in enumerate(numeric):
-        if column.cycles:  # dates come in frames, so the matrix is dense
-            derived = column.derived(matrix[:, index])
-            places = np.arange(start, start + len(column.features))[-derived.shape[1] :]
-            builder.set(np.arange(len(inputs))[:, None], places, derived)
+        has_missing |= builder.add_unusual(columns[index], values, starts[index])
+    for index, column in enumerate(columns):
+        if column.cycles:
+            builder.set_last(encoding.places[column.name], column.derived(matrix[:, index]))
     if encoding.damped and not surveyed and unusual:
-        matrix = _damped(matrix, columns)
+        matrix = _mapped(matrix, partial(_damped, columns))
     if has_missing:
-        matrix = _filled(matrix, np.array([column.fill for column in columns]))
-    rows = builder.finish(matrix, np.array([start for _, _, start in numeric], dtype=np.intp))
+        fills = np.array([column.fill for column in columns])
+        matrix = _mapped(matrix, lambda values, at: np.where(np.isnan(values), fills[at], values))
+    rows = builder.finish(matrix, starts)
     profile = encoding.profile
     return replace(rows, unusual=partial(profile.unusual, encoding.features)) if profile else rows
 
@@ -118,11 +119,7 @@ def warn_of_another_zone(column: Column, inputs: Inputs, position: int) -> None:
     if not isinstance(column, NumberColumn) or column.zone is None:
         return
     zone = zone_of(inputs.column(position))
-    if (
-        zone is not None
-        and (zone == "") != (column.zone == "")
-        and "UTC" not in (zone, column.zone)
-    ):
+    if zone is not None and bool(zone) != bool(column.zone) and "UTC" not in (zone, column.zone):
         then, now = (f"the time zone {z}" if z else "no time zone" for z in (column.zone, zone))
         warnings.warn(
             f"Column {column.name!r} had {then} at fit, and now has {now}. Times without one were "
@@ -134,7 +131,7 @@ def warn_of_another_zone(column: Column, inputs: Inputs, position: int) -> None:
 
 def refuse_huge(values: np.ndarray, name: str, labels: pd.Index) -> None:
     """Refuse infinite values, and those whose squares would be."""
-    for row in np.flatnonzero(np.abs(values) >= 1e150)[:1]:
+    for row in np.flatnonzero(np.abs(values) >= HUGE)[:1]:
         what = "an infinite value" if np.isinf(values[row]) else "a value too large to work with"
         raise DataError(
             f"Column {name!r} holds {what} ({values[row]:g}) in row {labels[row]}. "
@@ -159,6 +156,10 @@ class _Builder:
     def set(self, rows: np.ndarray, columns: Any, value: Any = 1.0) -> None:
         self.cells.append([part.ravel() for part in np.broadcast_arrays(rows, columns, value)])
 
+    def set_last(self, places: slice, values: np.ndarray) -> None:
+        """In every row, as many of the last `places` as `values` has columns."""
+        self.set(self.rows[:, None], np.arange(places.stop - values.shape[1], places.stop), values)
+
     def add_category(self, column: CategoryColumn, cells: pd.Series, start: int) -> None:
         codes, texts = as_levels(cells, column.name)
         matched = column.places_of(texts)
@@ -176,9 +177,9 @@ class _Builder:
             return
         if column.levels[-1:] == (UNNAMED,):  # a rare level can't be told from a new one
             level, new = np.where(new, len(column.levels) - 1, level), np.zeros_like(new)
-        own = int((~column.pooled).sum())
-        width = own + bool(column.pooled.any())
-        slot = np.where(column.pooled, own, np.cumsum(~column.pooled) - 1)
+        unpooled = int((~column.pooled).sum())
+        width = unpooled + bool(column.pooled.any())
+        slot = np.where(column.pooled, unpooled, np.cumsum(~column.pooled) - 1)
         known = np.flatnonzero(level >= 0)
         self.set(known, start + slot[level[known]])
         if is_indicated(column):
@@ -190,9 +191,8 @@ class _Builder:
             self.unknowns.append(MissingValue(column.name, unknown, slots, True, codes, new))
         # A pooled level has no effect of its own, so it is as unknown as a new one.
         if (pooled := np.append(column.pooled, False)[level]).any():
-            self.filled_in.append(
-                MissingValue(column.name, pooled, start + np.arange(own), True, codes)
-            )
+            slots = start + np.arange(unpooled)
+            self.filled_in.append(MissingValue(column.name, pooled, slots, True, codes))
 
     def add_unusual(self, column: NumberColumn, values: np.ndarray, start: int) -> bool:
         """Flag a number column's odd cells, and say whether any is missing."""
@@ -241,25 +241,19 @@ def _usual_range(column: NumberColumn) -> tuple[float, float]:
     return column.low - margin, column.high + margin
 
 
-def _damped(matrix: Any, columns: list[NumberColumn]) -> Any:
-    least, most = np.array([_usual_range(column) for column in columns]).T
-    margin = np.array([RANGE_MARGIN * (column.high - column.low) or 1.0 for column in columns])
+def _damped(columns: list[NumberColumn], values: np.ndarray, at: slice | np.ndarray) -> np.ndarray:
+    """Beyond its usual range, a number grows only as a logarithm."""
+    least, most = np.array([_usual_range(column) for column in columns])[at].T
+    margin = np.array([RANGE_MARGIN * (column.high - column.low) or 1.0 for column in columns])[at]
+    inside = values.clip(least, most)
+    beyond = values - inside
+    return inside + np.sign(beyond) * margin * np.log1p(abs(beyond) / margin)
 
-    def damped(values: np.ndarray, at: Any) -> np.ndarray:
-        inside = values.clip(least[at], most[at])
-        beyond = values - inside
-        return inside + np.sign(beyond) * margin[at] * np.log1p(abs(beyond) / margin[at])
 
+def _mapped(matrix: Any, function: Callable[[np.ndarray, slice | np.ndarray], np.ndarray]) -> Any:
+    """`function` of the stored cells, and of the columns that they are in."""
     if not sparse.issparse(matrix):
-        return damped(matrix, slice(None))
+        return function(matrix, slice(None))
     matrix = matrix.copy()
-    matrix.data = damped(matrix.data, matrix.indices)
-    return matrix
-
-
-def _filled(matrix: Any, fills: np.ndarray) -> Any:
-    if not sparse.issparse(matrix):
-        return np.where(np.isnan(matrix), fills, matrix)
-    matrix = matrix.copy()
-    matrix.data = np.where(np.isnan(matrix.data), fills[matrix.indices], matrix.data)
+    matrix.data = function(matrix.data, matrix.indices)
     return matrix

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+
+from credibly.tables.frames import as_dense
 
 FLAGS = ("outside_range", "new_category", "missing_input")
 TRIALS, SE, CENSORED, WIDTH, ENTRY = "trials", "se", "censored", "width", "entry"
@@ -29,7 +30,7 @@ class MissingValue:
     new: np.ndarray | None = None  # a mask of the rows that hold a new level, not a missing one
 
     def take(self, rows: slice | np.ndarray) -> "MissingValue":
-        codes, new = (None if own is None else own[rows] for own in (self.codes, self.new))
+        codes, new = (None if values is None else values[rows] for values in (self.codes, self.new))
         return replace(self, rows=self.rows[rows], codes=codes, new=new)
 
     def factor(self, sd: np.ndarray) -> np.ndarray:
@@ -93,22 +94,23 @@ class Encoded:
         def apart(codes: np.ndarray | None) -> np.ndarray:
             return alone if codes is None else np.where(codes < 0, codes.max() + 1 + alone, codes)
 
-        unknowns, known = (
-            tuple(replace(unknown, codes=apart(unknown.codes)) for unknown in own)
-            for own in (self.unknowns, self.filled_in)
+        return replace(
+            self,
+            unknowns=tuple(replace(gap, codes=apart(gap.codes)) for gap in self.unknowns),
+            filled_in=tuple(replace(gap, codes=apart(gap.codes)) for gap in self.filled_in),
+            new_groups=tuple(map(apart, self.new_groups)),
         )
-        new_groups = tuple(map(apart, self.new_groups))
-        return replace(self, unknowns=unknowns, filled_in=known, new_groups=new_groups)
 
     def dense(self) -> np.ndarray:
-        return self.values.toarray() if sparse.issparse(self.values) else self.values
+        return as_dense(self.values)
 
     def numbers(self, place: int, source: str) -> np.ndarray:
         """The column of `values` that holds a table's number, with NaN where that is missing."""
-        found = replace(self, values=self.values[:, [place]]).dense()[:, 0]
-        for unknown in (own for own in (*self.unknowns, *self.filled_in) if own.source == source):
-            found = np.where(unknown.rows, np.nan, found)
-        return found
+        numbers = as_dense(self.values[:, [place]])[:, 0]
+        for unknown in (*self.unknowns, *self.filled_in):
+            if unknown.source == source:
+                numbers = np.where(unknown.rows, np.nan, numbers)
+        return numbers
 
     def flag_table(self) -> pd.DataFrame:
         unusual = self.unusual(self.values) & ~self.flags.any(axis=1) if self.unusual else False

@@ -56,15 +56,17 @@ class Encoding:
         return dict(zip(self.column_names, map(slice, ends[:-1], ends[1:]), strict=True))
 
     @property
+    def numbers(self) -> tuple[NumberColumn, ...]:
+        return tuple(column for column in self.columns if isinstance(column, NumberColumn))
+
+    @property
     def groups(self) -> tuple[CategoryColumn, ...]:
         return tuple(c for c in self.columns if isinstance(c, CategoryColumn) and c.grouping)
 
     @property
     def drifting(self) -> str | None:
         """The date along which the level drifts."""
-        return next(
-            (c.name for c in self.columns if isinstance(c, NumberColumn) and c.drifts), None
-        )
+        return next((column.name for column in self.numbers if column.drifts), None)
 
     @property
     def has_gaps(self) -> bool:
@@ -122,10 +124,10 @@ class Encoding:
         ]
 
     def without_identifiers(self, rows: int | None, but: Collection[str] = ()) -> "Encoding":
-        found = self.identifiers(rows)
-        if lone := [c.name for c in found if isinstance(c, NumberColumn) and c.name in but]:
+        names = {column.name for column in self.identifiers(rows)}
+        if lone := [c.name for c in self.numbers if c.name in names and c.name in but]:
             raise DataError(f"Only one row has a value in {listed(lone)}. Leave it out.")
-        names = {column.name for column in found}.difference(but)
+        names = names.difference(but)
         columns = (
             UnusedColumn(c.name, "identifier") if c.name in names else c for c in self.columns
         )
@@ -165,10 +167,8 @@ class Encoding:
             before = earlier.columns[index] if earlier else None
             if isinstance(column, CategoryColumn) and pool:
                 column = column.capped(before if isinstance(before, CategoryColumn) else None)
-            elif (
-                keep_fills and isinstance(column, NumberColumn) and isinstance(before, NumberColumn)
-            ):
-                column = replace(column, fill=before.fill)
+            elif isinstance(column, NumberColumn) and isinstance(before, NumberColumn):
+                column = replace(column, fill=before.fill) if keep_fills else column
             columns.append(column)
         return replace(self, columns=tuple(columns))
 
@@ -184,7 +184,7 @@ class Encoding:
             for old, new in zip(earlier.columns, self.columns, strict=True)
             if isinstance(old, NumberColumn) and isinstance(new, NumberColumn)
         }
-        fills = {c.name: c.fill for c in earlier.columns if isinstance(c, NumberColumn)}
+        fills = {column.name: column.fill for column in earlier.numbers}
         matrix = sparse.dok_array((len(earlier.features), len(self.features)))
         for index, feature in enumerate(earlier.features):
             if feature in position:
@@ -195,7 +195,7 @@ class Encoding:
 
     def notes(self) -> list[str]:
         """What is done to the data, in sentences."""
-        numbers = [c for c in self.columns if isinstance(c, NumberColumn) and c.weight]
+        numbers = [c for c in self.numbers if c.weight]
         texts = [c for c in self.columns if isinstance(c, CategoryColumn) and not c.grouping]
         constant = [c.name for c in numbers if c.low == c.high and not c.missing]
         constant += [c.name for c in texts if len(c.levels) == 1 and not c.missing]

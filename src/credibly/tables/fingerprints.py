@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
-from credibly.tables.columns import NumberColumn, is_indicated
+from credibly.tables.columns import is_indicated
 from credibly.tables.encoding import Encoding
 from credibly.tables.training import Training
 
@@ -31,8 +31,8 @@ def digest(encoding: Encoding, fingerprint: np.ndarray) -> int:
     It stays the same when later rows bring new levels, or change what a gap is filled with.
     """
     sums = dict(zip((feature.name for feature in encoding.features), fingerprint[1:], strict=True))
-    for column in encoding.columns:
-        if isinstance(column, NumberColumn) and is_indicated(column):
+    for column in encoding.numbers:
+        if is_indicated(column):
             number, gaps = (feature.name for feature in column.features[:2])
             sums[number] -= column.fill * sums[gaps]
     parts = sorted(f"{name}={total:.7e}" for name, total in sums.items() if total)
@@ -40,9 +40,9 @@ def digest(encoding: Encoding, fingerprint: np.ndarray) -> int:
     return int.from_bytes(hashed.digest())
 
 
-def require_new_rows(data: Training, own: int, learnt: Collection[int]) -> None:
+def require_new_rows(data: Training, rows_digest: int, learnt: Collection[int]) -> None:
     """Refuse rows whose digest is among those `learnt`, unless luck could explain that."""
-    if own in learnt and _surprise(data) > math.log(len(learnt) ** 2 / FALSE_ALARM):
+    if rows_digest in learnt and _surprise(data) > math.log(len(learnt) ** 2 / FALSE_ALARM):
         raise RepeatedRowsError
 
 

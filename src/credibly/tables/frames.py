@@ -37,9 +37,7 @@ class Inputs:
             labels = self.data.columns  # by which a column is found in half the time
             is_plain = labels.is_unique and isinstance(labels[position], str)
             return self.data[labels[position]] if is_plain else self.data.iloc[:, position]
-        values = self.data[:, [position]]
-        values = values.toarray() if sparse.issparse(values) else values
-        return pd.Series(values[:, 0], index=self.labels)
+        return pd.Series(as_dense(self.data[:, [position]])[:, 0], index=self.labels)
 
     def index_hint(self, names: Iterable[Any]) -> str:
         """A sentence for a message, if one of the columns that are lacking is the index."""
@@ -80,8 +78,12 @@ def as_inputs(table: Any) -> Inputs:
     names = tuple(map(str, data.columns))
     counts = Counter(names)
     apart = [f"{name} (column {at})" if counts[name] > 1 else name for at, name in enumerate(names)]
-    repeated = {own: name for own, name in zip(apart, names, strict=True) if own != name}
+    repeated = {new: name for new, name in zip(apart, names, strict=True) if new != name}
     return Inputs(data, tuple(apart), True, labels, repeated)
+
+
+def as_dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def as_series(values: Any) -> pd.Series | None:

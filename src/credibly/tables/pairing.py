@@ -31,12 +31,11 @@ def collected(*tables: Any) -> tuple[Any, ...]:
     """X, and then any of y and the weights: in memory, and with their rows paired."""
     if any(map(is_lazy, tables)):
         tables = _from_dask(tables)
-    X, *columns = _from_queries(tables)
-    tables = (X, *columns)
-    indexed = [at for at, table in enumerate(tables) if isinstance(table, pd.DataFrame | pd.Series)]
+    paired = list(_from_queries(tables))
+    indexed = [at for at, table in enumerate(paired) if isinstance(table, pd.DataFrame | pd.Series)]
     for at in indexed[1:]:
-        columns[at - 1] = beside(tables[indexed[0]].index, tables[at], NAMES[at], NAMES[indexed[0]])
-    return X, *columns
+        paired[at] = beside(paired[indexed[0]].index, paired[at], NAMES[at], NAMES[indexed[0]])
+    return tuple(paired)
 
 
 def index_of(X: Any) -> pd.Index | None:
@@ -54,16 +53,16 @@ def beside(index: pd.Index | None, column: Any, name: str, owner: str = "X") -> 
         f"Pass {name}.loc[{owner}.index] to match the rows by label, or {name}.to_numpy() to match "
         "them by position."
     )
-    labels, own = index.to_flat_index(), column.index.to_flat_index()
-    if labels.isin(own).all() and own.isin(labels).all():
+    labels, others = index.to_flat_index(), column.index.to_flat_index()
+    if labels.isin(others).all() and others.isin(labels).all():
         # Either can be right: X was sorted alone, or both were and one index was then reset.
         raise DataError(f"{both} have the same index labels in different orders. {remedy}")
-    if _name_other_rows(labels, own):
-        row = np.argmax(labels != own)
+    if _name_other_rows(labels, others):
+        row = np.argmax(labels != others)
         raise DataError(
             f"{both} hold different rows: where {owner} has the index label {labels[row]}, {name} "
-            f"has {own[row]}. Take both from one table, after dropping any rows. If they do belong "
-            f"together by position, pass {name}.to_numpy()."
+            f"has {others[row]}. Take both from one table, after dropping any rows. If they do "
+            f"belong together by position, pass {name}.to_numpy()."
         )
     warnings.warn(
         f"{both} have different index labels, and were matched by position. {remedy}",
@@ -147,11 +146,9 @@ def _stacked(parts: list[Any]) -> Any:
                 whole.isetitem(at, _stacked([part.iloc[:, at] for part in parts]).array)
         return whole
     if isinstance(parts[0], pd.Series):
-        whole = pd.concat(parts)
         # Categories that each partition took from its own cells declare no order.
-        return (
-            whole.astype("category") if isinstance(parts[0].dtype, pd.CategoricalDtype) else whole
-        )
+        is_category = isinstance(parts[0].dtype, pd.CategoricalDtype)
+        return pd.concat(parts).astype("category") if is_category else pd.concat(parts)
     return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 

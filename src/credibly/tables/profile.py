@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import fdtri
 
 from credibly.storage.state import stored
 from credibly.tables.columns import Feature
+from credibly.tables.encoded import Encoded
+from credibly.tables.frames import as_dense
 
 MOST_ROWS, MOST_CELLS = 5000, 200_000
 MOST_DESCRIBED, MOST_JOINT = 1000, 100  # columns
@@ -35,22 +35,22 @@ class Profile:
     fractional: tuple[str, ...] = ()  # the numbers that are not all whole
 
     @classmethod
-    def of(cls, features: Sequence[Feature], rows: Any, weights: np.ndarray | None) -> "Profile":
-        """From a sample of the `Encoded` rows."""
+    def of(
+        cls, features: Sequence[Feature], rows: Encoded, weights: np.ndarray | None
+    ) -> "Profile":
+        """From a sample of the rows."""
         features, count = features[:MOST_DESCRIBED], len(rows)
         size = min(count, MOST_ROWS, max(MOST_CELLS // max(len(features), 1), 300))
         chosen = np.sort(np.random.default_rng(0).choice(count, size, replace=False))
-        values = rows.values[chosen][:, : len(features)]
-        values = values.toarray() if sparse.issparse(values) else values
+        values = as_dense(rows.values[chosen][:, : len(features)])
         shares = np.ones(size) if weights is None else weights[chosen]
         shares = shares / shares.sum()
         fractions = np.where(values == np.floor(values), np.nan, values)
         least, most = np.fmin.reduce(fractions, axis=0), np.fmax.reduce(fractions, axis=0)
         # A gap is filled with the mean, so there one fraction says nothing.
-        gapped = {own.source for own in (*rows.unknowns, *rows.filled_in)}
-        has_fractions = np.where(
-            [f.source in gapped for f in features], least < most, least <= most
-        )
+        gapped = {gap.source for gap in (*rows.unknowns, *rows.filled_in)}
+        has_gaps = [feature.source in gapped for feature in features]
+        has_fractions = np.where(has_gaps, least < most, least <= most)
         mean = values[0] + shares @ (values - values[0])
         values = values - mean
         sd, names = np.sqrt(shares @ values**2), tuple(feature.name for feature in features)
@@ -61,8 +61,8 @@ class Profile:
         joint = joint[:MOST_JOINT]
         joint = joint if len(joint) > 1 and size >= 3 * len(joint) + 10 else joint[:0]
         values = values[:, joint]
-        profile = cls(names, count, mean, sd, joint, values.T * shares @ values, np.inf)
-        profile = replace(profile, fractional=tuple(compress(names, has_fractions)))
+        covariance, fractional = values.T * shares @ values, tuple(compress(names, has_fractions))
+        profile = cls(names, count, mean, sd, joint, covariance, np.inf, fractional)
         if not (width := len(joint)):
             return profile
         # Where a Gaussian row would seldom lie, and beyond nearly all of these.
@@ -80,14 +80,14 @@ class Profile:
         sd = np.sqrt((1 - share) * (self.sd**2 + share * step**2) + share * later_sd**2)
         mean, joint, covariance = self.mean + share * step, self.joint, self.covariance
         fractional = tuple(dict.fromkeys(self.fractional + later.fractional))
+        farthest = self.farthest
         if np.array_equal(at[joint], later.joint):
             between = share * np.outer(step[joint], step[joint])
             covariance = (1 - share) * (covariance + between) + share * later.covariance
-            farthest = max(self.farthest, later.farthest)
-            return Profile(self.names, rows, mean, sd, joint, covariance, farthest, fractional)
-        if share > COMMON:  # the earlier rows no longer show what is usual
+            farthest = max(farthest, later.farthest)
+        elif share > COMMON:  # the earlier rows no longer show what is usual
             joint, covariance = joint[:0], covariance[:0, :0]
-        return Profile(self.names, rows, mean, sd, joint, covariance, self.farthest, fractional)
+        return Profile(self.names, rows, mean, sd, joint, covariance, farthest, fractional)
 
     def places(self, features: Sequence[Feature]) -> np.ndarray:
         """Of `names` among the features, or −1."""
@@ -97,16 +97,15 @@ class Profile:
         place = {name: j for j, name in enumerate(names)}
         return np.array([place.get(name, -1) for name in self.names], int)
 
-    def unusual(self, features: Sequence[Feature], values: Any) -> np.ndarray:
+    def unusual(self, features: Sequence[Feature], values: np.ndarray) -> np.ndarray:
         """Whether each row's combination of values is far from the training rows."""
-        columns, found = self.places(features)[self.joint], np.zeros(values.shape[0], bool)
+        columns, is_far = self.places(features)[self.joint], np.zeros(values.shape[0], bool)
         if not len(columns) or columns.min() < 0:
-            return found
-        for start in range(0, len(found), MOST_ROWS):
-            some = values[start : start + MOST_ROWS][:, columns]
-            some = some.toarray() if sparse.issparse(some) else some
-            found[start : start + MOST_ROWS] = self.distances(some) > self.farthest
-        return found
+            return is_far
+        for start in range(0, len(is_far), MOST_ROWS):
+            block = as_dense(values[start : start + MOST_ROWS][:, columns])
+            is_far[start : start + MOST_ROWS] = self.distances(block) > self.farthest
+        return is_far
 
     def distances(self, values: np.ndarray) -> np.ndarray:
         whitened = (values - self.mean[self.joint]) @ self._whitener

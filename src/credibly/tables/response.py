@@ -37,9 +37,10 @@ def known_numbers(cells: pd.Series, column: UnusedColumn) -> np.ndarray:
     if whole:
         sound &= (values == np.floor(values)) & (values <= MOST_TRIALS)
     for row in np.flatnonzero(~sound)[:1]:
+        wanted = "a positive whole number" if whole else "a positive number"
         raise DataError(
-            f"The {column.reason} {column.name!r} must be a positive {'whole ' * whole}number, or "
-            f"0, in every row; row {cells.index[row]} holds {values[row]:g}."
+            f"The {column.reason} {column.name!r} must be {wanted}, or 0, in every row; "
+            f"row {cells.index[row]} holds {values[row]:g}."
         )
     return np.maximum(values, NO_ERROR) if column.reason == SE else values
 
@@ -142,8 +143,8 @@ def require_limits(target: pd.Series, marks: pd.Series, role: str, value: str | 
 def _coded(cells: pd.Series, sides: dict[str, int]) -> np.ndarray:
     """Each row's side, or NaN."""
     codes, texts = as_levels(cells, str(cells.name))
-    found = [sides.get(code_of(text), sides.get(ANY_OTHER, np.nan)) for text in texts]
-    return np.array([*found, np.nan], float)[codes]
+    of_texts = [sides.get(code_of(text), sides.get(ANY_OTHER, np.nan)) for text in texts]
+    return np.array([*of_texts, np.nan], float)[codes]
 
 
 def idle_rows(rows: Encoded, y: np.ndarray, labels: pd.Index) -> tuple[Encoded, np.ndarray]:

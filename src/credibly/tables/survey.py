@@ -1,25 +1,17 @@
 """Learn the encoding of a table's columns from its rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from credibly.errors import DataError
 from credibly.tables.cells import kind_of, zone_of
-from credibly.tables.columns import (
-    CategoryColumn,
-    Column,
-    NumberColumn,
-    UnusedColumn,
-    is_empty,
-)
-from credibly.tables.encode import number_matrix, refuse_huge, warn_of_another_zone
+from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
+from credibly.tables.encode import HUGE, number_matrix, refuse_huge, warn_of_another_zone
 from credibly.tables.encoding import Encoding
-from credibly.tables.frames import Inputs
+from credibly.tables.frames import Inputs, as_dense
 from credibly.tables.scan import scan
 
 MAX_COLUMNS = 1_000_000
@@ -57,11 +49,10 @@ def survey(
         if kind not in INPUT_KINDS:
             columns[index] = like.columns[index] if like else UnusedColumn(names[index], kind)
         elif kind in ("category", "group", "hashed group"):
-            cells = inputs.column(positions[index])
+            cells, is_group = inputs.column(positions[index]), kind != "category"
             known = getattr(like.columns[index], "levels", ()) if like else ()
-            columns[index] = CategoryColumn.of(
-                cells, names[index], kind != "category", known, kind == "hashed group"
-            )
+            is_hashed = kind == "hashed group"
+            columns[index] = CategoryColumn.of(cells, names[index], is_group, known, is_hashed)
     numeric = [index for index in range(len(names)) if index not in columns]
     described = [(positions[index], names[index], kinds[index]) for index in numeric]
     columns.update(zip(numeric, _number_columns(inputs, described, weights, n_jobs), strict=True))
@@ -117,28 +108,18 @@ def _number_columns(
     total = float(len(inputs) if weights is None else weights.sum())
     columns = []
     for index, (position, name, kind) in enumerate(described):
-        column = NumberColumn(name, kind, total, 0.0, lows[index], highs[index], 0, 0.0)
-        if kind == "date":
-            column = replace(column, zone=zone_of(inputs.column(position)))
-        summed = sums[index]
-        if not -1e150 < column.low <= column.high < 1e150:
-            values = matrix[:, [index]]
-            values = (values.toarray() if sparse.issparse(values) else values)[:, 0]
+        weight, low, high, summed, missing = total, lows[index], highs[index], sums[index], 0
+        if not -HUGE < low <= high < HUGE:  # as a gap makes them NaN
+            values = as_dense(matrix[:, [index]])[:, 0]
             refuse_huge(values, name, inputs.labels)
-            column, summed = _with_gaps(column, values, weights)
+            present = ~np.isnan(values)
+            seen = values[present]
+            shares = np.ones(len(seen)) if weights is None else weights[present]
+            low, high = (float(seen.min()), float(seen.max())) if len(seen) else (0.0, 0.0)
+            weight, summed = float(shares.sum()), float((shares * seen).sum())
+            missing = len(values) - len(seen)
         # Clipped, so that a constant column's mean is that constant to the last digit.
-        mean = min(max(summed / column.weight, column.low), column.high) if column.weight else 0.0
-        columns.append(replace(column, mean=mean, fill=mean))
+        mean = min(max(summed / weight, low), high) if weight else 0.0
+        zone = zone_of(inputs.column(position)) if kind == "date" else None
+        columns.append(NumberColumn(name, kind, weight, mean, low, high, missing, mean, zone))
     return columns
-
-
-def _with_gaps(
-    column: NumberColumn, values: np.ndarray, weights: np.ndarray | None
-) -> tuple[NumberColumn, float]:
-    present = ~np.isnan(values)
-    seen = values[present]
-    shares = np.ones(len(seen)) if weights is None else weights[present]
-    low, high = (float(seen.min()), float(seen.max())) if len(seen) else (0.0, 0.0)
-    missing = len(values) - len(seen)
-    column = replace(column, weight=float(shares.sum()), low=low, high=high, missing=missing)
-    return column, float((shares * seen).sum())

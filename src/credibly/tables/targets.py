@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,10 +69,10 @@ class Target:
         cls,
         name: str,
         y: np.ndarray,
-        weights: Any,
-        classes: Any,
-        exposure: Any = None,
-        known: Any = None,
+        weights: np.ndarray | None,
+        classes: np.ndarray | None,
+        exposure: np.ndarray | None = None,
+        known: Mapping[str, np.ndarray] | None = None,
     ) -> "Target":
         """`y` holds numbers, or indices into `classes`."""
         weight = float(len(y) if weights is None else weights.sum())
@@ -81,13 +82,9 @@ class Target:
             return cls(name, weight, classes=classes, class_weights=shares, weighted=weighted)
         mean = float(y[0] + np.average(y - y[0], weights=weights))
         variance = float(np.average((y - mean) ** 2, weights=weights))
-        target = cls(name, weight, mean, variance, weighted=weighted)
-        if known:
-            means = {name: float(np.average(own, weights=weights)) for name, own in known.items()}
-            target = replace(target, known=means)
-        if exposure is None:
-            return target
-        return replace(target, exposed=np.average([exposure, y * y / exposure], 1, weights))
+        means = {key: float(np.average(x, weights=weights)) for key, x in (known or {}).items()}
+        exposed = None if exposure is None else np.average([exposure, y * y / exposure], 1, weights)
+        return cls(name, weight, mean, variance, exposed=exposed, known=means, weighted=weighted)
 
     def merged(self, other: "Target") -> "Target":
         weight, weighted = self.weight + other.weight, self.weighted or other.weighted
@@ -100,7 +97,7 @@ class Target:
         if self.exposed is not None and other.exposed is not None:
             exposed = (1 - share) * self.exposed + share * other.exposed
         known, baseline = (
-            {name: own + share * (later.get(name, own) - own) for name, own in earlier.items()}
+            {name: old + share * (later.get(name, old) - old) for name, old in earlier.items()}
             for earlier, later in ((self.known, other.known), (self.baseline, other.baseline))
         )
         mean = self.mean + share * step
@@ -199,24 +196,24 @@ def target_classes(column: pd.Series, ordered: bool = False) -> np.ndarray:
 
 def ordered_classes(column: pd.Series, ordered: Any) -> np.ndarray:
     """From the lowest to the highest: as listed, or if `ordered` is True as the column has them."""
-    found = target_classes(column, ordered=True)
-    texts = tuple(map(level_text, found.tolist()))
+    seen = target_classes(column, ordered=True)
+    texts = tuple(map(level_text, seen.tolist()))
     if ordered is True:
-        ordered = declared_levels(column) if is_ordered(column) else _evident_order(column, found)
+        ordered = declared_levels(column) if is_ordered(column) else _evident_order(column, seen)
     levels = list(ordered)
     places = match_levels(list(texts), tuple(map(level_text, levels)))
-    for row in np.flatnonzero(places[known_class_indices(column, found)] < 0)[:1]:
-        are_codes = found.dtype.kind == "i" and 0 <= found.min() <= found.max() < len(levels)
+    for row in np.flatnonzero(places[known_class_indices(column, seen)] < 0)[:1]:
+        are_codes = seen.dtype.kind == "i" and 0 <= seen.min() <= seen.max() < len(levels)
         hint = _RECODED if are_codes else ""
         raise DataError(
             f"Row {column.index[row]} has the class {level_text(column.iloc[row])!r}, which is not "
             f"among the ordered ones: {listed([level_text(level) for level in levels], 12)}.{hint}"
         )
-    if len(levels) == len(found):
-        return found[np.argsort(places)]  # in the column's own type
-    is_text = isinstance(found[0], str)
+    if len(levels) == len(seen):
+        return seen[np.argsort(places)]  # in the column's own type
+    is_text = isinstance(seen[0], str)
     classes = pd.Series(list(map(level_text, levels)) if is_text else levels, dtype=object)
-    return (pd.to_numeric(classes) if found.dtype.kind in "iuf" else classes).to_numpy()
+    return (pd.to_numeric(classes) if seen.dtype.kind in "iuf" else classes).to_numpy()
 
 
 def is_ordered(column: pd.Series) -> bool:
@@ -224,9 +221,9 @@ def is_ordered(column: pd.Series) -> bool:
     return bool(getattr(column.dtype, "ordered", False))
 
 
-def _evident_order(column: pd.Series, found: np.ndarray) -> list[Any]:
+def _evident_order(column: pd.Series, seen: np.ndarray) -> list[Any]:
     """That of a category which someone arranged, of quantities, or of labels that are numbered."""
-    classes, texts = found.tolist(), list(map(level_text, found.tolist()))
+    classes, texts = seen.tolist(), list(map(level_text, seen.tolist()))
     if unanswered := list(filter(NO_ANSWER.search, texts)):  # surveys list them after the scale
         raise DataError(
             f"{listed(unanswered)} may have no place in the order of {column.name!r}. If that "
@@ -236,7 +233,7 @@ def _evident_order(column: pd.Series, found: np.ndarray) -> list[Any]:
     is_sorted = classes == sorted(classes)
     if not is_sorted and classes != distinct_values(column).tolist():  # nor just as rows came
         return classes
-    places = _numbered_order(texts) if isinstance(classes[0], str | bytes) else np.argsort(found)
+    places = _numbered_order(texts) if isinstance(classes[0], str | bytes) else np.argsort(seen)
     if places is None or not (is_sorted or (np.diff(places) > 0).all()):
         raise DataError(
             f"The classes of {column.name!r} have no evident order: {listed(texts, 12)}. List them "

@@ -16,12 +16,7 @@ from credibly.tables.encoding import Encoding
 from credibly.tables.frames import Inputs, as_inputs
 from credibly.tables.pairing import collected
 from credibly.tables.response import idle_rows, with_censoring
-from credibly.tables.targets import (
-    Target,
-    class_indices,
-    target_column,
-    target_numbers,
-)
+from credibly.tables.targets import Target, class_indices, target_column, target_numbers
 from credibly.tables.weights import Weighting, row_weights, weight_column
 from credibly.words import counted
 
@@ -109,9 +104,8 @@ class Training:
     def take(self, rows: np.ndarray) -> "Training":
         weights = None if self.weights is None else self.weights[rows]
         taken, y = self.rows.take(rows), self.y[rows]
-        target = Target.of(
-            self.target.name, y, weights, self.target.classes, taken.exposure, taken.known
-        )
+        name, classes = self.target.name, self.target.classes
+        target = Target.of(name, y, weights, classes, taken.exposure, taken.known)
         target = replace(target, weighting=self.target.weighting)
         return Training(self.encoding, taken, y, weights, target)
 
@@ -124,9 +118,9 @@ class Training:
 
     def matches(self, fingerprint: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
         """Whether each sum of a fingerprint is that of these rows, but for rounding."""
-        found = self.fingerprint(n_jobs)
+        sums = self.fingerprint(n_jobs)
         sizes = np.append(1.0, np.ravel(abs(self.rows.values).mean(axis=0)))
-        return np.abs(found - fingerprint) <= 1e-10 * (sizes * found[0] + np.abs(fingerprint))
+        return np.abs(sums - fingerprint) <= 1e-10 * (sizes * sums[0] + np.abs(fingerprint))
 
     def fingerprint(self, n_jobs: int | None = -1) -> np.ndarray:
         """Sums that tell these rows from others, whatever their order. They add up over chunks.

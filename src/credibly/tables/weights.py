@@ -96,18 +96,13 @@ def _are_counts(inputs: Inputs, y: pd.Series, weights: np.ndarray) -> bool:
     gaps = np.diff(np.unique(y.to_numpy(float))) if y.dtype.kind in "iuf" else np.zeros(0)
     if len(gaps) > FEWEST_RESPONDENTS and np.median(gaps) > 1.001 * gaps.min():
         return False  # measurements, which lie on no grid and would not recur so often
-    outcome = cell_codes(y)
+    outcome, weight_codes = cell_codes(y), pd.factorize(weights)[0]
     patterns = np.zeros(len(y), np.int64)
     for position in range(min(len(inputs.names), MOST_COMPARED)):
         codes = cell_codes(inputs.column(position))
         # Row numbers and percentages would set every row apart, as would y or the weights again.
-        if codes.max() < len(y) / 2 and not any(
-            _is_coded_as(own, codes) for own in (outcome, weights)
-        ):
+        is_copy = np.array_equal(codes, outcome) or np.array_equal(codes, weight_codes)
+        if codes.max() < len(y) / 2 and not is_copy:
             patterns = pd.factorize(patterns * (codes.max() + 2) + codes)[0]
     has_repeats = pd.DataFrame({"pattern": patterns, "outcome": outcome}).duplicated().any()
     return not has_repeats and bool(np.mean(np.bincount(patterns)[patterns] > 1) > 0.5)
-
-
-def _is_coded_as(values: np.ndarray, codes: np.ndarray) -> bool:
-    return np.array_equal(pd.factorize(values)[0], codes)

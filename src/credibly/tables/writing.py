@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,15 +25,13 @@ _HARMLESS = r"^ *[+-]([$€£]?[\d.,]*\d\.?([eE][+-]?\d+)? ?%?|[+-]*) *$"
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".html", ".zip")
 
 
-class TableWriter(Protocol):
-    def write(self, frame: pd.DataFrame) -> None:
-        """Add the frame's rows. Every frame must have the same columns."""
-
-
 @contextmanager
-def table_writer(path: str | os.PathLike[str] | None) -> Iterator[TableWriter]:
+def table_writer(
+    path: str | os.PathLike[str] | None,
+) -> Iterator["_DelimitedWriter | _ParquetWriter"]:
     """A writer of CSV to standard output (None or "-"), or of CSV, TSV or Parquet by suffix.
 
+    Its `write` adds a frame's rows, and every frame must have the same columns.
     A file appears, whole, only when the block ends without an error. ".gz" compresses text.
     """
     if path is None or os.fspath(path) == "-":
