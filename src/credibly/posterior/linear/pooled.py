@@ -137,7 +137,8 @@ class Pool:
         if isinstance(drawn, ExactLinear):
             drawn = drawn.drawn(1, size, self.rng)
         assert isinstance(drawn, LinearDraws)
-        size = min(size, drawn.size, self.parts[0].size if self.parts else size)
+        # Each table counts alike, also where its sampler took fewer chains than the first one's.
+        size = self.parts[0].size if self.parts else min(size, drawn.size)
         chains = min(CHAINS, size)
         kept = np.linspace(0, drawn.size - 1, size - size % chains).astype(int)
         return drawn.at(kept.reshape(chains, -1))
