@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from credibly.model.families import FAMILIES
 from credibly.model.priors import ARD
 from credibly.network.inference.gradient import value_and_gradient
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.inference.program import Program
-from credibly.network.model.density import Output, Rows, Structure
+from credibly.network.model.density import Output, RowArrays, Structure
 from credibly.network.model.priors import prior_constants
 
 NAMES = list("abcdefgh")
@@ -29,8 +29,10 @@ def gradient_rate(rows: int, width: int, rng: np.random.Generator) -> float:
     constants = prior_constants(
         ARD(), structure, Output(), names=NAMES, sources=NAMES, used=used, bias=True, rows=rows
     )
-    data = Rows(rng.normal(size=(8, rows)), rng.normal(size=rows), np.ones(rows), np.zeros(rows))
-    problem = Problem(structure, constants, data)
+    data = RowArrays(
+        rng.normal(size=(8, rows)), rng.normal(size=rows), np.ones(rows), np.zeros(rows)
+    )
+    problem = LogPosterior(structure, constants, data)
     program = Program(value_and_gradient, problem)
     position = rng.normal(size=structure.dimension).astype(np.float32)
     return 6 * problem.work / best_seconds(lambda: jax.block_until_ready(program(position)), 30)

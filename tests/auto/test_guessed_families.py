@@ -8,8 +8,8 @@ from scipy.special import expit
 import credibly as cr
 from credibly.auto import candidates
 from credibly.auto.families import (
+    FamilyChoice,
     FamilyTrial,
-    Likelihood,
     TargetKind,
     chosen_likelihood,
     kind_of_target,
@@ -74,7 +74,7 @@ def test_the_true_family_is_chosen_and_covers(rng, family):
 
 def test_a_better_score_does_not_excuse_a_wrong_total(rng):
     y, weights = rng.gamma(5, size=400), np.ones(400)
-    plain, logged = Likelihood(), Likelihood("lognormal")
+    plain, logged = FamilyChoice(), FamilyChoice("lognormal")
     for excess, winner in [(1.02, logged), (1.5, plain)]:
         trials = {plain: FamilyTrial(0 * y, y), logged: FamilyTrial(0 * y + 0.1, excess * y)}
         kind = TargetKind("amounts", (plain, logged))
@@ -84,7 +84,7 @@ def test_a_better_score_does_not_excuse_a_wrong_total(rng):
 
 def test_a_total_that_all_families_miss_counts_against_none(rng):
     y, weights = rng.poisson(5, 400), np.ones(400)
-    counts, plain = Likelihood("negative_binomial"), Likelihood()
+    counts, plain = FamilyChoice("negative_binomial"), FamilyChoice()
     trials = {counts: FamilyTrial(0.5 + 0 * y, 0.86 * y), plain: FamilyTrial(0.0 * y, 0.91 * y)}
     assert (
         chosen_likelihood(TargetKind("counts", (counts, plain)), trials.get, y, weights)[0]

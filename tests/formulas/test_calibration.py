@@ -7,7 +7,7 @@ from scipy import stats
 
 import credibly as cr
 from credibly.inference.glm.copula import Copula
-from credibly.inference.glm.latent_gaussian import LatentGaussian
+from credibly.inference.glm.latent_gaussian import BlockUpdates
 from credibly.posterior.convergence import ess_of_mean
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::credibly.FitWarning")]
@@ -53,7 +53,7 @@ def test_a_kernel_without_its_proposal_density_is_not(monkeypatch):
 
 
 def test_a_kernel_without_the_jacobian_is_not(monkeypatch):
-    monkeypatch.setattr(LatentGaussian, "frame", without_determinant(LatentGaussian.frame))
+    monkeypatch.setattr(BlockUpdates, "frame", without_determinant(BlockUpdates.frame))
     assert smallest_p_value("bernoulli", 60) < 0.001
 
 

@@ -9,11 +9,11 @@ from credibly.model.families.classes import class_family
 from credibly.model.priors import ARD
 from credibly.network.inference import gauss_newton
 from credibly.network.inference.backprop import likelihood_and_gradient
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.inference.scales import weight_scales
 from credibly.network.model.density import (
     Output,
-    Rows,
+    RowArrays,
     Structure,
     log_likelihood,
     matrices,
@@ -30,8 +30,11 @@ def problem_at(structure, size, rng):
         ARD(), structure, output, names="ab", sources="ab", used=used, bias=True, rows=1
     )
     y = rng.integers(max(2, structure.widths[-1]), size=size) * 1.0
-    rows = Rows(rng.normal(size=(2, size)), y, *rng.random((2, size)))
-    problem, position = Problem(structure, constants, rows), rng.normal(size=structure.dimension)
+    rows = RowArrays(rng.normal(size=(2, size)), y, *rng.random((2, size)))
+    problem, position = (
+        LogPosterior(structure, constants, rows),
+        rng.normal(size=structure.dimension),
+    )
     return problem, parameters(structure, constants, position, np), weight_scales(problem, position)
 
 

@@ -10,7 +10,7 @@ from credibly.model.priors import ARD, HalfCauchy, Horseshoe
 from credibly.network.inference.gradient import tile_rows, untiled_rows, value_and_gradient
 from credibly.network.model.density import (
     Output,
-    Rows,
+    RowArrays,
     Structure,
     log_likelihood,
     log_prior,
@@ -37,7 +37,7 @@ def problem_of(structure, rng, size=300):
         rows=1,
     )
     x, (weight, offset) = rng.normal(size=(2, size)), rng.random((2, size))
-    return constants, Rows(x, rng.integers(3, size=size) * 1.0, weight, offset)
+    return constants, RowArrays(x, rng.integers(3, size=size) * 1.0, weight, offset)
 
 
 @pytest.mark.parametrize("structure", STRUCTURES, ids=lambda s: repr(s.family))

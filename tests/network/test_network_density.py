@@ -7,7 +7,7 @@ from credibly.model.families.classes import class_family
 from credibly.model.priors import ARD, HalfNormal, Hierarchical, Horseshoe, Normal
 from credibly.network.model.density import (
     Output,
-    Rows,
+    RowArrays,
     Structure,
     hyperparameters_of,
     log_likelihood,
@@ -50,7 +50,7 @@ def test_a_penalty_prior_gives_cross_entropy_plus_weight_decay(classes, rng):
     loss = -special.log_softmax(logits, axis=1)[np.arange(9), y].sum()
     loss += 0.3 * (np.sum(first**2) + np.sum(last**2))
 
-    rows = Rows(X.T, y, np.ones(9), np.zeros(9))
+    rows = RowArrays(X.T, y, np.ones(9), np.zeros(9))
     found = log_likelihood(structure, constants.output, values, rows, np)
     assert found + log_prior(structure, constants, position, np) == pytest.approx(-loss)
 

@@ -14,8 +14,8 @@ from credibly.inference.chains import Effort
 from credibly.model.families import FAMILIES
 from credibly.model.priors import Normal
 from credibly.network.inference import kernel, mcmc, nuts, program, tuner
-from credibly.network.inference.problem import Problem
-from credibly.network.model.density import Output, Rows, Structure
+from credibly.network.inference.problem import LogPosterior
+from credibly.network.model.density import Output, RowArrays, Structure
 from credibly.network.model.priors import prior_constants
 from credibly.posterior.convergence import ess_of_mean
 from credibly.runtime import listening
@@ -51,7 +51,7 @@ def linear_problem(size, rng):
         bias=True,
         rows=size,
     )
-    return Problem(STRUCTURE, constants, Rows(x, y, np.ones(size), np.zeros(size)))
+    return LogPosterior(STRUCTURE, constants, RowArrays(x, y, np.ones(size), np.zeros(size)))
 
 
 def errors_of(problem, positions):

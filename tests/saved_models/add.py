@@ -104,6 +104,12 @@ def many_groups():
     return model
 
 
+def crossing_hazards():
+    table = pd.concat([X] * 4, ignore_index=True).assign(seen=True)
+    table["y"] = np.random.default_rng(0).weibull(np.where(table["city"] == "Oslo", 4, 1))
+    return cr.fit("y ~ city", table, event="seen", **SHORT)
+
+
 def default_auto(y):
     def fit():
         with small_files():
@@ -191,6 +197,8 @@ MODELS = {
     "gamma": formula("y ~ size; zero ~ years", GAPPED, family="gamma", zeros="hurdle"),
     "lognormal": formula("y ~ size", AMOUNTS, family="lognormal", censored="stopped"),
     "cox": formula("y ~ size + strata(city)", AMOUNTS, event="stopped"),
+    "cox-amended": crossing_hazards,
+    "formula-curved": lambda: cr.fit("y ~ years", X.assign(y=Y + 40 * (X["years"] - 1.5) ** 2)),
     "weibull": formula("y ~ size", AMOUNTS, family="weibull", event="stopped"),
     "skewed": formula("y ~ size + offset(years); skew ~ size", Y, family="skew_normal"),
     "named-priors": formula(

@@ -3,7 +3,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import time
 import zipfile
 from contextlib import suppress
@@ -119,14 +118,11 @@ def try_an_earlier_one(opened, seed):
         assert isinstance(opened(rng.choice([forged, damaged])(content, rng)), BaseEstimator)
 
 
-def test_the_specification_lists_every_kind_and_key():
-    page = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text("utf-8")
-    rows = re.findall(r"^\| `([\w/]+)` \|([^|]*)\|", page.split("## Records")[1], re.M)
+def test_no_kind_or_key_changes_by_accident():
     cr.load(min(FOLDER.glob("*.credibly")))  # which defines every kind
     ours = {k: v for k, v in KINDS.items() if v.holder.__module__.startswith("credibly.")}
-    # A family or prior with nothing to store needs no row of its own.
-    keyed = {name: list(kind.attributes) for name, kind in ours.items() if kind.attributes}
-    assert {name: re.findall(r"`(\w+)`", keys) for name, keys in rows} == keyed
+    listed = Path(__file__).with_name("records.txt").read_text("utf-8").splitlines()
+    assert listed == [" ".join([f"{name}:", *ours[name].attributes]) for name in sorted(ours)]
 
 
 @pytest.mark.slow

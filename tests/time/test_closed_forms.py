@@ -80,7 +80,7 @@ def drawn_from_the_prior(case, size=4000):
 
 def eta_at(case, drawn, group, times):
     rows = case[0].encode(as_inputs(pd.DataFrame({"g": group, "t": times})))
-    return drawn.params(rows.told_apart())["eta"][:, 0]
+    return drawn.params(rows.with_independent_draws())["eta"][:, 0]
 
 
 @pytest.mark.parametrize("group", [1, 7], ids=["seen", "new"])

@@ -186,7 +186,7 @@ def test_a_scale_takes_a_prior_by_name(visits):
     assert model.summary().loc["ar1_scale[t]", "mean"] < 0.05
 
 
-def test_two_terms_in_one_time_are_told_apart(visits):
+def test_two_terms_in_one_time_are_with_independent_draws(visits):
     names = cr.fit("y ~ ar1(t) + ar1(t | g)", visits, method="map").summary().index
     assert {"ar1_scale[t]", "ar1_scale[t | g]"} <= set(names)
 

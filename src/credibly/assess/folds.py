@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from credibly.assess.repeats import RepeatedUnits, holds_dates, leading_date
+from credibly.assess.repeats import RepeatedUnits, holds_dates, leading_date, repeated_units
 from credibly.errors import DataError
 from credibly.tables.cells import as_levels, as_numbers, cell_codes, kind_of
 from credibly.tables.training import Labelled
@@ -103,6 +103,11 @@ def folds_for(
     if not splits or any(not len(a) or not len(b) or np.isin(b, a).any() for a, b in splits):
         raise ValueError("Each fold of cv needs rows to train on, and other rows to test on.")
     return Folds(splits, AS_GIVEN)
+
+
+def usual_folds(rows: Labelled, classify: bool, count: int, rng: np.random.Generator) -> Folds:
+    """They hold out later dates and whole units, if there are any, since random rows flatter."""
+    return default_folds(rows, repeated_units(rows, classify), count, classify, rng)
 
 
 def default_folds(

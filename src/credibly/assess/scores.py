@@ -8,10 +8,10 @@ import numpy as np
 
 from credibly.assess.baseline import baseline_params
 from credibly.assess.survival import FollowUp
+from credibly.matrices import as_dense
 from credibly.model.families import Family, Numeric
 from credibly.model.families.horizon import Horizon
 from credibly.model.families.negative_binomial import PHI, NegativeBinomial
-from credibly.model.matrices import as_dense
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
 from credibly.posterior.classes import ClassMixture

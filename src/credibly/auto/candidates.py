@@ -9,10 +9,10 @@ import numpy as np
 
 from credibly.auto.columns import ColumnKinds
 from credibly.auto.cross_validation import ALL_ROWS
-from credibly.auto.families import Likelihood
+from credibly.auto.families import FamilyChoice
 from credibly.fitting.linear import LinearSpec
+from credibly.matrices import as_dense
 from credibly.model.bases import QuadraticComponents, Spline
-from credibly.model.matrices import as_dense
 from credibly.model.priors import Hierarchical, Horseshoe
 from credibly.model.terms.design import QUANTITIES
 from credibly.network.setup import default_hidden
@@ -90,7 +90,7 @@ class TableShape:
         return 0 < len(self.distinct) <= min(self.rows / ROWS_A_SMOOTH, MOST_SMOOTHS)
 
 
-def named_models(asked: Spec, device: str, guess: Likelihood | None = None) -> dict[str, Any]:
+def named_models(asked: Spec, device: str, guess: FamilyChoice | None = None) -> dict[str, Any]:
     """With the task, family, exposure and groups of `asked`."""
     given = asked.family or (None if asked.exposure is None else "negative_binomial")
     linear, zeros = guess or (given or "gaussian", None)

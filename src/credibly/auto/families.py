@@ -16,7 +16,7 @@ ONE_ROW = 5.0  # the most that it counts for. A wild gain would swell its standa
 MEAN_OFF = 0.1  # a good log score does not excuse predictions whose total is off by more
 
 
-class Likelihood(NamedTuple):
+class FamilyChoice(NamedTuple):
     family: str = "gaussian"
     zeros: str | None = None
 
@@ -27,7 +27,7 @@ class Likelihood(NamedTuple):
 
 class TargetKind(NamedTuple):
     holds: str  # completes "The target holds …"
-    likelihoods: tuple[Likelihood, ...]  # a later one must be clearly better than those before
+    likelihoods: tuple[FamilyChoice, ...]  # a later one must be clearly better than those before
 
     @property
     def is_counted(self) -> bool:
@@ -51,28 +51,28 @@ def kind_of_target(y: np.ndarray, weights: np.ndarray) -> TargetKind | None:
     zeros, typical = weights[y == 0].sum(), np.median(y[y > 0])
     piled = zeros >= max(3, PILED * weights.sum())
     if COUNTS.contains(y).all() and typical <= (5 * SMALL_COUNT if zeros else SMALL_COUNT):
-        hurdle = [Likelihood("negative_binomial", "hurdle")] if piled else []
-        return TargetKind("counts", (Likelihood("negative_binomial"), *hurdle, Likelihood()))
+        hurdle = [FamilyChoice("negative_binomial", "hurdle")] if piled else []
+        return TargetKind("counts", (FamilyChoice("negative_binomial"), *hurdle, FamilyChoice()))
     holds, shares = ("shares", ["beta"]) if y.max() < 1 else ("amounts", [])
     families = [*shares, "gamma", "lognormal"]
     if piled:
-        hurdles = tuple(Likelihood(family, "hurdle") for family in families)
+        hurdles = tuple(FamilyChoice(family, "hurdle") for family in families)
         return TargetKind(f"{holds}, {zeros / weights.sum():.0%} of them 0", hurdles)
     if zeros or sd < LEAST_SPREAD * (min(mean, 1 - mean) if shares else mean):
         return None
-    return TargetKind(holds, (Likelihood(), *map(Likelihood, families)))
+    return TargetKind(holds, (FamilyChoice(), *map(FamilyChoice, families)))
 
 
 def chosen_likelihood(
     kind: TargetKind,
-    tried: Callable[[Likelihood], FamilyTrial | None],
+    tried: Callable[[FamilyChoice], FamilyTrial | None],
     y: np.ndarray,
     weights: np.ndarray,
-) -> tuple[Likelihood, list[str]]:
+) -> tuple[FamilyChoice, list[str]]:
     """And a note. `y` and `weights` are those of the rows that `tried` predicts, if it can."""
     trials = {option: trial for option in kind.likelihoods if (trial := tried(option))}
     if not trials:
-        return Likelihood(), []
+        return FamilyChoice(), []
 
     # What all of them miss by is the luck of these rows, and counts against none.
     shared = min(abs(weights @ (trial.means - y)) for trial in trials.values())

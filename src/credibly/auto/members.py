@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from credibly.auto.posterior import with_posterior
 from credibly.fitting.saving import as_draws_if_wide
 from credibly.network.posterior.draws import NetworkPosterior
 from credibly.posterior.base import Sampled
@@ -40,7 +39,7 @@ def with_ceiling(fit: Fit, labelled: Labelled) -> Fit:
     blocks = Blocks(fit.encode(labelled.inputs), eta, few.width, fit.spec.n_jobs)
     highest = np.sort(blocks.map(lambda block, _: block.mean(axis=1)))[-HIGHEST_ROWS:]
     model = replace(few.model, ceiling=float(highest.mean()))
-    return with_posterior(fit, replace(posterior, model=model))  # type: ignore[type-var]
+    return fit.with_posterior(replace(posterior, model=model))  # type: ignore[type-var]
 
 
 def lightened(fit: Fit, labelled: Labelled) -> Fit:
@@ -59,4 +58,4 @@ def lightened(fit: Fit, labelled: Labelled) -> Fit:
     chi_square = np.nanmean(likelihoods.var(axis=1) / likelihoods.mean(axis=1) ** 2)
     fewest = FEWEST_LINEAR_DRAWS if posterior.has_coefficients else FEWEST_DRAWS
     count = max(fewest, round(np.nan_to_num(NEW_ROWS * chi_square / (2 * ALLOWED_LOSS))))
-    return with_posterior(fit, posterior.thinned_to(count))
+    return fit.with_posterior(posterior.thinned_to(count))

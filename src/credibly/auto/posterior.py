@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from credibly.auto.families import Likelihood
+from credibly.auto.families import FamilyChoice
 from credibly.model.families import Family
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import tails
@@ -54,10 +54,6 @@ class Member:
     weight: float
     score: float = np.nan  # the mean log score of rows that it did not see
     score_error: float = np.nan
-
-
-def with_posterior(fit: Fit, posterior: Posterior) -> Fit:
-    return replace(fit, outcome=replace(fit.outcome, posterior=posterior))
 
 
 @stored("posterior/stacked")
@@ -134,7 +130,7 @@ class Stacked(Posterior):
     def changed(self, change: Callable[[Posterior], Posterior]) -> "Stacked":
         """In the members that have a weight."""
         members = (
-            replace(m, fit=with_posterior(m.fit, change(m.fit.posterior))) if m.weight else m
+            replace(m, fit=m.fit.with_posterior(change(m.fit.posterior))) if m.weight else m
             for m in self.members
         )
         return Stacked(tuple(members))
@@ -171,7 +167,7 @@ class StackedFit(Fit):
 
     def with_parts(self, change: Callable[[Fit], Fit]) -> Fit:
         members = tuple(replace(member, fit=change(member.fit)) for member in self.members)
-        return with_posterior(self, replace(self.posterior, members=members))
+        return self.with_posterior(replace(self.posterior, members=members))
 
     @property
     def grouped(self) -> Fit:
@@ -208,5 +204,5 @@ class StackedFit(Fit):
         spec: Any = self.spec
         if spec.chooses_family:
             first = self.members[0].fit.spec
-            spec = replace(spec, guess=Likelihood(first.family, first.zeros))
+            spec = replace(spec, guess=FamilyChoice(first.family, first.zeros))
         return Fit.on_fold(replace(self, spec=spec), labelled)

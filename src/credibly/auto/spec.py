@@ -29,7 +29,7 @@ from credibly.auto.candidates import (
 )
 from credibly.auto.columns import ColumnKinds
 from credibly.auto.cross_validation import CrossValidation, FitRequest, FoldFit
-from credibly.auto.families import FamilyTrial, Likelihood, chosen_likelihood, kind_of_target
+from credibly.auto.families import FamilyChoice, FamilyTrial, chosen_likelihood, kind_of_target
 from credibly.auto.members import lightened, with_ceiling
 from credibly.auto.posterior import Stacked, StackedFit
 from credibly.auto.racing import Race
@@ -73,7 +73,7 @@ class AutoSpec(Spec):
     cv: Any = None
     device: Any = "auto"
     time_limit: Any = None
-    guess: Likelihood | None = None  # no argument: what a fit on more rows chose
+    guess: FamilyChoice | None = None  # no argument: what a fit on more rows chose
     groups: Any = None  # an argument of `fit`
 
     kind = "Auto"
@@ -215,7 +215,7 @@ class AutoSpec(Spec):
 
     def _defaults(
         self, validation: CrossValidation, kinds: ColumnKinds, rng: np.random.Generator
-    ) -> tuple[dict[str, Candidate], list[str], Likelihood | None]:
+    ) -> tuple[dict[str, Candidate], list[str], FamilyChoice | None]:
         """With notes, and the likelihood if that was Auto's to choose."""
         guess, notes, hashed = self.guess, list[str](), kinds.ids_as("hashed group")
         groups = kinds.ids_as("group") + hashed
@@ -229,15 +229,15 @@ class AutoSpec(Spec):
 
     def _guessed(
         self, asked: Spec, validation: CrossValidation, shape: TableShape, rng: np.random.Generator
-    ) -> tuple[Likelihood, list[str]]:
+    ) -> tuple[FamilyChoice, list[str]]:
         labelled, y = validation.labelled, target_numbers(validation.labelled.y)
         kind = kind_of_target(y, np.ones(len(y)) if labelled.weights is None else labelled.weights)
         if kind is None or validation.folds is None:
-            return Likelihood(), []
+            return FamilyChoice(), []
         folds = validation.folds.enough_for(TRIAL_ROWS)
         count, seed = len(folds.splits), int(rng.integers(2**31))
 
-        def tried(likelihood: Likelihood) -> FamilyTrial | None:
+        def tried(likelihood: FamilyChoice) -> FamilyTrial | None:
             spec = pilot(named_models(asked, self.device, likelihood)["linear"], shape)
             spec = replace(spec, random_state=seed, n_jobs=self.n_jobs)
             requests = [FitRequest(likelihood.title, spec, fold) for fold in range(count)]

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from credibly.assess.scores import sum_and_error
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.runtime import progress, single_threaded_blas
 from credibly.tables.columns import CategoryColumn, Column, TextColumn
 from credibly.tables.encoding import Encoding

@@ -10,8 +10,8 @@ from scipy.special import fdtrc
 from credibly.assess.cautions.time import DRIFTS, FEWEST_TIMES, wandering
 from credibly.assess.survival import FollowUp
 from credibly.fitting.layout import outcome_columns
+from credibly.matrices import as_dense
 from credibly.model.families import Family
-from credibly.model.matrices import as_dense
 from credibly.tables.calendar import YEAR, cycle_columns
 from credibly.tables.columns import NumberColumn
 from credibly.tables.encoding import Encoding

@@ -10,7 +10,7 @@ from credibly.errors import DataError
 from credibly.forecasting.drawing import Drawn
 from credibly.forecasting.forecast import Task, figures, run
 from credibly.forecasting.frequency import Frequency
-from credibly.forecasting.series import FEWEST_VALUES, Regressors, Series
+from credibly.forecasting.series import FEWEST_VALUES, KnownInputs, Series
 
 ORIGINS = 4
 
@@ -34,7 +34,7 @@ def backtests(each: list[Series], time: str, horizon: int, level: float) -> list
             before, after = slice(origin), slice(origin, origin + length)
             known = replace(frequency, times=series.times[before], ticks=frequency.ticks[before])
             with suppress(DataError):  # an input may have a value there for the first time
-                inputs = Regressors.of(series.inputs.iloc[before], series.inputs.iloc[after])
+                inputs = KnownInputs.of(series.inputs.iloc[before], series.inputs.iloc[after])
                 ahead = frequency.ticks[after]
                 tasks.append(Task(series.key, known, series.y[before], inputs, ahead, origin))
                 actuals.append(series.values.iloc[after])

@@ -15,7 +15,7 @@ from credibly.forecasting.frequency import Frequency
 from credibly.forecasting.importance import Proposal, laplace, weighted_sample
 from credibly.forecasting.kalman import Filtered, filtered, paths
 from credibly.forecasting.scales import Scale
-from credibly.forecasting.series import Regressors
+from credibly.forecasting.series import KnownInputs
 from credibly.forecasting.structure import StateSpace, StructuralModel
 from credibly.model.timeline import MONTH
 from credibly.runtime import progress
@@ -37,7 +37,7 @@ class Drawn(NamedTuple):
 def drawn(
     frequency: Frequency,
     y: np.ndarray,
-    inputs: Regressors,
+    inputs: KnownInputs,
     ahead: np.ndarray,
     rng: np.random.Generator,
 ) -> Drawn:

@@ -17,7 +17,7 @@ from credibly.forecasting.frequency import Frequency, like
 from credibly.forecasting.scales import ALL_BUT_ZERO
 from credibly.forecasting.series import (
     Future,
-    Regressors,
+    KnownInputs,
     Roles,
     Series,
     about,
@@ -147,7 +147,7 @@ class Task(NamedTuple):
     key: tuple[Any, ...]
     frequency: Frequency
     y: np.ndarray
-    inputs: Regressors
+    inputs: KnownInputs
     ahead: np.ndarray  # ticks
     seed: int
 
@@ -161,7 +161,7 @@ class Task(NamedTuple):
             ahead = frequency.following(horizon)
             none = pd.DataFrame(index=range(horizon))
             known = future.of(series.key, frequency.times_at(ahead)) if future else none
-            inputs = Regressors.of(series.inputs, known)
+            inputs = KnownInputs.of(series.inputs, known)
         return cls(series.key, frequency, series.y, inputs, ahead, seed)
 
     def drawn(self) -> Drawn:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from credibly.errors import DataError
 from credibly.forecasting.frequency import times_of
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.tables.cells import (
     as_levels,
     as_quantities,
@@ -141,7 +141,7 @@ class Future:
         return self.inputs.iloc[rows[places]]
 
 
-class Regressors(NamedTuple):
+class KnownInputs(NamedTuple):
     """The inputs as numbers: centred, and divided by the sd unless they have two values."""
 
     past: np.ndarray  # NaN in a row with a gap
@@ -149,7 +149,7 @@ class Regressors(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def of(cls, past: pd.DataFrame, future: pd.DataFrame) -> "Regressors":
+    def of(cls, past: pd.DataFrame, future: pd.DataFrame) -> "KnownInputs":
         if past.columns.empty:
             return cls(np.empty((len(past), 0)), np.empty((len(future), 0)), [])
         encoding = survey(as_inputs(past), n_jobs=1).without_indicators()

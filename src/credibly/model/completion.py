@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from credibly.matrices import partial_z, standardised
 from credibly.model.covariates import (
     BIN_SHARES,
     FARTHEST,
@@ -22,7 +23,6 @@ from credibly.model.covariates import (
 )
 from credibly.model.gaps import Gap, gaps_of, group_sums, groupings_of, is_nested
 from credibly.model.imputation import MOST_PREDICTORS, ImputedColumn
-from credibly.model.matrices import partial_z, standardised
 from credibly.runtime import progress, require_memory
 from credibly.tables.encoded import SE, TRIALS
 from credibly.tables.training import Training

@@ -11,7 +11,7 @@ import scipy
 from scipy.special import gammaln, ndtri
 
 from credibly.errors import DataError
-from credibly.model.matrices import as_dense, partial_z, standardised
+from credibly.matrices import as_dense, partial_z, standardised
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, softmax
 
-from credibly.model.matrices import Matrix, as_dense
+from credibly.matrices import Matrix, as_dense
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of, normal_scores
 from credibly.runtime import require_memory
 from credibly.storage.state import stored

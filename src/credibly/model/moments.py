@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from credibly.model.matrices import Matrix
+from credibly.matrices import Matrix
 from credibly.model.unknown_cells import MOST_CORRELATED, correlation_of
 from credibly.storage.state import stored
 

@@ -15,7 +15,8 @@ MOST_CORRELATED = 256  # columns, beyond which missing cells are taken as indepe
 @dataclass(frozen=True)
 class ImputationScores:
     """Without `joint_seed` all rows share their scores, so that a row's answer does not depend on
-    its neighbours. With it, rows must be `told_apart`, and each unknown has its own."""
+    its neighbours. With it, rows must come from `with_independent_draws`, and each
+    unknown has its own."""
 
     correlation: np.ndarray | None  # of the columns, in training
     draws: int

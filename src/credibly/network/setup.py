@@ -12,8 +12,8 @@ from credibly.model.families import Family, Gaussian
 from credibly.model.priors import Horseshoe, Normal
 from credibly.network.arguments import AT_MODE, NetworkArguments
 from credibly.network.copies import copy_discount, distinct_rows, near_copy_discount
-from credibly.network.inference.problem import Problem
-from credibly.network.model.density import Output, Rows, Structure, size_of
+from credibly.network.inference.problem import LogPosterior
+from credibly.network.model.density import Output, RowArrays, Structure, size_of
 from credibly.network.model.inputs import InputScaling
 from credibly.network.model.model import NetworkModel
 from credibly.network.model.priors import prior_constants
@@ -35,7 +35,7 @@ _SPIKE = (
 
 class Setup(NamedTuple):
     model: NetworkModel
-    problem: Problem
+    problem: LogPosterior
     data: Training  # the distinct rows, in the order and with the weights of `problem.rows`
     notes: list[str]
     problems: list[str]
@@ -125,8 +125,8 @@ def set_up(data: Training, spec: NetworkArguments, rng: np.random.Generator) -> 
         rows=weights.sum(),
         ramps=scaling.ramps.column,
     )
-    arrays = Rows(scaling.inputs(values), warp.latent(y), weights, size_of(rows))
-    problem = Problem(structure, constants, arrays, max(1, int((scaling.sd > 0).sum())))
+    arrays = RowArrays(scaling.inputs(values), warp.latent(y), weights, size_of(rows))
+    problem = LogPosterior(structure, constants, arrays, max(1, int((scaling.sd > 0).sum())))
     model = NetworkModel(structure, constants, scaling, warp)
     return Setup(model, problem, replace(data, rows=rows, y=y, weights=weights), notes, problems)
 

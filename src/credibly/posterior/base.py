@@ -198,7 +198,7 @@ class Sampled(Posterior):
 
     @abstractmethod
     def some_draws(self, chosen: np.ndarray, joint_seed: int | None) -> "Sampled":
-        """With a seed, each unknown cell of rows that were `told_apart` has draws of its own."""
+        """With a seed, each unknown cell has draws of its own: see `with_independent_draws`."""
 
     def for_scenarios(self) -> "Sampled":
         return self

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.posterior.evidence import HELD_OUT, Evidence, NoEvidenceError
 from credibly.posterior.fit import Fit, fit_of, spec_of
 from credibly.tables.frames import as_inputs

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
+from credibly.matrices import as_dense
 from credibly.model.expansions import SplineBasis, distinct_knots
 from credibly.model.families import Family
 from credibly.model.families.classes import Categorical, Classes
-from credibly.model.matrices import as_dense
 from credibly.model.parameters import IDENTITY, LOG, LOGIT, Link
 from credibly.model.terms.design import QUANTITIES, Design
 from credibly.storage.state import stored

@@ -33,7 +33,7 @@ class Averager:
         shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights / weights.sum()
         if (average := self.posterior.expected_at_once(rows, shares)) is not None:
             return average
-        rows = rows.told_apart() if self.joint else rows
+        rows = rows.with_independent_draws() if self.joint else rows
         return self.of(
             lambda subsample, chosen: subsample.expected(rows.take(chosen)), len(rows), weights
         )

@@ -35,7 +35,7 @@ def outside_range(column: Column, values: np.ndarray, what: str) -> Iterator[str
         )
 
 
-class Support:
+class Overlap:
     """Of the rows as they are, against which their scenarios are judged."""
 
     def __init__(self, fit: Fit, rows: Encoded) -> None:

@@ -219,7 +219,7 @@ class Population:
         for part in self.parts:
             encoding, rows, averager = part.fit.encoding, part.rows, part.of_seen_groups
             subsample = averager.subsamples(-(-averager.posterior.size // SAMPLED_DRAWS))[0]
-            sample = rows.take(members).told_apart()
+            sample = rows.take(members).with_independent_draws()
             before, after = (
                 subsample.expected(contrast.scenario(s, encoding, sample)) for s in (0, 1)
             )

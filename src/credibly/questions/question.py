@@ -30,7 +30,7 @@ from credibly.questions.contrasts import (
     varied_column,
     varies,
 )
-from credibly.questions.extrapolation import Support
+from credibly.questions.extrapolation import Overlap
 from credibly.questions.population import Population
 from credibly.questions.scenarios import size_column
 from credibly.questions.segments import by_names, segments_of, why_alike
@@ -289,7 +289,7 @@ class Question:
     def caution(self, contrast: Contrast, answer: Answer) -> None:
         """If it goes beyond the data."""
         known = contrast.applies(self.fit.encoding, self.population.rows)
-        for caution in self._support.of_contrast(contrast, self.population.rows, known):
+        for caution in self._overlap.of_contrast(contrast, self.population.rows, known):
             answer.cautions[caution] = contrast.column.name
 
     def note_the_correction(
@@ -356,7 +356,7 @@ class Question:
         """On the settings, whatever is contrasted."""
         cautions = []
         if self.settings:
-            cautions += self._support.of_settings(self.settings, self.population.rows)
+            cautions += self._overlap.of_settings(self.settings, self.population.rows)
         asked, usual = self.fit.family.horizon, self.follow_up
         if usual and asked.until - usual.origin > PAST_FOLLOW_UP * (usual.until - usual.origin):
             cautions.append(
@@ -366,8 +366,8 @@ class Question:
         return cautions
 
     @cached_property
-    def _support(self) -> Support:
-        return Support(self.fit, self.population.seen)
+    def _overlap(self) -> Overlap:
+        return Overlap(self.fit, self.population.seen)
 
     def _known(self, contrast: Contrast, answer: Answer) -> np.ndarray:
         name = contrast.column.name

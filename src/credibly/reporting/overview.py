@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.assess.calibration import Check
-from credibly.assess.folds import Folds, default_folds
 from credibly.assess.held_out import HeldOut
-from credibly.assess.repeats import repeated_units
 from credibly.estimators.base import estimator_of
 from credibly.posterior.annotated import share_lines, smooth_lines
 from credibly.posterior.blocks import tails
@@ -17,7 +15,6 @@ from credibly.posterior.fit import Fit
 from credibly.reporting.job import Job
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.tables.reading import TableFormat
-from credibly.tables.training import Labelled
 from credibly.words import class_name, counted, short
 
 METHODS = {
@@ -85,11 +82,6 @@ class Overview:
         self.held_out = held_out or scores_of(fit)
         self.verdict = Verdict.of(fit, self.held_out.check if self.held_out else None)
         self.notes = [*job.notes, *job.update_notes, *fit.notes]
-
-
-def usual_folds(rows: Labelled, classify: bool, count: int, rng: np.random.Generator) -> Folds:
-    """They hold out later dates and whole units, if there are any, since random rows flatter."""
-    return default_folds(rows, repeated_units(rows, classify), count, classify, rng)
 
 
 def scores_of(fit: Fit) -> HeldOut | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credibly.assess.calibration import LEVELS
-from credibly.assess.folds import FEWEST_ROWS
+from credibly.assess.folds import FEWEST_ROWS, usual_folds
 from credibly.assess.held_out import FOLDS, HeldOut, held_out, scored_rows
 from credibly.assess.training_rows import training_rows
 from credibly.estimators.base import Estimator
@@ -22,7 +22,7 @@ from credibly.reporting.findings import Finding, Findings, findings_of, held_equ
 from credibly.reporting.forecast_page import write_forecast_report
 from credibly.reporting.grids import Grid, candidate_grid, parameter_grid, ratio_grid, score_grid
 from credibly.reporting.headlines import headline
-from credibly.reporting.overview import Overview, link_scale, scores_of, usual_folds
+from credibly.reporting.overview import Overview, link_scale, scores_of
 from credibly.reporting.rendering import write_page
 from credibly.reporting.sentences import (
     Sentence,

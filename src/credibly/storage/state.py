@@ -1,6 +1,6 @@
 """Values to and from plain state: JSON, and arrays of numbers by name.
 
-The file knows kinds of record and their keys, which docs/model-file.md specifies. It knows no
+The file knows kinds of record and their keys, as docs/model-file.md describes. It knows no
 class or module, so those can be renamed freely.
 """
 

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from credibly.errors import DataError, FitWarning
+from credibly.matrices import as_dense
 from credibly.runtime import require_memory
 from credibly.tables.cells import as_levels, as_numbers, zone_of
 from credibly.tables.columns import (
@@ -24,7 +25,7 @@ from credibly.tables.columns import (
 from credibly.tables.concealing import UNNAMED
 from credibly.tables.encoded import FLAGS, Encoded, MissingValue
 from credibly.tables.encoding import Encoding
-from credibly.tables.frames import Inputs, as_dense
+from credibly.tables.frames import Inputs
 from credibly.tables.response import known_numbers
 from credibly.tables.scan import scan
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credibly.tables.frames import as_dense
+from credibly.matrices import as_dense
 
 FLAGS = ("outside_range", "new_category", "missing_input")
 TRIALS, SE, CENSORED, WIDTH, ENTRY = "trials", "se", "censored", "width", "entry"
@@ -87,7 +87,7 @@ class Encoded:
         """As the likelihood saw them: a filled cell beside its indicator is taken as known."""
         return replace(self, filled_in=(), as_fitted=True)
 
-    def told_apart(self) -> "Encoded":
+    def with_independent_draws(self) -> "Encoded":
         """For joint draws: rows share an unknown only where they name the same new level."""
         alone = np.arange(len(self))
 

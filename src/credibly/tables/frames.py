@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from credibly.errors import DataError
+from credibly.matrices import as_dense
 from credibly.tables.arrow import from_arrow, from_narwhals, without_arrow_layouts
 
 
@@ -80,10 +81,6 @@ def as_inputs(table: Any) -> Inputs:
     apart = [f"{name} (column {at})" if counts[name] > 1 else name for at, name in enumerate(names)]
     repeated = {new: name for new, name in zip(apart, names, strict=True) if new != name}
     return Inputs(data, tuple(apart), True, labels, repeated)
-
-
-def as_dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def as_series(values: Any) -> pd.Series | None:

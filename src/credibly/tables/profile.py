@@ -8,10 +8,10 @@ from itertools import compress
 import numpy as np
 from scipy.special import fdtri
 
+from credibly.matrices import as_dense
 from credibly.storage.state import stored
 from credibly.tables.columns import Feature
 from credibly.tables.encoded import Encoded
-from credibly.tables.frames import as_dense
 
 MOST_ROWS, MOST_CELLS = 5000, 200_000
 MOST_DESCRIBED, MOST_JOINT = 1000, 100  # columns

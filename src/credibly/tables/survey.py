@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import DataError
+from credibly.matrices import as_dense
 from credibly.tables.cells import kind_of, zone_of
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn, is_empty
 from credibly.tables.encode import HUGE, number_matrix, refuse_huge, warn_of_another_zone
 from credibly.tables.encoding import Encoding
-from credibly.tables.frames import Inputs, as_dense
+from credibly.tables.frames import Inputs
 from credibly.tables.scan import scan
 
 MAX_COLUMNS = 1_000_000

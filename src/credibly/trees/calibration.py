@@ -11,7 +11,7 @@ import scipy
 
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.zeros import ZERO
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.model.density import SHAPE_START, Parameters, family_params
 from credibly.trees.boosting import Derivatives
 
@@ -27,7 +27,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibration:
-    problem: Problem
+    problem: LogPosterior
     sums: np.ndarray  # (outputs, rows)
 
     def layer(self, position: np.ndarray) -> Layer:

@@ -7,7 +7,7 @@ import numpy as np
 
 from credibly.fitting.rows import TrainingRows
 from credibly.network.arguments import NetworkArguments
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.posterior.draws import InputEffects
 from credibly.network.setup import Setup, set_up
 from credibly.posterior.evidence import HELD_OUT, NoEvidenceError
@@ -71,7 +71,7 @@ class TreesSpec(NetworkArguments):
         raise NoEvidenceError(f"Boosted trees have no evidence. {HELD_OUT}")
 
 
-def _in_bags(setup: Setup, rng: np.random.Generator) -> tuple[Problem, np.ndarray, np.ndarray]:
+def _in_bags(setup: Setup, rng: np.random.Generator) -> tuple[LogPosterior, np.ndarray, np.ndarray]:
     """The rows, their values, and the bag that leaves each out.
 
     Where few inputs recur, as in a designed trial, new rows will have those same inputs. So there

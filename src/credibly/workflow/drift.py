@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by
+from credibly.assess.folds import FEWEST_ROWS, Folds, folds_by, usual_folds
 from credibly.assess.leaks import leak_warnings
 from credibly.batches.census import Census
 from credibly.errors import DataError
 from credibly.estimators.targets import chosen_family
-from credibly.reporting.overview import usual_folds
 from credibly.tables.cells import level_text
 from credibly.tables.frames import as_inputs
 from credibly.tables.identifiers import row_number_columns

@@ -6,8 +6,8 @@ from scipy import sparse
 
 from credibly.inference.glm.mode import find_mode
 from credibly.inference.glm.transport import Transport
+from credibly.matrices import as_dense
 from credibly.model.families import StudentT
-from credibly.model.matrices import as_dense
 from tests.inference.glm.problems import KINDS, make
 
 

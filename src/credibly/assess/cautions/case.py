@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.assess.robust.dependence import Units
 from credibly.assess.robust.sandwich import Regression
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.posterior.correction import Correction
 from credibly.posterior.fit import Fit
 from credibly.tables.columns import NumberColumn

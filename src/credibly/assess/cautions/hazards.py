@@ -6,8 +6,8 @@ from scipy.special import ndtri
 
 from credibly.assess.cautions.case import Case
 from credibly.assess.survival import FollowUp
+from credibly.matrices import as_dense
 from credibly.model.families.cox import STRATUM
-from credibly.model.matrices import as_dense
 from credibly.posterior.diagnostics import Message
 from credibly.posterior.linear.draws import LinearDraws
 from credibly.words import written

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import fdtrc, ndtri
 
 from credibly.errors import DataError
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.tables.cells import as_levels, cell_codes, level_text
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.tables.frames import Inputs

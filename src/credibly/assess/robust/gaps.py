@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.tables.encode import MISSING
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding

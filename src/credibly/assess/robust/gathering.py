@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from credibly.assess.robust.scores import Scores
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.posterior.working import WorkingColumns
 from credibly.runtime import thread_map
 from credibly.tables.training import Training

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from credibly.assess.robust.dependence import Units
 from credibly.assess.robust.gathering import Gathered, Sample, UnitSums, members
-from credibly.model.matrices import row_roots
+from credibly.matrices import row_roots
 from credibly.posterior.correction import Inverse, Meat, Sandwich
 
 FALSE_ALARM = 0.04  # of the test for a dependence, on a table that has none

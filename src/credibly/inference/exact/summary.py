@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.model.terms.base import Matrix
 from credibly.runtime import (
     blas_threads_for,

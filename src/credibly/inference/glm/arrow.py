@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from credibly.inference.glm.latent import Latent, Precision
 from credibly.inference.glm.leads import Band, BlockDiagonal, block_diagonal, inverse_roots
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.model.terms.base import Matrix
 
 SMALL_BORDER = 2**15  # cells, up to which a sparse border is quicker when made dense

@@ -14,8 +14,8 @@ from scipy import sparse
 from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.rows import Rows
 from credibly.inference.glm.warped import NormalScores, WarpedRows
+from credibly.matrices import as_dense
 from credibly.model.linear import LinearModel
-from credibly.model.matrices import as_dense
 from credibly.model.terms.base import Matrix, Term
 from credibly.runtime import require_memory
 

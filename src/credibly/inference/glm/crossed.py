@@ -19,7 +19,7 @@ from credibly.inference.glm.leads import BlockDiagonal
 from credibly.inference.glm.mode import refuse_collinear
 from credibly.inference.glm.rows import Rows
 from credibly.inference.kernel import Info, Kernel, Points, Schedule, Tuning, accepts
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.runtime import stop_if_interrupted, thread_map
 
 SCHEDULE = Schedule(chains=4, warmup=40, draws=300, most_draws=600, doublings=5)

@@ -11,7 +11,7 @@ from credibly.inference.glm.latent import Values
 from credibly.inference.glm.mode import Mode
 from credibly.inference.glm.problem import Problem
 from credibly.posterior.diagnostics import PARETO_LIMIT, Diagnostics
-from credibly.posterior.linear.approximate import Gaussian, LinearLaplace
+from credibly.posterior.linear.approximate import GaussianApproximation, LinearLaplace
 from credibly.posterior.outcome import Outcome
 
 DRAWS, FEWEST_DRAWS, MOST_CELLS = 1000, 150, 2 * 10**6  # fewer where there are very many groups
@@ -99,7 +99,7 @@ class Laplace(NamedTuple):
         return latent.log_prior(theta, hyper) + sum(p.log_density(hyper[:, j]) for j, p in priors)
 
 
-def _gaussian(problem: Problem, laplace: Laplace) -> Gaussian:
+def _gaussian(problem: Problem, laplace: Laplace) -> GaussianApproximation:
     """The intercept and fixed effects come last in θ, so the factor's end gives their marginal."""
     mode, coordinates, fixed = laplace.mode, problem.coordinates, problem.coordinates.fixed
     size = problem.likelihood.outputs * (fixed.root.shape[1] + bool(problem.model.intercept))
@@ -116,9 +116,9 @@ def _gaussian(problem: Problem, laplace: Laplace) -> Gaussian:
     mean = joined(coordinates.coefficients(mode.theta[None]))[0]
     root = joined(coordinates.coefficients(columns, about_zero=True)).transpose(1, 2, 0)
     if fixed.row_space is None:
-        return Gaussian(mean, root)
+        return GaussianApproximation(mean, root)
     sd = problem.fixed_sd(mode.hyper)
-    return Gaussian(mean, root, sd * fixed.term.prior.root, sd * fixed.root)
+    return GaussianApproximation(mean, root, sd * fixed.term.prior.root, sd * fixed.root)
 
 
 def _pareto_k(log_ratios: np.ndarray) -> float:

@@ -68,7 +68,7 @@ def _where(chains: np.ndarray, proposed: Any, held: Any) -> Any:
 
 
 @dataclass
-class LatentGaussian(Kernel[Points]):
+class BlockUpdates(Kernel[Points]):
     schedule: Schedule
     mode: Mode
     copula: Copula
@@ -82,7 +82,7 @@ class LatentGaussian(Kernel[Points]):
 
     @classmethod
     @np.errstate(all="ignore")
-    def about(cls, mode: Mode, rows: Rows, rng: np.random.Generator) -> "LatentGaussian":
+    def about(cls, mode: Mode, rows: Rows, rng: np.random.Generator) -> "BlockUpdates":
         """Adaptive importance sampling fits the copula to the marginal, which needs no rows."""
         covariance = np.linalg.inv(mode.hyper_precision())
         copula = Copula.like_gaussian(mode.hyper, covariance, mode.latent.straightening)
@@ -291,7 +291,7 @@ def standardised(mode: Mode, rows: Rows, points: np.ndarray) -> tuple[np.ndarray
     covariance = np.atleast_2d(np.cov(points[:, size:], rowvar=False))
     copula = Copula.like_gaussian(mode.hyper, covariance, mode.latent.straightening)
     copula = copula.refitted(points[:, size:])
-    kernel = LatentGaussian(Schedule(0, 0, 0), _about_zero(mode), copula, rows, rows)
+    kernel = BlockUpdates(Schedule(0, 0, 0), _about_zero(mode), copula, rows, rows)
 
     def coordinates(batch: np.ndarray) -> np.ndarray:
         frame, z = kernel.located(batch)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from credibly.inference.glm.latent import Latent, Precision
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.model.terms.base import Matrix
 
 MOST_PAIRS = 5 * 10**6  # of cells of the border, that are listed ahead

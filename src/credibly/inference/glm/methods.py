@@ -12,7 +12,7 @@ from credibly.inference.glm.crossed import CollapsedGroups
 from credibly.inference.glm.earlier_rows import EarlierRows
 from credibly.inference.glm.independent import Independent
 from credibly.inference.glm.laplace import by_laplace
-from credibly.inference.glm.latent_gaussian import LatentGaussian
+from credibly.inference.glm.latent_gaussian import BlockUpdates
 from credibly.inference.glm.mode import (
     MOST_PASSES,
     Mode,
@@ -148,7 +148,7 @@ def _sampled_about(
         return independent.covers and (outcome.diagnostics.ok or bool(effort.draws))
 
     if _factors_afresh(problem):
-        blocks = LatentGaussian.about(mode, rows, rng)
+        blocks = BlockUpdates.about(mode, rows, rng)
         is_cheap = problem.latent.has_paths or mode.factoring_work < CHEAP  # to factor draws twice
         if effort.warmup is None and blocks.is_exact and is_cheap:
             independent = Independent(schedule, blocks.log_density, 0 * mode.hyper, 0)

@@ -17,8 +17,8 @@ from credibly.inference.glm.arrow import Arrow, ArrowFactor
 from credibly.inference.glm.latent import NUDGE, Latent, Precision
 from credibly.inference.glm.quadratic import Quadratic
 from credibly.inference.glm.rows import Rows
+from credibly.matrices import as_dense
 from credibly.model.linear import ImproperError
-from credibly.model.matrices import as_dense
 from credibly.runtime import progress
 
 # Given θ and the auxiliary parameters, the sum of every chunk's `Rows.expand` there.

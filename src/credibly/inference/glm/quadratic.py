@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.storage.state import stored
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from credibly.inference.glm.likelihood import Likelihood
 from credibly.inference.glm.quadratic import Quadratic
-from credibly.model.matrices import as_dense
+from credibly.matrices import as_dense
 from credibly.runtime import progress, thread_map
 
 TILE_CELLS = 2**16  # of the matrix: a tile stays in the cache between its two products

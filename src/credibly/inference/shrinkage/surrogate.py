@@ -8,7 +8,7 @@ from scipy import sparse
 
 from credibly.inference.glm.rows import Rows
 from credibly.inference.shrinkage.hierarchy import Hierarchy
-from credibly.model.matrices import as_dense, row_roots
+from credibly.matrices import as_dense, row_roots
 
 RANK_TOLERANCE = 1e-14
 

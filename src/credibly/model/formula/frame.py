@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from credibly.errors import DataError
+from credibly.matrices import as_dense
 from credibly.model.formula.functions import Product, Variable, evaluate, expression_of
 from credibly.model.formula.syntax import Node
 from credibly.model.formula.variables import BOOLEAN_LEVELS, Factor, Grouping, Number, as_printed
-from credibly.model.matrices import as_dense
 from credibly.tables.calendar import LEVELS, level_codes
 from credibly.tables.cells import level_text, match_levels
 from credibly.tables.columns import CategoryColumn, NumberColumn, UnusedColumn, is_empty

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from credibly.errors import DataError
+from credibly.matrices import Matrix, as_dense
 from credibly.model.formula.functions import evaluate, expression_of
 from credibly.model.formula.syntax import Node
-from credibly.model.matrices import Matrix, as_dense
 from credibly.runtime import require_memory
 from credibly.storage.state import stored
 from credibly.tables.calendar import level_codes

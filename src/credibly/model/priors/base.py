@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from credibly.matrices import Matrix
 from credibly.model.by_name import named, per_column
-from credibly.model.matrices import Matrix
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.value import Value
 

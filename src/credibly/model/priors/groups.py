@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.model.matrices import lower_inverse
+from credibly.matrices import lower_inverse
 from credibly.model.priors.learnt import MOST_ANGLE, Hyperprior, LearntCovariance, angle, log_sd
 from credibly.model.priors.scale import HalfCauchy, HalfNormal
 from credibly.model.value import Value

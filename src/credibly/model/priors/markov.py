@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from credibly.model.matrices import lower_inverse
+from credibly.matrices import lower_inverse
 from credibly.model.priors.learnt import Hyperprior, LearntCovariance
 
 

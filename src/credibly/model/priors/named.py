@@ -10,8 +10,8 @@ import numpy as np
 import scipy
 from scipy import sparse
 
+from credibly.matrices import Matrix
 from credibly.model.by_name import named
-from credibly.model.matrices import Matrix
 from credibly.model.parameters import Array, Parameter
 from credibly.model.priors.base import Prior, Scales
 from credibly.model.priors.coefficients import CoefficientPrior

@@ -9,9 +9,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from credibly.errors import DataError
+from credibly.matrices import Matrix
 from credibly.model.formula.constructors import TermConstructor
 from credibly.model.formula.frame import ModelFrame
-from credibly.model.matrices import Matrix
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.groups import GroupPriors
@@ -134,7 +134,7 @@ class Term(InPredictor, ABC):
         """What it tells the family of each row."""
         return {}
 
-    def guesses(self, rows: Encoded) -> bool:
+    def has_unknowns(self, rows: Encoded) -> bool:
         """Whether `add_unknowns` may widen rows that have no unknown cell."""
         return False
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from credibly.errors import DataError
+from credibly.matrices import Matrix, as_dense
 from credibly.model.bases import Basis, NumericColumns
 from credibly.model.expansions import Expansion
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.variables import Products
-from credibly.model.matrices import Matrix, as_dense
 from credibly.model.priors import Prior
 from credibly.runtime import require_memory
 from credibly.storage.state import stored

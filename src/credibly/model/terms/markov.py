@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from credibly.matrices import lower_inverse
 from credibly.model.formula.constructors import Call, Reader
 from credibly.model.formula.frame import ModelFrame
 from credibly.model.formula.functions import arguments_of
 from credibly.model.formula.syntax import Node
-from credibly.model.matrices import lower_inverse
 from credibly.model.priors import HalfCauchy, HalfNormal
 from credibly.model.priors.coefficients import CoefficientPrior
 from credibly.model.priors.markov import Dynamics, MarkovPrior
@@ -81,7 +81,7 @@ class Markov(Term, Dynamics):
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> Self:
         return replace(self, timeline=self.timeline.extended(frame))
 
-    def guesses(self, rows: Encoded) -> bool:
+    def has_unknowns(self, rows: Encoded) -> bool:
         return not self.locate(rows).is_seen.all() or bool(self.timeline.lacking(rows).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:

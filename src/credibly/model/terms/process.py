@@ -86,7 +86,7 @@ class Process(Term):
         variance = KERNELS[process.kernel].variance(x / process.length(log_scale))
         return whitened @ whitener, variance - np.vecdot(whitened, whitened)
 
-    def guesses(self, rows: Encoded) -> bool:
+    def has_unknowns(self, rows: Encoded) -> bool:
         return True
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:

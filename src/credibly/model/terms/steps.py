@@ -10,8 +10,8 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
+from credibly.matrices import Matrix
 from credibly.model.formula.variables import Products, crossed, is_category
-from credibly.model.matrices import Matrix
 from credibly.model.moments import Moments, unexplained_shares
 from credibly.model.terms.design import Design
 from credibly.tables.training import Training

@@ -53,7 +53,7 @@ class Strata(Term):
     def known(self, rows: Encoded) -> dict[str, np.ndarray]:
         return {STRATUM: self.factor.codes(rows)[0].clip(0).astype(float)}
 
-    def guesses(self, rows: Encoded) -> bool:
+    def has_unknowns(self, rows: Encoded) -> bool:
         return bool((self.factor.codes(rows)[0] < 0).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:

@@ -135,7 +135,7 @@ class Varying(Term):
         starts = size * np.append(0, np.cumsum(known))
         return sparse.csr_array((*cells, starts), (len(rows), len(self.levels) * size))
 
-    def guesses(self, rows: Encoded) -> bool:
+    def has_unknowns(self, rows: Encoded) -> bool:
         return bool((self.grouping.codes(rows)[0] < 0).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:

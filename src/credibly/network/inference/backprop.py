@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credibly.matrices import row_roots
 from credibly.model.families.base import NOISE, Params
 from credibly.model.families.zeros import ZERO
-from credibly.model.matrices import row_roots
 from credibly.model.parameters import Array
-from credibly.network.inference.problem import Problem
-from credibly.network.model.density import Parameters, Rows, family_params
+from credibly.network.inference.problem import LogPosterior
+from credibly.network.model.density import Parameters, RowArrays, family_params
 from credibly.network.model.function import ACTIVATIONS, affine
 
 _BLOCK_ROWS = 2048
@@ -24,13 +24,13 @@ _NUDGE = 1e-6
 class Pass(NamedTuple):
     """A forward pass over a block of rows. Arrays are (features, rows)."""
 
-    rows: Rows
+    rows: RowArrays
     inputs: list[np.ndarray]  # of each layer
     derivatives: list[np.ndarray]  # of each hidden layer's activation
     outputs: np.ndarray
 
 
-def passes(problem: Problem, values: Parameters, rounding: float = 0.0) -> Iterator[Pass]:
+def passes(problem: LogPosterior, values: Parameters, rounding: float = 0.0) -> Iterator[Pass]:
     """A pass for each block of rows. ReLU's corner is smoothed over a width of `rounding`."""
     name = problem.structure.activation
     for start in range(0, len(problem.rows.y), _BLOCK_ROWS):
@@ -57,7 +57,7 @@ def backward(values: Parameters, done: Pass, by_outputs: np.ndarray) -> list[np.
 
 
 def likelihood_and_gradient(
-    problem: Problem, values: Parameters, rounding: float = 0.0
+    problem: LogPosterior, values: Parameters, rounding: float = 0.0
 ) -> tuple[float, np.ndarray]:
     """The log likelihood, and its gradient by the weights, one layer after another."""
     structure = problem.structure
@@ -78,7 +78,7 @@ def likelihood_and_gradient(
     return float(total), np.concatenate([gradient.ravel() for gradient in gradients])
 
 
-def information_roots(problem: Problem, values: Parameters, done: Pass) -> np.ndarray:
+def information_roots(problem: LogPosterior, values: Parameters, done: Pass) -> np.ndarray:
     """R, (roots, outputs, rows), such that RᵀR is a row's Fisher information on its outputs."""
     family, rows, count = problem.structure.family, done.rows, len(done.outputs)
     p, by_first, by_raw_noise = _linearised(problem, values, done)
@@ -93,7 +93,9 @@ def information_roots(problem: Problem, values: Parameters, done: Pass) -> np.nd
     return np.sqrt(rows.weight) * roots
 
 
-def _linearised(problem: Problem, values: Parameters, done: Pass) -> tuple[Params, Array, Array]:
+def _linearised(
+    problem: LogPosterior, values: Parameters, done: Pass
+) -> tuple[Params, Array, Array]:
     """The parameters; how eta and log σ move with the first output, and log σ with the last."""
     structure, output = problem.structure, problem.constants.output
 

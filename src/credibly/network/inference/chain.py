@@ -21,7 +21,7 @@ from credibly.network.inference.metric import (
     to_whitened,
     unit_metric,
 )
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.inference.tuner import MinibatchTuner, Tuner
 from credibly.network.model.density import hyperparameters_of, matrices
 
@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 
 @dataclass
 class Chain:
-    problem: Problem
+    problem: LogPosterior
     plan: Plan
     batches: Iterator[int]  # the first tile of each minibatch
     rng: np.random.Generator

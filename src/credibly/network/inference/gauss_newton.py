@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.network.inference.backprop import backward, information_roots, passes
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.model.density import Parameters, matrices
 from credibly.runtime import progress, require_memory
 
@@ -83,7 +83,7 @@ class GaussNewton:
 
 
 def hessian_at(
-    problem: Problem, values: Parameters, scales: np.ndarray, rounding: float = 0.0
+    problem: LogPosterior, values: Parameters, scales: np.ndarray, rounding: float = 0.0
 ) -> GaussNewton:
     """`scales` is the prior sd of each weight, one layer after another."""
     structure = problem.structure
@@ -96,7 +96,7 @@ def hessian_at(
 
 
 def _dense(
-    problem: Problem, values: Parameters, scales: np.ndarray, rounding: float, first: int
+    problem: LogPosterior, values: Parameters, scales: np.ndarray, rounding: float, first: int
 ) -> Dense:
     """The block of the layers from `first` on; through the rows' space, if that is smaller."""
     start = sum(layer.size for layer in values.layers[:first])
@@ -125,7 +125,7 @@ def _principal(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _jacobians(
-    problem: Problem, values: Parameters, rounding: float, first: int
+    problem: LogPosterior, values: Parameters, rounding: float, first: int
 ) -> Iterator[np.ndarray]:
     """(RJ)ᵀ, (weights, some rows), a few rows at a time."""
     step = max(1, _JACOBIAN_CELLS // sum(layer.size for layer in values.layers[first:]))
@@ -143,7 +143,7 @@ def _jacobians(
 
 
 def _kronecker(
-    problem: Problem, values: Parameters, scales: np.ndarray, rounding: float
+    problem: LogPosterior, values: Parameters, scales: np.ndarray, rounding: float
 ) -> list[Kronecker]:
     """A block for each hidden layer, whose prior sd is the same for all weights from one input."""
     structure = problem.structure

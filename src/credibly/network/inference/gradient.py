@@ -11,7 +11,7 @@ from credibly.network.model.density import (
     Constants,
     Output,
     Parameters,
-    Rows,
+    RowArrays,
     Structure,
     log_likelihood,
     log_prior,
@@ -32,12 +32,12 @@ class Tiles(NamedTuple):
     A gradient visits `batch` of them: all, or a minibatch that is scaled up to stand for all.
     """
 
-    rows: Rows
+    rows: RowArrays
     count: Array
     batch: Array
 
 
-def tile_rows(rows: Rows, batch: int | None = None) -> Tiles:
+def tile_rows(rows: RowArrays, batch: int | None = None) -> Tiles:
     """Pad the rows, with weight 0, to one of a few shapes, so that most fits share a program.
 
     `batch` is the rows of a minibatch, a multiple of `TILE`.
@@ -48,7 +48,7 @@ def tile_rows(rows: Rows, batch: int | None = None) -> Tiles:
     return _cut(rows, TILE, slots, count if batch is None else batch // TILE)
 
 
-def untiled_rows(rows: Rows, batch: int | None = None) -> Tiles:
+def untiled_rows(rows: RowArrays, batch: int | None = None) -> Tiles:
     """For a GPU: each gradient is of one block, which holds all rows or a whole minibatch."""
     size = len(rows.y)
     if batch is not None:
@@ -57,7 +57,7 @@ def untiled_rows(rows: Rows, batch: int | None = None) -> Tiles:
     return _cut(rows, -(-size // step) * step, 1, 1)
 
 
-def _cut(rows: Rows, tile: int, slots: int, batch: int) -> Tiles:
+def _cut(rows: RowArrays, tile: int, slots: int, batch: int) -> Tiles:
     size = len(rows.y)
     count = -(-size // tile)
 
@@ -71,7 +71,7 @@ def _cut(rows: Rows, tile: int, slots: int, batch: int) -> Tiles:
         tiles[:count] = np.moveaxis(padded.reshape(*lead, count, tile), -2, 0)
         return tiles
 
-    tiles = Rows(tiled(rows.x), tiled(rows.y), tiled(rows.weight, False), tiled(rows.size))
+    tiles = RowArrays(tiled(rows.x), tiled(rows.y), tiled(rows.weight, False), tiled(rows.size))
     return Tiles(tiles, np.int32(count), np.int32(batch))
 
 
@@ -91,7 +91,7 @@ def value_and_gradient(
     values = _unpack(structure, packed)
 
     def of_tile(index: Array) -> Array:
-        rows = Rows._make(
+        rows = RowArrays._make(
             jax.lax.dynamic_index_in_dim(part, index, keepdims=False) for part in tiles.rows
         )
         differentiate = jax.value_and_grad(log_likelihood, 2)

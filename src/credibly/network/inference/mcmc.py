@@ -11,7 +11,7 @@ from credibly.inference.chains import Effort
 from credibly.network.inference.chain import Chain, Moves, Plan, Result
 from credibly.network.inference.gradient import TILE
 from credibly.network.inference.kernel import BLOCK, ChainState, Move, Trace, advance
-from credibly.network.inference.problem import Problem, SamplerRun
+from credibly.network.inference.problem import LogPosterior, SamplerRun
 from credibly.network.inference.program import Program
 from credibly.runtime import progress, require_memory, single_threaded_blas, task_map
 
@@ -24,7 +24,7 @@ _ATTEMPTS = 3
 _REMEDY = "Keep standardize=True and the default prior, and look for extreme values in the table."
 
 
-def sample(problem: Problem, effort: Effort, rng: np.random.Generator) -> SamplerRun:
+def sample(problem: LogPosterior, effort: Effort, rng: np.random.Generator) -> SamplerRun:
     """On all rows. Costly steps are taken fewer times, so the work grows slowly with the table."""
     rows = len(problem.rows.y)
     steps = _MOST_STEPS * _sharpness(problem) * min(1.0, (problem.work / 2e7) ** -0.3)
@@ -44,7 +44,9 @@ def sample(problem: Problem, effort: Effort, rng: np.random.Generator) -> Sample
     return _run(problem, effort, plan, rng)
 
 
-def sample_minibatches(problem: Problem, effort: Effort, rng: np.random.Generator) -> SamplerRun:
+def sample_minibatches(
+    problem: LogPosterior, effort: Effort, rng: np.random.Generator
+) -> SamplerRun:
     """The work does not grow with the rows, but for a batch twice as large on very many.
 
     A minibatch's error is, to the chain, one more random turn of its direction. As the speed is
@@ -69,12 +71,12 @@ def sample_minibatches(problem: Problem, effort: Effort, rng: np.random.Generato
     return _run(problem.take(rng.permutation(rows)), effort, plan, rng)
 
 
-def _sharpness(problem: Problem) -> float:
+def _sharpness(problem: LogPosterior) -> float:
     """A class tells far less than a precise number, so its chains settle in half the steps."""
     return 0.5 if problem.structure.classifies else 1.0
 
 
-def _default_draws(problem: Problem) -> int:
+def _default_draws(problem: LogPosterior) -> int:
     return 100 if problem.structure.weight_count < 20_000 else 40
 
 
@@ -82,7 +84,7 @@ def _steps_a_call(work: float) -> int:
     return int(np.clip(_CALL_WORK // work, 1, BLOCK))
 
 
-def _run(problem: Problem, effort: Effort, plan: Plan, rng: np.random.Generator) -> SamplerRun:
+def _run(problem: LogPosterior, effort: Effort, plan: Plan, rng: np.random.Generator) -> SamplerRun:
     """A chain that freezes or runs away starts again, and is left out if it must be."""
     structure, chains = problem.structure, effort.chains or CHAINS
     require_memory(

@@ -15,7 +15,7 @@ from credibly.errors import DataError
 from credibly.inference.chains import Effort
 from credibly.network.inference.backprop import likelihood_and_gradient
 from credibly.network.inference.gauss_newton import GaussNewton, hessian_at
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.inference.scales import rescaled, weight_scales, with_noise
 from credibly.network.model.density import hyperparameters_of, log_prior, matrices
 from credibly.runtime import progress, single_threaded_blas, task_map
@@ -56,7 +56,9 @@ class NetworkMode(NamedTuple):
         return positions
 
 
-def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> list[NetworkMode]:
+def find_modes(
+    problem: LogPosterior, effort: Effort, rng: np.random.Generator
+) -> list[NetworkMode]:
     """A mode for each chain, the best first. Where starts are cheap a chain tries several."""
     chains, seed = effort.chains or 1, int(rng.integers(2**63))
     starts = max(1, min(_MOST_STARTS, int(_START_WORK // problem.work)) // math.isqrt(chains))
@@ -80,7 +82,7 @@ def find_modes(problem: Problem, effort: Effort, rng: np.random.Generator) -> li
     return sorted(modes, key=lambda mode: -(mode.log_evidence if tuned else mode.log_posterior))
 
 
-def _start(problem: Problem, rng: np.random.Generator) -> np.ndarray:
+def _start(problem: LogPosterior, rng: np.random.Generator) -> np.ndarray:
     """Weights of a workable size whatever the prior."""
     structure, constants = problem.structure, problem.constants
     position = np.zeros(structure.dimension)
@@ -99,7 +101,7 @@ def _start(problem: Problem, rng: np.random.Generator) -> np.ndarray:
     return position
 
 
-def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
+def _tune(problem: LogPosterior, position: np.ndarray) -> np.ndarray:
     """Keep updating the scales while the evidence, after the weights have followed, goes up.
 
     MacKay's updates take the Hessian to be fixed. In a network it grows with the weights, so
@@ -129,7 +131,7 @@ def _tune(problem: Problem, position: np.ndarray) -> np.ndarray:
     return best
 
 
-def _converge(problem: Problem, position: np.ndarray) -> NetworkMode:
+def _converge(problem: LogPosterior, position: np.ndarray) -> NetworkMode:
     rows = max(problem.rows.weight.sum(), 10.0)
     gain, log_posterior, corners = np.inf, -np.inf, problem.structure.activation == "relu"
     for rounding in _ROUNDINGS if corners else (0.0,):
@@ -145,14 +147,14 @@ def _converge(problem: Problem, position: np.ndarray) -> NetworkMode:
 
 
 def _hessian(
-    problem: Problem, position: np.ndarray, rounding: float = _ROUNDINGS[0]
+    problem: LogPosterior, position: np.ndarray, rounding: float = _ROUNDINGS[0]
 ) -> GaussNewton:
     scales = weight_scales(problem, position)
     return hessian_at(problem, problem.parameters(position), scales, rounding)
 
 
 def _optimise(
-    problem: Problem,
+    problem: LogPosterior,
     position: np.ndarray,
     hessian: GaussNewton | None,
     rounding: float = _ROUNDINGS[0],

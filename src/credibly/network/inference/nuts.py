@@ -14,7 +14,7 @@ from credibly.inference.kernel import Info, Kernel, Schedule, State, Tuning
 from credibly.model.parameters import Array
 from credibly.network.inference import mcmc
 from credibly.network.inference.gradient import Tiles, value_and_gradient
-from credibly.network.inference.problem import Problem, SamplerRun
+from credibly.network.inference.problem import LogPosterior, SamplerRun
 from credibly.network.inference.program import Program
 from credibly.network.model.density import Constants, Structure
 from credibly.runtime import progress, require_memory, task_map
@@ -69,7 +69,7 @@ class NUTS(Kernel[NUTSState]):
         return state
 
 
-def sample(problem: Problem, effort: Effort, rng: np.random.Generator) -> SamplerRun:
+def sample(problem: LogPosterior, effort: Effort, rng: np.random.Generator) -> SamplerRun:
     warmup = NUTS.schedule.warmup if effort.warmup is None else effort.warmup
     draws, size = effort.draws or NUTS.schedule.draws, problem.structure.dimension
     require_memory(

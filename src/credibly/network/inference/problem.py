@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.network.model.density import Constants, Parameters, Rows, Structure, parameters
+from credibly.network.model.density import Constants, Parameters, RowArrays, Structure, parameters
 
 
-class Problem(NamedTuple):
+class LogPosterior(NamedTuple):
     """A log posterior, as arrays."""
 
     structure: Structure
     constants: Constants
-    rows: Rows
+    rows: RowArrays
     columns: int = 1  # the encoded columns that vary
 
     @property
@@ -20,8 +20,8 @@ class Problem(NamedTuple):
         """Rows × weights, which a gradient's cost is in proportion to."""
         return len(self.rows.y) * self.structure.weight_count
 
-    def take(self, rows: slice | np.ndarray) -> "Problem":
-        return self._replace(rows=Rows._make(part[..., rows] for part in self.rows))
+    def take(self, rows: slice | np.ndarray) -> "LogPosterior":
+        return self._replace(rows=RowArrays._make(part[..., rows] for part in self.rows))
 
     def parameters(self, position: np.ndarray) -> Parameters:
         return parameters(self.structure, self.constants, position, np)

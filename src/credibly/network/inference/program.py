@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from credibly.network.inference.gradient import tile_rows, untiled_rows
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.model.density import Structure
 from credibly.runtime import progress, results_of
 
@@ -43,7 +43,11 @@ class Program:
     """
 
     def __init__(
-        self, function: Function, problem: Problem, device: str = "cpu", batch: int | None = None
+        self,
+        function: Function,
+        problem: LogPosterior,
+        device: str = "cpu",
+        batch: int | None = None,
     ) -> None:
         self._arguments = function, problem, device, batch
         gpu = gpu_for(device, problem.work)

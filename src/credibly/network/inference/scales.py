@@ -9,14 +9,14 @@ import scipy
 
 from credibly.model.families import Numeric
 from credibly.network.inference.backprop import passes
-from credibly.network.inference.problem import Problem
+from credibly.network.inference.problem import LogPosterior
 from credibly.network.model.density import family_params, hyperparameters_of, log_prior, matrices
 
 _LONGEST_MOVE = 0.7  # of a log scale in one round
 _NOISE_ROWS = 20_000  # that are enough to set the noise by
 
 
-def weight_scales(problem: Problem, position: np.ndarray) -> np.ndarray:
+def weight_scales(problem: LogPosterior, position: np.ndarray) -> np.ndarray:
     """The prior sd of each weight under the learnt scales in `position`."""
     unit = position.copy()
     unit[: problem.structure.weight_count] = 1.0
@@ -25,7 +25,10 @@ def weight_scales(problem: Problem, position: np.ndarray) -> np.ndarray:
 
 
 def rescaled(
-    problem: Problem, position: np.ndarray, determined: np.ndarray, layer_move: float | None = None
+    problem: LogPosterior,
+    position: np.ndarray,
+    determined: np.ndarray,
+    layer_move: float | None = None,
 ) -> np.ndarray:
     """The same weights, after one update of each scale of their prior.
 
@@ -50,7 +53,7 @@ def rescaled(
     return position
 
 
-def _groups(problem: Problem) -> list[tuple[int, float, np.ndarray]]:
+def _groups(problem: LogPosterior) -> list[tuple[int, float, np.ndarray]]:
     """For each scale: its place in a position, its prior's log_sd, and the weights it scales."""
     structure, constants = problem.structure, problem.constants
     places = np.arange(structure.dimension)
@@ -64,7 +67,7 @@ def _groups(problem: Problem) -> list[tuple[int, float, np.ndarray]]:
     return groups + list(zip(at.inputs, constants.input_log_sd, layers[0].T, strict=True))
 
 
-def with_noise(problem: Problem, position: np.ndarray, determined: float) -> np.ndarray:
+def with_noise(problem: LogPosterior, position: np.ndarray, determined: float) -> np.ndarray:
     """The position with the best noise and shapes. For a Gaussian, σ² = Σr²/(n − γ)."""
     structure, constants, rows, _ = problem
     family, at = structure.family, hyperparameters_of(structure, np.arange(structure.dimension))

@@ -104,7 +104,7 @@ class Constants:
     ramp_log_sd: Array = 0.0  # (inputs,) for each ramp, the sd of the log of a scale that all share
 
 
-class Rows(NamedTuple):
+class RowArrays(NamedTuple):
     x: Array  # (inputs, rows)
     y: Array
     weight: Array
@@ -231,7 +231,7 @@ def family_params(
 
 
 def log_likelihood(
-    structure: Structure, output: Output, values: Parameters, rows: Rows, xp: ModuleType
+    structure: Structure, output: Output, values: Parameters, rows: RowArrays, xp: ModuleType
 ) -> Array:
     """The weighted sum of the rows' log densities."""
     outputs = forward(values.layers, rows.x, structure.activation, xp)

@@ -276,7 +276,7 @@ class NetworkPosterior(Sampled):
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
     ) -> np.ndarray:
         joint = replace(self, joint_seed=int(rng.integers(2**63)))
-        return Posterior.sample(joint, rows.told_apart(), size, noise, rng, n_jobs)
+        return Posterior.sample(joint, rows.with_independent_draws(), size, noise, rng, n_jobs)
 
     def _unknown_shifts(self, rows: Encoded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Masks of rows, and what unknown cells add to their sums: (draws, units, 1 or rows)."""

@@ -34,7 +34,7 @@ class LinearMode(LinearDraws):
 
 @stored("laplace_gaussian")
 @dataclass(frozen=True)
-class Gaussian:
+class GaussianApproximation:
     """Of [intercept, w] for each output. Its covariance is root·rootᵀ.
 
     With more columns than rows, the directions that the rows don't show add the prior's
@@ -52,7 +52,7 @@ class Gaussian:
 class LinearLaplace(LinearDraws):
     """The coefficients' moments and intervals are exact. Predictions come from the draws."""
 
-    gaussian: Gaussian = field(kw_only=True)
+    gaussian: GaussianApproximation = field(kw_only=True)
 
     def covariance(self) -> np.ndarray:
         root = self._root.reshape(-1, self._root.shape[2])

@@ -105,7 +105,7 @@ class LinearDraws(LinearPosterior, Sampled):
 
     def expected_at_once(self, rows: Encoded, shares: np.ndarray) -> np.ndarray | None:
         """Where the mean is eta, the average prediction is that of the terms' average columns."""
-        new = any(term.guesses(rows) for term in self.model.terms)
+        new = any(term.has_unknowns(rows) for term in self.model.terms)
         if not self.family.mean_is_eta or rows.unknowns or new:
             return None
         parts = (
@@ -152,7 +152,9 @@ class LinearDraws(LinearPosterior, Sampled):
         if not (self.model.imputer and rows.unknowns):
             return rows
         seed = int(rng.integers(2**63))
-        places, filled = self.model.imputer.completions(rows.told_apart(), seed, count=1)
+        places, filled = self.model.imputer.completions(
+            rows.with_independent_draws(), seed, count=1
+        )
         values = np.array(rows.dense())
         values[places] = filled.values
         return replace(rows, values=values, unknowns=())
@@ -180,7 +182,9 @@ class LinearDraws(LinearPosterior, Sampled):
         self, rows: Encoded, size: int, noise: bool, rng: np.random.Generator, n_jobs: int | None
     ) -> np.ndarray:
         joint = replace(self, thinned=False, joint_seed=int(rng.integers(2**63)))
-        return LinearPosterior.sample(joint, rows.told_apart(), size, noise, rng, n_jobs)
+        return LinearPosterior.sample(
+            joint, rows.with_independent_draws(), size, noise, rng, n_jobs
+        )
 
     def prior(self, size: int, rng: np.random.Generator) -> "LinearDraws":
         return self.from_prior(self.model, size, rng)

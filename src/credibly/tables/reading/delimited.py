@@ -23,7 +23,7 @@ from credibly.tables.reading.fields import (
     records,
 )
 from credibly.tables.reading.kinds import why_codes
-from credibly.tables.reading.layout import HEAD_ROWS, Layout, empty_rows, is_blank
+from credibly.tables.reading.layout import HEAD_ROWS, SheetLayout, empty_rows, is_blank
 from credibly.tables.reading.numbers import proves_point
 from credibly.tables.reading.options import Context, flag
 from credibly.words import counted, shown
@@ -114,7 +114,7 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
         )
     if has_row_names(lines[:HEAD_ROWS], separator):
         rows[0].insert(0, "")  # or the one name would pass for a title
-    layout = Layout(rows, context, row_names=separator != ",")
+    layout = SheetLayout(rows, context, row_names=separator != ",")
     consumed = ends[layout.start - 1] if layout.start else skipped
     offset = sum(len(line.encode()) for line in lines[:consumed])
     return _Parser(separator, layout, consumed + 1, context), data[offset:]
@@ -123,7 +123,7 @@ def _start(data: bytes, is_last: bool, context: Context) -> tuple["_Parser", byt
 class _Parser:
     """Turns the runs of records below the header into blocks. `line` is that of the next run."""
 
-    def __init__(self, separator: str, layout: Layout, line: int, context: Context) -> None:
+    def __init__(self, separator: str, layout: SheetLayout, line: int, context: Context) -> None:
         self._separator, self._layout, self._line, self._context = separator, layout, line, context
         self._types: dict[str, pa.DataType] = {}
         self._has_breaks = False  # inside cells; Arrow is slower if it must allow for them

@@ -15,7 +15,7 @@ from credibly.errors import DataError
 from credibly.tables.names import name_key
 from credibly.tables.reading import limits
 from credibly.tables.reading.cells import TEXT, Cells, try_cast, unmistakable
-from credibly.tables.reading.layout import HEAD_ROWS, Layout
+from credibly.tables.reading.layout import HEAD_ROWS, SheetLayout
 from credibly.tables.reading.options import Context, flag
 from credibly.words import listed, shown
 
@@ -58,7 +58,7 @@ def read_excel(data: io.BytesIO, context: Context) -> Iterator[pa.Table]:
             "locked with a password. Open it in a spreadsheet and save it again, or save it as CSV."
         ) from None
     head = islice(zip(*used.values(), strict=True), HEAD_ROWS + (context.options.header_row or 0))
-    layout = Layout([list(map(_spelled, row)) for row in head], context)
+    layout = SheetLayout([list(map(_spelled, row)) for row in head], context)
     for (top, left), (bottom, _) in merged:  # a cell that is merged down holds for each of its rows
         if top >= layout.start and len(cells := used.get(left, [])) > top:
             cells[top : bottom + 1] = [cells[top]] * len(cells[top : bottom + 1])

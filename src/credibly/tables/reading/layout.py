@@ -329,7 +329,7 @@ def _is_comment(row: Row) -> bool:
     return _COMMENT.match(next(iter(_filled(row).values()), "")) is not None
 
 
-class Layout:
+class SheetLayout:
     """Found from a table's first rows. It trims each block to the rows and columns of data."""
 
     def __init__(self, rows: Sequence[Row], context: Context, *, row_names: bool = False) -> None:
