@@ -4,4 +4,4 @@ import lazy_loader
 
 # The names in __init__.pyi load when first used, so that the command line starts at once.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__version__ = "0.2.0"
+__version__ = "0.3.0"

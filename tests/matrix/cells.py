@@ -13,6 +13,9 @@ import credibly as cr
 
 ROWS, SITES, FOLLOW_UP, HORIZON = 300, 20, 3.0, 2.0
 GRADES = ["low", "mid", "high"]
+# In posterior sds. Chance passes the first in one run of all the cells in a hundred. The second is
+# four Monte Carlo errors of a difference, at 400 effective draws; imputations add their own.
+TRUTH, SAME, SAME_IMPUTED = 4.0, 0.3, 0.6
 
 
 class Target(NamedTuple):
@@ -87,7 +90,7 @@ TERMS = {
     "noise": "y ~ arm + sex + x; noise ~ arm",
     "none": None,
     "slopes": "y ~ arm + sex + x + (arm | site)",
-    "ar1": "y ~ arm + sex + x + ar1(visit | site)",
+    "ar1": "y ~ arm + sex + x + ar1(wave | site)",
     "trend": "y ~ arm + sex + x + trend(visit)",
 }
 DESIGNS = {
@@ -129,7 +132,7 @@ class Cell:
         untreated = 0.4 * x - 0.2 * (sex == "m") + rng.normal(0, 0.3, SITES)[site]
         draw = TARGETS[self.target].draw
         table = pd.DataFrame({"arm": np.where(is_treated, "new", "control"), "x": x, "sex": sex})
-        table = table.assign(site=[f"site {k}" for k in site], visit=visit)
+        table = table.assign(site=[f"site {k}" for k in site], visit=visit, wave=visit // 3)
         table["y"] = draw(untreated + 0.8 * is_treated, rng)
         if "sample_weight" in self.arguments:
             is_counted = self.design == "counts"  # mostly single, since copies are no new draws
@@ -140,15 +143,20 @@ class Cell:
         return table, (after - before).mean()
 
     def fit(self, table):
-        arguments = self.arguments | {"random_state": 0}
         if TERMS[self.terms]:
-            return cr.fit(TERMS[self.terms], table, **arguments)
-        weights, seen = arguments.pop("sample_weight", None), table.dropna(subset="y")
+            return cr.fit(TERMS[self.terms], table, random_state=0, **self.arguments)
+        weights, seen = self.arguments.get("sample_weight"), table.dropna(subset="y")
+        return self.estimator("linear").fit(seen.drop(columns="y"), seen["y"], weights)
+
+    def estimator(self, kind):
+        arguments = self.arguments | ({"prior": cr.Horseshoe()} if kind == "sparse" else {})
+        arguments.pop("sample_weight", None)
         is_classes = self.target in ("probit", "categorical", "ordinal")
         if "exposure" in arguments or "trials" in arguments:
             arguments["family"] = "binomial" if "trials" in arguments else "negative_binomial"
-        model = (cr.LinearClassifier if is_classes else cr.LinearRegressor)(**arguments)
-        return model.fit(seen.drop(columns="y"), seen["y"], weights)
+        name = "Linear" if kind == "sparse" else kind.title()
+        name += "Classifier" if is_classes else "Regressor"
+        return getattr(cr, name)(random_state=0, **arguments)
 
     def flags(self):
         model = {"formula": TERMS[self.terms]} if TERMS[self.terms] else {"target": "y"}
@@ -183,6 +191,16 @@ class Cell:
         for name in {"whole": [], "numbers": ["x"], "levels": ["sex"], "targets": ["y"]}[self.gaps]:
             table[name] = table[name].mask(rng.random(len(table)) < 0.15)
         return table
+
+
+def of_the_top_class(table):
+    return table[table["class"].isin(["high", 1])] if "class" in table else table
+
+
+def effect_of_the_arm(model, table, **question):
+    effects = cr.effects(model, table, "arm", **question)
+    assert effects.attrs["corrected"]
+    return of_the_top_class(effects).iloc[0]
 
 
 def covering():

@@ -12,15 +12,24 @@ import pytest
 
 import credibly as cr
 from credibly.cli.main import run
-from tests.matrix.cells import DESIGNS, GAPS, ROUTES, TARGETS, TERMS, covering
+from tests.matrix.cells import (
+    DESIGNS,
+    GAPS,
+    ROUTES,
+    SAME,
+    SAME_IMPUTED,
+    TARGETS,
+    TERMS,
+    TRUTH,
+    covering,
+    effect_of_the_arm,
+    of_the_top_class,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 
 CELLS = list(covering())
 QUICK = ()
-# In posterior sds. Chance passes the first in one run of all the cells in a hundred. The second is
-# four Monte Carlo errors of a difference, at 400 effective draws; imputations add their own.
-TRUTH, SAME, SAME_IMPUTED = 4.0, 0.3, 0.6
 NO_NOISE = ("trials", "probit", "categorical", "ordinal", "inflated", "known_errors")
 
 
@@ -28,12 +37,6 @@ def refusal(cell):
     if cell.terms == "noise" and cell.target in NO_NOISE:
         return "noise"
     return None
-
-
-def effect_of_the_arm(model, table, **question):
-    effects = cr.effects(model, table, "arm", **question)
-    assert effects.attrs["corrected"]
-    return (effects[effects["outcome"] == "high"] if "outcome" in effects else effects).iloc[-1]
 
 
 def test_the_cells_cover_every_pair_of_features():
@@ -80,8 +83,7 @@ def test_a_cell_is_right_or_refused(cell, tmp_path, capsys, record_property):
 
 
 def questions_agree(cell, model, table, effect, sign):
-    means = cr.means(model, table, "arm", **cell.question)
-    means = means[means["outcome"] == "high"] if "outcome" in means else means
+    means = of_the_top_class(cr.means(model, table, "arm", **cell.question))
     control, new = (means.set_index("value").loc[arm, "mean"] for arm in ("control", "new"))
     assert new - control == pytest.approx(sign * effect["mean"], abs=0.1 * effect["sd"])
     if control > 0.05 and not TARGETS[cell.target].has_units:
@@ -95,7 +97,7 @@ def questions_agree(cell, model, table, effect, sign):
 
 def new_rows_get_answers(model, table):
     odd = table[:3].assign(x=[np.nan, 0, 0], sex=["f", "x", "f"], site=["site 0", "site 0", "new"])
-    odd["visit"] = [1, 1, 20]
+    odd["visit"] = odd["wave"] = [1, 1, 20]
     predictions = model.predict_dist(odd)
     assert np.isfinite(predictions.mean()).all()
     assert predictions.flags["missing_input"].iloc[0]
@@ -127,12 +129,13 @@ def on_the_command_line(cell, table, folder, capsys):
     command("check", saved, data)
     until = ["--until", str(cell.question["until"])] if cell.question else []
     rows = json.loads(command("effects", saved, data, "--of", "arm", *until, "--json"))["effects"]
-    return [row for row in rows if row.get("outcome", "high") == "high" or len(rows) == 1][-1]
+    return of_the_top_class(pd.DataFrame(rows)).iloc[0]
 
 
 def in_other_units(cell, table):
     unit = 1e-6 if TARGETS[cell.target].has_units else 1
     moved = table.assign(x=1e6 * table["x"] + 1e9, visit=table["visit"] + 10**6)
+    moved["wave"] += 10**6
     for name in {"y", "se", "entered"} & {*table} if unit != 1 else ():
         moved[name] *= unit
     question = {name: value * unit for name, value in cell.question.items()}

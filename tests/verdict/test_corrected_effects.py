@@ -286,6 +286,14 @@ def test_a_second_outcome_is_no_cluster(rng):
         assert not cr.effects(cr.fit("y ~ t", rows), rows).attrs["notes"]
 
 
+def test_nor_is_an_unused_count_that_goes_with_an_input(rng):
+    for _ in range(5):
+        x = rng.normal(size=600)
+        rows = pd.DataFrame({"x": x, "y": rng.gamma(2, np.exp(0.6 * x))})
+        rows["visits"] = rng.poisson(np.exp(1.4 + 0.6 * x))
+        assert "visits" not in " ".join(cr.effects(cr.fit("y ~ x", rows), rows).attrs["notes"])
+
+
 def test_declared_clusters_give_the_cluster_robust_error(rng):
     table = designs.clusters(rng, 2000).table
     model = cr.LinearRegressor(cluster="clinic").fit(table.drop(columns="y"), table["y"])

@@ -16,6 +16,7 @@ from credibly.matrices import as_dense
 from credibly.tables.cells import as_levels, cell_codes, level_text
 from credibly.tables.columns import CategoryColumn, Column, NumberColumn, UnusedColumn
 from credibly.tables.frames import Inputs
+from credibly.tables.identifiers import names_a_code, names_a_unit
 from credibly.tables.training import Training
 
 FALSE_ALARM = 0.04  # of each of the two tests, on a table of independent rows
@@ -28,6 +29,7 @@ FEWEST_GROUPS, FEWEST_CODES = 4, 10  # levels: of an unused column, and of an in
 FEWEST_SAMPLING_UNITS = 25  # of a survey. Fewer groups are its strata, all of which are sampled.
 FEWEST_TIMES, FEWEST_STRETCHES, MOST_STRETCHES = 20, 4, 60
 LARGEST = 4.0  # residual, so that no one row decides a test
+RARE = 0.05  # of the rows of the commonest value
 GLANCE = 200  # rows, that rule most columns out
 
 
@@ -160,13 +162,24 @@ def _groupings(
                 cells.iloc[np.unique(codes, return_index=True)[1][-len(sizes) :]].rank()
             )
             means = np.bincount(codes[codes >= 0], errors[codes >= 0]) / sizes
-            is_number = isinstance(column, NumberColumn)
+            is_number = isinstance(column, NumberColumn) or (
+                isinstance(column, UnusedColumn) and _may_be_a_count(data, column.name, codes)
+            )
             if _runs_smoothly(means[order]) or (
                 is_number and np.ptp(sizes) > 1 and _runs_smoothly(sizes[order])
             ):
                 continue
         is_few = len(sizes) < FEWEST_CODES and not is_model_group
         yield column.name, codes, float(sizes.mean()) * is_few
+
+
+def _may_be_a_count(data: Training, name: str, codes: np.ndarray) -> bool:
+    """Such as a second outcome, whose farthest values are rare. Codes may be ranked by size too,
+    so any other sign of them wins."""
+    sizes = np.bincount(codes[codes >= 0])
+    has_tail = sizes.min() <= RARE * sizes.max()
+    is_named = names_a_code(name) or names_a_unit(name)
+    return bool(has_tail and not is_named and not _share_an_input(data, name, codes))
 
 
 def _columns(data: Training, inputs: Inputs) -> list[tuple[Column, pd.Series]]:
