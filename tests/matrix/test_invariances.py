@@ -1,6 +1,5 @@
 """Inputs on which other tools' users come to grief, under each kind of target and of model."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,9 +30,10 @@ def assert_alike(cell, first, second, table):
 
 
 def test_a_weight_counts_as_copies_and_none_as_no_row(cell):
-    table = cell.study()[0]
+    table = cell.study()[0].drop(columns=["site", "visit", "wave"])  # which copies would make alike
     table["w"] = np.resize([3, 1, 0, 1, 1], len(table))
-    copied = table.loc[table.index.repeat(table["w"])].reset_index(drop=True).assign(w=1)
+    copied = table.loc[table.index.repeat(table["w"])].assign(w=1)
+    copied = copied.sample(frac=1, random_state=0, ignore_index=True)  # or neighbours are alike
     assert_alike(cell, fitted(cell, table, sample_weight="w"), fitted(cell, copied), copied)
 
 
@@ -67,7 +67,7 @@ def test_directions_that_no_row_shows_keep_their_prior(cell, rng):
         cell, table.join(wide), " + ".join(wide), prior=cr.Normal(0, 0.2), method="laplace"
     )
     unseen = np.linalg.svd(wide - wide.mean())[2][-1]
-    covariance = np.reshape(model.coef_cov_, (-1, 60, 60))[0]
+    covariance = model.coef_cov_[:60, :60]
     share = 2 / 3 if cell.target == "categorical" else 1  # the classes' coefficients sum to 0
     assert unseen @ covariance @ unseen == pytest.approx(0.2**2 * share, rel=0.15)
 
@@ -75,8 +75,8 @@ def test_directions_that_no_row_shows_keep_their_prior(cell, rng):
 def test_a_constant_target_has_a_finite_answer_or_a_refusal(cell):
     table = cell.study()[0].assign(died=1, entered=0.0, side="none")
     table["y"] = {"beta": 0.5, "categorical": "low", "ordinal": "low"}.get(cell.target, 1)
-    if cell.target in CLASSES:
-        with pytest.raises(ValueError, match=r"one class|link"):
+    if cell.target in CLASSES or cell.question:
+        with pytest.raises(ValueError, match=r"one class|link|at different times"):
             fitted(cell, table)
         return
     model = fitted(cell, table)

@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 
 CELLS = list(covering())
 QUICK = ()
-NO_NOISE = ("trials", "probit", "categorical", "ordinal", "inflated", "known_errors")
+NO_NOISE = ("trials", "probit", "categorical", "ordinal", "inflated", "known_errors", "cox")
 
 
 def refusal(cell):

@@ -25,6 +25,7 @@ from credibly.model.priors.groups import GroupPriors
 from credibly.model.priors.named import ByName
 from credibly.model.response import ResponseSpec
 from credibly.model.spec import ModelSpec
+from credibly.posterior.diagnostics import Diagnostics
 from credibly.posterior.evidence import Evidence
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior
@@ -169,9 +170,12 @@ class LinearSpec(SingleSpec):
         )
         try:
             engine = self._checked_engine(all_named, bool(layout.others))
-            is_brief = self.is_fold and self.method == "auto" and rows.data.encoding.drifting
-            method = "laplace" if is_brief and not self.model.must_be_sampled else self.method
-            return engine.fit(layout, rows, method, effort, rng)
+            is_free = self.method == "auto" and not self.model.must_be_sampled
+            if is_free and _has_endless_precision(layout, rows):  # which chains would chase
+                outcome = engine.fit(layout, rows, "laplace", effort, rng)
+                return replace(outcome, diagnostics=Diagnostics())
+            is_brief = is_free and self.is_fold and rows.data.encoding.drifting
+            return engine.fit(layout, rows, "laplace" if is_brief else self.method, effort, rng)
         except ImproperError as error:
             raise ImproperError(" ".join([str(error), *layout.notes])) from None
 
@@ -184,3 +188,9 @@ class LinearSpec(SingleSpec):
         caveat = outcome.evidence_caveat if model.proper else "improper"
         outcome = replace(outcome, priors=tuple(priors), evidence_caveat=caveat)
         return outcome.with_notes(*layout.notes)
+
+
+def _has_endless_precision(layout: Layout, rows: TrainingRows) -> bool:
+    """As a gamma's shape has, if the target is constant."""
+    is_constant = rows.at_once and not np.ptp(rows.data.y) and not rows.data.rows.censoring.any()
+    return is_constant and bool(layout.family.precision) and not layout.family.counts

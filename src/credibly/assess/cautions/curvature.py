@@ -42,8 +42,10 @@ def curved(case: Case, but: tuple[str, ...]) -> tuple[list[str], Message | None]
     others = np.array(
         [[bool(sources) and name not in sources for name in names] for sources in case.sources]
     )
+    sandwich = case.correction.sandwich
+    others &= (sandwich.inverse.aliased_share(np.eye(len(others))) < 1e-6)[:, None]
     others = others.repeat(SHAPES, axis=1)  # whether a coefficient is another column's
-    shifts, sandwich = tests.shifts * others, case.correction.sandwich
+    shifts = tests.shifts * others
     by_chance = 3 / np.sqrt(sandwich.rows)
     confounds = (tests.correlations * others > max(CONFOUNDING, by_chance)).any(axis=0)
     looks = SHAPES * len(case.numbers) * case.regression.plain.shape[1]
