@@ -75,7 +75,7 @@ def test_directions_that_no_row_shows_keep_their_prior(cell, rng):
 def test_a_constant_target_has_a_finite_answer_or_a_refusal(cell):
     table = cell.study()[0].assign(died=1, entered=0.0, side="none")
     table["y"] = {"beta": 0.5, "categorical": "low", "ordinal": "low"}.get(cell.target, 1)
-    if cell.target in CLASSES or cell.question:
+    if cell.target in CLASSES or cell.target == "cox":
         with pytest.raises(ValueError, match=r"one class|link|at different times"):
             fitted(cell, table)
         return

@@ -29,7 +29,13 @@ from tests.matrix.cells import (
 pytestmark = pytest.mark.filterwarnings("ignore::credibly.FitWarning")
 
 CELLS = list(covering())
-QUICK = ()
+QUICK = (
+    "gaussian-interaction-plain-whole-command_line",
+    "hurdle-noise-survey-targets-other_units",
+    "exposure-intercepts-survey-targets-other_order",
+    "probit-noise-survey-whole-command_line",
+    "censored-none-clusters-levels-other_units",
+)
 NO_NOISE = ("trials", "probit", "categorical", "ordinal", "inflated", "known_errors", "cox")
 
 

@@ -162,7 +162,8 @@ class Corrector:
         case = Case(self.fit, correction, first, data, inputs, in_sample)
         cautions, curves = cautions_on(case, rows.share)
         if curves:
-            columns = self.columns.with_splines_in({name: case.numbers[name] for name in curves})
+            numbers = {name: case.numbers[name] for name in curves}
+            columns = self.columns.with_splines_in(numbers, first.counted)
             curved, _ = replace(self, columns=columns.placed_in(data.encoding)).of_all(rows, given)
             correction = curved if curved.sandwich.is_usable else correction
         return correction, cautions

@@ -70,14 +70,17 @@ class WorkingColumns:
             curved[: len(curved) * has_room],
         )
 
-    def with_splines_in(self, numbers: dict[str, np.ndarray]) -> "WorkingColumns":
+    def with_splines_in(
+        self, numbers: dict[str, np.ndarray], weights: np.ndarray
+    ) -> "WorkingColumns":
         """`numbers` are some rows' values of each column, whose quantiles are its knots."""
-        knots = []
-        for x in numbers.values():
-            count = int(np.clip(1.5 * len(x) ** 0.25, FEWEST_KNOTS, MOST_KNOTS))
-            # The outer knots stand a few rows in, so that no curve rests on one row.
-            levels = np.linspace(0.5 / count**2, 1 - 0.5 / count**2, count)
-            knots.append(distinct_knots(np.quantile(x, levels)))
+        count = int(np.clip(1.5 * weights.sum() ** 0.25, FEWEST_KNOTS, MOST_KNOTS))
+        # The outer knots stand a few rows in, so that no curve rests on one row.
+        levels = np.linspace(0.5 / count**2, 1 - 0.5 / count**2, count)
+        knots = [
+            distinct_knots(np.quantile(x, levels, method="inverted_cdf", weights=weights))
+            for x in numbers.values()
+        ]
         return replace(self, splines=SplineBasis.through(tuple(numbers), knots))
 
     def placed_in(self, encoding: Encoding) -> "WorkingColumns":

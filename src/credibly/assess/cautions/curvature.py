@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from credibly.assess.cautions.case import Case
@@ -17,6 +16,7 @@ FALSE_ALARM, CONFOUNDING_FALSE_ALARM = 0.01, 0.2
 PLAIN = 0.015  # of the residual variance: a curve that matters, even if it moves no other effect
 HARMFUL_SHIFT = 0.6  # in sds: 90% intervals then cover 84%
 CONFOUNDING = 0.3  # the correlation of a curve with another column, beyond which it would
+FEW_VALUES = 10  # of a column whose extremes are levels of their own, and no stray rows
 SHAPES = 3  # that are tried for each column
 MOST_CURVES, ROWS_A_CURVE = 4, 15  # that are named; and the rows that each one's spline needs
 MOST_CELLS = 10**5  # of the sample, for a first look at each column
@@ -38,7 +38,8 @@ def curved(case: Case, but: tuple[str, ...]) -> tuple[list[str], Message | None]
     straight = frozenset[str]().union(*case.sources) - {*case.fit.posterior.smoothed(), *but}
     if not (names := _likeliest(case, [name for name in case.numbers if name in straight])):
         return [], None
-    tests = _tests(case.regression, np.hstack([_shapes(case.numbers[name]) for name in names]))
+    shapes = [_shapes(case.numbers[name], case.regression.counted) for name in names]
+    tests = _tests(case.regression, np.hstack(shapes))
     others = np.array(
         [[bool(sources) and name not in sources for name in names] for sources in case.sources]
     )
@@ -133,11 +134,14 @@ def _doubt(case: Case, name: str) -> float:
     return float(np.sqrt(max([1, *ratios])))
 
 
-def _shapes(x: np.ndarray) -> np.ndarray:
-    """Its square and cube, cut back so that no curve rests on one row; and its rank, which bends
+def _shapes(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Its square and cube, cut back so that no curve rests on one value; and its rank, which bends
     where a skewed column has most of its rows. They are 0 for two values."""
-    low, high = np.partition(x, [1, len(x) - 2])[[1, -2]]
-    if not ((x > low) & (x < high)).any():
+    values, which = np.unique(x, return_inverse=True)
+    if len(values) < 3:
         return np.zeros((len(x), SHAPES))
-    x = (x.clip(low, high) - x.mean()) / x.std()
-    return np.column_stack([x * x, x * x * x, pd.Series(x).rank(pct=True) - 0.5])
+    shares = np.bincount(which, weights) / weights.sum()
+    mean, ranks = shares @ values, shares.cumsum() - shares / 2
+    inner = values.clip(values[1], values[-2]) if len(values) > FEW_VALUES else values
+    z = (inner - mean) / np.sqrt(shares @ (values - mean) ** 2)
+    return np.column_stack([z * z, z * z * z, ranks - 0.5])[which]
