@@ -23,18 +23,19 @@ plugins:
 nav:
   - index.md
   - Estimate an effect:
-      - other-packages.md
       - formulas.md
+      - effects.md
       - targets.md
       - survival.md
       - time.md
-      - effects.md
       - priors.md
+      - other-packages.md
   - Predict:
       - choosing-a-model.md
-      - forecasts.md
       - sparse-models.md
       - networks.md
+  - Forecast:
+      - forecasts.md
   - Judge a model:
       - diagnostics.md
       - comparing-models.md

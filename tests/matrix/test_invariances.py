@@ -30,10 +30,11 @@ def assert_alike(cell, first, second, table):
 
 
 def test_a_weight_counts_as_copies_and_none_as_no_row(cell):
-    table = cell.study()[0].drop(columns=["site", "visit", "wave"])  # which copies would make alike
+    # Neither the sites nor the order of the rows may show which rows are alike.
+    table = cell.study()[0].drop(columns=["site", "visit", "wave"]).sample(frac=1, random_state=0)
     table["w"] = np.resize([3, 1, 0, 1, 1], len(table))
     copied = table.loc[table.index.repeat(table["w"])].assign(w=1)
-    copied = copied.sample(frac=1, random_state=0, ignore_index=True)  # or neighbours are alike
+    copied = copied.sample(frac=1, random_state=0, ignore_index=True)
     assert_alike(cell, fitted(cell, table, sample_weight="w"), fitted(cell, copied), copied)
 
 
