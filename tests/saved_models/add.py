@@ -92,6 +92,8 @@ def auto_with_text():
     table, y = auto_designs.reviews(np.random.default_rng(0), 300, vocabulary=40)
     table = table.assign(a=np.cos(np.arange(300)), b=np.sin(np.arange(300) ** 2))
     y = y + 8 * table["a"] * table["b"] + 2 * (table["price"] // 10 % 2)
+    # Under the names and in the ranges of new_rows.csv.
+    table = table.assign(b=table["b"] + 1.5).set_axis(["city", "tries", "size", "years"], axis=1)
     with patch("credibly.auto.candidates._against_a_network", lambda _: "it is slow"):
         return cr.AutoRegressor(family="gaussian", random_state=0).fit(table, y)
 
@@ -178,7 +180,7 @@ MODELS = {
     "softmax": classifier(GRADE, prior=cr.Hierarchical(), method="laplace", **SHORT),
     "softmax-grouped": classifier(GRADE, group_by="city", **SHORT),
     "softmax-wide": classifier(np.arange(12) % 3, WIDE, method="laplace", **SHORT),
-    "chunks-counts": in_chunks(cr.LinearRegressor(**RATES, **SHORT), COUNTS),
+    "chunks-counts": in_chunks(cr.LinearRegressor(**RATES, **SHORT), COUNTS.clip(upper=4)),
     "streamed-classes": streamed(cr.LinearClassifier(group_by="city", **SHORT), Y > 0),
     # Formulas
     "formula": formula("y ~ poly(size, 2) + log(years) * factor(city, ref='Rome')", draws=None),

@@ -56,9 +56,10 @@ def assert_same_posterior(found, expected):
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_it_answers_as_it_did_and_again_when_saved_anew(path, tmp_path, monkeypatch):
-    # One of the update's rows lacks its group. It is now left out, but the stored answers count it.
-    monkeypatch.setattr(Encoder, "kept", lambda self, encoding, labelled, *_: labelled)
-    cr.load(path).save(tmp_path / "again")
+    is_early = path.name < "v3"
+    if is_early:  # an update's row that lacks its group is now left out, but their answers count it
+        monkeypatch.setattr(Encoder, "kept", lambda self, encoding, labelled, *_: labelled)
+    cr.load(path).save(tmp_path / "again", allow_rows=not is_early)  # as add.py saved it
     expected = json.loads(path.with_suffix(".json").read_text())
     # A bounded model's update takes long, and is sampled once.
     for file, but in ((path, ()), (tmp_path / "again", ["updated"] * ("bounded" in path.stem))):

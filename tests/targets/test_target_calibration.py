@@ -49,8 +49,8 @@ def replicate(kind, rng, predictors):
         given["thresholds"] = np.array([-5, 0, 5]) * np.abs(rng.normal(size=3))
         truth |= {f"threshold[{k}|{k + 1}]": t - a for k, t in enumerate(given["thresholds"])}
         del truth["intercept"]
-    if predictors:  # x has the sd 1
-        more["prior"] = cr.Weak(0.5)
+    if predictors:  # the priors that they were drawn from
+        more["prior"] = {name: cr.Normal(0, 0.5) for name in truth if name == "x" or "~" in name}
     eta = a + b * X + tau * rng.normal(size=5)[G]
     return simulated(kind, eta, rng, **given).assign(x=X, g=G), formula, more, truth
 
