@@ -56,7 +56,7 @@ def test_the_cells_cover_every_pair_of_features():
     "cell",
     [pytest.param(c, id=str(c), marks=[] if str(c) in QUICK else pytest.mark.slow) for c in CELLS],
 )
-def test_a_cell_is_right_or_refused(cell, tmp_path, capsys, record_property):
+def test_a_cell_is_right_or_refused(cell, tmp_path, capsys):
     table, truth = cell.study()
     if reason := refusal(cell):
         with pytest.raises(ValueError, match=reason):
@@ -65,8 +65,6 @@ def test_a_cell_is_right_or_refused(cell, tmp_path, capsys, record_property):
     model = cell.fit(table)
     effect = effect_of_the_arm(model, table, **cell.question)
     sign = 1 if effect["contrast"] == "new vs control" else -1
-    record_property("z", (sign * effect["mean"] - truth) / effect["sd"])
-    record_property("said", [*model.diagnostics_.problems, *model.diagnostics_.cautions])
     assert abs(sign * effect["mean"] - truth) < TRUTH * effect["sd"]
     assert effect["sd"] < abs(truth) / 2
 
@@ -82,8 +80,6 @@ def test_a_cell_is_right_or_refused(cell, tmp_path, capsys, record_property):
         shuffled = table.sample(frac=1, random_state=0)
         again = effect_of_the_arm(cell.fit(shuffled), shuffled, **cell.question)
     same = SAME_IMPUTED if cell.gaps in ("numbers", "levels") else SAME
-    record_property("shift", (again["mean"] - effect["mean"]) / effect["sd"])
-    record_property("ratio", again["sd"] / effect["sd"])
     assert abs(again["mean"] - effect["mean"]) < same * effect["sd"]
     assert again["sd"] == pytest.approx(effect["sd"], rel=same / 2)
 

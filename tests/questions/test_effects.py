@@ -114,7 +114,11 @@ def test_every_estimator_agrees_with_two_predictions(path):
         return
     before, after = (X.copy() for _ in range(2))
     before[column], after[column] = 0.25, 0.75
-    found = own_effects(model, X, column, between=(0.25, 0.75))
+    is_whole_mean = path.stem in ("v3-lognormal", "v3-weibull")  # which `predict` gives of a time
+    until = np.inf if is_whole_mean else None
+    found = own_effects(model, X, column, between=(0.25, 0.75), until=until)
+    if path.stem == "v3-command-line-auto":  # with named groups, the model that has them answers
+        model = model.models_["linear"]
     assert_like_two_predictions(found, model, before, after)
 
 
