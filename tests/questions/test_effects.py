@@ -118,7 +118,7 @@ def test_every_estimator_agrees_with_two_predictions(path):
     until = np.inf if is_whole_mean else None
     found = own_effects(model, X, column, between=(0.25, 0.75), until=until)
     if path.stem == "v3-command-line-auto":  # with named groups, the model that has them answers
-        model = model.models_["linear"]
+        model = model.models_[max(model.weights_, key=model.weights_.get)]
     assert_like_two_predictions(found, model, before, after)
 
 
