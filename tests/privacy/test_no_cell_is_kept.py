@@ -123,6 +123,22 @@ def imputed(table):
     return cr.fit("bill ~ sqrt(bmi) + I(1 / salary) + visits", gapped, **SHORT)
 
 
+def curving(table):
+    model = cr.fit(
+        "y ~ bmi + ward", table.assign(y=table["bill"].rank() + (table["bmi"] - 29) ** 2)
+    )
+    assert "Effects allow for that" in model.diagnostics_.cautions[0]
+    return model
+
+
+def crossing_hazards(table):
+    """Each bill is a time. Those of one arm are all near the middle."""
+    table = table.assign(arm=abs(table["bill"].rank() - 45) < 20, seen=True)
+    model = cr.fit("bill ~ arm + bmi", table, event="seen", method="laplace")
+    assert "Effects allow for that" in model.diagnostics_.cautions[0]
+    return model
+
+
 WAYS = {
     "plain": linear(),
     "polynomial": linear(basis=cr.Polynomial(2)),
@@ -135,6 +151,8 @@ WAYS = {
     "process": formula("bill ~ gp(salary, bmi)", method="map"),
     "time": formula("bill ~ ar1(bmi | ward) + trend(salary)", method="map"),
     "imputed": imputed,
+    "curving": lambda table: curving(table.drop(index=[3, 5, 7])),
+    "crossing hazards": crossing_hazards,
     "network": network(knots=3),
     "network of amounts": network(family="lognormal"),
     "row by row": row_by_row,

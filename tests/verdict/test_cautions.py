@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 
 import credibly as cr
 from benchmarks import designs
+from credibly.assess.cautions import curvature
 
 
 def cautions(model):
@@ -91,6 +93,35 @@ def test_classifiers_are_checked(classes, rng):
     X = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["x", "u"])
     y = np.digitize(X["x"] ** 2 + X["u"] + rng.logistic(size=1500), [1, 2.5][: classes - 1])
     assert "curves with 'x'" in cautions(cr.LinearClassifier(method="laplace").fit(X, y))[0]
+
+
+def test_a_curve_that_the_effects_have_no_room_for_is_raised(rng, monkeypatch):
+    table = pd.DataFrame(rng.uniform(-1, 1, (150, 3)), columns=["t", "a", "b"])
+    table["y"] = table["a"] ** 2 + table["b"] ** 2 + rng.normal(0, 0.05, 150)
+    model = cr.fit("y ~ t + a + b", table)
+    assert "Effects allow for that" in cautions(model)[0]
+    assert not cr.effects(model, table, "t").attrs["cautions"]
+
+    monkeypatch.setattr(curvature, "ROWS_A_CURVE", 100)
+    model = cr.fit("y ~ t + a + b", table)
+    assert "allow" not in cautions(model)[0]
+    with pytest.warns(cr.EffectWarning, match="curves with"):
+        cr.effects(model, table, "t")
+
+
+@pytest.mark.parametrize("trials", [1, 5])
+@pytest.mark.parametrize("far", [25, 40])
+def test_an_event_that_the_model_rules_out_hides_no_curve(far, trials, rng):
+    z = rng.normal(size=4000).clip(max=3)
+    table = pd.DataFrame({"t": z + rng.normal(size=4000) > 0, "z": np.exp(z), "n": trials})
+    table["y"] = rng.binomial(trials, expit(table["t"] + z - 0.5))
+    table.loc[0, ["z", "y"]] = far, 0
+    options = {"family": "binomial", "trials": "n"} if trials > 1 else {}
+    model = cr.fit("y ~ t + z", table, method="laplace", random_state=0, **options)
+    effect = cr.effects(model, table, "t").iloc[0][["mean", "sd"]] / trials
+    assert "curves with 'z'" in cautions(model)[0]
+    assert effect["sd"] < 0.03
+    assert abs(effect["mean"] - np.mean(expit(z + 0.5) - expit(z - 0.5))) < 3.5 * effect["sd"]
 
 
 def test_they_are_silent_at_fit_raised_by_summary_and_saved(rng, tmp_path):

@@ -44,3 +44,10 @@ def test_an_update_keeps_it_right(rng):
     table = trial(rng, np.arange(1200) % 2)
     model = cr.fit("time ~ dose + age", table[:600], **OPTIONS)
     assert abs(effect(model.partial_fit(table[600:]), table)[0]) < 3.5
+
+
+def test_what_the_second_fit_finds_is_said_too(rng):
+    table = trial(rng, np.arange(1200) % 2).assign(died=True)
+    table["time"] *= np.exp(0.3 * table["age"] ** 2)
+    cautions = cr.fit("time ~ dose + age", table, **OPTIONS).diagnostics_.cautions
+    assert ["'dose'" in cautions[0], "curves with 'age'" in cautions[-1]] == [True, True]

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from credibly.assess.cautions.case import Case
 from credibly.assess.cautions.checks import cautions_on
+from credibly.assess.cautions.curvature import CURVE, caution_on_curves
 from credibly.assess.robust import gaps
 from credibly.assess.robust.dependence import Units, dependences
 from credibly.assess.robust.gathering import (
@@ -21,7 +22,7 @@ from credibly.assess.robust.gathering import (
     sample_size,
 )
 from credibly.assess.robust.sandwich import Regression, over_imputations
-from credibly.assess.robust.scores import Scorer, Scores
+from credibly.assess.robust.scores import Scorer, Scores, say_of
 from credibly.errors import DataError
 from credibly.fitting.layout import outcome_columns
 from credibly.fitting.rows import BatchedRows, TrainingRows
@@ -31,7 +32,7 @@ from credibly.model.linear import LinearModel
 from credibly.model.terms.base import Term
 from credibly.model.terms.varying import Varying
 from credibly.posterior.correction import Correction, Meat, Sandwich
-from credibly.posterior.diagnostics import Message
+from credibly.posterior.diagnostics import ON_PREDICTIONS, Message
 from credibly.posterior.fit import Fit
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.working import WorkingColumns
@@ -155,18 +156,23 @@ class Corrector:
             )
         if self.cluster and self.fit.spec.updates:
             correction = replace(correction, clusters=digests(first.gathered))
-        if not sandwich.is_usable:
-            return correction, []
-        if self.columns.splines:
+        if not sandwich.is_usable or self.columns.splines:
             return correction, []
         case = Case(self.fit, correction, first, data, inputs, in_sample)
         cautions, curves = cautions_on(case, rows.share)
-        if curves:
-            numbers = {name: case.numbers[name] for name in curves}
-            columns = self.columns.with_splines_in(numbers, first.counted)
-            curved, _ = replace(self, columns=columns.placed_in(data.encoding)).of_all(rows, given)
-            correction = curved if curved.sandwich.is_usable else correction
-        return correction, cautions
+        if not curves:
+            return correction, cautions
+        numbers = {name: case.numbers[name] for name in curves}
+        columns = self.columns.with_splines_in(numbers, first.counted)
+        curved, _ = replace(self, columns=columns.placed_in(data.encoding)).of_all(rows, given)
+        if not curved.sandwich.is_usable:
+            return correction, cautions
+        return curved, [
+            caution_on_curves(case, caution.columns, ON_PREDICTIONS)
+            if caution.code == CURVE and set(caution.columns) <= set(curves)
+            else caution
+            for caution in cautions
+        ]
 
     def correction(self, sandwich: Sandwich) -> Correction:
         fit, posterior = self.fit, self.fit.posterior
@@ -193,7 +199,8 @@ class Corrector:
         if self.given or self.cluster:
             units = [self.given or Units("declared", self.cluster)]
         else:
-            residuals = scores.score[:, 0] / np.sqrt(scores.information[:, 0, 0]).clip(1e-300)
+            information = scores.information[:, 0, 0].clip(1e-300)
+            residuals = scores.score[:, 0] * np.sqrt(say_of(information) / information)
             residuals *= 1 if data.weights is None else data.weights
             width = scores.score.shape[1] * self.columns.width
             units = dependences(data, inputs, residuals, width, share == 1)

@@ -25,7 +25,8 @@ def with_varying_hazards(fit: Fit, labelled: Labelled) -> Fit:
             text = caution_on(name, caution.code, "Effects allow for that, but predictions do not.")
             cured = replace(caution, code=ON_PREDICTIONS, text=text)
             said = [cured if message is caution else message for message in messages]
-            said += [m for m in amended.outcome.diagnostics.messages if m.kind == "problem"]
+            second = amended.outcome.diagnostics.messages
+            said += [m for m in second if m.kind in ("problem", "caution") and m not in said]
             diagnostics = replace(fit.outcome.diagnostics, messages=tuple(said))
             outcome = replace(fit.outcome, diagnostics=diagnostics)
             return replace(fit, outcome=outcome, amended=amended.for_effects)

@@ -1,5 +1,6 @@
 """Whether the residuals curve with a column: a score test of its square, cube and rank."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from credibly.posterior.correction import Inverse
 from credibly.posterior.diagnostics import ON_PREDICTIONS, Message
 from credibly.words import listed, written
 
+CURVE = "curve"  # the code of a caution on one that the effects do not allow for
 # On a table that suits its model. A curve that would bias another effect is allowed for at a hint.
 FALSE_ALARM, CONFOUNDING_FALSE_ALARM = 0.01, 0.2
 PLAIN = 0.015  # of the residual variance: a curve that matters, even if it moves no other effect
@@ -59,8 +61,9 @@ def curved(case: Case, but: tuple[str, ...]) -> tuple[list[str], Message | None]
         return list(dict.fromkeys(names[j // SHAPES] for j in np.argsort(-z) if shapes[j]))
 
     room = max(int(sandwich.rows - sandwich.inverse.rank) // ROWS_A_CURVE, 1)
-    caution = _caution(case, columns_with(is_clear)) if is_clear.any() else None
-    return columns_with(is_clear | is_hinted)[:room], caution
+    clear = columns_with(is_clear)
+    caution = caution_on_curves(case, clear, CURVE) if clear else None
+    return list(dict.fromkeys(clear + columns_with(is_hinted)))[:room], caution
 
 
 def _tests(regression: Regression, shapes: np.ndarray) -> Tests:
@@ -89,17 +92,16 @@ def _tests(regression: Regression, shapes: np.ndarray) -> Tests:
     )
 
 
-def _caution(case: Case, curves: list[str]) -> Message:
+def caution_on_curves(case: Case, curves: Sequence[str], code: str) -> Message:
     target, named = case.data.target.name, listed(curves, MOST_CURVES)
     terms = " + ".join(f"s({written(name)})" for name in curves[:MOST_CURVES])
-    text = (
-        f"{target!r} curves with {named}, which the model takes as straight. Effects allow for "
-        "that, but its summary and predictions do not"
-    )
+    text = f"{target!r} curves with {named}, which the model takes as straight."
+    if code == ON_PREDICTIONS:
+        text += " Effects allow for that, but its summary and predictions do not."
     remedy = f'Fit the formula "{written(target)} ~ . + {terms}".'
     if case.correction.columns.design.products:
         remedy = f'Add "{terms}" to the formula.'
-    return Message("caution", ON_PREDICTIONS, f"{text}. {remedy}", tuple(curves))
+    return Message("caution", code, f"{text} {remedy}", tuple(curves))
 
 
 def _likeliest(case: Case, names: list[str]) -> list[str]:
@@ -108,7 +110,9 @@ def _likeliest(case: Case, names: list[str]) -> list[str]:
     if len(names) * count <= MOST_CELLS or len(names) <= MOST_CURVES:
         return names
     glance = slice(None, None, 1 + len(names) * count // (3 * MOST_CELLS))
-    residuals = (case.regression.residuals[:, -1] * case.regression.counted)[glance]
+    regression = case.regression
+    residuals = (regression.residuals * np.sqrt(regression.say))[glance, -1]
+    residuals *= regression.counted[glance]
     x = np.array([case.numbers[name][glance] for name in names]).T
     x = (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)
     powers = np.array([x * x - 1, (x * x - 3) * x])

@@ -10,6 +10,7 @@ from scipy.special import chdtri
 
 from credibly.assess.robust.dependence import Units
 from credibly.assess.robust.gathering import Gathered, Sample, UnitSums, members
+from credibly.assess.robust.scores import say_of
 from credibly.matrices import row_roots
 from credibly.posterior.correction import Inverse, Meat, Sandwich
 
@@ -100,8 +101,13 @@ class Regression:
     def dispersion(self) -> float:
         """The residuals' variance over the model's, as if one more row had agreed with that."""
         counted = self.sample.copies * self.sample.stands_for
-        squares = counted @ (self.residuals**2).mean(axis=1)
-        return float((squares + 1) / (counted @ (1 - self.leverage) + 1))
+        squares = counted @ (self.say * self.residuals**2).mean(axis=1)
+        return float((squares + 1) / (counted * self.say.mean(axis=1) @ (1 - self.leverage) + 1))
+
+    @cached_property
+    def say(self) -> np.ndarray:
+        """(rows, outputs)."""
+        return say_of((self.roots**2).sum(axis=1))
 
     @cached_property
     def contributions(self) -> np.ndarray:

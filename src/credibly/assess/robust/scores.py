@@ -8,12 +8,13 @@ import numpy as np
 from credibly.model.families.classes import Classes
 from credibly.posterior.base import Posterior
 from credibly.posterior.blocks import Blocks
-from credibly.posterior.working import tangents
+from credibly.posterior.working import NEAREST, range_of, sizes_of, tangents
 from credibly.tables.encoded import CENSORED, Encoded
 from credibly.tables.training import Training
 
 MOST_LEVERAGE = 0.9  # that a flexible model is taken to have, on average
 ENOUGH_ROWS = 20  # for their residuals to give a variance
+FAINT = 0.05  # of the average row's information
 
 
 class Scores(NamedTuple):
@@ -41,6 +42,8 @@ class Scorer:
             return self._of_classes(data.y, rows)
         mean, doubt, variance = self._by_block(rows, self._moments)
         slope, error = tangents(family, rows, mean[:, None]).ravel(), data.y - mean
+        if range_of(family) == (0, 1):  # the slope stops short of 0, so the variance must too
+            variance = variance.clip(NEAREST * sizes_of(rows))
         weights = np.ones(len(mean)) if data.weights is None else data.weights
         if self.is_flexible:
             # A mean has the variance h·σ², and a residual (1 − h)·σ², for the leverage h.
@@ -81,6 +84,7 @@ class Scorer:
             return np.array([mean, mixture.probabilities**2 @ mixture.shares - mean**2])
 
         mean, doubt = self._by_block(rows, of_block)
+        mean = mean.clip(NEAREST)  # as its slope is
         slopes = tangents(self.posterior.family, rows, mean[:, int(mean.shape[1] == 2) :])
         slopes = np.hstack([-slopes, slopes]) if mean.shape[1] == 2 else slopes
         by_class = slopes / mean[..., None]
@@ -92,6 +96,14 @@ class Scorer:
     def _by_block(self, rows: Encoded, function: Any) -> np.ndarray:
         width = max(self.posterior.width, rows.values.shape[1] // 16)
         return Blocks(rows, self.posterior.predictive, width, self.n_jobs).map(function, axis=1)
+
+
+def say_of(information: np.ndarray) -> np.ndarray:
+    """The weight of each row's squared Pearson residual: 1, unless it has next to no information.
+
+    An event that the model took for all but impossible has a residual without bound, which would
+    hide whatever the other rows show."""
+    return (information / max(FAINT * information.mean(), 1e-300)).clip(max=1)
 
 
 def _average_leverage(doubt: float, noise: float, rows: int) -> np.ndarray:
