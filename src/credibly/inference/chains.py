@@ -10,6 +10,7 @@ from typing import Generic
 
 import numpy as np
 
+from credibly.inference import watched
 from credibly.inference.diagnose import diagnose, diverged
 from credibly.inference.kernel import DOUBLINGS, Kernel, S, Tuning
 from credibly.posterior.diagnostics import Diagnostics, with_problems
@@ -165,7 +166,7 @@ def sample(
 
     def watch(positions: np.ndarray) -> tuple[np.ndarray, Sequence[str]]:
         latest[:] = [posterior_of(positions)]
-        return latest[0].watched() if effort.share == 1 else latest[0].some_predictions()
+        return (watched.for_a_summary if effort.share == 1 else watched.for_predictions)(latest[0])
 
     with single_threaded_blas:
         chains = Chains(kernel, count, rng)

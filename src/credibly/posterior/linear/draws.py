@@ -25,18 +25,18 @@ from credibly.posterior.base import Draws, Sampled, described, evenly_in_chains,
 from credibly.posterior.convergence import convergence
 from credibly.posterior.linear.base import LinearPosterior
 from credibly.posterior.linear.export import exported
+from credibly.posterior.linear.thinning import (
+    PREDICTION_DRAWS,
+    for_predictions,
+    groups_fill_a_file,
+    recentred,
+)
 from credibly.posterior.mixtures import PointMixture
 from credibly.storage.state import stored
 from credibly.tables.encoded import Encoded
 from credibly.tables.encoding import Encoding
 
 Named = dict[str, np.ndarray]
-
-PREDICTION_DRAWS = 1000  # whose Monte Carlo error is 3% of a row's sd
-# With many groups, predictions take fewer, and those are all of theirs that a model file keeps.
-MOST_GROUP_CELLS, FEWEST_PREDICTION_DRAWS = 500_000, 100
-WATCHED = 16  # of the coefficients of each term that the summary leaves out
-PROBES = 4  # rows whose predictions are watched
 
 
 @stored("posterior/linear_draws", thinned=None, joint_seed=None)
@@ -121,27 +121,16 @@ class LinearDraws(LinearPosterior, Sampled):
     def with_few_draws(self, count: int) -> "LinearDraws":
         if count == 1:
             return self.typical()
-        return self._recentred(evenly_in_chains(1, self.size, min(count, PREDICTION_DRAWS)))
+        return recentred(self, evenly_in_chains(1, self.size, min(count, PREDICTION_DRAWS)))
 
     def thinned_to(self, count: int) -> "LinearDraws":
         return replace(
-            self._recentred(evenly_in_chains(self.shape[0], self.size, count)), thinned=True
+            recentred(self, evenly_in_chains(self.shape[0], self.size, count)), thinned=True
         )
 
     def at(self, chosen: np.ndarray) -> "LinearDraws":
         """The draws at these (chains, draws) places, counting one chain after another."""
         return self.mapped(lambda values: values.reshape(self.size, *values.shape[2:])[chosen])
-
-    def _recentred(self, chosen: np.ndarray) -> "LinearDraws":
-        """`at`, moved to the means of all the draws unless they lie within bounds."""
-        fewer = self.at(chosen)
-        if self.model.bounded or fewer.size == self.size:
-            return fewer
-        for key, values in fewer.coefficients.items():
-            values -= values.mean(axis=(0, 1))
-            values *= (fewer.size / (fewer.size - 1)) ** 0.5
-            values += self.average.coefficients[key]
-        return fewer
 
     def interacting(self, encoding: Encoding) -> list[set[str]]:
         if not self.family.mean_is_eta:
@@ -161,7 +150,7 @@ class LinearDraws(LinearPosterior, Sampled):
 
     def in_other_groups(self, rng: np.random.Generator) -> list[Sampled]:
         """Each group is swapped for a new one, and then for that one's mirror image."""
-        terms = list(self._varying.values())
+        terms = list(self.varying.values())
         new = {t.key: t.new_groups(self._sd(t), self.family.outputs, rng) for t in terms}
         return [
             replace(self, coefficients=self.coefficients | {k: sign * v for k, v in new.items()})
@@ -205,42 +194,25 @@ class LinearDraws(LinearPosterior, Sampled):
         """The (chain, draw, parameter) values behind `summary`, and their names."""
         scalars = self.scalars | self.reported_scales
         parts = [self.reported_draws[..., self.reported], *scalars.values()]
-        names = [*self._by_class(self.reported_names), *scalars]
-        if listed := self._listed_terms:
+        names = [*self.by_class(self.reported_names), *scalars]
+        if listed := self.listed_terms:
             parts.append(self.joined(listed))
-            names += self._by_class([label for term in listed for label in term.labels])
+            names += self.by_class([label for term in listed for label in term.labels])
         return np.concatenate([part.reshape(*self.shape, -1) for part in parts], axis=2), names
 
-    def watched(self) -> tuple[np.ndarray, list[str]]:
-        """What must converge: the `parameters`, and a spread of the coefficients not among them."""
-        draws, names = self.parameters()
-        parts = [draws]
-        for term in () if self._listed_terms else self.latent_terms:
-            chosen = np.unique(np.linspace(0, len(term.labels) - 1, WATCHED).astype(int))
-            parts.append(self.coefficients[term.key][..., chosen].reshape(*self.shape, -1))
-            names += self._by_class([term.qualified(term.labels[j]) for j in chosen])
-        return np.concatenate(parts, axis=2), names
-
-    def some_predictions(self) -> tuple[np.ndarray, list[str]]:
-        """What must converge where only predictions matter: eta at some rows like new ones."""
-        rows = np.random.default_rng(0).standard_normal((len(self.fixed.sd), PROBES))
-        eta = self.coefficients[self.fixed.key] @ (self.fixed.sd[:, None] * rows)
-        draws = np.dstack([eta.reshape(*self.shape, -1), *self.auxiliary.values()])
-        return draws, ["a prediction"] * eta[0, 0].size + list(self.auxiliary)
-
     def groupings(self) -> list[str]:
-        return list(self._varying)
+        return list(self.varying)
 
     def grouping_columns(self) -> set[str]:
         columns: set[str] = set()
-        for term in self._varying.values():
+        for term in self.varying.values():
             sources = {name for factor in term.grouping.factors for name in factor.sources}
             if len(sources) == 1:
                 columns |= sources
         return columns
 
     def group_effects(self, name: str, level: float) -> pd.DataFrame:
-        term = self._varying[name]
+        term = self.varying[name]
         draws = self.joined([term]).reshape(*self.shape, -1)
         axes = {"class": self.classes or [""], "level": term.levels, "term": term.columns.names}
         table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
@@ -369,41 +341,11 @@ class LinearDraws(LinearPosterior, Sampled):
 
     @cached_property
     def _predicting(self) -> "LinearDraws":
-        """Evenly thinned draws, moved to the means of all. Those within bounds are not moved."""
-        if self.thinned and self.has_many_groups:
-            return self.for_many_groups()
-        step = self.size // PREDICTION_DRAWS
-        if not self.thinned or step < 2 or self.model.bounded:
-            return self
-        fewer = self.at(np.arange(0, self.size, step)[None])
-        for key, values in fewer.coefficients.items():
-            values += self.average.coefficients[key] - values.mean(axis=(0, 1))
-        return fewer
+        return for_predictions(self) if self.thinned else self
 
     @property
     def has_many_groups(self) -> bool:
-        """So many that their draws would make a large file."""
-        return (
-            self._group_cells > 2 * MOST_GROUP_CELLS and self.size > 1.5 * FEWEST_PREDICTION_DRAWS
-        )
-
-    def for_many_groups(self) -> "LinearDraws":
-        """Fewer draws. Each group's keep the mean and sd of all, and need only single precision."""
-        count = max(FEWEST_PREDICTION_DRAWS, self.size * MOST_GROUP_CELLS // self._group_cells)
-        fewer = self._recentred(
-            evenly_in_chains(self.shape[0], self.size, min(count, PREDICTION_DRAWS))
-        )
-        for key in (term.key for term in self._varying.values()):
-            values, whole = fewer.coefficients[key], self.coefficients[key]
-            mean = values.mean(axis=(0, 1))
-            variance = np.einsum("cdok,cdok->ok", whole, whole) / self.size - mean**2
-            ratio = np.sqrt(variance.clip(0) / values.var(axis=(0, 1)).clip(1e-300))
-            values[:] = (mean + ratio * (values - mean)).astype(np.float32)
-        return fewer
-
-    @property
-    def _group_cells(self) -> int:
-        return sum(self.coefficients[term.key].size for term in self._varying.values())
+        return groups_fill_a_file(self)
 
     @cached_property
     def average(self) -> "LinearDraws":
@@ -430,7 +372,7 @@ class LinearDraws(LinearPosterior, Sampled):
         return (reporting @ joined.reshape(intercept.size, -1).T).T.reshape(*effects.shape[:3], -1)
 
     @property
-    def _varying(self) -> dict[str, Varying]:
+    def varying(self) -> dict[str, Varying]:
         return {t.qualified(t.name): t for t in self.model.others if isinstance(t, Varying)}
 
     @property
@@ -439,15 +381,15 @@ class LinearDraws(LinearPosterior, Sampled):
         return [term for term in self.model.others if not isinstance(term, Intercept | Fixed)]
 
     @property
-    def _listed_terms(self) -> list[Varying]:
-        return [term for term in self._varying.values() if term.listed]
+    def listed_terms(self) -> list[Varying]:
+        return [term for term in self.varying.values() if term.listed]
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the outputs, if there are several."""
         return self.family.labels if isinstance(self.family, Categorical) else ()
 
-    def _by_class(self, names: list[str]) -> list[str]:
+    def by_class(self, names: list[str]) -> list[str]:
         return [f"{c}: {name}" for c in self.classes for name in names] if self.classes else names
 
     def __getstate__(self) -> dict[str, Any]:

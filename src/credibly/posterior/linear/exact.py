@@ -14,9 +14,10 @@ from credibly.model.terms.base import Matrix
 from credibly.posterior.base import Draws, Posterior
 from credibly.posterior.blocks import Blocks, tails
 from credibly.posterior.linear.base import LinearPosterior
-from credibly.posterior.linear.draws import PREDICTION_DRAWS, LinearDraws
+from credibly.posterior.linear.draws import LinearDraws
 from credibly.posterior.linear.left_out import ROUNDING, LeftOut
 from credibly.posterior.linear.spectrum import InterceptUpdate, Nodes, RowBasis, Spectrum
+from credibly.posterior.linear.thinning import PREDICTION_DRAWS
 from credibly.posterior.student import StudentMixture
 from credibly.runtime import require_memory
 from credibly.storage.state import stored

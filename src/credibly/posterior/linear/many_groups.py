@@ -8,6 +8,7 @@ import pandas as pd
 
 from credibly.model.terms.varying import Varying
 from credibly.posterior.linear.draws import LinearDraws
+from credibly.posterior.linear.thinning import for_many_groups
 from credibly.storage.state import stored
 
 
@@ -21,7 +22,7 @@ class ManyGroups(LinearDraws):
 
     @classmethod
     def of(cls, whole: LinearDraws) -> "ManyGroups":
-        few = whole.for_many_groups()
+        few = for_many_groups(whole)
         keys = [t.key for t in whole.model.others if isinstance(t, Varying) and not t.listed]
         single = few.coefficients | {key: few.coefficients[key].astype(np.float32) for key in keys}
         means = whole.coefficients | {key: whole.average.coefficients[key] for key in keys}
