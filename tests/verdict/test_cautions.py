@@ -168,3 +168,9 @@ def test_a_gross_count_is_named(rng):
     simulated = designs.overdispersion(rng, 500)
     simulated.table.loc[7, "y"] = 3000
     assert "row 7 has 'y' very high" in " ".join(cautions(simulated.fit()))
+
+
+def test_one_precise_study_does_not_drown_the_scatter_of_the_others(rng):
+    table = pd.DataFrame({"se": [0.001] + [1.0] * 29, "y": rng.normal(0, 5, 30)})
+    mean = cr.means(cr.fit("y ~ 1", table, se="se", random_state=0), table).iloc[0]
+    assert mean["sd"] > 3 * 0.001  # the others scatter 5 times as much as their errors say

@@ -200,7 +200,9 @@ class Corrector:
             units = [self.given or Units("declared", self.cluster)]
         else:
             information = scores.information[:, 0, 0].clip(1e-300)
-            residuals = scores.score[:, 0] * np.sqrt(say_of(information) / information)
+            residuals = scores.score[:, 0] * np.sqrt(
+                say_of(information, data.weights) / information
+            )
             residuals *= 1 if data.weights is None else data.weights
             width = scores.score.shape[1] * self.columns.width
             units = dependences(data, inputs, residuals, width, share == 1)

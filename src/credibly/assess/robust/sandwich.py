@@ -107,7 +107,7 @@ class Regression:
     @cached_property
     def say(self) -> np.ndarray:
         """(rows, outputs)."""
-        return say_of((self.roots**2).sum(axis=1))
+        return say_of((self.roots**2).sum(axis=1), self.counted)
 
     @cached_property
     def contributions(self) -> np.ndarray:

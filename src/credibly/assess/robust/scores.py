@@ -14,7 +14,7 @@ from credibly.tables.training import Training
 
 MOST_LEVERAGE = 0.9  # that a flexible model is taken to have, on average
 ENOUGH_ROWS = 20  # for their residuals to give a variance
-FAINT = 0.05  # of the average row's information
+FAINT = 0.05  # of the median row's information
 
 
 class Scores(NamedTuple):
@@ -98,12 +98,13 @@ class Scorer:
         return Blocks(rows, self.posterior.predictive, width, self.n_jobs).map(function, axis=1)
 
 
-def say_of(information: np.ndarray) -> np.ndarray:
+def say_of(information: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """The weight of each row's squared Pearson residual: 1, unless it has next to no information.
 
     An event that the model took for all but impossible has a residual without bound, which would
     hide whatever the other rows show."""
-    return (information / max(FAINT * information.mean(), 1e-300)).clip(max=1)
+    median = np.quantile(information, 0.5, axis=0, method="inverted_cdf", weights=weights)
+    return (information / np.maximum(FAINT * median, 1e-300)).clip(max=1)
 
 
 def _average_leverage(doubt: float, noise: float, rows: int) -> np.ndarray:
