@@ -194,6 +194,7 @@ MODELS = {
     "formula-process": formula("y ~ gp(size, city, k=8)"),
     "formula-relu-process": formula("y ~ gp(size, kernel='relu', k=8)", Y > 0),
     "formula-time": formula("y ~ size + trend(day) + ar1(day | city)"),
+    "drift": regressor(X[["size", "day"]], Y + 4 * np.sin(X["day"].rank() / 12), **SHORT),
     "formula-noise": formula("y ~ size; noise ~ years + (1 | city)"),
     # Other kinds of target
     "gamma": formula("y ~ size; zero ~ years", GAPPED, family="gamma", zeros="hurdle"),

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import norm
 
 import credibly as cr
+from credibly.model.timeline import Clock
 
 PAST = 300
 
@@ -90,6 +92,53 @@ def test_totals_cover(kind, count):
         totals = kind(random_state=0).fit(X[:PAST], y[:PAST]).sample(X[PAST:], 500).sum(axis=1)
         held.append(np.quantile(totals, 0.05) < y[PAST:].sum() < np.quantile(totals, 0.95))
     assert np.mean(held) > 0.9 - 3 * (0.09 / count) ** 0.5
+
+
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [
+        (cr.LinearRegressor, 12),
+        pytest.param(cr.LinearRegressor, 100, marks=pytest.mark.slow),
+        pytest.param(cr.NetworkRegressor, 20, marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The chains have not converged")
+def test_a_walk_with_little_noise_is_covered_near_and_far(kind, count):
+    """As prices are. The chance of each interval is exact, given the last level."""
+    ahead, chances = np.array([5, 20, 60]), []
+    effort = {"chains": 2, "warmup": 100, "draws": 100} if kind is cr.LinearRegressor else {}
+    for rng in map(np.random.default_rng, range(count)):
+        past = rng.integers(300, 900)
+        X = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=past + 60)})
+        level = rng.normal(size=past).cumsum()
+        model = kind(**effort, random_state=0).fit(X[:past], rng.normal(level, 0.3))
+        ends = model.predict_interval(X.iloc[past - 1 + ahead]).T
+        chances.append(np.diff(norm.cdf(ends, level[-1], np.hypot(ahead**0.5, 0.3)), axis=0)[0])
+    error = np.std(chances, axis=0, ddof=1) / count**0.5
+    assert (np.mean(chances, axis=0) > 0.9 - 3 * error).all()
+    assert (np.mean(chances, axis=0) < 0.96).all()
+
+
+def test_the_level_runs_straight_between_its_steps():
+    X, y = sales(np.random.default_rng(0))
+    model = cr.LinearRegressor(random_state=0).fit(X[:PAST], y[:PAST])
+    bends = np.abs(np.diff(model.predict(X[:PAST].assign(x=0)), 2)) > 1e-8
+    assert set(np.diff(np.flatnonzero(bends))) == {7}
+
+
+def test_the_last_step_ends_just_after_the_last_date_and_does_not_tell_it():
+    ends = [Clock.coarse(np.arange(18_000.0, last + 1)).origin for last in range(18_600, 18_630)]
+    assert set(ends - np.arange(18_600, 18_630)) == {0, 1, 2}
+    crowd = np.arange(18_000.0, 18_600).repeat(10)
+    assert Clock.coarse(crowd).origin == 18_599
+    assert len({Clock.coarse(np.append(crowd, lone)).origin for lone in range(18_700, 18_714)}) <= 2
+
+
+def test_blocks_of_rows_share_one_path(drifting, monkeypatch):
+    model, X, _ = drifting
+    kept = model.sample(X[PAST:], 50, random_state=0)
+    monkeypatch.setattr("credibly.model.terms.markov.MOST_KEPT_CELLS", 0)
+    assert np.array_equal(model.sample(X[PAST:], 50, random_state=0), kept)
 
 
 def test_the_level_to_come_adds_no_doubt_to_another_columns_contribution():

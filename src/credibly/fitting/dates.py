@@ -39,8 +39,7 @@ def with_cycles(data: Training, inputs: Inputs) -> Encoding:
 
 def with_drift(data: Training, family: Family) -> Training:
     """With a mark on the date along which the level wanders most, if that is beyond chance."""
-    columns = list(data.encoding.columns)
-    dates = [c for c in columns if isinstance(c, NumberColumn) and c.kind == "date" and c.weight]
+    dates = [column for column in data.encoding.numbers if column.kind == "date" and column.weight]
     if not dates:
         return data
     sample = np.random.default_rng(0).permutation(len(data.y))[:MOST_DRIFT_ROWS]
@@ -58,6 +57,11 @@ def with_drift(data: Training, family: Family) -> Training:
         < DRIFTS + np.log(len(dates) * targets.shape[1]) / 20
     ):
         return data
+    return drifting_along(data, date)
+
+
+def drifting_along(data: Training, date: NumberColumn) -> Training:
+    columns = list(data.encoding.columns)
     columns[data.encoding.column_names.index(date.name)] = replace(date, drifts=True)
     return replace(data, encoding=replace(data.encoding, columns=tuple(columns)))
 

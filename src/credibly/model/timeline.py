@@ -18,7 +18,7 @@ MONTH = 365.2425 / 12  # days
 OFF_THE_BEAT = 0.15  # of a step: as far as a month's length, or summer time, can move a date
 FINE_TICKS = 64  # to a step, where the steps are uneven
 FARTHEST = 2**39  # ticks
-MOST_COARSE_STEPS, ROWS_A_COARSE_STEP = 60, 3
+MOST_COARSE_STEPS, MOST_COARSE_TICKS, ROWS_A_COARSE_STEP = 60, 16, 3
 SHARED = 0.25  # of all the dates, that the average series has
 
 
@@ -51,14 +51,22 @@ class Clock:
     @classmethod
     def coarse(cls, days: np.ndarray) -> "Clock":
         """Whose steps are few, and have several rows each. A fit is then quick however many the
-        dates, and its states tell of no single row. Steps are whole months, weeks or days."""
+        dates, and its states tell of no single row. Steps are whole months, weeks or days. A tick
+        is about the usual gap between dates, and the origin is where the last step ends."""
         distinct = np.unique(days)
         count = min(MOST_COARSE_STEPS, len(days) / ROWS_A_COARSE_STEP)
         gap, least = float(np.median(np.diff(distinct))), np.ptp(days) / count
         unit = MONTH if gap > 27 else 7 if max(gap, least) > 4 else 1 if least > 0.5 else least
         step = float(unit * max(np.ceil(least / unit), round(gap / unit)))
-        # Its edges lie between the dates.
-        return cls(float(distinct[0] // step * step + (step - min(unit, gap)) / 2), step, 1, True)
+        ticks_a_step = int(np.clip(round(step / gap), 1, MOST_COARSE_TICKS))
+        tick = step / ticks_a_step
+        offset = (tick - min(unit, gap, tick)) / 2  # ticks end between the dates
+        # The next dates are most often asked for, and must lie beyond the last state. That is
+        # rounded up to a grid as wide as the last few rows, so that it gives away no row's date.
+        latest = np.round((np.sort(days)[-ROWS_A_COARSE_STEP:] - offset) / tick)
+        grid = min(1 + np.ptp(latest), ticks_a_step)
+        last = np.ceil(latest[-1] / grid) * grid
+        return cls(float(offset + last * tick), step, ticks_a_step, True)
 
     def ticks(self, times: np.ndarray) -> np.ndarray:
         ticks = (times - self.origin) / self.step * self.ticks_a_step
@@ -82,7 +90,8 @@ class Located(NamedTuple):
     apart: np.ndarray  # (rows, k) whole numbers, that tell new series apart
     ticks: np.ndarray
     later: np.ndarray  # the first state at that time or after it, which may be another series'
-    is_seen: np.ndarray  # whether that state is the row's own
+    is_seen: np.ndarray  # whether that state is the row's own, alone or with the one before
+    earlier_share: np.ndarray  # of the one before
 
 
 @stored("timeline")
@@ -95,7 +104,10 @@ class Timeline:
     clock: Clock
     series: np.ndarray  # of each state
     ticks: np.ndarray
-    is_coarse: bool = False  # whether its clock is. A missing date then stands at the mean.
+    # If so, only whole steps have states, and a row lies on the line between two. A level that was
+    # flat within each step would be its average, which lags and moves less than the level does.
+    # A missing date then stands at the mean.
+    is_coarse: bool = False
 
     @classmethod
     def of(cls, frame: ModelFrame, time: Variable, groups: Product, is_coarse: bool) -> "Timeline":
@@ -109,7 +121,8 @@ class Timeline:
             time.node.refuse(f"This needs two or more different times within {within}.")
         in_days = isinstance(column, NumberColumn) and column.kind in ("date", "duration")
         clock = Clock.coarse(times) if is_coarse else Clock.of(times, gaps, in_days)
-        return cls(number, grouping, clock, *_states(_keys(series, clock.ticks(times))), is_coarse)
+        line = cls(number, grouping, clock, series[:0], series[:0], is_coarse)
+        return line._with_states_for(series, clock.ticks(times))
 
     def extended(self, frame: ModelFrame) -> "Timeline":
         """With the series and times of more rows, on the same clock."""
@@ -121,8 +134,17 @@ class Timeline:
             moved = np.array([place[level] for level in self.grouping.levels])
             line = replace(self, grouping=grouping, series=moved[self.series])
         new = line.locate(frame.data.rows)
-        series, ticks = _states(np.append(line._keys, _keys(new.series, new.ticks)))
-        return replace(line, series=series, ticks=ticks)
+        return line._with_states_for(new.series, new.ticks)
+
+    def _with_states_for(self, series: np.ndarray, ticks: np.ndarray) -> "Timeline":
+        keys = np.append(self._keys, _keys(series, self._either_side(ticks)))
+        series, ticks = np.divmod(np.unique(keys), 4 * FARTHEST)
+        return replace(self, series=series, ticks=ticks - 2 * FARTHEST)
+
+    def _either_side(self, ticks: np.ndarray) -> np.ndarray:
+        """(2, rows): the ticks of the states that give a row its level. They may be the same."""
+        apart = self.clock.ticks_a_step if self.is_coarse else 1
+        return np.array([ticks - ticks % apart, ticks + -ticks % apart])
 
     @property
     def name(self) -> str:
@@ -174,19 +196,16 @@ class Timeline:
             raise DataError(f"Some rows lack their time, {name!r}. Fill it in, or leave them out.")
         alone = np.zeros(len(rows), int)
         series, apart = self.grouping.codes(rows) if self.grouping else (alone, alone[:, None])
-        keys = _keys(series, ticks := self.clock.ticks(times))
-        later = np.searchsorted(self._keys, keys)
-        return Located(series, apart, ticks, later, self._keys.take(later, mode="clip") == keys)
+        sides = self._either_side(ticks := self.clock.ticks(times))
+        later = np.searchsorted(self._keys, _keys(series, ticks))
+        found = self._keys.take([later - (sides[0] < ticks), later], mode="clip")
+        is_seen = (found == _keys(series, sides)).all(axis=0)
+        share = (sides[1] - ticks) / self.clock.ticks_a_step
+        return Located(series, apart, ticks, later, is_seen, share)
 
     @cached_property
     def _keys(self) -> np.ndarray:
         return _keys(self.series, self.ticks)
-
-
-def _states(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The series and the tick of each different key, in order."""
-    series, ticks = np.divmod(np.unique(keys), 4 * FARTHEST)
-    return series, ticks - 2 * FARTHEST
 
 
 def _keys(series: np.ndarray, ticks: np.ndarray) -> np.ndarray:

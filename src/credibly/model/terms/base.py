@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class TermDraws(NamedTuple):
     coefficients: np.ndarray  # (columns, outputs, draws)
     scale: np.ndarray | None  # if it is learnt: (draws,) σ·τ, or the hyperparameters of a Σ
     scores: ImputationScores
+    kept: dict[str, Any]  # by the term, from one block of rows for the next
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,7 @@ from credibly.model.unknown_cells import normal_scores
 from credibly.tables.encoded import Encoded
 
 State = tuple[int, np.ndarray]  # a tick, and the (x, outputs, draws) state there
+MOST_KEPT_CELLS = 2**24  # 128 MB
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ class Markov(Term, Dynamics):
     def matrix(self, rows: Encoded) -> Matrix:
         """A row whose series or time is new has no entry."""
         at = self.locate(rows)
-        columns, ends = at.later[at.is_seen] * self.block_size, np.cumsum(at.is_seen)
-        cells = np.ones(len(columns)), columns, np.append(0, ends)
+        shares = np.column_stack([at.earlier_share, 1 - at.earlier_share]) * at.is_seen[:, None]
+        columns, held = (at.later[:, None] + [-1, 0]) * self.block_size, shares > 0
+        cells = shares[held], columns[held], np.append(0, held.sum(axis=1).cumsum())
         return sparse.csr_array(cells, (len(rows), len(self.prior.mean)))
 
     def extended(self, frame: ModelFrame, context: TermContext, growth: float) -> Self:
@@ -85,7 +87,7 @@ class Markov(Term, Dynamics):
         return not self.locate(rows).is_seen.all() or bool(self.timeline.lacking(rows).any())
 
     def add_unknowns(self, eta: np.ndarray, rows: Encoded, draws: TermDraws) -> None:
-        at, paths = self.locate(rows), Paths(self, draws)
+        at, paths = self.locate(rows), Paths.of(self, draws)
         new = np.flatnonzero(~at.is_seen)
         keys = np.column_stack([at.series, at.ticks, at.apart])[new]
         _, firsts, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
@@ -113,6 +115,16 @@ class Paths:
     term: Markov
     draws: TermDraws
     _known: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, term: Markov, draws: TermDraws) -> "Paths":
+        """Joint paths take many halvings, so blocks of rows share them while there is room."""
+        known = draws.kept.get("paths", {})
+        if len(known) * term.block_size * draws.coefficients[0].size > MOST_KEPT_CELLS:
+            known = {}
+        if draws.scores.joint_seed is not None:
+            draws.kept["paths"] = known
+        return cls(term, draws, known)
 
     def of_a_seen_series(self, series: int, tick: int, later: int) -> np.ndarray:
         line, key = self.term.timeline, (0, series)
@@ -167,7 +179,7 @@ class Paths:
         if (before, after) not in self._known:
             steps = np.array([before, after or 1]) / self.term.timeline.clock.ticks_a_step
             moves, roots = (a.swapaxes(0, 1) for a in self.term.move(self._hyperparameters, steps))
-            self._known[before, after] = roots[0], moves[0]
+            bridge: tuple[np.ndarray, ...] = roots[0], moves[0]
             if after:
                 # With the inverse roots A and B of the two moves S and T, the state has the
                 # precision AᵀA + (BT)ᵀBT, and that times its mean is AᵀA·S·earlier + (BT)ᵀB·later.
@@ -175,7 +187,8 @@ class Paths:
                 pull = b @ moves[1]
                 root = lower_inverse(np.linalg.cholesky(a.mT @ a + pull.mT @ pull)).mT
                 weights = a.mT @ a @ moves[0], pull.mT @ b
-                self._known[before, after] = root, *(root @ root.mT @ w for w in weights)
+                bridge = root, *(root @ root.mT @ w for w in weights)
+            self._known[before, after] = bridge
         return self._known[before, after]
 
     def _scores(self, key: tuple[int, ...], tick: int | None) -> np.ndarray:

@@ -307,7 +307,7 @@ class LinearDraws(LinearPosterior, Sampled):
             scale = None if scale is None else scale.reshape(self.size, *scale.shape[2:])
             first = ("", *self.model.predictors).index(term.predictor)
             outputs = slice(first, first + self.family.outputs)
-            by_term.append((term, TermDraws(by_column, scale, scores), outputs))
+            by_term.append((term, TermDraws(by_column, scale, scores, {}), outputs))
         return by_term
 
     def _sd(self, term: Term) -> np.ndarray:
