@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dateutil import tz
+from scipy.signal import lfilter
 
 import credibly as cr
 
@@ -129,6 +130,19 @@ def test_mistakes_are_named(formula, message, rng):
 def test_without_a_formula_a_date_gets_the_cycles_that_the_rows_show(arguments, columns, rng):
     table = daily(rng, **arguments)
     assert len(cr.LinearRegressor().fit(table[["day"]], table.y).coef_) == columns
+
+
+@pytest.mark.parametrize(("persistence", "most_false"), [(0.8, 3), (1, 10)])
+def test_errors_that_persist_neither_pass_for_a_season_nor_hide_one(persistence, most_false):
+    X = pd.DataFrame({"day": pd.date_range("2015-01-01", periods=1100)})
+    season = np.sin(2 * np.pi * np.arange(1100) / 365.25) * (20 if persistence == 1 else 3)
+
+    def has_season(y):
+        return "season(day)[sin1]" in cr.LinearRegressor(method="exact").fit(X, y).summary().index
+
+    errors = lfilter([1], [1, -persistence], np.random.default_rng(0).normal(size=(30, 1100)))
+    assert sum(map(has_season, errors)) <= most_false
+    assert sum(map(has_season, errors + season)) >= 27
 
 
 def test_many_rows_of_a_day_are_no_evidence_of_a_cycle(rng):

@@ -1,6 +1,8 @@
 """What the rows show along a date, so that a model should: cycles, and a level that drifts."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from credibly.tables.training import Training
 # A cycle must have come round again, or it can't be told from a trend that bends.
 LEAST_DAYS = {"weekday": 20, "season": 1.75 * YEAR}
 FALSE_ALARM = 1e-3  # so that a table without a cycle is all but always encoded without one
+FALSE_SEASON = 0.01  # of the second test, which allows for errors that persist
 MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 5000, 200, 10
 MOST_DRIFT_ROWS = 50_000
 
@@ -113,9 +116,37 @@ def _shown(data: Training, column: NumberColumn, cells: pd.Series) -> tuple[str,
     before, targets, cycles = by_day(time), by_day(targets), list[str]()
     for cycle in possible:
         after = np.hstack([before, by_day(cycle_columns(cycle, days, column.zone))])
-        if _chance(before, after, targets) < FALSE_ALARM:
+        is_shown = _chance(before, after, targets) < FALSE_ALARM
+        if is_shown and cycle == "season":  # as it would be by nearly any level that wanders
+            whitened = map(_whitening(after, targets), (before, after, targets))
+            is_shown = _chance(*whitened) < FALSE_SEASON
+        if is_shown:
             before, cycles = after, [*cycles, cycle]
     return tuple(cycles)
+
+
+def _whitening(columns: np.ndarray, targets: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """For errors in the order of time that are noise plus an autoregression, which may be a walk.
+
+    Their cosine transform is all but independent. Its variances are found on a grid, by REML."""
+    transform, count = partial(scipy.fft.dct, norm="ortho", axis=0), len(targets)
+    columns, targets = transform(scipy.linalg.orth(columns, 1e-9)), transform(targets)
+    cosines, free = np.cos(np.pi * np.arange(count) / count), count - columns.shape[1]
+
+    def deviance(variances: np.ndarray) -> float:
+        weighted = columns.T / variances
+        information = weighted @ columns
+        errors = targets - columns @ np.linalg.solve(information, weighted @ targets)
+        spread = np.log((1 / variances @ errors**2).clip(1e-300)).mean()
+        return free * spread + np.log(variances).sum() + np.linalg.slogdet(information)[1]
+
+    spectra = (
+        1 + share / (1 + kept**2 - 2 * kept * cosines)
+        for kept in 1 - np.geomspace(0.5, 1 / count, 7)
+        for share in np.geomspace(1 / count**2, 100, 16)
+    )
+    sds = np.sqrt(min(spectra, key=deviance))[:, None]
+    return lambda values: transform(values) / sds
 
 
 def _chance(before: np.ndarray, after: np.ndarray, targets: np.ndarray) -> float:
