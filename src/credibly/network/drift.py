@@ -68,7 +68,7 @@ def later_level(
         classify=False,
         formula="level ~ day",
         family="gaussian",
-        method="laplace" if spec.is_fold else "auto",
+        method="laplace" if spec.is_fold else "mcmc",
         random_state=int(rng.integers(2**31)),
         n_jobs=spec.n_jobs,
         is_fold=True,
@@ -77,4 +77,8 @@ def later_level(
     with unheard():
         draws = linear.fit(linear.labelled(table, None)).posterior.with_few_draws(posterior.size)
     assert isinstance(draws, LinearDraws)
-    return replace(later, draws=draws)
+    later = replace(later, draws=draws)
+    missed = slope[:, None] * (later.at(rows.values, DRAWS, None) - added[:, None])
+    left = np.sum(weights * np.mean((error[:, None] - missed) ** 2, axis=1))
+    share = left / max(np.sum(weights * error**2), 1e-300)
+    return replace(later, noise_left=min(float(share), 1.0) ** 0.5)

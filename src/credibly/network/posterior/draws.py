@@ -119,7 +119,11 @@ class NetworkPosterior(Sampled):
     def latent(self, rows: Encoded) -> Any:
         """The mixture on the network's own scale, before any warp."""
         outputs = self.outputs(rows).swapaxes(0, 1)
-        return mixture_of(self.family, self.params(outputs, size_of(rows)[:, None, None]))
+        p = self.params(outputs, size_of(rows)[:, None, None])
+        if self.later and self.family.has_noise:
+            share = np.where(self.later.is_later(rows.dense()), self.later.noise_left, 1)
+            p = {**p, NOISE: p[NOISE] * share[:, None, None]}
+        return mixture_of(self.family, p)
 
     def params(
         self, outputs: np.ndarray, size: np.ndarray | float, draws: slice | np.ndarray = slice(None)

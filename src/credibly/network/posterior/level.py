@@ -20,6 +20,7 @@ class LaterLevel:
     place: int  # among the encoded columns
     last: float  # the day on which the training rows' last step ends
     draws: LinearDraws | None = None  # of the level, by the day
+    noise_left: float = 1.0  # of the network's sd: the rest was the level, which it did not follow
 
     def stopped(self, values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         """With the date of those rows at the `last`."""
